@@ -1,0 +1,3 @@
+from gitea_mcp_py.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,131 @@
+"""What a tool is given: the process's shared parts, and one call's view of them."""
+
+import asyncio
+import logging
+import re
+import time
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.connection import Connection
+from gitea_mcp_py.gitea.operations import SCOPES
+from gitea_mcp_py.gitea.policy import Policy
+from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.transport import Transport
+from gitea_mcp_py.settings import Settings
+from gitea_mcp_py.text.budget import Position
+from gitea_mcp_py.text.remotes import repository_at, repository_name
+from gitea_mcp_py.workspace import remote_urls
+
+log = logging.getLogger(__name__)
+
+CALL_SECONDS = 48  # clients give up at 60
+
+
+class App:
+    """Lives as long as the process. Nothing in it belongs to one caller."""
+
+    def __init__(self, settings: Settings, call_seconds: float = CALL_SECONDS) -> None:
+        self.settings = settings
+        self.call_seconds = call_seconds
+        self.is_shared = settings.mcp_mode == "http"
+        self.policy = Policy(
+            read_only=settings.readonly,
+            scopes=_scopes(settings.scopes),
+            tools=frozenset(name.lower() for name in settings.tools),
+            allowed_repos=settings.allowed_repos,
+            allow_dangerous=settings.allow_dangerous,
+        )
+        self.connection = Connection(
+            site=settings.host,
+            timeout=settings.timeout,
+            insecure=settings.insecure,
+            ca_cert=settings.ca_cert,
+            client_cert=settings.client_cert,
+            client_key=settings.client_key,
+            unix_socket=settings.unix_socket,
+            extra_headers=settings.extra_headers,
+        )
+        self._default_repo = _configured_repo(settings)
+        self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
+
+    def client(self, token: str) -> Gitea:
+        if not self.settings.host:
+            raise Failure(
+                Code.SETUP,
+                "No Gitea is configured. Run `gitea-mcp-py init`, or set GITEA_HOST and GITEA_ACCESS_TOKEN "
+                "in this server's entry in the client's settings, then restart the client.",
+            )
+        return Gitea(Transport(self.connection, self.policy, token))
+
+    async def default_repo(self) -> str:
+        if not self._default_repo and not self.is_shared:
+            names = (repository_at(url, self.settings.host) for url in await asyncio.to_thread(remote_urls))
+            self._default_repo = next(filter(None, names), "")
+        return self._default_repo
+
+    def lock(self, repo: Repo, *thing: object) -> asyncio.Lock:
+        """Orders this process's read-then-write steps on one branch, issue or wiki."""
+        return self._locks.setdefault((repo.full_name.lower(), *thing), asyncio.Lock())
+
+    async def close(self) -> None:
+        await self.connection.close()
+
+
+@dataclass
+class Call:
+    app: App
+    gitea: Gitea
+    position: Position = ()
+    """Where a continued call takes up its work."""
+    pinned: dict[str, object] = field(default_factory=dict)
+    """Arguments that a Next line states outright, so that it reads the same thing as this call."""
+    status: str = "Waiting for Gitea"
+    """Reported as progress while the call lasts."""
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def settings(self) -> Settings:
+        return self.app.settings
+
+    @property
+    def patience(self) -> float:
+        """How long a step may wait, and still leave time to say how far it came."""
+        return max(self.started + self.app.call_seconds * 0.85 - time.monotonic(), 0)
+
+    def resume(self, *start: int) -> Position:
+        """The position to work from: `start`, unless this call continues another."""
+        if self.position and len(self.position) != len(start):
+            raise Failure(Code.INVALID, "That cursor belongs to another call. Copy the whole Next line.")
+        return self.position or start
+
+    async def repo(self, name: str) -> Repo:
+        name = repository_name(name, self.gitea.site) if name.strip() else await self.app.default_repo()
+        if not name:
+            raise Failure(
+                Code.INVALID,
+                "No repository was given and there is no default. Pass repo as owner/name; search_repos lists them.",
+            )
+        self.pinned["repo"] = name
+        return Repo(self.gitea, name)
+
+    async def revision(self, repo: Repo, ref: str, argument: str = "ref") -> Revision:
+        revision = await repo.resolve(ref)
+        self.pinned[argument] = revision.sha
+        return revision
+
+
+def _scopes(names: tuple[str, ...]) -> frozenset[str] | None:
+    scopes = {re.sub(r"[ -]", "_", name.lower()).replace("packages", "package") for name in names}
+    for unknown in sorted(scopes.difference(SCOPES)):
+        log.warning("GITEA_SCOPES: %r is not a scope. The scopes are %s.", unknown, ", ".join(SCOPES))
+    return frozenset(scopes) if names else None
+
+
+def _configured_repo(settings: Settings) -> str:
+    try:
+        return settings.default_repo and repository_name(settings.default_repo, settings.host)
+    except Failure:
+        raise Failure(Code.SETUP, "GITEA_DEFAULT_REPO: must be owner/name, or a URL on GITEA_HOST.") from None

@@ -1,0 +1,95 @@
+"""Flat input schemas, and arguments as models really send them."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.text.words import clip, compact_json, quoted, suggest
+
+Schema = Mapping[str, Any]
+
+LARGEST_INTEGER = 2**53
+LONGEST_LIST = 1_000
+SURROGATE = re.compile("[\ud800-\udfff]")
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def flatten(schema: Schema, definitions: Schema | None = None) -> dict[str, Any]:
+    """One type for each property and no references: the part of JSON Schema that every model host accepts."""
+    definitions = schema.get("$defs", definitions or {})
+    if "$ref" in schema:
+        schema = {**definitions[schema["$ref"].rpartition("/")[2]], "description": None}
+    for choice in schema.get("anyOf", ()):
+        if choice.get("type") != "null":
+            schema = {**choice, **schema}
+    flat = {key: schema[key] for key in ("type", "enum", "description", "default") if schema.get(key)}
+    if "items" in schema:
+        flat["items"] = flatten(schema["items"], definitions)
+    if schema["type"] == "object":
+        flat["properties"] = {name: flatten(inner, definitions) for name, inner in schema["properties"].items()}
+        flat |= {"required": schema["required"]} if schema.get("required") else {}
+        flat["additionalProperties"] = False
+    return flat
+
+
+def clean_arguments(arguments: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+    """Null, "" and [] mean "not given". Inside an object, such as a file or an edit, "" is a text like any other."""
+    return _object({name: None if value == "" else value for name, value in arguments.items()}, schema, "")
+
+
+def _object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[str, Any]:
+    properties, cleaned = schema["properties"], {}
+    for name, value in given.items():
+        if name not in properties:
+            advice = (
+                "Give repo as owner/name." if name == "owner" and "repo" in properties else suggest(name, properties)
+            )
+            raise Failure(Code.INVALID, f"There is no argument {quoted(where + name)}. {advice}")
+        is_text = properties[name]["type"] == "string" and "enum" not in properties[name]
+        if value is None or value == [] or (value == "" and not is_text):
+            continue
+        if (value := _value(value, properties[name], where + name)) != []:
+            cleaned[name] = value
+    if missing := [where + name for name in schema.get("required", ()) if name not in cleaned]:
+        raise Failure(Code.INVALID, f"Missing or empty: {', '.join(missing)}. Call again with it.")
+    return cleaned
+
+
+def _value(value: Any, schema: Schema, name: str) -> Any:
+    kind = schema["type"]
+    if kind in ("array", "object") and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if kind == "array":
+        items = value if isinstance(value, list) else [value]
+        if len(items) > LONGEST_LIST:
+            raise Failure(Code.TOO_LARGE, f"{name} may have {LONGEST_LIST} items. Split the call.")
+        return [_value(item, schema["items"], f"{name}[{i}]") for i, item in enumerate(items) if item not in (None, "")]
+    if kind == "object" and isinstance(value, dict):
+        return _object(value, schema, f"{name}.")
+    if kind == "string" and "enum" not in schema:
+        # Hosts decode text that looks like JSON: a title of 123, a body that is an object.
+        text = value if isinstance(value, str) else compact_json(value)
+        if SURROGATE.search(text):
+            raise Failure(Code.INVALID, f"{name} holds half of a character (a lone surrogate). Send valid Unicode.")
+        return text
+
+    word = str(value).strip().lower()
+    if "enum" in schema and (choice := re.sub("[ _-]", "", word)):
+        for option in schema["enum"]:
+            if re.sub("[_-]", "", option.lower()) == choice:
+                return option
+    if kind == "boolean" and word in BOOLEANS:
+        return BOOLEANS[word]
+    if (
+        kind == "integer"
+        and (number := re.fullmatch(r"#?([0-9]{1,16})(\.0)?", word))
+        and int(number[1]) < LARGEST_INTEGER
+    ):
+        return int(number[1])
+    wanted = {"integer": "a whole number, not negative", "boolean": "true or false", "object": "an object"}.get(kind)
+    shown = clip(json.dumps(value), 80)
+    raise Failure(Code.INVALID, f"{name} must be {wanted or 'one of ' + ', '.join(schema['enum'])}, not {shown}.")

@@ -1,0 +1,106 @@
+"""Names to ids, before anything is written: Gitea drops what it does not know, and says nothing."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.models import Issue, Label, Milestone, User
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.route import API
+from gitea_mcp_py.gitea.together import together
+from gitea_mcp_py.text.words import pick, quoted
+
+ME = "@me"
+
+
+@dataclass(frozen=True)
+class Labels:
+    own: Sequence[Label] = ()
+    organisation: Sequence[Label] | None = ()
+    """None where the token may not read them."""
+
+    @property
+    def all(self) -> list[Label]:
+        return [*self.own, *(self.organisation or ())]
+
+    def pick(self, names: Sequence[str], also: Iterable[Label] = ()) -> list[Label]:
+        """Where two labels share a name, the repository's own is meant."""
+        by_name = {label.name: label for label in reversed([*self.all, *also])}
+        try:
+            return [by_name[name] for name in dict.fromkeys(pick("label", name, reversed(by_name)) for name in names)]
+        except Failure as failure:
+            if self.organisation is None:
+                hidden = "An organisation's labels need a token with the scope read:organization."
+                raise Failure(failure.code, f"{failure.message} {hidden}") from None
+            raise
+
+    def pick_compatible(self, names: Sequence[str]) -> list[Label]:
+        labels = self.pick(names)
+        taken: dict[str, Label] = {}
+        for label in labels:
+            if (group := label.exclusive_group) and taken.setdefault(group, label) is not label:
+                raise Failure(Code.INVALID, f"{taken[group].name} and {label.name} exclude each other. Give one.")
+        return labels
+
+
+async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
+    async def of_organisation() -> Sequence[Label] | None:
+        try:
+            return await unless_out_of_scope(repo.gitea.all(Label, API / "orgs" / repo.owner / "labels"))
+        except Refusal as refusal:
+            if refusal.status != 404:  # the owner is a user
+                raise
+            return ()
+
+    return (
+        Labels(*await together(repo.gitea.all(Label, repo.api / "labels"), of_organisation())) if wanted else Labels()
+    )
+
+
+async def find_milestone(repo: Repo, title: str) -> Milestone | None:
+    if not title:
+        return None
+    milestones = await repo.gitea.all(Milestone, (repo.api / "milestones").where(state="all"))
+    title = pick("milestone", title, (milestone.title for milestone in milestones))
+    return max((m for m in milestones if m.title == title), key=lambda m: (m.state == "open", m.id))
+
+
+async def find_user(gitea: Gitea, login: str) -> User | None:
+    """A user or organisation. An unknown name is refused; None means that the token may not ask."""
+    try:
+        return await unless_out_of_scope(gitea.get(User, API / "users" / login))
+    except Refusal as refusal:
+        if refusal.status == 404 and not refusal.is_unknown_route:
+            raise Failure(
+                Code.NOT_FOUND, f"There is no user or organisation {quoted(login)}. Check the name."
+            ) from None
+        raise
+
+
+async def my_login(gitea: Gitea) -> str:
+    try:
+        return (await gitea.get(User, API / "user")).login
+    except Refusal as refusal:
+        if refusal.code is not Code.SCOPE:
+            raise
+        # Without read:user, an issue that the user opened still tells the name.
+        opened = (API / "repos" / "issues" / "search").where(created=True, state="all")
+        if issues := (await gitea.batch(Issue, opened, count=1)).items:
+            return issues[0].author
+        raise
+
+
+async def login_of(gitea: Gitea, name: str) -> str:
+    """A user's name as typed: with or without its @, or @me."""
+    name = name.strip()
+    return await my_login(gitea) if name.lower() == ME else name.removeprefix("@")
+
+
+async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable[User] = ()) -> list[str]:
+    """The logins of those who can take the `role`: "assignee" or "reviewer"."""
+    if not names:
+        return []
+    known = [user.login for user in (*await repo.gitea.unpaged(User, repo.api / f"{role}s"), *also)]
+    return list(dict.fromkeys([pick(f"possible {role}", await login_of(repo.gitea, name), known) for name in names]))

@@ -1,0 +1,154 @@
+"""One repository for the length of a call: its settings, and its refs resolved to commits."""
+
+import asyncio
+import re
+from typing import NamedTuple
+from urllib.parse import quote
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
+from gitea_mcp_py.gitea.route import API, Route
+from gitea_mcp_py.text.words import joined, nearest, quoted, short, some, suggest
+
+FULL_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+NO_SUCH_REF = (400, 404, 409, 422)
+BRIEF = {"stat": False, "verification": False, "files": False}
+
+
+class Revision(NamedTuple):
+    commit: Commit
+    name: str
+    is_branch: bool = False
+
+    @property
+    def sha(self) -> str:
+        return self.commit.sha
+
+    def __str__(self) -> str:
+        return short(self.sha) if self.sha.startswith(self.name) else f"{self.name} ({short(self.sha)})"
+
+
+class Repo:
+    def __init__(self, gitea: Gitea, full_name: str) -> None:
+        gitea.policy.require(full_name)
+        self.gitea = gitea
+        self.full_name = full_name
+        self.owner, self.name = full_name.split("/")
+        self.api = API / "repos" / self.owner / self.name
+        self._info: Repository | None = None
+        self._fetching_info = asyncio.Lock()
+
+    def __str__(self) -> str:
+        return self.full_name
+
+    def link(self, *parts: str | int) -> str:
+        """A web address, built from the configured one: Gitea's own links may name a host that is out of reach."""
+        return "/".join([self.gitea.site, self.full_name, *(quote(str(part)) for part in parts)])
+
+    async def info(self) -> Repository:
+        async with self._fetching_info:
+            if self._info is None:
+                try:
+                    self._info = await self.gitea.get(Repository, self.api)
+                except Refusal as refusal:
+                    if refusal.status != 404 or refusal.is_unknown_route:
+                        raise
+                    raise await self._not_found() from None
+            return self._info
+
+    async def writable(self) -> Repository:
+        """Gitea lets some writes through to an archived repository, and answers others with a bare 500."""
+        if (info := await self.info()).archived:
+            raise archived(self.full_name)
+        return info
+
+    async def resolve(self, ref: str = "") -> Revision:
+        """A ref as a commit, since Gitea serves the default branch for a ref that it does not know.
+
+        Left out, it is the default branch. A branch comes before a tag of the same name.
+        """
+        ref = ref.strip() or (await self.info()).default_branch
+        if revision := await self.find_revision(ref):
+            return revision
+        raise await self.unknown_ref("branch, tag or commit", ref, self.api / "git" / "refs")
+
+    async def find_revision(self, ref: str) -> Revision | None:
+        if re.fullmatch(r"[^\s~^]+([~^]\d{0,6})+", ref):  # main~2: only the list of commits reads this form
+            route = self.commits(ref).where(limit=1, page=1)
+            found = await self.gitea.find(list[Commit], route, absent=(*NO_SUCH_REF, 500))
+            return Revision(found[0], ref) if found else None
+        branch = ref.removeprefix("refs/heads/")
+        if not FULL_SHA.fullmatch(ref) and (commit := await self.find_commit(f"refs/heads/{branch}")):
+            return Revision(commit, branch, is_branch=True)
+        commit = await self.find_commit(ref)
+        return Revision(commit, ref) if commit else None
+
+    async def find_commit(self, exact_ref: str) -> Commit | None:
+        route = (self.api / "git" / "commits" / exact_ref).where(**BRIEF)
+        if exact_ref.endswith((".diff", ".patch")):  # that route would answer with the diff of another ref
+            found = await self.gitea.find(list[Commit], self.commits(exact_ref).where(limit=1), absent=NO_SUCH_REF)
+            return found[0] if found else None
+        return await self.gitea.find(Commit, route, absent=NO_SUCH_REF)
+
+    async def branch(self, name: str) -> Branch:
+        name = name.strip().removeprefix("refs/heads/")
+        if branch := await self.gitea.find(Branch, (self.api / "branches").below(name)):
+            return branch
+        raise await self.unknown_ref("branch", name, self.api / "git" / "refs" / "heads")
+
+    def commits(self, ref: str) -> Route:
+        return (self.api / "commits").where(sha=ref, **BRIEF)
+
+    async def unknown_ref(self, kind: str, ref: str, choices: Route) -> Failure:
+        if (await self.info()).empty:
+            return empty(self.full_name)
+        refs = await self.gitea.unpaged(GitRef, choices)
+        names = [found.ref.split("/", 2)[2] for found in refs if found.ref.startswith(("refs/heads/", "refs/tags/"))]
+        return Failure(Code.NOT_FOUND, f"{self} has no {kind} {quoted(ref)}. {suggest(ref, names)}")
+
+    async def _not_found(self) -> Failure:
+        try:
+            known = await self.gitea.batch(
+                Repository, (API / "repos" / "search").where(sort="updated", order="desc"), count=200
+            )
+            close = nearest(self.full_name, (repository.full_name for repository in known.items))
+        except Refusal:
+            close = []
+        who = "this token may not see it" if self.gitea.transport.token else "it is private and no token is set"
+        return Failure(
+            Code.NOT_FOUND,
+            joined(
+                f"There is no repository {self}, or {who}.",
+                f"Nearest: {some(close, 3)}." if close else "search_repos finds names.",
+                by=" ",
+            ),
+        )
+
+
+def archived(name: str) -> Failure:
+    return Failure(Code.FORBIDDEN, f"{name} is archived, so it is read-only. An owner can undo that.")
+
+
+def empty(name: str) -> Failure:
+    return Failure(Code.NOT_FOUND, f"{name} is empty: it has no commits yet. commit_files makes the first.")
+
+
+def check_ref_name(argument: str, name: str) -> str:
+    """A new branch or tag name that git accepts. Gitea answers most others with a bare 500."""
+    name = name.strip()
+    if (
+        len(name.encode()) > 100
+        or name in ("", "@", "HEAD")
+        or re.search(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[/-]|[/.]$|(^|/)\.|\.lock(/|$)|^refs/", name)
+    ):
+        raise Failure(Code.INVALID, f"{argument}: {quoted(name)} is not a valid name. Use one such as fix/login-2.")
+    return name
+
+
+def is_same_sha(given: str, sha: str, argument: str) -> bool:
+    """Whether `given`, in full or shortened, is that SHA."""
+    if not re.fullmatch(r"[0-9a-f]{7,64}", given := given.strip().lower()):
+        raise Failure(Code.INVALID, f"{argument} must be a SHA of at least 7 digits, as a read gave it.")
+    return sha.startswith(given)

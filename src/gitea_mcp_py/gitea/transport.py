@@ -1,0 +1,145 @@
+"""The rules for every exchange: the policy, redirects, retried reads, and writes that are sent once."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+from urllib.parse import urljoin, urlsplit
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.connection import Connection, Interruption
+from gitea_mcp_py.gitea.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.policy import Policy
+from gitea_mcp_py.gitea.route import API_ROOT, Route
+from gitea_mcp_py.text.remotes import path_on_site
+
+T = TypeVar("T")
+
+RETRY_PAUSES = (0.1, 0.4, 1.2)
+LONGEST_RETRY_AFTER = 20
+MOST_REDIRECTS = 5
+REQUESTS_AT_ONCE = 12
+REDIRECTS = (301, 302, 303, 307, 308)
+GATEWAY_ERRORS = (502, 503, 504)
+
+
+class _Busy(Exception):
+    def __init__(self, refusal: Refusal, retry_after: float) -> None:
+        self.refusal, self.retry_after = refusal, retry_after
+
+
+@dataclass
+class Transport:
+    """One for each call: it carries that caller's token, and keeps account of the call's writes."""
+
+    connection: Connection
+    policy: Policy
+    token: str = field(repr=False)
+    accepted: list[Request] = field(default_factory=list)
+    unanswered: list[Request] = field(default_factory=list)
+    _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(REQUESTS_AT_ONCE))
+
+    async def exchange(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
+        """`consume` reads a successful reply. It runs afresh for each attempt at a read."""
+        for pause in (*RETRY_PAUSES, None):
+            retry_after = 0.0
+            try:
+                async with self._slots:
+                    return await self._attempt(request, consume)
+            except _Busy as busy:
+                failure: Failure = busy.refusal
+                retry_after = busy.retry_after
+                if request.is_write:
+                    raise (_outcome_unknown(request) if busy.refusal.status != 429 else failure) from None
+            except Interruption as interruption:
+                failure = interruption
+                if request.is_write and interruption.was_sent:
+                    raise _outcome_unknown(request) from interruption
+            if pause is None or retry_after > LONGEST_RETRY_AFTER:
+                break
+            await asyncio.sleep(max(retry_after, pause * random.uniform(1, 1.3)))
+        if retry_after:
+            raise Failure(failure.code, f"{failure.message} It asks for a pause of {retry_after:.0f} s.")
+        raise failure
+
+    async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
+        if not request.is_write:
+            return await self._follow(request, consume)
+        # A write stays on this list if the call's time runs out while it is under way.
+        self.unanswered.append(request)
+        try:
+            result = await self._follow(request, consume)
+        except Exception:
+            self.unanswered.remove(request)
+            raise
+        self.unanswered.remove(request)
+        self.accepted.append(request)
+        return result
+
+    async def _follow(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
+        site, elsewhere = self.connection.site, ""
+        for _ in range(MOST_REDIRECTS):
+            self.policy.check(request)
+            async with self.connection.open(request, self.token, elsewhere) as reply:
+                if reply.status not in REDIRECTS:
+                    await self._check(request, reply, from_gitea=not elsewhere)
+                    return await consume(reply)
+            target = urljoin(elsewhere or site + request.route.address, reply.headers.get("location", ""))
+            request, elsewhere = self._redirected(request, target)
+        raise Failure(Code.NOT_GITEA, f"{site} redirects in a circle. Check GITEA_HOST and the proxy before Gitea.")
+
+    def _redirected(self, request: Request, target: str) -> tuple[Request, str]:
+        site, url = self.connection.site, urlsplit(target)
+        path = path_on_site(target, site) if url.scheme == urlsplit(site).scheme else None
+        if path is not None and f"/{path}".startswith(f"{API_ROOT}/"):
+            return replace(request, route=Route.parse(f"/{path}".removeprefix(API_ROOT), url.query)), ""
+        if path is None and request.is_download and url.scheme in ("http", "https"):
+            return request, target
+        if path is not None and request.route.root != API_ROOT and not path.startswith("user/login"):
+            return replace(request, route=Route.parse(path, url.query, root="")), ""
+        place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.partition(API_ROOT)[0]}"
+        raise Failure(
+            Code.NOT_GITEA,
+            f"{site} redirects to {place}. If that is Gitea, make it GITEA_HOST. "
+            "If it is a login page, let the API through, or pass it with GITEA_EXTRA_HEADERS.",
+        )
+
+    async def _check(self, request: Request, reply: Reply, *, from_gitea: bool) -> None:
+        if reply.status >= 300:
+            refusal = Refusal(request, reply, await reply.start(10_000))
+            if reply.status == 429 or reply.status in GATEWAY_ERRORS:
+                raise _Busy(refusal, _seconds_until(reply.headers.get("retry-after", "")))
+            if not self.token and (reply.status == 401 or "signed in" in refusal.detail):
+                raise Failure(Code.AUTH, "This needs a token. Set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`.")
+            raise refusal
+        # Gitea serves even HTML files as plain text, so a page can only come from something in front of it.
+        if from_gitea and reply.media_type == "text/html" and not request.route.matches("markdown|markup/**"):
+            raise not_gitea(self.connection.site, "a web page, probably a login page,")
+
+
+def not_gitea(site: str, what: str) -> Failure:
+    return Failure(
+        Code.NOT_GITEA,
+        f"{site} answered with {what} in place of Gitea's API. Check GITEA_HOST, with any sub-path. "
+        "Behind a login proxy, let /api/v1 through, or pass it with GITEA_EXTRA_HEADERS.",
+    )
+
+
+def _outcome_unknown(request: Request) -> Failure:
+    return Failure(
+        Code.OUTCOME_UNKNOWN,
+        f"The answer to {request} was lost, so it may or may not be done. It was not sent again: "
+        "read the current state before you repeat it.",
+    )
+
+
+def _seconds_until(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    return 0

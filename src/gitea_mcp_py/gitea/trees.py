@@ -1,0 +1,125 @@
+"""Trees and blobs at a commit."""
+
+import base64
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.models import Blob
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.route import Route
+from gitea_mcp_py.gitea.together import each
+from gitea_mcp_py.text.words import one_line, quoted, size, suggest
+
+MOST_ENTRIES = 200_000
+LARGEST_INLINE_BLOB = 1_000_000
+KINDS = {"040000": "folder", "120000": "symlink", "160000": "submodule"}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: str
+    mode: str
+    sha: str
+    size: int = 0
+
+    @property
+    def kind(self) -> str:
+        return KINDS.get(self.mode, "file")
+
+    def __str__(self) -> str:
+        name = one_line(self.path)
+        if self.kind == "file":
+            return f"{name} ({size(self.size)})"
+        return f"{name}/" if self.kind == "folder" else f"{name} ({self.kind})"
+
+
+def clean_path(path: str) -> str:
+    """A path from the repository's top. "" is the top itself."""
+    path = path.removeprefix("./").strip("/")
+    if path in ("", "."):
+        return ""
+    if len(path) > 2_000:
+        raise Failure(Code.TOO_LARGE, "A path may have 2000 characters.")
+    return "/".join(Route().below(path).segments)
+
+
+def blob_sha(data: bytes, like: str) -> str:
+    """The name that git gives these bytes, in a repository whose SHAs are as long as `like`."""
+    digest = hashlib.new("sha256" if len(like) == 64 else "sha1", b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest()
+
+
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8000]  # git's own test
+
+
+async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: str = "") -> list[Entry]:
+    """`tree` is the SHA of a commit or a tree, or `commit:folder`."""
+    route = (repo.api / "git" / "trees" / tree).where(recursive=recursive or None, per_page=1000)
+
+    async def page(number: int) -> tuple[list[Entry], int]:
+        data: dict[str, Any] = (await repo.gitea.answer(Request("GET", route.where(page=number)))).data
+        rows = data.get("tree") or []
+        entries = [Entry(prefix + row["path"], row["mode"].zfill(6), row["sha"], row.get("size") or 0) for row in rows]
+        return entries, data.get("total_count", 0)
+
+    entries, total = await page(1)
+    if total > MOST_ENTRIES:
+        raise Failure(Code.TOO_LARGE, f"{repo} has {total} paths, over the limit of {MOST_ENTRIES}. Read by folder.")
+    if entries:
+        for more, _ in await each(page(number) for number in range(2, math.ceil(total / len(entries)) + 1)):
+            entries += more
+    return entries
+
+
+async def list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
+    """What a folder holds, by name alone. None if there is no such folder."""
+    try:
+        return await list_tree(repo, f"{commit}:{folder}" if folder else commit)
+    except Refusal as refusal:
+        if refusal.status == 400:
+            return None
+        raise
+
+
+async def find_entry(repo: Repo, commit: str, path: str) -> Entry | None:
+    # `contents` would tell as much, but it sends the whole file as base64 and looks up its history.
+    folder, _, name = path.rpartition("/")
+    entries = await list_folder(repo, commit, folder) or ()
+    return next((replace(entry, path=path) for entry in entries if entry.path == name), None)
+
+
+async def no_such_path(repo: Repo, commit: str, path: str, where: str) -> Failure:
+    folder, name = path, ""
+    entries = None
+    while entries is None and folder:
+        folder, _, name = folder.rpartition("/")
+        entries = await list_folder(repo, commit, folder)
+    choices = suggest(name, (entry.path for entry in entries or ()))
+    return Failure(
+        Code.NOT_FOUND,
+        f"{repo} has no {quoted(path)} at {where}. In {one_line(folder) or 'the top folder'}: {choices} "
+        "get_repository_tree finds paths.",
+    )
+
+
+async def read_blob(repo: Repo, commit: str, entry: Entry) -> bytes:
+    """The bytes that git holds: for an LFS file, its pointer."""
+    blob = None
+    if entry.size <= LARGEST_INLINE_BLOB:
+        blob = await repo.gitea.get(Blob, repo.api / "git" / "blobs" / entry.sha)
+    data = base64.b64decode(blob.content or "") if blob else b""
+    if len(data) != entry.size:
+
+        async def whole(reply: Reply) -> bytes:
+            return await reply.read(entry.size)
+
+        data = await repo.gitea.download((repo.api / "raw").below(entry.path).where(ref=commit), whole)
+    if blob_sha(data, entry.sha) != entry.sha:
+        raise Failure(Code.SERVER, f"Gitea sent other bytes for {quoted(entry.path)} than its tree names. Try again.")
+    return data

@@ -1,0 +1,221 @@
+"""Typed settings, from flags, the environment and an explicit env file, in that order of precedence."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    DirectoryPath,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    DotEnvSettingsSource,
+    EnvSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from gitea_mcp_py.errors import Code, Failure
+
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_VALUE = re.compile(r"[ -~]*")
+TOKEN = re.compile(r"[!-~]+")
+
+
+def _comma_list(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _expand_home(value: str | Path) -> Path:
+    try:
+        return Path(value).expanduser().absolute()
+    except RuntimeError as error:
+        raise ValueError("names a home folder that does not exist") from error
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_list)]
+File = Annotated[FilePath, BeforeValidator(_expand_home)]
+Folder = Annotated[DirectoryPath, BeforeValidator(_expand_home)]
+AnyPath = Annotated[Path, AfterValidator(_expand_home)]
+
+
+class Settings(BaseSettings):
+    """Each field is a variable: `host` is GITEA_HOST. docs/configuration.md describes them."""
+
+    model_config = SettingsConfigDict(env_prefix="GITEA_", extra="ignore", hide_input_in_errors=True)
+
+    host: str = ""
+    access_token: SecretStr = SecretStr("")
+    access_token_file: File | None = None
+
+    insecure: bool = False
+    ca_cert: File | None = None
+    client_cert: File | None = None
+    client_key: File | None = None
+    unix_socket: AnyPath | None = None
+    extra_headers: Annotated[dict[str, str], NoDecode] = Field({}, repr=False)
+    timeout: float = Field(20, gt=0, le=600)
+
+    readonly: bool = False
+    scopes: Names = ()
+    tools: Names = ()
+    allowed_repos: Names = ()
+    allow_dangerous: bool = False
+    upload_dir: Folder | None = None
+
+    default_repo: str = ""
+    max_output_bytes: int = Field(24_000, ge=2_000, le=1_000_000)
+    max_inline_attachment_bytes: int = Field(5 * 2**20, ge=0)
+    max_search_mb: int = Field(1_000, gt=0)
+    cache_mb: int = Field(2_000, gt=0)
+    cache_dir: AnyPath | None = None
+    debug: bool = False
+
+    mcp_mode: Literal["stdio", "http"] = Field("stdio", validation_alias="mcp_mode")
+    mcp_bind: str = "127.0.0.1"
+    mcp_port: int = Field(8080, ge=1, le=65_535)
+    mcp_allowed_hosts: Names = ()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # `load` layers the sources itself, to trim values and to know where each came from.
+        del settings_cls, env_settings, dotenv_settings, file_secret_settings
+        return (init_settings,)
+
+    @field_validator("host")
+    @classmethod
+    def _site_address(cls, value: str) -> str:
+        if not value:
+            return value
+        try:
+            url = urlsplit(value if "://" in value else f"https://{value}")
+            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not re.search(r"\s", value)
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ValueError("must be an address such as https://gitea.example.com")
+        if "@" in url.netloc:
+            raise ValueError("must not hold a user or password; the token goes in GITEA_ACCESS_TOKEN")
+        path = re.sub(r"(?i)/api/v1$", "", url.path.rstrip("/"))
+        return f"{url.scheme}://{url.netloc.lower()}{path}"
+
+    @field_validator("mcp_mode", mode="before")
+    @classmethod
+    def _lower_case(cls, value: str) -> str:
+        return value.lower()
+
+    @field_validator("extra_headers", mode="before")
+    @classmethod
+    def _header_object(cls, value: object) -> object:
+        headers = json.loads(value) if isinstance(value, str) else value
+        if not isinstance(headers, dict) or not all(
+            HEADER_NAME.fullmatch(name) and isinstance(text, str) and HEADER_VALUE.fullmatch(text)
+            for name, text in headers.items()
+        ):
+            raise ValueError('must be a JSON object of ASCII headers, such as {"X-Team": "core"}')
+        return {name: text.strip() for name, text in headers.items()}
+
+    @field_validator("allowed_repos")
+    @classmethod
+    def _repository_patterns(cls, patterns: tuple[str, ...], /) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"[\w.-]+/([\w.-]+|\*)", pattern, re.ASCII) for pattern in patterns):
+            raise ValueError("must be a comma list of owner/name or owner/*")
+        return patterns
+
+    @field_validator("allowed_repos", "scopes", "tools", mode="before")
+    @classmethod
+    def _names_something(cls, value: object) -> object:
+        # A lone comma would otherwise read as "no limit".
+        if value and not _comma_list(value):
+            raise ValueError("names nothing; fill it in or remove it")
+        return value
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.client_key and not self.client_cert:
+            raise ValueError("GITEA_CLIENT_KEY needs GITEA_CLIENT_CERT")
+        if self.unix_socket and not self.host:
+            self.host = "http://localhost"
+        source = "GITEA_ACCESS_TOKEN"
+        if self.access_token_file and not self.token:
+            source = "GITEA_ACCESS_TOKEN_FILE"
+            self.access_token = SecretStr(_read_token(self.access_token_file))
+        if self.token and not TOKEN.fullmatch(self.token):
+            raise ValueError(f"{source} must hold the token alone, without spaces or other text")
+        return self
+
+    @property
+    def token(self) -> str:
+        return self.access_token.get_secret_value()
+
+
+def _read_token(file: Path) -> str:
+    try:
+        token = file.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeError) as error:
+        raise ValueError(f"GITEA_ACCESS_TOKEN_FILE {_unreadable(error)}") from error
+    if not token:
+        raise ValueError("GITEA_ACCESS_TOKEN_FILE names an empty file")
+    return token
+
+
+def _unreadable(error: OSError | UnicodeError) -> str:
+    return f"cannot be read: {error.strerror}" if isinstance(error, OSError) else "must be saved as UTF-8"
+
+
+def variable(field: str) -> str:
+    return "MCP_MODE" if field == "mcp_mode" else f"GITEA_{field.upper()}"
+
+
+def load(flags: Mapping[str, str], env_file: Path | None = None) -> tuple[Settings, dict[str, str]]:
+    """The settings, and where each one that was set came from."""
+    layers: dict[str, Mapping[str, Any]] = {
+        "env file": _read_env_file(env_file) if env_file else {},
+        "environment": EnvSettingsSource(Settings)(),
+        "flag": flags,
+    }
+    values: dict[str, str] = {}
+    sources: dict[str, str] = {}
+    for source, layer in layers.items():
+        for field, value in layer.items():
+            if field in Settings.model_fields and value and value.strip():
+                values[field], sources[field] = value.strip(), source
+    return validate(values), sources
+
+
+def validate(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise Failure(
+            Code.SETUP, f"{variable(str(problem['loc'][0]))}: {reason}." if problem["loc"] else f"{reason}."
+        ) from None
+
+
+def _read_env_file(file: Path) -> Mapping[str, Any]:
+    try:
+        file.read_bytes()  # the library passes over a missing file in silence
+        return DotEnvSettingsSource(Settings, env_file=file, env_file_encoding="utf-8-sig")()
+    except (OSError, UnicodeError) as error:
+        raise Failure(Code.SETUP, f"--env-file {file} {_unreadable(error)}.") from None

@@ -1,0 +1,1 @@
+"""Pure functions on text and bytes: no network, no files."""

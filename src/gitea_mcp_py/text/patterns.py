@@ -1,0 +1,90 @@
+"""Patterns that a model writes. They run on RE2, in linear time, so none can hang the server."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import re2
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.text.words import decode, quoted
+
+LONGEST_PATTERN = 1_000
+GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.")
+
+
+class LinePattern:
+    """Finds the lines that match, in a block of many."""
+
+    def __init__(self, pattern: str, *, regex: bool = True, ignore_case: bool = False) -> None:
+        if "\n" in pattern:
+            raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
+        source = b"(?m)" + pattern.encode() if regex else re2.escape(pattern.encode())
+        self._compiled = _compile(source, pattern, never_nl=True, case_sensitive=not ignore_case)
+
+    def lines(self, block: bytes) -> Iterator[int]:
+        """The offset at which each matching line starts."""
+        start = 0
+        while start < len(block) and (found := self._compiled.search(block, start)):
+            hit = found.start()
+            if hit == len(block) and block.endswith(b"\n"):
+                return
+            yield block.rfind(b"\n", 0, hit) + 1
+            start = block.find(b"\n", hit) + 1 or len(block)
+
+    def column(self, line: bytes) -> int:
+        found = self._compiled.search(line)
+        return found.start() if found else 0
+
+
+def path_filter(glob: str) -> Callable[[str], bool]:
+    """As in .gitignore: without a slash a glob matches at any depth, and a folder brings all below it.
+
+    `{a,b}` gives choices, a leading `!` turns the glob round, and no glob matches everything.
+    """
+    glob = glob.strip()
+    if not glob:
+        return lambda _path: True
+    negated = glob.startswith("!")
+    pattern = glob.removeprefix("!").removeprefix("./").rstrip("/")
+    compiled = _compile(f"{glob_regex(pattern)}(?:/.*)?".encode(), glob, dot_nl=True)
+    return lambda path: (path == pattern or bool(compiled.fullmatch(path.encode()))) != negated
+
+
+def glob_matcher(glob: str) -> Callable[[str], bool]:
+    """Matches the path itself, not what lies below it."""
+    compiled = _compile(glob_regex(glob).encode(), glob, dot_nl=True)
+    return lambda path: bool(compiled.fullmatch(path.encode()))
+
+
+def glob_regex(glob: str) -> str:
+    parts = [] if "/" in glob else ["(?:.*/)?"]
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    depth = 0
+    for part in GLOB_PART.findall(glob.removeprefix("/")):
+        if part in wildcards:
+            parts.append(wildcards[part])
+        elif part == "{" or (depth and part in ",}"):
+            depth += {"{": 1, ",": 0, "}": -1}[part]
+            parts.append({"{": "(?:", ",": "|", "}": ")"}[part])
+        elif len(part) > 2:
+            parts.append(part.replace("[!", "[^", 1))
+        else:
+            parts.append(re2.escape(part[-1]))
+    return "".join(parts)
+
+
+def _compile(source: bytes, written: str, **settings: bool) -> Any:
+    if len(written) > LONGEST_PATTERN:
+        raise Failure(Code.TOO_LARGE, f"A pattern may have {LONGEST_PATTERN} characters. Shorten it.")
+    options = re2.Options()
+    for name, value in {"log_errors": False, "never_capture": True, **settings}.items():
+        setattr(options, name, value)
+    try:
+        return re2.compile(source, options)
+    except re2.error as error:
+        reason = decode(error.args[0]).partition(":")[0]
+        raise Failure(
+            Code.INVALID,
+            f"The pattern {quoted(written)} cannot be read: {reason}. Escape special characters with a backslash. "
+            "Look-around and back-references are not supported.",
+        ) from None

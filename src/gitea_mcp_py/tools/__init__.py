@@ -1,0 +1,60 @@
+"""The table of tools. It drives registration, filtering, the reference page and the size budget."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import get_args
+
+from gitea_mcp_py.text.budget import Report
+from gitea_mcp_py.tools import comments, files, issue_updates, issues, repositories
+from gitea_mcp_py.views.content import Picture
+
+
+class Effect(Enum):
+    READS = auto()
+    ADDS = auto()
+    CHANGES = auto()
+    """It can replace or remove what was there."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`run` takes a Call, then the tool's arguments. Its name, docstring and hints are what the model sees."""
+
+    run: Callable[..., Awaitable[str | Report | Picture]]
+    title: str
+    scope: str | None
+    effect: Effect = Effect.READS
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.run.__doc__ or "").split())
+
+    @cached_property
+    def parameters(self) -> list[inspect.Parameter]:
+        """Its own, and `cursor` if it returns a Report."""
+        signature = inspect.signature(self.run)
+        returned = signature.return_annotation
+        cursor = inspect.Parameter("cursor", inspect.Parameter.KEYWORD_ONLY, default="", annotation=str)
+        return list(signature.parameters.values())[1:] + [cursor] * (Report in (returned, *get_args(returned)))
+
+
+TOOLS = (
+    Tool(repositories.get_me, "Who am I", "user"),
+    Tool(repositories.search_repos, "Search repositories", "search"),
+    Tool(repositories.get_repo, "Repository overview", "repository"),
+    Tool(repositories.create_repo, "Create a repository", "repository", Effect.ADDS),
+    Tool(files.get_file_contents, "Read a file or folder", "file"),
+    Tool(files.get_repository_tree, "Find files", "repository"),
+    Tool(issues.list_issues, "List issues", "issue"),
+    Tool(issues.get_issue, "Read an issue", "issue"),
+    Tool(issues.create_issue, "Open an issue", "issue", Effect.ADDS),
+    Tool(issue_updates.update_issues, "Update issues", "issue", Effect.CHANGES),
+    Tool(comments.add_comment, "Add a comment", "issue", Effect.ADDS),
+)

@@ -1,0 +1,1 @@
+"""Reading and rendering that more than one tool needs."""

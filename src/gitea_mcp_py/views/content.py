@@ -1,0 +1,93 @@
+"""A download of any size as the model can use it: numbered lines, a picture, or a word that it is binary."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitea_mcp_py.app import Call
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.messages import Reply
+from gitea_mcp_py.gitea.route import Route
+from gitea_mcp_py.gitea.trees import is_binary
+from gitea_mcp_py.text.budget import Report
+from gitea_mcp_py.text.window import Window
+from gitea_mcp_py.text.words import joined, plural, size
+
+LARGEST_TEXT = 500_000_000
+CONTINUED_WINDOW = 1_000_000
+IMAGE_TYPES = re.compile(
+    rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
+)
+
+
+class Picture(NamedTuple):
+    caption: str
+    data: bytes
+    media_type: str
+
+
+@dataclass(frozen=True)
+class Content:
+    facts: str
+    window: Window | None = None
+    image: tuple[bytes, str] | None = None
+
+    def shown(self, name: str, *details: object, tidy: Callable[[bytes], bytes] = bytes) -> Report | Picture:
+        head = f"{name}: {joined(self.facts, *details)}"
+        if self.image:
+            return Picture(head, *self.image)
+        return Report(head, *self.window.rows(tidy)) if self.window else Report(head)
+
+
+async def read_content(
+    call: Call, route: Route, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
+) -> Content:
+    """The first call streams it all, to count the lines. A continued one asks only for the bytes that follow."""
+    line, offset = call.resume(1, 0)
+    room = 2 * call.settings.max_output_bytes
+
+    async def read_on(reply: Reply) -> Content:
+        window = Window(max(room, CONTINUED_WINDOW), 0, end_line, line, offset)
+        async for chunk in reply.chunks:
+            window.feed(chunk)
+            if window.full:
+                break
+        return Content("continued", window)
+
+    async def read_from_start(reply: Reply) -> Content:
+        start = await reply.start(8000)
+        length = int(reply.headers.get("content-length", 0))
+        if not is_text and is_binary(start):
+            return await _binary(reply, start, length, call.settings.max_inline_attachment_bytes)
+        check_text_size(length)
+        window = Window(room, start_line, end_line)
+        if start:
+            window.feed(start)
+        async for chunk in reply.chunks:
+            window.feed(chunk)
+        window.check_range()
+        not_utf8 = re.search("[\udc80-\udcff]", start.decode(errors="surrogateescape")[:2000])
+        facts = joined(
+            plural(window.line_count, "line"),
+            not is_text and b"\r\n" in start and "CRLF",
+            not_utf8 and "not UTF-8 (such bytes show as \\xNN)",
+        )
+        return Content(facts, window)
+
+    return await call.gitea.download(route, read_on if offset else read_from_start, from_byte=offset)
+
+
+def check_text_size(length: int) -> None:
+    if length > LARGEST_TEXT:
+        raise Failure(Code.TOO_LARGE, f"It has {size(length)}, over the limit of {size(LARGEST_TEXT)}. Download it.")
+
+
+async def _binary(reply: Reply, start: bytes, length: int, largest_image: int) -> Content:
+    image = IMAGE_TYPES.match(start)
+    if not image:
+        return Content(joined("binary", length and size(length)))
+    data = start + (await reply.start(largest_image + 1) if length <= largest_image else b"")
+    if max(length, len(data)) > largest_image:
+        return Content(joined("image", length and size(length), "over GITEA_MAX_INLINE_ATTACHMENT_BYTES"))
+    return Content(f"image, {size(len(data))}", image=(data, f"image/{image.lastgroup}"))

@@ -1,0 +1,127 @@
+"""How issues, pull requests and their discussions read."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.models import Attachment, Event, Issue
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.text.budget import Row, lines, quote
+from gitea_mcp_py.text.words import LINE_BREAKING, day, joined, minute, one_line, short, size, some
+from gitea_mcp_py.views.outcome import differences
+
+LONGEST_TITLE = 255
+NEEDS_WRITE_ACCESS = "Gitea drops labels, assignees, milestones and due dates from users without write access."
+STATE_EVENTS = {"close": "Closed", "reopen": "Reopened", "merge_pull": "Merged"}
+
+
+def triage(issue: Issue) -> str:
+    """Labels, milestone, assignees and due date."""
+    return joined(
+        issue.labels and f"[{', '.join(one_line(label.name) for label in issue.labels)}]",
+        joined(
+            issue.milestone and f"milestone {one_line(issue.milestone.title)}",
+            issue.assignees and "for " + " ".join(f"@{user.login}" for user in issue.assignees),
+            issue.due_date and f"due {issue.due_date.date()}",
+        ),
+        by=" ",
+    )
+
+
+def reference(issue: Issue, here: Repo | None) -> str:
+    is_here = here and issue.repository.lower() in ("", here.full_name.lower())
+    return f"{'' if is_here else issue.repository}#{issue.number}"
+
+
+def issue_line(issue: Issue, here: Repo | None, *remarks: object) -> str:
+    # The title goes last, so that nothing in it can pass for a label or a state.
+    facts = joined(
+        reference(issue, here), issue.status != "open" and issue.status, joined(triage(issue), *remarks), by=" "
+    )
+    return f"{facts}: {one_line(issue.title)}"
+
+
+def opening(issue: Issue) -> list[Row]:
+    return [
+        *lines(joined(triage(issue), issue.is_locked and "locked")),
+        quote(f"Opened by {issue.by} {day(issue.created_at)}", issue.body),
+        *attachments(issue.assets),
+    ]
+
+
+def attachments(assets: Sequence[Attachment]) -> list[Row]:
+    return [Row(f"Attached /attachments/{asset.uuid} ({size(asset.size)}): {one_line(asset.name)}") for asset in assets]
+
+
+async def timeline(repo: Repo, number: int) -> list[Event]:
+    # With `page`, Gitea thins each page afterwards and miscounts the total.
+    return await repo.gitea.unpaged(Event, repo.api / "issues" / number / "timeline")
+
+
+def links(repo: Repo, events: Sequence[Event]) -> list[Row]:
+    sources = {event.ref_issue.id: (event.ref_issue, event.ref_action) for event in events if event.ref_issue}
+    commits = list(dict.fromkeys(short(event.ref_commit_sha) for event in events if event.ref_commit_sha))
+    return [
+        *(
+            Row(
+                f"{'Closing' if action == 'closes' else 'Mentioned in'} "
+                f"{'pull request' if source.pull_request else 'issue'} {brief(source, repo)}"
+            )
+            for source, action in sources.values()
+        ),
+        *lines(commits and f"Mentioned in commits {some(commits, 10)}"),
+    ]
+
+
+def brief(issue: Issue, here: Repo) -> str:
+    return f"{reference(issue, here)} {issue.status}: {one_line(issue.title)}"
+
+
+def discussion(events: Iterable[Event]) -> list[Row]:
+    rows = []
+    for event in events:
+        if event.type == "comment":
+            rows += [quote(f"Comment {event.id} {event.by} {minute(event.created_at)}", event.body)]
+            rows += attachments(event.assets)
+        elif event.type in STATE_EVENTS:
+            rows.append(Row(f"{STATE_EVENTS[event.type]} by {event.by} {minute(event.created_at)}"))
+    return rows
+
+
+def checked_title(title: str) -> str:
+    """Gitea takes a blank title, and cuts a long one without a word."""
+    title = title.strip()
+    if not title or LINE_BREAKING.search(title) or len(title) > LONGEST_TITLE:
+        raise Failure(
+            Code.INVALID, f"A title is one line of 1 to {LONGEST_TITLE} characters. Put the rest in the body."
+        )
+    return title
+
+
+def body_change(issue: Issue, body: str) -> dict[str, object]:
+    """From Gitea 1.26 on, the version that was read turns someone else's edit into a conflict."""
+    return {"body": body} | ({} if issue.content_version is None else {"content_version": issue.content_version})
+
+
+@dataclass
+class Expected:
+    """What an issue should hold after a write. None: whatever it holds. "": nothing."""
+
+    title: str | None = None
+    body: str | None = None
+    state: str | None = None
+    labels: set[str] | None = None
+    assignees: set[str] | None = None
+    milestone: str | None = None
+    due_date: str | None = None
+
+    def missed_by(self, issue: Issue) -> list[str]:
+        return differences(
+            title=(self.title, issue.title),
+            body=(self.body, issue.body),
+            state=(self.state, issue.state),
+            labels=(self.labels, {label.name for label in issue.labels}),
+            assignees=(self.assignees, {user.login for user in issue.assignees}),
+            milestone=(self.milestone, issue.milestone.title if issue.milestone else ""),
+            due_date=(self.due_date, str(issue.due_date.date()) if issue.due_date else ""),
+        )

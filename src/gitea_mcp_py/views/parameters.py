@@ -1,0 +1,15 @@
+"""Arguments that several tools share. The whole tool list has a budget, so descriptions are spare."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+RepoName = Annotated[str, Field(description="owner/name; default: the current one")]
+RepoOrEverywhere = Annotated[str, Field(description="owner/name, or * for all; default: the current one")]
+Ref = Annotated[str, Field(description="Branch, tag or SHA; default: the default branch")]
+Glob = Annotated[str, Field(description="Paths, e.g. *.py, src/**/test_*, !docs")]
+Since = Annotated[str, Field(description="YYYY-MM-DD or an age: 7d")]
+State = Literal["open", "closed", "all"]
+Encoding = Literal["text", "base64"]
+
+EVERYWHERE = "*"
