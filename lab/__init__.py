@@ -1,0 +1,1 @@
+"""A throwaway real Gitea, for the tests, the sandbox and the benchmark."""

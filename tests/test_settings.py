@@ -1,0 +1,116 @@
+import pytest
+
+from gitea_mcp_py.cli import main
+from gitea_mcp_py.settings import load
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The settings with which a command line would serve."""
+    served = []
+    monkeypatch.setattr("gitea_mcp_py.cli._serve", lambda settings: served.append(settings) or 0)
+
+    def start(*words, **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        assert main(words) == 0
+        return served.pop()
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("typed", "host"),
+    [
+        ("git.example.com", "https://git.example.com"),
+        (" HTTPS://Git.Example.com/ ", "https://git.example.com"),
+        ("http://localhost:3000/api/v1/", "http://localhost:3000"),
+        ("example.com:8443/Gitea/api/v1", "https://example.com:8443/Gitea"),
+        ("", ""),
+    ],
+)
+def test_a_host_as_people_type_it(started, typed, host):
+    assert started(GITEA_HOST=typed).host == host
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"), [("True", True), (" 1", True), ("yes", True), ("false", False), ("", False), (" ", False)]
+)
+def test_a_switch_as_people_type_it(started, typed, value):
+    assert started(GITEA_READONLY=typed).readonly is value
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-t stdio --host h -T t -r -k -d -S issue,file -O get_me",
+        "-transport=stdio -host h -token=t -read-only -insecure=true -debug -scope issue,file -tools get_me",
+        "-H=h --token t --read-only=true --insecure --debug --scope=issue,file, --tools get_me",
+    ],
+)
+def test_the_flags_of_giteas_own_server(started, line):
+    s = started(*line.split(), GITEA_HOST="beaten", GITEA_READONLY="false", MCP_MODE="stdio")
+    assert (s.host, s.token, s.readonly, s.insecure, s.debug, s.scopes, s.tools) == (
+        "https://h",
+        "t",
+        True,
+        True,
+        True,
+        ("issue", "file"),
+        ("get_me",),
+    )
+
+
+def test_the_token_file(started, tmp_path):
+    (tmp_path / "token").write_bytes(b"\xef\xbb\xbf from-file\r\n")
+    assert started(GITEA_ACCESS_TOKEN_FILE=str(tmp_path / "token")).token == "from-file"
+    assert started(GITEA_ACCESS_TOKEN="from-variable").token == "from-variable"
+
+
+def test_an_env_file_is_read_only_when_named(started, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_bytes(
+        b'\xef\xbb\xbfGITEA_HOST = "file.example"\r\nexport gitea_timeout=5\r\nOTHER=1\r\nMCP_MODE=HTTP\r\n'
+    )
+    assert started().host == ""
+    assert started("--env-file", ".env").mcp_mode == "http"
+    monkeypatch.setenv("GITEA_TIMEOUT", "7")
+    settings, sources = load({"debug": "true"}, tmp_path / ".env")
+    assert (settings.host, settings.timeout) == ("https://file.example", 7)
+    assert sources == {"host": "env file", "mcp_mode": "env file", "timeout": "environment", "debug": "flag"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("GITEA_HOST", "https://me:hunter2@example.com"),
+        ("GITEA_HOST", "ftp://hunter2"),
+        ("GITEA_HOST", "example.com:hunter2"),
+        ("GITEA_ACCESS_TOKEN", "token hunter2"),
+        ("GITEA_ACCESS_TOKEN_FILE", "hunter2"),
+        ("GITEA_EXTRA_HEADERS", '{"X-Key": hunter2}'),
+        ("GITEA_EXTRA_HEADERS", '{"X-Key": "hunter2\\nSudo: root"}'),
+        ("GITEA_READONLY", "hunter2"),
+        ("GITEA_TIMEOUT", "nan"),
+        ("GITEA_MAX_OUTPUT_BYTES", "10"),
+        ("GITEA_ALLOWED_REPOS", "acme"),
+        ("GITEA_ALLOWED_REPOS", ","),
+        ("GITEA_DEFAULT_REPO", "app"),
+        ("GITEA_UPLOAD_DIR", "no-such-folder"),
+        ("GITEA_TOOLS", "issue_read"),
+        ("MCP_MODE", "sse"),
+    ],
+)
+def test_an_invalid_value_exits_2_with_one_line(name, value, monkeypatch, capsys):
+    monkeypatch.setenv(name, value)
+    assert main([]) == 2
+    out, error = capsys.readouterr()
+    assert (out, error.count("\n")) == ("", 1)
+    assert name in error and "hunter2" not in error
+
+
+@pytest.mark.parametrize("words", [["--tokn", "hunter2"], ["--tokn=hunter2"], ["--env-file", "missing.env"]])
+def test_a_bad_flag_exits_2(words, capsys):
+    assert main(words) == 2
+    error = capsys.readouterr().err
+    assert words[0].partition("=")[0] in error and "hunter2" not in error
