@@ -63,7 +63,9 @@ class LabGitea:
         self.tokens: dict[str, str] = {}
         self.http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=300, trust_env=False)
         self._command = [gitea_binary(), "--work-path", str(home), "--config", str(home / "app.ini")]
-        self._environment = {**os.environ, "TZ": time_zone}
+        # conda-forge's Gitea has a recent git beside it.
+        search_path = os.pathsep.join([str(Path(self._command[0]).parent), os.environ["PATH"]])
+        self._environment = {**os.environ, "TZ": time_zone, "PATH": search_path}
         configuration = CONFIGURATION.format(port=self.port) + extra_configuration
         (home / "app.ini").write_text(configuration, encoding="utf-8")
 

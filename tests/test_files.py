@@ -151,8 +151,8 @@ def test_what_is_not_there_is_named_with_the_nearest(mcp, steady):
         [
             'NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: dev, fix/a.diff, main, twin.',
             'INVALID: "refs/heads/.." cannot be part of a path: empty, . and .. are refused.',
-            'NOT_FOUND: acme/app has no "src/a/depe.py" at main (sha). In src/a: Nearest: deep.py. get_repository_tree finds paths.',
-            'NOT_FOUND: acme/app has no "src/b/c.py" at main (sha). In src: Choices: a. get_repository_tree finds paths.',
+            'NOT_FOUND: acme/app has no "src/a/depe.py" at main (sha). Nearest: src/a/deep.py. get_repository_tree finds paths.',
+            'NOT_FOUND: acme/app has no "src/b/c.py" at main (sha). Nearest: src/a. get_repository_tree finds paths.',
             'INVALID: ".." cannot be part of a path: empty, . and .. are refused.',
             "INVALID: start_line 5 is past the end: it has 1 line.",
             "INVALID: end_line comes before start_line. Swap them.",

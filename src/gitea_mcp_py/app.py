@@ -5,8 +5,12 @@ import logging
 import re
 import time
 from dataclasses import dataclass, field
+from datetime import datetime
 from weakref import WeakValueDictionary
 
+import platformdirs
+
+from gitea_mcp_py import NAME
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.connection import Connection
@@ -14,8 +18,11 @@ from gitea_mcp_py.gitea.operations import SCOPES
 from gitea_mcp_py.gitea.policy import Policy
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.transport import Transport
+from gitea_mcp_py.search.cache import Cache
+from gitea_mcp_py.search.snapshots import Snapshots
 from gitea_mcp_py.settings import Settings
 from gitea_mcp_py.text.budget import Position
+from gitea_mcp_py.text.dates import parse_since
 from gitea_mcp_py.text.remotes import repository_at, repository_name
 from gitea_mcp_py.workspace import remote_urls
 
@@ -48,6 +55,8 @@ class App:
             unix_socket=settings.unix_socket,
             extra_headers=settings.extra_headers,
         )
+        self.cache_folder = settings.cache_dir or platformdirs.user_cache_path(NAME, appauthor=False)
+        self.snapshots = Snapshots(Cache(self.cache_folder, settings.cache_mb * 10**6), settings.max_search_mb * 10**6)
         self._default_repo = _configured_repo(settings)
         self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
@@ -71,6 +80,7 @@ class App:
         return self._locks.setdefault((repo.full_name.lower(), *thing), asyncio.Lock())
 
     async def close(self) -> None:
+        await self.snapshots.close()
         await self.connection.close()
 
 
@@ -110,6 +120,13 @@ class Call:
             )
         self.pinned["repo"] = name
         return Repo(self.gitea, name)
+
+    def since(self, text: str) -> datetime | None:
+        if not text:
+            return None
+        moment = parse_since(text)
+        self.pinned["since"] = moment.isoformat()
+        return moment
 
     async def revision(self, repo: Repo, ref: str, argument: str = "ref") -> Revision:
         revision = await repo.resolve(ref)

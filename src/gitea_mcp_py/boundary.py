@@ -40,15 +40,15 @@ class GiteaServer(MCPServer[None]):
     def register(self, tool: Tool) -> None:
         defaults = {parameter.name: parameter.default for parameter in tool.parameters}
 
-        async def handle(context: Context[None, Any], **arguments: Any) -> CallToolResult:
+        async def handle(sdk: Context[None, Any], **arguments: Any) -> CallToolResult:
             async def progress(seconds: float, status: str) -> None:
-                await context.report_progress(seconds, message=status)
+                await sdk.report_progress(seconds, message=status)
 
             given = {name: value for name, value in arguments.items() if value != defaults[name]}
             return await self._outcome(tool, given, progress)
 
-        context = inspect.signature(handle).parameters["context"]
-        handle.__signature__ = inspect.Signature([context, *tool.parameters])  # type: ignore[attr-defined]
+        sdk = inspect.signature(handle).parameters["sdk"]
+        handle.__signature__ = inspect.Signature([sdk, *tool.parameters])  # type: ignore[attr-defined]
         reads = tool.effect is Effect.READS
         self.add_tool(
             handle,

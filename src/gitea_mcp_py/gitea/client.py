@@ -97,8 +97,10 @@ class Gitea:
             pages = 1 if batch.total is None else math.ceil(min(left, count - batch.seen) / page_size)
             wave = list(range(following, following + min(pages, REQUESTS_AT_ONCE)))
 
-    async def write(self, shape: type[T], method: str, route: Route, body: object = None) -> T:
-        return self._typed(shape, (await self.answer(Request(method, route, body))).data)
+    async def write(
+        self, shape: type[T], method: str, route: Route, body: object = None, timeout: float | None = None
+    ) -> T:
+        return self._typed(shape, (await self.answer(Request(method, route, body, timeout=timeout))).data)
 
     async def send(self, method: str, route: Route, body: object = None) -> int:
         """A write whose answer holds nothing that we need. Gives the status."""

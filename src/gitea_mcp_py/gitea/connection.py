@@ -63,7 +63,7 @@ class Connection:
                 request.method,
                 elsewhere or self.site + request.route.address,
                 headers=headers,
-                timeout=request.timeout or self.timeout,
+                timeout=max(request.timeout or 0, self.timeout),
                 **_payload(request.body),
             ) as response:
                 milliseconds = 1000 * (time.perf_counter() - started)

@@ -16,6 +16,7 @@ from gitea_mcp_py.text.words import one_line, quoted, size, suggest
 
 MOST_ENTRIES = 200_000
 LARGEST_INLINE_BLOB = 1_000_000
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 KINDS = {"040000": "folder", "120000": "symlink", "160000": "submodule"}
 
 
@@ -100,11 +101,9 @@ async def no_such_path(repo: Repo, commit: str, path: str, where: str) -> Failur
     while entries is None and folder:
         folder, _, name = folder.rpartition("/")
         entries = await list_folder(repo, commit, folder)
-    choices = suggest(name, (entry.path for entry in entries or ()))
+    choices = suggest(f"{folder}/{name}".lstrip("/"), (f"{folder}/{entry.path}".lstrip("/") for entry in entries or ()))
     return Failure(
-        Code.NOT_FOUND,
-        f"{repo} has no {quoted(path)} at {where}. In {one_line(folder) or 'the top folder'}: {choices} "
-        "get_repository_tree finds paths.",
+        Code.NOT_FOUND, f"{repo} has no {quoted(path)} at {where}. {choices} get_repository_tree finds paths."
     )
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -84,10 +84,6 @@ def totals(files: list[FileDiff]) -> str:
 def reading_order(path: str) -> tuple[bool, str]:
     """Source comes before lock files and generated ones."""
     return bool(GENERATED.search(path)), path
-
-
-def diff_rows(files: Iterable[FileDiff]) -> list[Row]:
-    return [file.row() for file in sorted(files, key=lambda file: reading_order(file.path))]
 
 
 def spans(numbers: list[int]) -> str:

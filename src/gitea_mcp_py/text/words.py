@@ -1,5 +1,6 @@
 """Small pieces of wording that every result shares."""
 
+import base64
 import difflib
 import json
 import re
@@ -58,6 +59,16 @@ def compact_json(value: object) -> str:
 def decode(data: bytes) -> str:
     """Bytes that are not UTF-8 show as \\xNN, so that nothing is guessed and nothing is lost."""
     return data.decode("utf-8", "backslashreplace")
+
+
+def content_bytes(content: str, encoding: str, name: str) -> bytes:
+    """The bytes of a `content` argument. Its encoding is stated, never guessed."""
+    try:
+        return base64.b64decode("".join(content.split()), validate=True) if encoding == "base64" else content.encode()
+    except ValueError:
+        raise Failure(
+            Code.INVALID, f"The content of {name} is not base64. For plain text, leave encoding out."
+        ) from None
 
 
 def clip(text: str, most_bytes: int) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import get_args
 
 from gitea_mcp_py.text.budget import Report
-from gitea_mcp_py.tools import comments, files, issue_updates, issues, repositories
+from gitea_mcp_py.tools import code_search, comments, commits, files, history, issue_updates, issues, refs, repositories
 from gitea_mcp_py.views.content import Picture
 
 
@@ -52,6 +52,13 @@ TOOLS = (
     Tool(repositories.create_repo, "Create a repository", "repository", Effect.ADDS),
     Tool(files.get_file_contents, "Read a file or folder", "file"),
     Tool(files.get_repository_tree, "Find files", "repository"),
+    Tool(code_search.search_code, "Search code", "search"),
+    Tool(commits.commit_files, "Commit files", "file", Effect.CHANGES),
+    Tool(refs.list_refs, "List branches or tags", "branch"),
+    Tool(refs.create_branch, "Create a branch", "branch", Effect.ADDS),
+    Tool(history.list_commits, "List commits", "commit"),
+    Tool(history.get_commit, "Read a commit", "commit"),
+    Tool(history.compare_commits, "Compare two refs", "commit"),
     Tool(issues.list_issues, "List issues", "issue"),
     Tool(issues.get_issue, "Read an issue", "issue"),
     Tool(issues.create_issue, "Open an issue", "issue", Effect.ADDS),

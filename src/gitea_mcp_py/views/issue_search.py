@@ -13,7 +13,6 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import API, Route
 from gitea_mcp_py.gitea.together import each, together
 from gitea_mcp_py.text.budget import Report
-from gitea_mcp_py.text.dates import parse_since
 from gitea_mcp_py.text.words import pick, quoted, suggest
 from gitea_mcp_py.views.listing import listing
 from gitea_mcp_py.views.parameters import EVERYWHERE
@@ -40,10 +39,7 @@ class IssueSearch:
     async def narrow(
         self, *, labels: Sequence[str] = (), milestone: str = "", assignee: str = "", author: str = "", since: str = ""
     ) -> None:
-        if since:
-            moment = parse_since(since)
-            self.call.pinned["since"] = moment.isoformat()
-            self._ask(since=moment)
+        self._ask(since=self.call.since(since))
         await together(
             self._labels(labels),
             self._milestone(milestone),

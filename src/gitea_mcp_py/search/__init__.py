@@ -1,0 +1,1 @@
+"""Code search: snapshots of a commit in the user's cache, and scanning them."""

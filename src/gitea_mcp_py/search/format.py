@@ -1,0 +1,67 @@
+"""One file holds a commit's text: every text file in path order, then an index, then a checksum of both."""
+
+import json
+import struct
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import IO, NamedTuple
+
+FORMAT = 1
+TRAILER = struct.Struct("<QI")
+BLOCK = 1 << 20
+
+
+class Indexed(NamedTuple):
+    path: str
+    sha: str
+    offset: int = 0
+    length: int = 0
+    """Of its text, which always ends in a line break here. 0 if the text is not kept."""
+    skipped: str = ""
+    """Why it is not searched."""
+
+
+class Damaged(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    file: IO[bytes]
+    index: list[Indexed]
+
+    def text(self, entry: Indexed) -> bytes:
+        self.file.seek(entry.offset)
+        return self.file.read(entry.length)
+
+
+def write_snapshot(file: IO[bytes], files: Iterable[tuple[Indexed, bytes]]) -> list[Indexed]:
+    index, checksum = [], 0
+    for entry, text in files:
+        index.append(entry._replace(offset=file.tell(), length=len(text)))
+        file.write(text)
+        checksum = zlib.crc32(text, checksum)
+    start, listing = file.tell(), json.dumps(index).encode()
+    file.write(listing + TRAILER.pack(start, zlib.crc32(listing, checksum)))
+    return index
+
+
+def read_index(file: IO[bytes]) -> list[Indexed]:
+    """Checks the whole file."""
+    end = file.seek(0, 2) - TRAILER.size
+    if end < 0:
+        raise Damaged
+    file.seek(end)
+    start, expected = TRAILER.unpack(file.read())
+    file.seek(0)
+    checksum = 0
+    for offset in range(0, end, BLOCK):
+        checksum = zlib.crc32(file.read(min(BLOCK, end - offset)), checksum)
+    if checksum != expected or start >= end:
+        raise Damaged
+    try:
+        file.seek(start)
+        return [Indexed(*entry) for entry in json.loads(file.read(end - start))]
+    except (ValueError, TypeError) as error:
+        raise Damaged from error
