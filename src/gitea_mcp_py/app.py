@@ -14,6 +14,7 @@ from gitea_mcp_py import NAME
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.connection import Connection
+from gitea_mcp_py.gitea.description import Descriptions
 from gitea_mcp_py.gitea.operations import SCOPES
 from gitea_mcp_py.gitea.policy import Policy
 from gitea_mcp_py.gitea.repository import Repo, Revision
@@ -57,6 +58,7 @@ class App:
         )
         self.cache_folder = settings.cache_dir or platformdirs.user_cache_path(NAME, appauthor=False)
         self.snapshots = Snapshots(Cache(self.cache_folder, settings.cache_mb * 10**6), settings.max_search_mb * 10**6)
+        self.descriptions = Descriptions()
         self._default_repo = _configured_repo(settings)
         self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 

@@ -35,9 +35,11 @@ class GiteaServer(MCPServer[None]):
         super().__init__(NAME, version=__version__, instructions=instructions, lifespan=lifespan, log_level=None)
         self.runner = Runner(app)
         self.token = token
+        self._tools: dict[str, Tool] = {}
         self._listed: dict[str, ListedTool] = {}
 
     def register(self, tool: Tool) -> None:
+        self._tools[tool.name] = tool
         defaults = {parameter.name: parameter.default for parameter in tool.parameters}
 
         async def handle(sdk: Context[None, Any], **arguments: Any) -> CallToolResult:
@@ -64,6 +66,9 @@ class GiteaServer(MCPServer[None]):
             structured_output=False,
         )
 
+    def offers(self, name: str) -> bool:
+        return name in self._tools
+
     async def list_tools(self) -> list[ListedTool]:
         if not self._listed:
             for listed in await super().list_tools():
@@ -73,14 +78,21 @@ class GiteaServer(MCPServer[None]):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
-        await self.list_tools()
         try:
-            if name not in self._listed:
-                raise self._not_offered(name)
-            cleaned = clean_arguments(arguments, self._listed[name].input_schema)
+            cleaned = await self._cleaned(name, arguments)
         except Failure as failure:
             return self._error(failure)
         return await super().call_tool(name, cleaned, context)
+
+    async def run_tool(self, name: str, arguments: Mapping[str, Any]) -> str | Picture:
+        """For a resource, whose arguments are plain values."""
+        return await self.runner.run(self._tools[name], await self._cleaned(name, arguments), self.token())
+
+    async def _cleaned(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        if not self.offers(name):
+            raise self._not_offered(name)
+        await self.list_tools()
+        return clean_arguments(arguments, self._listed[name].input_schema)
 
     async def _outcome(self, tool: Tool, arguments: Mapping[str, Any], progress: Progress) -> CallToolResult:
         try:
@@ -103,4 +115,4 @@ class GiteaServer(MCPServer[None]):
         for tool in TOOLS:
             if tool.name == name:
                 self.runner.require_offered(tool)
-        return Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self._listed)}")
+        return Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self._tools)}")

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from gitea_mcp_py.app import App
 from gitea_mcp_py.boundary import GiteaServer
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.prompts import register_prompts
+from gitea_mcp_py.resources import register_resources
 from gitea_mcp_py.text.words import joined, nearest, quoted
 from gitea_mcp_py.tools import TOOLS
 
@@ -22,6 +24,8 @@ def build_server(app: App, token: Callable[[], str] | None = None) -> GiteaServe
     for tool in TOOLS:
         if not server.runner.why_hidden(tool):
             server.register(tool)
+    register_resources(server)
+    register_prompts(server)
     return server
 
 

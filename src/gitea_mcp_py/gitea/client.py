@@ -102,14 +102,9 @@ class Gitea:
     ) -> T:
         return self._typed(shape, (await self.answer(Request(method, route, body, timeout=timeout))).data)
 
-    async def send(self, method: str, route: Route, body: object = None) -> int:
-        """A write whose answer holds nothing that we need. Gives the status."""
-
-        async def status(reply: Reply) -> int:
-            await reply.read()
-            return reply.status
-
-        return await self.transport.exchange(Request(method, route, body), status)
+    async def send(self, method: str, route: Route, body: object = None, timeout: float | None = None) -> None:
+        """A write whose answer holds nothing that we need."""
+        await self.transport.exchange(Request(method, route, body, timeout=timeout), Reply.read)
 
     async def download(
         self,

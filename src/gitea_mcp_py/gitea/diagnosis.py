@@ -10,10 +10,13 @@ from gitea_mcp_py.gitea.transport import not_gitea
 from gitea_mcp_py.gitea.versions import server_of
 from gitea_mcp_py.text.remotes import FULL_NAME
 
+NO_ISSUE = "issue or pull request #{}. list_issues shows the numbers"
+NO_PULL_REQUEST = "pull request #{}. list_pull_requests shows the numbers; an issue is read with get_issue"
 MISSING_THINGS = (
-    ("R/issues/*", "issue or pull request #{}. list_issues shows the numbers", 4),
-    ("R/issues/*/timeline|comments|assets", "issue or pull request #{}. list_issues shows the numbers", 4),
-    ("R/pulls/*", "pull request #{}. list_pull_requests shows the numbers; an issue is read with get_issue", 4),
+    ("R/issues/*", NO_ISSUE, 4),
+    ("R/issues/*/timeline|comments|assets", NO_ISSUE, 4),
+    ("R/pulls/*/reviews", NO_PULL_REQUEST, 4),
+    ("R/pulls/*", NO_PULL_REQUEST, 4),
     ("R/actions/runs/*", "run with the id {}. The number in a run's web address may not be its id", 5),
     ("R/actions/jobs/*", "job with the id {}. get_ci_status shows the ids", 5),
 )

@@ -39,8 +39,6 @@ class Request:
     from_byte: int = 0
     is_download: bool = False
     """A download may be redirected to a store elsewhere."""
-    is_free_form: bool = False
-    """The model wrote the path, so the table of operations applies."""
     timeout: float | None = None
 
     @property
@@ -60,6 +58,11 @@ class Reply:
     @property
     def media_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @property
+    def length(self) -> int:
+        """0 if it is not stated."""
+        return int(self.headers.get("content-length", 0))
 
     async def read(self, limit: int = LARGEST_ANSWER) -> bytes:
         parts, length = [], 0

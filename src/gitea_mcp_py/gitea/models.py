@@ -154,7 +154,7 @@ class Pull(Issue):
     changed_files: int = 0
     additions: int = 0
     deletions: int = 0
-    requested_reviewers: list[User] = []
+    merge_base: str = ""
 
     @property
     def status(self) -> str:
@@ -185,6 +185,7 @@ class ReviewComment(Comment):
     position: int = 0
     original_position: int = 0
     diff_hunk: str = ""
+    pull_request_review_id: int = 0
     resolver: str = _at("resolver", "login")
 
 
@@ -230,7 +231,6 @@ class Tag(Model):
 
 class GitRef(Model):
     ref: str
-    sha: str = _at("object", "sha")
 
 
 class Blob(Model):
@@ -293,6 +293,11 @@ class Release(Model):
     prerelease: bool = False
     assets: list[Attachment] = []
     created_at: datetime
+
+    @property
+    def day(self) -> str:
+        """Gitea may leave 1970 on a release that was made from an existing tag."""
+        return str(self.created_at.date()) if self.created_at.year > 1970 else ""
 
 
 class WikiPage(Model):

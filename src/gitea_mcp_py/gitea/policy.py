@@ -6,6 +6,7 @@ from typing import Any
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.messages import Request
 from gitea_mcp_py.gitea.operations import Kind, classify, readings, scope_of
+from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.text.remotes import FULL_NAME
 from gitea_mcp_py.text.words import quoted
 
@@ -48,6 +49,9 @@ class Policy:
             return ""
         return "GITEA_SCOPES" if self.scopes is not None else "GITEA_TOOLS" if self.tools else ""
 
+    def has_scope_for(self, route: Route) -> bool:
+        return self.scopes is None or all(scope_of(reading) in self.scopes for reading in readings(route))
+
     def allows(self, repository: str) -> bool:
         if not self.allowed_repos:
             return True
@@ -67,7 +71,7 @@ class Policy:
         for reading in readings(request.route):
             if reading.repository:
                 self.require(reading.repository)
-        if request.is_free_form:
+        if request.route.is_free_form:
             self._check_operation(request)
             if self.allowed_repos and not self._stays_inside(request):
                 raise self._outside(f"{request} can reach a repository that")
@@ -83,9 +87,9 @@ class Policy:
         return data
 
     def _check_operation(self, request: Request) -> None:
-        scope = scope_of(request.route)
-        if self.scopes is not None and scope not in self.scopes:
-            raise Failure(Code.BLOCKED, f"{request} is in the scope {scope or 'unknown'}, which GITEA_SCOPES omits.")
+        if not self.has_scope_for(request.route):
+            scope = scope_of(request.route) or "unknown"
+            raise Failure(Code.BLOCKED, f"{request} is in the scope {scope}, which GITEA_SCOPES omits.")
         kind, reason = classify(request.method, request.route, request.body)
         if kind is Kind.REDIRECTED:
             raise Failure(Code.BLOCKED, f"{request} can go wrong in silence. Use the tool {reason}, which checks it.")

@@ -15,6 +15,17 @@ LONGEST_ADDRESS = 8_000
 REPOSITORY_PREFIXES = ("repos", "user/starred", "teams/*/repos", "admin/unadopted")
 
 
+class _Encoded(str):
+    """A decoded segment that remembers its plus signs: in a wiki page's address, + and %2B differ."""
+
+    spelling: str
+
+    def __new__(cls, encoded: str) -> Self:
+        segment = super().__new__(cls, unquote(encoded))
+        segment.spelling = "+".join(quote(unquote(piece), safe="") for piece in encoded.split("+"))
+        return segment
+
+
 @dataclass(frozen=True)
 class Route:
     """`API / "repos" / owner` adds one checked segment, whatever `owner` holds."""
@@ -22,9 +33,11 @@ class Route:
     segments: tuple[str, ...] = ()
     query: tuple[tuple[str, str], ...] = ()
     root: str = API_ROOT
+    is_free_form: bool = False
+    """The model wrote this path, so the table of operations applies."""
 
     def __truediv__(self, value: str | int) -> Self:
-        segment = str(value)
+        segment = value if isinstance(value, str) else str(value)
         # A proxy may decode %2F or read a backslash as a slash, so the pieces between those are checked too.
         if "\0" in segment or not segment or {".", ".."} & set(re.split(r"[/\\]", segment)):
             raise Failure(Code.INVALID, f"{quoted(segment)} cannot be part of a path: empty, . and .. are refused.")
@@ -37,6 +50,10 @@ class Route:
             route /= part
         return route
 
+    def encoded(self, segment: str) -> Self:
+        """Add a segment that is already percent-encoded."""
+        return self / _Encoded(segment)
+
     def where(self, **parameters: object) -> Self:
         """Set query parameters. None and "" are left out; `not_` is sent as `not`."""
         given = {name.rstrip("_"): _spelt(value) for name, value in parameters.items() if value not in (None, "")}
@@ -47,12 +64,14 @@ class Route:
         """Take a written path apart. What is sent is built again from the parts that the policy has seen."""
         route = cls((), tuple(parse_qsl(query, keep_blank_values=True)), root)
         for part in filter(None, path.split("/")):
-            route /= unquote(part)
+            route = route.encoded(part)
         return route
 
     @property
     def path(self) -> str:
-        return "".join(f"/{quote(segment, safe='')}" for segment in self.segments)
+        return "".join(
+            f"/{part.spelling if isinstance(part, _Encoded) else quote(part, safe='')}" for part in self.segments
+        )
 
     @property
     def address(self) -> str:

@@ -96,7 +96,8 @@ class Transport:
         site, url = self.connection.site, urlsplit(target)
         path = path_on_site(target, site) if url.scheme == urlsplit(site).scheme else None
         if path is not None and f"/{path}".startswith(f"{API_ROOT}/"):
-            return replace(request, route=Route.parse(f"/{path}".removeprefix(API_ROOT), url.query)), ""
+            route = Route.parse(f"/{path}".removeprefix(API_ROOT), url.query)
+            return replace(request, route=replace(route, is_free_form=request.route.is_free_form)), ""
         if path is None and request.is_download and url.scheme in ("http", "https"):
             return request, target
         if path is not None and request.route.root != API_ROOT and not path.startswith("user/login"):

@@ -57,6 +57,17 @@ def repository_at(address: str, site: str) -> str | None:
     return name if FULL_NAME.fullmatch(name) else None
 
 
+def api_path(written: str, site: str) -> tuple[str, str]:
+    """The path below /api/v1 and the query, from a path or a full URL on the site."""
+    path, _, query = written.strip().partition("?")
+    if re.match(r"(?i)[a-z]+://", path):
+        below = path_on_site(path, site) if path.lower().startswith("http") else None
+        if below is None or not re.match(r"(?i)/*api/+v1(/|$)", below):
+            raise Failure(Code.INVALID, f"Only the API of {site} can be called. Give a path such as /repos/owner/name.")
+        path = below
+    return re.sub(r"(?i)^/*(api/+v1(/|$))?", "/", path, count=1), query
+
+
 def repository_name(text: str, site: str) -> str:
     """`owner/name`, from that form or from any web or clone URL on the site."""
     plain = text.strip().strip("/").removesuffix(".git")

@@ -8,7 +8,30 @@ from functools import cached_property
 from typing import get_args
 
 from gitea_mcp_py.text.budget import Report
-from gitea_mcp_py.tools import code_search, comments, commits, files, history, issue_updates, issues, refs, repositories
+from gitea_mcp_py.tools import (
+    api,
+    api_search,
+    attachments,
+    ci,
+    code_search,
+    comments,
+    commits,
+    files,
+    history,
+    issue_updates,
+    issues,
+    merges,
+    notifications,
+    pull_lists,
+    pull_updates,
+    pulls,
+    refs,
+    releases,
+    repositories,
+    reviews,
+    wiki,
+    workflows,
+)
 from gitea_mcp_py.views.content import Picture
 
 
@@ -64,4 +87,24 @@ TOOLS = (
     Tool(issues.create_issue, "Open an issue", "issue", Effect.ADDS),
     Tool(issue_updates.update_issues, "Update issues", "issue", Effect.CHANGES),
     Tool(comments.add_comment, "Add a comment", "issue", Effect.ADDS),
+    Tool(pull_lists.list_pull_requests, "List pull requests", "pull_request"),
+    Tool(pulls.get_pull_request, "Read a pull request", "pull_request"),
+    Tool(pulls.get_pull_request_diff, "Read a pull request's diff", "pull_request"),
+    Tool(pull_updates.create_pull_request, "Open a pull request", "pull_request", Effect.ADDS),
+    Tool(pull_updates.update_pull_request, "Update a pull request", "pull_request", Effect.CHANGES),
+    Tool(reviews.review_pull_request, "Review a pull request", "pull_request", Effect.ADDS),
+    Tool(merges.merge_pull_request, "Merge a pull request", "pull_request", Effect.CHANGES),
+    Tool(ci.get_ci_status, "Checks, and why they failed", "actions"),
+    Tool(ci.get_job_log, "Read a job's log", "actions"),
+    Tool(workflows.run_workflow, "Run a workflow", "actions", Effect.CHANGES),
+    Tool(releases.list_releases, "List or read releases", "release"),
+    Tool(releases.create_release, "Publish a release", "release", Effect.ADDS),
+    Tool(wiki.get_wiki_page, "Read the wiki", "wiki"),
+    Tool(wiki.write_wiki_page, "Write a wiki page", "wiki", Effect.CHANGES),
+    Tool(notifications.list_notifications, "List notifications", "notification"),
+    Tool(attachments.get_attachment, "Read an attachment", "issue"),
+    Tool(attachments.upload_attachment, "Upload an attachment", "issue", Effect.ADDS),
+    Tool(api_search.search_api, "Find an API operation", None),
+    Tool(api.api_read, "Read from the API", None),
+    Tool(api.api_write, "Write through the API", None, Effect.CHANGES),
 )

@@ -129,7 +129,7 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
                 planned is None and "Labels and milestones need a token with the scope read:issue.",
                 labels.all and f"Labels: {', '.join(one_line(label.name) for label in labels.all)}",
                 milestones and f"Milestones: {', '.join(one_line(milestone.title) for milestone in milestones)}",
-                release and f"Latest release: {release.tag_name}, {day(release.created_at)}",
+                release and joined(f"Latest release: {release.tag_name}", release.day),
                 folder,
             ),
         ],

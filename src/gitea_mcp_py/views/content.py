@@ -45,37 +45,40 @@ async def read_content(
 ) -> Content:
     """The first call streams it all, to count the lines. A continued one asks only for the bytes that follow."""
     line, offset = call.resume(1, 0)
-    room = 2 * call.settings.max_output_bytes
 
-    async def read_on(reply: Reply) -> Content:
-        window = Window(max(room, CONTINUED_WINDOW), 0, end_line, line, offset)
+    async def read(reply: Reply) -> Content:
+        if not offset:
+            return await content_of(call, reply, start_line, end_line, is_text=is_text)
+        window = Window(max(2 * call.settings.max_output_bytes, CONTINUED_WINDOW), 0, end_line, line, offset)
         async for chunk in reply.chunks:
             window.feed(chunk)
             if window.full:
                 break
         return Content("continued", window)
 
-    async def read_from_start(reply: Reply) -> Content:
-        start = await reply.start(8000)
-        length = int(reply.headers.get("content-length", 0))
-        if not is_text and is_binary(start):
-            return await _binary(reply, start, length, call.settings.max_inline_attachment_bytes)
-        check_text_size(length)
-        window = Window(room, start_line, end_line)
-        if start:
-            window.feed(start)
-        async for chunk in reply.chunks:
-            window.feed(chunk)
-        window.check_range()
-        not_utf8 = re.search("[\udc80-\udcff]", start.decode(errors="surrogateescape")[:2000])
-        facts = joined(
-            plural(window.line_count, "line"),
-            not is_text and b"\r\n" in start and "CRLF",
-            not_utf8 and "not UTF-8 (such bytes show as \\xNN)",
-        )
-        return Content(facts, window)
+    return await call.gitea.download(route, read, from_byte=offset)
 
-    return await call.gitea.download(route, read_on if offset else read_from_start, from_byte=offset)
+
+async def content_of(
+    call: Call, reply: Reply, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
+) -> Content:
+    start = await reply.start(8000)
+    if not is_text and is_binary(start):
+        return await _binary(reply, start, call.settings.max_inline_attachment_bytes)
+    check_text_size(reply.length)
+    window = Window(2 * call.settings.max_output_bytes, start_line, end_line)
+    if start:
+        window.feed(start)
+    async for chunk in reply.chunks:
+        window.feed(chunk)
+    window.check_range()
+    is_other_encoding = re.search("[\udc80-\udcff]", start.decode(errors="surrogateescape")[:2000])
+    facts = joined(
+        plural(window.line_count, "line"),
+        not is_text and b"\r\n" in start and "CRLF",
+        is_other_encoding and "not UTF-8 (such bytes show as \\xNN)",
+    )
+    return Content(facts, window)
 
 
 def check_text_size(length: int) -> None:
@@ -83,8 +86,8 @@ def check_text_size(length: int) -> None:
         raise Failure(Code.TOO_LARGE, f"It has {size(length)}, over the limit of {size(LARGEST_TEXT)}. Download it.")
 
 
-async def _binary(reply: Reply, start: bytes, length: int, largest_image: int) -> Content:
-    image = IMAGE_TYPES.match(start)
+async def _binary(reply: Reply, start: bytes, largest_image: int) -> Content:
+    image, length = IMAGE_TYPES.match(start), reply.length
     if not image:
         return Content(joined("binary", length and size(length)))
     data = start + (await reply.start(largest_image + 1) if length <= largest_image else b"")

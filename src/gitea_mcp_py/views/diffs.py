@@ -7,6 +7,9 @@ from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.comparison import Comparison
 from gitea_mcp_py.gitea.messages import Reply
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.pulls import require_head, settled_pull
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.gitea.together import each
 from gitea_mcp_py.text.budget import Report, Row, lines
@@ -26,6 +29,12 @@ async def served_diff(call: Call, route: Route) -> list[FileDiff] | None:
         if failure.code is not Code.TOO_LARGE:
             raise
         return None
+
+
+async def pull_with_diff(call: Call, repo: Repo, number: int, head_sha: str) -> tuple[Pull, list[FileDiff] | None]:
+    pull = await settled_pull(repo, number)
+    require_head(pull, head_sha)
+    return pull, None if call.position else await served_diff(call, repo.api / "pulls" / f"{number}.diff")
 
 
 async def diff_report(

@@ -20,6 +20,11 @@ from gitea_mcp_py.views.parameters import EVERYWHERE
 MOST_WORDS = 8
 
 
+def _among(issues: Sequence[Issue]) -> Callable[[Issue], bool]:
+    ids = {issue.id for issue in issues}
+    return lambda issue: issue.id in ids
+
+
 @dataclass
 class IssueSearch:
     """Each filter narrows `route` where Gitea can be trusted with it, and adds a test where it cannot."""
@@ -53,11 +58,8 @@ class IssueSearch:
         if len(words) > MOST_WORDS:
             raise Failure(Code.TOO_LARGE, f"A query may have {MOST_WORDS} words, and all must match. Use fewer.")
         for found in await each(self.call.gitea.all(Issue, self.route.where(q=word)) for word in words[1:]):
-            self.only({issue.id for issue in found})
+            self.tests.append(_among(found))
         self._ask(q=words[0] if words else None)
-
-    def only(self, ids: set[int]) -> None:
-        self.tests.append(lambda issue: issue.id in ids)
 
     async def report(
         self, head: str, show: Callable[[Issue], str], order: Callable[[Issue], Any] | None = None, limit: int = 0
@@ -77,10 +79,7 @@ class IssueSearch:
         return report
 
     async def _explain_nothing(self) -> None:
-        lists_issues = ("type", "issues") in self.route.query
-        if self.repo and (
-            off := switched_off(await self.repo.info(), self.route if lists_issues else self.repo.api / "pulls")
-        ):
+        if self.repo and (off := switched_off(await self.repo.info(), self.route)):
             raise off
         for kind, name, seen in self._unchecked:
             if seen and name.strip().casefold() not in map(str.casefold, seen):

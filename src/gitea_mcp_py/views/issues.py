@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Attachment, Event, Issue
+from gitea_mcp_py.gitea.models import Attachment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.text.budget import Row, lines, quote
 from gitea_mcp_py.text.words import LINE_BREAKING, day, joined, minute, one_line, short, size, some
@@ -39,6 +39,14 @@ def issue_line(issue: Issue, here: Repo | None, *remarks: object) -> str:
         reference(issue, here), issue.status != "open" and issue.status, joined(triage(issue), *remarks), by=" "
     )
     return f"{facts}: {one_line(issue.title)}"
+
+
+def branches(pull: Pull) -> str:
+    """`label` keeps the name of a deleted branch, and never holds a fork's owner."""
+    is_fork = pull.head.repository != pull.base.repository
+    owner = f"{pull.head.repository.partition('/')[0] or '(a fork)'}:" if is_fork else ""
+    deleted = " (deleted)" if pull.head.ref.startswith("refs/pull/") else ""
+    return f"{owner}{pull.head.label or pull.head.ref}{deleted} into {pull.base.ref}"
 
 
 def opening(issue: Issue) -> list[Row]:

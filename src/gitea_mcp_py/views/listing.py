@@ -10,8 +10,6 @@ from gitea_mcp_py.text.budget import Report, Row
 
 T = TypeVar("T")
 
-TYPICAL_ROW_BYTES = 50
-
 
 async def listing(
     call: Call,
@@ -23,6 +21,7 @@ async def listing(
     tests: Sequence[Callable[[T], object]] = (),
     order: Callable[[T], Any] | None = None,
     limit: int = 0,
+    row_bytes: int = 50,
 ) -> Report:
     """Fetches about a page's worth. Where we must filter or sort for Gitea, it looks through the whole list."""
     (first_page,) = call.resume(1)
@@ -31,7 +30,7 @@ async def listing(
         batch = await call.gitea.batch(shape, route, page=first_page, count=LONGEST_LIST, seconds=call.patience * 0.6)
     else:
         # A continued call may start anywhere in its first page. One row more than is shown anchors the next cursor.
-        fitting = max(call.settings.max_output_bytes // TYPICAL_ROW_BYTES, PAGE_SIZE)
+        fitting = max(call.settings.max_output_bytes // row_bytes, PAGE_SIZE)
         count = min(limit or fitting, fitting) + 1 + PAGE_SIZE * bool(call.position)
         batch = await call.gitea.batch(shape, route, page=first_page, count=count)
 

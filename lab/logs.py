@@ -1,0 +1,38 @@
+"""The logs in tests/data/ci_logs, each buried in the noise of a long job."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from gitea_mcp_py.text.causes import MARGIN, CauseFinder
+from gitea_mcp_py.text.logs import Stretcher
+
+DATA = Path(__file__).parents[1] / "tests" / "data"
+BEFORE = [f"tests/test_errors.py::test_failure_{number} PASSED (0 errors)" for number in range(3_000)]
+AFTER = [f"Uploading error-report-{number}.html ... ok" for number in range(300)]
+
+
+class Sample(NamedTuple):
+    name: str
+    group: str
+    command: str
+    cause: str
+
+    @property
+    def lines(self) -> list[str]:
+        return [*BEFORE, *(DATA / "ci_logs" / self.name).read_text(encoding="utf-8").splitlines(), *AFTER]
+
+
+def samples() -> list[Sample]:
+    with (DATA / "ci_logs" / "causes.tsv").open(encoding="utf-8", newline="") as table:
+        return [Sample(*row) for row in csv.reader(table, delimiter="\t", quoting=csv.QUOTE_NONE)]
+
+
+def excerpt(lines: Iterable[str]) -> str:
+    finder, stretcher = CauseFinder(), Stretcher(MARGIN)
+    for line in lines:
+        if stretch := stretcher.feed(f"2026-01-02T03:04:05.1234567Z {line}\n".encode()):
+            finder.take(stretch)
+    finder.take(stretcher.finish())
+    return finder.cause()[0]

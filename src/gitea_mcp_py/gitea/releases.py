@@ -1,0 +1,22 @@
+"""A release by its tag."""
+
+from gitea_mcp_py.gitea.models import Release
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.text.words import pick
+
+
+async def find_release(repo: Repo, tag: str) -> Release | None:
+    return await repo.gitea.find(Release, repo.api / "releases" / "tags" / tag)
+
+
+async def release_by_tag(repo: Repo, tag: str) -> Release:
+    """`latest` is the newest that is neither a draft nor a pre-release."""
+    release = await find_release(repo, tag.strip())
+    if not release and tag.strip().lower() == "latest":
+        release = await repo.gitea.find(Release, repo.api / "releases" / "latest")
+    if release:
+        return release
+    by_tag = {
+        found.tag_name: found for found in (await repo.gitea.batch(Release, repo.api / "releases", count=200)).items
+    }
+    return by_tag[pick("release", tag, by_tag)]

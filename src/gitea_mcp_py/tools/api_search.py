@@ -1,0 +1,101 @@
+"""Finding the operation for a job that has no tool of its own."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.app import Call
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.description import PAGING, Operation, Parameter
+from gitea_mcp_py.gitea.operations import Kind, classify
+from gitea_mcp_py.text.words import clip, joined
+
+MOST_SHOWN = 4
+MOST_BYTES = 2_800
+FEW_FIELDS = 6
+
+# Beside the writes that are redirected, these have a tool that does the job in fewer calls or bytes.
+BETTER_TOOLS = (
+    ("get_me", "GET", "user", "user/orgs", "version"),
+    ("search_repos", "GET", "repos/search", "user/repos", "orgs|users/*/repos"),
+    ("create_repo", "POST", "user/repos", "orgs/*/repos"),
+    ("get_file_contents", "GET", "R/contents|contents-ext|raw|media|file-contents/**"),
+    ("get_repository_tree", "GET", "R/git/trees/*"),
+    ("list_refs", "GET", "R/branches|tags"),
+    ("create_branch", "POST", "R/branches"),
+    ("list_commits", "GET", "R/commits"),
+    ("get_commit", "GET", "R/git/commits/*"),
+    ("compare_commits", "GET", "R/compare/*"),
+    ("list_issues", "GET", "R/issues", "repos/issues/search"),
+    ("get_issue", "GET", "R/issues/*/comments|timeline|dependencies|blocks", "R/issues/{index}"),
+    ("create_issue", "POST", "R/issues"),
+    ("update_issues", "POST PATCH DELETE", "R/issues/*/labels|deadline/**"),
+    ("update_issues", "PATCH", "R/issues/{index}"),
+    ("add_comment", "POST", "R/issues/*/comments"),
+    ("list_pull_requests", "GET", "R/pulls"),
+    ("get_pull_request", "GET", "R/pulls/{index}", "R/pulls/*/reviews|files/**"),
+    ("get_pull_request_diff", "GET", "R/pulls/{index}.{difftype}"),
+    ("create_pull_request", "POST", "R/pulls"),
+    ("update_pull_request", "POST PATCH DELETE", "R/pulls/{index}", "R/pulls/*/requested_reviewers|update"),
+    ("get_ci_status", "GET", "R/commits/*/status|statuses", "R/statuses/*"),
+    ("get_job_log", "GET", "R/actions/jobs/*/logs"),
+    ("run_workflow", "POST", "R/actions/workflows/*/dispatches"),
+    ("list_releases", "GET", "R/releases", "R/releases/latest|tags/**"),
+    ("create_release", "POST", "R/releases"),
+    ("get_wiki_page", "GET", "R/wiki/page|pages/**"),
+    ("list_notifications", "GET", "notifications", "R/notifications"),
+)
+
+
+async def search_api(call: Call, query: Annotated[str, Field(description='In plain words: "log hours"')]) -> str:
+    """Find the operation for anything without a tool: labels, milestones, protections, tags, time tracking, teams,
+    forks, packages, settings. Then call api_read or api_write."""
+    description = await call.app.descriptions.current(call.gitea)
+    if not description:
+        raise Failure(
+            Code.UNSUPPORTED,
+            "This server does not publish its API description. api_read and api_write still work by path.",
+        )
+    policy = call.gitea.policy
+    found = [operation for operation in description.ranking.best(query) if policy.has_scope_for(operation.route)]
+    if not found:
+        raise Failure(Code.NOT_FOUND, 'No operation matches. Name the thing and the action, such as "create label".')
+    text = "Best first. * is required; a field without a type is text."
+    for rank, operation in enumerate(found[:MOST_SHOWN]):
+        heading, details = _entry(operation, call)
+        for entry in (joined(heading, details, by="\n"), f"{heading} (search for these words to get its fields)"):
+            if len(f"{text}\n{entry}".encode()) <= min(MOST_BYTES, call.settings.max_output_bytes) or not rank:
+                text += f"\n{entry}"
+                break
+    return text
+
+
+def _entry(operation: Operation, call: Call) -> tuple[str, str]:
+    method, route = operation.method, operation.route
+    heading = f"{method} {operation.path}: {clip(operation.summary, 120).rstrip('.')}."
+    kind, reason = classify(method, route, {"private": True} if route.matches("R/generate") else None)
+    tool = reason if kind is Kind.REDIRECTED else ""
+    tool = tool or next(
+        (name for name, methods, *paths in BETTER_TOOLS if method in methods and any(map(route.matches, paths))), ""
+    )
+    if tool:
+        return f"{heading} Use the tool {tool}.", ""
+    if method != "GET" and call.settings.readonly:
+        return f"{heading} Refused: the server is read-only.", ""
+    if kind is Kind.GUARDED and not call.settings.allow_dangerous:
+        return f"{heading} Refused without GITEA_ALLOW_DANGEROUS: it {reason}.", ""
+    query = [parameter for parameter in operation.query if parameter.name not in PAGING]
+    return heading, joined(
+        query and f"  query: {_listed(query)}", operation.body and f"  body: {_listed(operation.body)}", by="\n"
+    )
+
+
+def _listed(parameters: Sequence[Parameter]) -> str:
+    def shown(parameter: Parameter) -> str:
+        if parameter.description.lower().startswith("deprecated"):
+            return ""
+        about = len(parameters) <= FEW_FIELDS and parameter.description and f"({clip(parameter.description, 80)})"
+        return joined(joined(parameter.name + "*" * parameter.required, parameter.kind, by=":"), about, by=" ")
+
+    return joined(*map(shown, parameters))

@@ -1,0 +1,183 @@
+"""Checks, and the logs of Actions."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.app import Call
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.actions import Checked, checks_of_run, checks_with_jobs
+from gitea_mcp_py.gitea.checks import Check, summary
+from gitea_mcp_py.gitea.messages import Refusal, Reply
+from gitea_mcp_py.gitea.models import Work
+from gitea_mcp_py.gitea.pulls import get_pull
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.route import SITE, Route
+from gitea_mcp_py.gitea.together import each
+from gitea_mcp_py.gitea.versions import server_of
+from gitea_mcp_py.text.budget import Report, Row, lines, quote
+from gitea_mcp_py.text.causes import MARGIN, CauseFinder
+from gitea_mcp_py.text.logs import LogSearch, Stretch, Stretcher, plain
+from gitea_mcp_py.text.patterns import LinePattern
+from gitea_mcp_py.text.words import joined, one_line, plural, short
+from gitea_mcp_py.views.checks import check_line, worst_first
+from gitea_mcp_py.views.content import Picture, check_text_size, read_content
+from gitea_mcp_py.views.parameters import Context, Ref, RepoName, check_context
+
+POLL_SECONDS = 1.5
+LOGS_READ = 8
+ROWS_IN_A_BATCH = 20_000
+
+
+async def get_ci_status(
+    call: Call,
+    repo: RepoName = "",
+    pull_number: int = 0,
+    ref: Ref = "",
+    run_id: int = 0,
+    wait_seconds: Annotated[int, Field(description="Wait up to 30 s for pending checks")] = 0,
+) -> Report:
+    """Why is CI red? Every check of a pull request, ref or run, and for each failed job the log lines that say why."""
+    target = await call.repo(repo)
+    if sum(map(bool, (pull_number, ref, run_id))) > 1:
+        raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
+    if pull_number:
+        sha = (await get_pull(target, pull_number)).head.sha
+        subject = f"{target}#{pull_number} at {short(sha)}"
+    elif run_id:
+        sha, subject = "", f"{target} run {run_id}"
+    else:
+        revision = await call.revision(target, ref)
+        sha, subject = revision.sha, f"{target} at {revision}"
+
+    async def look() -> Checked:
+        if sha:
+            return await checks_with_jobs(target, sha)
+        return await checks_of_run(target, await call.gitea.get(Work, target.api / "actions" / "runs" / run_id))
+
+    deadline = time.monotonic() + min(wait_seconds, call.patience * 0.75)
+    checks, obstacle = await look()
+    # A run appears about a second after its push, so no checks at all is also worth the wait.
+    while (not checks or any(check.pending for check in checks)) and time.monotonic() < deadline:
+        call.status = f"Checks: {summary(checks)}"
+        await asyncio.sleep(min(POLL_SECONDS, deadline - time.monotonic()))
+        checks, obstacle = await look()
+
+    call.status = "Reading logs"
+    failed = [
+        check for check in checks if check.failed and (check.run or check.page(target) or "/actions/" in check.url)
+    ]
+    causes = await each(_cause(call, target, check) for check in failed[:LOGS_READ])
+    rerun = next((check.run.id for check in failed if check.job and check.run), None)
+    can_rerun = rerun and (await server_of(call.gitea)).is_gitea_since(1, 26)
+    return Report(
+        f"{subject}: {summary(checks)}",
+        [
+            *lines(*(check_line(target, check) for check in worst_first(checks))),
+            *(cause for cause in causes if cause),
+            *lines(
+                None in causes and f"A log is out of reach: {obstacle or 'its run was not found.'}",
+                len(failed) > LOGS_READ and f"Only {LOGS_READ} logs were read. For the others, use get_job_log.",
+                can_rerun and f"To rerun: api_write POST {target.api.path}/actions/runs/{rerun}/rerun-failed-jobs",
+                not checks and "A push starts its runs within seconds. A workflow file with a mistake starts none.",
+            ),
+        ],
+    )
+
+
+async def get_job_log(
+    call: Call,
+    job_id: int,
+    repo: RepoName = "",
+    pattern: Annotated[str, Field(description="Regex, any case")] = "",
+    context: Context = 0,
+    start_line: int = 0,
+    end_line: int = 0,
+) -> Report | Picture:
+    """Read an Actions job's log, by pattern or by range of lines. Start with get_ci_status: it finds the cause and
+    gives job_id."""
+    target = await call.repo(repo)
+    check_context(context)
+    route, name = _log_of(target, job_id), f"{target} job {job_id}"
+    try:
+        if pattern:
+            return await _search_log(
+                call, route, name, pattern, context, range(start_line, (end_line or sys.maxsize - 1) + 1)
+            )
+        return (await read_content(call, route, start_line, end_line, is_text=True)).shown(name, tidy=plain)
+    except Refusal as refusal:
+        if refusal.status not in (404, 500) or refusal.is_unknown_route:
+            raise
+    # Gitea answers 404 or 500 alike for a job that is unknown, has not started, or has printed nothing.
+    job = await call.gitea.find(Work, target.api / "actions" / "jobs" / job_id, absent=(404, 500))
+    if not job:
+        await target.info()
+        raise Failure(Code.NOT_FOUND, f"{target} has no job with the id {job_id}. get_ci_status shows the ids.")
+    raise Failure(Code.NOT_FOUND, f"Job {job_id} ({job.outcome}) has no log: none yet, or it has expired.")
+
+
+async def _search_log(call: Call, route: Route, name: str, pattern: str, context: int, wanted: range) -> Report:
+    compiled = LinePattern(pattern, ignore_case=True)
+    offset, number, from_line = call.resume(0, 1, wanted.start)
+
+    async def consume(reply: Reply) -> LogSearch:
+        search = LogSearch(compiled, context, range(from_line, wanted.stop), ROWS_IN_A_BATCH)
+
+        def take(stretch: Stretch) -> bool:
+            search.take(stretch)
+            return bool(call.position) and len(search.rows) > ROWS_IN_A_BATCH  # only the first call counts them all
+
+        await _feed(reply, Stretcher(context, number, offset), take)
+        return search
+
+    search = await call.gitea.download(route, consume, from_byte=offset)
+    more = search.rows[ROWS_IN_A_BATCH].at if len(search.rows) > ROWS_IN_A_BATCH else None
+    found = "more matches" if call.position else plural(search.count, "matching line")
+    return Report(f"{name}: {found}", search.rows[:ROWS_IN_A_BATCH], more)
+
+
+async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
+    """None if the log is out of reach."""
+    if check.job:
+        route = _log_of(repo, check.job.id)
+    elif (page := check.page(repo)) and not (await repo.info()).private:
+        route = SITE / repo.owner / repo.name / "actions" / "runs" / page[0] / "jobs" / page[1] / "logs"
+    else:
+        return None
+
+    async def consume(reply: Reply) -> CauseFinder:
+        finder = CauseFinder()
+        await _feed(reply, Stretcher(MARGIN), finder.take)
+        return finder
+
+    name = f"Log of {one_line(check.name)}"
+    try:
+        async with asyncio.timeout(call.patience):
+            finder = await call.gitea.download(route, consume)
+    except TimeoutError:
+        return Row(f"{name}: not read in time. Use get_job_log.")
+    except Failure as failure:
+        is_absent = isinstance(failure, Refusal) and failure.status in (404, 500)
+        return Row(f"{name}: {'there is none' if is_absent else f'not read. {failure.message}'}")
+    excerpt, is_recognised = finder.cause()
+    remark = not is_recognised and "no error recognised, so its end"
+    return quote(f"{name} ({joined(plural(finder.line_count, 'line'), remark)})", excerpt)
+
+
+async def _feed(reply: Reply, stretcher: Stretcher, take: Callable[[Stretch], bool | None]) -> None:
+    """Hand each stretch to `take`, until that returns something true."""
+    check_text_size(reply.length)
+    async for chunk in reply.chunks:
+        stretch = stretcher.feed(chunk)
+        is_done = None if stretch is None else await asyncio.to_thread(take, stretch)
+        if is_done:
+            return
+    await asyncio.to_thread(take, stretcher.finish())
+
+
+def _log_of(repo: Repo, job_id: int) -> Route:
+    return repo.api / "actions" / "jobs" / job_id / "logs"

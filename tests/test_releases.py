@@ -1,0 +1,64 @@
+import re
+
+from inline_snapshot import snapshot
+
+from lab.project import eventually
+
+
+def test_releases(project, mcp, steady):
+    first = project.push({"a": "1"})
+    project.git("tag", "v1")
+    second = project.push({"a": "2"})
+    results = [
+        mcp.fails("create_release", tag="v1", target="main"),
+        mcp.fails("create_release", tag="v2", target="mian"),
+        mcp.create_release(tag="v1", body="The first."),
+        mcp.fails("create_release", tag="v1"),
+        mcp.create_release(tag="app/v2-rc", title="Two", prerelease=True),
+        mcp.create_release(tag="v3", draft=True),
+        *sorted(mcp.rows("list_releases")),
+        mcp.list_releases(tag="latest"),
+        mcp.list_releases(tag="V3"),
+        mcp.fails("list_releases", tag="v9"),
+    ]
+    assert {tag["name"]: tag["commit"]["sha"] for tag in project.get("/tags")} == {"v1": first, "app/v2-rc": second}
+    stored = {
+        found["tag_name"]: (found["name"], found["body"], found["draft"], found["prerelease"])
+        for found in project.get("/releases")
+    }
+    assert stored == {
+        "v1": ("v1", "The first.", False, False),
+        "app/v2-rc": ("Two", "", False, True),
+        "v3": ("v3", "", True, False),
+    }
+    assert re.sub(r"(id |releases/)\d+", r"\1ID", steady("\n".join(results)).replace("DATE, ", "")) == snapshot("""\
+CONFLICT: v1 already stands at sha, not at main (sha). Leave target out, or use a new tag.
+NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: main, v1.
+Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
+CONFLICT: v1 already has a release. To edit it: api_write PATCH /repos/acme/app/releases/ID
+Published acme/app app/v2-rc at sha (new tag) HOST/acme/app/releases/tag/app/v2-rc
+Drafted acme/app v3 at sha (the tag is made on publishing) HOST/acme/app/releases/tag/v3
+app/v2-rc (pre-release, id ID): Two
+v1 (id ID): v1
+v3 (draft, id ID): v3
+acme/app v1 (id ID): v1
+By @owner:
+```
+The first.
+```
+acme/app v3 (draft, id ID): v3
+By @member
+NOT_FOUND: There is no release "v9". Choices: v3, app/v2-rc, v1.\
+""")
+
+
+def test_notifications(project, connect, steady):
+    project.issue("Look at this", body="@reader")
+    eventually(lambda: project.get("/notifications", user="reader"))
+    mcp = connect(project, "reader")
+    [row] = mcp.rows("list_notifications", repo=project.name)
+    assert re.sub(r"id \d+", "id ID", steady(row)) == snapshot("acme/app#1 (issue, open, DATE, id ID): Look at this")
+    assert row in mcp.rows("list_notifications")
+    mcp.api_write(method="PUT", path=f"/repos/{project.name}/notifications")
+    assert mcp.rows("list_notifications", repo=project.name) == []
+    assert len(mcp.rows("list_notifications", repo=project.name, all=True)) == 1
