@@ -1,14 +1,17 @@
-"""Programs from conda-forge, installed once into the user's cache."""
+"""Programs from conda-forge and npm, installed once into the user's cache."""
 
 import asyncio
+import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import platformdirs
 
 CACHE = platformdirs.user_cache_path("gitea-mcp-py-lab", appauthor=False)
 GITEA = "gitea==1.25.5"
+NODE = "nodejs>=22.19"
 
 
 def gitea_binary() -> str:
@@ -25,6 +28,19 @@ def conda_program(requirement: str, program: str) -> str:
     if found := shutil.which(program, path=folders):
         return found
     raise FileNotFoundError(f"{requirement} did not bring {program}. Delete {prefix} and try again.")
+
+
+def node_tool(package: str, script: str) -> list[str]:
+    """The command for a program from npm, on a Node that is recent enough for it."""
+    node, folder = conda_program(NODE, "node"), CACHE / "".join(filter(str.isalnum, package))
+    if not (folder / "installed").exists():
+        search_path = os.pathsep.join([str(Path(node).parent), os.environ["PATH"]])
+        install = [conda_program(NODE, "npm"), "install", "--silent", "--prefix", str(folder), package]
+        subprocess.run(install, check=True, env={**os.environ, "PATH": search_path})
+        (folder / "installed").touch()
+    home = folder / "node_modules" / package.rpartition("@")[0]
+    scripts = json.loads((home / "package.json").read_bytes())["bin"]
+    return [node, str(home / (scripts if isinstance(scripts, str) else scripts[script]))]
 
 
 async def _install(requirement: str, prefix: Path) -> None:

@@ -123,3 +123,25 @@ def _process_state_is_restored():
     yield
     logging.root.handlers[:] = handlers
     gc.enable()
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home folder, for this process and those that it starts."""
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
+    for name in ("APPDATA", "LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(name, str(home / name))
+    for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(home)
+    return home
+
+
+@pytest.fixture
+def signed_in(home, project, monkeypatch):
+    """A shell in which the host and the member's token are set."""
+    monkeypatch.setenv("GITEA_HOST", project.gitea.url)
+    monkeypatch.setenv("GITEA_ACCESS_TOKEN", project.gitea.tokens["member"])

@@ -1,4 +1,6 @@
 """An MCP server for Gitea."""
 
+from importlib import metadata
+
 NAME = "gitea-mcp-py"
-__version__ = "0.1.0"
+__version__ = metadata.version(NAME)

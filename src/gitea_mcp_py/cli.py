@@ -13,6 +13,7 @@ from gitea_mcp_py.errors import Code, Failure
 if TYPE_CHECKING:
     from gitea_mcp_py.settings import Settings
 
+COMMANDS = {"init": "Set up a client, such as Zed.", "doctor": "Check the set-up, step by step."}
 SWITCH = ""
 # Setting, long flag, short flag, placeholder, help. Gitea's own server has the same flags.
 FLAGS = (
@@ -54,14 +55,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    options = _parser().parse_args(_with_two_dashes(words))
+    command = words.pop(0) if words and words[0] in COMMANDS else ""
+    options = _parser(command).parse_args(_with_two_dashes(words))
+    flags = {setting: value for setting, *_ in FLAGS if (value := getattr(options, setting)) is not None}
+    if command == "doctor":
+        return _doctor(flags, options)
+    if command == "init":
+        return _init(flags, options)
     # Loading makes many objects and no garbage, so the collector would only slow the start.
     gc.disable()
     from gitea_mcp_py.settings import load
 
-    flags = {setting: value for setting, *_ in FLAGS if (value := getattr(options, setting)) is not None}
-    settings, _ = load(flags, options.env_file)
-    return _serve(settings)
+    return _serve(load(flags, options.env_file)[0])
 
 
 def _serve(settings: "Settings") -> int:
@@ -70,15 +75,55 @@ def _serve(settings: "Settings") -> int:
     from gitea_mcp_py.server import build_server
 
     configure_logging(settings)
-    server = build_server(App(settings))
+    app = App(settings)
+    if app.is_shared:
+        from gitea_mcp_py.web import http_server
+
+        run = http_server(app)
+    else:
+        run = build_server(app).run
     gc.freeze()
     gc.enable()
-    server.run()
+    run()
     return 0
 
 
-def _parser() -> Parser:
-    parser = Parser(NAME, description="An MCP server for Gitea.", allow_abbrev=False)
+def _init(flags: dict[str, str], options: argparse.Namespace) -> int:
+    from gitea_mcp_py.settings import load
+    from gitea_mcp_py.setup.wizard import Choices, init
+
+    settings, _ = load(flags, options.env_file)
+    return init(settings, Choices(options.client, options.name, options.yes, options.print, options.docker))
+
+
+def _doctor(flags: dict[str, str], options: argparse.Namespace) -> int:
+    from gitea_mcp_py.settings import load
+    from gitea_mcp_py.setup.clients import variables_of_entry
+    from gitea_mcp_py.setup.doctor import doctor
+
+    return doctor(
+        lambda: load(flags, options.env_file, options.client and variables_of_entry(options.client, options.name))
+    )
+
+
+def _parser(command: str) -> Parser:
+    listing = "\n".join(f"  {NAME} {name:<8}{about}" for name, about in COMMANDS.items())
+    parser = Parser(
+        f"{NAME} {command}".strip(),
+        usage="%(prog)s [options]",
+        description=COMMANDS.get(command, f"An MCP server for Gitea. Without a command, it serves.\n\n{listing}"),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    if command:
+        parser.add_argument("--client", help="zed, claude-desktop, claude-code, vscode or cursor")
+        parser.add_argument("--name", default="gitea", help="of the client's entry; another name is another Gitea")
+    if command == "init":
+        parser.add_argument(
+            "-y", "--yes", action="store_true", help="ask nothing: use the environment's host and token"
+        )
+        parser.add_argument("--print", action="store_true", help="print the entry and write nothing")
+        parser.add_argument("--docker", nargs="?", const=NAME, metavar="IMAGE", help="start the server in Docker")
     parser.add_argument("-v", "--version", action="version", version=f"{NAME} {__version__}")
     parser.add_argument("--env-file", type=Path, metavar="FILE", help="read variables from this file")
     for setting, name, letter, placeholder, text in FLAGS:

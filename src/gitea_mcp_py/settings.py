@@ -186,11 +186,14 @@ def variable(field: str) -> str:
     return "MCP_MODE" if field == "mcp_mode" else f"GITEA_{field.upper()}"
 
 
-def load(flags: Mapping[str, str], env_file: Path | None = None) -> tuple[Settings, dict[str, str]]:
-    """The settings, and where each one that was set came from."""
+def load(
+    flags: Mapping[str, str], env_file: Path | None = None, entry: Mapping[str, str] | None = None
+) -> tuple[Settings, dict[str, str]]:
+    """The settings, and where each came from. The variables of a client's `entry` stand in for the environment."""
     layers: dict[str, Mapping[str, Any]] = {
         "env file": _read_env_file(env_file) if env_file else {},
-        "environment": EnvSettingsSource(Settings)(),
+        "environment": EnvSettingsSource(Settings)() if entry is None else {},
+        "client's entry": {field: (entry or {}).get(variable(field)) for field in Settings.model_fields},
         "flag": flags,
     }
     values: dict[str, str] = {}
@@ -199,6 +202,10 @@ def load(flags: Mapping[str, str], env_file: Path | None = None) -> tuple[Settin
         for field, value in layer.items():
             if field in Settings.model_fields and value and value.strip():
                 values[field], sources[field] = value.strip(), source
+    # A token and a token file are one setting: the one from the stronger source counts.
+    rank = list(layers).index
+    if rank(sources.get("access_token_file", "env file")) > rank(sources.get("access_token", "flag")):
+        del values["access_token"], sources["access_token"]
     return validate(values), sources
 
 

@@ -1,0 +1,180 @@
+"""`doctor`: each thing that a working server needs, in order, with the cure for the first that is missing."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+
+from gitea_mcp_py.app import App
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.gitea.diagnosis import diagnose
+from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.models import User
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.route import API
+from gitea_mcp_py.gitea.versions import server_of
+from gitea_mcp_py.logs import log_folder
+from gitea_mcp_py.search.cache import private_folder
+from gitea_mcp_py.server import build_server
+from gitea_mcp_py.settings import Settings, variable
+from gitea_mcp_py.text.words import joined
+from gitea_mcp_py.tools import TOOLS
+
+SECRET = ("access_token", "extra_headers")
+NETWORK_STEPS = ("connection", "TLS", "server", "token", "scopes", "repository")
+FAILS_AT = {
+    Code.SETUP: "connection",
+    Code.UNREACHABLE: "connection",
+    Code.TIMEOUT: "connection",
+    Code.TLS: "TLS",
+    Code.AUTH: "token",
+}
+# Gitea 1.25 tells a token's scopes only when it refuses a request for the want of one.
+SCOPE_PROBES = ("user", "orgs", "notifications/new", "admin/cron")
+SCOPE_USES = {
+    "repository": "code, pull requests, CI, releases and the wiki",
+    "issue": "issues and comments",
+    "user": "your own name",
+    "organization": "an organisation's labels",
+    "notification": "notifications",
+}
+
+
+def doctor(load: Callable[[], tuple[Settings, Mapping[str, str]]]) -> int:
+    try:
+        settings, sources = load()
+        app = App(settings)
+    except Failure as failure:
+        _say("FAIL", "settings", failure.message)
+        return 1
+    for field, source in sources.items():
+        value = getattr(settings, field)
+        shown = "(set)" if field in SECRET else ",".join(value) if isinstance(value, tuple) else value
+        _say("ok", "setting", f"{variable(field)}={shown}, from the {source}")
+    return 0 if asyncio.run(_examine(app)) else 1
+
+
+async def _examine(app: App) -> bool:
+    try:
+        is_healthy = await _check_gitea(app)
+    finally:
+        await app.close()
+    local_steps: dict[str, Callable[[], str]] = {
+        "cache": lambda: _writable(app.cache_folder / "snapshots", ", or set GITEA_CACHE_DIR"),
+        "log": lambda: _writable(log_folder(), ""),
+        "tools": lambda: _tools(app),
+    }
+    for step, check in local_steps.items():
+        try:
+            _say("ok", step, check())
+        except Failure as failure:
+            _say("FAIL", step, failure.message)
+            is_healthy = False
+    return is_healthy
+
+
+async def _check_gitea(app: App) -> bool:
+    """Each of these steps needs the one before it."""
+    remaining = list(NETWORK_STEPS)
+    try:
+        async for account in _accounts(app):
+            _say("ok", remaining.pop(0), account)
+    except Failure as failure:
+        _say("FAIL", remaining.pop(0), failure.message)
+        for step in remaining:
+            _say("skip", step, "needs the step above")
+        return False
+    return True
+
+
+async def _accounts(app: App) -> AsyncIterator[str]:
+    settings = app.settings
+    if not settings.host:
+        raise Failure(
+            Code.SETUP, "GITEA_HOST is not set here. To check a client's entry, add --client; to make one, run init."
+        )
+    gitea = app.client(settings.token)
+    # One request tells of the first four steps. If it fails, its code says which of them did.
+    try:
+        server, problem = await describe_server(gitea), None
+    except Failure as failure:
+        server, problem = "it answers as Gitea does", failure
+    certificate = "not checked (GITEA_INSECURE)" if settings.insecure else "the certificate is trusted"
+    for step, account in (
+        ("connection", f"reached {settings.unix_socket or settings.host}"),
+        ("TLS", certificate if settings.host.startswith("https") else "none: this is plain HTTP"),
+        ("server", server),
+    ):
+        if problem and FAILS_AT.get(problem.code, "server") == step:
+            raise problem
+        yield account
+    if problem:
+        raise problem
+    yield await describe_token(gitea)
+    yield await _scopes(gitea, read_only=settings.readonly)
+    yield await _repository(app, gitea)
+
+
+async def _repository(app: App, gitea: Gitea) -> str:
+    if not (name := await app.default_repo()):
+        return "no default here, so calls name one; GITEA_DEFAULT_REPO or a checkout would give it"
+    info = await Repo(gitea, name).info()
+    source = "GITEA_DEFAULT_REPO" if app.settings.default_repo else "the git remote"
+    return f"{info.full_name}, from {source}; you may {'write' if info.can_push else 'only read'}"
+
+
+def _tools(app: App) -> str:
+    server = build_server(app)
+    hidden_by = sorted({server.runner.why_hidden(tool) for tool in TOOLS} - {""})
+    offered = f"{sum(server.offers(tool.name) for tool in TOOLS)} of {len(TOOLS)} offered"
+    return joined(offered, hidden_by and f"limited by {' and '.join(hidden_by)}")
+
+
+async def describe_server(gitea: Gitea) -> str:
+    try:
+        return str(await server_of(gitea))
+    except Refusal as refusal:
+        raise await diagnose(gitea, refusal) from None
+
+
+async def describe_token(gitea: Gitea) -> str:
+    if not gitea.transport.token:
+        return "none, so only public data can be read; set GITEA_ACCESS_TOKEN"
+    user = await unless_out_of_scope(gitea.get(User, API / "user"))
+    return f"signed in as {user.login}" if user else "the token is accepted"
+
+
+async def _scopes(gitea: Gitea, *, read_only: bool) -> str:
+    if not gitea.transport.token:
+        return "none, without a token"
+    for probe in SCOPE_PROBES:
+        try:
+            await gitea.get(object, API.below(probe).where(limit=1))
+        except Refusal as refusal:
+            if listed := re.search(r"token scope=(\S*)", refusal.detail):
+                return _judged(listed[1].split(","), read_only=read_only)
+    return "it may read everything (Gitea does not tell more)"
+
+
+def _judged(scopes: list[str], *, read_only: bool) -> str:
+    lacking = []
+    for area, use in SCOPE_USES.items():
+        access = "write" if area in ("repository", "issue") and not read_only else "read"
+        if {f"write:{area}", f"{access}:{area}"}.isdisjoint(scopes):
+            lacking.append(f"{access}:{area} ({use})")
+    account = joined(", ".join(scopes), lacking and f"it lacks {', '.join(lacking)}", by="; ")
+    if not any(scope.endswith((":repository", ":issue")) for scope in scopes):
+        raise Failure(Code.SCOPE, f"{account}. Make a token with these under Settings > Applications.")
+    return account
+
+
+def _writable(folder: Path, other_cure: str) -> str:
+    try:
+        return str(private_folder(folder))
+    except OSError as error:
+        raise Failure(Code.SETUP, f"{folder} cannot be written: {error.strerror}. Repair it{other_cure}.") from None
+
+
+def _say(verdict: str, step: str, account: str) -> None:
+    print(f"{verdict:<5}{step:<11}{account}")

@@ -1,0 +1,88 @@
+"""Sets one value in JSON with comments and trailing commas. Every other character stays as it is."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+COMMENT = re.compile(rf"({STRING})|//[^\r\n]*|/\*.*?(?:\*/|(\Z))|\A\ufeff", re.DOTALL)
+TRAILING_COMMA = re.compile(rf"({STRING}|[{{\[]\s*,)|,(?=\s*[}}\]])")
+SPACE = re.compile(r"[ \t\r\n]*")
+REST_OF_LINE = re.compile(r"[ \t]*(//[^\r\n]*)?(?=\r?\n)|")
+
+
+class NotEditable(Exception):
+    def __init__(self, text: str, offset: int, reason: str) -> None:
+        line = text.count("\n", 0, offset) + 1
+        super().__init__(f"line {line}: {reason}")
+
+
+def parse(text: str) -> dict[str, Any]:
+    plain = _plain(text)
+    try:
+        data = json.loads(plain) if plain.strip(" \t\r\n") else {}
+    except json.JSONDecodeError as error:
+        raise NotEditable(text, error.pos, error.msg) from None
+    except (RecursionError, ValueError):
+        raise NotEditable(text, 0, "it is nested too deeply, or holds too long a number") from None
+    if not isinstance(data, dict):
+        raise NotEditable(text, _skip_space(plain, 0), "it must be an object")
+    return data
+
+
+def with_value(text: str, keys: Sequence[str], value: object) -> str:
+    """The text with `value` under `keys`. Objects on the way are made where they are missing."""
+    parse(text)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    if not _plain(text).strip():
+        text += f"{newline * bool(text.strip(chr(0xFEFF)) and not text.endswith(newline))}{{}}{newline}"
+    plain = _plain(text)
+    step = found[1] if (found := re.search(r'^([ \t]+)"', plain, re.MULTILINE)) else "  "
+
+    def written(data: object, depth: int) -> str:
+        return json.dumps(data, indent=step, ensure_ascii=False).replace("\n", newline + step * depth)
+
+    start = end = _skip_space(plain, 0)
+    for depth, key in enumerate(keys, 1):
+        if plain[start] != "{":
+            raise NotEditable(text, start, f'"{keys[depth - 2]}" must be an object')
+        members = _members(plain, start)
+        if key not in members:
+            for inner in reversed(keys[depth:]):
+                value = {inner: value}
+            # It goes in first, so that no other member needs a comma or loses its comment.
+            rest = REST_OF_LINE.match(text, start + 1)
+            at = rest.end() if rest else start + 1
+            after = "," if members else "" if text[at] in "\r\n" else newline + step * (depth - 1)
+            return f"{text[:at]}{newline}{step * depth}{json.dumps(key)}: {written(value, depth)}{after}{text[at:]}"
+        start, end = members[key]
+    return text if json.loads(plain[start:end]) == value else text[:start] + written(value, len(keys)) + text[end:]
+
+
+def _plain(text: str) -> str:
+    """Plain JSON of the same length, so that an offset in one is an offset in the other."""
+
+    def blanked(found: re.Match[str]) -> str:
+        is_unclosed = found.lastindex == 2
+        return found[0] if found[1] or is_unclosed else re.sub(r"[^\n]", " ", found[0])
+
+    return TRAILING_COMMA.sub(blanked, COMMENT.sub(blanked, text))
+
+
+def _members(plain: str, start: int) -> dict[str, tuple[int, int]]:
+    """Where each value of the object at `start` stands. Of two with one key the last counts, as in the clients."""
+    read, members = json.JSONDecoder().raw_decode, {}
+    at = _skip_space(plain, start + 1)
+    while plain[at] != "}":
+        key, at = read(plain, at)
+        value_start = _skip_space(plain, _skip_space(plain, at) + 1)
+        members[key] = (value_start, value_end := read(plain, value_start)[1])
+        at = _skip_space(plain, value_end)
+        at = _skip_space(plain, at + (plain[at] == ","))
+    return members
+
+
+def _skip_space(plain: str, at: int) -> int:
+    space = SPACE.match(plain, at)
+    return space.end() if space else at

@@ -1,0 +1,77 @@
+import re
+import ssl
+
+import pytest
+import trustme
+from inline_snapshot import snapshot
+
+from gitea_mcp_py.cli import main
+from lab.proxy import running_proxy
+from lab.server import free_port
+
+
+@pytest.fixture
+def doctor(signed_in, capsys):
+    def run(*words):
+        status = main(["doctor", *words])
+        return status, capsys.readouterr().out
+
+    return run
+
+
+def test_a_healthy_set_up(doctor, project, proxy, monkeypatch, steady):
+    token = project.gitea.new_token("member", "write:repository", "read:issue", "read:user")
+    monkeypatch.setenv("GITEA_DEFAULT_REPO", project.name)
+    status, report = doctor("--host", proxy.url, "--token", token, "-S", "issue")
+    assert (status, proxy.writes) == (0, []) and token not in report
+    assert re.sub(r"(cache|log)( +).*", r"\1\2FOLDER", steady(report)) == snapshot("""\
+ok   setting    GITEA_HOST=HOST, from the flag
+ok   setting    GITEA_ACCESS_TOKEN=(set), from the flag
+ok   setting    GITEA_DEFAULT_REPO=acme/app, from the environment
+ok   setting    GITEA_SCOPES=issue, from the flag
+ok   connection reached HOST
+ok   TLS        none: this is plain HTTP
+ok   server     Gitea 1.25.5
+ok   token      signed in as member
+ok   scopes     read:issue, write:repository, read:user; it lacks write:issue (issues and comments), read:organization (an organisation's labels), read:notification (notifications)
+ok   repository acme/app, from GITEA_DEFAULT_REPO; you may write
+ok   cache      FOLDER
+ok   log        FOLDER
+ok   tools      10 of 38 offered, limited by GITEA_SCOPES
+""")
+
+
+def test_each_fault_fails_its_own_step(doctor, gitea, monkeypatch):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(tls)
+
+    def failing_step(*words):
+        status, report = doctor(*words)
+        [step] = re.findall(r"^FAIL (\w+)", report, re.MULTILINE)
+        assert status == 1
+        return step
+
+    assert failing_step("--host", "ftp://x") == "settings"
+    assert failing_step("--client", "zed") == "settings"
+    assert failing_step("--host", f"http://127.0.0.1:{free_port()}") == "connection"
+    with running_proxy(gitea.port, tls) as untrusted:
+        assert failing_step("--host", untrusted.url) == "TLS"
+    assert failing_step("--host", f"{gitea.url}/wrong") == "server"
+    assert failing_step("--token", "0" * 40) == "token"
+    assert failing_step("--token", gitea.new_token("member", "read:package")) == "scopes"
+    assert failing_step("--tools", "issue_read") == "tools"
+    for name, value, step in (
+        ("GITEA_DEFAULT_REPO", "acme/nothing", "repository"),
+        ("GITEA_CACHE_DIR", __file__, "cache"),
+        ("GITEA_HOST", "", "connection"),
+    ):
+        with monkeypatch.context() as patch:
+            patch.setenv(name, value)
+            assert failing_step() == step
+
+
+def test_it_checks_the_entry_that_init_wrote(doctor, monkeypatch):
+    assert main(["init", "--client", "vscode", "--yes"]) == 0
+    monkeypatch.setenv("GITEA_ACCESS_TOKEN", "0" * 40)
+    status, report = doctor("--client", "vscode")
+    assert status == 0 and "from the client's entry" in report
