@@ -112,10 +112,11 @@ class Gitea:
         consume: Callable[[Reply], Awaitable[T]],
         *,
         from_byte: int = 0,
+        to_byte: int | None = None,
         timeout: float | None = None,
     ) -> T:
         """Stream an answer that is not JSON. `consume` starts afresh if the stream breaks off."""
-        request = Request("GET", route, from_byte=from_byte, is_download=True, timeout=timeout)
+        request = Request("GET", route, from_byte=from_byte, to_byte=to_byte, is_download=True, timeout=timeout)
         return await self.transport.exchange(request, consume)
 
     async def answer(self, request: Request) -> Answer:

@@ -53,7 +53,8 @@ class Connection:
         if token and not elsewhere:
             headers["Authorization"] = f"token {token}"
         if request.from_byte:
-            headers.update({"Range": f"bytes={request.from_byte}-", "Accept-Encoding": "identity"})
+            headers["Range"] = f"bytes={request.from_byte}-{request.to_byte or ''}"
+            headers["Accept-Encoding"] = "identity"
         if request.is_write and not isinstance(request.body, Upload):
             # Under any other type Gitea would fill its form from the query, which the policy does not read.
             headers["Content-Type"] = "text/plain" if isinstance(request.body, bytes) else "application/json"

@@ -37,6 +37,7 @@ class Request:
     body: object = None
     """Sent as JSON, unless it is an Upload or plain bytes."""
     from_byte: int = 0
+    to_byte: int | None = None
     is_download: bool = False
     """A download may be redirected to a store elsewhere."""
     timeout: float | None = None

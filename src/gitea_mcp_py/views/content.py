@@ -45,18 +45,19 @@ async def read_content(
 ) -> Content:
     """The first call streams it all, to count the lines. A continued one asks only for the bytes that follow."""
     line, offset = call.resume(1, 0)
+    room = max(2 * call.settings.max_output_bytes, CONTINUED_WINDOW)
 
     async def read(reply: Reply) -> Content:
         if not offset:
             return await content_of(call, reply, start_line, end_line, is_text=is_text)
-        window = Window(max(2 * call.settings.max_output_bytes, CONTINUED_WINDOW), 0, end_line, line, offset)
+        window = Window(room, 0, end_line, line, offset)
         async for chunk in reply.chunks:
             window.feed(chunk)
             if window.full:
                 break
         return Content("continued", window)
 
-    return await call.gitea.download(route, read, from_byte=offset)
+    return await call.gitea.download(route, read, from_byte=offset, to_byte=offset + room)
 
 
 async def content_of(

@@ -1,0 +1,1 @@
+"""The benchmark: `uv run python -m bench`. docs/performance.md has its method and figures."""

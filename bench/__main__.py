@@ -1,0 +1,18 @@
+import argparse
+import os
+import platform
+
+from bench import cost, quality, robustness, scale, speed
+
+PARTS = {"cost": cost.run, "speed": speed.run, "quality": quality.run, "scale": scale.run, "faults": robustness.run}
+
+parser = argparse.ArgumentParser("python -m bench", description="Each part starts its own Gitea.")
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all of them by default")
+chosen = parser.parse_args().parts or list(PARTS)
+if unknown := set(chosen) - PARTS.keys():
+    parser.error(f"no such part: {', '.join(unknown)}")
+
+print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+for part in chosen:
+    print(f"\n## {part}\n", flush=True)
+    PARTS[part]()

@@ -1,0 +1,126 @@
+"""Our time beside that of the plainest other way, in the same run."""
+
+import itertools
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from bench.jobs import DEFINITION
+from bench.measure import OURS, Wire, seconds, side_by_side, table, variables_for, verdict, wired
+from bench.world import PULL, world
+from lab.project import Project
+from lab.proxy import Proxy, Seen, running_proxy
+
+EMPTY_SERVER = [sys.executable, "-c", "from mcp.server.mcpserver import MCPServer; MCPServer('empty').run()"]
+READS = {
+    "get_issue": {"number": 7},
+    "list_issues": {},
+    "get_file_contents": {"path": "argparse.py", "start_line": 100, "end_line": 140},
+    "get_pull_request": {"number": PULL},
+    "get_pull_request_diff": {"number": PULL},
+    "list_commits": {},
+}
+DELAY = 0.05
+Row = tuple[str, str, str, str, str]
+
+
+def run() -> None:
+    with world() as project, running_proxy(project.gitea.port) as proxy:
+        time.sleep(5)  # for Gitea's queues to drain
+        with wired(OURS, variables_for(project, host=proxy.url)) as proxied:
+            rows = itertools.chain(
+                _start(project), _reads(project, proxy, proxied), _far_away(project, proxy, proxied), _search(project)
+            )
+            table(["", "Ours", "Beside", "Ratio", "Target"], rows)
+
+
+def _row(name: str, ours: float, beside: str, theirs: float, most: float, plus: float = 0) -> Row:
+    target = f"{most:.2f}{f' + {plus * 1000:.0f} ms' if plus else ''}: {verdict(ours <= theirs * most + plus)}"
+    return name, f"{ours * 1000:.0f} ms", f"{beside}, {theirs * 1000:.0f} ms", f"{ours / theirs:.2f}", target
+
+
+def _start(project: Project) -> Iterator[Row]:
+    megabytes = {}
+
+    def start(command: Sequence[str]) -> None:
+        with wired(command, variables_for(project)) as wire:
+            megabytes[command is OURS] = wire.megabytes
+
+    ours, empty = side_by_side(15, partial(start, OURS), partial(start, EMPTY_SERVER))
+    yield _row("Spawn to the tool list", ours, "an empty SDK server", empty, 1.15)
+    used, bare = megabytes[True], megabytes[False]
+    yield (
+        "Memory then",
+        f"{used:.0f} MB",
+        f"the same, {bare:.0f} MB",
+        f"{used / bare:.2f}",
+        f"100 MB: {verdict(used < 100)}",
+    )
+
+
+def _recorded(proxy: Proxy, job: Callable[[], object]) -> list[Seen]:
+    proxy.seen.clear()
+    job()
+    return list(proxy.seen)
+
+
+def _replay(project: Project, site: str, requests: Sequence[Seen]) -> None:
+    for seen in requests:
+        headers = {name: seen.headers[name] for name in ("authorization", "content-type") if name in seen.headers}
+        project.gitea.http.request(seen.method, site + seen.path, content=seen.body, headers=headers).raise_for_status()
+
+
+def _reads(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
+    with wired(OURS, variables_for(project)) as wire:
+        for tool, arguments in READS.items():
+            requests = _recorded(proxy, partial(proxied.call, tool, **arguments))
+            replay = partial(_replay, project, project.gitea.url, requests)
+            ours, rest = side_by_side(41, partial(wire.call, tool, **arguments), replay)
+            yield _row(tool, ours, f"its {len(requests)} requests in turn", rest, 1.1, plus=0.003)
+
+
+def _far_away(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
+    proxy.delay = DELAY
+    read = partial(proxied.call, "get_pull_request", number=PULL)
+    requests = _recorded(proxy, read)
+    ours, in_turn = side_by_side(11, read, partial(_replay, project, proxy.url, requests))
+    yield _row("get_pull_request, 50 ms away", ours, "its mean round trip", in_turn / len(requests), 4)
+
+    def triage(**change: object) -> None:
+        proxied.call("update_issues", numbers=list(range(1, 11)), **change)
+
+    there = {"add_labels": ["security", "priority/high"], "remove_labels": ["needs triage"]}
+    forth = partial(triage, **there, milestone="v1.1", add_assignees=["member"])
+    back = partial(triage, add_labels=["needs triage"], clear=["labels", "milestone", "assignees"])
+    back()
+    replay = partial(_replay, project, proxy.url, _recorded(proxy, forth))
+    _, ours, _, in_turn = side_by_side(5, back, forth, back, replay)
+    yield _row("update_issues on ten, 50 ms away", ours, "its requests in turn", in_turn, 1 / 3)
+
+
+def _search(project: Project) -> Iterator[Row]:
+    copy = project.gitea.home / "shallow"
+    clone = partial(subprocess.run, ["git", "clone", "--quiet", "--depth=1", project.remote, copy], check=True)
+    grep = partial(subprocess.run, ["git", "grep", "-nIF", DEFINITION], cwd=copy, check=True, capture_output=True)
+
+    def push(text: str) -> None:
+        project.push({"CHANGES.txt": text})  # a new commit, for which Gitea has no archive yet
+        time.sleep(4)
+
+    rounds = []
+    for number in range(5):
+        shutil.rmtree(copy, ignore_errors=True)
+        with wired(OURS, variables_for(project, cache=f"cache-{number}")) as wire:
+            search = partial(wire.call, "search_code", pattern=DEFINITION)
+            push(f"cold {number}")
+            cloned, first = seconds(clone), seconds(search)
+            push(f"changed {number}")
+            rounds.append((cloned, first, seconds(search), *side_by_side(15, search, grep)))
+    cloned, first, after_commit, warm, grepped = map(statistics.median, zip(*rounds, strict=True))
+    yield _row("search_code, first", first, "a shallow clone", cloned, 3)
+    yield _row("search_code, after a small commit", after_commit, "the first", first, 1 / 3)
+    yield _row("search_code, warm", warm, "git grep in a clone", grepped, 2)
