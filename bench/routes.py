@@ -93,8 +93,12 @@ class Rest:
             before, after = lines[max(at - 1, 0) : at], lines[at + 1]
             hunk = [*(f" {line}" for line in before), f"-{lines[at]}", f"+{lines[at].replace(old, new)}", f" {after}"]
             span = f"{at + 1 - len(before)},{len(before) + 2}"
-            patch += "\n".join([f"--- a/{path}", f"+++ b/{path}", f"@@ -{span} +{span} @@", *hunk, ""])
-        self.json("POST", "/diffpatch", {"content": patch, "branch": "main", "new_branch": "wording", "sha": "-"})
+            patch += "\n".join(
+                [f"diff --git a/{path} b/{path}", f"--- a/{path}", f"+++ b/{path}", f"@@ -{span} +{span} @@", *hunk, ""]
+            )
+        self.json(
+            "POST", "/diffpatch", {"content": patch, "branch": "main", "new_branch": "wording", "message": "Reword"}
+        )
         self.json("POST", "/pulls", {"head": "wording", "base": "main", "title": "Reword"})
 
     def explain_ci(self) -> None:

@@ -83,9 +83,9 @@ def test_one_search_gives_enough_to_make_the_call(project, proxied, proxy):
     project.issue()
     assert proxied.search_api(query="log hours").split("\n")[:3] == snapshot(
         [
-            "Best first. * is required; a field without a type is text.",
+            "The nearest that this server has. * is required; a field without a type is text.",
             "POST /repos/{owner}/{repo}/issues/{index}/times: Add tracked time to a issue.",
-            "  body: created:time, time*:int (time in seconds), user_name (username of the user who spent the time working on the issue (optional))",
+            "  body: created:RFC3339, time*:int (time in seconds), user_name (username of the user who spent the time working on the issue (optional))",
         ]
     )
     proxied.api_write(method="post", path="/repos/{owner}/{repo}/issues/1/times", body={"time": 7200})
@@ -196,6 +196,27 @@ def test_a_switch_that_gitea_ignores_is_an_error(project, connect):
         "api_write", method="POST", path=f"/repos/{project.name}/branch_protections", body=body
     )
     assert text.startswith("PARTIAL") and text.endswith("Not done: enable_push_whitelist: asked for True, stored False")
+
+
+def test_a_state_that_gitea_ignores_is_an_error(project, mcp):
+    project.api("POST", "/milestones", {"title": "v1"})
+    path = f"/repos/{project.name}/milestones/v1"
+    assert mcp.fails("api_write", method="PATCH", path=path, body={"state": "close"}).endswith(
+        "asked for close, stored open"
+    )
+    mcp.api_write(method="PATCH", path=path, body={"state": "closed"})
+    assert "v1" not in mcp.get_repo()
+
+
+def test_a_branch_with_an_open_pull_request_is_not_deleted(project, mcp):
+    project.push({"a": "1"})
+    project.push({"a": "2"}, branch="fix/a")
+    project.pull("fix/a")
+    path = f"/repos/{project.name}/branches/fix/a"
+    assert "#1 uses that branch" in mcp.fails("api_write", method="DELETE", path=path)
+    mcp.update_pull_request(number=1, state="closed")
+    mcp.api_write(method="DELETE", path=path)
+    assert not project.has("/branches/fix/a")
 
 
 def test_credentials_are_redacted(project, connect):

@@ -159,7 +159,7 @@ CONFLICT: Edit 1 of "a.py": old_string is not there, so nothing was changed. The
 INVALID: Edit 1 of "a.py": old_string is not unique (line 2, 5), so nothing was changed. Add the text around it, or set replace_all.
 NOT_FOUND: acme/app has no "b.py" at sha. Nearest: a.py. Choices: a.py, big.txt, dir, link. get_repository_tree finds paths.
 INVALID: "link" is a symlink, which cannot be changed so. Use git.
-INVALID: edit of "a.py" takes no content. Use the action that does, or leave it out.
+INVALID: edit of "a.py" takes no content. Whole content goes with create or overwrite; edit takes edits.
 CONFLICT: The file "a.py" already exists. Use edit, or overwrite with its sha.
 INVALID: "fine.txt" would be both a file and a folder. Rename one.
 INVALID: "fine.txt" is changed twice. Put all its edits in one entry of files.

@@ -209,13 +209,17 @@ def test_a_batch_says_which_issues_failed(project, mcp, steady):
         project.issue()
     owner, name = project.name.split("/")
     project.api("POST", "/issues/2/dependencies", {"owner": owner, "repo": name, "index": 3})
-    assert steady(mcp.fails("update_issues", numbers=[1, 2], state="closed")) == snapshot("""\
+    assert steady(mcp.fails("update_issues", numbers=[1, 2], state="closed", comment="Done.")) == snapshot("""\
 PARTIAL: Updated 1 of 2 in acme/app HOST/acme/app/issues
 #2 open
-  Not done: state: asked for closed, stored open. Gitea answered 412 to PATCH /repos/acme/app/issues/2: cannot close this issue or pull request because it still has open dependencies.
-#1 closed\
+  Not done: state: asked for closed, stored open; the comment. Gitea answered 412 to PATCH /repos/acme/app/issues/2: cannot close this issue or pull request because it still has open dependencies.
+#1 closed (comment ID)\
 """)
     assert [state_of(project, number)["state"] for number in (1, 2)] == ["closed", "open"]
+    assert [[comment["body"] for comment in project.get(f"/issues/{number}/comments")] for number in (1, 2)] == [
+        ["Done."],
+        [],
+    ]
 
 
 def test_a_due_date_is_that_day_in_any_time_zone(new_project, odd_gitea, connect):
@@ -242,6 +246,8 @@ def test_an_archived_repository_takes_no_writes(project, mcp):
 def test_numbers_as_models_write_them(project, mcp):
     project.issue("First")
     assert mcp.get_issue(number="1") == mcp.get_issue(number=" #1") == mcp.get_issue(number=1.0)
+    assert mcp.get_issue(number=1, repo=project.name.split("/")[1]) == mcp.get_issue(number=1)
+    assert "leave reply_to out" in mcp.fails("add_comment", number=1, body="x", reply_to=5)
     assert mcp.fails("get_issue", number="abc") == 'INVALID: number must be a whole number, not negative, not "abc".'
     assert mcp.fails("get_issue", number=9).startswith(f"NOT_FOUND: {project.name} has no issue or pull request #9.")
 

@@ -77,16 +77,16 @@ Review ID @member requested changes DATE:
 Because.
 ```
 Open thread on a.txt:10: ten
-Comment ID @member DATE:
+Thread comment ID @member DATE:
 ```
 A digit?
 ```
-Comment ID @owner DATE:
+Thread comment ID @owner DATE:
 ```
 No.
 ```
 Open thread on a.txt:10 (old side): line 10
-Comment ID @member DATE:
+Thread comment ID @member DATE:
 ```
 Was fine.
 ```
@@ -145,7 +145,7 @@ def test_resolved_threads_come_last(project, pull, proxied, proxy):
         return None
 
     proxy.rule = resolve_first
-    threads = [row for row in proxied.rows("get_pull_request", number=1) if "thread" in row]
+    threads = [row for row in proxied.rows("get_pull_request", number=1) if " thread " in row]
     assert threads == ["Open thread on a.txt:10: ten", "Resolved thread (by @owner) on a.txt:9: line 9"]
 
 
@@ -217,9 +217,9 @@ def test_list(project, pull, mcp, steady):
 
     assert steady(mcp.list_pull_requests()) == snapshot("""\
 Open pull requests in acme/app: 3
-#3 [bug], by @owner, other into change: Stacked
-#2 [bug, docs], by @member, other into main: WIP: Another
-#1 by @owner, change into main: Spell ten\
+#3 [bug], author @owner, other into change: Stacked
+#2 [bug, docs], author @member, other into main: WIP: Another
+#1 author @owner, change into main: Spell ten\
 """)
     for everywhere in ("", "*"):
         assert numbers(repo=everywhere, labels=["bug", "Docs"]) == numbers(repo=everywhere, author="@me") == ["#2"]
@@ -258,7 +258,7 @@ def test_create(project, mcp, steady):
     assert steady(
         "\n".join([*errors, text, mcp.fails("create_pull_request", head="fix/a", title="Again")])
     ) == snapshot("""\
-NOT_FOUND: acme/app has no branch "fix/b". Nearest: fix/a. Choices: fix/a, idle, main.
+NOT_FOUND: acme/app has no branch "fix/b". Nearest: fix/a. Choices: fix/a, idle, main. A fork's branch is written owner:branch.
 INVALID: idle has no commit that main lacks. Commit to it first.
 NOT_FOUND: acme/app has no branch "mian". Nearest: main. Choices: fix/a, idle, main.
 NOT_FOUND: There is no fork owned by "reader". There are none.
@@ -349,7 +349,9 @@ def test_a_refused_review_leaves_nothing_pending(project, pull, connect, mcp):
 def test_the_users_pending_review_is_never_published(project, pull, mcp):
     review(project, "COMMENT", {"path": "a.txt", "new_position": 9, "body": "Published"}, user="reader")
     draft = review(project, "PENDING", {"path": "a.txt", "new_position": 10, "body": "Private thought"})
-    comment = int(next(row for row in mcp.rows("get_pull_request", number=1) if row.startswith("Comment ")).split()[1])
+    comment = int(
+        next(row for row in mcp.rows("get_pull_request", number=1) if row.startswith("Thread comment ")).split()[2]
+    )
     assert "unpublished review" in mcp.fails("review_pull_request", number=1, event="approve")
     assert "unpublished review" in mcp.fails("add_comment", number=1, body="Reply", reply_to=comment)
     assert project.get(f"/pulls/1/reviews/{draft['id']}", user="member")["state"] == "PENDING"
@@ -364,7 +366,7 @@ def thread(project, pull):
 def test_a_reply_joins_its_thread(project, thread, mcp):
     mcp.add_comment(number=1, body="So.", reply_to=thread.comment)
     assert stored_comments(project) == [("a.txt", 0, 10, "So.", True), ("a.txt", 0, 10, "Why?", True)]
-    assert mcp.get_pull_request(number=1).count("thread") == 1
+    assert mcp.get_pull_request(number=1).count("Open thread") == 1
     assert f"it has: {thread.comment}," in mcp.fails("add_comment", number=1, body="Lost", reply_to=999_999)
 
 

@@ -60,7 +60,7 @@ Default branch: main. Your rights: write.
 Open: 1 issue, 0 pull requests
 Switched off: wiki
 Labels: bug, security
-Milestones: v2
+Open milestones: v2
 Latest release: v1, DATE
 Top folder: src/, README.md\
 """)

@@ -114,7 +114,13 @@ class Call:
         return self.position or start
 
     async def repo(self, name: str) -> Repo:
-        name = repository_name(name, self.gitea.site) if name.strip() else await self.app.default_repo()
+        name = name.strip()
+        default = await self.app.default_repo() if "/" not in name else ""
+        name = (
+            default
+            if name.lower() in ("", default.lower().partition("/")[2])
+            else repository_name(name, self.gitea.site)
+        )
         if not name:
             raise Failure(
                 Code.INVALID,

@@ -78,10 +78,9 @@ def _value(value: Any, schema: Schema, name: str) -> Any:
         return text
 
     word = str(value).strip().lower()
-    if "enum" in schema and (choice := re.sub("[ _-]", "", word)):
-        for option in schema["enum"]:
-            if re.sub("[_-]", "", option.lower()) == choice:
-                return option
+    for option in schema.get("enum", ()):
+        if _root(option) == _root(word):
+            return option
     if kind == "boolean" and word in BOOLEANS:
         return BOOLEANS[word]
     if (
@@ -93,3 +92,8 @@ def _value(value: Any, schema: Schema, name: str) -> Any:
     wanted = {"integer": "a whole number, not negative", "boolean": "true or false", "object": "an object"}.get(kind)
     shown = clip(json.dumps(value), 80)
     raise Failure(Code.INVALID, f"{name} must be {wanted or 'one of ' + ', '.join(schema['enum'])}, not {shown}.")
+
+
+def _root(word: str) -> str:
+    """The same for "APPROVED" and "approve", "tags" and "tag", "request-changes" and "request_changes"."""
+    return re.sub("[ _-]|(ed|es|e|s)$", "", word.lower())

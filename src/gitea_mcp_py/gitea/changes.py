@@ -29,6 +29,11 @@ LARGEST_COMMIT = 15_000_000
 MOST_FILES = 1_000
 SHRINK_GUARD_LINES = 100
 USED_BY = {"create": "content", "overwrite": "content", "edit": "edits", "rename": "new_path edits", "delete": ""}
+WHO_TAKES = {
+    "content": "Whole content goes with create or overwrite; edit takes edits.",
+    "edits": "They go with edit or rename.",
+    "new_path": "It goes with rename.",
+}
 
 
 @dataclass(frozen=True)
@@ -181,7 +186,7 @@ def _check_fields(change: FileChange) -> None:
     used = USED_BY[change.action].split()
     for name, value in given.items():
         if value and name not in used:
-            raise Failure(Code.INVALID, f"{where} takes no {name}. Use the action that does, or leave it out.")
+            raise Failure(Code.INVALID, f"{where} takes no {name}. {WHO_TAKES[name]}")
     if used and (given[used[0]] is None if used[0] == "content" else not given[used[0]]):
         raise Failure(Code.INVALID, f"{where} needs {used[0]}.")
     if change.action == "overwrite" and not change.sha.strip():

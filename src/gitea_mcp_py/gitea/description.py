@@ -109,7 +109,7 @@ def read_operations(swagger: Mapping[str, Any]) -> Iterator[Operation]:
             return f"[{kind(schema['items']) or 'text'}]"
         if "properties" in schema:
             return "{" + ", ".join(schema["properties"]) + "}"
-        names = {"date-time": "time", "string": "", "integer": "int", "boolean": "bool"}
+        names = {"date-time": "RFC3339", "string": "", "integer": "int", "boolean": "bool"}
         return names.get(schema.get("format", ""), names.get(schema.get("type", ""), "object"))
 
     def parameter(name: str, schema: Mapping[str, Any], required: bool) -> Parameter:

@@ -22,6 +22,12 @@ STATUS_MEANINGS = {
     423: (Code.FORBIDDEN, ""),
     429: (Code.SERVER, "It limits the rate of requests: wait, then call again."),
 }
+BETTER_ADVICE = {
+    "forbidden file extension": "Give it a name that ends in .txt, or zip it.",
+    "your own pull": "Use the event comment, or ask someone else to review.",
+    "IsErrRepoNotExist": "The body needs the other issue's owner and repo too.",
+    "parsing time": "Write a time as 2030-01-31T00:00:00Z.",
+}
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,7 @@ class Refusal(Failure):
             code = Code.SERVER
         else:
             code, advice = STATUS_MEANINGS.get(self.status, (Code.INVALID, "Correct the arguments."))
+        advice = next((better for sign, better in BETTER_ADVICE.items() if sign in self.detail), advice)
         said = self.detail and f": {self.detail.rstrip('.')}"
         return code, joined(f"Gitea answered {self.status} to {self.request}{said}.", advice, by=" ")
 

@@ -28,6 +28,9 @@ class Labels:
     def pick(self, names: Sequence[str], also: Iterable[Label] = ()) -> list[Label]:
         """Where two labels share a name, the repository's own is meant."""
         by_name = {label.name: label for label in reversed([*self.all, *also])}
+        # Models write "bug,docs" for two labels, but a label may hold a comma too.
+        whole = {name.casefold() for name in by_name}
+        names = [part for name in names for part in ([name] if name.strip().casefold() in whole else name.split(","))]
         try:
             return [by_name[name] for name in dict.fromkeys(pick("label", name, reversed(by_name)) for name in names)]
         except Failure as failure:

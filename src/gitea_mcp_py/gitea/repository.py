@@ -70,6 +70,8 @@ class Repo:
         Left out, it is the default branch. A branch comes before a tag of the same name.
         """
         ref = ref.strip() or (await self.info()).default_branch
+        if re.search(r"\w\.\.+\w", ref):
+            raise Failure(Code.INVALID, f"{quoted(ref)} is a range, not a ref. Use compare_commits with base and head.")
         if revision := await self.find_revision(ref):
             return revision
         raise await self.unknown_ref("branch, tag or commit", ref, self.api / "git" / "refs")

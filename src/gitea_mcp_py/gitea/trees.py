@@ -101,6 +101,8 @@ async def no_such_path(repo: Repo, commit: str, path: str, where: str) -> Failur
     while entries is None and folder:
         folder, _, name = folder.rpartition("/")
         entries = await list_folder(repo, commit, folder)
+    # A wrong folder before the right name, as in Lib/argparse.py.
+    name = next((entry.path for entry in entries or () if entry.path == path.rpartition("/")[2]), name)
     choices = suggest(f"{folder}/{name}".lstrip("/"), (f"{folder}/{entry.path}".lstrip("/") for entry in entries or ()))
     return Failure(
         Code.NOT_FOUND, f"{repo} has no {quoted(path)} at {where}. {choices} get_repository_tree finds paths."

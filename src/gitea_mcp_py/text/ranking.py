@@ -14,6 +14,7 @@ IN_LAST_SEGMENT, IN_PATH, IN_SUMMARY, IN_FIELDS = 1.0, 0.7, 0.55, 0.35
 RIGHT_METHOD = 2.2
 UNASKED_SEGMENT = 0.45
 UNLIKELY = 1.2
+IN_A_REPOSITORY = 0.7
 
 WORD = re.compile(r"[a-z0-9]{2,}|\bi\b")
 PLURAL = re.compile(r"(?<=ch|sh|us|ss)es$|(?<=..[^su])s$|(?<=^pr)s$")
@@ -44,18 +45,20 @@ class Meaning(NamedTuple):
 class Ranking(Generic[T]):
     operations: Sequence[T]
 
-    def best(self, request: str) -> list[T]:
+    def best(self, request: str) -> list[tuple[float, T]]:
         meaning = _meaning(request)
         said = set().union(*meaning.ideas)
+        asks_for_list = request.lstrip().lower().startswith("list")
         scored = []
         for operation, weights in zip(self.operations, self._weights, strict=True):
             matches = [sorted((weights.get(word, 0) for word in idea), reverse=True) for idea in meaning.ideas]
             if score := sum(best + sum(others) / 3 for best, *others in matches):
                 score += RIGHT_METHOD * (operation.method in meaning.methods)
-                score -= UNASKED_SEGMENT * sum(said.isdisjoint(part) for part in _segments(operation.path))
+                score -= UNASKED_SEGMENT * sum(word not in said for part in _segments(operation.path) for word in part)
+                score += RIGHT_METHOD * (asks_for_list and operation.summary.lower().startswith("list")) / 2
                 score -= UNLIKELY * (operation.path.startswith(("/admin", "/activitypub")) and "admin" not in said)
-                scored.append((score + 0.5 * operation.path.startswith("/repos/{"), operation))
-        return [operation for _, operation in sorted(scored, key=lambda pair: -pair[0])]
+                scored.append((score + IN_A_REPOSITORY * operation.path.startswith("/repos/{"), operation))
+        return sorted(scored, key=lambda pair: -pair[0])
 
     @cached_property
     def _weights(self) -> list[dict[str, float]]:
@@ -92,14 +95,14 @@ def _meaning(request: str) -> Meaning:
 
 @cache
 def _sayings() -> list[tuple[re.Pattern[str], set[str], set[str]]]:
-    """A saying may have two other words between its own: "hand this repo over"."""
+    """A saying may have three other words between its own: "hand this repo over"."""
     table = []
     for line in SAYINGS.strip().split("\n"):
         sayings, _, meant = line.partition(": ")
         methods = {word for word in meant.split() if word.isupper()}
         api_words = set(_words(" ".join(word for word in meant.split() if word not in methods)))
         for saying in sayings.split(", "):
-            table.append((re.compile(" " + r"(?: \w+){0,2}? ".join(_words(saying)) + " "), api_words, methods))
+            table.append((re.compile(" " + r"(?: \w+){0,3}? ".join(_words(saying)) + " "), api_words, methods))
     return table
 
 

@@ -10,7 +10,8 @@ METHOD_WORDS = {
     "GET": "list show get view see read what which who whom whose how when where is are did does find search look "
     "check browse display download fetch count many much available",
     "POST PUT": "add create new make upload start open set give grant store save invite send register publish attach "
-    "import post write put log record trigger run request ask assign define generate submit enable link",
+    "import post write put log record trigger run request ask assign define generate submit enable link "
+    "rerun retry resolve",
     "PATCH PUT": "change edit update modify rename fix set close reopen correct move adjust replace switch mark make "
     "archive unarchive deactivate disable suspend overwrite rotate reorder turn bump point",
     "DELETE": "delete remove drop revoke cancel clear kick leave withdraw erase purge rid off away discard undo reset "
@@ -88,7 +89,7 @@ mirrored, mirroring: mirror
 unpin: pin DELETE
 lock, freeze: lock PUT
 unlock: lock DELETE
-blocking, blocked by, blocker, depend, wait for, waiting on, prerequisite: dependency block
+blocking, blocked, blocker, depend, wait for, waiting on, prerequisite: dependency issue
 due, due date: deadline
 ban, block user, spammer, harass: block user PUT
 unblock, unban: block DELETE

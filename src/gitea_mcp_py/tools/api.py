@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, NoReturn
 
@@ -13,6 +13,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Answer, as_list
 from gitea_mcp_py.gitea.description import PAGING, Operation
 from gitea_mcp_py.gitea.messages import Reply, Request
+from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.operations import gives_credential
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import Route
@@ -83,6 +84,9 @@ async def api_write(
     if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
         raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
 
+    if method == "DELETE" and route.matches("R/branches/**"):
+        await _require_no_open_pull(_repo_of(call, route), "/".join(route.segments[4:]))
+
     async def answer(reply: Reply) -> tuple[int, Any]:
         data = await reply.read()
         return reply.status, json.loads(data) if data and "json" in reply.media_type else decode(data)
@@ -91,13 +95,7 @@ async def api_write(
     asked = sent if isinstance(sent, dict) else {}
     not_done = []
     if isinstance(stored, dict):
-        # Gitea rewrites text (colours, dates) as a matter of course, so only switches and numbers are compared.
-        comparable = [
-            name for name, value in asked.items() if type(value) is type(stored.get(name)) and isinstance(value, int)
-        ]
-        not_done = differences(
-            **{name: (asked[name], stored[name]) for name in comparable if asked[name] is False or asked[name]}
-        )
+        not_done = _not_stored(asked, stored)
         stored = {name: value for name, value in stored.items() if value or name in asked}
     shown = (
         stored if isinstance(stored, str) else compact_json(compact(_safe(route, call.gitea.policy.visible(stored))))
@@ -134,10 +132,35 @@ async def _with_ref_resolved(call: Call, route: Route) -> Route:
     """For a ref that it does not know, Gitea would serve the default branch's file."""
     if not route.matches("R/raw|media/**"):
         return route
-    repo = Repo(call.gitea, repository_name(route.repository or "", call.gitea.site))
-    route = route.where(ref=(await repo.resolve(dict(route.query).get("ref", ""))).sha)
+    route = route.where(ref=(await _repo_of(call, route).resolve(dict(route.query).get("ref", ""))).sha)
     call.pinned = {"path": route.address.removeprefix(route.root)}
     return route
+
+
+async def _require_no_open_pull(repo: Repo, branch: str) -> None:
+    """Gitea would close it, and say nothing."""
+    if not (await repo.info()).has_pull_requests:
+        return
+    for pull in await repo.gitea.all(Pull, repo.api / "pulls"):
+        if branch == pull.base.ref or (branch, pull.base.repository) == (pull.head.ref, pull.head.repository):
+            raise Failure(
+                Code.CONFLICT, f"The open pull request #{pull.number} uses that branch. Merge or close it first."
+            )
+
+
+def _repo_of(call: Call, route: Route) -> Repo:
+    return Repo(call.gitea, repository_name(route.repository or "", call.gitea.site))
+
+
+def _not_stored(asked: Mapping[str, Any], stored: Mapping[str, Any]) -> list[str]:
+    """Gitea rewrites text (colours, dates) and fills in a 0, so only switches, numbers and a state count."""
+    comparable = {
+        name: (value, stored[name])
+        for name, value in asked.items()
+        if type(value) is type(stored.get(name))
+        and (isinstance(value, bool) or (value and (isinstance(value, int) or name == "state")))
+    }
+    return differences(**comparable)
 
 
 def _parsed(body: str) -> object:

@@ -1,5 +1,6 @@
 """Finding the operation for a job that has no tool of its own."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -12,8 +13,11 @@ from gitea_mcp_py.gitea.operations import Kind, classify
 from gitea_mcp_py.text.words import clip, joined
 
 MOST_SHOWN = 4
-MOST_BYTES = 2_800
+MOST_BYTES = 3_000
+HEADING_BYTES = 250
+CLOSE_TO_BEST = 0.85
 FEW_FIELDS = 6
+RESTATES_ITS_NAME = re.compile(r"[A-Z]\w+ (is|indicates|provides|contains) ")
 
 # Beside the writes that are redirected, these have a tool that does the job in fewer calls or bytes.
 BETTER_TOOLS = (
@@ -58,16 +62,23 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
             "This server does not publish its API description. api_read and api_write still work by path.",
         )
     policy = call.gitea.policy
-    found = [operation for operation in description.ranking.best(query) if policy.has_scope_for(operation.route)]
+    found = [
+        (score, operation)
+        for score, operation in description.ranking.best(query)
+        if policy.has_scope_for(operation.route)
+    ]
     if not found:
         raise Failure(Code.NOT_FOUND, 'No operation matches. Name the thing and the action, such as "create label".')
-    text = "Best first. * is required; a field without a type is text."
-    for rank, operation in enumerate(found[:MOST_SHOWN]):
+    text = "The nearest that this server has. * is required; a field without a type is text."
+    room = min(MOST_BYTES, call.settings.max_output_bytes) - MOST_SHOWN * HEADING_BYTES
+    for rank, (score, operation) in enumerate(found[:MOST_SHOWN]):
         heading, details = _entry(operation, call)
-        for entry in (joined(heading, details, by="\n"), f"{heading} (search for these words to get its fields)"):
-            if len(f"{text}\n{entry}".encode()) <= min(MOST_BYTES, call.settings.max_output_bytes) or not rank:
-                text += f"\n{entry}"
-                break
+        # The fields of an unlikely match are worth showing only if they are few.
+        is_worth_it = len(details) <= (room if score >= found[0][0] * CLOSE_TO_BEST else min(room, HEADING_BYTES))
+        if rank and not is_worth_it:
+            details = "  (search for these words to get its fields)"
+        room -= len(details.encode())
+        text = joined(text, heading, details, by="\n")
     return text
 
 
@@ -95,7 +106,8 @@ def _listed(parameters: Sequence[Parameter]) -> str:
     def shown(parameter: Parameter) -> str:
         if parameter.description.lower().startswith("deprecated"):
             return ""
-        about = len(parameters) <= FEW_FIELDS and parameter.description and f"({clip(parameter.description, 80)})"
+        says_more = parameter.description and not RESTATES_ITS_NAME.match(parameter.description)
+        about = len(parameters) <= FEW_FIELDS and says_more and f"({clip(parameter.description, 80)})"
         return joined(joined(parameter.name + "*" * parameter.required, parameter.kind, by=":"), about, by=" ")
 
     return joined(*map(shown, parameters))

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Comment, Review
+from gitea_mcp_py.gitea.models import Comment, Issue, Review
 from gitea_mcp_py.gitea.pulls import placed, require_no_pending_review, review_comments, reviews_of, threads_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import together
@@ -30,15 +30,18 @@ async def add_comment(
     if reply_to:
         async with call.app.lock(target, "issue", number):
             comment = await _reply(target, number, reply_to, body)
-        done = f"Replied on {target}#{number} {target.link('pulls', number)}"
+        done = f"Replied on {target}#{number} (comment {comment.id}) {target.link('pulls', number)}"
     else:
         comment = await call.gitea.write(Comment, "POST", target.api / "issues" / number / "comments", {"body": body})
-        done = f"Commented on {target}#{number} {target.link('issues', number)}"
+        done = f"Commented on {target}#{number} (comment {comment.id}) {target.link('issues', number)}"
     return confirmed(f"{done}#issuecomment-{comment.id}", differences(body=(body, comment.body)))
 
 
 async def _reply(repo: Repo, number: int, reply_to: int, body: str) -> Comment:
-    _, server, reviews = await together(repo.writable(), server_of(repo.gitea), reviews_of(repo, number))
+    _, server, issue = await together(
+        repo.writable(), server_of(repo.gitea), repo.gitea.get(Issue, repo.api / "issues" / number)
+    )
+    reviews = await reviews_of(repo, number) if issue.pull_request else []
     threads = {comment.id: thread for thread in await threads_of(repo, number, reviews) for comment in thread.comments}
     if reply_to not in threads:
         known = some(list(map(str, threads)), 20) or "none"

@@ -111,7 +111,7 @@ def _explained(refusal: Refusal, branch: str, new_branch: str) -> Failure:
         return Failure(
             Code.FORBIDDEN,
             f"{new_branch or branch} is protected, so nothing was committed. "
-            "Give new_branch another name, then use create_pull_request.",
+            "Commit to a new_branch that no rule protects, then use create_pull_request.",
         )
     if "branch already exists" in refusal.detail:
         return Failure(Code.CONFLICT, f"{new_branch} already exists. To commit to it, give it as branch.")

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Issue, Label, Milestone
+from gitea_mcp_py.gitea.models import Comment, Issue, Label, Milestone
 from gitea_mcp_py.gitea.names import find_milestone, labels_of, pick_users
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import each, together
@@ -17,6 +17,7 @@ from gitea_mcp_py.text.dates import parse_date
 from gitea_mcp_py.text.edits import Edit, apply_edits
 from gitea_mcp_py.text.words import joined, one_line
 from gitea_mcp_py.views.issues import NEEDS_WRITE_ACCESS, Expected, body_change, checked_title, triage
+from gitea_mcp_py.views.outcome import differences
 from gitea_mcp_py.views.parameters import RepoName
 
 MOST_ISSUES = 100
@@ -28,6 +29,7 @@ class Plan:
     """The requests that bring one issue to the expected state. Whatever is already so is not sent."""
 
     issue: Issue
+    comment: str
     expected: Expected = field(default_factory=Expected)
     patch: dict[str, object] = field(default_factory=dict)
     add: list[Label] = field(default_factory=list)
@@ -89,9 +91,10 @@ async def update_issues(
     milestone: str = "",
     due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
     clear: Annotated[Sequence[Clearable], Field(description="The only way to erase")] = (),
+    comment: Annotated[str, Field(description="Added to each, e.g. why it is closed")] = "",
 ) -> str:
-    """Change up to 100 issues or pull requests in one call: close, label, assign, edit. Use names; an unknown one
-    changes nothing."""
+    """Change up to 100 issues or pull requests in one call: close, label, assign, edit. Use names; an unknown name or
+    number changes nothing."""
     target = await call.repo(repo)
     numbers = sorted(set(numbers))
     _check_arguments(numbers, clear, title=title, body=body, edits=edits, milestone=milestone, due_date=due_date)
@@ -99,7 +102,7 @@ async def update_issues(
     due = due_date and str(parse_date("due_date", due_date).date())
     relabels = add_labels or remove_labels or "labels" in clear
     reassigns = add_assignees or remove_assignees or "assignees" in clear
-    if not (title or body or edits or state or relabels or reassigns or milestone or due or clear):
+    if not (title or body or edits or state or relabels or reassigns or milestone or due or clear or comment.strip()):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing: erase with clear.")
 
     async with AsyncExitStack() as locks:
@@ -124,7 +127,7 @@ async def update_issues(
         if "assignees" in clear:
             leaving = {user.login for user in people_on_them}
 
-        plans = [Plan(issue) for issue in issues]
+        plans = [Plan(issue, comment if comment.strip() else "") for issue in issues]
         for plan in plans:
             plan.set_text(title, "" if "body" in clear else _new_body(plan.issue, body, edits), state)
             if relabels:
@@ -183,7 +186,16 @@ async def _carry_out(repo: Repo, plan: Plan) -> Outcome:
         stored.title != before.title and f"titled: {one_line(stored.title)}",
         by=" ",
     )
-    if not (missed := plan.expected.missed_by(stored)):
+    missed = plan.expected.missed_by(stored)
+    if plan.comment and not missed:  # a comment must not announce what did not happen
+        try:
+            posted = await gitea.write(Comment, "POST", route / "comments", {"body": plan.comment})
+            line, missed = f"{line} (comment {posted.id})", differences(comment=(plan.comment, posted.body))
+        except Failure as failure:
+            problem, missed = failure, ["the comment"]
+    elif plan.comment:
+        missed.append("the comment")
+    if not missed:
         return Outcome(line)
     problem = problem or Failure(Code.PARTIAL, NEEDS_WRITE_ACCESS)
     changed = stored.model_copy(update={"updated_at": before.updated_at}) != before

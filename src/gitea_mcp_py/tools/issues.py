@@ -44,7 +44,7 @@ ORDERS: dict[str, Callable[[Issue], Any] | None] = {
 async def list_issues(
     call: Call,
     repo: RepoOrEverywhere = "",
-    query: Annotated[str, Field(description="Words in the title, body or comments")] = "",
+    query: Annotated[str, Field(description="Words in the title, body or comments; lags a few seconds")] = "",
     state: State = "open",
     labels: Sequence[str] = (),
     milestone: str = "",
@@ -55,7 +55,7 @@ async def list_issues(
     limit: int = 0,
 ) -> Report:
     """List or search issues, a line each, hundreds in one call. All filters and words must match. Use names; @me is
-    you. since means updated since."""
+    you, and "none" finds those without. since means updated since."""
     search = await IssueSearch.start(call, repo, "issues", state)
     await search.narrow(labels=labels, milestone=milestone, assignee=assignee, author=author, since=since)
     await search.words(query)

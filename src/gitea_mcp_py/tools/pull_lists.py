@@ -35,7 +35,7 @@ async def list_pull_requests(
         search = await IssueSearch.start(call, repo, "pulls", state)
         search.route = search.route.where(review_requested=review_requested or None)
         await search.narrow(labels=labels, author=author)
-        return await search.report(head, lambda pull: issue_line(pull, None, f"by {pull.by}"), limit=limit)
+        return await search.report(head, lambda pull: issue_line(pull, None, f"author {pull.by}"), limit=limit)
 
     target = await call.repo(repo)
     route = (target.api / "pulls").where(state=state)
@@ -57,6 +57,6 @@ async def list_pull_requests(
         tests.append(lambda pull: (pull.base.repository, pull.number) in awaiting)
 
     def line(pull: Pull) -> str:
-        return issue_line(pull, target, f"by {pull.by}", branches(pull))
+        return issue_line(pull, target, f"author {pull.by}", branches(pull))
 
     return await listing(call, Pull, route, line, head=f"{head} in {target}", tests=tests, limit=limit)

@@ -9,7 +9,7 @@ from pydantic import Field
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.messages import Refusal
-from gitea_mcp_py.gitea.models import Commit, Pull, Repository, Review, User
+from gitea_mcp_py.gitea.models import Branch, Commit, Pull, Repository, Review, User
 from gitea_mcp_py.gitea.names import labels_of, pick_users
 from gitea_mcp_py.gitea.pulls import get_pull, reviews_of, settled_pull, standing
 from gitea_mcp_py.gitea.repository import Repo
@@ -40,7 +40,7 @@ async def create_pull_request(
     source = await _source(target, owner)
     into, out_of, people, known_labels = await together(
         target.branch(base or (await target.writable()).default_branch),
-        source.branch(branch),
+        _head_branch(source, branch),
         pick_users(target, "reviewer", reviewers),
         labels_of(target, wanted=labels),
     )
@@ -142,6 +142,15 @@ async def _source(repo: Repo, owner: str) -> Repo:
     forks = [fork.full_name for fork in await repo.gitea.all(Repository, repo.api / "forks")]
     by_owner = {name.partition("/")[0]: name for name in filter(None, [*forks, (await repo.info()).parent])}
     return Repo(repo.gitea, by_owner[pick("fork owned by", owner, by_owner)])
+
+
+async def _head_branch(repo: Repo, name: str) -> Branch:
+    try:
+        return await repo.branch(name)
+    except Failure as failure:
+        if failure.code is not Code.NOT_FOUND:
+            raise
+        raise Failure(failure.code, f"{failure.message} A fork's branch is written owner:branch.") from None
 
 
 async def _has_nothing_beyond(repo: Repo, sha: str, other: str) -> bool:

@@ -121,6 +121,6 @@ def _thread(thread: Thread) -> list[Row]:
     place = f"{one_line(thread.path)}:{thread.line}{' (old side)' * (thread.side == 'old')}"
     rows = lines(joined(f"{state} on {place}", one_line(clip(code, 160)), by=": "))
     for comment in thread.comments:
-        rows += [quote(f"Comment {comment.id} {comment.by} {minute(comment.created_at)}", comment.body)]
+        rows += [quote(f"Thread comment {comment.id} {comment.by} {minute(comment.created_at)}", comment.body)]
         rows += attachments(comment.assets)
     return rows

@@ -99,7 +99,9 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
     async def planning() -> tuple[Labels, list[Milestone]]:
         if not info.has_issues and not info.has_pull_requests:
             return Labels(), []
-        return await together(labels_of(target), call.gitea.all(Milestone, target.api / "milestones"))
+        return await together(
+            labels_of(target), call.gitea.all(Milestone, (target.api / "milestones").where(state="open"))
+        )
 
     async def top_folder() -> str:
         if info.empty or not info.has_code:
@@ -128,7 +130,7 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
                 off and f"Switched off: {', '.join(off)}",
                 planned is None and "Labels and milestones need a token with the scope read:issue.",
                 labels.all and f"Labels: {', '.join(one_line(label.name) for label in labels.all)}",
-                milestones and f"Milestones: {', '.join(one_line(milestone.title) for milestone in milestones)}",
+                milestones and f"Open milestones: {', '.join(one_line(milestone.title) for milestone in milestones)}",
                 release and joined(f"Latest release: {release.tag_name}", release.day),
                 folder,
             ),

@@ -69,7 +69,9 @@ async def write_wiki_page(
         stored = await call.gitea.write(WikiPage, method, route, wanted)
 
     verb = "Created" if not page else "Replaced" if content else "Updated"
-    length = plural(len(_text(stored).splitlines()), "line")
+    length = joined(
+        plural(len(_text(stored).splitlines()), "line"), page and content and f"in place of {len(old.splitlines())}"
+    )
     return confirmed(
         f"{verb} {quoted(stored.title)} ({length}) {target.link('wiki')}/{stored.sub_url}",
         differences(title=(title, stored.title), text=(decode(text), decode(_text(stored)))),

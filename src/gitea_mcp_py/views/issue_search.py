@@ -1,5 +1,6 @@
 """Filters that really filter. Gitea ignores names that it does not know, so each is resolved or applied here."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,8 @@ from gitea_mcp_py.views.listing import listing
 from gitea_mcp_py.views.parameters import EVERYWHERE
 
 MOST_WORDS = 8
+QUALIFIER = re.compile(r"-?(is|label|state|author|assignee|milestone|repo|no|in|sort|type):\S")
+NOTHING = "none"
 
 
 def _among(issues: Sequence[Issue]) -> Callable[[Issue], bool]:
@@ -55,6 +58,11 @@ class IssueSearch:
     async def words(self, query: str) -> None:
         """Gitea searches for one phrase, so each further word is a search of its own."""
         words = sorted(dict.fromkeys(query.split()), key=len, reverse=True)
+        if qualifier := next(filter(QUALIFIER.match, words), None):
+            raise Failure(
+                Code.INVALID,
+                f"query takes plain words, not {quoted(qualifier)}. Use the other arguments to filter.",
+            )
         if len(words) > MOST_WORDS:
             raise Failure(Code.TOO_LARGE, f"A query may have {MOST_WORDS} words, and all must match. Use fewer.")
         for found in await each(self.call.gitea.all(Issue, self.route.where(q=word)) for word in words[1:]):
@@ -102,6 +110,9 @@ class IssueSearch:
         self.tests.append(has_it)
 
     async def _labels(self, names: Sequence[str]) -> None:
+        if [name.strip().lower() for name in names] == [NOTHING]:
+            self.tests.append(lambda issue: not issue.labels)
+            return
         if not self.repo:
             for name in names:
                 self._test_by_name("label", name, lambda issue: [label.name for label in issue.labels])
@@ -117,7 +128,9 @@ class IssueSearch:
             self.tests.append(lambda issue: wanted <= {label.name for label in issue.labels})
 
     async def _milestone(self, title: str) -> None:
-        if title and not self.repo:
+        if title.strip().lower() == NOTHING:
+            self.tests.append(lambda issue: not issue.milestone)
+        elif title and not self.repo:
             self._test_by_name("milestone", title, lambda issue: [issue.milestone.title] if issue.milestone else [])
         elif self.repo and (milestone := await find_milestone(self.repo, title)):
             if "," in milestone.title:
@@ -127,6 +140,9 @@ class IssueSearch:
 
     async def _person(self, role: str, name: str, people_of: Callable[[Issue], list[str]]) -> None:
         if not name:
+            return
+        if name.strip().lower() == NOTHING:
+            self.tests.append(lambda issue: not people_of(issue))
             return
         if not self.repo and name.strip().lower() == ME:
             self._ask(**{role: True})
