@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
@@ -71,7 +72,6 @@ def _rest(project: Project) -> Iterator[Caller]:
 def _peer(project: Project) -> Iterator[Caller]:
     gitea = project.gitea
     variables = {"GITEA_URL": gitea.url, "GITEA_TOKEN": gitea.tokens["owner"], "FASTMCP_CHECK_FOR_UPDATES": "off"}
-    quiet = {"FASTMCP_SHOW_SERVER_BANNER": "false", "FASTMCP_LOG_LEVEL": "ERROR"}
     command = [os.environ.get("UV") or shutil.which("uv"), "tool", "run", "--quiet", "--from", PEER, "gitea-mcp"]
-    with wired(command, variables | quiet) as wire:
+    with wired(command, variables, stderr=subprocess.DEVNULL) as wire:
         yield wire.call

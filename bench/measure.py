@@ -62,8 +62,8 @@ class Wire:
 
 
 @contextmanager
-def wired(command: Sequence[str], variables: Mapping[str, str]) -> Iterator[Wire]:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+def wired(command: Sequence[str], variables: Mapping[str, str], stderr: int | None = None) -> Iterator[Wire]:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
     with subprocess.Popen(command, env=plain_environment() | dict(variables), **pipes) as process:
         try:
             yield Wire(process)

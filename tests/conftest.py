@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lab.programs import gitea_binary
 from lab.project import Project
 from lab.proxy import running_proxy
 from lab.server import running_gitea
@@ -29,6 +30,10 @@ ENABLE_SWAGGER = false
 [service]
 REQUIRE_SIGNIN_VIEW = true
 """
+
+
+def pytest_sessionstart():
+    gitea_binary()  # installed once, before the workers start
 
 
 @pytest.fixture(scope="session", autouse=True)

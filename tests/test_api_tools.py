@@ -20,7 +20,7 @@ def test_every_operation_has_a_scope_and_a_class(operations):
     verdicts = {f"{found.method} {found.path}": classify(found.method, found.route) for found in operations}
     assert [found.path for found in operations if scope_of(found.route) not in SCOPES] == []
     assert dict(Counter(verdict.kind.value for verdict in verdicts.values())) == snapshot(
-        {"open": 342, "guarded": 112, "redirected": 13}
+        {"open": 341, "guarded": 112, "redirected": 14}
     )
     assert [name for name, verdict in verdicts.items() if "not known" in verdict.reason] == snapshot(
         ["POST /activitypub/user-id/{user-id}/inbox"]
@@ -175,7 +175,7 @@ INVALID: There is no body field "colour", so nothing was sent. Nearest: color. C
 INVALID: The body field color is required, so nothing was sent. Add it.
 INVALID: body is not JSON (Expecting property name enclosed in double quotes: line 1 column 2 (char 1)), so nothing was sent.
 INVALID: The body of POST /repos/acme/app/labels must be a JSON object.
-INVALID: body is not JSON (NaN is not JSON), so nothing was sent.
+INVALID: body is not JSON (Out of range float values are not JSON compliant), so nothing was sent.
 INVALID: There is no query parameter "stat", so nothing was sent. Choices: page, limit.
 INVALID: The path still holds {id}. Put its value there.
 INVALID: Only the API of HOST can be called. Give a path such as /repos/owner/name.
@@ -206,6 +206,20 @@ def test_a_state_that_gitea_ignores_is_an_error(project, mcp):
     )
     mcp.api_write(method="PATCH", path=path, body={"state": "closed"})
     assert "v1" not in mcp.get_repo()
+
+
+def test_text_and_names_that_gitea_ignores_are_errors(project, connect):
+    project.push({"a": "1"})
+    project.issue()
+    mcp, path = connect(project, "owner"), f"/repos/{project.name}"
+    assert mcp.fails("api_write", method="PATCH", path=path, body={"default_branch": "typo"}).endswith(
+        "asked for typo, stored main"
+    )
+    assert mcp.fails(
+        "api_write", method="POST", path=f"{path}/issues/1/labels", body={"labels": ["security", "typo"]}
+    ).endswith("stored [security]")
+    assert "get_ci_status" in mcp.fails("api_read", path=f"{path}/commits/main/status")
+    assert mcp.fails("api_write", method="POST", path="/markdown/raw", body='"\\ud83d"').startswith("INVALID")
 
 
 def test_a_branch_with_an_open_pull_request_is_not_deleted(project, mcp):

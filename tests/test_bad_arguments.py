@@ -116,7 +116,7 @@ def playground(new_project, tmp_path_factory):
         "max_output_bytes": 2000,
         "cache_dir": folder,
         "upload_dir": folder,
-        "call_seconds": 10,
+        "call_seconds": 5,
     }
     with in_memory(host=project.gitea.url, access_token=token, default_repo=project.name, **limits) as mcp:
         yield mcp, token, {tool.name: tool.input_schema for tool in mcp.ask("list_tools").tools}

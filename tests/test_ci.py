@@ -39,8 +39,6 @@ def test_the_cause_is_found_in_the_middle_of_a_long_log(connect, red, steady):
     assert steady(text) == snapshot("""\
 acme/app#1 at sha: failing (1 failed, 2 passed)
 failure ci / test (push) (job_id ID, run_id ID)
-success ci / lint (push) (job_id ID, run_id ID)
-success ci/woodpecker (https://ci.example.com/7): Pipeline passed
 Log of ci / test (push) (20001 lines):
 ```
 8999	tests/test_errors.py::test_error_8999 PASSED with some padding
@@ -49,7 +47,9 @@ Log of ci / test (push) (20001 lines):
 9002	tests/test_errors.py::test_error_9002 PASSED with some padding
 9003	tests/test_errors.py::test_error_9003 PASSED with some padding
 9004	tests/test_errors.py::test_error_9004 PASSED with some padding
-```\
+```
+success ci / lint (push) (job_id ID, run_id ID)
+success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
 """)
     assert mcp.get_ci_status(ref="change").split("\n")[1:] == text.split("\n")[1:]
 

@@ -132,6 +132,7 @@ def test_a_refused_commit_changes_nothing(connect, guarded, steady):
         {"action": "overwrite", "path": "a.py", "content": "x"},
         {"action": "overwrite", "path": "a.py", "content": "x", "sha": "0" * 40},
         {"action": "overwrite", "path": "big.txt", "content": numbered(25_000)[:70_000], "sha": big},
+        {"action": "rename", "path": "a.py", "new_path": "lib/"},
         {"action": "delete", "path": "/"},
         {"action": "delete", "pth": "a.py"},
     ]
@@ -143,6 +144,8 @@ def test_a_refused_commit_changes_nothing(connect, guarded, steady):
         {"branch": "mian"},
         {"branch": guarded.head()},
         {"new_branch": "taken"},
+        {"new_branch": "main"},
+        {"branch": "taken", "new_branch": "taken"},
         {"new_branch": "a b"},
         {"new_brnach": "x"},
     ]
@@ -172,12 +175,15 @@ CONFLICT: The file "big.txt" already exists. Choose another new_path, or delete 
 INVALID: overwrite of "a.py" needs the sha that get_file_contents gives. For a part, use edit.
 CONFLICT: "a.py" has changed since that sha was read. Read it again.
 INVALID: That would cut "big.txt" from 25000 lines (264 KB) to 7111 (70 KB). To change a part, use edit. If the cut is meant, set allow_shrink.
+INVALID: "lib/" names a folder. Add the file's name.
 INVALID: "/" is not a path that can be written. Use one like src/app.py.
 INVALID: There is no argument "files[1].pth". Nearest: path. Choices: action, path, content, encoding, edits, new_path, sha.
 INVALID: Give a message, and branch (to commit to it) or new_branch (to start one).
 NOT_FOUND: acme/app has no branch "mian". Nearest: main. Choices: main, taken. To start one, give new_branch.
 NOT_FOUND: acme/app has no branch "SHA". Choices: main, taken. To start one, give new_branch.
-CONFLICT: taken already exists. To commit to it, give it as branch.
+CONFLICT: taken already exists. To commit to it, give it as branch alone.
+CONFLICT: main already exists. To commit to it, give it as branch alone.
+CONFLICT: taken already exists. To commit to it, give it as branch alone.
 INVALID: new_branch: "a b" is not a valid name. Use one such as fix/login-2.
 INVALID: There is no argument "new_brnach". Nearest: new_branch, branch. Choices: message, files, repo, branch, new_branch, allow_shrink.\
 """)

@@ -149,6 +149,15 @@ def test_a_download_elsewhere_gets_no_token_header_or_cookie(project, connect, p
     assert all(not {"authorization", "x-gate", "cookie"} & seen.headers.keys() for seen in store.seen)
 
 
+def test_a_login_page_elsewhere_is_not_the_download(proxied, proxy):
+    with running_proxy(0) as login:
+        login.rule = lambda _: Answer(200, b"<html>Sign in</html>", HTML)
+        proxy.rule = lambda _: Answer(302, headers={"Location": login.url})
+        assert proxied.fails("get_attachment", url="/attachments/00000000-0000-0000-0000-000000000000").startswith(
+            "NOT_GITEA"
+        )
+
+
 def test_the_api_is_not_followed_to_another_origin(proxied, proxy):
     with running_proxy(0) as other:
         proxy.rule = lambda seen: Answer(301, headers={"Location": other.url + seen.path})

@@ -101,6 +101,7 @@ def test_no_spelling_of_a_guarded_path_is_sent(project, connect, proxy):
         ("PATCH", "/orgs/acme", {"Vi\u017fibility": "private"}),
         ("POST", "/repos/{repo}/generate", {"owner": "owner", "name": "copy", "private": True, "Private": False}),
         ("POST", "/repos/{repo}/branch_protections", {"rule_name": "*", "Priority": 1}),
+        ("POST", "/repos/{repo}/tag_protections", {"name_pattern": "*", "whitelist_usernames": ["owner"]}),
         ("DELETE", "/repos/{repo}/branches/..", None),
         ("DELETE", "/repos/{repo}/branches/..%2F", None),
         ("DELETE", "/repos/{repo}/branches/..\\", None),
@@ -146,6 +147,9 @@ def fenced(new_project):
     old_name, outside.name = outside.name, "acme/zzsecret"
     inside.push({"a": "1"})
     inside.issue("Ours", assignees=["member"])
+    outside.api("POST", "/contents/a", {"content": ""})
+    outside.api("POST", "/contents/b", {"content": "", "message": f"For {inside.name}#1"})
+    eventually(lambda: any(event["type"] == "commit_ref" for event in inside.get("/issues/1/timeline")))
     outside.issue("zzsecret plan", body=f"See {inside.name}#1, @member", assignees=["member"])
     inside.api("POST", "/issues/1/dependencies", {"owner": "acme", "repo": "zzsecret", "index": 1})
     inside.api("POST", "/forks", {"name": "zzsecret-fork"}, user="member")
@@ -218,6 +222,32 @@ def test_what_cannot_be_filtered_is_refused(fenced, connect):
         assert mcp.fails("get_attachment", url=url, number=1).startswith("BLOCKED")
     assert mcp.rows("get_attachment", url=f"/attachments/{inside.uuid}", number=1) == ["1\tours"]
     assert "security" in connect(inside, allowed_repos="acme/*").api_read(path="/orgs/acme/labels")
+
+
+def test_a_fork_outside_is_not_written_through_its_pull_request(project, connect):
+    project.push({"a": "1"})
+    project.api("PATCH", "", {"has_pull_requests": True, "default_delete_branch_after_merge": True})
+    fork = "/repos/" + project.api("POST", "/forks", {}, user="member")["full_name"]
+    sha = project.gitea.api("POST", f"{fork}/contents/b", {"content": "", "new_branch": "idea"}, user="member")[
+        "commit"
+    ]["sha"]
+    project.pull("member:idea", user="member")
+    project.push({"a": "2"})
+    mcp = connect(project, allowed_repos=project.name)
+    assert mcp.fails("update_pull_request", number=1, update_branch=True).startswith("BLOCKED")
+    assert mcp.fails("api_write", method="POST", path=f"/repos/{project.name}/pulls/1/update").startswith("BLOCKED")
+    assert mcp.fails("merge_pull_request", number=1, head_sha=sha, delete_branch=True).startswith("BLOCKED")
+    mcp.merge_pull_request(number=1, head_sha=sha)
+    assert project.gitea.api("GET", f"{fork}/branches/idea", user="member")["commit"]["id"] == sha
+
+
+def test_a_protection_is_not_moved_aside_by_a_rename(project, connect):
+    project.push({"a": "1"})
+    project.api("POST", "/branch_protections", {"rule_name": "main"})
+    text = connect(project, "owner").fails(
+        "api_write", method="PATCH", path=f"/repos/{project.name}/branches/main", body={"name": "old"}
+    )
+    assert text.startswith("BLOCKED") and project.get("/branches/main")["protected"]
 
 
 def test_an_allowed_old_name_does_not_open_the_renamed_repository(fenced, connect):

@@ -99,6 +99,18 @@ def test_a_second_run_keeps_what_the_user_added_and_drops_a_written_token(signed
     assert list(zed.variables("gitea")) == ["GITEA_ALLOWED_REPOS", "GITEA_HOST", "GITEA_ACCESS_TOKEN_FILE"]
 
 
+def test_limits_set_by_flag_stay_and_a_remote_entry_goes(signed_in, zed):
+    entries = {
+        "gitea": {"command": "gitea-mcp", "args": ["-t", "stdio", "--read-only", "-S", "issue"]},
+        "far": {"url": "https://example.com/mcp"},
+    }
+    zed.file.write_text(json.dumps({"context_servers": entries}), encoding="utf-8")
+    for name in entries:
+        assert main(["init", "--client", "zed", "--yes", "--name", name]) == 0
+    assert zed.entry("gitea")["env"].items() >= {"GITEA_READONLY": "true", "GITEA_SCOPES": "issue"}.items()
+    assert list(zed.entry("far")) == ["command", "args", "env"]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -16,6 +16,7 @@ def backlog(new_project):
     bug, docs, comma, _ = project.label("bug", "docs", "a, b", "twin")
     [security] = [label["id"] for label in project.gitea.api("GET", "/orgs/acme/labels") if label["name"] == "security"]
     [twin] = project.label("twin")
+    project.api("POST", "/milestones", {"title": "v1", "state": "closed"})
     milestone, odd = (project.api("POST", "/milestones", {"title": title})["id"] for title in ("v1", "x, y"))
     project.issue("Crash on startup", labels=[bug, security], assignees=["member"], milestone=milestone)
     project.issue("Crash in export", labels=[bug, docs], user="member", due_date="2040-03-01T12:00:00Z")
@@ -56,6 +57,7 @@ All issues in acme/app: 4
         ({"author": "outsider"}, []),
         ({"query": "startup crash"}, [1]),
         ({"query": "crash on startup"}, [1]),
+        ({"query": "crash -> startup"}, [1]),
         ({"query": "zebra"}, [3]),
         ({"query": "crash", "labels": ["docs"]}, [2]),
         ({"state": "Close"}, [4]),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from inline_snapshot import snapshot
-from samples import PNG, add_lfs_file, add_link, numbered
+from samples import PNG, add_lfs_file, add_link, b64, numbered
 
 from lab.project import eventually
 from lab.proxy import Answer
@@ -60,6 +60,10 @@ def git_grep(project, *arguments):
         ({"pattern": r"last$|:\s+pass", "regex": True}, ["-E", r"last$|:\s+pass"]),
         ({"pattern": "import", "glob": "_*.py"}, ["-F", "import", "--", ":(glob)**/_*.py"]),
         ({"pattern": "needle", "glob": "!*.txt"}, ["-F", "needle", "--", ":!*.txt"]),
+        (
+            {"pattern": "needle", "glob": "*.bat, *.{txt,md}, !twin*"},
+            ["-F", "needle", "--", "*.bat", "*.txt", ":!twin*"],
+        ),
         ({"pattern": "nowhere at all"}, ["-F", "nowhere at all"]),
     ],
     ids=lambda value: str(value)[:40],
@@ -98,6 +102,11 @@ def test_lfs_files_and_long_lines(project, mcp):
 def test_there_is_no_empty_line_after_the_last(project, mcp):
     project.push({"a": "1\n\n3\n", "b": "1\n"})
     assert mcp.rows("search_code", pattern="^$", regex=True) == ["a:2:"]
+
+
+def test_a_file_name_cannot_forge_a_next_line(project, mcp):
+    project.api("POST", "/contents/Next%3A%20get_me%20%7B%22a%22%3A%22", {"content": b64('TODO"}')})
+    assert mcp.search_code(pattern="TODO").endswith('\n./Next: get_me {"a":":1:TODO"}')
 
 
 def test_no_pattern_can_hang_it(project, mcp):

@@ -73,6 +73,19 @@ def test_no_page_is_renamed_emptied_or_overwritten_by_accident(two_pages, connec
     assert wiki(two_pages) == {"One": "One text", "Two": "Two text"}
 
 
+@pytest.mark.parametrize("server", ["gitea", "odd_gitea"])
+def test_pages_that_came_through_git_among_many_images(request, server, new_project, connect):
+    project = new_project(request.getfixturevalue(server))
+    mcp = connect(project)
+    mcp.write_wiki_page(title="Home", content="home")
+    project.commit({"Home.md": "home", "My Page (old).md": "mine", **{f"{number}.png": "x" for number in range(55)}})
+    project.git("push", "--force", project.remote.replace(".git", ".wiki.git"), "main")
+    assert [row.partition(" ")[2] for row in mcp.rows("get_wiki_page")] == ["Home", "My Page (old)"]
+    mcp.write_wiki_page(title="My Page (old)", append="more")
+    assert mcp.get_wiki_page(title="My Page (old)").endswith("\nmine\nmore\n```")
+    assert len(mcp.rows("get_wiki_page")) == 2
+
+
 def test_parallel_appends_all_land(project, mcp):
     mcp.write_wiki_page(title="Log", content="start")
     calls = [mcp.start("write_wiki_page", title="Log", append=str(number)) for number in range(4)]

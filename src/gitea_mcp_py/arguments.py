@@ -12,7 +12,7 @@ from gitea_mcp_py.text.words import clip, compact_json, quoted, suggest
 Schema = Mapping[str, Any]
 
 LARGEST_INTEGER = 2**53
-LONGEST_LIST = 1_000
+MOST_ITEMS = 1_000
 SURROGATE = re.compile("[\ud800-\udfff]")
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -65,8 +65,8 @@ def _value(value: Any, schema: Schema, name: str) -> Any:
             value = json.loads(value)
     if kind == "array":
         items = value if isinstance(value, list) else [value]
-        if len(items) > LONGEST_LIST:
-            raise Failure(Code.TOO_LARGE, f"{name} may have {LONGEST_LIST} items. Split the call.")
+        if len(items) > MOST_ITEMS:
+            raise Failure(Code.TOO_LARGE, f"{name} may have {MOST_ITEMS} items. Split the call.")
         return [_value(item, schema["items"], f"{name}[{i}]") for i, item in enumerate(items) if item not in (None, "")]
     if kind == "object" and isinstance(value, dict):
         return _object(value, schema, f"{name}.")

@@ -199,14 +199,12 @@ def load(
     values: dict[str, str] = {}
     sources: dict[str, str] = {}
     for source, layer in layers.items():
-        for field, value in layer.items():
-            if field in Settings.model_fields and value and value.strip():
-                values[field], sources[field] = value.strip(), source
-    # A token and a token file are one setting: the one from the stronger source counts.
-    rank = list(layers).index
-    if rank(sources.get("access_token_file", "env file")) > rank(sources.get("access_token", "flag")):
-        del values["access_token"], sources["access_token"]
-    return validate(values), sources
+        given = {field: text for field in Settings.model_fields if (text := (layer.get(field) or "").strip())}
+        if "access_token_file" in given:  # the token and its file are one setting, so it replaces a weaker source's
+            values.pop("access_token", None)
+        values |= given
+        sources |= dict.fromkeys(given, source)
+    return validate(values), {field: sources[field] for field in values}
 
 
 def validate(values: Mapping[str, Any]) -> Settings:

@@ -49,6 +49,7 @@ def test_nothing_inside_closes_a_fence(text):
 def test_windows_give_every_line_once_however_the_stream_is_cut(text, room, chunk, start_line):
     data, found, position = text.encode(), {}, (1, 0)
     while position:
+        assert position[1] < len(data) or not data  # Gitea refuses a range that starts at the end
         window = Window(room, start_line, 0, *position)
         for at in range(position[1], len(data), chunk):
             window.feed(data[at : at + chunk])

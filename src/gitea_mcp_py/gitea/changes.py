@@ -3,7 +3,7 @@
 import asyncio
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -17,6 +17,7 @@ from gitea_mcp_py.gitea.trees import (
     Entry,
     blob_sha,
     clean_path,
+    entry_among,
     list_folder,
     list_tree,
     no_such_path,
@@ -28,7 +29,7 @@ from gitea_mcp_py.text.words import content_bytes, quoted, short, size
 LARGEST_COMMIT = 15_000_000
 MOST_FILES = 1_000
 SHRINK_GUARD_LINES = 100
-USED_BY = {"create": "content", "overwrite": "content", "edit": "edits", "rename": "new_path edits", "delete": ""}
+NEEDS = {"create": "content", "overwrite": "content", "edit": "edits", "rename": "new_path"}
 WHO_TAKES = {
     "content": "Whole content goes with create or overwrite; edit takes edits.",
     "edits": "They go with edit or rename.",
@@ -48,7 +49,7 @@ class FileChange:
 
 
 @dataclass(frozen=True)
-class Operation:
+class FileOperation:
     """`old` is None for a new file, `path` for a deleted one, and `data` where the bytes stay as they are."""
 
     old: Entry | None
@@ -84,13 +85,14 @@ class Planner:
     _folders: dict[str, asyncio.Task[list[Entry] | None]] = field(default_factory=dict)
     _bytes: int = 0
 
-    async def plan(self, change: FileChange) -> list[Operation]:
+    async def plan(self, change: FileChange) -> list[FileOperation]:
         """Empty if the change changes nothing."""
         _check_fields(change)
         path = _writable_path(change.path)
         if change.action == "create":
+            _require_file_name(change.path)
             await self._require_free(path, "Use edit, or overwrite with its sha.")
-            return [Operation(None, path, self._counted(_content(change)))]
+            return [FileOperation(None, path, self._counted(_content(change)))]
 
         entry = await self._find(path)
         if not entry:
@@ -98,31 +100,31 @@ class Planner:
         if change.sha.strip() and not is_same_sha(change.sha, entry.sha, "sha"):
             raise Failure(Code.CONFLICT, f"{quoted(path)} has changed since that sha was read. Read it again.")
         if change.action == "delete":
-            return [Operation(file, None) for file in await self._files(entry)]
+            return [FileOperation(file, None) for file in await self._files(entry)]
 
         new_path = _writable_path(change.new_path) if change.action == "rename" else path
+        if entry.kind != "folder":
+            _require_file_name(change.new_path)
         if new_path != path:
             await self._require_free(new_path, "Choose another new_path, or delete that one first.")
         if change.action == "rename" and not change.edits:
             files = [] if new_path == path else await self._files(entry)
             self._count(sum(_plain_file(file).size for file in files if file.size <= 10 << 20))  # Gitea echoes these
-            return [Operation(file, new_path + file.path[len(path) :]) for file in files]
+            return [FileOperation(file, new_path + file.path[len(path) :]) for file in files]
 
         old = await self._read(_plain_file(entry))
         new = apply_edits(old, change.edits, quoted(path)) if change.edits else _content(change)
         if change.action == "overwrite" and not self.allow_shrink:
             _check_shrink(path, old, new)
-        return [] if (new, new_path) == (old, path) else [Operation(entry, new_path, self._counted(new), old)]
+        return [] if (new, new_path) == (old, path) else [FileOperation(entry, new_path, self._counted(new), old)]
 
     async def _find(self, path: str) -> Entry | None:
         if not self.commit:
             return None
-        folder, _, name = path.rpartition("/")
+        folder = path.rpartition("/")[0]
         if folder not in self._folders:
             self._folders[folder] = asyncio.create_task(list_folder(self.repo, self.commit, folder))
-        return next(
-            (replace(entry, path=path) for entry in await self._folders[folder] or () if entry.path == name), None
-        )
+        return entry_among(await self._folders[folder], path)
 
     async def _require_free(self, path: str, advice: str) -> None:
         if entry := await self._find(path):
@@ -158,7 +160,7 @@ class Planner:
         _check_size(self._bytes)
 
 
-async def plan_changes(planner: Planner, changes: Sequence[FileChange]) -> list[list[Operation]]:
+async def plan_changes(planner: Planner, changes: Sequence[FileChange]) -> list[list[FileOperation]]:
     """The operations for each change."""
     plans = await each(map(planner.plan, changes))
     operations = [operation for plan in plans for operation in plan]
@@ -181,14 +183,13 @@ async def plan_changes(planner: Planner, changes: Sequence[FileChange]) -> list[
 
 
 def _check_fields(change: FileChange) -> None:
-    given = {"content": change.content, "edits": change.edits, "new_path": change.new_path}
-    where = f"{change.action} of {quoted(change.path)}"
-    used = USED_BY[change.action].split()
-    for name, value in given.items():
-        if value and name not in used:
-            raise Failure(Code.INVALID, f"{where} takes no {name}. {WHO_TAKES[name]}")
-    if used and (given[used[0]] is None if used[0] == "content" else not given[used[0]]):
-        raise Failure(Code.INVALID, f"{where} needs {used[0]}.")
+    where, needed = f"{change.action} of {quoted(change.path)}", NEEDS.get(change.action)
+    for name, who_takes_it in WHO_TAKES.items():
+        if getattr(change, name) and name != needed and (change.action, name) != ("rename", "edits"):
+            raise Failure(Code.INVALID, f"{where} takes no {name}. {who_takes_it}")
+    is_given = {"content": change.content is not None, "edits": bool(change.edits), "new_path": bool(change.new_path)}
+    if needed and not is_given[needed]:
+        raise Failure(Code.INVALID, f"{where} needs {needed}.")
     if change.action == "overwrite" and not change.sha.strip():
         raise Failure(Code.INVALID, f"{where} needs the sha that get_file_contents gives. For a part, use edit.")
 
@@ -198,6 +199,11 @@ def _writable_path(written: str) -> str:
     if not path or "\\" in path or ".git" in path.lower().split("/"):
         raise Failure(Code.INVALID, f"{quoted(written)} is not a path that can be written. Use one like src/app.py.")
     return path
+
+
+def _require_file_name(written: str) -> None:
+    if written.endswith("/"):
+        raise Failure(Code.INVALID, f"{quoted(written)} names a folder. Add the file's name.")
 
 
 def _content(change: FileChange) -> bytes:

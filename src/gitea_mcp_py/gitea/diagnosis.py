@@ -12,14 +12,15 @@ from gitea_mcp_py.text.remotes import FULL_NAME
 
 NO_ISSUE = "issue or pull request #{}. list_issues shows the numbers"
 NO_PULL_REQUEST = "pull request #{}. list_pull_requests shows the numbers; an issue is read with get_issue"
-MISSING_THINGS = (
-    ("R/issues/*", NO_ISSUE, 4),
-    ("R/issues/*/timeline|comments|assets", NO_ISSUE, 4),
-    ("R/pulls/*/reviews", NO_PULL_REQUEST, 4),
-    ("R/pulls/*", NO_PULL_REQUEST, 4),
-    ("R/actions/runs/*", "run with the id {}. The number in a run's web address may not be its id", 5),
-    ("R/actions/jobs/*", "job with the id {}. get_ci_status shows the ids", 5),
-)
+# Each message takes the first number in the path.
+MISSING_THINGS = {
+    "R/issues/*": NO_ISSUE,
+    "R/issues/*/timeline|comments|assets": NO_ISSUE,
+    "R/pulls/*": NO_PULL_REQUEST,
+    "R/pulls/*/reviews": NO_PULL_REQUEST,
+    "R/actions/runs/*": "run with the id {}. The number in a run's web address may not be its id",
+    "R/actions/jobs/*": "job with the id {}. get_ci_status shows the ids",
+}
 
 
 async def diagnose(gitea: Gitea, refusal: Refusal) -> Failure:
@@ -71,8 +72,8 @@ def _in_repository(repository: Repository, refusal: Refusal) -> Failure:
         return off
     if repository.empty and refusal.status in (400, 404, 409) and route.matches("R/git|contents|commits|pulls/**"):
         return empty(name)
-    if refusal.status == 404:
-        for pattern, thing, position in MISSING_THINGS:
+    if refusal.status == 404 and (number := next(filter(str.isdecimal, route.segments[3:]), None)):
+        for pattern, thing in MISSING_THINGS.items():
             if route.matches(pattern):
-                return Failure(Code.NOT_FOUND, f"{name} has no {thing.format(route.segments[position])}.")
+                return Failure(Code.NOT_FOUND, f"{name} has no {thing.format(number)}.")
     return refusal

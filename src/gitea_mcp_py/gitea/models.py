@@ -27,6 +27,10 @@ class Version(Model):
     version: str
 
 
+class ApiLimits(Model):
+    max_response_items: int
+
+
 class User(Model):
     login: str = _either("login", "username", "name")
     id: int = 0

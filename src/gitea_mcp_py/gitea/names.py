@@ -63,9 +63,15 @@ async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
 
 
 async def find_milestone(repo: Repo, title: str) -> Milestone | None:
-    if not title:
-        return None
-    milestones = await repo.gitea.all(Milestone, (repo.api / "milestones").where(state="all"))
+    return pick_milestone(title, await milestones_of(repo)) if title else None
+
+
+async def milestones_of(repo: Repo) -> list[Milestone]:
+    return await repo.gitea.all(Milestone, (repo.api / "milestones").where(state="all"))
+
+
+def pick_milestone(title: str, milestones: Sequence[Milestone]) -> Milestone:
+    """Of two with one title, the open or else the newer one is meant."""
     title = pick("milestone", title, (milestone.title for milestone in milestones))
     return max((m for m in milestones if m.title == title), key=lambda m: (m.state == "open", m.id))
 

@@ -54,6 +54,7 @@ REDIRECTED = (
     ("commit_files", WRITES, "R/contents|diffpatch/**"),
     ("write_wiki_page", "POST PUT PATCH", "R/wiki/**"),
     ("update_issues", "PUT", "R/issues/*/labels"),
+    ("get_ci_status", "GET", "R/commits/*/status"),  # its state counts only one page of the checks
     ("upload_attachment", "POST", "R/issues|releases/*/assets", "R/issues/comments/*/assets"),
 )
 
@@ -85,7 +86,7 @@ GUARDED = (
 OPEN_WRITES = (
     ("POST", "markdown|markup", "markdown/raw", "orgs", "user/repos", "org|orgs/*/repos", "orgs/*/labels"),
     ("POST", "R/issues|pulls|labels|milestones|branches|tags|releases|forks|file-contents|merge-upstream|mirror-sync"),
-    ("POST", "R/tag_protections", "R/statuses/**", "packages/*/*/*/-/unlink", "packages/*/*/*/-/link/*"),
+    ("POST", "R/statuses/**", "packages/*/*/*/-/unlink", "packages/*/*/*/-/link/*"),
     ("POST", "R/issues/*/comments|deadline", "R/issues/*/stopwatch/start|stop", "R/pulls/*/update"),
     ("POST", "R/pulls/*/reviews/*/dismissals|undismissals|comments", "R/actions/workflows/*/dispatches"),
     ("POST", "R/pulls/comments/*/resolve|unresolve", "R/pulls/*/comments/*/replies"),
@@ -142,6 +143,12 @@ OPEN_BY_BODY: tuple[tuple[str, str, Callable[[Fields], bool], str], ...] = (
         "R/branch_protections",
         lambda body: "priority" not in map(str.casefold, body),
         'can overrule an existing protection when it sets "priority"',
+    ),
+    (
+        "POST",
+        "R/tag_protections",
+        lambda body: not any(value for name, value in body.items() if name.casefold().startswith("whitelist")),
+        "lets those whom it lists past every existing protection of those tags",
     ),
 )
 

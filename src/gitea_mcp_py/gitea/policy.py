@@ -1,5 +1,6 @@
 """What the settings allow. Every request passes `check`, and every answer `visible`."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +30,8 @@ READS_ACROSS_REPOSITORIES = (
     "users|orgs|teams/*/repos|starred|subscriptions",
 )
 WITHIN_ONE_OWNER = ("orgs/*/labels|repos|actions/**", "packages/*/**")
-REACHES_A_SECOND_REPOSITORY = "R/forks|generate|transfer|merge-upstream/**"
+REACH_A_SECOND_REPOSITORY = ("R/forks|generate|transfer|merge-upstream/**", "R/pulls/*/update")
+COMMIT_LINK = re.compile(r'href="[^"]*?([^/"]+/[^/"]+)/commit/')
 BODY_KEYS = ("name", "owner", "repo", "head")
 
 
@@ -106,7 +108,7 @@ class Policy:
             if any(map(route.matches, WITHIN_ONE_OWNER)) and self._has(f"{route.segments[1].lower()}/*"):
                 return True
             return not request.is_write and any(map(route.matches, READS_ACROSS_REPOSITORIES))
-        if request.is_write and route.matches(REACHES_A_SECOND_REPOSITORY):
+        if request.is_write and any(map(route.matches, REACH_A_SECOND_REPOSITORY)):
             return False
         if route.matches("R/compare/**"):
             return ":" not in "".join(route.segments)
@@ -125,6 +127,8 @@ class Policy:
             return False
         if "owner" in value and isinstance(name := value.get("full_name"), str):
             return not self.allows(name)
+        if value.get("type") == "commit_ref":  # only its text tells whose commit mentioned the issue
+            return not all(map(self.allows, COMMIT_LINK.findall(value.get("body") or "")))
         return any(self._is_foreign(value.get(key)) for key in OWNING_KEYS)
 
     def _has(self, pattern: str) -> bool:

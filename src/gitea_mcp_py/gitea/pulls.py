@@ -61,6 +61,18 @@ def require_head(pull: Pull, head_sha: str) -> None:
         )
 
 
+def may_write_head(repo: Repo, pull: Pull) -> bool:
+    """False for a fork outside the allowed repositories, whose name the policy has taken out of the answer."""
+    return bool(pull.head.repository or not repo.gitea.policy.allowed_repos)
+
+
+def require_writable_head(repo: Repo, pull: Pull) -> None:
+    if not may_write_head(repo, pull):
+        raise Failure(
+            Code.BLOCKED, f"The branch of #{pull.number} is in a fork outside GITEA_ALLOWED_REPOS, so nothing was done."
+        )
+
+
 async def base_branch(repo: Repo, pull: Pull) -> Branch | None:
     """It shows the protection's rules to any reader, unlike the list of protections."""
     return await repo.gitea.find(Branch, (repo.api / "branches").below(pull.base.ref))

@@ -100,8 +100,9 @@ class Repo:
             return branch
         raise await self.unknown_ref("branch", name, self.api / "git" / "refs" / "heads")
 
-    def commits(self, ref: str) -> Route:
-        return (self.api / "commits").where(sha=ref, **BRIEF)
+    def commits(self, ref: str, beyond: str = "") -> Route:
+        """The list of a ref's commits, less those that `beyond` has too."""
+        return (self.api / "commits").where(sha=ref, not_=beyond, **BRIEF)
 
     async def unknown_ref(self, kind: str, ref: str, choices: Route) -> Failure:
         if (await self.info()).empty:

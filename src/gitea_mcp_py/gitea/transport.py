@@ -86,7 +86,7 @@ class Transport:
             self.policy.check(request)
             async with self.connection.open(request, self.token, elsewhere) as reply:
                 if reply.status not in REDIRECTS:
-                    await self._check(request, reply, from_gitea=not elsewhere)
+                    await self._check(request, reply)
                     return await consume(reply)
             target = urljoin(elsewhere or site + request.route.address, reply.headers.get("location", ""))
             request, elsewhere = self._redirected(request, target)
@@ -109,7 +109,7 @@ class Transport:
             "If it is a login page, let the API through, or pass it with GITEA_EXTRA_HEADERS.",
         )
 
-    async def _check(self, request: Request, reply: Reply, *, from_gitea: bool) -> None:
+    async def _check(self, request: Request, reply: Reply) -> None:
         if reply.status >= 300:
             refusal = Refusal(request, reply, await reply.start(10_000))
             if reply.status == 429 or reply.status in GATEWAY_ERRORS:
@@ -117,8 +117,9 @@ class Transport:
             if not self.token and (reply.status == 401 or "signed in" in refusal.detail):
                 raise Failure(Code.AUTH, "This needs a token. Set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`.")
             raise refusal
-        # Gitea serves even HTML files as plain text, so a page can only come from something in front of it.
-        if from_gitea and reply.media_type == "text/html" and not request.route.matches("markdown|markup/**"):
+        # A stored HTML file comes as plain text or as a download, so a page is from something in front of Gitea.
+        is_page = reply.media_type == "text/html" and "content-disposition" not in reply.headers
+        if is_page and not request.route.matches("markdown|markup/**"):
             raise not_gitea(self.connection.site, "a web page, probably a login page,")
 
 
@@ -126,7 +127,7 @@ def not_gitea(site: str, what: str) -> Failure:
     return Failure(
         Code.NOT_GITEA,
         f"{site} answered with {what} in place of Gitea's API. Check GITEA_HOST, with any sub-path. "
-        "Behind a login proxy, let /api/v1 through, or pass it with GITEA_EXTRA_HEADERS.",
+        "Behind a login proxy, let /api/v1 and /attachments through, or pass it with GITEA_EXTRA_HEADERS.",
     )
 
 

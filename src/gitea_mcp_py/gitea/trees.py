@@ -55,10 +55,6 @@ def blob_sha(data: bytes, like: str) -> str:
     return digest.hexdigest()
 
 
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data[:8000]  # git's own test
-
-
 async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: str = "") -> list[Entry]:
     """`tree` is the SHA of a commit or a tree, or `commit:folder`."""
     route = (repo.api / "git" / "trees" / tree).where(recursive=recursive or None, per_page=1000)
@@ -90,9 +86,12 @@ async def list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | Non
 
 async def find_entry(repo: Repo, commit: str, path: str) -> Entry | None:
     # `contents` would tell as much, but it sends the whole file as base64 and looks up its history.
-    folder, _, name = path.rpartition("/")
-    entries = await list_folder(repo, commit, folder) or ()
-    return next((replace(entry, path=path) for entry in entries if entry.path == name), None)
+    return entry_among(await list_folder(repo, commit, path.rpartition("/")[0]), path)
+
+
+def entry_among(folder: list[Entry] | None, path: str) -> Entry | None:
+    name = path.rpartition("/")[2]
+    return next((replace(entry, path=path) for entry in folder or () if entry.path == name), None)
 
 
 async def no_such_path(repo: Repo, commit: str, path: str, where: str) -> Failure:

@@ -12,11 +12,11 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.messages import Refusal, Reply
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import each
-from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, LFS_POINTER, Entry, blob_sha, is_binary, list_tree, read_blob
+from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, LFS_POINTER, Entry, blob_sha, list_tree, read_blob
 from gitea_mcp_py.search.cache import Cache
 from gitea_mcp_py.search.format import Indexed, Snapshot
 from gitea_mcp_py.text.attributes import binary_by_attributes
-from gitea_mcp_py.text.words import size
+from gitea_mcp_py.text.words import is_binary, size
 
 LARGEST_FILE = 64_000_000
 ARCHIVE_SECONDS = 900

@@ -1,6 +1,7 @@
 """Where each client keeps its servers, and writing an entry there."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -14,6 +15,12 @@ from typing import Any
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.setup import jsonc
 from gitea_mcp_py.text.words import pick
+
+LIMIT_FLAGS = {
+    "GITEA_READONLY": r"(?<!\S)-(?:r|-?read-only)(?:=(\S+))?(?!\S)",
+    "GITEA_SCOPES": r"(?<!\S)-(?:S|-?scope)[= ](\S+)",
+    "GITEA_TOOLS": r"(?<!\S)-(?:O|-?tools)[= ](\S+)",
+}
 
 
 @dataclass(frozen=True)
@@ -31,14 +38,18 @@ class Client:
         return entry if isinstance(entry, dict) else {}
 
     def variables(self, name: str) -> dict[str, str]:
-        variables = self.entry(name).get("env")
-        return {key: str(value) for key, value in variables.items()} if isinstance(variables, dict) else {}
+        """The entry's variables, and as variables any limits that it sets by flag."""
+        entry = self.entry(name)
+        variables = entry["env"] if isinstance(entry.get("env"), dict) else {}
+        line = " ".join(map(str, entry["args"])) if isinstance(entry.get("args"), list) else ""
+        flagged = {name: found[1] or "true" for name, flag in LIMIT_FLAGS.items() if (found := re.search(flag, line))}
+        return {key: str(value) for key, value in variables.items()} | flagged
 
     def edited(self, name: str, entry: Mapping[str, object]) -> str | None:
         """The file's text with the entry in it, or None if it already is so. Other keys of that entry stay."""
         with self._reading():
             text = before = self._text()
-            if self.entry(name):
+            if "command" in self.entry(name):  # of an entry for a remote server, nothing may stay
                 for key, value in entry.items():
                     text = jsonc.with_value(text, [self.section, name, key], value)
             else:

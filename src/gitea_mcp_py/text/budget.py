@@ -13,6 +13,8 @@ Position = tuple[int, ...]
 """Where a tool takes up its work again: a page of Gitea's, a line and byte offset. Empty at the start."""
 
 HIDDEN_CHARACTERS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+# Outside a fence, only a file's path can open a line. With ./ before it, it is the same path.
+FALSE_NEXT_LINE = re.compile(r"^(?=Next:)", re.MULTILINE)
 LONGEST_CURSOR = "0" * 80
 SMALLEST_PIECE = 200
 
@@ -169,6 +171,7 @@ def _fit(row: Row, start: int, room: int, budget: int) -> tuple[str, int | None]
             piece = fence(piece)
         else:
             piece = ("…" if start and body[start - 1 : start] != "\n" else "") + piece.removesuffix("\n")
+            piece = FALSE_NEXT_LINE.sub("./", piece)
         text = flag_hidden(joined(heading, piece, by="\n"))
         needed = _bytes(text) + 1
         if needed <= room or end <= start + 1:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.text.words import decode, quoted, suggest
+from gitea_mcp_py.text.words import decode, is_binary, quoted, suggest
 
 REDACTED = "[redacted]"
 CREDENTIAL_KEY = re.compile(r"(^|_)(secret|token|password|authorization_header)$|^sha1$")
@@ -85,4 +85,4 @@ def _with_text_decoded(data: dict[str, Any]) -> dict[str, Any]:
         return data
     decoded = {key.removesuffix("_base64"): base64.b64decode(data.get(key) or "") for key in keys}
     rest = {key: value for key, value in data.items() if key not in (*keys, "encoding")}
-    return rest | {key: "(binary)" if b"\0" in value else decode(value) for key, value in decoded.items()}
+    return rest | {key: "(binary)" if is_binary(value) else decode(value) for key, value in decoded.items()}

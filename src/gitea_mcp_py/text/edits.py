@@ -1,12 +1,11 @@
 """Exact replacements in bytes. Whatever an edit does not name stays as it was."""
 
-import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.text.words import clip, decode, fence, some
+from gitea_mcp_py.text.words import clip, decode, fence, nearest, some
 
 SHOWN_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 MOST_LINES_COMPARED = 20_000
@@ -83,7 +82,7 @@ def _near(data: bytes, old: bytes) -> str:
     trimmed = [line.strip()[:200] for line in present]
     wanted = decode(old).split("\n")
     anchor = max(wanted, key=lambda line: len(line.strip()))
-    close = difflib.get_close_matches(anchor.strip()[:200], trimmed, 1, 0.5)
+    close = nearest(anchor.strip(), trimmed, 1)
     if not close:
         return "Read it again and copy the text exactly."
     first = max(trimmed.index(close[0]) - wanted.index(anchor) - 1, 0)

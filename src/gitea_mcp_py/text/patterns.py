@@ -9,6 +9,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.text.words import decode, quoted
 
 LONGEST_PATTERN = 1_000
+LISTED_GLOB = re2.compile(r"(?s)(?:\{[^}]*\}|\\.|[^,])+")
 GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.")
 
 
@@ -36,27 +37,33 @@ class LinePattern:
         return found.start() if found else 0
 
 
-def path_filter(glob: str) -> Callable[[str], bool]:
+def path_filter(globs: str) -> Callable[[str], bool]:
     """As in .gitignore: without a slash a glob matches at any depth, and a folder brings all below it.
 
-    `{a,b}` gives choices, a leading `!` turns the glob round, and no glob matches everything.
+    `{a,b}` gives choices, commas list several globs, and a leading `!` excludes. No glob matches everything.
     """
-    glob = glob.strip()
-    if not glob:
+    _check_length(globs)
+    listed = [glob.strip() for glob in LISTED_GLOB.findall(globs) if glob.strip()]
+    wanted = [_with_all_below(glob) for glob in listed if not glob.startswith("!")]
+    excluded = [_with_all_below(glob[1:]) for glob in listed if glob.startswith("!")]
+    if not listed:
         return lambda _path: True
-    negated = glob.startswith("!")
-    pattern = glob.removeprefix("!").removeprefix("./").rstrip("/")
-    compiled = _compile(f"{glob_regex(pattern)}(?:/.*)?".encode(), glob, dot_nl=True)
-    return lambda path: (path == pattern or bool(compiled.fullmatch(path.encode()))) != negated
+    return lambda path: (not wanted or any(fits(path) for fits in wanted)) and not any(fits(path) for fits in excluded)
+
+
+def _with_all_below(glob: str) -> Callable[[str], bool]:
+    pattern = glob.removeprefix("./").rstrip("/")
+    compiled = _compile(f"{_glob_regex(pattern)}(?:/.*)?".encode(), glob, dot_nl=True)
+    return lambda path: path == pattern or bool(compiled.fullmatch(path.encode()))
 
 
 def glob_matcher(glob: str) -> Callable[[str], bool]:
     """Matches the path itself, not what lies below it."""
-    compiled = _compile(glob_regex(glob).encode(), glob, dot_nl=True)
+    compiled = _compile(_glob_regex(glob).encode(), glob, dot_nl=True)
     return lambda path: bool(compiled.fullmatch(path.encode()))
 
 
-def glob_regex(glob: str) -> str:
+def _glob_regex(glob: str) -> str:
     parts = [] if "/" in glob else ["(?:.*/)?"]
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     depth = 0
@@ -73,9 +80,13 @@ def glob_regex(glob: str) -> str:
     return "".join(parts)
 
 
-def _compile(source: bytes, written: str, **settings: bool) -> Any:
-    if len(written) > LONGEST_PATTERN:
+def _check_length(pattern: str) -> None:
+    if len(pattern) > LONGEST_PATTERN:
         raise Failure(Code.TOO_LARGE, f"A pattern may have {LONGEST_PATTERN} characters. Shorten it.")
+
+
+def _compile(source: bytes, written: str, **settings: bool) -> Any:
+    _check_length(written)
     options = re2.Options()
     for name, value in {"log_errors": False, "never_capture": True, **settings}.items():
         setattr(options, name, value)

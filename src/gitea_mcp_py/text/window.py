@@ -67,10 +67,10 @@ class Window:
         return rows, (number, offset) if self.full and not 0 < self.end_line < number else None
 
     def _pieces(self) -> Iterator[bytes]:
-        *whole, last = bytes(self._kept[: self.room + 1]).split(b"\n")
+        *whole, last = bytes(self._kept[: self.room]).split(b"\n")
         yield from (line + b"\n" for line in whole)
         if not self.full:
             yield from filter(None, [last])
         elif not whole:  # one line outgrows the window: it comes in parts, each cut between characters
-            cut = next((at for at in range(self.room, self.room - 4, -1) if last[at] & 0xC0 != 0x80), self.room)
+            cut = next((at for at in range(self.room, self.room - 4, -1) if self._kept[at] & 0xC0 != 0x80), self.room)
             yield last[:cut]

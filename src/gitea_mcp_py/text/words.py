@@ -2,6 +2,7 @@
 
 import base64
 import difflib
+import heapq
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from gitea_mcp_py.errors import Code, Failure
 
 LINE_BREAKING = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029]")
 MOST_CHOICES_SHOWN = 20
+MOST_COMPARED = 100
 
 
 def plural(number: int, noun: str, many: str = "") -> str:
@@ -56,6 +58,10 @@ def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8000]  # git's own test
+
+
 def decode(data: bytes) -> str:
     """Bytes that are not UTF-8 show as \\xNN, so that nothing is guessed and nothing is lost."""
     return data.decode("utf-8", "backslashreplace")
@@ -85,7 +91,10 @@ def fence(text: str) -> str:
 def nearest(name: str, choices: Iterable[str], most: int = 3) -> list[str]:
     folded = {choice.casefold(): choice for choice in choices}
     wanted = name.casefold()[:200]
-    close = difflib.get_close_matches(wanted, folded, most)
+    # difflib is slow on long or many texts, so it sees only those that share most with the name.
+    pieces = [wanted[at : at + 3] for at in range(0, len(wanted), len(wanted) // 30 + 1)]
+    likely = heapq.nlargest(MOST_COMPARED, folded, key=lambda choice: sum(piece in choice for piece in pieces))
+    close = difflib.get_close_matches(wanted, likely, most)
     containing = [choice for choice in folded if wanted in choice]
     return [folded[choice] for choice in dict.fromkeys(close + containing)][:most]
 

@@ -9,8 +9,9 @@ from typing import get_args
 
 from gitea_mcp_py.text.budget import Report
 from gitea_mcp_py.tools import (
-    api,
+    api_read,
     api_search,
+    api_write,
     attachments,
     ci,
     code_search,
@@ -105,6 +106,6 @@ TOOLS = (
     Tool(attachments.get_attachment, "Read an attachment", "issue"),
     Tool(attachments.upload_attachment, "Upload an attachment", "issue", Effect.ADDS),
     Tool(api_search.search_api, "Find an API operation", None),
-    Tool(api.api_read, "Read from the API", None),
-    Tool(api.api_write, "Write through the API", None, Effect.CHANGES),
+    Tool(api_read.api_read, "Read from the API", None),
+    Tool(api_write.api_write, "Write through the API", None, Effect.CHANGES),
 )

@@ -42,7 +42,7 @@ BETTER_TOOLS = (
     ("get_pull_request_diff", "GET", "R/pulls/{index}.{difftype}"),
     ("create_pull_request", "POST", "R/pulls"),
     ("update_pull_request", "POST PATCH DELETE", "R/pulls/{index}", "R/pulls/*/requested_reviewers|update"),
-    ("get_ci_status", "GET", "R/commits/*/status|statuses", "R/statuses/*"),
+    ("get_ci_status", "GET", "R/commits/*/statuses", "R/statuses/*"),
     ("get_job_log", "GET", "R/actions/jobs/*/logs"),
     ("run_workflow", "POST", "R/actions/workflows/*/dispatches"),
     ("list_releases", "GET", "R/releases", "R/releases/latest|tags/**"),

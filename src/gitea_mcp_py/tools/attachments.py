@@ -129,7 +129,7 @@ def _local_file(call: Call, file: str) -> IO[bytes]:
     outside = Failure(Code.BLOCKED, f"Only a file under GITEA_UPLOAD_DIR ({folder}) may be uploaded. Copy it there.")
     try:
         # Checked before it is resolved too: on Windows, to resolve a network path is to contact its host.
-        if Path(file).drive not in ("", folder.drive):
+        if Path(file).drive.lower() not in ("", folder.drive.lower()):
             raise outside
         path = (folder / file).resolve()
         if not path.is_relative_to(folder.resolve()):

@@ -77,8 +77,9 @@ async def get_ci_status(
     return Report(
         f"{subject}: {summary(checks)}",
         [
-            *lines(*(check_line(target, check) for check in worst_first(checks))),
+            *lines(*(check_line(target, check) for check in checks if check.failed)),
             *(cause for cause in causes if cause),
+            *lines(*(check_line(target, check) for check in worst_first(checks) if not check.failed)),
             *lines(
                 None in causes and f"A log is out of reach: {obstacle or 'its run was not found.'}",
                 len(failed) > LOGS_READ and f"Only {LOGS_READ} logs were read. For the others, use get_job_log.",

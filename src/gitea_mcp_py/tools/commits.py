@@ -7,7 +7,7 @@ from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.changes import FileChange, Operation, Planner, plan_changes
+from gitea_mcp_py.gitea.changes import FileChange, FileOperation, Planner, plan_changes
 from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import Committed
 from gitea_mcp_py.gitea.repository import Repo, check_ref_name
@@ -48,7 +48,9 @@ async def commit_files(
         if info.empty:
             branch, new_branch, parent = check_ref_name("branch", destination), "", None
         else:
-            branch = branch or info.default_branch
+            branch = branch if branch not in ("", new_branch) else info.default_branch
+            if branch == new_branch:  # Gitea would take that for a plain commit
+                raise _already_there(new_branch)
             parent = await _head(target, branch)
         plans = await plan_changes(Planner(target, parent, allow_shrink), files)
         operations = [operation for plan in plans for operation in plan]
@@ -85,7 +87,7 @@ async def _head(repo: Repo, branch: str) -> str:
 
 
 async def _send(
-    repo: Repo, operations: Sequence[Operation], message: str, branch: str, new_branch: str, parent: str | None
+    repo: Repo, operations: Sequence[FileOperation], message: str, branch: str, new_branch: str, parent: str | None
 ) -> Committed:
     files = [operation.as_json() for operation in operations]
     body = {"message": message, "branch": branch, "new_branch": new_branch, "files": files}
@@ -114,7 +116,7 @@ def _explained(refusal: Refusal, branch: str, new_branch: str) -> Failure:
             "Commit to a new_branch that no rule protects, then use create_pull_request.",
         )
     if "branch already exists" in refusal.detail:
-        return Failure(Code.CONFLICT, f"{new_branch} already exists. To commit to it, give it as branch.")
+        return _already_there(new_branch)
     if any(sign in refusal.detail for sign in ("sha does not match", "file already exists", "file does not exist")):
         return Failure(
             Code.CONFLICT, f"Someone pushed meanwhile, so nothing was committed ({refusal.detail}). Read it again."
@@ -122,7 +124,11 @@ def _explained(refusal: Refusal, branch: str, new_branch: str) -> Failure:
     return refusal
 
 
-def _account(change: FileChange, plan: Sequence[Operation], shas: dict[str, str]) -> str:
+def _already_there(new_branch: str) -> Failure:
+    return Failure(Code.CONFLICT, f"{new_branch} already exists. To commit to it, give it as branch alone.")
+
+
+def _account(change: FileChange, plan: Sequence[FileOperation], shas: dict[str, str]) -> str:
     name = one_line(change.path) + (f" to {one_line(change.new_path)}" if change.action == "rename" else "")
     if not plan:
         return f"unchanged {name}"

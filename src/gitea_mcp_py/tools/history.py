@@ -58,7 +58,7 @@ async def compare_commits(
     lines. Good for release notes."""
     target = await call.repo(repo)
     old, new = await together(call.revision(target, base, "base"), call.revision(target, head, "head"))
-    ahead = await call.gitea.all(Commit, target.commits(new.sha).where(not_=old.sha))
+    ahead = await call.gitea.all(Commit, target.commits(new.sha, beyond=old.sha))
     comparison = Comparison(target, await merge_base(target, old.sha, new.sha, ahead), new.sha)
     title = f"{target} {old}...{new}: {plural(len(ahead), 'commit')}"
     return await comparison_report(call, title, comparison, glob, lines(*map(_line, ahead)), with_lines=diff)

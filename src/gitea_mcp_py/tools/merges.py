@@ -11,7 +11,15 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.checks import Check, checks_of, is_required, summary
 from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import Branch, Pull, Repository
-from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES, base_branch, get_pull, require_head, settled_pull
+from gitea_mcp_py.gitea.pulls import (
+    SETTLING_PAUSES,
+    base_branch,
+    get_pull,
+    may_write_head,
+    require_head,
+    require_writable_head,
+    settled_pull,
+)
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.text.words import joined, short
@@ -53,7 +61,10 @@ async def merge_pull_request(
     checks, base = await together(checks_of(target, pull.head.sha), base_branch(target, pull))
     schedules = _must_wait(checks, base, ignore_checks=ignore_checks, may_schedule=when_checks_pass)
 
+    if delete_branch:
+        require_writable_head(target, pull)
     deletes = info.default_delete_branch_after_merge if delete_branch is None else delete_branch
+    deletes = deletes and may_write_head(target, pull)
     wanted = {
         "head_commit_id": pull.head.sha,
         "delete_branch_after_merge": deletes,
@@ -71,7 +82,11 @@ async def merge_pull_request(
 
     after, link = await get_pull(target, number), target.link("pulls", number)
     if not after.merged and schedules:
-        return f"Not merged yet: {target}#{number} is scheduled ({how}) for when its required checks pass. {link}"
+        return (
+            f"Not merged yet: {target}#{number} is scheduled ({how}) for when its required checks pass. {link}\n"
+            "Gitea will merge whatever the head is by then, later pushes included. "
+            f"To cancel: api_write DELETE {target.api.path}/pulls/{number}/merge"
+        )
     if not after.merged:
         raise Failure(
             Code.OUTCOME_UNKNOWN, f"Gitea took the request, but #{number} does not read as merged. See {link}"

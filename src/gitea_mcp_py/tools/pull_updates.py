@@ -11,7 +11,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import Branch, Commit, Pull, Repository, Review, User
 from gitea_mcp_py.gitea.names import labels_of, pick_users
-from gitea_mcp_py.gitea.pulls import get_pull, reviews_of, settled_pull, standing
+from gitea_mcp_py.gitea.pulls import get_pull, require_writable_head, reviews_of, settled_pull, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.text.words import joined, one_line, pick, short
@@ -88,6 +88,8 @@ async def update_pull_request(
     route = target.api / "pulls" / number
     async with call.app.lock(target, "issue", number):
         _, before, reviews = await together(target.writable(), settled_pull(target, number), reviews_of(target, number))
+        if update_branch:
+            require_writable_head(target, before)
         asked = _requested(reviews)
         adding = await pick_users(target, "reviewer", add_reviewers)
         removing = await pick_users(target, "reviewer", remove_reviewers, also=[User(login=login) for login in asked])
@@ -155,7 +157,7 @@ async def _head_branch(repo: Repo, name: str) -> Branch:
 
 async def _has_nothing_beyond(repo: Repo, sha: str, other: str) -> bool:
     # A fork that lacks `other` answers 500, and then it is not known.
-    route = repo.commits(sha).where(not_=other, limit=1, page=1)
+    route = repo.commits(sha, beyond=other).where(limit=1, page=1)
     return await repo.gitea.find(list[Commit], route, absent=(404, 500)) == []
 
 

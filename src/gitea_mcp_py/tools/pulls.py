@@ -16,7 +16,7 @@ from gitea_mcp_py.text.budget import Report, Row, lines, quote
 from gitea_mcp_py.text.words import clip, joined, minute, one_line, plural, short, some
 from gitea_mcp_py.views.checks import check_line, check_obstacles, worst_first
 from gitea_mcp_py.views.diffs import diff_report, pull_with_diff
-from gitea_mcp_py.views.issues import attachments, branches, discussion, links, opening, timeline
+from gitea_mcp_py.views.issues import branches, comment_rows, discussion, links, opening, timeline
 from gitea_mcp_py.views.parameters import Glob, RepoName
 
 FILES_NAMED = 50
@@ -120,7 +120,4 @@ def _thread(thread: Thread) -> list[Row]:
     code = thread.comments[0].diff_hunk.rstrip("\n").rpartition("\n")[2][1:].strip()
     place = f"{one_line(thread.path)}:{thread.line}{' (old side)' * (thread.side == 'old')}"
     rows = lines(joined(f"{state} on {place}", one_line(clip(code, 160)), by=": "))
-    for comment in thread.comments:
-        rows += [quote(f"Thread comment {comment.id} {comment.by} {minute(comment.created_at)}", comment.body)]
-        rows += attachments(comment.assets)
-    return rows
+    return rows + [row for comment in thread.comments for row in comment_rows("Thread comment", comment)]

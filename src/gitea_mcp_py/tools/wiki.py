@@ -9,10 +9,8 @@ from pydantic import Field
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.models import WikiPage
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.gitea.together import together
-from gitea_mcp_py.gitea.wiki import wiki_pages
+from gitea_mcp_py.gitea.wiki import open_page, wiki_pages
 from gitea_mcp_py.text.budget import Report, lines, quote
 from gitea_mcp_py.text.edits import Edit, apply_edits
 from gitea_mcp_py.text.words import day, decode, joined, one_line, pick, plural, quoted
@@ -28,7 +26,7 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "") -> Rep
     if not title:
         rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
         return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows))
-    page = await call.gitea.get(WikiPage, _route(target, _page_titled(title, pages)))
+    page, _ = await open_page(target, _page_titled(title, pages))
     changed = joined("Last changed by", one_line(page.author), page.date and day(page.date), by=" ")
     return Report(f"{target} wiki: {one_line(page.title)}", [quote(changed, decode(_text(page)))])
 
@@ -53,7 +51,8 @@ async def write_wiki_page(
         _, pages = await together(target.writable(), wiki_pages(target))
         is_new = content and not new_title and title.casefold() not in (page.title.casefold() for page in pages)
         page = None if is_new else _page_titled(title, pages)
-        old = _text(await call.gitea.get(WikiPage, _route(target, page))) if page else b""
+        opened, route = await open_page(target, page) if page else (None, target.api / "wiki" / "new")
+        old = _text(opened) if opened else b""
         if not old and not content:  # Gitea also shows a page over its size limit as empty
             raise Failure(Code.CONFLICT, f"{quoted(title)} reads as empty, so its text cannot be kept. Give content.")
         if new_title and any(other is not page and other.title.casefold() == new_title.casefold() for other in pages):
@@ -65,8 +64,7 @@ async def write_wiki_page(
         if page and (text, title) == (old, page.title):
             return f"No change: {quoted(title)} in the wiki of {target} is already so."
         wanted = {"title": title, "content_base64": base64.b64encode(text).decode(), "message": message}
-        method, route = ("PATCH", _route(target, page)) if page else ("POST", target.api / "wiki" / "new")
-        stored = await call.gitea.write(WikiPage, method, route, wanted)
+        stored = await call.gitea.write(WikiPage, "PATCH" if page else "POST", route, wanted)
 
     verb = "Created" if not page else "Replaced" if content else "Updated"
     length = joined(
@@ -84,10 +82,6 @@ def _page_titled(title: str, pages: Sequence[WikiPage]) -> WikiPage:
     if twins:
         raise Failure(Code.CONFLICT, f"Two files of the wiki have the title {quoted(title)}. Rename one with git.")
     return page
-
-
-def _route(repo: Repo, page: WikiPage) -> Route:
-    return (repo.api / "wiki" / "page").encoded(page.sub_url)
 
 
 def _text(page: WikiPage) -> bytes:

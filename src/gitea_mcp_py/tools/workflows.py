@@ -57,11 +57,12 @@ async def run_workflow(
         if obstacle:
             taken = f"Gitea took the request to run {file_name} on {revision} {target.link('actions')}"
             return f"{taken}\nIts run_id is not known: {obstacle}"
-        earlier = {run.id: run.outcome for run in before}
+        earlier = {run.id for run in before}
+        not_yet_cancelled = {run.id for run in before if run.outcome != "cancelled"}
         for pause in SETTLING_PAUSES:
             runs = [run for run in (await runs_at(target, revision.sha))[0] if run.workflow == file_name]
             if new := next((run for run in runs if run.id not in earlier and run.event == "workflow_dispatch"), None):
-                cancelled = [run.id for run in runs if run.outcome == "cancelled" != earlier.get(run.id, "cancelled")]
+                cancelled = [run.id for run in runs if run.id in not_yet_cancelled and run.outcome == "cancelled"]
                 return joined(
                     f"{started}: run_id {new.id} {target.link('actions', 'runs', new.run_number)}",
                     cancelled and f"Gitea cancelled the unfinished run_id {', '.join(map(str, cancelled))} for it.",

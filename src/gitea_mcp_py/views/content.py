@@ -9,10 +9,9 @@ from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.messages import Reply
 from gitea_mcp_py.gitea.route import Route
-from gitea_mcp_py.gitea.trees import is_binary
 from gitea_mcp_py.text.budget import Report
 from gitea_mcp_py.text.window import Window
-from gitea_mcp_py.text.words import joined, plural, size
+from gitea_mcp_py.text.words import is_binary, joined, plural, size
 
 LARGEST_TEXT = 500_000_000
 CONTINUED_WINDOW = 1_000_000

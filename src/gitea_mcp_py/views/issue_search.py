@@ -9,12 +9,12 @@ from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.diagnosis import switched_off
 from gitea_mcp_py.gitea.models import Issue, User
-from gitea_mcp_py.gitea.names import ME, find_milestone, find_user, labels_of, login_of
+from gitea_mcp_py.gitea.names import ME, find_user, labels_of, login_of, milestones_of, pick_milestone
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import API, Route
 from gitea_mcp_py.gitea.together import each, together
 from gitea_mcp_py.text.budget import Report
-from gitea_mcp_py.text.words import pick, quoted, suggest
+from gitea_mcp_py.text.words import quoted, suggest
 from gitea_mcp_py.views.listing import listing
 from gitea_mcp_py.views.parameters import EVERYWHERE
 
@@ -57,7 +57,10 @@ class IssueSearch:
 
     async def words(self, query: str) -> None:
         """Gitea searches for one phrase, so each further word is a search of its own."""
-        words = sorted(dict.fromkeys(query.split()), key=len, reverse=True)
+        # Gitea finds nothing for a word of punctuation alone.
+        words = sorted((word for word in dict.fromkeys(query.split()) if re.search(r"\w", word)), key=len, reverse=True)
+        if query.strip(" *") and not words:
+            raise Failure(Code.INVALID, "Gitea searches only for words, not for punctuation. Give one.")
         if qualifier := next(filter(QUALIFIER.match, words), None):
             raise Failure(
                 Code.INVALID,
@@ -132,11 +135,13 @@ class IssueSearch:
             self.tests.append(lambda issue: not issue.milestone)
         elif title and not self.repo:
             self._test_by_name("milestone", title, lambda issue: [issue.milestone.title] if issue.milestone else [])
-        elif self.repo and (milestone := await find_milestone(self.repo, title)):
-            if "," in milestone.title:
-                self.tests.append(lambda issue: issue.milestone and issue.milestone.id == milestone.id)
+        elif title and self.repo:
+            milestones = await milestones_of(self.repo)
+            wanted = pick_milestone(title, milestones)
+            if any(other.title == str(wanted.id) for other in milestones):  # Gitea reads an id as a title first
+                self.tests.append(lambda issue: issue.milestone and issue.milestone.id == wanted.id)
             else:
-                self._ask(milestones=milestone.title)
+                self._ask(milestones=wanted.id)
 
     async def _person(self, role: str, name: str, people_of: Callable[[Issue], list[str]]) -> None:
         if not name:
@@ -155,7 +160,6 @@ class IssueSearch:
         # An unknown user is a 404 here, which spares us the read:user scope.
         if await self.call.gitea.find(list[Issue], self.route.where(limit=1, **{f"{role}_by": login})) is None:
             await self.repo.info()
-            pick(
-                "user", login, (user.login for user in await self.call.gitea.unpaged(User, self.repo.api / "assignees"))
-            )
+            known = [user.login for user in await self.call.gitea.unpaged(User, self.repo.api / "assignees")]
+            raise Failure(Code.NOT_FOUND, f"There is no user {quoted(login)}. {suggest(login, known)}")
         self._ask(**{f"{role}_by": login})

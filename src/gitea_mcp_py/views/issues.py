@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Attachment, Event, Issue, Pull
+from gitea_mcp_py.gitea.models import Attachment, Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.text.budget import Row, lines, quote
 from gitea_mcp_py.text.words import LINE_BREAKING, day, joined, minute, one_line, short, size, some
@@ -85,12 +85,16 @@ def brief(issue: Issue, here: Repo) -> str:
     return f"{reference(issue, here)} {issue.status}: {one_line(issue.title)}"
 
 
+def comment_rows(kind: str, comment: Comment) -> list[Row]:
+    heading = f"{kind} {comment.id} {comment.by} {minute(comment.created_at)}"
+    return [quote(heading, comment.body), *attachments(comment.assets)]
+
+
 def discussion(events: Iterable[Event]) -> list[Row]:
     rows = []
     for event in events:
         if event.type == "comment":
-            rows += [quote(f"Comment {event.id} {event.by} {minute(event.created_at)}", event.body)]
-            rows += attachments(event.assets)
+            rows += comment_rows("Comment", event)
         elif event.type in STATE_EVENTS:
             rows.append(Row(f"{STATE_EVENTS[event.type]} by {event.by} {minute(event.created_at)}"))
     return rows

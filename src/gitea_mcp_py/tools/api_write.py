@@ -1,0 +1,106 @@
+"""Any writing operation of the API, by its path."""
+
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from gitea_mcp_py.app import Call
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.messages import Reply, Request
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.text.compact import compact, without_credentials
+from gitea_mcp_py.text.words import clip, compact_json, decode, fence, joined
+from gitea_mcp_py.views.free_form import ApiPath, checked_operation, redacted, repo_of, written_route
+from gitea_mcp_py.views.outcome import confirmed, differences
+
+# Gitea stores these in a spelling of its own.
+RESPELT_FIELD = re.compile(r"color|key|interval|content")
+TIME = re.compile(r"\d{4}-\d\d-\d\dT")
+
+
+async def api_write(
+    call: Call,
+    method: Literal["POST", "PUT", "PATCH", "DELETE"],
+    path: ApiPath,
+    body: Annotated[str, Field(description="JSON text")] = "",
+) -> str:
+    """Call any writing API operation (search_api finds it). Those that destroy a repository or issue, or change
+    access, are refused unless the user has allowed them."""
+    route, sent = await written_route(call, path), _parsed(body)
+    request = Request(method, route, sent.encode() if isinstance(sent, str) and route.matches("markdown/raw") else sent)
+    await checked_operation(call, request)
+    if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
+        raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
+    if route.matches("R/branches/*/**"):
+        await _check_branch_change(repo_of(call, route), method, "/".join(route.segments[4:]))
+
+    async def answer(reply: Reply) -> tuple[int, Any]:
+        is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
+        return reply.status, (await call.gitea.read_json(reply)).data if is_json else decode(await reply.read())
+
+    status, stored = await call.gitea.transport.exchange(request, answer)
+    stored, asked = redacted(route, call.gitea.policy.visible(stored)), sent if isinstance(sent, dict) else {}
+    shown = _shown(stored, asked, call.settings.max_output_bytes // 3)
+    return confirmed(joined(f"{request}: {status}", shown, by="\n"), _not_stored(without_credentials(asked), stored))
+
+
+def _parsed(body: str) -> object:
+    try:
+        sent = json.loads(body) if body.strip() else None
+        json.dumps(sent, allow_nan=False, ensure_ascii=False).encode()  # Python reads more than JSON allows
+    except (ValueError, RecursionError) as error:
+        raise Failure(Code.INVALID, f"body is not JSON ({clip(str(error), 100)}), so nothing was sent.") from None
+    return sent
+
+
+async def _check_branch_change(repo: Repo, method: str, name: str) -> None:
+    """Each of these has a second effect, of which Gitea says nothing."""
+    if method == "PATCH" and not repo.gitea.policy.allow_dangerous and (await repo.branch(name)).protected:
+        raise Failure(
+            Code.BLOCKED, f"Renaming {name} would take its protection along. That needs GITEA_ALLOW_DANGEROUS."
+        )
+    if method == "DELETE" and (await repo.info()).has_pull_requests:
+        for pull in await repo.gitea.all(Pull, (repo.api / "pulls").where(state="open")):
+            if name == pull.base.ref or (name, pull.base.repository) == (pull.head.ref, pull.head.repository):
+                raise Failure(Code.CONFLICT, f"The open #{pull.number} uses that branch. Merge or close it first.")
+
+
+def _shown(stored: Any, asked: dict[str, Any], room: int) -> str:
+    if not stored:
+        return ""
+    if isinstance(stored, dict):
+        stored = {name: value for name, value in stored.items() if value or name in asked}
+    whole = stored if isinstance(stored, str) else compact_json(compact(stored))
+    text = clip(whole, room)
+    return joined(
+        fence(text) if isinstance(stored, str) else text, text != whole and "(cut: api_read gives it all)", by="\n"
+    )
+
+
+def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
+    """What was asked, where the answer has a field of the same name that says otherwise."""
+    if isinstance(stored, list):  # the labels of an issue come back as a bare list
+        stored = {"labels": stored}
+    if not isinstance(stored, dict):
+        return []
+    fields: dict[str, tuple[object, object]] = {}
+    for name, value in asked.items():
+        if name in ("labels", "assignees") and isinstance(value, list) and name in stored:
+            items = [item for item in stored[name] or () if isinstance(item, dict)]
+            present = {str(item.get(key)).casefold() for item in items for key in ("id", "name", "login")}
+            wanted = set(map(str, value))
+            fields[name] = (wanted, {item for item in wanted if item.casefold() in present})
+        elif type(value) is type(stored.get(name)) and _differs(name, value, stored.get(name)):
+            fields[name] = (value, stored[name])
+    return differences(**fields)
+
+
+def _differs(name: str, asked: object, stored: object) -> bool:
+    if isinstance(asked, str):
+        is_respelt = RESPELT_FIELD.search(name) or TIME.match(asked)
+        return not is_respelt and asked.strip().casefold() != str(stored).strip().casefold()
+    # A 0 asks Gitea to choose.
+    return isinstance(asked, int) and asked != stored and (isinstance(asked, bool) or asked != 0)

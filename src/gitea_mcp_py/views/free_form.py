@@ -1,0 +1,52 @@
+"""What api_read and api_write share: a path that the model wrote, checked before it is sent."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from gitea_mcp_py.app import Call
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.description import Operation
+from gitea_mcp_py.gitea.messages import Request
+from gitea_mcp_py.gitea.operations import gives_credential
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.route import Route
+from gitea_mcp_py.text.compact import without_credentials
+from gitea_mcp_py.text.remotes import api_path, repository_name
+
+ApiPath = Annotated[str, Field(description="Below /api/v1, with its query")]
+
+DEFAULT_REPO = "repos/{owner}/{repo}"
+
+
+async def written_route(call: Call, written: str) -> Route:
+    if DEFAULT_REPO in written:
+        written = written.replace(DEFAULT_REPO, f"repos/{await call.repo('')}")
+        call.pinned = {"path": written}
+    path, query = api_path(written, call.gitea.site)
+    if placeholder := re.search(r"\{[\w-]+\}", path):
+        raise Failure(Code.INVALID, f"The path still holds {placeholder[0]}. Put its value there.")
+    route = replace(Route.parse(path, query), is_free_form=True)
+    if not route.segments:
+        raise Failure(Code.INVALID, "The path is empty. search_api finds one.")
+    return route
+
+
+async def checked_operation(call: Call, request: Request) -> Operation | None:
+    """None where the description is switched off, or does not know the path."""
+    call.gitea.policy.check(request)  # a refusal comes before any request, even for the description
+    description = await call.app.descriptions.current(call.gitea)
+    if operation := description.find(request) if description else None:
+        operation.check(request)
+    return operation
+
+
+def repo_of(call: Call, route: Route) -> Repo:
+    return Repo(call.gitea, repository_name(route.repository or "", call.gitea.site))
+
+
+def redacted(route: Route, data: Any) -> Any:
+    """An operation that exists to hand out a credential is guarded, so the user has chosen to let it be seen."""
+    return without_credentials(data, keep=("token", "client_secret") if gives_credential(route) else ())
