@@ -10,6 +10,7 @@ from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
 from gitea_mcp_py.gitea.route import API, Route
+from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.text.words import joined, nearest, quoted, short, some, suggest
 
 FULL_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -69,7 +70,11 @@ class Repo:
 
         Left out, it is the default branch. A branch comes before a tag of the same name.
         """
-        ref = ref.strip() or (await self.info()).default_branch
+        if not (ref := ref.strip()):
+            # Asking for the likeliest name at the same time saves most calls a round trip.
+            info, likeliest = await together(self.info(), self.find_commit("refs/heads/main"))
+            if (ref := info.default_branch) == "main" and likeliest:
+                return Revision(likeliest, ref, is_branch=True)
         if re.search(r"\w\.\.+\w", ref):
             raise Failure(Code.INVALID, f"{quoted(ref)} is a range, not a ref. Use compare_commits with base and head.")
         if revision := await self.find_revision(ref):

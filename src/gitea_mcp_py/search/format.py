@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 FORMAT = 1
 TRAILER = struct.Struct("<QI")
-BLOCK = 1 << 20
+BLOCK = 1 << 18  # stays in the processor's cache between the read and the scan
 
 
 class Indexed(NamedTuple):

@@ -61,11 +61,11 @@ class Grep:
                     raise Failure(
                         Code.TIMEOUT, "The search ran out of time. Narrow it with glob, or a plainer pattern."
                     )
-                if not block.endswith(b"\n"):
+                if b"\n" not in block:
                     block += file.readline()
                 for line in self.pattern.lines(block):
                     yield Hit(self.files[bisect_right(starts, offset + line) - 1], offset + line)
-                offset += len(block)
+                offset = file.seek(offset + block.rfind(b"\n") + 1)
 
     def _spans(self) -> list[list[int]]:
         """Neighbouring files are scanned as one buffer."""

@@ -23,14 +23,11 @@ class LinePattern:
         self._compiled = _compile(source, pattern, never_nl=True, case_sensitive=not ignore_case)
 
     def lines(self, block: bytes) -> Iterator[int]:
-        """The offset at which each matching line starts."""
-        start = 0
-        while start < len(block) and (found := self._compiled.search(block, start)):
-            hit = found.start()
-            if hit == len(block) and block.endswith(b"\n"):
-                return
-            yield block.rfind(b"\n", 0, hit) + 1
-            start = block.find(b"\n", hit) + 1 or len(block)
+        """The offset at which each matching line starts. What follows the last line break is not a line."""
+        start, end = 0, block.rfind(b"\n")
+        while start <= end and (found := self._compiled.search(block, start, end)):
+            yield block.rfind(b"\n", 0, found.start()) + 1
+            start = block.find(b"\n", found.start()) + 1
 
     def column(self, line: bytes) -> int:
         found = self._compiled.search(line)
