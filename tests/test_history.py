@@ -110,7 +110,7 @@ uv.lock (added) +1 -0\
 
 def test_a_comparison_in_batches_gives_each_file_once(mcp, monkeypatch):
     whole = mcp.rows("compare_commits", base="v1", head="topic", diff=True)
-    monkeypatch.setattr("gitea_mcp_py.views.diffs.FILES_IN_A_BATCH", 3)
+    monkeypatch.setattr("gitea_mcp_py.views.diffs.FILES_IN_A_BATCH", 4)
     batched = mcp.rows("compare_commits", base="v1", head="topic", diff=True)
     assert [row for row in batched if not row.startswith("Left for later")] == whole
 

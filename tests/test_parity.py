@@ -4,10 +4,11 @@ import json
 import re
 from pathlib import Path
 
+from samples import b64
+
 from lab.project import eventually
 from lab.runner import Runner, workflow
 from lab.server import running_gitea
-from samples import b64
 
 PAGE = Path(__file__).parents[1] / "docs" / "from-gitea-mcp.md"
 ROW = re.compile(r"^\| (`[^|]+) \| `(\w+) ?(.*?)` \|(.*)\|$", re.MULTILINE)
@@ -48,7 +49,11 @@ def test_each_mapped_call_works_or_names_the_version_it_needs(new_project, conne
     assert len(rows) > 130
     with running_gitea() as gitea:
         project = new_project(gitea)
-        values = prepare(project) | {"R/": lambda: f"/repos/{project.name}/", '"R"': lambda: f'"/repos/{project.name}"', "<name>": lambda: project.name.split("/")[1]}
+        values = prepare(project) | {
+            "R/": lambda: f"/repos/{project.name}/",
+            '"R"': lambda: f'"/repos/{project.name}"',
+            "<name>": lambda: project.name.split("/")[1],
+        }
         careful, bold = connect(project, "owner"), connect(project, "owner", allow_dangerous=True)
         wrong = []
         for theirs, tool, written, note in rows:

@@ -181,6 +181,19 @@ def test_it_does_without_the_archive(connect, code, proxy, answer):
     assert connect(code, host=proxy.url).rows("search_code", pattern="needle") == git_grep(code, "needle")
 
 
+def test_a_file_of_many_blocks_fetched_singly(project, mcp):
+    project.push({"big.txt": numbered(200_000) + "x" * 600_000 + "needle", "z.txt": "needle"})
+    assert [row.split(":")[:2] for row in mcp.rows("search_code", pattern="needle")] == [
+        ["big.txt", "200001"],
+        ["z.txt", "1"],
+    ]
+    assert (
+        mcp.search_code(pattern="^line", regex=True, limit=1)
+        .split("\n")[0]
+        .endswith("200000 matching lines in 1 of 2 files.")
+    )
+
+
 def test_a_repository_past_the_limit_is_refused_before_any_download(project, connect, proxy):
     project.push({"a.txt": numbered(150_000)})
     assert "GITEA_MAX_SEARCH_MB" in connect(project, host=proxy.url, max_search_mb=1).fails("search_code", pattern="x")

@@ -94,6 +94,8 @@ class Call:
     """Where a continued call takes up its work."""
     pinned: dict[str, object] = field(default_factory=dict)
     """Arguments that a Next line states outright, so that it reads the same thing as this call."""
+    groundwork: object = None
+    """What a tool has worked out for all of its batches. The next batch gets it back, if it is still held."""
     status: str = "Waiting for Gitea"
     """Reported as progress while the call lasts."""
     started: float = field(default_factory=time.monotonic)

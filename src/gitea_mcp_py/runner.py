@@ -38,6 +38,7 @@ class Held:
     report: Report
     weight: int
     until: float
+    groundwork: object
     index: int = 0
 
 
@@ -91,7 +92,7 @@ class Runner:
         if held and held.until > time.monotonic() and (page := page_of(held)).full:
             await _still_has_access(call, given)
         else:
-            call.position = cursor.at
+            call.position, call.groundwork = cursor.at, held.groundwork if held else None
             result = await tool.run(call, **given)
             if not isinstance(result, Report):
                 return flag_hidden(result) if isinstance(result, str) else result
@@ -138,7 +139,7 @@ async def _locate(call: Call, tool: Tool, given: Mapping[str, Any], report: Repo
     if index is None:
         raise Failure(Code.CONFLICT, "It has changed since the last page. Call again without the cursor.")
     weight = sum(len(row.text) + len(row.body) + ROW_OVERHEAD for row in report.rows)
-    return Held(report, weight, time.monotonic() + HELD_SECONDS, index)
+    return Held(report, weight, time.monotonic() + HELD_SECONDS, call.groundwork, index)
 
 
 async def _still_has_access(call: Call, given: Mapping[str, Any]) -> None:

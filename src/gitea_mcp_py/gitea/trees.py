@@ -48,9 +48,13 @@ def clean_path(path: str) -> str:
     return "/".join(Route().below(path).segments)
 
 
+def blob_digest(length: int, like: str) -> "hashlib._Hash":
+    """Fed a file's bytes, it gives git's name for them, in a repository whose SHAs are as long as `like`."""
+    return hashlib.new("sha256" if len(like) == 64 else "sha1", b"blob %d\0" % length, usedforsecurity=False)
+
+
 def blob_sha(data: bytes, like: str) -> str:
-    """The name that git gives these bytes, in a repository whose SHAs are as long as `like`."""
-    digest = hashlib.new("sha256" if len(like) == 64 else "sha1", b"blob %d\0" % len(data), usedforsecurity=False)
+    digest = blob_digest(len(data), like)
     digest.update(data)
     return digest.hexdigest()
 
@@ -121,5 +125,9 @@ async def read_blob(repo: Repo, commit: str, entry: Entry) -> bytes:
 
         data = await repo.gitea.download((repo.api / "raw").below(entry.path).where(ref=commit), whole)
     if blob_sha(data, entry.sha) != entry.sha:
-        raise Failure(Code.SERVER, f"Gitea sent other bytes for {quoted(entry.path)} than its tree names. Try again.")
+        raise wrong_bytes(entry)
     return data
+
+
+def wrong_bytes(entry: Entry) -> Failure:
+    return Failure(Code.SERVER, f"Gitea sent other bytes for {quoted(entry.path)} than its tree names. Try again.")

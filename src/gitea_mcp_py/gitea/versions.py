@@ -9,7 +9,7 @@ from gitea_mcp_py.gitea.route import API, Route
 
 # Pattern, first Gitea, first Forgejo. None: not known to be in any.
 FIRST_VERSIONS = (
-    ("R/actions/runs/*/cancel|force-cancel", "newer than 1.27", "16"),
+    ("R/actions/runs/*/cancel|force-cancel|approve", "newer than 1.27", "16"),
     ("R/projects/**", "newer than 1.27", None),
     ("R/pulls/*/comments/*/replies", "1.27", None),
     ("R/issues/*/assignees", "1.27", None),

@@ -1,9 +1,10 @@
 """Builds a snapshot. The tree says what a commit holds; bytes count only if their SHA is one that the tree names."""
 
 import asyncio
+import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
@@ -11,15 +12,24 @@ from typing import IO
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.messages import Refusal, Reply
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.gitea.together import each
-from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, LFS_POINTER, Entry, blob_sha, list_tree, read_blob
+from gitea_mcp_py.gitea.trees import (
+    LARGEST_INLINE_BLOB,
+    LFS_POINTER,
+    Entry,
+    blob_digest,
+    list_tree,
+    read_blob,
+    wrong_bytes,
+)
 from gitea_mcp_py.search.cache import Cache
-from gitea_mcp_py.search.format import Indexed, Snapshot
+from gitea_mcp_py.search.format import BLOCK, Indexed, Snapshot
 from gitea_mcp_py.text.attributes import binary_by_attributes
 from gitea_mcp_py.text.words import is_binary, size
 
 LARGEST_FILE = 64_000_000
-ARCHIVE_SECONDS = 900
+DOWNLOAD_SECONDS = 900
 RELATIVES_CONSULTED = 3
 BINARY = "binary"
 MARKED = "marked as binary"
@@ -44,7 +54,6 @@ class Builder:
                 "The user can raise GITEA_MAX_SEARCH_MB.",
             )
         with self._open_files:
-            self._spool = Snapshot(self._open_files.enter_context(self._cache.scratch()), [])
             wanted = len(self._missing)
             await asyncio.to_thread(self._take_from_relatives, path)
             # A request for one file costs about as much as 20 files in an archive.
@@ -64,65 +73,71 @@ class Builder:
 
     async def _take_from_archive(self) -> None:
         """An archive omits and rewrites files as .gitattributes says. Those stay missing, and are fetched singly."""
-        with self._cache.scratch() as archive:
+        with self._cache.scratch() as archive, suppress(Refusal):  # archives can be switched off
+            await self._download(self._repo.api / "archive" / f"{self._commit}.zip", archive)
+            with suppress(zipfile.BadZipFile), zipfile.ZipFile(archive) as members:
+                files = [member for member in members.infolist() if member.file_size <= LARGEST_FILE]
+                await each(asyncio.to_thread(self._unpack, members, files[half::2], self._spool()) for half in (0, 1))
 
-            async def save(reply: Reply) -> None:
-                archive.seek(0)
-                archive.truncate()
-                async for chunk in reply.chunks:
-                    archive.write(chunk)
-
-            with suppress(Refusal):  # archives can be switched off
-                route = self._repo.api / "archive" / f"{self._commit}.zip"
-                await self._repo.gitea.download(route, save, timeout=ARCHIVE_SECONDS)
-                await asyncio.to_thread(self._unpack, archive)
-
-    def _unpack(self, archive: IO[bytes]) -> None:
-        with suppress(zipfile.BadZipFile, zlib.error, EOFError), zipfile.ZipFile(archive) as members:
-            for member in members.infolist():
-                if member.file_size <= LARGEST_FILE and not member.is_dir():
-                    data = members.read(member)
-                    self._keep(blob_sha(data, self._commit), data)
+    def _unpack(self, archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], spool: Snapshot) -> None:
+        for member in members:
+            with suppress(zipfile.BadZipFile, zlib.error, EOFError), archive.open(member) as content:
+                self._keep(content, member.file_size, spool)
 
     async def _fetch_the_rest(self) -> None:
+        spool = self._spool()
+
         async def fetch(entry: Entry) -> None:
-            self._keep(entry.sha, await read_blob(self._repo, self._commit, entry))
+            self._keep(io.BytesIO(await read_blob(self._repo, self._commit, entry)), entry.size, spool)
 
         await each(fetch(entry) for entry in list(self._missing.values()) if entry.size <= LARGEST_INLINE_BLOB)
-        for entry in list(self._missing.values()):  # one at a time, to bound memory
-            await fetch(entry)
+        for entry in list(self._missing.values()):
+            with self._cache.scratch() as content:
+                await self._download((self._repo.api / "raw").below(entry.path).where(ref=self._commit), content)
+                await asyncio.to_thread(self._keep, content, entry.size, spool)
+            if entry.sha in self._missing:
+                raise wrong_bytes(entry)
 
-    def _keep(self, sha: str, data: bytes) -> None:
-        if not self._missing.pop(sha, None):
-            return
-        file = self._spool.file
-        if is_binary(data):
-            self._found[sha] = (self._spool, Indexed("", sha, skipped=BINARY))
-            return
-        start = file.tell()
-        file.writelines((data, b"\n" if data and not data.endswith(b"\n") else b""))
-        self._found[sha] = (self._spool, Indexed("", sha, start, file.tell() - start))
+    async def _download(self, route: Route, file: IO[bytes]) -> None:
+        async def save(reply: Reply) -> None:
+            file.seek(0)
+            file.truncate()
+            async for chunk in reply.chunks:
+                file.write(chunk)
+            file.seek(0)
 
-    def _text(self, entry: Entry) -> bytes:
-        source, indexed = self._found[entry.sha]
-        return source.text(indexed)
+        await self._repo.gitea.download(route, save, timeout=DOWNLOAD_SECONDS)
 
-    def _in_order(self, entries: list[Entry]) -> Iterator[tuple[Indexed, bytes]]:
-        readable = [entry for entry in entries if not _why_unread(entry)]
+    def _spool(self) -> Snapshot:
+        """Holds text in the order in which it arrives."""
+        return Snapshot(self._open_files.enter_context(self._cache.scratch()), [])
+
+    def _keep(self, content: IO[bytes], length: int, spool: Snapshot) -> None:
+        start, digest = spool.file.tell(), blob_digest(length, self._commit)
+        block = content.read(BLOCK)
+        skipped = BINARY if is_binary(block) else IN_LFS if block.startswith(LFS_POINTER) else ""
+        while block:
+            digest.update(block)
+            following = content.read(BLOCK)
+            if not skipped:
+                spool.file.write(block if following or block.endswith(b"\n") else block + b"\n")
+            block = following
+        if entry := self._missing.pop(digest.hexdigest(), None):
+            self._found[entry.sha] = (spool, Indexed("", entry.sha, start, spool.file.tell() - start, skipped))
+
+    def _in_order(self, entries: list[Entry]) -> Iterator[tuple[Indexed, Iterable[bytes]]]:
+        found = {entry.path: self._found[entry.sha] for entry in entries if not _why_unread(entry)}
         marked = binary_by_attributes(
-            {entry.path: self._text(entry) for entry in readable if entry.path.rpartition("/")[2] == ".gitattributes"}
+            {path: source.text(at) for path, (source, at) in found.items() if path.split("/")[-1] == ".gitattributes"}
         )
         for entry in sorted(entries, key=lambda entry: entry.path):
-            if reason := _why_unread(entry):
-                yield Indexed(entry.path, entry.sha, skipped=reason), b""
-            else:
-                # A marked file keeps its text: the next commit may take the mark away.
-                text, skipped = self._text(entry), MARKED if marked(entry.path) else ""
-                if self._found[entry.sha][1].skipped == BINARY:
-                    skipped = BINARY
-                elif text.startswith(LFS_POINTER):
-                    skipped = IN_LFS
-                yield Indexed(entry.path, entry.sha, skipped=skipped), text
+            if entry.path not in found:
+                yield Indexed(entry.path, entry.sha, skipped=_why_unread(entry)), ()
+                continue
+            # A marked file keeps its text: the next commit may take the mark away.
+            source, at = found[entry.path]
+            skipped = at.skipped if at.skipped in (BINARY, IN_LFS) else MARKED if marked(entry.path) else ""
+            yield Indexed(entry.path, entry.sha, skipped=skipped), source.blocks(at)
 
 
 def _why_unread(entry: Entry) -> str:

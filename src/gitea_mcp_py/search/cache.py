@@ -65,7 +65,7 @@ class Cache:
         """A file that vanishes even if the process is killed. It lies here because /tmp may be held in memory."""
         return tempfile.TemporaryFile(dir=private_folder(self.folder))
 
-    def store(self, path: Path, files: Iterable[tuple[Indexed, bytes]]) -> None:
+    def store(self, path: Path, files: Iterable[tuple[Indexed, Iterable[bytes]]]) -> None:
         handle, draft = tempfile.mkstemp(suffix=".draft", dir=self.folder)
         try:
             with os.fdopen(handle, "wb") as file:

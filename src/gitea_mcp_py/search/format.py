@@ -3,7 +3,7 @@
 import json
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
@@ -35,13 +35,20 @@ class Snapshot:
         self.file.seek(entry.offset)
         return self.file.read(entry.length)
 
+    def blocks(self, entry: Indexed) -> Iterator[bytes]:
+        self.file.seek(entry.offset)
+        for done in range(0, entry.length, BLOCK):
+            yield self.file.read(min(BLOCK, entry.length - done))
 
-def write_snapshot(file: IO[bytes], files: Iterable[tuple[Indexed, bytes]]) -> list[Indexed]:
+
+def write_snapshot(file: IO[bytes], files: Iterable[tuple[Indexed, Iterable[bytes]]]) -> list[Indexed]:
     index, checksum = [], 0
-    for entry, text in files:
-        index.append(entry._replace(offset=file.tell(), length=len(text)))
-        file.write(text)
-        checksum = zlib.crc32(text, checksum)
+    for entry, blocks in files:
+        offset = file.tell()
+        for block in blocks:
+            file.write(block)
+            checksum = zlib.crc32(block, checksum)
+        index.append(entry._replace(offset=offset, length=file.tell() - offset))
     start, listing = file.tell(), json.dumps(index).encode()
     file.write(listing + TRAILER.pack(start, zlib.crc32(listing, checksum)))
     return index

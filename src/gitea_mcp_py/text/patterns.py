@@ -19,19 +19,25 @@ class LinePattern:
     def __init__(self, pattern: str, *, regex: bool = True, ignore_case: bool = False) -> None:
         if "\n" in pattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
+        self._literal = None if regex or ignore_case else pattern.encode()
         source = b"(?m)" + pattern.encode() if regex else re2.escape(pattern.encode())
         self._compiled = _compile(source, pattern, never_nl=True, case_sensitive=not ignore_case)
 
     def lines(self, block: bytes) -> Iterator[int]:
         """The offset at which each matching line starts. What follows the last line break is not a line."""
         start, end = 0, block.rfind(b"\n")
-        while start <= end and (found := self._compiled.search(block, start, end)):
-            yield block.rfind(b"\n", 0, found.start()) + 1
-            start = block.find(b"\n", found.start()) + 1
+        while start <= end and (hit := self._find(block, start, end)) >= 0:
+            yield block.rfind(b"\n", 0, hit) + 1
+            start = block.find(b"\n", hit) + 1
 
     def column(self, line: bytes) -> int:
-        found = self._compiled.search(line)
-        return found.start() if found else 0
+        return max(self._find(line, 0, len(line)), 0)
+
+    def _find(self, block: bytes, start: int, end: int) -> int:
+        if self._literal:  # linear too, and twice as fast
+            return block.find(self._literal, start, end)
+        found = self._compiled.search(block, start, end)
+        return found.start() if found else -1
 
 
 def path_filter(globs: str) -> Callable[[str], bool]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.comparison import Comparison
+from gitea_mcp_py.gitea.comparison import Change, Comparison
 from gitea_mcp_py.gitea.messages import Reply
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import require_head, settled_pull
@@ -56,10 +56,14 @@ async def comparison_report(
 ) -> Report:
     (start,) = call.resume(0)
     wanted = path_filter(glob)
-    changes = [change for change in await comparison.changes() if any(wanted(side.path) for side in change.sides)]
+    all_changes: list[Change] = call.groundwork if isinstance(call.groundwork, list) else await comparison.changes()
+    call.groundwork = all_changes
+    changes = [change for change in all_changes if any(wanted(side.path) for side in change.sides)]
     changes.sort(key=lambda change: reading_order(change.path))
 
-    batch = changes[start : start + FILES_IN_A_BATCH]
+    batch = changes[
+        start : start + (FILES_IN_A_BATCH if start or len(changes) <= FILES_IN_A_BATCH else FILES_IN_A_BATCH // 2)
+    ]
     weights = itertools.accumulate(sum(side.size for side in change.sides) for change in batch)
     batch = batch[: max(sum(weight <= BYTES_IN_A_BATCH for weight in weights), 1)]
     is_whole = len(batch) == len(changes)
