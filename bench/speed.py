@@ -25,6 +25,7 @@ READS = {
     "list_commits": {},
 }
 DELAY = 0.05
+REGEX = r"class [A-Za-z]+Error\("
 Row = tuple[str, str, str, str, str]
 
 
@@ -107,6 +108,8 @@ def _search(project: Project) -> Iterator[Row]:
     clone = partial(subprocess.run, ["git", "clone", "--quiet", "--depth=1", project.remote, copy], check=True)
     grep = partial(subprocess.run, ["git", "grep", "-nIF", DEFINITION], cwd=copy, check=True, capture_output=True)
 
+    grep_regex = partial(subprocess.run, ["git", "grep", "-nIE", REGEX], cwd=copy, check=True, capture_output=True)
+
     def push(text: str) -> None:
         project.push({"CHANGES.txt": text})  # a new commit, for which Gitea has no archive yet
         time.sleep(4)
@@ -116,11 +119,15 @@ def _search(project: Project) -> Iterator[Row]:
         shutil.rmtree(copy, ignore_errors=True)
         with wired(OURS, variables_for(project, cache=f"cache-{number}")) as wire:
             search = partial(wire.call, "search_code", pattern=DEFINITION)
+            search_regex = partial(wire.call, "search_code", pattern=REGEX, regex=True)
             push(f"cold {number}")
             cloned, first = seconds(clone), seconds(search)
             push(f"changed {number}")
-            rounds.append((cloned, first, seconds(search), *side_by_side(15, search, grep)))
-    cloned, first, after_commit, warm, grepped = map(statistics.median, zip(*rounds, strict=True))
+            rounds.append((cloned, first, seconds(search), *side_by_side(15, search, grep, search_regex, grep_regex)))
+    cloned, first, after_commit, warm, grepped, warm_regex, grepped_regex = map(
+        statistics.median, zip(*rounds, strict=True)
+    )
     yield _row("search_code, first", first, "a shallow clone", cloned, 3)
     yield _row("search_code, after a small commit", after_commit, "the first", first, 1 / 3)
     yield _row("search_code, warm", warm, "git grep in a clone", grepped, 2)
+    yield _row("search_code, warm, a regex", warm_regex, "the same", grepped_regex, 2)

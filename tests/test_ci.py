@@ -93,7 +93,7 @@ def test_a_log_by_range_by_pattern_and_whole(connect, red, monkeypatch):
         mcp.get_job_log(job_id=red.job_id, pattern="passed", end_line=10).split("\n")[0].endswith(": 10 matching lines")
     )
 
-    monkeypatch.setattr("gitea_mcp_py.tools.ci.ROWS_IN_A_BATCH", 3000)
+    monkeypatch.setattr("gitea_mcp_py.tools.job_logs.ROWS_IN_A_BATCH", 3000)
     rows = mcp.rows("get_job_log", job_id=red.job_id, pattern="5 passed", context=2)
     assert [int(re.match(r"\d+", row)[0]) for row in rows] == [
         number for number in range(1, 20_000) if 3 <= number % 10 <= 7

@@ -64,6 +64,7 @@ def git_grep(project, *arguments):
             {"pattern": "needle", "glob": "*.bat, *.{txt,md}, !twin*"},
             ["-F", "needle", "--", "*.bat", "*.txt", ":!twin*"],
         ),
+        ({"pattern": "def __init__(self, "}, ["-F", "def __init__(self, "]),
         ({"pattern": "nowhere at all"}, ["-F", "nowhere at all"]),
     ],
     ids=lambda value: str(value)[:40],
@@ -76,7 +77,7 @@ def test_it_finds_what_git_grep_finds(connect, code, arguments, options):
 
 @pytest.mark.parametrize("context", [1, 7])
 def test_context_is_that_of_git_grep_also_without_a_held_page(connect, code, context, monkeypatch):
-    monkeypatch.setattr("gitea_mcp_py.runner.HELD_SECONDS", 0)
+    monkeypatch.setattr("gitea_mcp_py.pager.HELD_SECONDS", 0)
     theirs = git_grep(code, "-h", f"-C{context}", "charset")
     ours = connect(code).rows("search_code", pattern="charset", context=context)
     assert [row.partition(":")[2] if row.startswith("email/") else row for row in ours] == [*theirs, "--"]

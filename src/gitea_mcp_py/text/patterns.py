@@ -9,6 +9,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.text.words import decode, quoted
 
 LONGEST_PATTERN = 1_000
+LONG_LITERAL = 16
 LISTED_GLOB = re2.compile(r"(?s)(?:\{[^}]*\}|\\.|[^,])+")
 GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.")
 
@@ -19,7 +20,8 @@ class LinePattern:
     def __init__(self, pattern: str, *, regex: bool = True, ignore_case: bool = False) -> None:
         if "\n" in pattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
-        self._literal = None if regex or ignore_case else pattern.encode()
+        # A plain search skips ahead by the pattern's length, so for a long one it beats RE2. It is linear too.
+        self._literal = None if regex or ignore_case or len(pattern) < LONG_LITERAL else pattern.encode()
         source = b"(?m)" + pattern.encode() if regex else re2.escape(pattern.encode())
         self._compiled = _compile(source, pattern, never_nl=True, case_sensitive=not ignore_case)
 
@@ -34,7 +36,7 @@ class LinePattern:
         return max(self._find(line, 0, len(line)), 0)
 
     def _find(self, block: bytes, start: int, end: int) -> int:
-        if self._literal:  # linear too, and twice as fast
+        if self._literal:
             return block.find(self._literal, start, end)
         found = self._compiled.search(block, start, end)
         return found.start() if found else -1

@@ -1,9 +1,7 @@
-"""Checks, and the logs of Actions."""
+"""The checks of a commit, and why they failed."""
 
 import asyncio
-import sys
 import time
-from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import Field
@@ -16,21 +14,19 @@ from gitea_mcp_py.gitea.messages import Refusal, Reply
 from gitea_mcp_py.gitea.models import Work
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import SITE, Route
+from gitea_mcp_py.gitea.route import SITE
 from gitea_mcp_py.gitea.together import each
 from gitea_mcp_py.gitea.versions import server_of
 from gitea_mcp_py.text.budget import Report, Row, lines, quote
 from gitea_mcp_py.text.causes import MARGIN, CauseFinder
-from gitea_mcp_py.text.logs import LogSearch, Stretch, Stretcher, plain
-from gitea_mcp_py.text.patterns import LinePattern
+from gitea_mcp_py.text.logs import Stretcher
 from gitea_mcp_py.text.words import joined, one_line, plural, short
 from gitea_mcp_py.views.checks import check_line, worst_first
-from gitea_mcp_py.views.content import Picture, check_text_size, read_content
-from gitea_mcp_py.views.parameters import Context, Ref, RepoName, check_context
+from gitea_mcp_py.views.logs import feed_log, log_route
+from gitea_mcp_py.views.parameters import Ref, RepoName
 
 POLL_SECONDS = 1.5
 LOGS_READ = 8
-ROWS_IN_A_BATCH = 20_000
 
 
 async def get_ci_status(
@@ -68,9 +64,8 @@ async def get_ci_status(
         checks, obstacle = await look()
 
     call.status = "Reading logs"
-    failed = [
-        check for check in checks if check.failed and (check.run or check.page(target) or "/actions/" in check.url)
-    ]
+    runs_here = f"/{target}/actions/runs/".lower()  # an external CI keeps its logs to itself
+    failed = [check for check in checks if check.failed and (check.run or runs_here in check.url.lower())]
     causes = await each(_cause(call, target, check) for check in failed[:LOGS_READ])
     rerun = next((check.run.id for check in failed if check.job and check.run), None)
     can_rerun = rerun and (await server_of(call.gitea)).is_gitea_since(1, 26)
@@ -90,61 +85,10 @@ async def get_ci_status(
     )
 
 
-async def get_job_log(
-    call: Call,
-    job_id: int,
-    repo: RepoName = "",
-    pattern: Annotated[str, Field(description="Regex, any case")] = "",
-    context: Context = 0,
-    start_line: int = 0,
-    end_line: int = 0,
-) -> Report | Picture:
-    """Read an Actions job's log, by pattern or by range of lines. Start with get_ci_status: it finds the cause and
-    gives job_id."""
-    target = await call.repo(repo)
-    check_context(context)
-    route, name = _log_of(target, job_id), f"{target} job {job_id}"
-    try:
-        if pattern:
-            return await _search_log(
-                call, route, name, pattern, context, range(start_line, (end_line or sys.maxsize - 1) + 1)
-            )
-        return (await read_content(call, route, start_line, end_line, is_text=True)).shown(name, tidy=plain)
-    except Refusal as refusal:
-        if refusal.status not in (404, 500) or refusal.is_unknown_route:
-            raise
-    # Gitea answers 404 or 500 alike for a job that is unknown, has not started, or has printed nothing.
-    job = await call.gitea.find(Work, target.api / "actions" / "jobs" / job_id, absent=(404, 500))
-    if not job:
-        await target.info()
-        raise Failure(Code.NOT_FOUND, f"{target} has no job with the id {job_id}. get_ci_status shows the ids.")
-    raise Failure(Code.NOT_FOUND, f"Job {job_id} ({job.outcome}) has no log: none yet, or it has expired.")
-
-
-async def _search_log(call: Call, route: Route, name: str, pattern: str, context: int, wanted: range) -> Report:
-    compiled = LinePattern(pattern, ignore_case=True)
-    offset, number, from_line = call.resume(0, 1, wanted.start)
-
-    async def consume(reply: Reply) -> LogSearch:
-        search = LogSearch(compiled, context, range(from_line, wanted.stop), ROWS_IN_A_BATCH)
-
-        def take(stretch: Stretch) -> bool:
-            search.take(stretch)
-            return bool(call.position) and len(search.rows) > ROWS_IN_A_BATCH  # only the first call counts them all
-
-        await _feed(reply, Stretcher(context, number, offset), take)
-        return search
-
-    search = await call.gitea.download(route, consume, from_byte=offset)
-    more = search.rows[ROWS_IN_A_BATCH].at if len(search.rows) > ROWS_IN_A_BATCH else None
-    found = "more matches" if call.position else plural(search.count, "matching line")
-    return Report(f"{name}: {found}", search.rows[:ROWS_IN_A_BATCH], more)
-
-
 async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
     """None if the log is out of reach."""
     if check.job:
-        route = _log_of(repo, check.job.id)
+        route = log_route(repo, check.job.id)
     elif (page := check.page(repo)) and not (await repo.info()).private:
         route = SITE / repo.owner / repo.name / "actions" / "runs" / page[0] / "jobs" / page[1] / "logs"
     else:
@@ -152,7 +96,7 @@ async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
 
     async def consume(reply: Reply) -> CauseFinder:
         finder = CauseFinder()
-        await _feed(reply, Stretcher(MARGIN), finder.take)
+        await feed_log(reply, Stretcher(MARGIN), finder.take)
         return finder
 
     name = f"Log of {one_line(check.name)}"
@@ -167,18 +111,3 @@ async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
     excerpt, is_recognised = finder.cause()
     remark = not is_recognised and "no error recognised, so its end"
     return quote(f"{name} ({joined(plural(finder.line_count, 'line'), remark)})", excerpt)
-
-
-async def _feed(reply: Reply, stretcher: Stretcher, take: Callable[[Stretch], bool | None]) -> None:
-    """Hand each stretch to `take`, until that returns something true."""
-    check_text_size(reply.length)
-    async for chunk in reply.chunks:
-        stretch = stretcher.feed(chunk)
-        is_done = None if stretch is None else await asyncio.to_thread(take, stretch)
-        if is_done:
-            return
-    await asyncio.to_thread(take, stretcher.finish())
-
-
-def _log_of(repo: Repo, job_id: int) -> Route:
-    return repo.api / "actions" / "jobs" / job_id / "logs"

@@ -1,7 +1,7 @@
 """Filters that really filter. Gitea ignores names that it does not know, so each is resolved or applied here."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.diagnosis import switched_off
 from gitea_mcp_py.gitea.models import Issue, User
-from gitea_mcp_py.gitea.names import ME, find_user, labels_of, login_of, milestones_of, pick_milestone
+from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, pick_milestone
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import API, Route
 from gitea_mcp_py.gitea.together import each, together
@@ -20,7 +20,10 @@ from gitea_mcp_py.views.parameters import EVERYWHERE
 
 MOST_WORDS = 8
 QUALIFIER = re.compile(r"-?(is|label|state|author|assignee|milestone|repo|no|in|sort|type):\S")
-NOTHING = "none"
+
+
+def _means_without(given: str, real_names: Iterable[str] = ()) -> bool:
+    return given.strip().lower() == "none" and "none" not in map(str.lower, real_names)
 
 
 def _among(issues: Sequence[Issue]) -> Callable[[Issue], bool]:
@@ -56,8 +59,7 @@ class IssueSearch:
         )
 
     async def words(self, query: str) -> None:
-        """Gitea searches for one phrase, so each further word is a search of its own."""
-        # Gitea finds nothing for a word of punctuation alone.
+        """Gitea searches for one phrase, so each word is a search of its own. Punctuation alone would find nothing."""
         words = sorted((word for word in dict.fromkeys(query.split()) if re.search(r"\w", word)), key=len, reverse=True)
         if query.strip(" *") and not words:
             raise Failure(Code.INVALID, "Gitea searches only for words, not for punctuation. Give one.")
@@ -113,14 +115,14 @@ class IssueSearch:
         self.tests.append(has_it)
 
     async def _labels(self, names: Sequence[str]) -> None:
-        if [name.strip().lower() for name in names] == [NOTHING]:
+        known = await labels_of(self.repo, wanted=names) if self.repo else Labels()
+        if len(names) == 1 and _means_without(names[0], (label.name for label in known.all)):
             self.tests.append(lambda issue: not issue.labels)
             return
         if not self.repo:
             for name in names:
                 self._test_by_name("label", name, lambda issue: [label.name for label in issue.labels])
             return
-        known = await labels_of(self.repo, wanted=names)
         wanted = {label.name for label in known.pick(names)}
         # Gitea drops an organisation's label and one with a comma, and finds nothing for a name that two share.
         every_name = [label.name for label in known.all]
@@ -131,12 +133,12 @@ class IssueSearch:
             self.tests.append(lambda issue: wanted <= {label.name for label in issue.labels})
 
     async def _milestone(self, title: str) -> None:
-        if title.strip().lower() == NOTHING:
+        milestones = await milestones_of(self.repo) if title and self.repo else []
+        if _means_without(title, (milestone.title for milestone in milestones)):
             self.tests.append(lambda issue: not issue.milestone)
         elif title and not self.repo:
             self._test_by_name("milestone", title, lambda issue: [issue.milestone.title] if issue.milestone else [])
-        elif title and self.repo:
-            milestones = await milestones_of(self.repo)
+        elif title:
             wanted = pick_milestone(title, milestones)
             if any(other.title == str(wanted.id) for other in milestones):  # Gitea reads an id as a title first
                 self.tests.append(lambda issue: issue.milestone and issue.milestone.id == wanted.id)
@@ -146,7 +148,7 @@ class IssueSearch:
     async def _person(self, role: str, name: str, people_of: Callable[[Issue], list[str]]) -> None:
         if not name:
             return
-        if name.strip().lower() == NOTHING:
+        if _means_without(name):
             self.tests.append(lambda issue: not people_of(issue))
             return
         if not self.repo and name.strip().lower() == ME:
