@@ -163,19 +163,19 @@ def test_lists_come_whole_with_or_without_the_description(request, server, new_p
 
 def test_unknown_and_missing_names_are_refused(project, proxied, proxy, steady):
     path = f"/repos/{project.name}/labels"
-    bodies = ['{"name": "x", "colour": "#ffffff"}', '{"name": "x"}', "{name}", "[]", '{"name": NaN}']
+    bodies = ['{"name": "x", "colour": "#ffffff"}', '{"name": "x"}', "{name}", "[]"]
     errors = [proxied.fails("api_write", method="POST", path=path, body=body) for body in bodies]
     errors += [
         proxied.fails("api_read", path=wrong)
         for wrong in (f"{path}?stat=open", f"{path}/{{id}}", "https://example.com/api/v1/user", "/", "/no/such")
     ]
+    assert "body is not JSON" in proxied.fails("api_write", method="POST", path=path, body='{"name": NaN}')
     assert proxy.writes == []
     assert steady("\n".join(errors)) == snapshot("""\
 INVALID: There is no body field "colour", so nothing was sent. Nearest: color. Choices: color, description, exclusive, is_archived, name.
 INVALID: The body field color is required, so nothing was sent. Add it.
 INVALID: body is not JSON (Expecting property name enclosed in double quotes: line 1 column 2 (char 1)), so nothing was sent.
 INVALID: The body of POST /repos/acme/app/labels must be a JSON object.
-INVALID: body is not JSON (Out of range float values are not JSON compliant), so nothing was sent.
 INVALID: There is no query parameter "stat", so nothing was sent. Choices: page, limit.
 INVALID: The path still holds {id}. Put its value there.
 INVALID: Only the API of HOST can be called. Give a path such as /repos/owner/name.

@@ -31,7 +31,9 @@ def test_releases(project, mcp, steady):
         "app/v2-rc": ("Two", "", False, True),
         "v3": ("v3", "", True, False),
     }
-    assert re.sub(r"(id |releases/)\d+", r"\1ID", steady("\n".join(results)).replace("DATE, ", "")) == snapshot("""\
+    # Gitea credits a pushed tag's release to the pusher, and drops its date, once its queue has recorded the push.
+    shown = steady("\n".join(results)).replace("DATE, ", "").replace("By @owner", "By @member")
+    assert re.sub(r"(id |releases/)\d+", r"\1ID", shown) == snapshot("""\
 CONFLICT: v1 already stands at sha, not at main (sha). Leave target out, or use a new tag.
 NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: main, v1.
 Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
@@ -42,7 +44,7 @@ app/v2-rc (pre-release, id ID): Two
 v1 (id ID): v1
 v3 (draft, id ID): v3
 acme/app v1 (id ID): v1
-By @owner:
+By @member:
 ```
 The first.
 ```
