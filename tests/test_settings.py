@@ -1,7 +1,7 @@
 import pytest
 
 from gitea_mcp_py.cli import main
-from gitea_mcp_py.settings import load
+from gitea_mcp_py.sources import load
 
 
 @pytest.fixture
@@ -78,6 +78,7 @@ def test_an_env_file_is_read_only_when_named(started, tmp_path, monkeypatch):
     settings, sources = load({"debug": "true"}, tmp_path / ".env")
     assert (settings.host, settings.timeout) == ("https://file.example", 7)
     assert sources == {"host": "env file", "mcp_mode": "env file", "timeout": "environment", "debug": "flag"}
+    assert load({}, entry={"gitea_readonly": "1"})[1] == {"readonly": "client's entry"}
 
 
 @pytest.mark.parametrize(
@@ -114,3 +115,35 @@ def test_a_bad_flag_exits_2(words, capsys):
     assert main(words) == 2
     error = capsys.readouterr().err
     assert words[0].partition("=")[0] in error and "hunter2" not in error
+
+
+@pytest.mark.parametrize(
+    "broken", ['GITEA_ALLOWED_REPOS="acme/hunter2', "GITEA_READONLY: true", "GITEA_READONLY true", "hunter2"]
+)
+def test_a_broken_line_of_an_env_file_is_named(broken, tmp_path, capsys):
+    (tmp_path / ".env").write_bytes(f"# Mine\r\nGITEA_HOST=h\r\n\r\n{broken}\r\nGITEA_DEBUG=\r\n".encode())
+    assert main(["--env-file", str(tmp_path / ".env")]) == 2
+    error = capsys.readouterr().err
+    assert "line 4 must be NAME=value" in error and "hunter2" not in error
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("GITEA_READ_ONLY", "GITEA_READONLY"),
+        ("gitea_scope", "GITEA_SCOPES"),
+        ("GITEA_ALLOWED_REPO", "GITEA_ALLOWED_REPOS"),
+    ],
+)
+def test_a_limit_under_a_nearly_right_name_is_not_lost(typed, meant, tmp_path, monkeypatch, capsys):
+    (tmp_path / ".env").write_text(f"{typed}=1", encoding="utf-8")
+    assert main(["--env-file", str(tmp_path / ".env")]) == 2
+    monkeypatch.setenv(typed, "1")
+    assert main([]) == 2
+    assert capsys.readouterr().err == f"gitea-mcp-py: {typed.upper()} is not a setting. Write {meant}.\n" * 2
+
+
+def test_the_variables_of_other_programs_are_left_alone(started):
+    others = {"GITEA_WORK_DIR": "/srv", "GITEA_TOKEN": "t", "GITEA_SCOPE": "", "GITEA_READ_ONLY": "no"}
+    settings = started(**others, GITEA_READONLY="yes")
+    assert (settings.readonly, settings.token) == (True, "")

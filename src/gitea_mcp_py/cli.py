@@ -64,7 +64,7 @@ def _run(words: list[str]) -> int:
         return _init(flags, options)
     # Loading makes many objects and no garbage, so the collector would only slow the start.
     gc.disable()
-    from gitea_mcp_py.settings import load
+    from gitea_mcp_py.sources import load
 
     return _serve(load(flags, options.env_file)[0])
 
@@ -89,17 +89,17 @@ def _serve(settings: "Settings") -> int:
 
 
 def _init(flags: dict[str, str], options: argparse.Namespace) -> int:
-    from gitea_mcp_py.settings import load
     from gitea_mcp_py.setup.wizard import Choices, init
+    from gitea_mcp_py.sources import load
 
     settings, _ = load(flags, options.env_file)
     return init(settings, Choices(options.client, options.name, options.yes, options.print, options.docker))
 
 
 def _doctor(flags: dict[str, str], options: argparse.Namespace) -> int:
-    from gitea_mcp_py.settings import load
     from gitea_mcp_py.setup.clients import variables_of_entry
     from gitea_mcp_py.setup.doctor import doctor
+    from gitea_mcp_py.sources import load
 
     return doctor(
         lambda: load(flags, options.env_file, options.client and variables_of_entry(options.client, options.name))

@@ -1,4 +1,4 @@
-"""Typed settings, from flags, the environment and an explicit env file, in that order of precedence."""
+"""The typed settings, and what counts as a valid value of each."""
 
 import json
 import re
@@ -20,8 +20,6 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
-    DotEnvSettingsSource,
-    EnvSettingsSource,
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
@@ -97,7 +95,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # `load` layers the sources itself, to trim values and to know where each came from.
+        # `sources.load` layers the sources itself, to trim values and to know where each came from.
         del settings_cls, env_settings, dotenv_settings, file_secret_settings
         return (init_settings,)
 
@@ -172,39 +170,18 @@ def _read_token(file: Path) -> str:
     try:
         token = file.read_text(encoding="utf-8-sig").strip()
     except (OSError, UnicodeError) as error:
-        raise ValueError(f"GITEA_ACCESS_TOKEN_FILE {_unreadable(error)}") from error
+        raise ValueError(f"GITEA_ACCESS_TOKEN_FILE {unreadable(error)}") from error
     if not token:
         raise ValueError("GITEA_ACCESS_TOKEN_FILE names an empty file")
     return token
 
 
-def _unreadable(error: OSError | UnicodeError) -> str:
+def unreadable(error: OSError | UnicodeError) -> str:
     return f"cannot be read: {error.strerror}" if isinstance(error, OSError) else "must be saved as UTF-8"
 
 
 def variable(field: str) -> str:
     return "MCP_MODE" if field == "mcp_mode" else f"GITEA_{field.upper()}"
-
-
-def load(
-    flags: Mapping[str, str], env_file: Path | None = None, entry: Mapping[str, str] | None = None
-) -> tuple[Settings, dict[str, str]]:
-    """The settings, and where each came from. The variables of a client's `entry` stand in for the environment."""
-    layers: dict[str, Mapping[str, Any]] = {
-        "env file": _read_env_file(env_file) if env_file else {},
-        "environment": EnvSettingsSource(Settings)() if entry is None else {},
-        "client's entry": {field: (entry or {}).get(variable(field)) for field in Settings.model_fields},
-        "flag": flags,
-    }
-    values: dict[str, str] = {}
-    sources: dict[str, str] = {}
-    for source, layer in layers.items():
-        given = {field: text for field in Settings.model_fields if (text := (layer.get(field) or "").strip())}
-        if "access_token_file" in given:  # the token and its file are one setting, so it replaces a weaker source's
-            values.pop("access_token", None)
-        values |= given
-        sources |= dict.fromkeys(given, source)
-    return validate(values), {field: sources[field] for field in values}
 
 
 def validate(values: Mapping[str, Any]) -> Settings:
@@ -216,11 +193,3 @@ def validate(values: Mapping[str, Any]) -> Settings:
         raise Failure(
             Code.SETUP, f"{variable(str(problem['loc'][0]))}: {reason}." if problem["loc"] else f"{reason}."
         ) from None
-
-
-def _read_env_file(file: Path) -> Mapping[str, Any]:
-    try:
-        file.read_bytes()  # the library passes over a missing file in silence
-        return DotEnvSettingsSource(Settings, env_file=file, env_file_encoding="utf-8-sig")()
-    except (OSError, UnicodeError) as error:
-        raise Failure(Code.SETUP, f"--env-file {file} {_unreadable(error)}.") from None

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, model_validator
 
+from gitea_mcp_py.text import words
+
 
 class Model(BaseModel):
     model_config = ConfigDict(defer_build=True)
@@ -217,7 +219,6 @@ class Commit(Model):
 class Branch(Model):
     name: str
     sha: str = _at("commit", "id")
-    message: str = _at("commit", "message")
     date: datetime | None = _at("commit", "timestamp", default=None)
     protected: bool = False
     user_can_push: bool = False
@@ -301,7 +302,7 @@ class Release(Model):
     @property
     def day(self) -> str:
         """Gitea may leave 1970 on a release that was made from an existing tag."""
-        return str(self.created_at.date()) if self.created_at.year > 1970 else ""
+        return words.day(self.created_at) if self.created_at.year > 1970 else ""
 
 
 class WikiPage(Model):

@@ -1,0 +1,64 @@
+"""Settings from flags, the environment and an explicit env file, in that order of precedence."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dotenv.parser import parse_stream
+from pydantic_settings import DotEnvSettingsSource, EnvSettingsSource
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.settings import Settings, unreadable, validate, variable
+
+
+def load(
+    flags: Mapping[str, str], env_file: Path | None = None, entry: Mapping[str, str] | None = None
+) -> tuple[Settings, dict[str, str]]:
+    """The settings, and where each came from. The variables of a client's `entry` stand in for the environment."""
+    _check_spelling(os.environ if entry is None else entry)
+    in_entry = {name.upper(): value for name, value in (entry or {}).items()}
+    layers: dict[str, Mapping[str, Any]] = {
+        "env file": _read_env_file(env_file) if env_file else {},
+        "environment": EnvSettingsSource(Settings)() if entry is None else {},
+        "client's entry": {field: in_entry.get(variable(field)) for field in Settings.model_fields},
+        "flag": flags,
+    }
+    values: dict[str, str] = {}
+    sources: dict[str, str] = {}
+    for source, layer in layers.items():
+        given = {field: text for field in Settings.model_fields if (text := (layer.get(field) or "").strip())}
+        if "access_token_file" in given:  # the token and its file are one setting, so it replaces a weaker source's
+            values.pop("access_token", None)
+        values |= given
+        sources |= dict.fromkeys(given, source)
+    return validate(values), {field: sources[field] for field in values}
+
+
+def _read_env_file(file: Path) -> Mapping[str, Any]:
+    """The library passes over a missing file or a broken line, and with it over any limit that stands there."""
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            statements = list(parse_stream(stream))
+    except (OSError, UnicodeError) as error:
+        raise Failure(Code.SETUP, f"--env-file {file} {unreadable(error)}.") from None
+    for name, value, (text, first_line), is_broken in statements:
+        if is_broken or (name and value is None):
+            line = first_line + text.removesuffix(text.lstrip()).count("\n")
+            raise Failure(Code.SETUP, f"--env-file {file}: line {line} must be NAME=value, with any quote closed.")
+    _check_spelling({name: value for name, value, *_ in statements if name and value})
+    return DotEnvSettingsSource(Settings, env_file=file, env_file_encoding="utf-8-sig")()
+
+
+def _check_spelling(variables: Mapping[str, str]) -> None:
+    """GITEA_READ_ONLY must not leave the server writing. Names that are further off belong to other programs."""
+    given = {name.upper() for name, value in variables.items() if value.strip()}
+    not_given = {_root(name): name for name in map(variable, Settings.model_fields) if name not in given}
+    for name in sorted(given):
+        if meant := not_given.get(_root(name)):
+            raise Failure(Code.SETUP, f"{name.strip()} is not a setting. Write {meant}.")
+
+
+def _root(name: str) -> str:
+    return re.sub(r"[\s_-]|S$", "", name)
