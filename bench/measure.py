@@ -64,7 +64,8 @@ class Wire:
 @contextmanager
 def wired(command: Sequence[str], variables: Mapping[str, str], stderr: int | None = None) -> Iterator[Wire]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
-    with subprocess.Popen(command, env=plain_environment() | dict(variables), **pipes) as process:
+    with_bytecode = plain_environment() | {"PYTHONDONTWRITEBYTECODE": ""}  # or a start would measure the compiler
+    with subprocess.Popen(command, env=with_bytecode | dict(variables), **pipes) as process:
         try:
             yield Wire(process)
         finally:

@@ -99,7 +99,7 @@ def _far_away(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
     back = partial(triage, add_labels=["needs triage"], clear=["labels", "milestone", "assignees"])
     back()
     replay = partial(_replay, project, proxy.url, _recorded(proxy, forth))
-    _, ours, _, in_turn = side_by_side(5, back, forth, back, replay)
+    _, ours, _, in_turn = side_by_side(9, back, forth, back, replay)
     yield _row("update_issues on ten, 50 ms away", ours, "its requests in turn", in_turn, 1 / 3)
 
 

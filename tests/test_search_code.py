@@ -9,7 +9,7 @@ from inline_snapshot import snapshot
 from samples import PNG, add_lfs_file, add_link, b64, numbered
 
 from lab.project import eventually
-from lab.proxy import Answer
+from lab.proxy import Answer, Fault
 
 ATTRIBUTES = "ignored.txt export-ignore\nsubst.txt export-subst\n*.bat eol=crlf\n*.min.js -diff\n"
 
@@ -176,10 +176,18 @@ def test_an_unwritable_cache_folder_does_not_stop_it(connect, code):
     )
 
 
-@pytest.mark.parametrize("answer", [Answer(404), Answer(200, b"not a zip")])
+@pytest.mark.parametrize("answer", [Answer(404), Answer(200, b"no archive" * 100_000)], ids=["off", "junk"])
 def test_it_does_without_the_archive(connect, code, proxy, answer):
     proxy.rule = lambda seen: answer if "/archive/" in seen.path else None
     assert connect(code, host=proxy.url).rows("search_code", pattern="needle") == git_grep(code, "needle")
+
+
+def test_an_archive_that_breaks_off_is_asked_for_again(connect, code, proxy):
+    faults = iter([Fault.CUT_BODY])
+    proxy.rule = lambda seen: next(faults, None) if "/archive/" in seen.path else None
+    assert connect(code, host=proxy.url).rows("search_code", pattern="import") == git_grep(code, "import")
+    fetched = [kind for seen in proxy.seen for kind in ("archive", "blobs") if f"/{kind}/" in seen.path]
+    assert fetched == ["archive"] * 2 + ["blobs"] * 3  # the files that an archive omits or rewrites
 
 
 def test_a_file_of_many_blocks_fetched_singly(project, mcp):

@@ -2,10 +2,10 @@
 
 import asyncio
 import io
-import zipfile
-import zlib
+import tarfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +25,7 @@ from gitea_mcp_py.gitea.trees import (
 )
 from gitea_mcp_py.search.cache import Cache
 from gitea_mcp_py.search.format import BLOCK, Indexed, Snapshot
+from gitea_mcp_py.search.pipe import piped
 from gitea_mcp_py.text.attributes import binary_by_attributes
 from gitea_mcp_py.text.words import is_binary, size
 
@@ -73,16 +74,16 @@ class Builder:
 
     async def _take_from_archive(self) -> None:
         """An archive omits and rewrites files as .gitattributes says. Those stay missing, and are fetched singly."""
-        with self._cache.scratch() as archive, suppress(Refusal):  # archives can be switched off
-            await self._download(self._repo.api / "archive" / f"{self._commit}.zip", archive)
-            with suppress(zipfile.BadZipFile), zipfile.ZipFile(archive) as members:
-                files = [member for member in members.infolist() if member.file_size <= LARGEST_FILE]
-                await each(asyncio.to_thread(self._unpack, members, files[half::2], self._spool()) for half in (0, 1))
+        route = self._repo.api / "archive" / f"{self._commit}.tar.gz"
+        with suppress(Refusal):  # archives can be switched off
+            await self._repo.gitea.download(route, partial(piped, read=self._unpack), timeout=DOWNLOAD_SECONDS)
 
-    def _unpack(self, archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], spool: Snapshot) -> None:
-        for member in members:
-            with suppress(zipfile.BadZipFile, zlib.error, EOFError), archive.open(member) as content:
-                self._keep(content, member.file_size, spool)
+    def _unpack(self, stream: IO[bytes]) -> None:
+        spool = self._spool()
+        with suppress(tarfile.TarError), tarfile.open(fileobj=stream, mode="r|gz") as archive:
+            for member in archive:
+                if member.isfile() and member.size <= LARGEST_FILE and (content := archive.extractfile(member)):
+                    self._keep(content, member.size, spool)
 
     async def _fetch_the_rest(self) -> None:
         spool = self._spool()
