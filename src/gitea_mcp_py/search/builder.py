@@ -3,14 +3,14 @@
 import asyncio
 import io
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.messages import Refusal, Reply
+from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.gitea.together import each
@@ -74,9 +74,8 @@ class Builder:
 
     async def _take_from_archive(self) -> None:
         """An archive omits and rewrites files as .gitattributes says. Those stay missing, and are fetched singly."""
-        route = self._repo.api / "archive" / f"{self._commit}.tar.gz"
         with suppress(Refusal):  # archives can be switched off
-            await self._repo.gitea.download(route, partial(piped, read=self._unpack), timeout=DOWNLOAD_SECONDS)
+            await self._download(self._repo.api / "archive" / f"{self._commit}.tar.gz", self._unpack)
 
     def _unpack(self, stream: IO[bytes]) -> None:
         spool = self._spool()
@@ -93,21 +92,13 @@ class Builder:
 
         await each(fetch(entry) for entry in list(self._missing.values()) if entry.size <= LARGEST_INLINE_BLOB)
         for entry in list(self._missing.values()):
-            with self._cache.scratch() as content:
-                await self._download((self._repo.api / "raw").below(entry.path).where(ref=self._commit), content)
-                await asyncio.to_thread(self._keep, content, entry.size, spool)
+            route = (self._repo.api / "raw").below(entry.path).where(ref=self._commit)
+            await self._download(route, partial(self._keep, length=entry.size, spool=spool))
             if entry.sha in self._missing:
                 raise wrong_bytes(entry)
 
-    async def _download(self, route: Route, file: IO[bytes]) -> None:
-        async def save(reply: Reply) -> None:
-            file.seek(0)
-            file.truncate()
-            async for chunk in reply.chunks:
-                file.write(chunk)
-            file.seek(0)
-
-        await self._repo.gitea.download(route, save, timeout=DOWNLOAD_SECONDS)
+    async def _download(self, route: Route, read: Callable[[IO[bytes]], None]) -> None:
+        await self._repo.gitea.download(route, partial(piped, read=read), timeout=DOWNLOAD_SECONDS)
 
     def _spool(self) -> Snapshot:
         """Holds text in the order in which it arrives."""
