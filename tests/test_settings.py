@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from gitea_mcp_py.cli import main
@@ -141,6 +143,15 @@ def test_a_limit_under_a_nearly_right_name_is_not_lost(typed, meant, tmp_path, m
     monkeypatch.setenv(typed, "1")
     assert main([]) == 2
     assert capsys.readouterr().err == f"gitea-mcp-py: {typed.upper()} is not a setting. Write {meant}.\n" * 2
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no /dev/fd")
+def test_an_env_file_that_can_be_read_only_once(started):
+    reading, writing = os.pipe()
+    os.write(writing, b"GITEA_READONLY=true\n")
+    os.close(writing)
+    assert started("--env-file", f"/dev/fd/{reading}").readonly is True
+    os.close(reading)
 
 
 def test_the_variables_of_other_programs_are_left_alone(started):

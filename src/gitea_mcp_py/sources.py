@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from dotenv import dotenv_values
 from dotenv.parser import parse_stream
-from pydantic_settings import DotEnvSettingsSource, EnvSettingsSource
+from pydantic_settings import EnvSettingsSource
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.settings import Settings, unreadable, validate, variable
@@ -17,12 +19,10 @@ def load(
     flags: Mapping[str, str], env_file: Path | None = None, entry: Mapping[str, str] | None = None
 ) -> tuple[Settings, dict[str, str]]:
     """The settings, and where each came from. The variables of a client's `entry` stand in for the environment."""
-    _check_spelling(os.environ if entry is None else entry)
-    in_entry = {name.upper(): value for name, value in (entry or {}).items()}
+    origin, variables = ("environment", os.environ) if entry is None else ("client's entry", entry)
     layers: dict[str, Mapping[str, Any]] = {
-        "env file": _read_env_file(env_file) if env_file else {},
-        "environment": EnvSettingsSource(Settings)() if entry is None else {},
-        "client's entry": {field: in_entry.get(variable(field)) for field in Settings.model_fields},
+        "env file": _by_field(_read_env_file(env_file)) if env_file else {},
+        origin: _by_field(variables),
         "flag": flags,
     }
     values: dict[str, str] = {}
@@ -36,19 +36,24 @@ def load(
     return validate(values), {field: sources[field] for field in values}
 
 
-def _read_env_file(file: Path) -> Mapping[str, Any]:
-    """The library passes over a missing file or a broken line, and with it over any limit that stands there."""
+def _by_field(variables: Mapping[str, str]) -> Mapping[str, Any]:
+    _check_spelling(variables)
+    source = EnvSettingsSource(Settings)
+    source.env_vars = {name.lower(): value for name, value in variables.items()}
+    return source()
+
+
+def _read_env_file(file: Path) -> dict[str, str]:
     try:
-        with file.open(encoding="utf-8-sig") as stream:
-            statements = list(parse_stream(stream))
+        content = file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise Failure(Code.SETUP, f"--env-file {file} {unreadable(error)}.") from None
-    for name, value, (text, first_line), is_broken in statements:
+    # The library would pass over a broken line, and with it over any limit that stands there.
+    for name, value, (text, first_line), is_broken in parse_stream(StringIO(content)):
         if is_broken or (name and value is None):
             line = first_line + text.removesuffix(text.lstrip()).count("\n")
             raise Failure(Code.SETUP, f"--env-file {file}: line {line} must be NAME=value, with any quote closed.")
-    _check_spelling({name: value for name, value, *_ in statements if name and value})
-    return DotEnvSettingsSource(Settings, env_file=file, env_file_encoding="utf-8-sig")()
+    return {name: value or "" for name, value in dotenv_values(stream=StringIO(content)).items()}
 
 
 def _check_spelling(variables: Mapping[str, str]) -> None:
