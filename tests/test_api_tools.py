@@ -169,7 +169,8 @@ def test_unknown_and_missing_names_are_refused(project, proxied, proxy, steady):
         proxied.fails("api_read", path=wrong)
         for wrong in (f"{path}?stat=open", f"{path}/{{id}}", "https://example.com/api/v1/user", "/", "/no/such")
     ]
-    assert "body is not JSON" in proxied.fails("api_write", method="POST", path=path, body='{"name": NaN}')
+    not_a_number = proxied.fails("api_write", method="POST", path=path, body='{"name": NaN}')
+    assert not_a_number.startswith("INVALID: body is not JSON (Out of range float values are not JSON compliant")
     assert proxy.writes == []
     assert steady("\n".join(errors)) == snapshot("""\
 INVALID: There is no body field "colour", so nothing was sent. Nearest: color. Choices: color, description, exclusive, is_archived, name.

@@ -1,14 +1,24 @@
 import re
+import sqlite3
+from contextlib import closing
 
 from inline_snapshot import snapshot
 
 from lab.project import eventually
 
 
+def has_recorded_a_tag(project):
+    """A queue gives a pushed tag its row, and would race with a release of that tag. The API does not show the row."""
+    query = "SELECT 1 FROM `release` WHERE repo_id = ?"
+    with closing(sqlite3.connect(project.gitea.home / "data" / "gitea.db")) as database:
+        return database.execute(query, [project.get()["id"]]).fetchone()
+
+
 def test_releases(project, mcp, steady):
     first = project.push({"a": "1"})
     project.git("tag", "v1")
     second = project.push({"a": "2"})
+    eventually(lambda: has_recorded_a_tag(project))
     results = [
         mcp.fails("create_release", tag="v1", target="main"),
         mcp.fails("create_release", tag="v2", target="mian"),
@@ -31,9 +41,7 @@ def test_releases(project, mcp, steady):
         "app/v2-rc": ("Two", "", False, True),
         "v3": ("v3", "", True, False),
     }
-    # Gitea credits a pushed tag's release to the pusher, and drops its date, once its queue has recorded the push.
-    shown = steady("\n".join(results)).replace("DATE, ", "").replace("By @owner", "By @member")
-    assert re.sub(r"(id |releases/)\d+", r"\1ID", shown) == snapshot("""\
+    assert re.sub(r"(id |releases/)\d+", r"\1ID", steady("\n".join(results)).replace("DATE, ", "")) == snapshot("""\
 CONFLICT: v1 already stands at sha, not at main (sha). Leave target out, or use a new tag.
 NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: main, v1.
 Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
