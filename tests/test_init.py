@@ -220,3 +220,14 @@ def test_the_environments_token_goes_to_no_other_host(signed_in, proxy, gitea):
     )
     assert status == 0
     assert {seen.headers["authorization"] for seen in proxy.seen} == {f"token {gitea.tokens['reader']}"}
+
+
+def test_an_entry_in_lower_case_keeps_its_limit_and_loses_its_token(signed_in):
+    earlier = {"gitea_host": "https://old.example", "gitea_readonly": "true", "gitea_access_token": "hunter2"}
+    file = known_clients()["cursor"].file
+    file.parent.mkdir()
+    file.write_text(json.dumps({"mcpServers": {"gitea": {"command": "old", "env": earlier}}}), encoding="utf-8")
+    assert main(["init", "--client", "cursor", "--yes"]) == 0
+    variables = json.loads(file.read_bytes())["mcpServers"]["gitea"]["env"]
+    assert variables.keys() == {"GITEA_HOST", "GITEA_ACCESS_TOKEN_FILE", "GITEA_READONLY"}
+    assert variables["GITEA_READONLY"] == "true"

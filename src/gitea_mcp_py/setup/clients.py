@@ -43,7 +43,8 @@ class Client:
         variables = entry["env"] if isinstance(entry.get("env"), dict) else {}
         line = " ".join(map(str, entry["args"])) if isinstance(entry.get("args"), list) else ""
         flagged = {name: found[1] or "true" for name, flag in LIMIT_FLAGS.items() if (found := re.search(flag, line))}
-        return {key: str(value) for key, value in variables.items()} | flagged
+        ours = {key: key.upper() for key in variables if key.upper().startswith("GITEA_")}  # read in any letter case
+        return {ours.get(key, key): str(value) for key, value in variables.items()} | flagged
 
     def edited(self, name: str, entry: Mapping[str, object]) -> str | None:
         """The file's text with the entry in it, or None if it already is so. Other keys of that entry stay."""
