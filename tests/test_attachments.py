@@ -74,7 +74,7 @@ def test_a_type_that_gitea_refuses(project, mcp):
 )
 def test_only_this_giteas_attachments_are_fetched(proxied, proxy, url):
     assert proxied.fails("get_attachment", url=url).startswith("INVALID")
-    assert proxy.seen == []
+    assert {seen.path for seen in proxy.seen} <= {"/api/v1/repos/search?limit=1"}  # which tells Gitea's own address
 
 
 def test_an_attachment_of_a_private_repository_needs_access(project, connect):

@@ -186,15 +186,13 @@ def test_a_read_is_retried(project, connect, proxy, fault):
 
 
 @pytest.mark.parametrize("fault", PASSING_FAULTS, ids=str)
-def test_a_write_is_sent_once_and_its_outcome_is_unknown(project, connect, proxy, fault):
+def test_a_write_is_sent_once_and_succeeds_only_if_it_is_stored(project, connect, proxy, fault):
     project.issue()
     proxy.rule = lambda seen: fault if seen.method == "POST" else None
-    assert (
-        connect(project, host=proxy.url, timeout=2)
-        .fails("add_comment", number=1, body="Once")
-        .startswith("OUTCOME_UNKNOWN")
-    )
-    assert len(proxy.writes) == 1
+    result = connect(project, host=proxy.url, timeout=2).call("add_comment", number=1, body="Once")
+    is_stored = fault in (Fault.LOST_ANSWER, Fault.CUT_BODY)
+    assert result.text.startswith("Commented" if is_stored else "OUTCOME_UNKNOWN")
+    assert (len(proxy.writes), len(project.get("/issues/1/comments"))) == (1, is_stored)
 
 
 def test_a_long_retry_after_is_passed_on(proxied, proxy):
@@ -207,6 +205,7 @@ def test_a_call_ends_in_time_and_accounts_for_its_write(project, connect, proxy)
     proxy.rule = lambda _: Fault.STALL
     mcp = connect(project, host=proxy.url, call_seconds=1)
     assert mcp.fails("list_issues").startswith("TIMEOUT")
+    proxy.rule = lambda seen: Fault.STALL if seen.method == "POST" else Answer.of([])
     text = mcp.fails("add_comment", number=1, body="x")
     assert text.startswith("OUTCOME_UNKNOWN") and "Sent, but not answered: POST" in text
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from mcp import MCPError
 from mcp.types import ResourceTemplateReference
 
-from gitea_mcp_py.tools import TOOLS, Effect
+from gitea_mcp_py.spec import Effect
+from gitea_mcp_py.tools import TOOLS
 from lab.project import eventually
 from lab.proxy import Answer
 

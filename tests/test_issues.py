@@ -291,7 +291,7 @@ def test_a_long_thread_gives_each_comment_once_and_is_fetched_once(project, prox
     whole = "".join(proxied.pages("get_issue", number=1))
     assert whole.count("é") == 40_000
     assert [whole.count(f"<{number}>") for number in range(30)] == [1] * 30
-    assert sum("timeline" in request.path for request in proxy.seen) == 1
+    assert sum("/comments" in request.path for request in proxy.seen) == 1
 
 
 def test_a_newer_server_is_told_which_version_was_edited(project, proxied, proxy):

@@ -370,24 +370,6 @@ def test_a_reply_joins_its_thread(project, thread, mcp):
     assert f"it has: {thread.comment}," in mcp.fails("add_comment", number=1, body="Lost", reply_to=999_999)
 
 
-@pytest.mark.parametrize(
-    ("version", "path"),
-    [
-        ("1.27.3", "/comments/{comment}/replies"),
-        ("28.0.0", "/comments/{comment}/replies"),
-        ("15.0.4+gitea-1.22.0", "/reviews/{review}/comments"),
-    ],
-)
-def test_a_reply_on_other_servers_as_their_documents_describe(thread, proxied, proxy, version, path):
-    made = Answer.of({"id": 5, "body": "So.", "created_at": "2040-01-01T00:00:00Z"}, 201)
-    proxy.rule = lambda seen: (
-        made if seen.method == "POST" else Answer.of({"version": version}) if seen.path.endswith("/version") else None
-    )
-    assert proxied.add_comment(number=1, body="So.", reply_to=thread.comment).endswith("#issuecomment-5")
-    [write] = proxy.writes
-    assert write.path.endswith("/pulls/1" + path.format(**vars(thread)))
-
-
 def test_merge_uses_the_repositorys_defaults(project, pull, mcp, steady):
     project.api(
         "PATCH",

@@ -102,10 +102,10 @@ def test_repo_may_be_a_url(project, mcp, form):
 
 
 @pytest.mark.parametrize("repo", ["a/../b", "acme/..", "acme", "https://user:hunter2@example.com/acme/app"])
-def test_a_bad_repo_sends_nothing(proxied, proxy, repo):
+def test_a_bad_repo_is_not_requested(proxied, proxy, repo):
     text = proxied.fails("get_repo", repo=repo)
     assert text.startswith("INVALID: repo must be owner/name") and "hunter2" not in text
-    assert proxy.seen == []
+    assert {seen.path for seen in proxy.seen} <= {"/api/v1/repos/search?limit=1"}  # which tells Gitea's own address
 
 
 def test_the_default_repository_is_the_git_remote_on_this_host(project, connect, tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def test_prompts_take_one_argument_at_most_and_name_only_real_tools_and_argument
         "release_notes",
         "my_work",
     ]
-    known = {tool.name for tool in TOOLS} | {parameter.name for tool in TOOLS for parameter in tool.parameters}
+    known = {tool.name for tool in TOOLS} | {name for tool in TOOLS for name in tool.parameters}
     for prompt in prompts:
         assert len(prompt.arguments) <= 1
         [message] = mcp.ask(

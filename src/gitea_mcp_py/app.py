@@ -12,18 +12,19 @@ import platformdirs
 
 from gitea_mcp_py import NAME
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.client import Gitea, SiteFacts
 from gitea_mcp_py.gitea.connection import Connection
-from gitea_mcp_py.gitea.description import Descriptions
 from gitea_mcp_py.gitea.operations import SCOPES
 from gitea_mcp_py.gitea.policy import Policy
 from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.gitea.transport import Transport
 from gitea_mcp_py.search.cache import Cache
 from gitea_mcp_py.search.snapshots import Snapshots
 from gitea_mcp_py.settings import Settings
 from gitea_mcp_py.text.budget import Position
 from gitea_mcp_py.text.dates import parse_since
+from gitea_mcp_py.text.links import Link
 from gitea_mcp_py.text.remotes import repository_at, repository_name
 from gitea_mcp_py.workspace import remote_urls
 
@@ -58,7 +59,9 @@ class App:
         )
         self.cache_folder = settings.cache_dir or platformdirs.user_cache_path(NAME, appauthor=False)
         self.snapshots = Snapshots(Cache(self.cache_folder, settings.cache_mb * 10**6), settings.max_search_mb * 10**6)
-        self.descriptions = Descriptions()
+        self.site_facts = SiteFacts()
+        self.offered: set[str] = set()
+        """The names of the tools that the settings allow."""
         self._default_repo = _configured_repo(settings)
         self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
@@ -69,12 +72,14 @@ class App:
                 "No Gitea is configured. Run `gitea-mcp-py init`, or set GITEA_HOST and GITEA_ACCESS_TOKEN "
                 "in this server's entry in the client's settings, then restart the client.",
             )
-        return Gitea(Transport(self.connection, self.policy, token))
+        return Gitea(Transport(self.connection, self.policy, token), self.site_facts)
 
-    async def default_repo(self) -> str:
+    async def default_repo(self, gitea: Gitea) -> str:
         if not self._default_repo and not self.is_shared:
-            names = (repository_at(url, self.settings.host) for url in await asyncio.to_thread(remote_urls))
-            self._default_repo = next(filter(None, names), "")
+            for url in await asyncio.to_thread(remote_urls):
+                if name := repository_at(url, await site_of(gitea, url)):
+                    self._default_repo = name
+                    break
         return self._default_repo
 
     def lock(self, repo: Repo, *thing: object) -> asyncio.Lock:
@@ -90,6 +95,8 @@ class App:
 class Call:
     app: App
     gitea: Gitea
+    link: Link | None = None
+    """The link that was pasted, if any. What it names is already in the arguments, but for a run and a job."""
     position: Position = ()
     """Where a continued call takes up its work."""
     pinned: dict[str, object] = field(default_factory=dict)
@@ -116,19 +123,20 @@ class Call:
         return self.position or start
 
     async def repo(self, name: str) -> Repo:
-        name = name.strip()
-        default = await self.app.default_repo() if "/" not in name else ""
-        name = (
-            default
-            if name.lower() in ("", default.lower().partition("/")[2])
-            else repository_name(name, self.gitea.site)
-        )
+        given = name.strip()
+        default = await self.app.default_repo(self.gitea) if "/" not in given else ""
+        if given.lower() in ("", default.lower().partition("/")[2]):
+            name = default
+        else:
+            is_address = re.match(r"[^/]*:|[^/]+\.[^/]+/[^/]+/", given)
+            name = repository_name(given, await site_of(self.gitea, given) if is_address else self.gitea.site)
         if not name:
             raise Failure(
                 Code.INVALID,
                 "No repository was given and there is no default. Pass repo as owner/name; search_repos lists them.",
             )
-        self.pinned["repo"] = name
+        if not (self.link and self.link.run):
+            self.pinned["repo"] = name
         return Repo(self.gitea, name)
 
     def since(self, text: str) -> datetime | None:

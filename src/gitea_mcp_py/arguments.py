@@ -1,12 +1,16 @@
-"""Flat input schemas, and arguments as models really send them."""
+"""Arguments as models really send them."""
 
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.spec import Tool
 from gitea_mcp_py.text.words import clip, compact_json, quoted, suggest
 
 Schema = Mapping[str, Any]
@@ -14,30 +18,35 @@ Schema = Mapping[str, Any]
 LARGEST_INTEGER = 2**53
 MOST_ITEMS = 1_000
 SURROGATE = re.compile("[\ud800-\udfff]")
+WANTED = {
+    "integer": "a whole number, not negative",
+    "number": "a number",
+    "boolean": "true or false",
+    "object": "an object",
+}
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def flatten(schema: Schema, definitions: Schema | None = None) -> dict[str, Any]:
-    """One type for each property and no references: the part of JSON Schema that every model host accepts."""
-    definitions = schema.get("$defs", definitions or {})
-    if "$ref" in schema:
-        schema = {**definitions[schema["$ref"].rpartition("/")[2]], "description": None}
-    for choice in schema.get("anyOf", ()):
-        if choice.get("type") != "null":
-            schema = {**choice, **schema}
-    flat = {key: schema[key] for key in ("type", "enum", "description", "default") if schema.get(key)}
-    if "items" in schema:
-        flat["items"] = flatten(schema["items"], definitions)
-    if schema["type"] == "object":
-        flat["properties"] = {name: flatten(inner, definitions) for name, inner in schema["properties"].items()}
-        flat |= {"required": schema["required"]} if schema.get("required") else {}
-        flat["additionalProperties"] = False
-    return flat
-
-
-def clean_arguments(arguments: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+def checked_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Null, "" and [] mean "not given". Inside an object, such as a file or an edit, "" is a text like any other."""
-    return _object({name: None if value == "" else value for name, value in arguments.items()}, schema, "")
+    given = _object({name: None if value == "" else value for name, value in arguments.items()}, tool.schema, "")
+    return {name: value for name, value in given.items() if value != tool.parameters[name].default}
+
+
+def typed_arguments(tool: Tool, checked: Mapping[str, Any]) -> dict[str, Any]:
+    """With each object as its dataclass, and each number within its bounds."""
+    typed = {}
+    for name, value in checked.items():
+        try:
+            typed[name] = _adapter(tool.parameters[name].annotation).validate_python(value)
+        except ValidationError as error:
+            raise Failure(Code.INVALID, f"{name}: {error.errors()[0]['msg']}.") from None
+    return typed
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
 
 
 def _object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[str, Any]:
@@ -77,21 +86,23 @@ def _value(value: Any, schema: Schema, name: str) -> Any:
             raise Failure(Code.INVALID, f"{name} holds half of a character (a lone surrogate). Send valid Unicode.")
         return text
 
-    word = str(value).strip().lower()
+    return _plain_value(value, schema, name)
+
+
+def _plain_value(value: object, schema: Schema, name: str) -> object:
+    kind, word = schema["type"], str(value).strip().lower()
     for option in schema.get("enum", ()):
         if _root(option) == _root(word):
             return option
     if kind == "boolean" and word in BOOLEANS:
         return BOOLEANS[word]
-    if (
-        kind == "integer"
-        and (number := re.fullmatch(r"#?([0-9]{1,16})(\.0)?", word))
-        and int(number[1]) < LARGEST_INTEGER
-    ):
-        return int(number[1])
-    wanted = {"integer": "a whole number, not negative", "boolean": "true or false", "object": "an object"}.get(kind)
-    shown = clip(json.dumps(value), 80)
-    raise Failure(Code.INVALID, f"{name} must be {wanted or 'one of ' + ', '.join(schema['enum'])}, not {shown}.")
+    whole = re.fullmatch(r"#?([0-9]{1,16})(\.0)?", word)
+    if kind == "integer" and whole and int(whole[1]) < LARGEST_INTEGER:
+        return int(whole[1])
+    if kind == "number" and re.fullmatch(r"-?[0-9]{0,16}\.?[0-9]{1,20}(e[+-]?[0-9]{1,2})?", word):
+        return float(word)
+    wanted = WANTED.get(kind) or f"one of {', '.join(schema['enum'])}"
+    raise Failure(Code.INVALID, f"{name} must be {wanted}, not {clip(json.dumps(value), 80)}.")
 
 
 def _root(word: str) -> str:

@@ -4,44 +4,16 @@ import argparse
 import gc
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.flags import Parser, add_server_flags, flag_values, with_two_dashes
 
 if TYPE_CHECKING:
     from gitea_mcp_py.settings import Settings
 
 COMMANDS = {"init": "Set up a client, such as Zed.", "doctor": "Check the set-up, step by step."}
-SWITCH = ""
-# Setting, long flag, short flag, placeholder, help. Gitea's own server has the same flags.
-FLAGS = (
-    ("host", "host", "-H", "URL", "the Gitea to use"),
-    ("access_token", "token", "-T", "TOKEN", "access token; other users can see a flag, so prefer the variable"),
-    ("readonly", "read-only", "-r", SWITCH, "offer no tool that writes"),
-    ("scopes", "scope", "-S", "LIST", "offer only the tools of these scopes"),
-    ("tools", "tools", "-O", "LIST", "offer only these tools, and those of --scope"),
-    ("insecure", "insecure", "-k", SWITCH, "do not check the server's certificate"),
-    ("ca_cert", "ca-cert", None, "FILE", "a private CA, as PEM"),
-    ("client_cert", "client-cert", None, "FILE", "a client certificate, as PEM"),
-    ("client_key", "client-key", None, "FILE", "its key, as PEM"),
-    ("unix_socket", "gitea-unix-socket", None, "PATH", "reach Gitea through this socket"),
-    ("max_inline_attachment_bytes", "max-inline-attachment-bytes", None, "N", "the largest image shown"),
-    ("debug", "debug", "-d", SWITCH, "log each request, to stderr and a file"),
-    ("mcp_mode", "transport", "-t", "stdio|http", "stdio by default"),
-    ("mcp_bind", "bind", "-b", "ADDRESS", "http: where to listen; 127.0.0.1 by default"),
-    ("mcp_port", "port", "-p", "PORT", "http: 8080 by default"),
-    ("mcp_allowed_hosts", "allowed-hosts", None, "LIST", "http: the names under which clients reach this server"),
-)
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments"):  # a stray value may be a token
-            flags = [word.partition("=")[0] for word in message.split() if word.startswith("-")]
-            message = f"unknown argument {' '.join(flags)}".rstrip()
-        raise Failure(Code.SETUP, f"{message}. See `{self.prog} --help`.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str]) -> int:
     command = words.pop(0) if words and words[0] in COMMANDS else ""
-    options = _parser(command).parse_args(_with_two_dashes(words))
-    flags = {setting: value for setting, *_ in FLAGS if (value := getattr(options, setting)) is not None}
+    options = _parser(command).parse_args(with_two_dashes(words))
+    flags = flag_values(options)
     if command == "doctor":
         return _doctor(flags, options)
     if command == "init":
@@ -97,13 +69,17 @@ def _init(flags: dict[str, str], options: argparse.Namespace) -> int:
 
 
 def _doctor(flags: dict[str, str], options: argparse.Namespace) -> int:
-    from gitea_mcp_py.setup.clients import variables_of_entry
+    from gitea_mcp_py.setup.clients import entry_of
     from gitea_mcp_py.setup.doctor import doctor
     from gitea_mcp_py.sources import load
 
-    return doctor(
-        lambda: load(flags, options.env_file, options.client and variables_of_entry(options.client, options.name))
-    )
+    def settings() -> tuple["Settings", dict[str, str]]:
+        if options.client is None:
+            return load(flags, options.env_file)
+        entry = entry_of(options.client, options.name)
+        return load(entry.flags | flags, options.env_file or entry.env_file, entry.variables)
+
+    return doctor(settings)
 
 
 def _parser(command: str) -> Parser:
@@ -125,17 +101,5 @@ def _parser(command: str) -> Parser:
         parser.add_argument("--print", action="store_true", help="print the entry and write nothing")
         parser.add_argument("--docker", nargs="?", const=NAME, metavar="IMAGE", help="start the server in Docker")
     parser.add_argument("-v", "--version", action="version", version=f"{NAME} {__version__}")
-    parser.add_argument("--env-file", type=Path, metavar="FILE", help="read variables from this file")
-    for setting, name, letter, placeholder, text in FLAGS:
-        spellings = filter(None, (letter, f"--{name}"))
-        if placeholder == SWITCH:
-            parser.add_argument(*spellings, dest=setting, nargs="?", const="true", metavar="BOOL", help=text)
-        else:
-            parser.add_argument(*spellings, dest=setting, metavar=placeholder, help=text)
+    add_server_flags(parser)
     return parser
-
-
-def _with_two_dashes(words: list[str]) -> list[str]:
-    """Go's flags take one dash or two, so configurations for Gitea's own server say -host."""
-    long_flags = {f"-{name}" for name in ("help", "version", "env-file", *(flag[1] for flag in FLAGS))}
-    return [f"-{word}" if word.partition("=")[0] in long_flags else word for word in words]

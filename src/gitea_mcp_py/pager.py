@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gitea_mcp_py.app import Call
+from gitea_mcp_py.arguments import typed_arguments
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.versions import server_of
+from gitea_mcp_py.gitea.site import version_of
+from gitea_mcp_py.spec import Tool
 from gitea_mcp_py.text.budget import Cursor, Page, Position, Report, flag_hidden, take_page
-from gitea_mcp_py.text.words import compact_json
-from gitea_mcp_py.tools import Tool
+from gitea_mcp_py.text.words import compact_json, joined, plural
 from gitea_mcp_py.views.content import Picture
 from gitea_mcp_py.views.parameters import EVERYWHERE
 
@@ -53,10 +54,10 @@ class Pager:
             await _still_has_access(call, given)
         else:
             call.position, call.groundwork = cursor.at, held.groundwork if held else None
-            result = await tool.run(call, **given)
+            result = await tool.run(call, **typed_arguments(tool, given))
             if not isinstance(result, Report):
                 return flag_hidden(result) if isinstance(result, str) else result
-            held = await _locate(call, tool, given, result, cursor)
+            held = await _locate(call, tool, given, _with_gaps(result, call.gitea.gaps), cursor)
             page = page_of(held)
         if page.cursor and page.row < len(held.report.rows):
             self._hold((token, next_line(str(page.cursor))), replace(held, index=page.row))
@@ -76,7 +77,7 @@ async def _locate(call: Call, tool: Tool, given: Mapping[str, Any], report: Repo
     position: Position | None = () if cursor.at else None
     while index is None and position is not None:
         call.position = position
-        again = await tool.run(call, **given)
+        again = await tool.run(call, **typed_arguments(tool, given))
         if not isinstance(again, Report):
             break
         found, position = cursor.find(again.rows), again.more
@@ -92,7 +93,12 @@ async def _locate(call: Call, tool: Tool, given: Mapping[str, Any], report: Repo
 
 async def _still_has_access(call: Call, given: Mapping[str, Any]) -> None:
     if given.get("repo", EVERYWHERE).strip() == EVERYWHERE:
-        await server_of(call.gitea)  # a revoked token is refused even here
+        await version_of(call.gitea)  # a revoked token is refused even here
         return
     repo = await call.repo(given["repo"])
     await (repo.resolve(given["ref"]) if "ref" in given else repo.info())
+
+
+def _with_gaps(report: Report, gaps: Mapping[str, int]) -> Report:
+    remarks = (f"(Not shown: {plural(count, 'item')} of {path} could not be read.)" for path, count in gaps.items())
+    return replace(report, head=joined(report.head, *remarks, by=" "))

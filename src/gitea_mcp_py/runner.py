@@ -8,13 +8,16 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from gitea_mcp_py.app import App, Call
+from gitea_mcp_py.arguments import checked_arguments
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.outcome import Accounted
 from gitea_mcp_py.gitea.transport import Transport
+from gitea_mcp_py.links import fill_from_link
 from gitea_mcp_py.pager import Pager
+from gitea_mcp_py.spec import Effect, Tool
 from gitea_mcp_py.text.words import clip, joined, some
-from gitea_mcp_py.tools import Effect, Tool
 from gitea_mcp_py.views.content import Picture
 
 log = logging.getLogger(__name__)
@@ -38,7 +41,8 @@ class Runner:
         try:
             async with asyncio.timeout(self.app.call_seconds), _reporting(call, progress):
                 try:
-                    result = await self._pager.result(call, tool, arguments)
+                    filled, call.link = await fill_from_link(call.gitea, tool, arguments)
+                    result = await self._pager.result(call, tool, checked_arguments(tool, filled))
                 except Refusal as refusal:
                     raise await diagnose(call.gitea, refusal) from None
         except Exception as error:
@@ -74,10 +78,11 @@ class Runner:
 
 def _accounting_for_writes(failure: Failure, transport: Transport) -> Failure:
     """An error that comes after a write must not read as if nothing had happened."""
-    if failure.code in (Code.PARTIAL, Code.OUTCOME_UNKNOWN) or not (transport.accepted or transport.unanswered):
+    if isinstance(failure, Accounted) or not (transport.accepted or transport.unanswered):
         return failure
+    is_in_doubt = transport.unanswered or failure.code is Code.OUTCOME_UNKNOWN
     return Failure(
-        Code.OUTCOME_UNKNOWN if transport.unanswered else Code.PARTIAL,
+        Code.OUTCOME_UNKNOWN if is_in_doubt else Code.PARTIAL,
         joined(
             failure.message,
             transport.accepted and f"Gitea had accepted: {some(list(map(str, transport.accepted)), 10)}.",

@@ -21,7 +21,7 @@ def load(
     """The settings, and where each came from. The variables of a client's `entry` stand in for the environment."""
     origin, variables = ("environment", os.environ) if entry is None else ("client's entry", entry)
     layers: dict[str, Mapping[str, Any]] = {
-        "env file": _by_field(_read_env_file(env_file)) if env_file else {},
+        "env file": _by_field(read_env_file(env_file)) if env_file else {},
         origin: _by_field(variables),
         "flag": flags,
     }
@@ -43,7 +43,7 @@ def _by_field(variables: Mapping[str, str]) -> Mapping[str, Any]:
     return source()
 
 
-def _read_env_file(file: Path) -> dict[str, str]:
+def read_env_file(file: Path) -> dict[str, str]:
     try:
         content = file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:

@@ -2,25 +2,23 @@
 
 import json
 import math
-import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Server
 from gitea_mcp_py.gitea.connection import Interruption
 from gitea_mcp_py.gitea.messages import Refusal, Reply, Request
-from gitea_mcp_py.gitea.route import Route
-from gitea_mcp_py.gitea.together import each
-from gitea_mcp_py.gitea.transport import REQUESTS_AT_ONCE, Transport, not_gitea
+from gitea_mcp_py.gitea.models import ApiLimits
+from gitea_mcp_py.gitea.paging import LONGEST_LIST, PAGE_SIZE, RawPage, read_pages, read_thinned, time_field
+from gitea_mcp_py.gitea.route import API, Route
+from gitea_mcp_py.gitea.transport import Transport, not_gitea
 
 T = TypeVar("T")
-
-PAGE_SIZE = 50
-LONGEST_LIST = 10_000
 
 
 class Answer(NamedTuple):
@@ -30,40 +28,51 @@ class Answer(NamedTuple):
 
 @dataclass
 class Batch(Generic[T]):
-    """Consecutive pages of one of Gitea's lists."""
+    """Consecutive pages of one of Gitea's lists, by number."""
 
-    pages: dict[int, list[T]] = field(default_factory=dict)
-    seen: int = 0
+    pages: dict[int, list[T]]
+    seen: int
     """How many items Gitea sent, those that the policy hides included."""
-    total: int | None = None
-    next_page: int | None = None
+    total: int | None
+    next_page: int | None
 
     @property
     def items(self) -> list[T]:
         return [item for page in self.pages.values() for item in page]
 
 
+@dataclass
+class SiteFacts:
+    """What is the same for every caller, and so is kept for the life of the process."""
+
+    server: Server | None = None
+    public_site: str = ""
+
+
 class Gitea:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, facts: SiteFacts) -> None:
         self.transport = transport
+        self.facts = facts
         self.site = transport.connection.site
         self.policy = transport.policy
+        self.gaps: dict[str, int] = {}
+        """How many items of each list could not be read. The result says so."""
 
     async def get(self, shape: type[T], route: Route) -> T:
         return self._typed(shape, (await self.answer(Request("GET", route))).data)
 
     async def find(self, shape: type[T], route: Route, *, absent: tuple[int, ...] = (404,)) -> T | None:
-        """Like `get`, but None where Gitea answers with one of the `absent` statuses."""
+        """Like `get`, but None where Gitea answers with one of the `absent` statuses on a route that it knows."""
         try:
             return await self.get(shape, route)
         except Refusal as refusal:
-            if refusal.status in absent:
+            if refusal.status in absent and not refusal.is_unknown_route:
                 return None
             raise
 
     async def unpaged(self, shape: type[T], route: Route) -> list[T]:
         """A list that Gitea sends whole, whatever page is asked for."""
-        return self._typed_list(shape, (await self.answer(Request("GET", route))).data or [])
+        return self._typed_list(shape, as_list(await self.answer(Request("GET", route))).items, route)
 
     async def all(self, shape: type[T], route: Route, most: int = LONGEST_LIST) -> list[T]:
         batch = await self.batch(shape, route, count=most + 1)
@@ -75,27 +84,19 @@ class Gitea:
         self, shape: type[T], route: Route, *, count: int, page: int = 1, seconds: float = math.inf
     ) -> Batch[T]:
         """Pages from `page` on, until they hold `count` items, the list ends or the time is up."""
-        batch: Batch[T] = Batch()
-        deadline = time.monotonic() + seconds
-        page_size, wave, previous = 0, [page], None
-        while True:
-            for number, (items, total) in zip(wave, await each(self._page(route, n) for n in wave), strict=True):
-                if items and items == previous:  # this list ignores paging
-                    return batch
-                batch.pages[number] = self._typed_list(shape, items)
-                batch.seen += len(items)
-                batch.total = total if number == page else batch.total
-                # Gitea caps the size in silence, and thins some pages afterwards: a short page is not the last.
-                page_size, previous = max(page_size, len(items)), items
-            left = math.inf if batch.total is None else batch.total - (page - 1) * page_size - batch.seen
-            if not previous or left <= 0:
-                return batch
-            following = wave[-1] + 1
-            if batch.seen >= count or time.monotonic() > deadline:
-                batch.next_page = following
-                return batch
-            pages = 1 if batch.total is None else math.ceil(min(left, count - batch.seen) / page_size)
-            wave = list(range(following, following + min(pages, REQUESTS_AT_ONCE)))
+        fetch = partial(self._page, route)
+        pages = await read_pages(fetch, first=page, count=count, seconds=seconds, tied_by=time_field(route))
+        self._note_gap(route, pages.unreached)
+        typed = {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()}
+        return Batch(typed, len(pages.items), pages.total, pages.next_page)
+
+    async def thinned(self, shape: type[T], route: Route, dropped: int = 0) -> list[T]:
+        """All of a list whose pages Gitea thins and miscounts. Up to `dropped` items in a row may be left out."""
+        empty_pages = dropped // min((await self.limits()).max_response_items, PAGE_SIZE) if dropped else 0
+        return self._typed_list(shape, await read_thinned(partial(self._page, route), empty_pages), route)
+
+    async def limits(self) -> ApiLimits:
+        return await self.get(ApiLimits, API / "settings" / "api")
 
     async def write(
         self, shape: type[T], method: str, route: Route, body: object = None, timeout: float | None = None
@@ -133,11 +134,26 @@ class Gitea:
         total = reply.headers.get("x-total-count", "")
         return Answer(data, int(total) if total.isdecimal() else None)
 
-    async def _page(self, route: Route, number: int) -> tuple[list[Any], int | None]:
-        return as_list(await self.answer(Request("GET", route.where(page=number, limit=PAGE_SIZE))))
+    async def _page(self, route: Route, number: int, size: int) -> RawPage:
+        return as_list(await self.answer(Request("GET", route.where(page=number, limit=size))))
 
-    def _typed_list(self, shape: type[T], items: list[Any]) -> list[T]:
-        return self._typed(list[shape], items)  # type: ignore[valid-type]
+    def _typed_list(self, shape: type[T], items: list[Any], route: Route) -> list[T]:
+        """One odd item does not fail the rest. A null stands for something that was deleted."""
+        typed: list[T] = []
+        odd: list[Failure] = []
+        for item in self.policy.visible([item for item in items if item is not None]):
+            try:
+                typed.append(self._typed(shape, item))
+            except Failure as failure:
+                odd.append(failure)
+        if odd and not any(isinstance(item, dict) for item in items):
+            raise odd[0]
+        self._note_gap(route, len(odd))
+        return typed
+
+    def _note_gap(self, route: Route, count: int) -> None:
+        if count:
+            self.gaps[route.path] = self.gaps.get(route.path, 0) + count
 
     def _typed(self, shape: type[T], data: object) -> T:
         try:
@@ -158,13 +174,13 @@ async def unless_out_of_scope(reading: Awaitable[T]) -> T | None:
         raise
 
 
-def as_list(answer: Answer) -> tuple[list[Any], int | None]:
+def as_list(answer: Answer) -> RawPage:
     """The items of a page and the list's total. Some lists come inside an object, and an empty one may be null."""
     data, total = answer
     if isinstance(data, dict):
         total = data.get("total_count", total)
         data = next((value for value in data.values() if isinstance(value, list)), None)
-    return data or [], total
+    return RawPage(data or [], total)
 
 
 @cache

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.messages import Request
-from gitea_mcp_py.gitea.route import SITE, Route
-from gitea_mcp_py.gitea.versions import server_of
+from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.text.ranking import Ranking
 from gitea_mcp_py.text.words import quoted, suggest
 
@@ -64,6 +62,20 @@ class Operation:
 @dataclass(frozen=True)
 class Description:
     operations: list[Operation]
+    terms: frozenset[str]
+    """Each `Definition.field`, and each `Definition.field=choice`."""
+
+    @classmethod
+    def read(cls, swagger: Mapping[str, Any]) -> Self:
+        terms = set()
+        for definition, about in swagger["definitions"].items():
+            for name, schema in about.get("properties", {}).items():
+                terms.add(f"{definition}.{name}")
+                terms.update(f"{definition}.{name}={choice}" for choice in schema.get("enum", ()))
+        return cls(list(read_operations(swagger)), frozenset(terms))
+
+    def offers(self, method: str, pattern: str) -> bool:
+        return any(found.method == method and found.route.matches(pattern) for found in self.operations)
 
     @cached_property
     def ranking(self) -> Ranking[Operation]:
@@ -75,26 +87,6 @@ class Description:
         near = (found for found in self.operations if found.method == request.method and found.path.startswith(first))
         fitting = [found for found in near if found.matches(request.route)]
         return max(fitting, key=lambda found: len(re.sub(r"\{.+?\}", "", found.path)), default=None)
-
-
-@dataclass
-class Descriptions:
-    """Holds the description for as long as the server's version stays the same. It is the same for every caller."""
-
-    _by_version: dict[str, Description] = field(default_factory=dict)
-
-    async def current(self, gitea: Gitea) -> Description | None:
-        """None where it is switched off."""
-        version = (await server_of(gitea)).version
-        if version not in self._by_version:
-            try:
-                swagger = (await gitea.answer(Request("GET", SITE / "swagger.v1.json"))).data
-            except Failure as failure:
-                if failure.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.NOT_GITEA):
-                    return None
-                raise
-            self._by_version = {version: Description(list(read_operations(swagger)))}
-        return self._by_version[version]
 
 
 def read_operations(swagger: Mapping[str, Any]) -> Iterator[Operation]:

@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.text.words import clip, joined, size
 
 LARGEST_ANSWER = 25_000_000
-MISSING_SCOPE = re.compile(r"required=\[(.+?)\]")
+MISSING_SCOPE = re.compile(r"(?:required=|scope\(s\): )\[(.+?)\]")
 STATUS_MEANINGS = {
     403: (Code.FORBIDDEN, "Ask an owner for the access that it needs."),
     404: (Code.NOT_FOUND, "Check the names and numbers."),
@@ -100,6 +100,11 @@ class Refusal(Failure):
         self.is_unknown_route = reply.status in (404, 405) and "json" not in reply.media_type
         super().__init__(*self._meaning())
 
+    @property
+    def is_absent(self) -> bool:
+        """Gitea knows the route, and has no such thing."""
+        return self.status == 404 and not self.is_unknown_route
+
     def _meaning(self) -> tuple[Code, str]:
         if self.status == 401:
             return Code.AUTH, (
@@ -109,7 +114,7 @@ class Refusal(Failure):
         if scope := MISSING_SCOPE.search(self.detail):
             return Code.SCOPE, f"The token lacks the scope {scope[1]}. Make one with it under Settings > Applications."
         if self.status >= 500:
-            advice = "It may be partly done: read it back first." if self.request.is_write else "Try again later."
+            advice = "Gitea's log has the cause." if self.request.is_write else "Try again later."
             code = Code.SERVER
         else:
             code, advice = STATUS_MEANINGS.get(self.status, (Code.INVALID, "Correct the arguments."))

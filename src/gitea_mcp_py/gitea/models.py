@@ -31,22 +31,36 @@ class Version(Model):
 
 class ApiLimits(Model):
     max_response_items: int
+    default_max_blob_size: int = 10 << 20
+
+
+class AttachmentSettings(Model):
+    enabled: bool
 
 
 class User(Model):
     login: str = _either("login", "username", "name")
     id: int = 0
     full_name: str = ""
+    email: str = ""
     is_admin: bool = False
 
 
 class Authored(Model):
     author: str = _at("user", "login", default="ghost")
     original_author: str = ""
+    created_at: datetime = Field(validation_alias=AliasChoices("created_at", "submitted_at"))
+    is_imported: bool = False
+    """It is older than its repository, so `author` may be only the user who imported it."""
+
+    def mark_if_imported(self, repository: "Repository") -> None:
+        self.is_imported = self.created_at < repository.created_at
 
     @property
     def by(self) -> str:
-        return f"{self.original_author!r} (imported)" if self.original_author else f"@{self.author}"
+        if self.original_author:
+            return f"{self.original_author!r} (imported)"
+        return f"someone (imported, under @{self.author})" if self.is_imported else f"@{self.author}"
 
 
 class Repository(Model):
@@ -73,6 +87,7 @@ class Repository(Model):
     external_wiki: dict[str, Any] | None = None
     default_merge_style: str = "merge"
     default_delete_branch_after_merge: bool = False
+    created_at: datetime
     updated_at: datetime
 
 
@@ -94,6 +109,7 @@ class Milestone(Model):
 
 
 class Attachment(Model):
+    id: int
     name: str
     uuid: str
     size: int = 0
@@ -101,6 +117,7 @@ class Attachment(Model):
 
 class PullMarker(Model):
     merged: bool = False
+    draft: bool | None = None
 
 
 class Issue(Authored):
@@ -117,7 +134,6 @@ class Issue(Authored):
     comments: int = 0
     is_locked: bool = False
     due_date: datetime | None = None
-    created_at: datetime
     updated_at: datetime
     pull_request: PullMarker | None = None
     content_version: int | None = None
@@ -131,7 +147,6 @@ class Comment(Authored):
     id: int
     body: str = ""
     assets: list[Attachment] = []
-    created_at: datetime
 
 
 class Event(Comment):
@@ -141,6 +156,8 @@ class Event(Comment):
     ref_issue: Issue | None = None
     ref_action: str = ""
     ref_commit_sha: str = ""
+    assignee: str = _at("assignee", "login")
+    removed_assignee: bool = False
 
 
 class PullSide(Model):
@@ -153,7 +170,7 @@ class PullSide(Model):
 class Pull(Issue):
     head: PullSide
     base: PullSide
-    draft: bool = False
+    draft: bool | None = None
     mergeable: bool = False
     merged: bool = False
     merge_commit_sha: str = ""
@@ -161,6 +178,11 @@ class Pull(Issue):
     additions: int = 0
     deletions: int = 0
     merge_base: str = ""
+
+    @property
+    def has_branch(self) -> bool:
+        """False for one that was pushed to refs/for/ (AGit)."""
+        return bool(self.head.label) and not self.head.label.startswith("refs/pull/")
 
     @property
     def status(self) -> str:
@@ -179,11 +201,12 @@ class Review(Authored):
     state: str
     body: str = ""
     team: str = _at("team", "name")
+    user: User | None = None
+    commit_id: str = ""
     comments_count: int = 0
     official: bool = False
     stale: bool = False
     dismissed: bool = False
-    submitted_at: datetime
 
 
 class ReviewComment(Comment):
@@ -197,6 +220,7 @@ class ReviewComment(Comment):
 
 class Signature(Model):
     name: str = ""
+    email: str = ""
     date: datetime
 
 
@@ -214,6 +238,8 @@ class Commit(Model):
     sha: str
     details: CommitDetails = Field(validation_alias="commit")
     parents: list[Pointer] = []
+    author: str = _at("author", "login")
+    files: list[ChangedFile] = []
 
 
 class Branch(Model):
@@ -226,11 +252,23 @@ class Branch(Model):
     required_approvals: int = 0
     enable_status_check: bool = False
     status_check_contexts: list[str] = []
+    effective_branch_protection_name: str = ""
+    """Only a repository's admins are told."""
+
+
+class Protection(Model):
+    rule_name: str = _either("rule_name", "branch_name")
+    block_on_outdated_branch: bool = False
+    block_on_official_review_requests: bool = False
+    ignore_stale_approvals: bool = False
+    require_signed_commits: bool = False
+    protected_file_patterns: str = ""
 
 
 class Tag(Model):
     name: str
     sha: str = _at("commit", "sha")
+    message: str = ""
     date: datetime | None = _at("commit", "created", default=None)
 
 
@@ -250,12 +288,10 @@ class Contents(Model):
     content: str | None = None
     target: str = ""
     submodule_git_url: str = ""
-    lfs_size: int | None = None
 
 
 class Committed(Model):
     sha: str = _at("commit", "sha")
-    files: list[Contents | None] = []
 
 
 class Status(Model):
@@ -264,28 +300,54 @@ class Status(Model):
     status: str
     description: str = ""
     target_url: str = ""
+    created_at: datetime
 
 
-class Work(Model):
-    """A run, job or task of Actions. The second names are Forgejo's, where `status` also holds the outcome."""
+class Activity(Model):
+    """What a run, job and task of Actions share. Second names are Forgejo's, whose `status` holds the outcome too."""
 
     id: int
-    name: str = ""
     status: str
     conclusion: str = ""
     html_url: str = _either("html_url", "url")
-    run_number: int = _either("run_number", "index_in_repo", default=0)
     head_sha: str = _either("head_sha", "commit_sha")
-    path: str = _either("path", "workflow_id")
-    event: str = ""
+    head_branch: str = _either("head_branch", "prettyref")
 
     @property
     def outcome(self) -> str:
         return self.conclusion or self.status
 
+
+class Run(Activity):
+    run_number: int = _either("run_number", "index_in_repo", default=0)
+    path: str = _either("path", "workflow_id")
+    event: str = ""
+
     @property
     def workflow(self) -> str:
         return self.path.partition("@")[0]
+
+    @property
+    def ref(self) -> str:
+        """A pull request's or tag's run has no branch."""
+        return self.head_branch or self.path.partition("@")[2]
+
+    @property
+    def page(self) -> str:
+        """Its number in web addresses: `run_number` up to Gitea 1.25, and then its id."""
+        return self.html_url.partition("/actions/runs/")[2].partition("/")[0]
+
+
+class Job(Activity):
+    name: str = ""
+    run_id: int = 0
+
+
+class Task(Run):
+    """One attempt at a job. It tells of its run, but its id is neither the run's nor the job's."""
+
+    name: str = ""
+    updated_at: datetime
 
 
 class Release(Model):
@@ -311,6 +373,13 @@ class WikiPage(Model):
     content_base64: str = ""
     author: str = _at("last_commit", "author", "name")
     date: datetime | None = _at("last_commit", "author", "date", default=None)
+    revision: str = _at("last_commit", "sha")
+    commit_count: int = 0
+
+
+class WikiRevision(Model):
+    sha: str
+    author: str = _at("author", "name")
 
 
 class Notification(Model):

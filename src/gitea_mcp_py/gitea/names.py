@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.messages import Refusal
-from gitea_mcp_py.gitea.models import Issue, Label, Milestone, User
+from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, User
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import API
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.text.words import pick, quoted
+
+Written = TypeVar("Written", bound=Authored)
 
 ME = "@me"
 
@@ -53,7 +56,7 @@ async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
         try:
             return await unless_out_of_scope(repo.gitea.all(Label, API / "orgs" / repo.owner / "labels"))
         except Refusal as refusal:
-            if refusal.status != 404:  # the owner is a user
+            if not refusal.is_absent:  # the owner is a user
                 raise
             return ()
 
@@ -81,7 +84,7 @@ async def find_user(gitea: Gitea, login: str) -> User | None:
     try:
         return await unless_out_of_scope(gitea.get(User, API / "users" / login))
     except Refusal as refusal:
-        if refusal.status == 404 and not refusal.is_unknown_route:
+        if refusal.is_absent:
             raise Failure(
                 Code.NOT_FOUND, f"There is no user or organisation {quoted(login)}. Check the name."
             ) from None
@@ -113,3 +116,8 @@ async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable
         return []
     known = [user.login for user in (*await repo.gitea.unpaged(User, repo.api / f"{role}s"), *also)]
     return list(dict.fromkeys([pick(f"possible {role}", await login_of(repo.gitea, name), known) for name in names]))
+
+
+async def mine_among(gitea: Gitea, texts: Sequence[Written]) -> Written | None:
+    me = await my_login(gitea) if texts else ""
+    return next((text for text in texts if text.author == me), None)

@@ -30,7 +30,7 @@ READS_ACROSS_REPOSITORIES = (
     "users|orgs|teams/*/repos|starred|subscriptions",
 )
 WITHIN_ONE_OWNER = ("orgs/*/labels|repos|actions/**", "packages/*/**")
-REACH_A_SECOND_REPOSITORY = ("R/forks|generate|transfer|merge-upstream/**", "R/pulls/*/update")
+REACH_A_SECOND_REPOSITORY = ("R/forks|generate|transfer|merge-upstream|sync_fork/**", "R/pulls/*/update")
 COMMIT_LINK = re.compile(r'href="[^"]*?([^/"]+/[^/"]+)/commit/')
 BODY_KEYS = ("name", "owner", "repo", "head")
 
@@ -95,7 +95,11 @@ class Policy:
         kind, reason = classify(request.method, request.route, request.body)
         if kind is Kind.REDIRECTED:
             raise Failure(Code.BLOCKED, f"{request} can go wrong in silence. Use the tool {reason}, which checks it.")
-        if kind is Kind.GUARDED and not self.allow_dangerous:
+        if kind is Kind.GUARDED:
+            self.require_dangerous(request, reason)
+
+    def require_dangerous(self, request: Request, reason: str) -> None:
+        if not self.allow_dangerous:
             raise Failure(
                 Code.BLOCKED,
                 f"{request} {reason}. Nothing was sent. "

@@ -1,12 +1,20 @@
 """A release by its tag."""
 
+from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.text.words import pick
 
 
 async def find_release(repo: Repo, tag: str) -> Release | None:
-    return await repo.gitea.find(Release, repo.api / "releases" / "tags" / tag)
+    route = repo.api / "releases" / "tags" / tag
+    try:
+        return await repo.gitea.find(Release, route)
+    except Refusal as refusal:
+        if not (refusal.is_unknown_route and route.has_encoded_slash):
+            raise
+    releases = await repo.gitea.all(Release, repo.api / "releases")
+    return next((release for release in releases if release.tag_name == tag), None)
 
 
 async def release_by_tag(repo: Repo, tag: str) -> Release:

@@ -2,18 +2,22 @@
 
 import asyncio
 import re
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.messages import Refusal
-from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
+from gitea_mcp_py.gitea.models import Authored, Branch, Commit, GitRef, Repository
 from gitea_mcp_py.gitea.route import API, Route
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.text.words import joined, nearest, quoted, short, some, suggest
 
-FULL_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+T = TypeVar("T")
+
+FULL_SHA = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 NO_SUCH_REF = (400, 404, 409, 422)
 BRIEF = {"stat": False, "verification": False, "files": False}
 
@@ -38,8 +42,8 @@ class Repo:
         self.full_name = full_name
         self.owner, self.name = full_name.split("/")
         self.api = API / "repos" / self.owner / self.name
-        self._info: Repository | None = None
-        self._fetching_info = asyncio.Lock()
+        self._read: dict[object, Any] = {}
+        self._reading: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def __str__(self) -> str:
         return self.full_name
@@ -48,22 +52,42 @@ class Repo:
         """A web address, built from the configured one: Gitea's own links may name a host that is out of reach."""
         return "/".join([self.gitea.site, self.full_name, *(quote(str(part)) for part in parts)])
 
-    async def info(self) -> Repository:
-        async with self._fetching_info:
-            if self._info is None:
-                try:
-                    self._info = await self.gitea.get(Repository, self.api)
-                except Refusal as refusal:
-                    if refusal.status != 404 or refusal.is_unknown_route:
-                        raise
-                    raise await self._not_found() from None
-            return self._info
+    async def once(self, key: object, read: Callable[[], Awaitable[T]]) -> T:
+        """For what several steps of one call need."""
+        async with self._reading[key]:
+            if key not in self._read:
+                self._read[key] = await read()
+        value: T = self._read[key]
+        return value
 
-    async def writable(self) -> Repository:
-        """Gitea lets some writes through to an archived repository, and answers others with a bare 500."""
-        if (info := await self.info()).archived:
+    async def info(self) -> Repository:
+        try:
+            return await self.once("info", lambda: self.gitea.get(Repository, self.api))
+        except Refusal as refusal:
+            if not refusal.is_absent:
+                raise
+            raise await self._not_found() from None
+
+    async def writable(self, unit: str = "") -> Repository:
+        """Gitea lets some writes through that nobody will see or that will not last. `unit` is a part of a path."""
+        info = await self.info()
+        if info.archived:
             raise archived(self.full_name)
+        if unit and (off := switched_off(info, self.api / unit)):
+            raise off
+        if info.mirror and unit in ("branches", "contents", "tags", "wiki"):
+            raise Failure(
+                Code.FORBIDDEN,
+                f"{self} is a mirror, so its next sync would undo that, and nothing was done. Change its source.",
+            )
         return info
+
+    async def attribute(self, texts: Iterable[Authored]) -> None:
+        """Mark what was imported: the API credits it to whoever imported it."""
+        info = await unless_out_of_scope(self.info())
+        if info:
+            for text in texts:
+                text.mark_if_imported(info)
 
     async def resolve(self, ref: str = "") -> Revision:
         """A ref as a commit, since Gitea serves the default branch for a ref that it does not know.
@@ -93,11 +117,16 @@ class Repo:
         return Revision(commit, ref) if commit else None
 
     async def find_commit(self, exact_ref: str) -> Commit | None:
-        route = (self.api / "git" / "commits" / exact_ref).where(**BRIEF)
-        if exact_ref.endswith((".diff", ".patch")):  # that route would answer with the diff of another ref
-            found = await self.gitea.find(list[Commit], self.commits(exact_ref).where(limit=1), absent=NO_SUCH_REF)
-            return found[0] if found else None
-        return await self.gitea.find(Commit, route, absent=NO_SUCH_REF)
+        if not exact_ref.endswith((".diff", ".patch")):  # this route would answer with the diff of another ref
+            route = (self.api / "git" / "commits" / exact_ref).where(**BRIEF)
+            try:
+                return await self.gitea.find(Commit, route, absent=NO_SUCH_REF)
+            except Refusal as refusal:
+                if not (refusal.is_unknown_route and route.has_encoded_slash):
+                    raise
+        # Slower, since it counts the history, but it takes the ref in its query.
+        found = await self.gitea.find(list[Commit], self.commits(exact_ref).where(limit=1, page=1), absent=NO_SUCH_REF)
+        return found[0] if found else None
 
     async def branch(self, name: str) -> Branch:
         name = name.strip().removeprefix("refs/heads/")
@@ -133,6 +162,33 @@ class Repo:
                 by=" ",
             ),
         )
+
+
+def switched_off(repository: Repository, route: Route) -> Failure | None:
+    name = repository.full_name
+    if route.matches("R/issues/**") and repository.external_tracker:
+        tracker = quoted(repository.external_tracker.get("external_tracker_url", ""))
+        return Failure(Code.UNSUPPORTED, f"Issues are switched off in {name}: it uses the external tracker {tracker}.")
+    units = (
+        ("R/issues/**", "Issues are", repository.has_issues),
+        ("R/pulls/**", "Pull requests are", repository.has_pull_requests),
+        ("R/wiki/**", "The wiki is", repository.has_wiki and not repository.external_wiki),
+        ("R/releases/**", "Releases are", repository.has_releases),
+        ("R/actions/**", "Actions are", repository.has_actions),
+        ("R/git|contents|commits|branches|tags/**", "Code is", repository.has_code),
+    )
+    for pattern, unit, is_on in units:
+        if not is_on and route.matches(pattern):
+            return Failure(Code.UNSUPPORTED, f"{unit} switched off in {name}, or kept elsewhere. See its settings.")
+    return None
+
+
+def read_only(name: str) -> Failure:
+    return Failure(
+        Code.FORBIDDEN,
+        f"You may only read {name}, so nothing was done. Fork it (api_write POST /repos/{name}/forks), commit to a "
+        "new_branch of the fork, then use create_pull_request with head you:branch.",
+    )
 
 
 def archived(name: str) -> Failure:

@@ -81,10 +81,15 @@ class Route:
         return address
 
     @property
+    def has_encoded_slash(self) -> bool:
+        """Some proxies decode %2F, and Gitea then does not know the route."""
+        return any("/" in segment for segment in self.segments)
+
+    @property
     def repository(self) -> str | None:
         """The `owner/name` that this route belongs to."""
         if self.root != API_ROOT:
-            return "/".join(self.segments[:2]) if len(self.segments) > 2 else None
+            return "/".join(self.segments[:2]) if len(self.segments) > 2 and not self.root else None
         for prefix in REPOSITORY_PREFIXES:
             if self.matches(f"{prefix}/*/*/**") and not self.matches("repos/issues/search"):
                 start = prefix.count("/") + 1

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
@@ -41,7 +42,13 @@ class Transport:
     token: str = field(repr=False)
     accepted: list[Request] = field(default_factory=list)
     unanswered: list[Request] = field(default_factory=list)
+    _clock_ahead: float = 0
     _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(REQUESTS_AT_ONCE))
+
+    @property
+    def now(self) -> datetime:
+        """By the server's clock, to about a second."""
+        return datetime.fromtimestamp(time.time() + self._clock_ahead, UTC)
 
     async def exchange(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         """`consume` reads a successful reply. It runs afresh for each attempt at a read."""
@@ -85,6 +92,8 @@ class Transport:
         for _ in range(MOST_REDIRECTS):
             self.policy.check(request)
             async with self.connection.open(request, self.token, elsewhere) as reply:
+                with suppress(ValueError):
+                    self._clock_ahead = parsedate_to_datetime(reply.headers.get("date", "")).timestamp() - time.time()
                 if reply.status not in REDIRECTS:
                     await self._check(request, reply)
                     return await consume(reply)
@@ -95,8 +104,8 @@ class Transport:
     def _redirected(self, request: Request, target: str) -> tuple[Request, str]:
         site, url = self.connection.site, urlsplit(target)
         path = path_on_site(target, site) if url.scheme == urlsplit(site).scheme else None
-        if path is not None and f"/{path}".startswith(f"{API_ROOT}/"):
-            route = Route.parse(f"/{path}".removeprefix(API_ROOT), url.query)
+        if path is not None and f"{API_ROOT}/" in f"/{path}":  # before it may stand the sub-path of ROOT_URL
+            route = Route.parse(f"/{path}".partition(API_ROOT)[2], url.query)
             return replace(request, route=replace(route, is_free_form=request.route.is_free_form)), ""
         if path is None and request.is_download and url.scheme in ("http", "https"):
             return request, target

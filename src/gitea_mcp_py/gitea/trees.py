@@ -48,6 +48,16 @@ def clean_path(path: str) -> str:
     return "/".join(Route().below(path).segments)
 
 
+def folders_above(path: str) -> list[str]:
+    """From the top, which is "", down to the one that holds it."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) for depth in range(len(parts))]
+
+
+def lfs_pointer(data: bytes) -> bytes:
+    return LFS_POINTER + f"v1\noid sha256:{hashlib.sha256(data).hexdigest()}\nsize {len(data)}\n".encode()
+
+
 def blob_digest(length: int, like: str) -> "hashlib._Hash":
     """Fed a file's bytes, it gives git's name for them, in a repository whose SHAs are as long as `like`."""
     return hashlib.new("sha256" if len(like) == 64 else "sha1", b"blob %d\0" % length, usedforsecurity=False)
@@ -80,12 +90,20 @@ async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: s
 
 async def list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
     """What a folder holds, by name alone. None if there is no such folder."""
+    return await repo.once((commit, folder), lambda: _list_folder(repo, commit, folder))
+
+
+async def _list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
     try:
         return await list_tree(repo, f"{commit}:{folder}" if folder else commit)
     except Refusal as refusal:
         if refusal.status == 400:
             return None
-        raise
+        if not (refusal.is_unknown_route and refusal.request.route.has_encoded_slash):
+            raise
+    # A proxy has decoded %2F, so the folder is reached by its own SHA.
+    entry = await find_entry(repo, commit, folder)
+    return await list_tree(repo, entry.sha) if entry and entry.kind == "folder" else None
 
 
 async def find_entry(repo: Repo, commit: str, path: str) -> Entry | None:

@@ -3,13 +3,13 @@
 import math
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import LONGEST_LIST, PAGE_SIZE
-from gitea_mcp_py.gitea.diagnosis import switched_off
 from gitea_mcp_py.gitea.messages import Refusal
-from gitea_mcp_py.gitea.models import ApiLimits, WikiPage
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import API, Route
+from gitea_mcp_py.gitea.models import WikiPage
+from gitea_mcp_py.gitea.paging import LONGEST_LIST, PAGE_SIZE
+from gitea_mcp_py.gitea.repository import Repo, switched_off
+from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.gitea.together import each
+from gitea_mcp_py.text.words import quoted
 
 
 async def wiki_pages(repo: Repo) -> list[WikiPage]:
@@ -17,7 +17,7 @@ async def wiki_pages(repo: Repo) -> list[WikiPage]:
     try:
         first = await gitea.batch(WikiPage, route, count=0)
     except Refusal as refusal:
-        if refusal.status != 404 or switched_off(await repo.info(), route):
+        if not refusal.is_absent or switched_off(await repo.info(), route):
             raise
         return []  # a wiki comes into being with its first page
     if (total := first.total or 0) <= first.seen:
@@ -25,7 +25,7 @@ async def wiki_pages(repo: Repo) -> list[WikiPage]:
     if total > LONGEST_LIST:
         raise Failure(Code.TOO_LARGE, f"The wiki has over {LONGEST_LIST} files. Use git.")
     # Images count towards a page of this list and are then dropped from it, so even an empty one is not the last.
-    size = min((await gitea.get(ApiLimits, API / "settings" / "api")).max_response_items, PAGE_SIZE)
+    size = min((await gitea.limits()).max_response_items, PAGE_SIZE)
     routes = (route.where(page=number, limit=size) for number in range(2, math.ceil(total / size) + 1))
     return first.items + [
         page for more in await each(gitea.unpaged(WikiPage, rest) for rest in routes) for page in more
@@ -35,8 +35,11 @@ async def wiki_pages(repo: Repo) -> list[WikiPage]:
 async def open_page(repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:
     """The page with its text, and its address."""
     route = (repo.api / "wiki" / "page").encoded(listed.sub_url)
-    if page := await repo.gitea.find(WikiPage, route):
+    page = await repo.gitea.find(WikiPage, route)
+    if page and page.title == listed.title:
         return page, route
+    if page:  # a proxy has turned %2B into a plus sign, which stands for a space
+        raise Failure(Code.UNSUPPORTED, f"A proxy before Gitea changes the address of {quoted(listed.title)}. Use git.")
     # For a file that came through git with a space or bracket in its name, Gitea lists an address that it cannot open.
     route = repo.api / "wiki" / "page" / f"{listed.title}.md"
     return await repo.gitea.get(WikiPage, route), route

@@ -26,7 +26,7 @@ from gitea_mcp_py.gitea.trees import (
 from gitea_mcp_py.search.cache import Cache
 from gitea_mcp_py.search.format import BLOCK, Indexed, Snapshot
 from gitea_mcp_py.search.pipe import piped
-from gitea_mcp_py.text.attributes import binary_by_attributes
+from gitea_mcp_py.text.attributes import Attributes, is_attributes_file
 from gitea_mcp_py.text.words import is_binary, size
 
 LARGEST_FILE = 64_000_000
@@ -119,8 +119,8 @@ class Builder:
 
     def _in_order(self, entries: list[Entry]) -> Iterator[tuple[Indexed, Iterable[bytes]]]:
         found = {entry.path: self._found[entry.sha] for entry in entries if not _why_unread(entry)}
-        marked = binary_by_attributes(
-            {path: source.text(at) for path, (source, at) in found.items() if path.split("/")[-1] == ".gitattributes"}
+        attributes = Attributes(
+            {path: source.text(at) for path, (source, at) in found.items() if is_attributes_file(path)}
         )
         for entry in sorted(entries, key=lambda entry: entry.path):
             if entry.path not in found:
@@ -128,7 +128,9 @@ class Builder:
                 continue
             # A marked file keeps its text: the next commit may take the mark away.
             source, at = found[entry.path]
-            skipped = at.skipped if at.skipped in (BINARY, IN_LFS) else MARKED if marked(entry.path) else ""
+            skipped = at.skipped if at.skipped in (BINARY, IN_LFS) else ""
+            if not skipped and attributes.is_marked_binary(entry.path):
+                skipped = MARKED
             yield Indexed(entry.path, entry.sha, skipped=skipped), source.blocks(at)
 
 

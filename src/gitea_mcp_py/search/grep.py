@@ -41,6 +41,8 @@ class Grep:
         """Rows for `most` matching lines from `start` on. From the very start, it also counts all the others."""
         offset, first_line = start
         hits = self._hits(offset)
+        if self.pattern.has_text_anchors:
+            hits = self._in_place(hits, offset)
         kept = list(itertools.islice(hits, most + 1))
         lines, paths = len(kept), {hit.file.path for hit in kept}
         for hit in hits if not offset else ():
@@ -66,6 +68,18 @@ class Grep:
                 for line in self.pattern.lines(block):
                     yield Hit(self.files[bisect_right(starts, offset + line) - 1], offset + line)
                 offset = file.seek(offset + block.rfind(b"\n") + 1)
+
+    def _in_place(self, hits: Iterator[Hit], resumed_at: int) -> Iterator[Hit]:
+        """To git, the text starts at the top of a file and again after each matching line."""
+        text_starts_at = resumed_at
+        for hit in hits:
+            self.snapshot.file.seek(hit.offset)
+            line = self.snapshot.file.readline()
+            end = hit.offset + len(line)
+            at_start, at_end = hit.offset in (hit.file.offset, text_starts_at), end == hit.file.offset + hit.file.length
+            if self.pattern.matches_in_place(line[:-1], at_start=at_start, at_end=at_end):
+                text_starts_at = end
+                yield hit
 
     def _spans(self) -> list[list[int]]:
         """Neighbouring files are scanned as one buffer."""

@@ -1,7 +1,6 @@
 """Where each client keeps its servers, and writing an entry there."""
 
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -14,13 +13,8 @@ from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.setup import jsonc
+from gitea_mcp_py.setup.entries import ServerEntry
 from gitea_mcp_py.text.words import pick
-
-LIMIT_FLAGS = {
-    "GITEA_READONLY": r"(?<!\S)-(?:r|-?read-only)(?:=(\S+))?(?!\S)",
-    "GITEA_SCOPES": r"(?<!\S)-(?:S|-?scope)[= ](\S+)",
-    "GITEA_TOOLS": r"(?<!\S)-(?:O|-?tools)[= ](\S+)",
-}
 
 
 @dataclass(frozen=True)
@@ -37,14 +31,14 @@ class Client:
         entry = servers.get(name) if isinstance(servers, dict) else None
         return entry if isinstance(entry, dict) else {}
 
-    def variables(self, name: str) -> dict[str, str]:
-        """The entry's variables, and as variables any limits that it sets by flag."""
+    def server_entry(self, name: str) -> ServerEntry:
         entry = self.entry(name)
+        arguments = entry["args"] if isinstance(entry.get("args"), list) else []
         variables = entry["env"] if isinstance(entry.get("env"), dict) else {}
-        line = " ".join(map(str, entry["args"])) if isinstance(entry.get("args"), list) else ""
-        flagged = {name: found[1] or "true" for name, flag in LIMIT_FLAGS.items() if (found := re.search(flag, line))}
-        ours = {key: key.upper() for key in variables if key.upper().startswith("GITEA_")}  # read in any letter case
-        return {ours.get(key, key): str(value) for key, value in variables.items()} | flagged
+        return ServerEntry.read([str(entry.get("command", "")), *map(str, arguments)], variables)
+
+    def variables(self, name: str) -> dict[str, str]:
+        return self.server_entry(name).as_variables
 
     def edited(self, name: str, entry: Mapping[str, object]) -> str | None:
         """The file's text with the entry in it, or None if it already is so. Other keys of that entry stay."""
@@ -136,8 +130,8 @@ def client_key(typed: str) -> str:
     return pick("client", typed, clients)
 
 
-def variables_of_entry(typed_client: str, name: str) -> dict[str, str]:
+def entry_of(typed_client: str, name: str) -> ServerEntry:
     client = known_clients()[client_key(typed_client)]
     if not client.entry(name):
         raise Failure(Code.SETUP, f'{client.file} has no entry "{name}". Run init, or give --name.')
-    return client.variables(name)
+    return client.server_entry(name)

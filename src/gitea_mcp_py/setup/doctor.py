@@ -8,12 +8,12 @@ from pathlib import Path
 from gitea_mcp_py.app import App
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
-from gitea_mcp_py.gitea.diagnosis import diagnose
+from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, decodes_slashes, diagnose
 from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import API
-from gitea_mcp_py.gitea.versions import server_of
+from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.logs import log_folder
 from gitea_mcp_py.search.cache import private_folder
 from gitea_mcp_py.server import build_server
@@ -30,8 +30,15 @@ FAILS_AT = {
     Code.TLS: "TLS",
     Code.AUTH: "token",
 }
-# Gitea 1.25 tells a token's scopes only when it refuses a request for the want of one.
-SCOPE_PROBES = ("user", "orgs", "notifications/new", "admin/cron")
+# Gitea tells a token's scopes only when it refuses a request for the want of one. Forgejo names only that one.
+SCOPE_PROBES = {
+    "user": "user",
+    "organization": "orgs",
+    "notification": "notifications/new",
+    "admin": "admin/cron",
+    "repository": "repos/search",
+    "issue": "repos/issues/search",
+}
 SCOPE_USES = {
     "repository": "code, pull requests, CI, releases and the wiki",
     "issue": "issues and comments",
@@ -111,13 +118,17 @@ async def _accounts(app: App) -> AsyncIterator[str]:
         yield account
     if problem:
         raise problem
+    if await decodes_slashes(gitea):
+        _say(
+            "warn", "proxy", f"The tools work, but api_read and api_write fail on a name with a slash: {DECODED_SLASH}"
+        )
     yield await describe_token(gitea)
     yield await _scopes(gitea, read_only=settings.readonly)
     yield await _repository(app, gitea)
 
 
 async def _repository(app: App, gitea: Gitea) -> str:
-    if not (name := await app.default_repo()):
+    if not (name := await app.default_repo(gitea)):
         return "no default here, so calls name one; GITEA_DEFAULT_REPO or a checkout would give it"
     info = await Repo(gitea, name).info()
     source = "GITEA_DEFAULT_REPO" if app.settings.default_repo else "the git remote"
@@ -148,13 +159,19 @@ async def describe_token(gitea: Gitea) -> str:
 async def _scopes(gitea: Gitea, *, read_only: bool) -> str:
     if not gitea.transport.token:
         return "none, without a token"
-    for probe in SCOPE_PROBES:
+    lacking = []
+    for area, probe in SCOPE_PROBES.items():
         try:
             await gitea.get(object, API.below(probe).where(limit=1))
         except Refusal as refusal:
             if listed := re.search(r"token scope=(\S*)", refusal.detail):
                 return _judged(listed[1].split(","), read_only=read_only)
-    return "it may read everything (Gitea does not tell more)"
+            if refusal.code is Code.SCOPE and area in SCOPE_USES:
+                lacking.append(area)
+    if not lacking:
+        return "it may read all that the tools need; the server does not tell whether it may write"
+    readable = [f"read:{area}" for area in SCOPE_USES if area not in lacking]
+    return f"{_judged(readable, read_only=True)}; the server does not tell whether it may write"
 
 
 def _judged(scopes: list[str], *, read_only: bool) -> str:

@@ -17,7 +17,9 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.settings import Settings, validate, variable
 from gitea_mcp_py.setup.clients import Client, client_key, known_clients, write_privately
 from gitea_mcp_py.setup.doctor import describe_server, describe_token
+from gitea_mcp_py.setup.entries import ServerEntry
 from gitea_mcp_py.setup.launcher import MOUNTS, in_docker, installed_command
+from gitea_mcp_py.sources import read_env_file
 from gitea_mcp_py.text.remotes import parse_remote
 from gitea_mcp_py.workspace import remote_urls
 
@@ -52,11 +54,11 @@ def init(settings: Settings, choices: Choices) -> int:
 
     if choices.only_print:
         token_file = settings.access_token_file or token_file
-        print(_shown(client, choices.name, _entry(client, choices, settings, token_file, earlier={})))
+        print(_shown(client, choices.name, _entry(client, choices, settings, token_file, ServerEntry({}, {}, None))))
         print(f"That goes in {client.file}, and the token alone in {token_file}.", file=sys.stderr)
         return 0
 
-    entry = _entry(client, choices, settings, token_file, client.variables(choices.name))
+    entry = _entry(client, choices, settings, token_file, client.server_entry(choices.name))
     is_news = client.edited(choices.name, entry) is not None  # also finds a file that cannot be read, before the token
     token = _checked_token(settings)
     if is_news:
@@ -88,30 +90,38 @@ def _write(client: Client, name: str, entry: Mapping[str, object], token_file: P
 
 
 def _entry(
-    client: Client, choices: Choices, settings: Settings, token_file: Path, earlier: Mapping[str, str]
+    client: Client, choices: Choices, settings: Settings, token_file: Path, earlier: ServerEntry
 ) -> dict[str, object]:
-    # What the user has added to the entry stays. For another Gitea only its limits do.
-    is_same_gitea = earlier.get("GITEA_HOST") == settings.host
-    kept = {
-        name: value
-        for name, value in earlier.items()
-        if (is_same_gitea or name in map(variable, LIMITS))
-        and name != "GITEA_ACCESS_TOKEN"
-        and not value.startswith(MOUNTS)
-    }
-    variables = kept | {"GITEA_HOST": settings.host, "GITEA_ACCESS_TOKEN_FILE": str(token_file)}
-    for field in (*CONNECTION, *LIMITS, *PERMISSIONS):
-        if value := getattr(settings, field):
-            variables[variable(field)] = (
-                "true" if value is True else ",".join(value) if isinstance(value, tuple) else str(value)
-            )
-        elif field in settings.model_fields_set:  # switched off in so many words
-            variables.pop(variable(field), None)
+    variables, env_file = _kept(earlier, settings.host, may_keep_file=not choices.docker_image)
+    variables |= {"GITEA_HOST": settings.host, "GITEA_ACCESS_TOKEN_FILE": str(token_file)}
+    for setting in (*CONNECTION, *LIMITS, *PERMISSIONS):
+        value = getattr(settings, setting)
+        if isinstance(value, bool) and (value or (env_file and setting in settings.model_fields_set)):
+            variables[variable(setting)] = str(value).lower()
+        elif value:
+            variables[variable(setting)] = ",".join(value) if isinstance(value, tuple) else str(value)
+        elif setting in settings.model_fields_set:  # switched off in so many words
+            variables.pop(variable(setting), None)
     if choices.docker_image:
         command, variables = in_docker(choices.docker_image, variables)
     else:
-        command = installed_command()
+        command = installed_command() + (["--env-file", str(env_file)] if env_file else [])
     return {**client.extra, "command": command[0], "args": command[1:], "env": variables}
+
+
+def _kept(earlier: ServerEntry, host: str, *, may_keep_file: bool) -> tuple[dict[str, str], Path | None]:
+    """What the user has added to the entry stays, and so does its env file. For another Gitea only its limits do."""
+    in_file = read_env_file(earlier.env_file) if earlier.env_file else {}
+    limits = set(map(variable, LIMITS))
+    every = {name.upper(): value for name, value in in_file.items() if value.strip()} | earlier.as_variables
+    is_same_gitea = validate({"host": every.get("GITEA_HOST", "").strip()}).host == host
+    kept = {name: value for name, value in every.items() if name in limits}
+    if not is_same_gitea:
+        return kept, None
+    own = {name: value for name, value in earlier.as_variables.items() if not value.startswith(MOUNTS)}
+    for name in ("GITEA_ACCESS_TOKEN", "MCP_MODE"):
+        own.pop(name, None)
+    return (own, earlier.env_file) if may_keep_file else (own | kept, None)
 
 
 def _shown(client: Client, name: str, entry: Mapping[str, object]) -> str:

@@ -1,13 +1,16 @@
 """Exact replacements in bytes. Whatever an edit does not name stays as it was."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.text.words import clip, decode, fence, nearest, some
+from gitea_mcp_py.text.words import clip, decode, fence, is_binary, nearest, size
 
 SHOWN_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+WIDE_ENCODING_MARKS = (b"\xff\xfe", b"\xfe\xff")
+LARGEST_RESULT = 15_000_000
 MOST_LINES_COMPARED = 20_000
 
 
@@ -20,6 +23,12 @@ class Edit:
 
 def apply_edits(data: bytes, edits: Sequence[Edit], where: str) -> bytes:
     """Apply each edit to the result of the one before. `where` names the text in messages."""
+    if edits and (data.startswith(WIDE_ENCODING_MARKS) or is_binary(data)):
+        raise Failure(
+            Code.INVALID,
+            f"{where} is UTF-16, UTF-32 or binary, so an edit of its text would corrupt it, and nothing was changed. "
+            "Overwrite it whole, as base64.",
+        )
     is_utf8 = data.decode(errors="ignore").encode() == data
     for number, edit in enumerate(edits, 1):
         name = f"Edit {number} of {where}"
@@ -56,29 +65,34 @@ def _replace(data: bytes, old: bytes, new: bytes, replace_all: bool, name: str) 
             f"{name}: old_string is not unique (line {_lines_of(finder, data)}), so nothing was changed. "
             "Add the text around it, or set replace_all.",
         )
-    if literal or b"\n" not in new:
-        return finder.sub(lambda _: new, data)
-    with_crlf = re.sub(rb"\r?\n", b"\r\n", new)
-    last_break = data.rfind(b"\n")
+    with_crlf = new if literal else re.sub(rb"\r?\n", b"\r\n", new)
+    count = data.count(old) if literal or b"\n" not in old else sum(1 for _ in finder.finditer(data))
+    if len(data) + count * (len(with_crlf) - len(old)) > max(LARGEST_RESULT, len(data)):
+        raise Failure(Code.TOO_LARGE, f"{name} would make it larger than {size(LARGEST_RESULT)}. Use git.")
+    if literal or (b"\n" not in old and b"\n" not in new):
+        return data.replace(old, new)
 
-    def replacement(found: re.Match[bytes]) -> bytes:
-        line_end = data.find(b"\n", min(found.start(), last_break))
-        return with_crlf if data[line_end - 1 : line_end] == b"\r" else new
-
-    return finder.sub(replacement, data)
+    result, done = bytearray(), 0
+    last_break, line_end = data.rfind(b"\n"), -1
+    for found in finder.finditer(data):
+        if line_end < min(found.start(), last_break):
+            line_end = data.find(b"\n", min(found.start(), last_break))
+        result += data[done : found.start()]
+        result += with_crlf if data[line_end - 1 : line_end] == b"\r" else new
+        done = found.end()
+    return bytes(result + data[done:])
 
 
 def _lines_of(finder: re.Pattern[bytes], data: bytes) -> str:
-    numbers, line, counted = [], 1, 0
-    for found in finder.finditer(data):
-        line += data.count(b"\n", counted, found.start())
-        counted = found.start()
-        numbers.append(str(line))
-    return some(numbers, 8)
+    found = list(itertools.islice(finder.finditer(data), 9))
+    numbers = [str(data.count(b"\n", 0, match.start()) + 1) for match in found[:8]]
+    return ", ".join(numbers) + (" and more" if len(found) > 8 else "")
 
 
 def _near(data: bytes, old: bytes) -> str:
-    present = [line.rstrip("\r") for line in decode(data).split("\n", MOST_LINES_COMPARED)[:MOST_LINES_COMPARED]]
+    present = [
+        line.rstrip("\r") for line in decode(data[:2_000_000]).split("\n", MOST_LINES_COMPARED)[:MOST_LINES_COMPARED]
+    ]
     trimmed = [line.strip()[:200] for line in present]
     wanted = decode(old).split("\n")
     anchor = max(wanted, key=lambda line: len(line.strip()))

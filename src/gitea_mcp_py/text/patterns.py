@@ -1,6 +1,6 @@
 """Patterns that a model writes. They run on RE2, in linear time, so none can hang the server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import re2
@@ -10,7 +10,9 @@ from gitea_mcp_py.text.words import decode, quoted
 
 LONGEST_PATTERN = 1_000
 LONG_LITERAL = 16
+NEVER = r"(?:\b\B)"
 LISTED_GLOB = re2.compile(r"(?s)(?:\{[^}]*\}|\\.|[^,])+")
+REGEX_PART = re2.compile(r"(?s)\\Q.*?\\E|\\.|.")
 GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.")
 
 
@@ -22,7 +24,9 @@ class LinePattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
         # A plain search skips ahead by the pattern's length, so for a long one it beats RE2. It is linear too.
         self._literal = None if regex or ignore_case or len(pattern) < LONG_LITERAL else pattern.encode()
-        source = b"(?m)" + pattern.encode() if regex else re2.escape(pattern.encode())
+        source = f"(?m){_with_anchors(pattern, '^', '$')}".encode() if regex else re2.escape(pattern.encode())
+        self._pattern, self._ignores_case = pattern, ignore_case
+        self.has_text_anchors = regex and _with_anchors(pattern, "^", "$") != pattern
         self._compiled = _compile(source, pattern, never_nl=True, case_sensitive=not ignore_case)
 
     def lines(self, block: bytes) -> Iterator[int]:
@@ -32,6 +36,11 @@ class LinePattern:
             yield block.rfind(b"\n", 0, hit) + 1
             start = block.find(b"\n", hit) + 1
 
+    def matches_in_place(self, line: bytes, *, at_start: bool, at_end: bool) -> bool:
+        """`lines` takes \\A and \\Z for the ends of any line. Here they hold only where they are said to."""
+        source = _with_anchors(self._pattern, "^" if at_start else NEVER, "$" if at_end else NEVER)
+        return bool(_compile(source.encode(), self._pattern, case_sensitive=not self._ignores_case).search(line))
+
     def column(self, line: bytes) -> int:
         return max(self._find(line, 0, len(line)), 0)
 
@@ -40,6 +49,11 @@ class LinePattern:
             return block.find(self._literal, start, end)
         found = self._compiled.search(block, start, end)
         return found.start() if found else -1
+
+
+def _with_anchors(pattern: str, start: str, end: str) -> str:
+    anchors = {"\\A": start, "\\z": end, "\\Z": end}
+    return "".join(anchors.get(part, part) for part in REGEX_PART.findall(pattern))
 
 
 def path_filter(globs: str) -> Callable[[str], bool]:
@@ -68,11 +82,27 @@ def glob_matcher(glob: str) -> Callable[[str], bool]:
     return lambda path: bool(compiled.fullmatch(path.encode()))
 
 
+def gitea_glob(glob: str, separators: str = "") -> Callable[[str], bool]:
+    """As Gitea matches a protection's patterns. Only `**` passes one of the `separators`."""
+    one = f"[^{re2.escape(separators)}]" if separators else "."
+    wildcards = {"**/": ".*/", "**": ".*", "*": f"{one}*", "?": one}
+    try:
+        compiled = _compile(_translated(glob, wildcards).encode(), glob, dot_nl=True)
+    except Failure:
+        return lambda name: name == glob
+    return lambda name: name == glob or bool(compiled.fullmatch(name.encode()))
+
+
 def _glob_regex(glob: str) -> str:
-    parts = [] if "/" in glob else ["(?:.*/)?"]
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    at_any_depth = "" if "/" in glob else "(?:.*/)?"
+    return at_any_depth + _translated(glob.removeprefix("/"), wildcards)
+
+
+def _translated(glob: str, wildcards: Mapping[str, str]) -> str:
+    parts = []
     depth = 0
-    for part in GLOB_PART.findall(glob.removeprefix("/")):
+    for part in GLOB_PART.findall(glob):
         if part in wildcards:
             parts.append(wildcards[part])
         elif part == "{" or (depth and part in ",}"):

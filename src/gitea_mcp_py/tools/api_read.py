@@ -6,9 +6,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from gitea_mcp_py.app import Call
-from gitea_mcp_py.gitea.client import Answer, as_list
+from gitea_mcp_py.gitea.client import Answer, as_list, unless_out_of_scope
 from gitea_mcp_py.gitea.description import PAGING, Operation
 from gitea_mcp_py.gitea.messages import Reply, Request
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.text.budget import Report, lines
 from gitea_mcp_py.text.compact import check_fields, compact
@@ -40,6 +43,9 @@ async def api_read(
         is_json = "json" in reply.media_type or reply.status == 204
         return await (call.gitea.read_json(reply) if is_json else content_of(call, reply))
 
+    if route.matches("R/issues/*/timeline") and not _asks_for_a_page(route):
+        events = await _whole_timeline(repo_of(call.gitea, route), route)
+        return Report(f"{head}: {len(events)}", lines(*map(line, events)))
     if not call.position:
         answer = await call.gitea.download(route, json_or_content)
         if isinstance(answer, Content):
@@ -53,7 +59,7 @@ async def api_read(
         sent, total = as_list(answer)
         check_fields(sent[0] if sent else None, fields)
         if not _has_more_pages(route, operation, len(sent), total):
-            items = call.gitea.policy.visible(sent)
+            items = call.gitea.policy.visible([item for item in sent if item is not None])
             of_total = total and total > len(sent) and not call.gitea.policy.allowed_repos and f"of {total}"
             return Report(joined(f"{head}: {len(items)}", of_total, by=" "), lines(*map(line, items)))
     return await listing(call, object, route, line, head=head, row_bytes=TYPICAL_ROW_BYTES)
@@ -63,9 +69,19 @@ async def _with_ref_resolved(call: Call, route: Route) -> Route:
     """For a ref that it does not know, Gitea would serve the default branch's file."""
     if not route.matches("R/raw|media/**"):
         return route
-    route = route.where(ref=(await repo_of(call, route).resolve(dict(route.query).get("ref", ""))).sha)
+    route = route.where(ref=(await repo_of(call.gitea, route).resolve(dict(route.query).get("ref", ""))).sha)
     call.pinned = {"path": route.address.removeprefix(route.root)}
     return route
+
+
+async def _whole_timeline(repo: Repo, route: Route) -> list[object]:
+    pull = await unless_out_of_scope(repo.gitea.find(Pull, repo.api / "pulls" / route.segments[4]))
+    reviews = await reviews_of(repo, pull.number) if pull else []
+    return await repo.gitea.thinned(object, route, sum(review.comments_count for review in reviews))
+
+
+def _asks_for_a_page(route: Route) -> bool:
+    return any(name in PAGING for name, _ in route.query)
 
 
 def _is_list(data: object) -> bool:
@@ -76,7 +92,7 @@ def _is_list(data: object) -> bool:
 
 
 def _has_more_pages(route: Route, operation: Operation | None, sent: int, total: int | None) -> bool:
-    if any(name in PAGING for name, _ in route.query):  # the caller wants just that page
+    if _asks_for_a_page(route):
         return False
     if total is not None:
         return total > sent

@@ -1,15 +1,17 @@
 """Finding the operation for a job that has no tool of its own."""
 
 import re
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Collection, Sequence
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.description import PAGING, Operation, Parameter
 from gitea_mcp_py.gitea.operations import Kind, classify
+from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.text.words import clip, joined
 
 MOST_SHOWN = 4
@@ -18,6 +20,32 @@ HEADING_BYTES = 250
 CLOSE_TO_BEST = 0.85
 FEW_FIELDS = 6
 RESTATES_ITS_NAME = re.compile(r"[A-Z]\w+ (is|indicates|provides|contains) ")
+
+ASKS_TO_DELETE = re.compile(
+    r"(?i)\b(delet|remov|drop|eras|purg|wip|destroy|discard|revok|clear|clean|rid\b|un(?!less|til|der|read)|"
+    r"reset|take\b|throw|no longer|detach|withdraw|prun|trash|scrap)"
+)
+
+
+class SpecialJob(NamedTuple):
+    name: str
+    words: str
+    ability: Ability | None = None
+    """Without one, no server's API can do it."""
+    tool: str = ""
+
+
+RUN = r"\b(runs?|workflows?|jobs?|builds?|pipelines?|ci|actions?)\b"
+SPECIAL_JOBS = (
+    SpecialJob("cancel a run", rf"\b(cancel|abort|stop|kill)\w*\b.*{RUN}", Ability.CANCEL_RUN),
+    SpecialJob("approve a run", rf"\bapprove\b.*{RUN}", Ability.CANCEL_RUN),
+    SpecialJob("rerun a run", rf"\bre-?run|\b(retry|restart)\b.*{RUN}|{RUN}.*\bagain\b", Ability.RERUN),
+    SpecialJob("resolve a thread", r"\b(un)?resolve\b.*\b(thread|conversation|comment)", Ability.RESOLVE_THREAD),
+    SpecialJob("manage projects", r"\b(kanban|project (board|column)s?)\b", Ability.PROJECTS),
+    SpecialJob("search code", r"\bgrep\b|\bsearch\b.*\bcode\b|\bcode search", tool="search_code"),
+    SpecialJob("blame", r"\bblame|\bwho\b.*\b(changed|wrote)\b.*\bline", tool="blame"),
+    SpecialJob("revert or cherry-pick", r"\b(revert|cherry.?pick|backport)", tool="cherry_pick"),
+)
 
 # Beside the writes that are redirected, these have a tool that does the job in fewer calls or bytes.
 BETTER_TOOLS = (
@@ -55,17 +83,19 @@ BETTER_TOOLS = (
 async def search_api(call: Call, query: Annotated[str, Field(description='In plain words: "log hours"')]) -> str:
     """Find the operation for anything without a tool: labels, milestones, protections, tags, time tracking, teams,
     forks, packages, settings. Then call api_read or api_write."""
-    description = await call.app.descriptions.current(call.gitea)
-    if not description:
+    server = await server_of(call.gitea)
+    if answer := _answer_without_operation(query, server, call.app.offered):
+        return answer
+    if not server.description:
         raise Failure(
             Code.UNSUPPORTED,
             "This server does not publish its API description. api_read and api_write still work by path.",
         )
-    policy = call.gitea.policy
+    may_delete = ASKS_TO_DELETE.search(query)
     found = [
         (score, operation)
-        for score, operation in description.ranking.best(query)
-        if policy.has_scope_for(operation.route)
+        for score, operation in server.description.ranking.best(query)
+        if call.gitea.policy.has_scope_for(operation.route) and (may_delete or not _destroys(operation))
     ]
     if not found:
         raise Failure(Code.NOT_FOUND, 'No operation matches. Name the thing and the action, such as "create label".')
@@ -82,16 +112,34 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
     return text
 
 
+def _answer_without_operation(query: str, server: Server, offered: Collection[str]) -> str:
+    """The nearest operation to a job that the API lacks is some other job."""
+    for job in SPECIAL_JOBS:
+        if not re.search(job.words, query, re.IGNORECASE) or (job.ability and server.can(job.ability)):
+            continue
+        if job.tool in offered:
+            return f"The API cannot {job.name}. Use the tool {job.tool}."
+        needs = server.needs(job.ability) if job.ability else "Its web pages or git can."
+        raise Failure(Code.UNSUPPORTED, f"This server's API cannot {job.name}. {needs}")
+    return ""
+
+
+def _destroys(operation: Operation) -> bool:
+    """Other operations with that method only undo something: they unpin, unstar or stop a timer."""
+    is_deletion = operation.summary.lower().startswith("delete") and "stopwatch" not in operation.path
+    return operation.method == "DELETE" and is_deletion
+
+
 def _entry(operation: Operation, call: Call) -> tuple[str, str]:
     method, route = operation.method, operation.route
     heading = f"{method} {operation.path}: {clip(operation.summary, 120).rstrip('.')}."
     kind, reason = classify(method, route, {"private": True} if route.matches("R/generate") else None)
-    tool = reason if kind is Kind.REDIRECTED else ""
-    tool = tool or next(
-        (name for name, methods, *paths in BETTER_TOOLS if method in methods and any(map(route.matches, paths))), ""
-    )
-    if tool:
-        return f"{heading} Use the tool {tool}.", ""
+    if kind is Kind.REDIRECTED:
+        is_offered = reason in call.app.offered
+        return f"{heading} " + (f"Use the tool {reason}." if is_offered else "Refused: its tool is switched off."), ""
+    for name, methods, *paths in BETTER_TOOLS:
+        if name in call.app.offered and method in methods and any(map(route.matches, paths)):
+            return f"{heading} Use the tool {name}.", ""
     if method != "GET" and call.settings.readonly:
         return f"{heading} Refused: the server is read-only.", ""
     if kind is Kind.GUARDED and not call.settings.allow_dangerous:

@@ -2,19 +2,23 @@
 
 import json
 import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.messages import Reply, Request
-from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.operations import gives_credential
+from gitea_mcp_py.gitea.outcome import confirmed, differences
 from gitea_mcp_py.text.compact import compact, without_credentials
 from gitea_mcp_py.text.words import clip, compact_json, decode, fence, joined
-from gitea_mcp_py.views.free_form import ApiPath, checked_operation, redacted, repo_of, written_route
-from gitea_mcp_py.views.outcome import confirmed, differences
+from gitea_mcp_py.views.api_checks import check_write
+from gitea_mcp_py.views.api_deletions import way_back
+from gitea_mcp_py.views.free_form import ApiPath, checked_operation, redacted, written_route
 
 # Gitea stores these in a spelling of its own.
 RESPELT_FIELD = re.compile(r"color|key|interval|content")
@@ -27,24 +31,41 @@ async def api_write(
     path: ApiPath,
     body: Annotated[str, Field(description="JSON text")] = "",
 ) -> str:
-    """Call any writing API operation (search_api finds it). Those that destroy a repository or issue, or change
-    access, are refused unless the user has allowed them."""
+    """Call any writing API operation (search_api finds it). Those that destroy data for good, or change access, are
+    refused unless the user has allowed them."""
     route, sent = await written_route(call, path), _parsed(body)
     request = Request(method, route, sent.encode() if isinstance(sent, str) and route.matches("markdown/raw") else sent)
     await checked_operation(call, request)
     if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
         raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
-    if route.matches("R/branches/*/**"):
-        await _check_branch_change(repo_of(call, route), method, "/".join(route.segments[4:]))
+    room = call.settings.max_output_bytes // 3
+    await check_write(call.gitea, request)
+    restoring = await way_back(call.gitea, request, room) if method == "DELETE" else ""
+
+    status, stored = await _send(call.gitea, request)
+    stored, asked = redacted(route, call.gitea.policy.visible(stored)), sent if isinstance(sent, dict) else {}
+    done = joined(f"{request}: {status}", _shown(stored, asked, room), restoring, by="\n")
+    return confirmed(done, _not_stored(without_credentials(asked), stored))
+
+
+async def _send(gitea: Gitea, request: Request) -> tuple[int, Any]:
+    """The status, and what Gitea then holds. Where the thing has no address to read, that is Gitea's answer."""
 
     async def answer(reply: Reply) -> tuple[int, Any]:
         is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
-        return reply.status, (await call.gitea.read_json(reply)).data if is_json else decode(await reply.read())
+        return reply.status, (await gitea.read_json(reply)).data if is_json else decode(await reply.read())
 
-    status, stored = await call.gitea.transport.exchange(request, answer)
-    stored, asked = redacted(route, call.gitea.policy.visible(stored)), sent if isinstance(sent, dict) else {}
-    shown = _shown(stored, asked, call.settings.max_output_bytes // 3)
-    return confirmed(joined(f"{request}: {status}", shown, by="\n"), _not_stored(without_credentials(asked), stored))
+    status, echo = await gitea.transport.exchange(request, answer)
+    if not isinstance(echo, dict) or "id" not in echo:
+        return status, echo
+    route = replace(request.route, query=())
+    if request.method == "POST":
+        route /= str(echo.get("number", echo["id"]))
+    with suppress(Failure):
+        stored = await gitea.get(object, route)
+        if isinstance(stored, dict) and stored.get("id") == echo["id"] and not gives_credential(route):
+            return status, stored
+    return status, echo
 
 
 def _parsed(body: str) -> object:
@@ -54,18 +75,6 @@ def _parsed(body: str) -> object:
     except (ValueError, RecursionError) as error:
         raise Failure(Code.INVALID, f"body is not JSON ({clip(str(error), 100)}), so nothing was sent.") from None
     return sent
-
-
-async def _check_branch_change(repo: Repo, method: str, name: str) -> None:
-    """Each of these has a second effect, of which Gitea says nothing."""
-    if method == "PATCH" and not repo.gitea.policy.allow_dangerous and (await repo.branch(name)).protected:
-        raise Failure(
-            Code.BLOCKED, f"Renaming {name} would take its protection along. That needs GITEA_ALLOW_DANGEROUS."
-        )
-    if method == "DELETE" and (await repo.info()).has_pull_requests:
-        for pull in await repo.gitea.all(Pull, (repo.api / "pulls").where(state="open")):
-            if name == pull.base.ref or (name, pull.base.repository) == (pull.head.ref, pull.head.repository):
-                raise Failure(Code.CONFLICT, f"The open #{pull.number} uses that branch. Merge or close it first.")
 
 
 def _shown(stored: Any, asked: dict[str, Any], room: int) -> str:

@@ -11,17 +11,19 @@ from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.discussion import comments_of
 from gitea_mcp_py.gitea.messages import Refusal, Upload
-from gitea_mcp_py.gitea.models import Attachment, Comment, Issue
+from gitea_mcp_py.gitea.models import Attachment, Issue
+from gitea_mcp_py.gitea.outcome import confirmed, create, differences
 from gitea_mcp_py.gitea.releases import release_by_tag
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import SITE
+from gitea_mcp_py.gitea.route import SITE, Route
+from gitea_mcp_py.gitea.site import public_site, site_of
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.text.budget import Report
 from gitea_mcp_py.text.remotes import path_on_site
 from gitea_mcp_py.text.words import LINE_BREAKING, content_bytes, pick, quoted, size
 from gitea_mcp_py.views.content import Picture, read_content
-from gitea_mcp_py.views.outcome import confirmed, differences
 from gitea_mcp_py.views.parameters import Encoding, RepoName
 
 BY_UUID = re.compile(r"(?:^|/)attachments/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$")
@@ -69,31 +71,45 @@ async def upload_attachment(
         raise Failure(Code.INVALID, "name must be a plain file name, such as trace.txt.")
 
     with _local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quoted(name))) as source:
-        await target.writable()
-        if release:
-            found = await release_by_tag(target, release)
-            if any(asset.name == name for asset in found.assets):  # Gitea would keep both, under one address
-                raise Failure(Code.CONFLICT, f"{found.tag_name} already has {quoted(name)}. Choose another name.")
-            owner, place = target.api / "releases" / found.id, f"release {found.tag_name}"
-        elif comment_id:
-            owner, place = target.api / "issues" / "comments" / comment_id, f"comment {comment_id}"
-        else:
-            owner, place = target.api / "issues" / number, f"#{number}"
+        _, (route, place), site = await together(
+            target.writable(), _place(target, number, comment_id, release), public_site(call.gitea)
+        )
+        earlier = await call.gitea.unpaged(Attachment, route)
+        if release and any(asset.name == name for asset in earlier):  # Gitea would keep both, under one address
+            raise Failure(Code.CONFLICT, f"The {place} already has {quoted(name)}. Choose another name.")
         length = source.seek(0, io.SEEK_END)
         call.status = f"Uploading {size(length)}"
-        route = (owner / "assets").where(name=name)
-        stored = await call.gitea.write(Attachment, "POST", route, Upload(name, source), UPLOAD_SECONDS)
+
+        async def look_for() -> Attachment | None:
+            new = [asset for asset in await call.gitea.unpaged(Attachment, route) if asset not in earlier]
+            return next((asset for asset in new if (asset.name, asset.size) == (name, length)), None)
+
+        stored = await create(
+            call.gitea.write(Attachment, "POST", route.where(name=name), Upload(name, source), UPLOAD_SECONDS),
+            lambda echo: call.gitea.get(Attachment, route / echo.id),
+            look_for,
+        )
 
     label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
-    markdown = f"{'!' * bool(IMAGE_NAME.search(name))}[{label}]({call.gitea.site}/attachments/{stored.uuid})"
+    link = f"[{label}]({site}/attachments/{stored.uuid})"
     return confirmed(
-        f"Attached {size(stored.size)} to {target} {place}: {markdown}",
+        f"Attached {size(stored.size)} to {target} {place}: " + (f"!{link}" if IMAGE_NAME.search(name) else link),
         differences(name=(name, stored.name), bytes=(length, stored.size)),
     )
 
 
+async def _place(repo: Repo, number: int, comment_id: int, tag: str) -> tuple[Route, str]:
+    """Where the assets are listed, and what to call that."""
+    if tag:
+        release = await release_by_tag(repo, tag)
+        return repo.api / "releases" / release.id / "assets", f"release {release.tag_name}"
+    if comment_id:
+        return repo.api / "issues" / "comments" / comment_id / "assets", f"comment {comment_id}"
+    return repo.api / "issues" / number / "assets", f"#{number}"
+
+
 async def _uuid(call: Call, url: str, repo: str, number: int) -> str:
-    path = path_on_site(url, call.gitea.site) if "://" in url else url.partition("?")[0].lstrip("/")
+    path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
     if download := BY_RELEASE.fullmatch(path or ""):
         release = await release_by_tag(await call.repo(download[1]), unquote(download[2]))
         uuids = {asset.name: asset.uuid for asset in release.assets}
@@ -117,7 +133,7 @@ async def _uuid(call: Call, url: str, repo: str, number: int) -> str:
 
 async def _assets_of(repo: Repo, number: int) -> Sequence[Attachment]:
     route = repo.api / "issues" / number
-    issue, comments = await together(repo.gitea.get(Issue, route), repo.gitea.unpaged(Comment, route / "comments"))
+    issue, comments = await together(repo.gitea.get(Issue, route), comments_of(repo, number))
     return [*issue.assets, *(asset for comment in comments for asset in comment.assets)]
 
 

@@ -1,24 +1,22 @@
 """One atomic commit, without a clone."""
 
-from collections.abc import Sequence
+import asyncio
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.changes import FileChange, FileOperation, Planner, plan_changes
-from gitea_mcp_py.gitea.messages import Refusal
-from gitea_mcp_py.gitea.models import Committed
-from gitea_mcp_py.gitea.repository import Repo, check_ref_name
-from gitea_mcp_py.gitea.trees import find_entry
+from gitea_mcp_py.gitea.changes import FileChange, FileOperation, Planner
+from gitea_mcp_py.gitea.committing import not_stored, resolve_destination, send_commit, stored_entries
+from gitea_mcp_py.gitea.outcome import confirmed
+from gitea_mcp_py.gitea.repository import check_ref_name
+from gitea_mcp_py.gitea.trees import Entry
 from gitea_mcp_py.text.differ import diff_bytes
-from gitea_mcp_py.text.words import joined, one_line, plural, quoted, short
-from gitea_mcp_py.views.outcome import confirmed
+from gitea_mcp_py.text.words import joined, one_line, plural, short
 from gitea_mcp_py.views.parameters import RepoName
-
-RACES_SURVIVED = 12
-SECONDS_PER_FILE = 0.5  # Gitea runs git several times for each
 
 
 async def commit_files(
@@ -34,113 +32,47 @@ async def commit_files(
     text, needs no read first, and keeps every other byte. rename (which may carry edits) and delete take folders
     too."""
     target = await call.repo(repo)
-    branch, new_branch = (
-        branch.strip().removeprefix("refs/heads/"),
-        new_branch and check_ref_name("new_branch", new_branch),
-    )
+    branch = branch.strip().removeprefix("refs/heads/")
+    new_branch = check_ref_name("new_branch", new_branch) if new_branch else ""
     if not message.strip() or not (branch or new_branch):
         raise Failure(Code.INVALID, "Give a message, and branch (to commit to it) or new_branch (to start one).")
-    destination = new_branch or branch
 
     # Gitea fails all but one of the commits that reach a branch at the same time.
-    async with call.app.lock(target, "branch", destination):
-        info = await target.writable()
-        if info.empty:
-            branch, new_branch, parent = check_ref_name("branch", destination), "", None
-        else:
-            branch = branch if branch not in ("", new_branch) else info.default_branch
-            if branch == new_branch:  # Gitea would take that for a plain commit
-                raise _already_there(new_branch)
-            parent = await _head(target, branch)
-        plans = await plan_changes(Planner(target, parent, allow_shrink), files)
-        operations = [operation for plan in plans for operation in plan]
+    async with call.app.lock(target, "branch", new_branch or branch):
+        destination = await resolve_destination(target, branch, new_branch)
+        planner = Planner(target, destination.parent, allow_shrink)
+        plans = await planner.plan(files)
+        operations = list(itertools.chain(*plans))
         if not operations:
-            not_made = new_branch and f", and {new_branch} was not created"
-            return f"No commit: the files in {target} {branch} are already so{not_made}."
-        committed = await _send(target, operations, message, branch, new_branch, parent)
+            not_made = f", and {new_branch} was not created" if new_branch else ""
+            return f"No commit: the files in {target} {destination.branch} are already so{not_made}."
+        commit = await send_commit(planner, operations, message, destination)
 
-    stored = {file.path: file for file in committed.files if file}
-    wrong = [
-        f"{quoted(operation.path)} does not hold the bytes that were sent"
-        for operation in operations
-        if operation.path
-        and not (
-            (file := stored.get(operation.path)) and (file.lfs_size is not None or operation.is_stored_as(file.sha))
-        )
-    ]
-    shas = {path: file.sha for path, file in stored.items()}
-    return confirmed(
-        joined(
-            f"Committed to {target} {destination}{' (new)' * bool(new_branch)} {target.link('commit', committed.sha)}",
-            *(_account(change, plan, shas) for change, plan in zip(files, plans, strict=True)),
-            by="\n",
-        ),
-        wrong,
+    stored = await stored_entries(target, commit, operations)
+    accounts = await asyncio.to_thread(lambda: [_account(*pair, stored) for pair in zip(files, plans, strict=True)])
+    head = joined(
+        f"Committed to {target} {destination}",
+        destination.new_branch and "(new)",
+        target.link("commit", commit),
+        by=" ",
     )
+    return confirmed(joined(head, *accounts, by="\n"), not_stored(operations, stored))
 
 
-async def _head(repo: Repo, branch: str) -> str:
-    if commit := await repo.find_commit(f"refs/heads/{branch}"):
-        return commit.sha
-    unknown = await repo.unknown_ref("branch", branch, repo.api / "git" / "refs" / "heads")
-    raise Failure(unknown.code, f"{unknown.message} To start one, give new_branch.")
-
-
-async def _send(
-    repo: Repo, operations: Sequence[FileOperation], message: str, branch: str, new_branch: str, parent: str | None
-) -> Committed:
-    files = [operation.as_json() for operation in operations]
-    body = {"message": message, "branch": branch, "new_branch": new_branch, "files": files}
-    witness = operations[0]
-    for _ in range(RACES_SURVIVED):
-        try:
-            return await repo.gitea.write(Committed, "POST", repo.api / "contents", body, len(files) * SECONDS_PER_FILE)
-        except Refusal as refusal:
-            if refusal.status != 500 or new_branch or not parent:
-                raise _explained(refusal, branch, new_branch) from None
-            # A 500 is how Gitea says that another push came first. If the branch has moved and one of our files has
-            # not, our commit was not made; the SHAs in the operations keep the other's work from being overwritten.
-            head = await _head(repo, branch)
-            path = witness.old.path if witness.old else witness.path or ""
-            if head == parent or await find_entry(repo, head, path) != witness.old:
-                raise
-            parent = head
-    raise Failure(Code.CONFLICT, f"{branch} keeps moving, so nothing was committed. Try again.")
-
-
-def _explained(refusal: Refusal, branch: str, new_branch: str) -> Failure:
-    if refusal.status == 403 and "cannot commit" in refusal.detail:
-        return Failure(
-            Code.FORBIDDEN,
-            f"{new_branch or branch} is protected, so nothing was committed. "
-            "Commit to a new_branch that no rule protects, then use create_pull_request.",
-        )
-    if "branch already exists" in refusal.detail:
-        return _already_there(new_branch)
-    if any(sign in refusal.detail for sign in ("sha does not match", "file already exists", "file does not exist")):
-        return Failure(
-            Code.CONFLICT, f"Someone pushed meanwhile, so nothing was committed ({refusal.detail}). Read it again."
-        )
-    return refusal
-
-
-def _already_there(new_branch: str) -> Failure:
-    return Failure(Code.CONFLICT, f"{new_branch} already exists. To commit to it, give it as branch alone.")
-
-
-def _account(change: FileChange, plan: Sequence[FileOperation], shas: dict[str, str]) -> str:
-    name = one_line(change.path) + (f" to {one_line(change.new_path)}" if change.action == "rename" else "")
+def _account(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[str, Entry]) -> str:
+    name = joined(one_line(change.path), one_line(change.new_path), by=" to ")
     if not plan:
         return f"unchanged {name}"
     operation, facts = plan[0], ""
+    entry = stored.get(operation.path or "")
     if len(plan) > 1:
         facts = plural(len(plan), "file")
     elif operation.data is not None:
         diff = diff_bytes(operation.old_data, operation.data)
-        lost_crlf = b"\r\n" in operation.old_data and b"\n" in operation.data and b"\r\n" not in operation.data
+        had_crlf = b"\r\n" in operation.old_data or "\r\n" in (change.content or "")
         facts = joined(
             diff.note or f"+{diff.added} -{diff.removed}",
-            lost_crlf and "CRLF became LF",
-            f"sha {short(shas.get(operation.path or '', ''))}",
+            had_crlf and b"\n" in operation.data and b"\r\n" not in operation.data and "CRLF became LF",
+            entry and f"sha {short(entry.sha)}",
         )
     return joined(f"{change.action} {name}", facts, by=": ")

@@ -19,7 +19,7 @@ from gitea_mcp_py.views.parameters import Glob, Ref, RepoName
 
 async def get_file_contents(
     call: Call,
-    path: Annotated[str, Field(description='"/" for the top folder')],
+    path: Annotated[str, Field(description="Default: the top folder")] = "",
     repo: RepoName = "",
     ref: Ref = "",
     start_line: int = 0,
@@ -38,7 +38,7 @@ async def get_file_contents(
             media = (target.api / "media").below(path).where(ref=revision.sha)  # unlike `raw`, it follows LFS
             return await read_content(call, media, start_line, end_line)
         except Refusal as refusal:
-            if refusal.status != 404:
+            if not refusal.is_absent:
                 raise
             return None
 

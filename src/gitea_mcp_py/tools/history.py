@@ -7,6 +7,7 @@ from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.gitea.trees import clean_path, no_such_path
 from gitea_mcp_py.text.budget import Report, lines, quote
+from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.text.words import clip, day, joined, minute, one_line, plural, short
 from gitea_mcp_py.views.diffs import comparison_report, diff_report, served_diff
 from gitea_mcp_py.views.listing import listing
@@ -32,7 +33,7 @@ async def list_commits(
             limit=limit,
         )
     except Refusal as refusal:
-        if refusal.status != 404 or not path:
+        if not refusal.is_absent or not path:
             raise
         raise await no_such_path(target, revision.sha, path, f"{revision} or before") from None
 
@@ -58,10 +59,12 @@ async def compare_commits(
     lines. Good for release notes."""
     target = await call.repo(repo)
     old, new = await together(call.revision(target, base, "base"), call.revision(target, head, "head"))
-    ahead = await call.gitea.all(Commit, target.commits(new.sha, beyond=old.sha))
+    ahead = await call.gitea.all(Commit, target.commits(new.sha, beyond=old.sha).where(files=bool(glob)))
     comparison = Comparison(target, await merge_base(target, old.sha, new.sha, ahead), new.sha)
-    title = f"{target} {old}...{new}: {plural(len(ahead), 'commit')}"
-    return await comparison_report(call, title, comparison, glob, lines(*map(_line, ahead)), with_lines=diff)
+    wanted = path_filter(glob)
+    shown = [commit for commit in ahead if not glob or any(wanted(file.filename) for file in commit.files)]
+    title = joined(f"{target} {old}...{new}: {plural(len(shown), 'commit')}", glob and f"of {len(ahead)}", by=" ")
+    return await comparison_report(call, title, comparison, glob, lines(*map(_line, shown)), with_lines=diff)
 
 
 def _line(commit: Commit) -> str:

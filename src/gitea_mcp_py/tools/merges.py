@@ -2,35 +2,68 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.checks import Check, checks_of, is_required, summary
+from gitea_mcp_py.gitea.drafts import is_draft
+from gitea_mcp_py.gitea.merge_message import default_body
+from gitea_mcp_py.gitea.merging import MergeVerdict, merge_verdict
 from gitea_mcp_py.gitea.messages import Refusal
-from gitea_mcp_py.gitea.models import Branch, Pull, Repository
+from gitea_mcp_py.gitea.models import Pull, Repository, Review
+from gitea_mcp_py.gitea.outcome import Accounted, Stored, change, confirmed, differences
 from gitea_mcp_py.gitea.pulls import (
     SETTLING_PAUSES,
-    base_branch,
     get_pull,
     may_write_head,
     require_head,
     require_writable_head,
+    reviews_of,
     settled_pull,
 )
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import together
+from gitea_mcp_py.gitea.verdict import CheckState, is_required
 from gitea_mcp_py.text.words import joined, short
-from gitea_mcp_py.views.checks import check_obstacles
-from gitea_mcp_py.views.outcome import confirmed
 from gitea_mcp_py.views.parameters import RepoName
 
 Style = Literal["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"]
 WITHOUT_MERGE_COMMIT = ("rebase", "fast-forward-only")
 MERGE_SECONDS = 40
 DELETED = "was deleted"
+
+
+@dataclass(frozen=True)
+class Merge:
+    style: str
+    title: str
+    message: str
+    deletes_branch: bool
+    ignores_checks: bool
+    may_be_scheduled: bool
+
+    def as_json(self, pull: Pull, *, is_scheduled: bool) -> dict[str, object]:
+        return {
+            "head_commit_id": pull.head.sha,
+            "delete_branch_after_merge": self.deletes_branch,
+            "merge_when_checks_succeed": is_scheduled,
+            # Gitea 1.26 renamed these three, and each version drops the other's names.
+            "Do": self.style,
+            "MergeTitleField": self.title,
+            "MergeMessageField": self.message,
+            "do": self.style,
+            "merge_title_field": self.title,
+            "merge_message_field": self.message,
+        }
+
+
+class Attempt(NamedTuple):
+    verdict: MergeVerdict
+    is_scheduled: bool
+    stored: Stored[Pull]
 
 
 async def merge_pull_request(
@@ -48,92 +81,127 @@ async def merge_pull_request(
     """Merge a pull request. Refuses if the head has moved, or while a check fails or is pending. style and
     delete_branch default to the repository's."""
     target = await call.repo(repo)
-    info, pull = await together(target.writable(), settled_pull(target, number))
-    if pull.state != "open" or pull.draft:
-        why = (
-            "a draft. Set draft to false with update_pull_request" if pull.state == "open" else f"already {pull.status}"
-        )
-        raise Failure(Code.CONFLICT, f"Nothing was merged: #{number} is {why}.")
-    require_head(pull, head_sha.strip() or "?")
+    info, pull, reviews = await together(target.writable(), settled_pull(target, number), reviews_of(target, number))
+    _require_mergeable(pull, head_sha)
     how = style or info.default_merge_style
-    if (title or message) and how in WITHOUT_MERGE_COMMIT:
+    if how not in WITHOUT_MERGE_COMMIT:
+        message = message or await default_body(target, pull, how, reviews)
+    elif title or message:
         raise Failure(Code.INVALID, f"The style {how} makes no commit of its own, so it takes no title or message.")
-    checks, base = await together(checks_of(target, pull.head.sha), base_branch(target, pull))
-    schedules = _must_wait(checks, base, ignore_checks=ignore_checks, may_schedule=when_checks_pass)
-
     if delete_branch:
         require_writable_head(target, pull)
     deletes = info.default_delete_branch_after_merge if delete_branch is None else delete_branch
-    deletes = deletes and may_write_head(target, pull)
-    wanted = {
-        "head_commit_id": pull.head.sha,
-        "delete_branch_after_merge": deletes,
-        "merge_when_checks_succeed": schedules,
-        # Gitea 1.26 renamed these three, and each version drops the other's names.
-        "Do": how,
-        "MergeTitleField": title,
-        "MergeMessageField": message,
-        "do": how,
-        "merge_title_field": title,
-        "merge_message_field": message,
-    }
-    call.status = "Waiting for Gitea to check and merge"
-    await _send(target, pull, wanted)
+    deletes = deletes and pull.has_branch and may_write_head(target, pull)
 
-    after, link = await get_pull(target, number), target.link("pulls", number)
-    if not after.merged and schedules:
-        return (
-            f"Not merged yet: {target}#{number} is scheduled ({how}) for when its required checks pass. {link}\n"
-            "Gitea will merge whatever the head is by then, later pushes included. "
-            f"To cancel: api_write DELETE {target.api.path}/pulls/{number}/merge"
+    call.status = "Waiting for Gitea to check and merge"
+    merge = Merge(how, title, message, deletes, ignore_checks, when_checks_pass)
+    attempt = await _merge(target, pull, reviews, merge)
+    if not attempt.stored.state.merged:
+        return _not_merged(target, attempt, how)
+    return await _merged(target, attempt, merge, must_delete=bool(delete_branch))
+
+
+def _require_mergeable(pull: Pull, head_sha: str) -> None:
+    if pull.state != "open":
+        raise _refused(f"#{pull.number} is already {pull.status}.")
+    if is_draft(pull):
+        raise _refused(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
+    require_head(pull, head_sha.strip() or "?")
+
+
+async def _merge(repo: Repo, pull: Pull, reviews: Sequence[Review], merge: Merge) -> Attempt:
+    """The checks are judged afresh just before each try."""
+    route = repo.api / "pulls" / pull.number
+    for pause in SETTLING_PAUSES:
+        verdict = await merge_verdict(repo, pull, reviews)
+        is_scheduled = _must_wait(verdict, merge)
+        wanted = merge.as_json(pull, is_scheduled=is_scheduled)
+        stored = await change(
+            repo.gitea.send("POST", route / "merge", wanted, MERGE_SECONDS), lambda: get_pull(repo, pull.number)
         )
-    if not after.merged:
-        raise Failure(
-            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but #{number} does not read as merged. See {link}"
+        # This one answer stands both for "still checking" and for a lasting conflict.
+        if not (isinstance(stored.error, Refusal) and "try again later" in stored.error.detail) or stored.state.merged:
+            return Attempt(verdict, is_scheduled, stored)
+        await asyncio.sleep(pause)
+    raise _refused(f"Gitea keeps it unmergeable. Most likely {_conflict(pull)}")
+
+
+def _must_wait(verdict: MergeVerdict, merge: Merge) -> bool:
+    """Whether to schedule the merge. Raises if it may be neither done nor scheduled."""
+    checks = verdict.checks
+    if verdict.blockers:  # Gitea would answer with a bare 500
+        raise _refused(f"{verdict.by_dependency[0]}. Close that first.")
+    if checks.state is CheckState.NO_CI and merge.may_be_scheduled:
+        raise _refused("it has no checks to wait for. To merge without any, leave when_checks_pass out.")
+    if not checks.obstacles or (merge.ignores_checks and not merge.may_be_scheduled):
+        return False
+    obstacles = "; ".join(checks.obstacles)
+    if not merge.may_be_scheduled or checks.state in (CheckState.FAILED, CheckState.UNSEEN):
+        raise _refused(
+            f"{obstacles}. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that."
         )
-    fate = deletes and await _fate_of_branch(target, pull)
+    if not _gitea_would_wait(verdict):
+        raise _refused(
+            f"{obstacles}. Gitea waits only for checks that a protection requires, so it is not scheduled. "
+            "Wait with get_ci_status."
+        )
+    return True
+
+
+def _gitea_would_wait(verdict: MergeVerdict) -> bool:
+    checks = verdict.checks
+    names = [check.name for check in checks.checks]
+    awaited = [*(check.name for check in checks.checks if check.pending), *checks.expected]
+    # Of two checks with one name, Gitea heeds only the one that reports last.
+    is_each_required = all(is_required(verdict.base, name) and names.count(name) <= 1 for name in awaited)
+    return is_each_required and bool(names or (verdict.base and verdict.base.status_check_contexts))
+
+
+def _not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
+    pull, error = attempt.stored
+    link = repo.link("pulls", pull.number)
+    if isinstance(error, Refusal) and (error.status in (405, 409) or error.status >= 500):
+        seen = "; ".join(attempt.verdict.obstacles) or attempt.verdict.doubt
+        if error.detail:
+            raise _refused(f"{error.detail.rstrip('.')}. See get_pull_request.")
+        if error.status == 409:
+            raise _refused(_conflict(pull))
+        raise Failure(error.code, joined(f"Nothing was merged: {error.message}", seen and f"Note that {seen}.", by=" "))
+    if error:
+        raise error
+    if not attempt.is_scheduled:
+        raise Accounted(
+            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but #{pull.number} does not read as merged. See {link}"
+        )
+    return (
+        f"Not merged yet: {repo}#{pull.number} is scheduled ({style}) for when its required checks pass. {link}\n"
+        "Gitea will merge whatever the head is by then, later pushes included. "
+        f"To cancel: api_write DELETE {repo.api.path}/pulls/{pull.number}/merge"
+    )
+
+
+async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bool) -> str:
+    before, (after, error) = attempt.verdict.pull, attempt.stored
+    is_by_another = isinstance(error, Refusal) and error.status in (405, 409)
+    if is_by_another or after.head.sha != before.head.sha:
+        raise Accounted(
+            Code.CONFLICT,
+            f"#{after.number} was merged meanwhile by another request, at the head {short(after.head.sha)}, "
+            f"as {short(after.merge_commit_sha)}. See get_pull_request.",
+        )
+    fate = await _fate_of_branch(repo, before) if merge.deletes_branch else ""
     done = joined(
-        f"Merged {target}#{number} into {pull.base.ref} ({how}) as {short(after.merge_commit_sha)}.",
-        f"Checks: {summary(checks)}.",
-        fate and f"The branch {pull.head.label} {fate}.",
-        link,
+        f"Merged {repo}#{after.number} into {after.base.ref} ({merge.style}) as {short(after.merge_commit_sha)}.",
+        f"Checks: {attempt.verdict.checks}.",
+        fate and f"The branch {before.head.label} {fate}.",
+        must_delete and not before.has_branch and "It has no branch to delete.",
+        repo.link("pulls", after.number),
         by=" ",
     )
-    return confirmed(done, ["deleting the branch"] if delete_branch and fate != DELETED else [])
-
-
-def _must_wait(checks: Sequence[Check], base: Branch | None, *, ignore_checks: bool, may_schedule: bool) -> bool:
-    """Whether to schedule the merge. Raises if it may be neither done nor scheduled."""
-    obstacles = "; ".join(check_obstacles(checks, base))
-    if not obstacles or (ignore_checks and not may_schedule):
-        return False
-    if not may_schedule or any(check.failed for check in checks):
-        advice = "get_ci_status says why, and can wait. Set ignore_checks only if the user wants that."
-    elif all(is_required(base, check) for check in checks if check.pending):
-        return True
-    else:
-        advice = (
-            "Gitea waits only for checks that a protection requires, so it is not scheduled. Wait with get_ci_status."
-        )
-    raise Failure(Code.CONFLICT, f"Nothing was merged: {obstacles}. {advice}")
-
-
-async def _send(repo: Repo, pull: Pull, wanted: dict[str, object]) -> None:
-    conflict = f"#{pull.number} conflicts with {pull.base.ref}. Resolve that on the branch."
-    for pause in SETTLING_PAUSES:
-        try:
-            await repo.gitea.send("POST", repo.api / "pulls" / pull.number / "merge", wanted, MERGE_SECONDS)
-        except Refusal as refusal:
-            if refusal.status not in (405, 409):
-                raise
-            # This one answer stands both for "still checking" and for a lasting conflict.
-            if "try again later" not in refusal.detail:
-                reason = f"{refusal.detail.rstrip('.')}. See get_pull_request." if refusal.detail else conflict
-                raise Failure(Code.CONFLICT, f"Nothing was merged: {reason}") from None
-            await asyncio.sleep(pause)
-        else:
-            return
-    raise Failure(Code.CONFLICT, f"Nothing was merged: Gitea keeps it unmergeable. Most likely {conflict}")
+    not_done = differences(base=(before.base.ref, after.base.ref))
+    if must_delete and before.has_branch and fate != DELETED:
+        not_done.append("deleting the branch")
+    return confirmed(done, not_done)
 
 
 async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
@@ -143,3 +211,11 @@ async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
         return "may still be there, in a fork that you cannot read"
     is_there = await home.find_commit(f"refs/heads/{pull.head.label}")
     return "is still there: it is protected, in use or not yours" if is_there else DELETED
+
+
+def _conflict(pull: Pull) -> str:
+    return f"#{pull.number} conflicts with {pull.base.ref}. Resolve that on the branch."
+
+
+def _refused(reason: str) -> Failure:
+    return Failure(Code.CONFLICT, f"Nothing was merged: {reason}")

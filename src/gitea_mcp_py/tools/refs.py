@@ -3,12 +3,14 @@
 from typing import Literal
 
 from gitea_mcp_py.app import Call
+from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.models import Branch, Tag
+from gitea_mcp_py.gitea.outcome import confirmed, create, differences
 from gitea_mcp_py.gitea.repository import check_ref_name
+from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.text.budget import Report
 from gitea_mcp_py.text.words import day, joined, short
 from gitea_mcp_py.views.listing import listing
-from gitea_mcp_py.views.outcome import confirmed, differences
 from gitea_mcp_py.views.parameters import Ref, RepoName
 
 
@@ -30,9 +32,17 @@ async def create_branch(call: Call, branch: str, repo: RepoName = "", from_ref: 
     """Create a branch. To create one and commit to it, commit_files with new_branch is enough."""
     target = await call.repo(repo)
     branch = check_ref_name("branch", branch)
-    start = await target.resolve(from_ref)
+    _, start, existing = await together(
+        target.writable("branches"), target.resolve(from_ref), target.find_commit(f"refs/heads/{branch}")
+    )
+    if existing:
+        raise Failure(Code.CONFLICT, f"{branch} already exists, at {short(existing.sha)}. Choose another name.")
     wanted = {"new_branch_name": branch, "old_ref_name": start.sha}
-    made = await call.gitea.write(Branch, "POST", target.api / "branches", wanted)
+    made = await create(
+        call.gitea.write(Branch, "POST", target.api / "branches", wanted),
+        lambda echo: target.branch(echo.name),
+        lambda: call.gitea.find(Branch, (target.api / "branches").below(branch)),
+    )
     return confirmed(
         f"Created {made.name} in {target} from {start} {target.link('src', 'branch', made.name)}",
         differences(commit=(start.sha, made.sha)),

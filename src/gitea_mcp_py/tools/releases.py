@@ -7,6 +7,7 @@ from pydantic import Field
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.models import Release
+from gitea_mcp_py.gitea.outcome import confirmed, create, differences
 from gitea_mcp_py.gitea.releases import find_release, release_by_tag
 from gitea_mcp_py.gitea.repository import check_ref_name
 from gitea_mcp_py.gitea.together import together
@@ -14,7 +15,6 @@ from gitea_mcp_py.text.budget import Report, quote
 from gitea_mcp_py.text.words import joined, one_line, plural, short
 from gitea_mcp_py.views.issues import attachments, checked_title
 from gitea_mcp_py.views.listing import listing
-from gitea_mcp_py.views.outcome import confirmed, differences
 from gitea_mcp_py.views.parameters import RepoName
 
 
@@ -45,7 +45,7 @@ async def create_release(
     tag = check_ref_name("tag", tag)
     title = checked_title(title or tag)
     _, existing, tagged, revision = await together(
-        home.writable(), find_release(home, tag), home.find_commit(f"refs/tags/{tag}"), home.resolve(target)
+        home.writable("releases"), find_release(home, tag), home.find_commit(f"refs/tags/{tag}"), home.resolve(target)
     )
     if existing:
         raise Failure(
@@ -57,6 +57,8 @@ async def create_release(
             Code.CONFLICT,
             f"{tag} already stands at {short(tagged.sha)}, not at {revision}. Leave target out, or use a new tag.",
         )
+    if not tagged:
+        await home.writable("tags")
     sha = tagged.sha if tagged else revision.sha
     wanted = {
         "tag_name": tag,
@@ -66,9 +68,15 @@ async def create_release(
         "draft": draft,
         "prerelease": prerelease,
     }
-    release = await call.gitea.write(Release, "POST", home.api / "releases", wanted)
+    release = await create(
+        call.gitea.write(Release, "POST", home.api / "releases", wanted),
+        lambda echo: call.gitea.get(Release, home.api / "releases" / echo.id),
+        lambda: find_release(home, tag),
+    )
     now_tagged = await home.find_commit(f"refs/tags/{tag}")
-    tag_fate = "existing tag" if tagged else "new tag" if now_tagged else "the tag is made on publishing"
+    tag_fate = "new tag" if now_tagged else "the tag is made on publishing"
+    if tagged:
+        tag_fate = "existing tag"
     verb = "Drafted" if release.draft else "Published"
     return confirmed(
         f"{verb} {home} {tag} at {short(sha)} ({tag_fate}) {home.link('releases', 'tag', tag)}",
@@ -77,7 +85,7 @@ async def create_release(
             body=(body, release.body),
             draft=(draft, release.draft),
             prerelease=(prerelease, release.prerelease),
-            commit=(None if draft else sha, now_tagged and now_tagged.sha),
+            commit=(None if draft else sha, now_tagged.sha if now_tagged else None),
         ),
     )
 

@@ -11,15 +11,15 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import Labels, find_user, labels_of, login_of, my_login
+from gitea_mcp_py.gitea.outcome import confirmed, create, differences
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import API
+from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.gitea.trees import list_tree
-from gitea_mcp_py.gitea.versions import server_of
 from gitea_mcp_py.text.budget import Report, lines, quote
 from gitea_mcp_py.text.words import clip, day, joined, one_line, plural, some
 from gitea_mcp_py.views.listing import listing
-from gitea_mcp_py.views.outcome import confirmed, differences
 from gitea_mcp_py.views.parameters import RepoName
 
 TOP_FOLDER_NAMES = 60
@@ -44,7 +44,7 @@ async def get_me(call: Call) -> str:
             organisations and f"member of {some([org.login for org in organisations], 50)}",
         )
 
-    server, who, default_repo = await together(server_of(gitea), identity(), call.app.default_repo())
+    server, who, default_repo = await together(server_of(gitea), identity(), call.app.default_repo(gitea))
     limits = joined(
         settings.readonly and "read-only",
         settings.scopes and f"scopes {' '.join(settings.scopes)}",
@@ -106,7 +106,7 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
     async def top_folder() -> str:
         if info.empty or not info.has_code:
             return "It has no commits yet." if info.empty else ""
-        entries = await list_tree(target, f"refs/heads/{info.default_branch}")
+        entries = await list_tree(target, (await target.resolve()).sha)
         names = [entry.path + "/" * (entry.kind == "folder") for entry in entries]
         return f"Top folder: {some(sorted(names, key=lambda name: not name.endswith('/')), TOP_FOLDER_NAMES)}"
 
@@ -154,7 +154,17 @@ async def create_repo(
         if not await call.gitea.find(User, API / "orgs" / target.owner):
             raise Failure(Code.NOT_FOUND, f"{target.owner} is neither you (@{me}) nor an organisation. See get_me.")
     body = {"name": target.name, "description": description, "private": private}
-    made = await call.gitea.write(Repository, "POST", route, body)
+    existing = await call.gitea.find(Repository, target.api)
+    if existing and existing.full_name.lower() == target.full_name.lower():  # not one that merely had this name
+        raise Failure(Code.CONFLICT, f"{existing.full_name} already exists. Choose another name.")
+
+    async def look_for() -> Repository | None:
+        found = await call.gitea.find(Repository, target.api)
+        return found if found and found.full_name.lower() == target.full_name.lower() else None
+
+    made = await create(
+        call.gitea.write(Repository, "POST", route, body), lambda _: call.gitea.get(Repository, target.api), look_for
+    )
     return confirmed(
         f"Created {made.full_name} ({_nature(made)}, default branch {made.default_branch}) {target.link()}",
         differences(private=(private, made.private), description=(description, made.description)),

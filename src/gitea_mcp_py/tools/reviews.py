@@ -9,15 +9,23 @@ from pydantic import Field
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.comparison import Comparison
-from gitea_mcp_py.gitea.models import Pull, Review
-from gitea_mcp_py.gitea.pulls import place_of, placed, require_no_pending_review, review_comments, reviews_of
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.outcome import confirmed, differences
+from gitea_mcp_py.gitea.pulls import (
+    Place,
+    place_of,
+    placed,
+    post_review,
+    require_no_pending_review,
+    review_comments,
+    reviews_of,
+)
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import each, together
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.text.diffs import FileDiff, Side, spans
 from gitea_mcp_py.text.words import clip, joined, one_line, plural, quoted, short, suggest
 from gitea_mcp_py.views.diffs import pull_with_diff
-from gitea_mcp_py.views.outcome import confirmed, differences
 from gitea_mcp_py.views.parameters import RepoName
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
@@ -32,6 +40,10 @@ class LineComment:
     line: int
     body: str
     side: Side = "new"
+
+    @property
+    def place(self) -> Place:
+        return Place(self.path, self.side, self.line)
 
 
 async def review_pull_request(
@@ -64,17 +76,18 @@ async def review_pull_request(
             "event": EVENTS[event],
             "body": body,
             "commit_id": pull.head.sha,
-            "comments": [placed(comment.path, comment.side, comment.line, comment.body) for comment in comments],
+            "comments": [placed(comment.place, comment.body) for comment in comments],
         }
-        review = await call.gitea.write(Review, "POST", target.api / "pulls" / number / "reviews", wanted)
+        review = await post_review(target, number, wanted, reviews)
 
     stored = await review_comments(target, number, review) if comments else []
-    landed = {(*place_of(comment), comment.body) for comment in stored}
-    lost = [c for c in comments if (c.path, c.side, c.line, c.body) not in landed]
+    landed = {(await place_of(target, comment), comment.body) for comment in stored}
+    lost = [comment for comment in comments if (comment.place, comment.body) not in landed]
     return confirmed(
         joined(
             f"{VERBS[event]} {target}#{number} at {short(pull.head.sha)}",
             stored and f"with {plural(len(stored), 'line comment')}",
+            review.stale and "(the head has moved since)",
             target.link("pulls", number),
             by=" ",
         ),

@@ -8,14 +8,15 @@ from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import WikiPage
+from gitea_mcp_py.gitea.models import WikiPage, WikiRevision
+from gitea_mcp_py.gitea.outcome import Accounted, change, confirmed, differences
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import together
 from gitea_mcp_py.gitea.wiki import open_page, wiki_pages
 from gitea_mcp_py.text.budget import Report, lines, quote
 from gitea_mcp_py.text.edits import Edit, apply_edits
-from gitea_mcp_py.text.words import day, decode, joined, one_line, pick, plural, quoted
+from gitea_mcp_py.text.words import day, decode, joined, one_line, pick, plural, quoted, size
 from gitea_mcp_py.views.issues import checked_title
-from gitea_mcp_py.views.outcome import confirmed, differences
 from gitea_mcp_py.views.parameters import RepoName
 
 
@@ -27,6 +28,8 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "") -> Rep
         rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
         return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows))
     page, _ = await open_page(target, _page_titled(title, pages))
+    if not _text(page):
+        raise await _reads_as_empty(target, page.title)
     changed = joined("Last changed by", one_line(page.author), page.date and day(page.date), by=" ")
     return Report(f"{target} wiki: {one_line(page.title)}", [quote(changed, decode(_text(page)))])
 
@@ -48,31 +51,75 @@ async def write_wiki_page(
         raise Failure(Code.INVALID, "Give content for the whole page, or any of append, edits and new_title.")
 
     async with call.app.lock(target, "wiki"):
-        _, pages = await together(target.writable(), wiki_pages(target))
-        is_new = content and not new_title and title.casefold() not in (page.title.casefold() for page in pages)
-        page = None if is_new else _page_titled(title, pages)
-        opened, route = await open_page(target, page) if page else (None, target.api / "wiki" / "new")
-        old = _text(opened) if opened else b""
-        if not old and not content:  # Gitea also shows a page over its size limit as empty
-            raise Failure(Code.CONFLICT, f"{quoted(title)} reads as empty, so its text cannot be kept. Give content.")
-        if new_title and any(other is not page and other.title.casefold() == new_title.casefold() for other in pages):
-            raise Failure(Code.CONFLICT, f"A page {quoted(new_title)} already exists. Choose another new_title.")
-        title = new_title or (page.title if page else title)
+        _, pages, limits = await together(target.writable("wiki"), wiki_pages(target), call.gitea.limits())
+        listed = _page_to_write(pages, title, new_title, may_be_new=bool(content))
+        before, route = await open_page(target, listed) if listed else (None, target.api / "wiki" / "new")
+        old = _text(before) if before else b""
+        if not old and not content:
+            raise await _reads_as_empty(target, title)
+        title = new_title or (before.title if before else title)
         text = content.encode() or _appended(apply_edits(old, edits, quoted(title)), append)
-        if not text.strip():
-            raise Failure(Code.INVALID, "That would empty the page. To delete it, use api_write.")
-        if page and (text, title) == (old, page.title):
+        _check_text(text, limits.default_max_blob_size)
+        if before and (text, title) == (old, before.title):
             return f"No change: {quoted(title)} in the wiki of {target} is already so."
         wanted = {"title": title, "content_base64": base64.b64encode(text).decode(), "message": message}
-        stored = await call.gitea.write(WikiPage, "PATCH" if page else "POST", route, wanted)
+        write = call.gitea.send("PATCH" if before else "POST", route, wanted)
+        after, error = await change(write, lambda: _read_back(target, title, None if new_title else listed))
 
-    verb = "Created" if not page else "Replaced" if content else "Updated"
+    if not after or (error and _text(after) != text):
+        raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the write, but lists no page {quoted(title)}.")
+    verb = "Replaced" if content else "Updated"
     length = joined(
-        plural(len(_text(stored).splitlines()), "line"), page and content and f"in place of {len(old.splitlines())}"
+        plural(len(_text(after).splitlines()), "line"), before and content and f"in place of {len(old.splitlines())}"
     )
-    return confirmed(
-        f"{verb} {quoted(stored.title)} ({length}) {target.link('wiki')}/{stored.sub_url}",
-        differences(title=(title, stored.title), text=(decode(text), decode(_text(stored)))),
+    done = f"{verb if before else 'Created'} {quoted(after.title)} ({length}) {target.link('wiki')}/{after.sub_url}"
+    if before and not new_title and after.commit_count > before.commit_count + 1:
+        raise await _written_at_the_same_time(target, before, after, done)
+    return confirmed(done, differences(text=(decode(text), decode(_text(after)))))
+
+
+def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may_be_new: bool) -> WikiPage | None:
+    if may_be_new and not new_title and title.casefold() not in (page.title.casefold() for page in pages):
+        return None
+    page = _page_titled(title, pages)
+    if new_title and any(other is not page and other.title.casefold() == new_title.casefold() for other in pages):
+        raise Failure(Code.CONFLICT, f"A page {quoted(new_title)} already exists. Choose another new_title.")
+    return page
+
+
+def _check_text(text: bytes, largest: int) -> None:
+    if not text.strip():
+        raise Failure(Code.INVALID, "That would empty the page. To delete it, use api_write.")
+    if len(text) > largest:
+        raise Failure(
+            Code.TOO_LARGE,
+            f"Gitea shows a page over {size(largest)} (DEFAULT_MAX_BLOB_SIZE) as empty. Split this one.",
+        )
+
+
+async def _read_back(repo: Repo, title: str, listed: WikiPage | None) -> WikiPage | None:
+    listed = listed or next((page for page in await wiki_pages(repo) if page.title == title), None)
+    return (await open_page(repo, listed))[0] if listed else None
+
+
+async def _reads_as_empty(repo: Repo, title: str) -> Failure:
+    limit = size((await repo.gitea.limits()).default_max_blob_size)
+    return Failure(
+        Code.TOO_LARGE,
+        f"Gitea gives no text for {quoted(title)}: it is empty, or over the limit of {limit} (DEFAULT_MAX_BLOB_SIZE). "
+        "Read it with git, or replace it whole with content.",
+    )
+
+
+async def _written_at_the_same_time(repo: Repo, before: WikiPage, after: WikiPage, done: str) -> Failure:
+    """Gitea takes no precondition for a page, but it counts the page's commits."""
+    route = (repo.api / "wiki" / "revisions").encoded(after.sub_url)
+    revisions = (await repo.gitea.unpaged(WikiRevision, route))[: after.commit_count - before.commit_count]
+    named = ", ".join(f"{revision.sha} by {one_line(revision.author)}" for revision in revisions)
+    return Accounted(
+        Code.PARTIAL,
+        f"{done}\nBut someone else wrote to the page at the same time, and one edit may have overwritten the other. "
+        f"Read the page, and bring back what is missing. The revisions, newest first: {named}.",
     )
 
 

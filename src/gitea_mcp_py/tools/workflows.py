@@ -1,8 +1,8 @@
 """Starting a workflow by hand."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
@@ -10,18 +10,16 @@ from pydantic import Field
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.actions import runs_at
-from gitea_mcp_py.gitea.messages import Request
+from gitea_mcp_py.gitea.messages import Refusal, Request
+from gitea_mcp_py.gitea.models import Run
+from gitea_mcp_py.gitea.outcome import MAY_BE_DONE, Accounted, Stored
 from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES
 from gitea_mcp_py.gitea.repository import Repo, Revision
-from gitea_mcp_py.gitea.trees import list_folder, read_blob
-from gitea_mcp_py.gitea.versions import server_of
+from gitea_mcp_py.gitea.trees import read_blob
+from gitea_mcp_py.gitea.workflows import workflow_files
 from gitea_mcp_py.text.words import joined, pick
-from gitea_mcp_py.text.workflows import checked_inputs
+from gitea_mcp_py.text.workflows import Workflow
 from gitea_mcp_py.views.parameters import RepoName
-
-# The first that exists hides the others.
-WORKFLOW_FOLDERS = (".gitea/workflows", ".github/workflows")
-FORGEJO_FOLDER = ".forgejo/workflows"
 
 
 @dataclass(frozen=True)
@@ -41,37 +39,56 @@ async def run_workflow(
     target = await call.repo(repo)
     revision = await target.resolve(ref)
     full_ref = await _full_ref(target, revision)
-    file_name, source = await _workflow_file(target, revision.sha, workflow)
-    wanted = {
-        "ref": full_ref,
-        "inputs": checked_inputs(file_name, source, {given.name: given.value for given in inputs}),
-    }
-    route = (target.api / "actions" / "workflows" / file_name / "dispatches").where(return_run_details=True)
-    started = f"Started {file_name} in {target} on {revision}"
-
-    async with call.app.lock(target, "workflow", file_name):
+    file = await _workflow(target, revision.sha, workflow)
+    wanted = {"ref": full_ref, "inputs": file.checked_inputs({given.name: given.value for given in inputs})}
+    async with call.app.lock(target, "workflow", file.file):
         before, obstacle = await runs_at(target, revision.sha)
-        answer = (await call.gitea.answer(Request("POST", route, wanted))).data
-        if isinstance(answer, dict) and (run_id := answer.get("workflow_run_id")):  # from Gitea 1.26 on
+        run_id, error = await _dispatch(target, file.file, wanted)
+        started = f"Started {file.file} in {target} on {revision}"
+        if run_id:
             return f"{started}: run_id {run_id} {target.link('actions', 'runs', run_id)}"
-        if obstacle:
-            taken = f"Gitea took the request to run {file_name} on {revision} {target.link('actions')}"
+        if obstacle and not error:
+            taken = f"Gitea took the request to run {file.file} on {revision} {target.link('actions')}"
             return f"{taken}\nIts run_id is not known: {obstacle}"
-        earlier = {run.id for run in before}
-        not_yet_cancelled = {run.id for run in before if run.outcome != "cancelled"}
-        for pause in SETTLING_PAUSES:
-            runs = [run for run in (await runs_at(target, revision.sha))[0] if run.workflow == file_name]
-            if new := next((run for run in runs if run.id not in earlier and run.event == "workflow_dispatch"), None):
-                cancelled = [run.id for run in runs if run.id in not_yet_cancelled and run.outcome == "cancelled"]
-                return joined(
-                    f"{started}: run_id {new.id} {target.link('actions', 'runs', new.run_number)}",
-                    cancelled and f"Gitea cancelled the unfinished run_id {', '.join(map(str, cancelled))} for it.",
-                    by="\n",
-                )
-            await asyncio.sleep(pause)
-    raise Failure(
-        Code.OUTCOME_UNKNOWN, f"Gitea took the request, but no run has appeared. See {target.link('actions')}"
+        found = None if obstacle else await _new_run(target, revision.sha, file.file, before)
+    if not found:
+        raise error or Accounted(
+            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but no run has appeared. See {target.link('actions')}"
+        )
+    run, cancelled = found
+    return joined(
+        f"{started}: run_id {run.id} {target.link('actions', 'runs', run.page)}",
+        cancelled and f"Gitea cancelled the unfinished run_id {', '.join(map(str, cancelled))} for it.",
+        by="\n",
     )
+
+
+async def _dispatch(repo: Repo, file: str, wanted: Mapping[str, object]) -> Stored[int | None]:
+    """Gitea names the run from 1.26 on."""
+    route = (repo.api / "actions" / "workflows" / file / "dispatches").where(return_run_details=True)
+    try:
+        answer = (await repo.gitea.answer(Request("POST", route, wanted))).data
+    except Failure as failure:
+        if isinstance(failure, Refusal) and "disabled" in failure.detail:
+            enable = f"api_write PUT {(repo.api / 'actions' / 'workflows' / file).path}/enable"
+            raise Failure(Code.CONFLICT, f"{file} is disabled, so it was not started. To enable it: {enable}") from None
+        if failure.code not in MAY_BE_DONE:
+            raise
+        return Stored(None, failure)
+    return Stored(answer.get("workflow_run_id") if isinstance(answer, dict) else None, None)
+
+
+async def _new_run(repo: Repo, sha: str, file: str, before: Sequence[Run]) -> tuple[Run, list[int]] | None:
+    """The run that has appeared, and the ids of those that Gitea cancelled for it."""
+    earlier = {run.id: run.outcome for run in before}
+    for pause in SETTLING_PAUSES[:5]:
+        runs = [run for run in (await runs_at(repo, sha))[0] if run.workflow == file]
+        for new in runs:
+            if new.id not in earlier and new.event == "workflow_dispatch":
+                cancelled = [run for run in runs if run.outcome == "cancelled" and run.id in earlier]
+                return new, [run.id for run in cancelled if earlier[run.id] != "cancelled"]
+        await asyncio.sleep(pause)
+    return None
 
 
 async def _full_ref(repo: Repo, revision: Revision) -> str:
@@ -83,11 +100,14 @@ async def _full_ref(repo: Repo, revision: Revision) -> str:
     return tag
 
 
-async def _workflow_file(repo: Repo, commit: str, workflow: str) -> tuple[str, bytes]:
-    for folder in (FORGEJO_FOLDER,) * (await server_of(repo.gitea)).is_forgejo + WORKFLOW_FOLDERS:
-        if entries := await list_folder(repo, commit, folder):
-            files = {entry.path: entry for entry in entries if entry.path.endswith((".yml", ".yaml"))}
-            given = workflow.strip().rpartition("/")[2]
-            name = pick("workflow", next((name for name in files if name.rpartition(".")[0] == given), given), files)
-            return name, await read_blob(repo, commit, replace(files[name], path=f"{folder}/{name}"))
-    raise Failure(Code.NOT_FOUND, f"{repo} has no workflows at that ref. They live in .gitea/workflows.")
+async def _workflow(repo: Repo, commit: str, given: str) -> Workflow:
+    """By its path, or by its name with or without the ending."""
+    files = await workflow_files(repo, commit)
+    if not files:
+        raise Failure(Code.NOT_FOUND, f"{repo} has no workflows at that ref. They live in .gitea/workflows.")
+    given = given.strip().rpartition("/workflows/")[2]
+    exact = [name for name in files if given in (name, name.rpartition(".")[0])]
+    by_name = [name for name in files if given in (name.rpartition("/")[2], name.rpartition("/")[2].rpartition(".")[0])]
+    fitting = exact or by_name
+    name = pick("workflow", fitting[0] if len(fitting) == 1 else given, files)
+    return Workflow.parse(name, await read_blob(repo, commit, files[name]))

@@ -1,11 +1,11 @@
-"""How checks read, and which of them stand in the way of a merge."""
+"""How checks read."""
 
 from collections.abc import Sequence
 
-from gitea_mcp_py.gitea.checks import Check, missing_checks
-from gitea_mcp_py.gitea.models import Branch
+from gitea_mcp_py.gitea.checks import Check
+from gitea_mcp_py.gitea.models import Run, Task
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.text.words import clip, joined, one_line, some
+from gitea_mcp_py.text.words import clip, joined, one_line, short
 
 
 def worst_first(checks: Sequence[Check]) -> list[Check]:
@@ -13,21 +13,17 @@ def worst_first(checks: Sequence[Check]) -> list[Check]:
 
 
 def check_line(repo: Repo, check: Check) -> str:
-    page = check.page(repo)
     if check.job and check.run:
         where = f"job_id {check.job.id}, run_id {check.run.id}"
-    elif page:
-        where = repo.link("actions", "runs", page[0], "jobs", page[1]) if check.failed else ""
+    elif check.page:
+        where = repo.link("actions", "runs", check.page.run, "jobs", check.page.job) if check.failed else ""
     else:
         where = one_line(check.url)
-    description = not page and one_line(clip(check.description, 300))  # Actions only says how long it took
+    # Of a job of Actions, the description says only how long it took.
+    description = "" if check.page else one_line(clip(check.description, 300))
     return joined(joined(check.outcome, one_line(check.name), where and f"({where})", by=" "), description, by=": ")
 
 
-def check_obstacles(checks: Sequence[Check], base: Branch | None) -> list[str]:
-    groups = {
-        "failing checks": [check.name for check in checks if check.failed],
-        "pending checks": [check.name for check in checks if check.pending],
-        "required checks that have not reported": missing_checks(base, checks),
-    }
-    return [f"{kind}: {some(names, 5)}" for kind, names in groups.items() if names]
+def run_line(run: Run) -> str:
+    number = f"run {run.page}" if isinstance(run, Task) else f"run_id {run.id}"
+    return f"{number} ({joined(one_line(run.workflow), run.event, one_line(run.ref))} at {short(run.head_sha)})"

@@ -8,11 +8,13 @@ from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.description import Operation
 from gitea_mcp_py.gitea.messages import Request
 from gitea_mcp_py.gitea.operations import gives_credential
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.route import Route
+from gitea_mcp_py.gitea.site import server_of, site_of
 from gitea_mcp_py.text.compact import without_credentials
 from gitea_mcp_py.text.remotes import api_path, repository_name
 
@@ -25,7 +27,8 @@ async def written_route(call: Call, written: str) -> Route:
     if DEFAULT_REPO in written:
         written = written.replace(DEFAULT_REPO, f"repos/{await call.repo('')}")
         call.pinned = {"path": written}
-    path, query = api_path(written, call.gitea.site)
+    site = await site_of(call.gitea, written.strip()) if "://" in written.partition("?")[0] else call.gitea.site
+    path, query = api_path(written, site)
     if placeholder := re.search(r"\{[\w-]+\}", path):
         raise Failure(Code.INVALID, f"The path still holds {placeholder[0]}. Put its value there.")
     route = replace(Route.parse(path, query), is_free_form=True)
@@ -37,14 +40,14 @@ async def written_route(call: Call, written: str) -> Route:
 async def checked_operation(call: Call, request: Request) -> Operation | None:
     """None where the description is switched off, or does not know the path."""
     call.gitea.policy.check(request)  # a refusal comes before any request, even for the description
-    description = await call.app.descriptions.current(call.gitea)
+    description = (await server_of(call.gitea)).description
     if operation := description.find(request) if description else None:
         operation.check(request)
     return operation
 
 
-def repo_of(call: Call, route: Route) -> Repo:
-    return Repo(call.gitea, repository_name(route.repository or "", call.gitea.site))
+def repo_of(gitea: Gitea, route: Route) -> Repo:
+    return Repo(gitea, repository_name(route.repository or "", gitea.site))
 
 
 def redacted(route: Route, data: Any) -> Any:

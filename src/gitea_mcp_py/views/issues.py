@@ -1,14 +1,16 @@
 """How issues, pull requests and their discussions read."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Attachment, Comment, Event, Issue, Pull
+from gitea_mcp_py.gitea.discussion import Discussion
+from gitea_mcp_py.gitea.drafts import is_draft
+from gitea_mcp_py.gitea.models import Attachment, Comment, Event, Issue, Pull, Repository
+from gitea_mcp_py.gitea.outcome import SetChange, differences
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.text.budget import Row, lines, quote
 from gitea_mcp_py.text.words import LINE_BREAKING, day, joined, minute, one_line, short, size, some
-from gitea_mcp_py.views.outcome import differences
 
 LONGEST_TITLE = 255
 NEEDS_WRITE_ACCESS = "Gitea drops labels, assignees, milestones and due dates from users without write access."
@@ -45,8 +47,10 @@ def branches(pull: Pull) -> str:
     """`label` keeps the name of a deleted branch, and never holds a fork's owner."""
     is_fork = pull.head.repository != pull.base.repository
     owner = f"{pull.head.repository.partition('/')[0] or '(a fork)'}:" if is_fork else ""
+    if not pull.has_branch:
+        return f"{pull.head.ref} (it has no branch) into {pull.base.ref}"
     deleted = " (deleted)" if pull.head.ref.startswith("refs/pull/") else ""
-    return f"{owner}{pull.head.label or pull.head.ref}{deleted} into {pull.base.ref}"
+    return f"{owner}{pull.head.label}{deleted} into {pull.base.ref}"
 
 
 def opening(issue: Issue) -> list[Row]:
@@ -61,12 +65,7 @@ def attachments(assets: Sequence[Attachment]) -> list[Row]:
     return [Row(f"Attached /attachments/{asset.uuid} ({size(asset.size)}): {one_line(asset.name)}") for asset in assets]
 
 
-async def timeline(repo: Repo, number: int) -> list[Event]:
-    # With `page`, Gitea thins each page afterwards and miscounts the total.
-    return await repo.gitea.unpaged(Event, repo.api / "issues" / number / "timeline")
-
-
-def links(repo: Repo, events: Sequence[Event]) -> list[Row]:
+def mentions(repo: Repo, events: Sequence[Event]) -> list[Row]:
     sources = {event.ref_issue.id: (event.ref_issue, event.ref_action) for event in events if event.ref_issue}
     commits = list(dict.fromkeys(short(event.ref_commit_sha) for event in events if event.ref_commit_sha))
     return [
@@ -90,13 +89,14 @@ def comment_rows(kind: str, comment: Comment) -> list[Row]:
     return [quote(heading, comment.body), *attachments(comment.assets)]
 
 
-def discussion(events: Iterable[Event]) -> list[Row]:
+def discussion_rows(discussion: Discussion) -> list[Row]:
+    changes = [event for event in discussion.events if event.type in STATE_EVENTS]
     rows = []
-    for event in events:
-        if event.type == "comment":
-            rows += comment_rows("Comment", event)
-        elif event.type in STATE_EVENTS:
-            rows.append(Row(f"{STATE_EVENTS[event.type]} by {event.by} {minute(event.created_at)}"))
+    for entry in sorted([*discussion.comments, *changes], key=lambda entry: (entry.created_at, entry.id)):
+        if isinstance(entry, Event):
+            rows.append(Row(f"{STATE_EVENTS[entry.type]} by {entry.by} {minute(entry.created_at)}"))
+        else:
+            rows += comment_rows("Comment", entry)
     return rows
 
 
@@ -110,20 +110,25 @@ def checked_title(title: str) -> str:
     return title
 
 
+def why_dropped(repository: Repository) -> str:
+    """For a write that Gitea took, and does not hold."""
+    return "Someone may have changed it again at once. Read it." if repository.can_push else NEEDS_WRITE_ACCESS
+
+
 def body_change(issue: Issue, body: str) -> dict[str, object]:
     """From Gitea 1.26 on, the version that was read turns someone else's edit into a conflict."""
     return {"body": body} | ({} if issue.content_version is None else {"content_version": issue.content_version})
 
 
-@dataclass
-class Expected:
+class Expected(NamedTuple):
     """What an issue should hold after a write. None: whatever it holds. "": nothing."""
 
     title: str | None = None
     body: str | None = None
     state: str | None = None
-    labels: set[str] | None = None
-    assignees: set[str] | None = None
+    draft: bool | None = None
+    labels: SetChange = SetChange()
+    assignees: SetChange = SetChange()
     milestone: str | None = None
     due_date: str | None = None
 
@@ -132,8 +137,9 @@ class Expected:
             title=(self.title, issue.title),
             body=(self.body, issue.body),
             state=(self.state, issue.state),
-            labels=(self.labels, {label.name for label in issue.labels}),
-            assignees=(self.assignees, {user.login for user in issue.assignees}),
+            draft=(self.draft, is_draft(issue)),
+            labels=self.labels.compared_with({label.name for label in issue.labels}),
+            assignees=self.assignees.compared_with({user.login for user in issue.assignees}),
             milestone=(self.milestone, issue.milestone.title if issue.milestone else ""),
             due_date=(self.due_date, str(issue.due_date.date()) if issue.due_date else ""),
         )

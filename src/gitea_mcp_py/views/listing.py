@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from gitea_mcp_py.app import Call
-from gitea_mcp_py.gitea.client import LONGEST_LIST, PAGE_SIZE, Batch
+from gitea_mcp_py.gitea.client import Batch
+from gitea_mcp_py.gitea.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.route import Route
 from gitea_mcp_py.text.budget import Report, Row
 

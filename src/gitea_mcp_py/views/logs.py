@@ -3,11 +3,16 @@
 import asyncio
 from collections.abc import Callable
 
-from gitea_mcp_py.gitea.messages import Reply
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.checks import JobPage
+from gitea_mcp_py.gitea.messages import Refusal, Reply
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import Route
+from gitea_mcp_py.gitea.route import SITE, Route
+from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.text.logs import Stretch, Stretcher
 from gitea_mcp_py.views.content import check_text_size
+
+MOST_ATTEMPTS = 30
 
 
 async def feed_log(reply: Reply, stretcher: Stretcher, take: Callable[[Stretch], bool | None]) -> None:
@@ -21,5 +26,27 @@ async def feed_log(reply: Reply, stretcher: Stretcher, take: Callable[[Stretch],
     await asyncio.to_thread(take, stretcher.finish())
 
 
-def log_route(repo: Repo, job_id: int) -> Route:
-    return repo.api / "actions" / "jobs" / job_id / "logs"
+async def log_route(repo: Repo, job_id: int, page: JobPage | None) -> Route | None:
+    """Without a job's id there is only the web page's log, which takes no token. None if that is out of reach too."""
+    if job_id:
+        return repo.api / "actions" / "jobs" / job_id / "logs"
+    if not page or (await repo.info()).private:
+        return None
+    job = SITE / repo.owner / repo.name / "actions" / "runs" / page.run / "jobs" / page.job
+    route = job / "logs"
+    if await can(repo.gitea, Ability.LOGS_BY_ATTEMPT):
+        for attempt in range(1, MOST_ATTEMPTS):
+            if not await _exists(repo, job / "attempt" / attempt / "logs"):
+                break
+            route = job / "attempt" / attempt / "logs"
+    return route
+
+
+async def _exists(repo: Repo, route: Route) -> bool:
+    try:
+        await repo.gitea.download(route, lambda reply: reply.start(1))
+    except Refusal as refusal:
+        if refusal.status not in (404, 500):
+            raise
+        return False
+    return True

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 
-RepoName = Annotated[str, Field(description="owner/name; default: the current one")]
+RepoName = Annotated[str, Field(description="owner/name or a link; default: the current one")]
 RepoOrEverywhere = Annotated[str, Field(description="owner/name, or * for all; default: the current one")]
 Ref = Annotated[str, Field(description="Branch, tag or SHA; default: the default branch")]
 Glob = Annotated[str, Field(description="Paths, e.g. *.py, src/**/test_*, !docs")]

@@ -1,0 +1,59 @@
+"""The flags of the server, read the same way on the command line and in a client's entry."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from gitea_mcp_py.errors import Code, Failure
+
+SWITCH = ""
+# Setting, long flag, short flag, placeholder, help. Gitea's own server has the same flags.
+FLAGS = (
+    ("host", "host", "-H", "URL", "the Gitea to use"),
+    ("access_token", "token", "-T", "TOKEN", "access token; other users can see a flag, so prefer the variable"),
+    ("readonly", "read-only", "-r", SWITCH, "offer no tool that writes"),
+    ("scopes", "scope", "-S", "LIST", "offer only the tools of these scopes"),
+    ("tools", "tools", "-O", "LIST", "offer only these tools, and those of --scope"),
+    ("insecure", "insecure", "-k", SWITCH, "do not check the server's certificate"),
+    ("ca_cert", "ca-cert", None, "FILE", "a private CA, as PEM"),
+    ("client_cert", "client-cert", None, "FILE", "a client certificate, as PEM"),
+    ("client_key", "client-key", None, "FILE", "its key, as PEM"),
+    ("unix_socket", "gitea-unix-socket", None, "PATH", "reach Gitea through this socket"),
+    ("max_inline_attachment_bytes", "max-inline-attachment-bytes", None, "N", "the largest image shown"),
+    ("debug", "debug", "-d", SWITCH, "log each request, to stderr and a file"),
+    ("mcp_mode", "transport", "-t", "stdio|http", "stdio by default"),
+    ("mcp_bind", "bind", "-b", "ADDRESS", "http: where to listen; 127.0.0.1 by default"),
+    ("mcp_port", "port", "-p", "PORT", "http: 8080 by default"),
+    ("mcp_allowed_hosts", "allowed-hosts", None, "LIST", "http: the names under which clients reach this server"),
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):  # a stray value may be a token
+            flags = [word.partition("=")[0] for word in message.split() if word.startswith("-")]
+            message = f"unknown argument {' '.join(flags)}".rstrip()
+        raise Failure(Code.SETUP, f"{message}. See `{self.prog} --help`.")
+
+
+def add_server_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--env-file", type=Path, metavar="FILE", help="read variables from this file")
+    for setting, name, letter, placeholder, text in FLAGS:
+        spellings = filter(None, (letter, f"--{name}"))
+        if placeholder == SWITCH:
+            parser.add_argument(*spellings, dest=setting, nargs="?", const="true", metavar="BOOL", help=text)
+        else:
+            parser.add_argument(*spellings, dest=setting, metavar=placeholder, help=text)
+
+
+def flag_values(options: argparse.Namespace) -> dict[str, str]:
+    """By setting, for the flags that were given."""
+    values = {setting: getattr(options, setting) for setting, *_ in FLAGS}
+    return {setting: value for setting, value in values.items() if value is not None}
+
+
+def with_two_dashes(words: Sequence[str]) -> list[str]:
+    """Go's flags take one dash or two, so configurations for Gitea's own server say -host."""
+    long_flags = {f"-{name}" for name in ("help", "version", "env-file", *(flag[1] for flag in FLAGS))}
+    return [f"-{word}" if word.partition("=")[0] in long_flags else word for word in words]

@@ -1,0 +1,101 @@
+"""What this server can do. Nothing else compares version numbers."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.description import Description
+from gitea_mcp_py.gitea.route import Route
+
+NEWER = "newer than 1.27"
+
+
+class Feature(NamedTuple):
+    sign: str
+    """How the API description shows it: `METHOD pattern`, or one of its terms. In brackets if it does not."""
+    gitea: str = ""
+    """The first version that has it. "" if none is known to."""
+    forgejo: str = ""
+
+
+class Ability(Enum):
+    """Of two whose patterns fit a route, the first explains why it is missing."""
+
+    CANCEL_RUN = Feature("POST R/actions/runs/*/cancel|force-cancel|approve", NEWER, "16")
+    PROJECTS = Feature("GET R/projects/**", NEWER)
+    REPLY = Feature("POST R/pulls/*/comments/*/replies", "1.27")
+    ASSIGN_SINGLY = Feature("POST R/issues/*/assignees", "1.27")
+    RUNS_OF_A_WORKFLOW = Feature("GET R/actions/workflows/*/runs", "1.27")
+    DESCRIBE_TOKEN = Feature("GET token", "1.27")
+    RERUN = Feature("POST R/actions/runs/*/rerun|rerun-failed-jobs", "1.26")
+    RERUN_JOB = Feature("POST R/actions/runs/*/jobs/*/rerun", "1.26")
+    RESOLVE_THREAD = Feature("POST R/pulls/comments/*/resolve|unresolve", "1.26")
+    LIST_JOBS = Feature("GET R/actions/runs/*/jobs", "1.25", "16")
+    LIST_RUNS = Feature("GET R/actions/runs/**", "1.25", "12")
+    READ_LOG = Feature("GET R/actions/jobs/*/logs", "1.24", "16")
+    READ_JOB = Feature("GET R/actions/jobs/*", "1.25")
+    EXTENDED_CONTENTS = Feature("GET R/contents-ext/**", "1.25")
+    DISPATCH = Feature("POST R/actions/workflows/*/dispatches", "1.24", "11")
+    LIST_WORKFLOWS = Feature("GET R/actions/workflows/**", "1.24")
+    ARTIFACTS = Feature("GET R/actions/artifacts/**", "1.24", "16")
+    SEVERAL_FILES = Feature("GET R/file-contents", "1.24")
+    LOCK_ISSUE = Feature("PUT R/issues/*/lock", "1.24")
+    LIST_TASKS = Feature("GET R/actions/tasks", "1.23", "11")
+    COMPARE = Feature("GET R/compare/**", "1.22", "11")
+    COMMENT_IN_REVIEW = Feature("POST R/pulls/*/reviews/*/comments", forgejo="7")
+    RENAME_FILE = Feature("ChangeFileOperation.operation=rename", "1.25")
+    PROTECTION_PRIORITY = Feature("BranchProtection.priority", "1.23")
+    FORGEJO_FOLDER = Feature("(.forgejo beside .gitea)", forgejo="1")
+    QUERY_OPERATORS = Feature("(+word and -word)", forgejo="1")
+    BLAMED_POSITIONS = Feature("(a comment's position is the line where git blames it)", forgejo="1")
+    LOGS_BY_ATTEMPT = Feature("(attempt/N/logs)", forgejo="1")
+
+
+@dataclass(frozen=True)
+class Server:
+    version: str
+    is_forgejo: bool
+    description: Description | None
+
+    def can(self, ability: Ability) -> bool:
+        """By the API description. Only where that is switched off, or silent, does the version's number count."""
+        sign = ability.value.sign
+        if self.description and not sign.startswith("("):
+            method, _, pattern = sign.partition(" ")
+            return self.description.offers(method, pattern) if pattern else sign in self.description.terms
+        first = ability.value.forgejo if self.is_forgejo else ability.value.gitea
+        return first not in ("", NEWER) and self._number >= _number(first)
+
+    def needs(self, ability: Ability) -> str:
+        """The sentence for a server that lacks it."""
+        feature = ability.value
+        needed = f"Forgejo {feature.forgejo}" if self.is_forgejo and feature.forgejo else f"Gitea {feature.gitea}"
+        return f"That needs {needed}; this server is {self}."
+
+    def require(self, ability: Ability, job: str) -> None:
+        if not self.can(ability):
+            raise Failure(Code.UNSUPPORTED, f"This server cannot {job}. {self.needs(ability)}")
+
+    def lacks(self, route: Route) -> str:
+        """Why this server does not know the route, if a newer one does."""
+        for ability in Ability:
+            method, _, pattern = ability.value.sign.partition(" ")
+            if method.isupper() and route.matches(pattern) and (ability.value.gitea or self.is_forgejo):
+                return self.needs(ability)
+        return ""
+
+    @property
+    def _number(self) -> tuple[int, ...]:
+        number = _number(self.version)
+        # Gitea Enterprise calls 1.25.x 25.x. Gitea's own numbers go from 1.27 to 28.
+        is_enterprise = not self.is_forgejo and (2,) <= number < (28,)
+        return (1, number[0]) if is_enterprise else number
+
+    def __str__(self) -> str:
+        return f"Forgejo {self.version.partition('+')[0]}" if self.is_forgejo else f"Gitea {self.version}"
+
+
+def _number(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

@@ -1,0 +1,61 @@
+"""To Gitea, a draft is a title with a certain prefix. Each server has its own, and none tells which."""
+
+import re
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.models import Issue, Pull
+from gitea_mcp_py.gitea.repository import Repo
+
+DEFAULT_PREFIX = re.compile(r"(?i)(?:(?:WIP:|\[WIP\])\s*)+")
+ANY_PREFIX = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^:]{1,20}:|\S+)\s*")
+COMMON_PREFIXES = ("WIP: ", "Draft: ", "[WIP] ", "[Draft] ")
+NO_PREFIX_FOUND = (
+    f"This server takes none of {', '.join(prefix.strip() for prefix in COMMON_PREFIXES)} as a draft's prefix. "
+    "Start the title with the one that its pull request form names."
+)
+
+
+def is_draft(issue: Issue) -> bool:
+    if not isinstance(issue, Pull) and not issue.pull_request:
+        return False
+    stated = issue.draft if isinstance(issue, Pull) else issue.pull_request and issue.pull_request.draft
+    return bool(DEFAULT_PREFIX.match(issue.title)) if stated is None else bool(stated)  # Gitea 1.21 does not say
+
+
+def prefix_of(issue: Issue) -> str:
+    """What makes it a draft, with the space that follows. "" if it is none."""
+    found = DEFAULT_PREFIX.match(issue.title) or ANY_PREFIX.match(issue.title)
+    return found[0] if found and is_draft(issue) else ""
+
+
+def retitled(issue: Issue, title: str) -> str:
+    """A new title keeps a draft a draft."""
+    prefix = prefix_of(issue)
+    if DEFAULT_PREFIX.match(prefix) and DEFAULT_PREFIX.match(title):
+        return title
+    return with_prefix(prefix, title)
+
+
+def with_prefix(prefix: str, title: str) -> str:
+    return title if title.lower().startswith(prefix.strip().lower()) else prefix + title
+
+
+def without_prefix(issue: Issue, title: str) -> str:
+    prefix = prefix_of(issue).strip()
+    if prefix and title.lower().startswith(prefix.lower()):
+        title = title[len(prefix) :].lstrip()
+    found = DEFAULT_PREFIX.match(title)
+    return title[found.end() :] if found else title
+
+
+async def draft_titles(repo: Repo, title: str) -> list[str]:
+    """Titles that may make a draft, the likeliest first. Earlier pull requests show which prefixes work here."""
+    recent = await repo.gitea.unpaged(Pull, (repo.api / "pulls").where(state="all", page=1, limit=20))
+    working = [prefix_of(pull) for pull in recent if is_draft(pull)]
+    plain = [pull.title.lower() for pull in recent if not is_draft(pull)]
+    untried = [prefix for prefix in COMMON_PREFIXES if not any(t.startswith(prefix.strip().lower()) for t in plain)]
+    prefixes = working[:1] + untried
+    if not prefixes:
+        raise Failure(Code.UNSUPPORTED, f"Nothing was done. {NO_PREFIX_FOUND}")
+    own = [title] if any(with_prefix(prefix, title) == title for prefix in prefixes) else []
+    return list(dict.fromkeys([*own, *(with_prefix(prefix, title) for prefix in prefixes), title]))

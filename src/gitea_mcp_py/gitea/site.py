@@ -1,0 +1,66 @@
+"""Which server stands at the site, and under which address it shows itself."""
+
+from contextlib import suppress
+from typing import Any
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability, Server
+from gitea_mcp_py.gitea.client import Gitea, as_list
+from gitea_mcp_py.gitea.description import Description
+from gitea_mcp_py.gitea.messages import Refusal, Request
+from gitea_mcp_py.gitea.models import Version
+from gitea_mcp_py.gitea.route import API, SITE, Route
+from gitea_mcp_py.gitea.together import together
+from gitea_mcp_py.text.remotes import path_on_site
+
+
+async def version_of(gitea: Gitea) -> str:
+    return (await gitea.get(Version, API / "version")).version
+
+
+async def server_of(gitea: Gitea) -> Server:
+    """Examined once for each version that the site reports."""
+    version = await version_of(gitea)
+    known = gitea.facts.server
+    if not known or known.version != version:
+        is_forgejo, swagger = await together(_is_forgejo(gitea, version), _published(gitea, SITE / "swagger.v1.json"))
+        description = Description.read(swagger) if swagger else None
+        known = gitea.facts.server = Server(version, is_forgejo, description)
+    return known
+
+
+async def can(gitea: Gitea, ability: Ability) -> bool:
+    return (await server_of(gitea)).can(ability)
+
+
+async def _is_forgejo(gitea: Gitea, version: str) -> bool:
+    """Some builds of Forgejo lack the suffix, and a large number may be Gitea's too."""
+    if "+gitea-" in version or version.startswith("1."):
+        return "+gitea-" in version
+    return bool(await _published(gitea, Route(("forgejo", "v1", "version"), root="/api")))
+
+
+async def _published(gitea: Gitea, route: Route) -> Any:
+    try:
+        return (await gitea.answer(Request("GET", route))).data
+    except Failure as failure:
+        if failure.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.NOT_GITEA, Code.AUTH):
+            return None
+        raise
+
+
+async def public_site(gitea: Gitea) -> str:
+    """Gitea's ROOT_URL, with which its own links start. It is only ever read and shown, never contacted."""
+    if not gitea.facts.public_site:
+        with suppress(Refusal):
+            route = (API / "repos" / "search").where(limit=1)
+            for found in as_list(await gitea.answer(Request("GET", route))).items:
+                gitea.facts.public_site = found["html_url"].rsplit("/", 2)[0]
+    return gitea.facts.public_site or gitea.site
+
+
+async def site_of(gitea: Gitea, address: str) -> str:
+    """The one of the server's two addresses that `address` lies under. If neither, the configured one."""
+    if path_on_site(address, gitea.site) is None and path_on_site(address, await public_site(gitea)) is not None:
+        return await public_site(gitea)
+    return gitea.site

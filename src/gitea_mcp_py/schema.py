@@ -1,0 +1,73 @@
+"""A function's signature as a flat input schema: the part of JSON Schema that every model host accepts."""
+
+import inspect
+from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import annotated_types
+from pydantic.fields import FieldInfo
+
+PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+BOUNDS = {
+    annotated_types.Ge: ("ge", "minimum"),
+    annotated_types.Gt: ("gt", "exclusiveMinimum"),
+    annotated_types.Le: ("le", "maximum"),
+    annotated_types.Lt: ("lt", "exclusiveMaximum"),
+}
+
+
+def object_schema(parameters: Iterable[inspect.Parameter], owner: str) -> dict[str, Any]:
+    """Raises TypeError for whatever a flat schema cannot say. `owner` names the function or class in that message."""
+    properties, required = {}, []
+    for parameter in parameters:
+        where = f"{owner}.{parameter.name}"
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+            raise TypeError(f"{where}: each argument of a tool needs a name of its own.")
+        properties[parameter.name] = _schema(parameter.annotation, where)
+        if parameter.default is parameter.empty:
+            required.append(parameter.name)
+        elif isinstance(parameter.default, FieldInfo):
+            raise TypeError(f"{where}: write Annotated[type, Field(...)] = default.")
+        elif parameter.default:
+            properties[parameter.name]["default"] = parameter.default
+    schema: dict[str, Any] = {"type": "object", "properties": properties}
+    if required:
+        schema["required"] = required
+    return schema | {"additionalProperties": False}
+
+
+def _schema(annotation: Any, where: str) -> dict[str, Any]:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _schema(arguments[0], where) | _remarks(arguments[1:], where)
+    if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+        return _schema(next(argument for argument in arguments if argument is not NoneType), where)
+    if origin is Literal and all(isinstance(choice, str) for choice in arguments):
+        return {"type": "string", "enum": list(arguments)}
+    if origin in (Sequence, list):
+        return {"type": "array", "items": _schema(arguments[0], where)}
+    if annotation in PLAIN_TYPES:
+        return {"type": PLAIN_TYPES[annotation]}
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        return object_schema(inspect.signature(annotation, eval_str=True).parameters.values(), where)
+    raise TypeError(
+        f"{where}: {annotation} has no flat schema. Use str, int, float, bool, a Literal of strings, a dataclass or a "
+        "Sequence of one of these. For a map, take a Sequence of dataclasses with a name and a value."
+    )
+
+
+def _remarks(metadata: Iterable[object], where: str) -> dict[str, Any]:
+    remarks: dict[str, Any] = {}
+    for item in metadata:
+        if isinstance(item, FieldInfo) and not item.alias and item.is_required():
+            if item.description:
+                remarks["description"] = item.description
+            remarks |= _remarks(item.metadata, where)
+        elif type(item) in BOUNDS:
+            attribute, keyword = BOUNDS[type(item)]
+            remarks[keyword] = getattr(item, attribute)
+        else:
+            raise TypeError(f"{where}: {item} would not reach the model. A Field takes description, ge, gt, le and lt.")
+    return remarks

@@ -1,0 +1,62 @@
+"""What an entry in a client's settings tells the server, whichever program launches it."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from gitea_mcp_py import NAME
+from gitea_mcp_py.flags import Parser, add_server_flags, flag_values, with_two_dashes
+from gitea_mcp_py.settings import variable
+
+OUR_NAME = re.compile(r"(?i)gitea[-_]mcp")
+# Any other option of uv, pipx or docker takes a value.
+LAUNCHER_SWITCHES = re.compile(
+    r"-[itqmyP]+|--(rm|init|interactive|tty|quiet|offline|isolated|refresh|frozen|no-.*)|.*=.*"
+)
+
+
+@dataclass(frozen=True)
+class ServerEntry:
+    variables: Mapping[str, str]
+    flags: dict[str, str]
+    """By setting."""
+    env_file: Path | None
+
+    @classmethod
+    def read(cls, command: Sequence[str], variables: Mapping[str, object]) -> Self:
+        start = _start_of_our_arguments(command)
+        parser = Parser(NAME, add_help=False, allow_abbrev=False)
+        add_server_flags(parser)
+        options, _ = parser.parse_known_args(with_two_dashes(command[start:]))
+
+        given = {name: str(value) for name, value in variables.items()}
+        env_file = options.env_file
+        launcher = [part for word in command[:start] for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+        for option, value in itertools.pairwise(launcher):
+            if option in ("-e", "--env") and "=" in value:
+                name, _, text = value.partition("=")
+                given[name] = text
+            elif option == "--env-file":
+                env_file = env_file or Path(value)
+        ours = {name: name.upper() for name in given if name.upper().startswith("GITEA_")}  # read in any letter case
+        return cls({ours.get(name, name): value for name, value in given.items()}, flag_values(options), env_file)
+
+    @property
+    def as_variables(self) -> dict[str, str]:
+        """Its variables and its flags, without its env file."""
+        return {**self.variables, **{variable(setting): value for setting, value in self.flags.items()}}
+
+
+def _start_of_our_arguments(command: Sequence[str]) -> int:
+    """After the word that names this program, or Docker's image. Without such a word, after the command itself."""
+    is_docker = Path(command[0]).stem in ("docker", "podman") if command else False
+    for index, word in enumerate(command):
+        before = command[index - 1] if index else ""
+        is_value = before.startswith("-") and not LAUNCHER_SWITCHES.fullmatch(before)
+        is_image = is_docker and "run" in command[:index]
+        if not is_value and not word.startswith("-") and (is_image or OUR_NAME.search(Path(word).name)):
+            return index + 1
+    return 1
