@@ -1,0 +1,55 @@
+"""search_api offers only what does the job, and only what is there."""
+
+import re
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def project(new_project):
+    return new_project()
+
+
+@pytest.mark.parametrize(
+    ("query", "tool"),
+    [
+        ("cancel a workflow run", None),
+        ("stop a running workflow", None),
+        ("rerun", "run_workflow"),
+        ("rerun the failed jobs of a run", "run_workflow"),
+        ("blame", "blame"),
+    ],
+)
+def test_what_the_api_lacks_is_said_or_sent_to_its_tool(mcp, query, tool):
+    text = mcp.call("search_api", query=query).text
+    offered = {found.name for found in mcp.ask("list_tools").tools}
+    assert not re.search(r"^DELETE ", text, re.M)
+    assert "cannot" in text or (tool in offered and tool in text)
+
+
+@pytest.mark.parametrize("query", ["close a milestone", "archive a label", "restore a branch"])
+def test_a_deletion_is_not_offered_for_another_verb(mcp, query):
+    assert not re.search(r"^DELETE ", mcp.call("search_api", query=query).text, re.M)
+
+
+@pytest.mark.parametrize("query", ["delete a workflow run", "remove a milestone"])
+def test_a_deletion_is_offered_when_it_is_asked_for(mcp, query):
+    assert mcp.rows("search_api", query=query)[0].startswith("DELETE ")
+
+
+@pytest.mark.parametrize(
+    ("query", "tool", "field"),
+    [("create an issue", "create_issue", "title*"), ("create a release", "create_release", "tag_name*")],
+)
+def test_the_fields_stand_in_for_a_hidden_tool(project, connect, mcp, query, tool, field):
+    assert tool in mcp.search_api(query=query)
+    text = connect(project, tools="search_api,api_read,api_write").search_api(query=query)
+    assert tool not in text and field in text
+
+
+@pytest.mark.parametrize("limit", [{"readonly": True}, {"tools": "search_api,api_read,api_write"}], ids=str)
+def test_no_hidden_tool_is_named(project, connect, mcp, limit):
+    limited = connect(project, **limit)
+    everything, offered = ({tool.name for tool in session.ask("list_tools").tools} for session in (mcp, limited))
+    for query in ("create an issue", "merge a pull request", "list branches"):
+        assert set(re.findall(r"\w+_\w+", limited.search_api(query=query))) & everything <= offered
