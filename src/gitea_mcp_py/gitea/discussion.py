@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import mine_among
 from gitea_mcp_py.gitea.outcome import create
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.together import together
+from gitea_mcp_py.text.words import quoted
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,19 @@ async def timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Even
     """Gitea drops a review's line comments from each page after it has cut it."""
     route = repo.api / "issues" / number / "timeline"
     return await repo.once((route, line_comments), lambda: repo.gitea.thinned(Event, route, line_comments))
+
+
+async def latest_events(repo: Repo, number: int, since: datetime) -> list[Event]:
+    return await repo.gitea.unpaged(Event, (repo.api / "issues" / number / "timeline").where(since=since))
+
+
+async def overwritten_title(repo: Repo, read: Issue, written: object) -> list[str]:
+    """A title takes no precondition, but the timeline tells which one ours replaced."""
+    events = await unless_out_of_scope(latest_events(repo, read.number, read.updated_at)) if written else None
+    ours = [event for event in events or () if event.type == "change_title" and event.new_title == written]
+    if not ours or ours[-1].old_title == read.title:
+        return []
+    return [f"keeping the title that someone set a moment before, {quoted(ours[-1].old_title)}"]
 
 
 async def related(repo: Repo, number: int, relation: Literal["dependencies", "blocks"]) -> list[Issue]:

@@ -158,6 +158,8 @@ class Event(Comment):
     ref_commit_sha: str = ""
     assignee: str = _at("assignee", "login")
     removed_assignee: bool = False
+    old_title: str = ""
+    new_title: str = ""
 
 
 class PullSide(Model):
@@ -380,6 +382,7 @@ class WikiPage(Model):
 class WikiRevision(Model):
     sha: str
     author: str = _at("author", "name")
+    date: datetime = _at("author", "date", default=...)
 
 
 class Notification(Model):

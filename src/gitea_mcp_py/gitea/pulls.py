@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.drafts import is_draft
 from gitea_mcp_py.gitea.models import Branch, Pull, Review, ReviewComment
 from gitea_mcp_py.gitea.names import mine_among, my_login
-from gitea_mcp_py.gitea.outcome import create
+from gitea_mcp_py.gitea.outcome import Accounted, create
 from gitea_mcp_py.gitea.repository import Repo, is_same_sha
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.together import each, together
@@ -145,7 +145,7 @@ def placed(place: Place, body: str) -> dict[str, object]:
     return {"path": place.path, f"{place.side}_position": place.line, "body": body}
 
 
-async def post_review(repo: Repo, number: int, wanted: Mapping[str, object], earlier: Sequence[Review]) -> Review:
+async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlier: Sequence[Review]) -> Review:
     route = repo.api / "pulls" / number / "reviews"
     known = {review.id for review in earlier}
 
@@ -154,9 +154,16 @@ async def post_review(repo: Repo, number: int, wanted: Mapping[str, object], ear
         alike = [review for review in new if review.state == "PENDING" or review.body == wanted.get("body", "")]
         return await mine_among(repo.gitea, [review for review in alike if review.state != "REQUEST_REVIEW"])
 
-    return await create(
+    review = await create(
         repo.gitea.write(Review, "POST", route, wanted), lambda echo: repo.gitea.get(Review, route / echo.id), look_for
     )
+    if review.comments_count > len(wanted["comments"]):
+        raise Accounted(
+            Code.PARTIAL,
+            f"Review {review.id} is posted. But you began a review of your own at the same moment, and Gitea has "
+            f"published its comments with it. See {repo.link('pulls', number)}",
+        )
+    return review
 
 
 def _last_quoted_line(hunk: str, side: Side) -> int:

@@ -12,7 +12,7 @@ LONGEST_PATTERN = 1_000
 LONG_LITERAL = 16
 NEVER = r"(?:\b\B)"
 LISTED_GLOB = re2.compile(r"(?s)(?:\{[^}]*\}|\\.|[^,])+")
-REGEX_PART = re2.compile(r"(?s)\\Q.*?\\E|\\.|.")
+REGEX_PART = re2.compile(r"(?s)\\Q.*?\\E|\\.|\(\?-m\)|\[\^?\]?(?:\\.|[^\]])*\]|.")
 GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.")
 
 
@@ -53,6 +53,8 @@ class LinePattern:
 
 def _with_anchors(pattern: str, start: str, end: str) -> str:
     anchors = {"\\A": start, "\\z": end, "\\Z": end}
+    if "(?-m)" in pattern:
+        anchors |= {"(?-m)": "", "^": start, "$": end}
     return "".join(anchors.get(part, part) for part in REGEX_PART.findall(pattern))
 
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from gitea_mcp_py.app import Call
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.discussion import overwritten_title
 from gitea_mcp_py.gitea.drafts import NO_PREFIX_FOUND, draft_titles, is_draft, retitled, without_prefix
 from gitea_mcp_py.gitea.messages import Refusal
 from gitea_mcp_py.gitea.models import Branch, Commit, Pull, Repository, Review, User
@@ -117,6 +118,7 @@ async def update_pull_request(
         base=(base or None, pull.base.ref),
         reviewers=reviewing.compared_with(requested),
     )
+    not_done += await overwritten_title(target, before, titles[0])
     if is_behind:
         not_done.append(f"merging {pull.base.ref} into its branch")
     done = joined(

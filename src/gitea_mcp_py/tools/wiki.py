@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Annotated
 
 from pydantic import Field
@@ -51,6 +52,7 @@ async def write_wiki_page(
         raise Failure(Code.INVALID, "Give content for the whole page, or any of append, edits and new_title.")
 
     async with call.app.lock(target, "wiki"):
+        read_at = call.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=1)
         _, pages, limits = await together(target.writable("wiki"), wiki_pages(target), call.gitea.limits())
         listed = _page_to_write(pages, title, new_title, may_be_new=bool(content))
         before, route = await open_page(target, listed) if listed else (None, target.api / "wiki" / "new")
@@ -73,8 +75,8 @@ async def write_wiki_page(
         plural(len(_text(after).splitlines()), "line"), before and content and f"in place of {len(old.splitlines())}"
     )
     done = f"{verb if before else 'Created'} {quoted(after.title)} ({length}) {target.link('wiki')}/{after.sub_url}"
-    if before and not new_title and after.commit_count > before.commit_count + 1:
-        raise await _written_at_the_same_time(target, before, after, done)
+    if before:
+        await _require_no_other_edit(target, before, after, read_at, done)
     return confirmed(done, differences(text=(decode(text), decode(_text(after)))))
 
 
@@ -111,12 +113,19 @@ async def _reads_as_empty(repo: Repo, title: str) -> Failure:
     )
 
 
-async def _written_at_the_same_time(repo: Repo, before: WikiPage, after: WikiPage, done: str) -> Failure:
+async def _require_no_other_edit(repo: Repo, before: WikiPage, after: WikiPage, read_at: datetime, done: str) -> None:
     """Gitea takes no precondition for a page, but it counts the page's commits."""
-    route = (repo.api / "wiki" / "revisions").encoded(after.sub_url)
-    revisions = (await repo.gitea.unpaged(WikiRevision, route))[: after.commit_count - before.commit_count]
+    is_renamed = before.title != after.title
+    count = after.commit_count - (0 if is_renamed else before.commit_count)
+    if count <= 1:
+        return
+    revisions = (await repo.gitea.unpaged(WikiRevision, (repo.api / "wiki" / "revisions").encoded(after.sub_url)))[
+        :count
+    ]
+    if is_renamed and revisions[1].date < read_at:  # an earlier page of that title
+        return
     named = ", ".join(f"{revision.sha} by {one_line(revision.author)}" for revision in revisions)
-    return Accounted(
+    raise Accounted(
         Code.PARTIAL,
         f"{done}\nBut someone else wrote to the page at the same time, and one edit may have overwritten the other. "
         f"Read the page, and bring back what is missing. The revisions, newest first: {named}.",

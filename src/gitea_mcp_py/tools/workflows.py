@@ -83,10 +83,10 @@ async def _new_run(repo: Repo, sha: str, file: str, before: Sequence[Run]) -> tu
     earlier = {run.id: run.outcome for run in before}
     for pause in SETTLING_PAUSES[:5]:
         runs = [run for run in (await runs_at(repo, sha))[0] if run.workflow == file]
-        for new in runs:
-            if new.id not in earlier and new.event == "workflow_dispatch":
-                cancelled = [run for run in runs if run.outcome == "cancelled" and run.id in earlier]
-                return new, [run.id for run in cancelled if earlier[run.id] != "cancelled"]
+        new = [run for run in runs if run.id not in earlier and run.event == "workflow_dispatch"]
+        if new:
+            cancelled = [run.id for run in runs if run.outcome == "cancelled" and earlier.get(run.id) != "cancelled"]
+            return new[0], [run_id for run_id in cancelled if run_id != new[0].id]
         await asyncio.sleep(pause)
     return None
 

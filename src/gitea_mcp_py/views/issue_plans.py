@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.discussion import post_comment
+from gitea_mcp_py.gitea.discussion import latest_events, overwritten_title, post_comment
 from gitea_mcp_py.gitea.drafts import is_draft, retitled
 from gitea_mcp_py.gitea.models import Event, Issue, Label, Milestone
 from gitea_mcp_py.gitea.outcome import MAY_BE_DONE, SetChange, change, differences
@@ -126,12 +126,11 @@ class AssigneeWatch:
     repo: Repo
     number: int
     is_needed: bool
-    _route: Route = field(init=False)
+    _since: datetime = field(init=False)
     _known: set[int] = field(default_factory=set)
 
     async def start(self) -> None:
-        since = self.repo.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=5)
-        self._route = (self.repo.api / "issues" / self.number / "timeline").where(since=since)
+        self._since = self.repo.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=5)
         self._known = {event.id for event in await self._events()}
 
     async def undone_by(self, planned: Plan) -> SetChange:
@@ -150,7 +149,7 @@ class AssigneeWatch:
     async def _events(self) -> list[Event]:
         if not self.is_needed:
             return []
-        events = await self.repo.gitea.unpaged(Event, self._route)
+        events = await latest_events(self.repo, self.number, self._since)
         return [event for event in events if event.type == "assignees"]
 
 
@@ -215,7 +214,7 @@ async def _verify(repo: Repo, planned: Plan, stored: Issue, error: Failure | Non
         stored.title != before.title and f"titled: {one_line(stored.title)}",
         by=" ",
     )
-    missed = planned.expected.missed_by(stored)
+    missed = planned.expected.missed_by(stored) + await overwritten_title(repo, before, planned.patch.get("title"))
     if comment and missed:  # a comment must not announce what did not happen
         missed.append("the comment")
     elif comment:
