@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gitea_mcp_py.text.causes import MARGIN, CauseFinder
-from gitea_mcp_py.text.logs import Stretcher
+from gitea_mcp_py.tools.ci.causes import MARGIN, CauseFinder
+from gitea_mcp_py.tools.ci.log_chunks import Stretcher
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
 BEFORE = [f"tests/test_errors.py::test_failure_{number} PASSED (0 errors)" for number in range(3_000)]

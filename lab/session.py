@@ -14,9 +14,9 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.types import CallToolResult
 
-from gitea_mcp_py.app import CALL_SECONDS, App
-from gitea_mcp_py.server import build_server
-from gitea_mcp_py.settings import validate
+from gitea_mcp_py.config.settings import validate
+from gitea_mcp_py.server.build import build_server
+from gitea_mcp_py.toolkit.app import CALL_SECONDS, App
 
 
 class Result(NamedTuple):

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gitea_mcp_py import NAME, __version__
+from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, with_two_dashes
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.flags import Parser, add_server_flags, flag_values, with_two_dashes
 
 if TYPE_CHECKING:
-    from gitea_mcp_py.settings import Settings
+    from gitea_mcp_py.config.settings import Settings
 
 COMMANDS = {"init": "Set up a client, such as Zed.", "doctor": "Check the set-up, step by step."}
 
@@ -36,20 +36,20 @@ def _run(words: list[str]) -> int:
         return _init(flags, options)
     # Loading makes many objects and no garbage, so the collector would only slow the start.
     gc.disable()
-    from gitea_mcp_py.sources import load
+    from gitea_mcp_py.config.sources import load
 
     return _serve(load(flags, options.env_file)[0])
 
 
 def _serve(settings: "Settings") -> int:
-    from gitea_mcp_py.app import App
-    from gitea_mcp_py.logs import configure_logging
-    from gitea_mcp_py.server import build_server
+    from gitea_mcp_py.config.logs import configure_logging
+    from gitea_mcp_py.server.build import build_server
+    from gitea_mcp_py.toolkit.app import App
 
     configure_logging(settings)
     app = App(settings)
     if app.is_shared:
-        from gitea_mcp_py.web import http_server
+        from gitea_mcp_py.server.http import http_server
 
         run = http_server(app)
     else:
@@ -61,17 +61,17 @@ def _serve(settings: "Settings") -> int:
 
 
 def _init(flags: dict[str, str], options: argparse.Namespace) -> int:
+    from gitea_mcp_py.config.sources import load
     from gitea_mcp_py.setup.wizard import Choices, init
-    from gitea_mcp_py.sources import load
 
     settings, _ = load(flags, options.env_file)
     return init(settings, Choices(options.client, options.name, options.yes, options.print, options.docker))
 
 
 def _doctor(flags: dict[str, str], options: argparse.Namespace) -> int:
+    from gitea_mcp_py.config.sources import load
     from gitea_mcp_py.setup.clients import entry_of
     from gitea_mcp_py.setup.doctor import doctor
-    from gitea_mcp_py.sources import load
 
     def settings() -> tuple["Settings", dict[str, str]]:
         if options.client is None:

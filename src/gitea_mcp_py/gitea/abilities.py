@@ -6,8 +6,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.description import Description
-from gitea_mcp_py.gitea.route import Route
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.swagger import Description
 
 NEWER = "newer than 1.27"
 

@@ -11,11 +11,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Server
-from gitea_mcp_py.gitea.connection import Interruption
-from gitea_mcp_py.gitea.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.connection import Interruption
+from gitea_mcp_py.gitea.http.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE, RawPage, read_pages, read_thinned, time_field
+from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import ApiLimits
-from gitea_mcp_py.gitea.paging import LONGEST_LIST, PAGE_SIZE, RawPage, read_pages, read_thinned, time_field
-from gitea_mcp_py.gitea.route import API, Route
 from gitea_mcp_py.gitea.transport import Transport, not_gitea
 
 T = TypeVar("T")

@@ -3,14 +3,14 @@
 import re
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.route import API, API_ROOT, Route
 from gitea_mcp_py.gitea.models import AttachmentSettings
 from gitea_mcp_py.gitea.repository import Repo, archived, empty, read_only, switched_off
-from gitea_mcp_py.gitea.route import API, API_ROOT, Route
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.transport import not_gitea
-from gitea_mcp_py.text.remotes import FULL_NAME
 
 # Each message takes the number that follows the path.
 MISSING_THINGS = {

@@ -5,8 +5,6 @@ from typing import Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, model_validator
 
-from gitea_mcp_py.text import words
-
 
 class Model(BaseModel):
     model_config = ConfigDict(defer_build=True)

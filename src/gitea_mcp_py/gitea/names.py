@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
-from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, User
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import API
-from gitea_mcp_py.gitea.together import together
-from gitea_mcp_py.text.words import pick, quoted
+from gitea_mcp_py.output.words import pick, quoted
 
 Written = TypeVar("Written", bound=Authored)
 

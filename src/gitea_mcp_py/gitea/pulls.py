@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.diffs import Side
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import unless_out_of_scope
-from gitea_mcp_py.gitea.drafts import is_draft
+from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.models import Branch, Pull, Review, ReviewComment
 from gitea_mcp_py.gitea.names import mine_among, my_login
-from gitea_mcp_py.gitea.outcome import Accounted, create
 from gitea_mcp_py.gitea.repository import Repo, is_same_sha
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.gitea.together import each, together
-from gitea_mcp_py.text.diffs import Side
+from gitea_mcp_py.toolkit.outcome import Accounted, create
+from gitea_mcp_py.tools.issues.drafts import is_draft
 
 SETTLING_PAUSES = (0.2, 0.4, 0.8, 1.6, 3.2, 3.2)
 CHECKING_PAUSES = (0.3, 0.5, 0.7, 1, 1, 1.5)

@@ -1,9 +1,9 @@
 """A release by its tag."""
 
-from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import Refusal
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.text.words import pick
+from gitea_mcp_py.output.words import pick
 
 
 async def find_release(repo: Repo, tag: str) -> Release | None:

@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
-from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.route import API, Route
+from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Authored, Branch, Commit, GitRef, Repository
-from gitea_mcp_py.gitea.route import API, Route
-from gitea_mcp_py.gitea.together import together
-from gitea_mcp_py.text.words import joined, nearest, quoted, short, some, suggest
+from gitea_mcp_py.output.words import joined, nearest, quoted, short, some, suggest
 
 T = TypeVar("T")
 

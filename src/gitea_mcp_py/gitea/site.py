@@ -5,13 +5,13 @@ from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
+from gitea_mcp_py.gitea.addresses import path_on_site
 from gitea_mcp_py.gitea.client import Gitea, as_list
-from gitea_mcp_py.gitea.description import Description
-from gitea_mcp_py.gitea.messages import Refusal, Request
+from gitea_mcp_py.gitea.http.messages import Refusal, Request
+from gitea_mcp_py.gitea.http.route import API, SITE, Route
+from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Version
-from gitea_mcp_py.gitea.route import API, SITE, Route
-from gitea_mcp_py.gitea.together import together
-from gitea_mcp_py.text.remotes import path_on_site
+from gitea_mcp_py.gitea.swagger import Description
 
 
 async def version_of(gitea: Gitea) -> str:

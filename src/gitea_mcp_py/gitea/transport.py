@@ -12,11 +12,11 @@ from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.connection import Connection, Interruption
-from gitea_mcp_py.gitea.messages import Refusal, Reply, Request
-from gitea_mcp_py.gitea.policy import Policy
-from gitea_mcp_py.gitea.route import API_ROOT, Route
-from gitea_mcp_py.text.remotes import path_on_site
+from gitea_mcp_py.gitea.addresses import path_on_site
+from gitea_mcp_py.gitea.http.connection import Connection, Interruption
+from gitea_mcp_py.gitea.http.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.route import API_ROOT, Route
+from gitea_mcp_py.gitea.policy.rules import Policy
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import Blob
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import Route
-from gitea_mcp_py.gitea.together import each
-from gitea_mcp_py.text.words import one_line, quoted, size, suggest
+from gitea_mcp_py.output.words import one_line, quoted, size, suggest
 
 MOST_ENTRIES = 200_000
 LARGEST_INLINE_BLOB = 1_000_000

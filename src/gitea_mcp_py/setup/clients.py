@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import pick
 from gitea_mcp_py.setup import jsonc
 from gitea_mcp_py.setup.entries import ServerEntry
-from gitea_mcp_py.text.words import pick
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,21 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 
-from gitea_mcp_py.app import App
+from gitea_mcp_py.config.logs import log_folder
+from gitea_mcp_py.config.settings import Settings, variable
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, decodes_slashes, diagnose
-from gitea_mcp_py.gitea.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.route import API
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.logs import log_folder
-from gitea_mcp_py.search.cache import private_folder
-from gitea_mcp_py.server import build_server
-from gitea_mcp_py.settings import Settings, variable
-from gitea_mcp_py.text.words import joined
+from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.server.build import build_server
+from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools.search.cache import private_folder
 
 SECRET = ("access_token", "extra_headers")
 NETWORK_STEPS = ("connection", "TLS", "server", "token", "scopes", "repository")

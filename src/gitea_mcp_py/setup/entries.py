@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.flags import Parser, add_server_flags, flag_values, with_two_dashes
-from gitea_mcp_py.settings import variable
+from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, with_two_dashes
+from gitea_mcp_py.config.settings import variable
 
 OUR_NAME = re.compile(r"(?i)gitea[-_]mcp")
 # Any other option of uv, pipx or docker takes a value.

@@ -11,8 +11,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from gitea_mcp_py import NAME, __version__
+from gitea_mcp_py.config.settings import variable
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.settings import variable
 
 LOCAL_PATHS = ("access_token_file", "ca_cert", "client_cert", "client_key", "upload_dir", "unix_socket")
 MOUNTS = "/run/gitea/"

@@ -12,16 +12,16 @@ from pathlib import Path
 import platformdirs
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.app import App
+from gitea_mcp_py.config.settings import Settings, validate, variable
+from gitea_mcp_py.config.sources import read_env_file
+from gitea_mcp_py.config.workspace import remote_urls
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.settings import Settings, validate, variable
+from gitea_mcp_py.gitea.addresses import parse_remote
 from gitea_mcp_py.setup.clients import Client, client_key, known_clients, write_privately
 from gitea_mcp_py.setup.doctor import describe_server, describe_token
 from gitea_mcp_py.setup.entries import ServerEntry
 from gitea_mcp_py.setup.launcher import MOUNTS, in_docker, installed_command
-from gitea_mcp_py.sources import read_env_file
-from gitea_mcp_py.text.remotes import parse_remote
-from gitea_mcp_py.workspace import remote_urls
+from gitea_mcp_py.toolkit.app import App
 
 CONNECTION = ("insecure", "ca_cert", "client_cert", "client_key", "unix_socket")
 LIMITS = ("readonly", "scopes", "tools", "allowed_repos")

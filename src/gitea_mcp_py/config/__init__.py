@@ -1,0 +1,1 @@
+"""Settings, flags, logging and the working directory."""

@@ -1,0 +1,1 @@
+"""Git's formats, and the mirror on which the git program works."""

@@ -1,0 +1,124 @@
+"""Reads git's diff format, and shows it with the line numbers that a review comment needs."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from gitea_mcp_py.output.budget import Position, Row
+from gitea_mcp_py.output.words import decode, joined, one_line, plural
+
+Side = Literal["new", "old"]
+
+FILE_START = re.compile(rb"^diff --git ", re.MULTILINE)
+HUNK = re.compile(rb"@@ -(\d{1,10})(?:,\d+)? \+(\d{1,10})(?:,\d+)? @@ ?(.*)")
+HEADER = re.compile(rb"^(new file mode|deleted file mode|old mode|new mode|(?:rename|copy) (?:from|to)) (.*)", re.M)
+GENERATED = re.compile(
+    r"(^|/)(vendor|node_modules|dist)/|(^|/)go\.sum$|(\.lock|[.-]lock\.(json|yaml)|\.lockb|\.min\.(js|css)|\.map|\.snap"
+    r"|\.pb\.go|_pb2\.pyi?|[._]generated\.\w+)$"
+)
+LEGEND = 'A "-" line has its old number (side: old); other lines have their new one.'
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    path: str
+    status: Literal["added", "deleted", "modified", "renamed", "copied"] = "modified"
+    old_path: str = ""
+    note: str = ""
+    hunks: bytes = b""
+
+    @property
+    def added(self) -> int:
+        return self.hunks.count(b"\n+")
+
+    @property
+    def removed(self) -> int:
+        return self.hunks.count(b"\n-")
+
+    @property
+    def summary(self) -> str:
+        remark = joined(
+            f"{self.status} from {one_line(self.old_path)}"
+            if self.old_path
+            else self.status != "modified" and self.status,
+            self.note,
+        )
+        counts = self.hunks and f"+{self.added} -{self.removed}"
+        return joined(one_line(self.path), remark and f"({remark})", counts, by=" ")
+
+    def lines(self) -> Iterator[tuple[int, int, bytes]]:
+        """Each line of the hunks with its old and new number; 0 on a side where it does not stand."""
+        old = new = 0
+        for line in self.hunks.removesuffix(b"\n").split(b"\n") if self.hunks else ():
+            if hunk := HUNK.match(line):
+                old, new = int(hunk[1]), int(hunk[2])
+                yield 0, 0, (b"@@ " + hunk[3]).rstrip()
+            elif line.startswith(b"\\"):
+                yield 0, 0, b"\\ no final newline"
+            else:
+                in_old, in_new = not line.startswith(b"+"), not line.startswith(b"-")
+                yield old * in_old, new * in_new, line
+                old, new = old + in_old, new + in_new
+
+    def numbers(self, side: Side) -> list[int]:
+        return [number for old, new, _ in self.lines() if (number := new if side == "new" else old)]
+
+    def row(self, at: Position = ()) -> Row:
+        body = b"\n".join(b"%d%b" % (new or old, line) if old or new else line for old, new, line in self.lines())
+        # Where every line ends in CRLF the CR is noise; where only some do, it may be the change itself.
+        uniform = b"\r" in body and all(line.endswith(b"\r") for old, new, line in self.lines() if old or new)
+        body = (body + b"\n").replace(b"\r\n", b"\n" if uniform else "␍\n".encode())[:-1]
+        return Row(f"File {self.summary}", decode(body), at=at, name=self.path)
+
+
+def parse_diff(diff: bytes) -> list[FileDiff]:
+    return [_parse_file(section) for section in FILE_START.split(diff)[1:]]
+
+
+def totals(files: list[FileDiff]) -> str:
+    return f"{plural(len(files), 'file')}, +{sum(f.added for f in files)} -{sum(f.removed for f in files)}"
+
+
+def reading_order(path: str) -> tuple[bool, str]:
+    """Source comes before lock files and generated ones."""
+    return bool(GENERATED.search(path)), path
+
+
+def spans(numbers: list[int]) -> str:
+    """1, 2, 3, 7 as "1-3, 7"."""
+    present = set(numbers)
+    starts = [number for number in numbers if number - 1 not in present]
+    ends = [number for number in numbers if number + 1 not in present]
+    return ", ".join(f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True))
+
+
+def _parse_file(section: bytes) -> FileDiff:
+    header, separator, hunks = section.partition(b"\n@@ ")
+    hunks = separator[1:] + hunks
+    facts = {key.decode(): value for key, value in HEADER.findall(header)}
+    note = joined(
+        b"\nBinary files " in header and "binary",
+        "new mode" in facts and f"mode {decode(facts.get('old mode', b''))} to {decode(facts['new mode'])}",
+    )
+    for verb in ("rename", "copy"):
+        if f"{verb} to" in facts and f"{verb} from" in facts:
+            path, old_path = _unquote(facts[f"{verb} to"]), _unquote(facts[f"{verb} from"])
+            return FileDiff(path, "renamed" if verb == "rename" else "copied", old_path, note, hunks)
+    # Without a rename the first line is "a/NAME b/NAME", so its second half is the name, spaces or not.
+    names = header.partition(b"\n")[0]
+    path = _unquote(names[len(names) // 2 + 1 :]).removeprefix("b/")
+    if "new file mode" in facts:
+        return FileDiff(path, "added", "", note, hunks)
+    return FileDiff(path, "deleted" if "deleted file mode" in facts else "modified", "", note, hunks)
+
+
+def _unquote(name: bytes) -> str:
+    if len(name) > 1 and name.startswith(b'"') and name.endswith(b'"'):
+        name = re.sub(rb'\\([0-3][0-7]{2}|[abfnrtv"\\])', _unescape, name[1:-1])
+    return decode(name)
+
+
+def _unescape(escape: re.Match[bytes]) -> bytes:
+    return codecs.decode(escape[0], "unicode_escape").encode("latin-1")

@@ -1,0 +1,106 @@
+"""Exact replacements in bytes. Whatever an edit does not name stays as it was."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import clip, decode, fence, is_binary, nearest, size
+
+SHOWN_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+WIDE_ENCODING_MARKS = (b"\xff\xfe", b"\xfe\xff")
+LARGEST_RESULT = 15_000_000
+MOST_LINES_COMPARED = 20_000
+
+
+@dataclass(frozen=True)
+class Edit:
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+
+def apply_edits(data: bytes, edits: Sequence[Edit], where: str) -> bytes:
+    """Apply each edit to the result of the one before. `where` names the text in messages."""
+    if edits and (data.startswith(WIDE_ENCODING_MARKS) or is_binary(data)):
+        raise Failure(
+            Code.INVALID,
+            f"{where} is UTF-16, UTF-32 or binary, so an edit of its text would corrupt it, and nothing was changed. "
+            "Overwrite it whole, as base64.",
+        )
+    is_utf8 = data.decode(errors="ignore").encode() == data
+    for number, edit in enumerate(edits, 1):
+        name = f"Edit {number} of {where}"
+        if not edit.old_string:
+            raise Failure(Code.INVALID, f"{name} has an empty old_string. Give the text to replace.")
+        old, new = edit.old_string.encode(), edit.new_string.encode()
+        if not is_utf8:
+            old, new = _as_shown(old, name), _as_shown(new, name)
+        data = _replace(data, old, new, edit.replace_all, name)
+    return data
+
+
+def _as_shown(text: bytes, name: str) -> bytes:
+    if not text.isascii():
+        raise Failure(
+            Code.INVALID,
+            f"{name}: the file is not UTF-8, so the bytes of a non-ASCII character are not known. "
+            "Write them as a read shows them, such as \\xe9.",
+        )
+    return SHOWN_BYTE.sub(lambda found: bytes.fromhex(found[1].decode()), text)
+
+
+def _replace(data: bytes, old: bytes, new: bytes, replace_all: bool, name: str) -> bytes:
+    # Reads hide the CR of CRLF, so a plain line break stands for either kind.
+    literal = b"\r\n" in old or b"\r\n" not in data
+    finder = re.compile(re.escape(old) if literal else rb"\r?\n".join(map(re.escape, old.split(b"\n"))))
+    first = finder.search(data)
+    if first is None:
+        raise Failure(Code.CONFLICT, f"{name}: old_string is not there, so nothing was changed. {_near(data, old)}")
+    overlapping_from = first.start() + 1 + (old.startswith(b"\n") and first[0].startswith(b"\r"))
+    if not replace_all and finder.search(data, overlapping_from):
+        raise Failure(
+            Code.INVALID,
+            f"{name}: old_string is not unique (line {_lines_of(finder, data)}), so nothing was changed. "
+            "Add the text around it, or set replace_all.",
+        )
+    with_crlf = new if literal else re.sub(rb"\r?\n", b"\r\n", new)
+    count = data.count(old) if literal or b"\n" not in old else sum(1 for _ in finder.finditer(data))
+    if len(data) + count * (len(with_crlf) - len(old)) > max(LARGEST_RESULT, len(data)):
+        raise Failure(Code.TOO_LARGE, f"{name} would make it larger than {size(LARGEST_RESULT)}. Use git.")
+    if literal or (b"\n" not in old and b"\n" not in new):
+        return data.replace(old, new)
+
+    result, done = bytearray(), 0
+    last_break, line_end = data.rfind(b"\n"), -1
+    for found in finder.finditer(data):
+        if line_end < min(found.start(), last_break):
+            line_end = data.find(b"\n", min(found.start(), last_break))
+        result += data[done : found.start()]
+        result += with_crlf if data[line_end - 1 : line_end] == b"\r" else new
+        done = found.end()
+    return bytes(result + data[done:])
+
+
+def _lines_of(finder: re.Pattern[bytes], data: bytes) -> str:
+    found = list(itertools.islice(finder.finditer(data), 9))
+    numbers = [str(data.count(b"\n", 0, match.start()) + 1) for match in found[:8]]
+    return ", ".join(numbers) + (" and more" if len(found) > 8 else "")
+
+
+def _near(data: bytes, old: bytes) -> str:
+    present = [
+        line.rstrip("\r") for line in decode(data[:2_000_000]).split("\n", MOST_LINES_COMPARED)[:MOST_LINES_COMPARED]
+    ]
+    trimmed = [line.strip()[:200] for line in present]
+    wanted = decode(old).split("\n")
+    anchor = max(wanted, key=lambda line: len(line.strip()))
+    close = nearest(anchor.strip(), trimmed, 1)
+    if not close:
+        return "Read it again and copy the text exactly."
+    first = max(trimmed.index(close[0]) - wanted.index(anchor) - 1, 0)
+    shown = present[first : first + min(len(wanted), 10) + 2]
+    return "The nearest lines:\n" + fence(
+        "\n".join(f"{n}\t{clip(text, 200)}" for n, text in enumerate(shown, first + 1))
+    )

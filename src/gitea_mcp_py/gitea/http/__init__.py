@@ -1,0 +1,1 @@
+"""Requests and replies, and the connection that carries them."""

@@ -1,0 +1,170 @@
+"""The pooled HTTP connection: TLS, proxies, and what each network error means."""
+
+import json
+import logging
+import socket
+import ssl
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gitea_mcp_py import NAME, __version__
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import Reply, Request, Upload
+
+if TYPE_CHECKING:
+    import httpx
+
+log = logging.getLogger(__name__)
+
+
+class Interruption(Failure):
+    """A fault that may pass. `was_sent` is False only where Gitea cannot have seen the request."""
+
+    def __init__(self, code: Code, message: str, *, was_sent: bool = True) -> None:
+        super().__init__(code, message)
+        self.was_sent = was_sent
+
+
+@dataclass
+class Connection:
+    """Shared by every caller, so it holds no token and no cookie. httpx loads on first use, to start faster."""
+
+    site: str
+    timeout: float
+    insecure: bool = False
+    ca_cert: Path | None = None
+    client_cert: Path | None = None
+    client_key: Path | None = None
+    unix_socket: Path | None = None
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @asynccontextmanager
+    async def open(self, request: Request, token: str, elsewhere: str = "") -> AsyncIterator[Reply]:
+        """Send the request once. To a URL `elsewhere` go neither the token nor the extra headers."""
+        import httpx
+
+        headers = httpx.Headers(None if elsewhere else self.extra_headers)
+        if token and not elsewhere:
+            headers["Authorization"] = f"token {token}"
+        if request.from_byte:
+            headers["Range"] = f"bytes={request.from_byte}-{request.to_byte or ''}"
+            headers["Accept-Encoding"] = "identity"
+        if request.is_write and not isinstance(request.body, Upload):
+            # Under any other type Gitea would fill its form from the query, which the policy does not read.
+            headers["Content-Type"] = "text/plain" if isinstance(request.body, bytes) else "application/json"
+        started = time.perf_counter()
+        try:
+            async with self._pool.stream(
+                request.method,
+                elsewhere or self.site + request.route.address,
+                headers=headers,
+                timeout=max(request.timeout or 0, self.timeout),
+                **_payload(request.body),
+            ) as response:
+                milliseconds = 1000 * (time.perf_counter() - started)
+                log.debug("%s -> %d in %.0f ms", request, response.status_code, milliseconds)
+                unwanted = request.from_byte if response.status_code == 200 else 0  # a proxy may ignore Range
+                async with aclosing(_after(unwanted, response.aiter_bytes())) as chunks:
+                    yield Reply(response.status_code, response.headers, chunks)
+        except (httpx.RequestError, ssl.SSLError) as error:
+            log.debug("%s -> %s", request, type(error).__name__)
+            raise self._explain(error) from error
+        except httpx.InvalidURL as error:
+            raise Failure(Code.SETUP, f"{self.site} is not a usable address ({error}). Check GITEA_HOST.") from error
+
+    async def close(self) -> None:
+        if pool := self.__dict__.pop("_pool", None):
+            await pool.aclose()
+
+    @cached_property
+    def _pool(self) -> "httpx.AsyncClient":
+        import httpx
+
+        tls = self._tls()
+        try:
+            return httpx.AsyncClient(
+                verify=tls,
+                transport=httpx.AsyncHTTPTransport(verify=tls, uds=str(self.unix_socket)) if self.unix_socket else None,
+                headers={"User-Agent": f"{NAME}/{__version__}"},
+                cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
+            )
+        except (ValueError, httpx.InvalidURL) as error:
+            raise Failure(Code.SETUP, "A proxy variable is not usable. Check HTTPS_PROXY and ALL_PROXY.") from error
+
+    def _tls(self) -> ssl.SSLContext:
+        import truststore
+
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self.insecure:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        setting = "GITEA_CA_CERT"
+        try:
+            if self.ca_cert:
+                context.load_verify_locations(self.ca_cert)
+            setting = "GITEA_CLIENT_CERT with GITEA_CLIENT_KEY"
+            if self.client_cert:
+                context.load_cert_chain(self.client_cert, self.client_key, password="")  # never prompt on stdin
+        except OSError as error:
+            raise Failure(Code.TLS, f"{setting} cannot be loaded. Give PEM files without a passphrase.") from error
+        return context
+
+    def _explain(self, error: Exception) -> Failure:
+        import httpx
+
+        cause: BaseException = error
+        while not isinstance(cause, ssl.SSLError | socket.gaierror) and (
+            deeper := cause.__cause__ or cause.__context__
+        ):
+            cause = deeper
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            reason = getattr(cause, "verify_message", None) or cause
+            return Failure(
+                Code.TLS,
+                f"The certificate of {self.site} is not trusted ({reason}). Set GITEA_CA_CERT to your CA's PEM file; "
+                "GITEA_INSECURE=true skips the check.",
+            )
+        reason = getattr(cause, "reason", None) or ""
+        if isinstance(cause, ssl.SSLError) and "CERTIFICATE" in reason:
+            return Failure(Code.TLS, f"{self.site} wants a client certificate. Set GITEA_CLIENT_CERT and its key.")
+        if isinstance(cause, socket.gaierror):
+            return Failure(Code.UNREACHABLE, f"The host name of {self.site} is not known. Check GITEA_HOST.")
+        if isinstance(error, httpx.ConnectError) and reason and "EOF" not in reason:
+            return Failure(
+                Code.TLS, f"{self.site} does not speak TLS ({reason}). For plain HTTP, start GITEA_HOST with http://."
+            )
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            how = "timed out" if isinstance(error, httpx.ConnectTimeout) else "was refused"
+            return Interruption(
+                Code.UNREACHABLE,
+                f"The connection to {self.unix_socket or self.site} {how}. "
+                "Check that Gitea is running, the port in GITEA_HOST, and any proxy variables.",
+                was_sent=False,
+            )
+        if isinstance(error, httpx.TimeoutException):
+            return Interruption(Code.TIMEOUT, "Gitea did not answer in time. Try again, or raise GITEA_TIMEOUT.")
+        # Under TLS 1.3, a server that misses a client certificate may simply hang up.
+        may_want_certificate = self.site.startswith("https") and not self.client_cert
+        advice = "; if it asks for a client certificate, set GITEA_CLIENT_CERT" if may_want_certificate else ""
+        return Interruption(Code.UNREACHABLE, f"The connection to {self.site} broke off. Try again{advice}.")
+
+
+async def _after(unwanted: int, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+    async for chunk in chunks:
+        if len(chunk) > unwanted:
+            yield chunk[unwanted:]
+        unwanted = max(unwanted - len(chunk), 0)
+
+
+def _payload(body: object) -> dict[str, Any]:
+    if isinstance(body, Upload):
+        return {"files": {"attachment": (body.name, body.content)}}
+    # ASCII only: Gitea's JSON reader destroys a raw UTF-8 character that straddles two of its buffers.
+    return {"content": body if isinstance(body, bytes | None) else json.dumps(body, separators=(",", ":"))}

@@ -1,0 +1,134 @@
+"""What goes to Gitea and what comes back, free of the HTTP library."""
+
+import json
+import re
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import IO, Any
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.output.words import clip, joined, size
+
+LARGEST_ANSWER = 25_000_000
+MISSING_SCOPE = re.compile(r"(?:required=|scope\(s\): )\[(.+?)\]")
+STATUS_MEANINGS = {
+    403: (Code.FORBIDDEN, "Ask an owner for the access that it needs."),
+    404: (Code.NOT_FOUND, "Check the names and numbers."),
+    405: (Code.CONFLICT, ""),
+    409: (Code.CONFLICT, "Read it again, then decide."),
+    412: (Code.CONFLICT, ""),
+    413: (Code.TOO_LARGE, "Send less."),
+    423: (Code.FORBIDDEN, ""),
+    429: (Code.SERVER, "It limits the rate of requests: wait, then call again."),
+}
+BETTER_ADVICE = {
+    "forbidden file extension": "Give it a name that ends in .txt, or zip it.",
+    "your own pull": "Use the event comment, or ask someone else to review.",
+    "IsErrRepoNotExist": "The body needs the other issue's owner and repo too.",
+    "parsing time": "Write a time as 2030-01-31T00:00:00Z.",
+}
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    content: IO[bytes]
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    route: Route
+    body: object = None
+    """Sent as JSON, unless it is an Upload or plain bytes."""
+    from_byte: int = 0
+    to_byte: int | None = None
+    is_download: bool = False
+    """A download may be redirected to a store elsewhere."""
+    timeout: float | None = None
+
+    @property
+    def is_write(self) -> bool:
+        return self.method != "GET"
+
+    def __str__(self) -> str:
+        return f"{self.method} {clip(self.route.path, 300)}"
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    chunks: AsyncIterator[bytes]
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @property
+    def length(self) -> int:
+        """0 if it is not stated."""
+        return int(self.headers.get("content-length", 0))
+
+    async def read(self, limit: int = LARGEST_ANSWER) -> bytes:
+        parts, length = [], 0
+        async for chunk in self.chunks:
+            parts.append(chunk)
+            length += len(chunk)
+            if length > limit:
+                raise Failure(Code.TOO_LARGE, f"Gitea's answer is over the limit of {size(limit)}. Ask for less.")
+        return b"".join(parts)
+
+    async def start(self, length: int) -> bytes:
+        """At least the first `length` bytes, if there are that many."""
+        data = bytearray()
+        async for chunk in self.chunks:
+            data += chunk
+            if len(data) >= length:
+                break
+        return bytes(data)
+
+
+class Refusal(Failure):
+    """Gitea answered with an error status."""
+
+    def __init__(self, request: Request, reply: Reply, body: bytes) -> None:
+        self.request, self.status = request, reply.status
+        self.detail = _detail(body) if reply.media_type != "text/html" else ""
+        # Gitea's own 404s are JSON. For a route that it lacks, the answer is plain text or an empty 405.
+        self.is_unknown_route = reply.status in (404, 405) and "json" not in reply.media_type
+        super().__init__(*self._meaning())
+
+    @property
+    def is_absent(self) -> bool:
+        """Gitea knows the route, and has no such thing."""
+        return self.status == 404 and not self.is_unknown_route
+
+    def _meaning(self) -> tuple[Code, str]:
+        if self.status == 401:
+            return Code.AUTH, (
+                f"Gitea did not accept the token{self.detail and f' ({self.detail})'}. "
+                "Make one under Settings > Applications and set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`."
+            )
+        if scope := MISSING_SCOPE.search(self.detail):
+            return Code.SCOPE, f"The token lacks the scope {scope[1]}. Make one with it under Settings > Applications."
+        if self.status >= 500:
+            advice = "Gitea's log has the cause." if self.request.is_write else "Try again later."
+            code = Code.SERVER
+        else:
+            code, advice = STATUS_MEANINGS.get(self.status, (Code.INVALID, "Correct the arguments."))
+        advice = next((better for sign, better in BETTER_ADVICE.items() if sign in self.detail), advice)
+        said = self.detail and f": {self.detail.rstrip('.')}"
+        return code, joined(f"Gitea answered {self.status} to {self.request}{said}.", advice, by=" ")
+
+
+def _detail(body: bytes) -> str:
+    try:
+        said: Any = json.loads(body)
+    except ValueError:
+        said = body.decode(errors="replace")
+    if isinstance(said, dict):
+        errors = said.get("errors")
+        said = joined(said.get("message"), *(errors if isinstance(errors, list) else ()), by="; ")
+    return clip(" ".join(str(said or "").split()), 400)

@@ -1,0 +1,183 @@
+"""Gitea's pages, read so that each item comes once whatever the server's page size and order."""
+
+import itertools
+import math
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import each
+
+PAGE_SIZE = 50
+LONGEST_LIST = 10_000
+PAGES_AT_ONCE = 12
+MOST_REREADINGS = 8
+
+# Gitea sorts these by a time alone. Among equal times, PostgreSQL gives each page an order of its own.
+SORTED_BY_TIME = {
+    "notifications": "updated_at",
+    "R/notifications": "updated_at",
+    "R/statuses/*": "created_at",
+    "R/commits/*/statuses": "created_at",
+    "R/activities/feeds": "created",
+    "users|orgs|teams/*/activities/feeds": "created",
+}
+SORT_FIELDS = {"updated": "updated_at", "created": "created_at"}
+
+
+class RawPage(NamedTuple):
+    items: list[Any]
+    total: int | None
+
+
+Fetch = Callable[[int, int], Awaitable[RawPage]]
+"""Takes a page's number and size."""
+
+
+@dataclass
+class Pages:
+    """Consecutive pages of one list. Pages that share a run of equal times count as one, under the first number."""
+
+    by_number: dict[int, list[Any]] = field(default_factory=dict)
+    total: int | None = None
+    next_page: int | None = None
+    size: int = 0
+    has_shifted: bool = False
+    unreached: int = 0
+    """How many items the list counts that no page would show."""
+
+    @property
+    def items(self) -> list[Any]:
+        return [item for page in self.by_number.values() for item in page]
+
+
+def time_field(route: Route) -> str:
+    """The field whose ties leave the order of this list open, or ""."""
+    sort = dict(route.query).get("sort", "")
+    if route.matches("repos/search"):
+        return SORT_FIELDS.get(sort, "")
+    if sort:
+        return ""
+    return next((name for pattern, name in SORTED_BY_TIME.items() if route.matches(pattern)), "")
+
+
+async def read_pages(fetch: Fetch, *, first: int, count: int, seconds: float, tied_by: str = "") -> Pages:
+    """Pages from `first` on, until they hold `count` items, the list ends or the time is up."""
+    pages, deadline = Pages(), time.monotonic() + seconds
+    await _read_on(pages, fetch, first, count, deadline)
+    if tied_by:
+        await _end_between_times(pages, fetch, tied_by, deadline)
+    await _make_each_unique(pages, fetch, tied_by)
+    return pages
+
+
+async def read_thinned(fetch: Fetch, empty_in_a_row: int) -> list[Any]:
+    """A list from whose pages Gitea drops items after it has cut them. So many pages may be empty before its end."""
+    found: dict[object, Any] = {}
+    following, empty, wave = 1, 0, empty_in_a_row + 2
+    while empty <= empty_in_a_row:
+        for page in await each(fetch(number, PAGE_SIZE) for number in range(following, following + wave)):
+            fresh = {_identity(item): item for item in page.items if _identity(item) not in found}
+            empty = 0 if fresh or None in page.items else empty + 1
+            found |= fresh
+        following, wave = following + wave, min(2 * wave, PAGES_AT_ONCE)
+    return list(found.values())
+
+
+async def _read_on(pages: Pages, fetch: Fetch, start: int, count: int, deadline: float) -> None:
+    first = min(pages.by_number, default=start)
+    seen, wave = len(pages.items), [start]
+    pages.next_page = None
+    while True:
+        for number, page in zip(wave, await each(fetch(number, PAGE_SIZE) for number in wave), strict=True):
+            if page.items and page.items == pages.by_number.get(number - 1) and page.total in (None, len(page.items)):
+                return  # this list ignores paging
+            if number == first:
+                pages.total = page.total
+            pages.has_shifted |= bool(page.items) and page.total != pages.total
+            pages.by_number[number] = page.items
+            # Gitea caps the size in silence, and thins some pages afterwards: a short page is not the last.
+            pages.size = max(pages.size, len(page.items))
+            seen += len(page.items)
+        left = math.inf if pages.total is None else pages.total - (first - 1) * pages.size - seen
+        if not pages.by_number[wave[-1]] or left <= 0:
+            return
+        following = wave[-1] + 1
+        if seen >= count or time.monotonic() > deadline:
+            pages.next_page = following
+            return
+        wanted = 1 if pages.total is None else math.ceil(min(left, count - seen) / pages.size)
+        wave = list(range(following, following + min(wanted, PAGES_AT_ONCE)))
+
+
+async def _end_between_times(pages: Pages, fetch: Fetch, name: str, deadline: float) -> None:
+    """A run of equal times is settled only as a whole, so the pages go on until one opens with a new time."""
+    while pages.next_page and len(pages.items) < LONGEST_LIST and time.monotonic() < deadline:
+        following = pages.next_page
+        await _read_on(pages, fetch, following, 0, deadline)
+        if not _is_tied(pages.by_number[following - 1], pages.by_number.get(following, []), name):
+            if pages.next_page:
+                del pages.by_number[following]
+                pages.next_page = following
+            return
+
+
+async def _make_each_unique(pages: Pages, fetch: Fetch, tied_by: str) -> None:
+    """An item that comes twice has pushed another out. Pages of other sizes cut the list elsewhere, and show it."""
+    first, expected = min(pages.by_number), len(pages.items)
+    start = (first - 1) * pages.size
+    places: dict[object, tuple[int, Any]] = {}
+    for number, items in pages.by_number.items():
+        for place, item in enumerate(items, (number - 1) * pages.size):
+            places.setdefault(_identity(item), (place, item))
+    if len(places) == expected and not pages.has_shifted and not tied_by:
+        return
+
+    must_look_again = pages.has_shifted
+    for size in range(pages.size - 1, max(pages.size - 1 - MOST_REREADINGS, 0), -1):
+        if len(places) >= expected and not must_look_again:
+            break
+        must_look_again = False
+        numbers = range(start // size + 1, math.ceil((start + expected) / size) + 1)
+        for number, page in zip(numbers, await each(fetch(number, size) for number in numbers), strict=True):
+            for place, item in enumerate(page.items, (number - 1) * size):
+                if start <= place < start + expected:
+                    places.setdefault(_identity(item), (place, item))
+    pages.unreached = max(expected - len(places), 0)
+    pages.by_number = _regrouped(sorted(places.values(), key=lambda found: found[0]), pages, tied_by)
+
+
+def _regrouped(placed: list[tuple[int, Any]], pages: Pages, tied_by: str) -> dict[int, list[Any]]:
+    groups: dict[int, list[Any]] = {}
+    number = min(pages.by_number)
+    for _, run in itertools.groupby(placed, key=lambda found: _field(found[1], tied_by) or found[0]):
+        tied = list(run)
+        page, place_on_page = divmod(tied[0][0], pages.size)
+        if not tied_by or not place_on_page:
+            number = page + 1
+        groups.setdefault(number, []).extend(sorted((item for _, item in tied), key=_newest_first))
+    return groups
+
+
+def _is_tied(page: list[Any], following: list[Any], name: str) -> bool:
+    return bool(page and following) and _field(page[-1], name) == _field(following[0], name)
+
+
+def _field(item: Any, name: str) -> Any:
+    return item.get(name) if isinstance(item, dict) else None
+
+
+def _newest_first(item: Any) -> int:
+    number = _field(item, "id")
+    return -number if isinstance(number, int) else 0
+
+
+def _identity(item: Any) -> object:
+    """An item without a key of its own is unlike every other."""
+    if _field(item, "id"):
+        return item["id"]
+    if _field(item, "sha") and "path" not in item:
+        return item["sha"]
+    return _field(item, "filename") or _field(item, "name") or object()

@@ -1,0 +1,143 @@
+"""What the settings allow. Every request passes `check`, and every answer `visible`."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import FULL_NAME
+from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.policy.operations import Kind, classify, readings, scope_of
+from gitea_mcp_py.output.words import quoted
+
+IDENTITY_PARAMETERS = frozenset({"sudo", "token", "access_token"})
+OWNING_KEYS = ("repository", "ref_issue", "dependent_issue")
+
+# With a list of allowed repositories, a path outside any repository may be read only if it is named here:
+# its answer either tells of no repository, or names the repository of each item, so that it can be filtered.
+READS_ACROSS_REPOSITORIES = (
+    "version|nodeinfo|settings|licenses|gitignore|label|signing-key.gpg|signing-key.pub/**",
+    "user|orgs|notifications|token",
+    "users|orgs|teams/*",
+    "user/orgs|teams|followers|following|emails|settings|keys|gpg_keys/**",
+    "users/*/orgs|followers|following|keys|gpg_keys/**",
+    "orgs/*/labels|members|public_members|teams/**",
+    "teams/*/members/**",
+    "repos/search",
+    "repos/issues/search",
+    "user/repos|starred|subscriptions",
+    "users|orgs|teams/*/repos|starred|subscriptions",
+)
+WITHIN_ONE_OWNER = ("orgs/*/labels|repos|actions/**", "packages/*/**")
+REACH_A_SECOND_REPOSITORY = ("R/forks|generate|transfer|merge-upstream|sync_fork/**", "R/pulls/*/update")
+COMMIT_LINK = re.compile(r'href="[^"]*?([^/"]+/[^/"]+)/commit/')
+BODY_KEYS = ("name", "owner", "repo", "head")
+
+
+@dataclass(frozen=True)
+class Policy:
+    read_only: bool = False
+    scopes: frozenset[str] | None = None
+    tools: frozenset[str] = frozenset()
+    allowed_repos: tuple[str, ...] = ()
+    allow_dangerous: bool = False
+
+    def why_hidden(self, tool: str, scope: str | None, *, writes: bool) -> str:
+        """The setting that hides a tool, or "". A tool without a scope serves all of them."""
+        if writes and self.read_only:
+            return "GITEA_READONLY"
+        if tool in self.tools or (self.scopes is not None and (scope is None or scope in self.scopes)):
+            return ""
+        return "GITEA_SCOPES" if self.scopes is not None else "GITEA_TOOLS" if self.tools else ""
+
+    def has_scope_for(self, route: Route) -> bool:
+        return self.scopes is None or all(scope_of(reading) in self.scopes for reading in readings(route))
+
+    def allows(self, repository: str) -> bool:
+        if not self.allowed_repos:
+            return True
+        name = repository.lower()
+        return bool(FULL_NAME.fullmatch(repository)) and (self._has(name) or self._has(name.split("/")[0] + "/*"))
+
+    def require(self, repository: str) -> None:
+        if not self.allows(repository):
+            raise self._outside(f"The repository {quoted(repository)}")
+
+    def check(self, request: Request) -> None:
+        if request.is_write and self.read_only:
+            raise Failure(Code.BLOCKED, "The server is read-only (GITEA_READONLY). Nothing was sent.")
+        for name, _ in request.route.query:
+            if name.strip().casefold() in IDENTITY_PARAMETERS:
+                raise Failure(Code.BLOCKED, f"The parameter {name} changes who is acting, and is never sent.")
+        for reading in readings(request.route):
+            if reading.repository:
+                self.require(reading.repository)
+        if request.route.is_free_form:
+            self._check_operation(request)
+            if self.allowed_repos and not self._stays_inside(request):
+                raise self._outside(f"{request} can reach a repository that")
+
+    def visible(self, data: Any) -> Any:
+        """An answer without what belongs to other repositories."""
+        if not self.allowed_repos:
+            return data
+        if isinstance(data, list):
+            return [self.visible(item) for item in data if not self._is_foreign(item)]
+        if isinstance(data, dict):
+            return {key: None if self._is_foreign(value) else self.visible(value) for key, value in data.items()}
+        return data
+
+    def _check_operation(self, request: Request) -> None:
+        if not self.has_scope_for(request.route):
+            scope = scope_of(request.route) or "unknown"
+            raise Failure(Code.BLOCKED, f"{request} is in the scope {scope}, which GITEA_SCOPES omits.")
+        kind, reason = classify(request.method, request.route, request.body)
+        if kind is Kind.REDIRECTED:
+            raise Failure(Code.BLOCKED, f"{request} can go wrong in silence. Use the tool {reason}, which checks it.")
+        if kind is Kind.GUARDED:
+            self.require_dangerous(request, reason)
+
+    def require_dangerous(self, request: Request, reason: str) -> None:
+        if not self.allow_dangerous:
+            raise Failure(
+                Code.BLOCKED,
+                f"{request} {reason}. Nothing was sent. "
+                "The user can do it in Gitea's web pages, or set GITEA_ALLOW_DANGEROUS=true.",
+            )
+
+    def _stays_inside(self, request: Request) -> bool:
+        route = request.route
+        if not route.repository:
+            if any(map(route.matches, WITHIN_ONE_OWNER)) and self._has(f"{route.segments[1].lower()}/*"):
+                return True
+            return not request.is_write and any(map(route.matches, READS_ACROSS_REPOSITORIES))
+        if request.is_write and any(map(route.matches, REACH_A_SECOND_REPOSITORY)):
+            return False
+        if route.matches("R/compare/**"):
+            return ":" not in "".join(route.segments)
+        # Go reads JSON keys in any letter case, so every spelling of a key counts.
+        fields = request.body.items() if isinstance(request.body, dict) else ()
+        given = {key: [str(value) for name, value in fields if name.casefold() == key] for key in BODY_KEYS}
+        owner, name = route.repository.split("/", 1)
+        if route.matches("R"):
+            return all(self.allows(f"{owner}/{new_name}") for new_name in given["name"])
+        if route.matches("R/issues/*/blocks|dependencies"):
+            return all(self.allows(f"{o}/{n}") for o in given["owner"] or [owner] for n in given["repo"] or [name])
+        return not any(":" in head for head in given["head"])
+
+    def _is_foreign(self, value: Any) -> bool:
+        if not isinstance(value, dict):
+            return False
+        if "owner" in value and isinstance(name := value.get("full_name"), str):
+            return not self.allows(name)
+        if value.get("type") == "commit_ref":  # only its text tells whose commit mentioned the issue
+            return not all(map(self.allows, COMMIT_LINK.findall(value.get("body") or "")))
+        return any(self._is_foreign(value.get(key)) for key in OWNING_KEYS)
+
+    def _has(self, pattern: str) -> bool:
+        return pattern in map(str.lower, self.allowed_repos)
+
+    def _outside(self, subject: str) -> Failure:
+        allowed = ", ".join(self.allowed_repos)
+        return Failure(Code.BLOCKED, f"{subject} is outside GITEA_ALLOWED_REPOS. Allowed: {allowed}.")

@@ -1,0 +1,1 @@
+"""Reports, the output budget and shared wording."""

@@ -1,0 +1,76 @@
+"""A stretch of numbered lines out of a stream of any length, in bounded memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.budget import Position, Row
+from gitea_mcp_py.output.words import decode, plural
+
+
+@dataclass
+class Window:
+    """Keeps about `room` bytes from `start_line` on, and counts the lines of all that it is fed."""
+
+    room: int
+    start_line: int = 0
+    end_line: int = 0
+    line: int = 1
+    """The line that the stream has reached."""
+    offset: int = 0
+    """The byte that the stream has reached."""
+    _kept: bytearray = field(default_factory=bytearray)
+    _kept_at: tuple[int, int] | None = None
+    _line_is_open: bool = False
+
+    def __post_init__(self) -> None:
+        if 0 < self.end_line < self.start_line:
+            raise Failure(Code.INVALID, "end_line comes before start_line. Swap them.")
+
+    def feed(self, chunk: bytes) -> None:
+        line_ends = chunk.count(b"\n")
+        if self._kept_at is None and self.line + line_ends >= self.start_line:
+            passed = max(self.start_line - self.line, 0)
+            wanted = chunk.split(b"\n", passed)[-1]
+            self._kept_at = (self.line + passed, self.offset + len(chunk) - len(wanted))
+            self._kept += wanted
+        elif self._kept_at and not self.full:
+            self._kept += chunk
+        self.line += line_ends
+        self.offset += len(chunk)
+        self._line_is_open = not chunk.endswith(b"\n")
+
+    @property
+    def full(self) -> bool:
+        return len(self._kept) > self.room
+
+    @property
+    def line_count(self) -> int:
+        return self.line - 1 + self._line_is_open
+
+    def check_range(self) -> None:
+        if self.start_line > max(self.line_count, 1):
+            there = plural(self.line_count, "line")
+            raise Failure(Code.INVALID, f"start_line {self.start_line} is past the end: it has {there}.")
+
+    def rows(self, tidy: Callable[[bytes], bytes] = bytes) -> tuple[list[Row], Position | None]:
+        """The numbered lines, and where to read on if the window ends before the wanted lines do."""
+        number, offset = self._kept_at or (1, 0)
+        rows = []
+        for line in self._pieces():
+            if 0 < self.end_line < number:
+                break
+            ends = line.endswith(b"\n")
+            text = line[:-1].removesuffix(b"\r") if ends else line
+            rows.append(Row(f"{number}\t{decode(tidy(text))}", at=(number, offset)))
+            number, offset = number + ends, offset + len(line)
+        return rows, (number, offset) if self.full and not 0 < self.end_line < number else None
+
+    def _pieces(self) -> Iterator[bytes]:
+        *whole, last = bytes(self._kept[: self.room]).split(b"\n")
+        yield from (line + b"\n" for line in whole)
+        if not self.full:
+            yield from filter(None, [last])
+        elif not whole:  # one line outgrows the window: it comes in parts, each cut between characters
+            cut = next((at for at in range(self.room, self.room - 4, -1) if self._kept[at] & 0xC0 != 0x80), self.room)
+            yield last[:cut]

@@ -1,0 +1,100 @@
+"""Where our tools meet the SDK: flat schemas go out, arguments are cleaned, and failures become results."""
+
+import base64
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.types import CallToolResult, ImageContent, InputRequiredResult, TextContent, ToolAnnotations
+from mcp.types import Tool as ListedTool
+
+from gitea_mcp_py import NAME, __version__
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.budget import flag_hidden
+from gitea_mcp_py.output.words import quoted, suggest
+from gitea_mcp_py.server.runner import Progress, Runner
+from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.toolkit.content import Picture
+from gitea_mcp_py.toolkit.tool import Effect, Tool
+from gitea_mcp_py.tools import TOOLS
+
+
+class GiteaServer(MCPServer[None]):
+    def __init__(self, app: App, instructions: str, token: Callable[[], str]) -> None:
+        """`token` gives the token of whoever is calling."""
+
+        @asynccontextmanager
+        async def lifespan(_: MCPServer[None]) -> AsyncIterator[None]:
+            try:
+                yield
+            finally:
+                await app.close()
+
+        super().__init__(NAME, version=__version__, instructions=instructions, lifespan=lifespan, log_level=None)
+        self.runner = Runner(app)
+        self.token = token
+        self._tools: dict[str, Tool] = {}
+
+    def register(self, tool: Tool) -> None:
+        self._tools[tool.name] = tool
+        self.runner.app.offered.add(tool.name)
+
+    def offers(self, name: str) -> bool:
+        return name in self._tools
+
+    async def list_tools(self) -> list[ListedTool]:
+        """In place of the SDK's, whose schemas have references and unions."""
+        return [*map(_listed, self._tools.values())]
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        """In place of the SDK's, which drops a misspelt argument and masks an error's text."""
+
+        async def progress(seconds: float, status: str) -> None:
+            if context:
+                await context.report_progress(seconds, message=status)
+
+        try:
+            result = await self.run_tool(name, arguments, progress)
+        except Failure as failure:
+            return CallToolResult(content=[TextContent(text=self.error_text(failure))], is_error=True)
+        if isinstance(result, Picture):
+            image = ImageContent(data=base64.b64encode(result.data).decode(), mime_type=result.media_type)
+            return CallToolResult(content=[image, TextContent(text=self.runner.safe(result.caption, self.token()))])
+        return CallToolResult(content=[TextContent(text=result)])
+
+    async def run_tool(
+        self, name: str, arguments: Mapping[str, Any], progress: Progress | None = None
+    ) -> str | Picture:
+        """The one way in, for tools and resources alike."""
+        if not self.offers(name):
+            raise self._not_offered(name)
+        return await self.runner.run(self._tools[name], arguments, self.token(), progress)
+
+    def error_text(self, failure: Failure) -> str:
+        printable = str(failure).encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
+        return self.runner.safe(flag_hidden(printable), self.token())
+
+    def _not_offered(self, name: str) -> Failure:
+        for tool in TOOLS:
+            if tool.name == name:
+                self.runner.require_offered(tool)
+        return Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self._tools)}")
+
+
+def _listed(tool: Tool) -> ListedTool:
+    reads = tool.effect is Effect.READS
+    return ListedTool(
+        name=tool.name,
+        title=tool.title,
+        description=tool.description,
+        input_schema=tool.listed_schema,
+        annotations=ToolAnnotations(
+            read_only_hint=reads,
+            destructive_hint=tool.effect is Effect.CHANGES,
+            idempotent_hint=reads,
+            open_world_hint=False,
+        ),
+    )

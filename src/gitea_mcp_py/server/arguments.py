@@ -1,0 +1,110 @@
+"""Arguments as models really send them."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import clip, compact_json, quoted, suggest
+from gitea_mcp_py.toolkit.tool import Tool
+
+Schema = Mapping[str, Any]
+
+LARGEST_INTEGER = 2**53
+MOST_ITEMS = 1_000
+SURROGATE = re.compile("[\ud800-\udfff]")
+WANTED = {
+    "integer": "a whole number, not negative",
+    "number": "a number",
+    "boolean": "true or false",
+    "object": "an object",
+}
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def checked_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Null, "" and [] mean "not given". Inside an object, such as a file or an edit, "" is a text like any other."""
+    given = _object({name: None if value == "" else value for name, value in arguments.items()}, tool.schema, "")
+    return {name: value for name, value in given.items() if value != tool.parameters[name].default}
+
+
+def typed_arguments(tool: Tool, checked: Mapping[str, Any]) -> dict[str, Any]:
+    """With each object as its dataclass, and each number within its bounds."""
+    typed = {}
+    for name, value in checked.items():
+        try:
+            typed[name] = _adapter(tool.parameters[name].annotation).validate_python(value)
+        except ValidationError as error:
+            raise Failure(Code.INVALID, f"{name}: {error.errors()[0]['msg']}.") from None
+    return typed
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
+
+
+def _object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[str, Any]:
+    properties, cleaned = schema["properties"], {}
+    for name, value in given.items():
+        if name not in properties:
+            advice = (
+                "Give repo as owner/name." if name == "owner" and "repo" in properties else suggest(name, properties)
+            )
+            raise Failure(Code.INVALID, f"There is no argument {quoted(where + name)}. {advice}")
+        is_text = properties[name]["type"] == "string" and "enum" not in properties[name]
+        if value is None or value == [] or (value == "" and not is_text):
+            continue
+        if (value := _value(value, properties[name], where + name)) != []:
+            cleaned[name] = value
+    if missing := [where + name for name in schema.get("required", ()) if name not in cleaned]:
+        raise Failure(Code.INVALID, f"Missing or empty: {', '.join(missing)}. Call again with it.")
+    return cleaned
+
+
+def _value(value: Any, schema: Schema, name: str) -> Any:
+    kind = schema["type"]
+    if kind in ("array", "object") and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if kind == "array":
+        items = value if isinstance(value, list) else [value]
+        if len(items) > MOST_ITEMS:
+            raise Failure(Code.TOO_LARGE, f"{name} may have {MOST_ITEMS} items. Split the call.")
+        return [_value(item, schema["items"], f"{name}[{i}]") for i, item in enumerate(items) if item not in (None, "")]
+    if kind == "object" and isinstance(value, dict):
+        return _object(value, schema, f"{name}.")
+    if kind == "string" and "enum" not in schema:
+        # Hosts decode text that looks like JSON: a title of 123, a body that is an object.
+        text = value if isinstance(value, str) else compact_json(value)
+        if SURROGATE.search(text):
+            raise Failure(Code.INVALID, f"{name} holds half of a character (a lone surrogate). Send valid Unicode.")
+        return text
+
+    return _plain_value(value, schema, name)
+
+
+def _plain_value(value: object, schema: Schema, name: str) -> object:
+    kind, word = schema["type"], str(value).strip().lower()
+    for option in schema.get("enum", ()):
+        if _root(option) == _root(word):
+            return option
+    if kind == "boolean" and word in BOOLEANS:
+        return BOOLEANS[word]
+    whole = re.fullmatch(r"#?([0-9]{1,16})(\.0)?", word)
+    if kind == "integer" and whole and int(whole[1]) < LARGEST_INTEGER:
+        return int(whole[1])
+    if kind == "number" and re.fullmatch(r"-?[0-9]{0,16}\.?[0-9]{1,20}(e[+-]?[0-9]{1,2})?", word):
+        return float(word)
+    wanted = WANTED.get(kind) or f"one of {', '.join(schema['enum'])}"
+    raise Failure(Code.INVALID, f"{name} must be {wanted}, not {clip(json.dumps(value), 80)}.")
+
+
+def _root(word: str) -> str:
+    """The same for "APPROVED" and "approve", "tags" and "tag", "request-changes" and "request_changes"."""
+    return re.sub("[ _-]|(ed|es|e|s)$", "", word.lower())

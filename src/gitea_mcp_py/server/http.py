@@ -1,0 +1,71 @@
+"""Stateless streamable HTTP, for a team. Each request brings its own Gitea token; ours is never lent."""
+
+import logging
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+
+import uvicorn
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gitea_mcp_py.config.settings import TOKEN, Settings
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.server.build import build_server
+from gitea_mcp_py.toolkit.app import App
+
+log = logging.getLogger(__name__)
+
+LARGEST_REQUEST = 32_000_000  # the largest commit, as base64
+LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+
+
+def _asgi_app(app: App) -> ASGIApp:
+    # The SDK hands no request to a completion or a static resource, so the token travels in the task's context.
+    callers_token: ContextVar[str] = ContextVar("callers_token")
+    mcp = build_server(app, callers_token.get).streamable_http_app(
+        stateless_http=True, max_request_body_size=LARGEST_REQUEST, transport_security=_security(app.settings)
+    )
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await mcp(scope, receive, send)
+        elif scope["path"] == "/healthz":
+            await JSONResponse({"status": "ok"})(scope, receive, send)
+        elif token := _token(Headers(scope=scope)):
+            previous = callers_token.set(token)
+            try:
+                await mcp(scope, receive, send)
+            finally:
+                callers_token.reset(previous)
+        else:
+            refusal = {"error": "Send your Gitea token in the header `Authorization: Bearer TOKEN`."}
+            await JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+
+    return serve
+
+
+def http_server(app: App) -> Callable[[], None]:
+    """Call it to serve."""
+    bind, port = app.settings.mcp_bind, app.settings.mcp_port
+    if not app.settings.host:
+        raise Failure(Code.SETUP, "GITEA_HOST is not set, and over HTTP nobody but you can set it.")
+    log.info("Serving %s on %s, port %d, at /mcp", app.settings.host, bind, port)
+    return partial(uvicorn.run, _asgi_app(app), host=bind, port=port, log_config=None, lifespan="on")
+
+
+def _token(headers: Headers) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() in ("bearer", "token") and TOKEN.fullmatch(token.strip()) else ""
+
+
+def _security(settings: Settings) -> TransportSecuritySettings:
+    """A web page must not be able to reach the server under a name of its own."""
+    names = [*LOOPBACK, *settings.mcp_allowed_hosts]
+    if settings.mcp_bind not in ("0.0.0.0", "::"):
+        names.append(f"[{settings.mcp_bind}]" if ":" in settings.mcp_bind else settings.mcp_bind)
+    hosts = [spelling for name in names for spelling in (name, f"{name}:*")]
+    origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
+    return TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)

@@ -1,0 +1,114 @@
+"""A pasted link fills in the arguments that it names."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.links import SHA, Link, LinkKind, parse_link
+from gitea_mcp_py.gitea.releases import release_by_tag
+from gitea_mcp_py.gitea.repository import FULL_SHA, Repo
+from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.output.words import clip, compact_json, quoted
+from gitea_mcp_py.toolkit.tool import Tool
+
+MAY_HOLD_A_LINK = ("repo", "number", "numbers", "pull_number", "path", "ref", "run_id", "job_id", "comment_id")
+WEB_ADDRESS = re.compile(r"(?i)\s*<?(https?://\S.*?)>?\s*")
+WITHOUT_SCHEME = re.compile(r"\s*([^/\s]+(?:/[^/\s]+){3,}/?)\s*")
+
+
+async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> tuple[dict[str, Any], Link | None]:
+    """The arguments with every link taken apart. A run's link stays as `repo`: no argument holds its number."""
+    arguments, link = dict(given), None
+    addresses = {name: _address(name, given[name]) for name in MAY_HOLD_A_LINK if name in given}
+    if "repo" not in tool.parameters or not any(addresses.values()):
+        return arguments, None
+    for name in filter(addresses.get, addresses):
+        del arguments[name]
+    for address in filter(None, addresses.values()):
+        link = await _resolved(gitea, parse_link(address, await site_of(gitea, address)))
+        if link.kind not in (LinkKind.REPOSITORY, *tool.links.kinds):
+            raise _not_taken(tool, link)
+        for name, value in {"repo": link.repository, **link.values}.items():
+            _fill(arguments, tool, tool.links.renamed.get(name, name), value)
+    if link and link.run:
+        arguments["repo"] = link.address
+    return arguments, link
+
+
+def _address(name: str, value: object) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    found = WEB_ADDRESS.fullmatch(str(value)) or (WITHOUT_SCHEME.fullmatch(str(value)) if name == "repo" else None)
+    return found[1] if found else ""
+
+
+async def _resolved(gitea: Gitea, link: Link) -> Link:
+    """With the values that only the repository can tell."""
+    repo, values, kind = Repo(gitea, link.repository), dict(link.values), link.kind
+    if kind is LinkKind.PATH:
+        ref, path = await _split(repo, values.pop("ref_kind", ""), values.pop("ref_and_path"))
+        values |= {"ref": ref, "path": path} if path else {"ref": ref}
+        kind = kind if path else LinkKind.REF
+    elif kind is LinkKind.COMPARISON and "base" not in values:
+        values["base"] = (await repo.info()).default_branch
+    elif kind is LinkKind.RELEASE:
+        tag = (await release_by_tag(repo, "latest")).tag_name if values["tag"] == "latest" else values["tag"]
+        values |= {"tag": tag, "ref": f"refs/tags/{tag}"}
+    return replace(link, kind=kind, values=values)
+
+
+async def _split(repo: Repo, ref_kind: str, ref_and_path: str) -> tuple[str, str]:
+    """A ref may hold slashes, so only the refs that exist tell where the path starts."""
+    first, _, rest = ref_and_path.partition("/")
+    if ref_kind == "commit" or FULL_SHA.fullmatch(first):
+        return first, rest
+    for space in {"branch": ["heads"], "tag": ["tags"]}.get(ref_kind, ["heads", "tags"]):
+        # It gives a single ref bare, and others that start alike as a list.
+        found: Any = await repo.gitea.find(object, repo.api / "git" / "refs" / space / first)
+        for entry in [found] if isinstance(found, dict) else found or ():
+            name = entry["ref"].removeprefix(f"refs/{space}/")
+            if f"{ref_and_path}/".startswith(f"{name}/"):
+                return name if space == "heads" else entry["ref"], ref_and_path[len(name) + 1 :]
+    raise await repo.unknown_ref(ref_kind or "branch or tag", first, repo.api / "git" / "refs")
+
+
+def _fill(arguments: dict[str, Any], tool: Tool, name: str, value: str) -> None:
+    """A value for which the tool has no argument only narrows the link, as a comment does an issue."""
+    if name not in tool.parameters:
+        return
+    given = arguments.get(name)
+    if given in (None, "", [], 0):
+        arguments[name] = value
+    elif not _agrees(name, given, value):
+        raise Failure(
+            Code.INVALID,
+            f"The link names the {name} {quoted(value)}, but {name} is {clip(compact_json(given), 200)}. "
+            "Give the link alone, or repo as owner/name with the other arguments.",
+        )
+
+
+def _agrees(name: str, given: object, value: str) -> bool:
+    def plain(text: object) -> str:
+        return re.sub(r"^refs/(heads|tags)/|^#|^\./|\.git$", "", str(text).strip()).strip("/")
+
+    ours, theirs = plain(value), plain(given[0] if isinstance(given, list) and len(given) == 1 else given)
+    if name == "repo":
+        return theirs.lower() in (ours.lower(), ours.lower().partition("/")[2])
+    is_sha = re.fullmatch(SHA, ours) and re.fullmatch(SHA, theirs)
+    return ours == theirs or bool(is_sha and (ours.startswith(theirs) or theirs.startswith(ours)))
+
+
+def _not_taken(tool: Tool, link: Link) -> Failure:
+    thing, reader = link.kind.value
+    address = re.sub(r"(?<=://)[^/]*@", "", link.address)
+    arguments = {LinkKind.ATTACHMENT: {"url": address}, LinkKind.OTHER: {"query": "…"}}.get(
+        link.kind, {"repo": address}
+    )
+    return Failure(
+        Code.INVALID,
+        f"That link names {thing}, which {tool.name} does not take. Call {reader} {compact_json(arguments)}, "
+        f"or give {tool.name} the repo {link.repository}.",
+    )

@@ -1,1 +1,0 @@
-"""Pure functions on text and bytes: no network, no files."""

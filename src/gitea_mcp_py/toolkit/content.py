@@ -1,0 +1,96 @@
+"""A download of any size as the model can use it: numbered lines, a picture, or a word that it is binary."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import Reply
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.output.budget import Report
+from gitea_mcp_py.output.window import Window
+from gitea_mcp_py.output.words import is_binary, joined, plural, size
+from gitea_mcp_py.toolkit.app import Call
+
+LARGEST_TEXT = 500_000_000
+CONTINUED_WINDOW = 1_000_000
+IMAGE_TYPES = re.compile(
+    rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
+)
+
+
+class Picture(NamedTuple):
+    caption: str
+    data: bytes
+    media_type: str
+
+
+@dataclass(frozen=True)
+class Content:
+    facts: str
+    window: Window | None = None
+    image: tuple[bytes, str] | None = None
+
+    def shown(self, name: str, *details: object, tidy: Callable[[bytes], bytes] = bytes) -> Report | Picture:
+        head = f"{name}: {joined(self.facts, *details)}"
+        if self.image:
+            return Picture(head, *self.image)
+        return Report(head, *self.window.rows(tidy)) if self.window else Report(head)
+
+
+async def read_content(
+    call: Call, route: Route, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
+) -> Content:
+    """The first call streams it all, to count the lines. A continued one asks only for the bytes that follow."""
+    line, offset = call.resume(1, 0)
+    room = max(2 * call.settings.max_output_bytes, CONTINUED_WINDOW)
+
+    async def read(reply: Reply) -> Content:
+        if not offset:
+            return await content_of(call, reply, start_line, end_line, is_text=is_text)
+        window = Window(room, 0, end_line, line, offset)
+        async for chunk in reply.chunks:
+            window.feed(chunk)
+            if window.full:
+                break
+        return Content("continued", window)
+
+    return await call.gitea.download(route, read, from_byte=offset, to_byte=offset + room)
+
+
+async def content_of(
+    call: Call, reply: Reply, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
+) -> Content:
+    start = await reply.start(8000)
+    if not is_text and is_binary(start):
+        return await _binary(reply, start, call.settings.max_inline_attachment_bytes)
+    check_text_size(reply.length)
+    window = Window(2 * call.settings.max_output_bytes, start_line, end_line)
+    if start:
+        window.feed(start)
+    async for chunk in reply.chunks:
+        window.feed(chunk)
+    window.check_range()
+    is_other_encoding = re.search("[\udc80-\udcff]", start.decode(errors="surrogateescape")[:2000])
+    facts = joined(
+        plural(window.line_count, "line"),
+        not is_text and b"\r\n" in start and "CRLF",
+        is_other_encoding and "not UTF-8 (such bytes show as \\xNN)",
+    )
+    return Content(facts, window)
+
+
+def check_text_size(length: int) -> None:
+    if length > LARGEST_TEXT:
+        raise Failure(Code.TOO_LARGE, f"It has {size(length)}, over the limit of {size(LARGEST_TEXT)}. Download it.")
+
+
+async def _binary(reply: Reply, start: bytes, largest_image: int) -> Content:
+    image, length = IMAGE_TYPES.match(start), reply.length
+    if not image:
+        return Content(joined("binary", length and size(length)))
+    data = start + (await reply.start(largest_image + 1) if length <= largest_image else b"")
+    if max(length, len(data)) > largest_image:
+        return Content(joined("image", length and size(length), "over GITEA_MAX_INLINE_ATTACHMENT_BYTES"))
+    return Content(f"image, {size(len(data))}", image=(data, f"image/{image.lastgroup}"))

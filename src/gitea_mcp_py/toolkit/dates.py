@@ -1,0 +1,38 @@
+"""Dates as people write them."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import quoted
+
+UNAMBIGUOUS_SPELLINGS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?)(?: ago)?", re.IGNORECASE)
+HOURS = {"h": 1, "d": 24, "w": 24 * 7}
+
+
+def parse_date(argument: str, text: str) -> datetime:
+    """A date or a timestamp, in UTC unless it names a zone."""
+    moment = _read(" ".join(text.replace(",", " ").split()))
+    if moment is None or not 1970 < moment.year < 9999:
+        raise Failure(
+            Code.INVALID, f"{argument}: {quoted(text)} is not a date that reads only one way. Write YYYY-MM-DD."
+        )
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def parse_since(text: str) -> datetime:
+    """A date, or an age such as 7d."""
+    if age := AGE.fullmatch(text.strip()):
+        return datetime.now(UTC).replace(microsecond=0) - timedelta(hours=int(age[1]) * HOURS[age[2][0].lower()])
+    return parse_date("since", text).replace(microsecond=0)
+
+
+def _read(text: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.upper())
+    for spelling in UNAMBIGUOUS_SPELLINGS:
+        with suppress(ValueError):
+            return datetime.strptime(text, spelling)
+    return None

@@ -1,0 +1,1 @@
+"""The rest of Gitea's API, by path."""

@@ -1,0 +1,55 @@
+"""What api_read and api_write share: a path that the model wrote, checked before it is sent."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import api_path, repository_name
+from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.policy.operations import gives_credential
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import server_of, site_of
+from gitea_mcp_py.gitea.swagger import Operation
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.tools.api.compact import without_credentials
+
+ApiPath = Annotated[str, Field(description="Below /api/v1, with its query")]
+
+DEFAULT_REPO = "repos/{owner}/{repo}"
+
+
+async def written_route(call: Call, written: str) -> Route:
+    if DEFAULT_REPO in written:
+        written = written.replace(DEFAULT_REPO, f"repos/{await call.repo('')}")
+        call.pinned = {"path": written}
+    site = await site_of(call.gitea, written.strip()) if "://" in written.partition("?")[0] else call.gitea.site
+    path, query = api_path(written, site)
+    if placeholder := re.search(r"\{[\w-]+\}", path):
+        raise Failure(Code.INVALID, f"The path still holds {placeholder[0]}. Put its value there.")
+    route = replace(Route.parse(path, query), is_free_form=True)
+    if not route.segments:
+        raise Failure(Code.INVALID, "The path is empty. search_api finds one.")
+    return route
+
+
+async def checked_operation(call: Call, request: Request) -> Operation | None:
+    """None where the description is switched off, or does not know the path."""
+    call.gitea.policy.check(request)  # a refusal comes before any request, even for the description
+    description = (await server_of(call.gitea)).description
+    if operation := description.find(request) if description else None:
+        operation.check(request)
+    return operation
+
+
+def repo_of(gitea: Gitea, route: Route) -> Repo:
+    return Repo(gitea, repository_name(route.repository or "", gitea.site))
+
+
+def redacted(route: Route, data: Any) -> Any:
+    """An operation that exists to hand out a credential is guarded, so the user has chosen to let it be seen."""
+    return without_credentials(data, keep=("token", "client_secret") if gives_credential(route) else ())

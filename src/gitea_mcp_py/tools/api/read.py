@@ -1,0 +1,99 @@
+"""Any reading operation of the API, by its path."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from gitea_mcp_py.gitea.client import Answer, as_list, unless_out_of_scope
+from gitea_mcp_py.gitea.http.messages import Reply, Request
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.swagger import PAGING, Operation
+from gitea_mcp_py.output.budget import Report, lines
+from gitea_mcp_py.output.words import compact_json, joined
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.content import Content, Picture, content_of, read_content
+from gitea_mcp_py.toolkit.listing import listing
+from gitea_mcp_py.tools.api.compact import check_fields, compact
+from gitea_mcp_py.tools.api.paths import ApiPath, checked_operation, redacted, repo_of, written_route
+
+TYPICAL_ROW_BYTES = 300
+LIST_WRAPPING = {"total_count", "ok", "page", "truncated", "url", "sha"}
+
+
+async def api_read(
+    call: Call,
+    path: ApiPath,
+    fields: Annotated[Sequence[str], Field(description="Keys to keep, e.g. name, user.login")] = (),
+) -> Report | Picture:
+    """GET any API path (search_api finds it), as compact JSON. Lists are paged for you."""
+    request = Request("GET", await written_route(call, path))
+    operation = await checked_operation(call, request)
+    route, head = await _with_ref_resolved(call, request.route), str(request)
+    if len(call.position) > 1:
+        return (await read_content(call, route)).shown(head)
+
+    def line(item: Any) -> str:
+        return compact_json(compact(redacted(route, item), fields))
+
+    async def json_or_content(reply: Reply) -> Answer | Content:
+        is_json = "json" in reply.media_type or reply.status == 204
+        return await (call.gitea.read_json(reply) if is_json else content_of(call, reply))
+
+    if route.matches("R/issues/*/timeline") and not _asks_for_a_page(route):
+        events = await _whole_timeline(repo_of(call.gitea, route), route)
+        return Report(f"{head}: {len(events)}", lines(*map(line, events)))
+    if not call.position:
+        answer = await call.gitea.download(route, json_or_content)
+        if isinstance(answer, Content):
+            return answer.shown(head)
+        if not _is_list(answer.data):
+            data = call.gitea.policy.visible(answer.data)
+            check_fields(data, fields)
+            return Report(
+                f"{head}: yes, with no content" if data is None else head, lines(data is not None and line(data))
+            )
+        sent, total = as_list(answer)
+        check_fields(sent[0] if sent else None, fields)
+        if not _has_more_pages(route, operation, len(sent), total):
+            items = call.gitea.policy.visible([item for item in sent if item is not None])
+            of_total = total and total > len(sent) and not call.gitea.policy.allowed_repos and f"of {total}"
+            return Report(joined(f"{head}: {len(items)}", of_total, by=" "), lines(*map(line, items)))
+    return await listing(call, object, route, line, head=head, row_bytes=TYPICAL_ROW_BYTES)
+
+
+async def _with_ref_resolved(call: Call, route: Route) -> Route:
+    """For a ref that it does not know, Gitea would serve the default branch's file."""
+    if not route.matches("R/raw|media/**"):
+        return route
+    route = route.where(ref=(await repo_of(call.gitea, route).resolve(dict(route.query).get("ref", ""))).sha)
+    call.pinned = {"path": route.address.removeprefix(route.root)}
+    return route
+
+
+async def _whole_timeline(repo: Repo, route: Route) -> list[object]:
+    pull = await unless_out_of_scope(repo.gitea.find(Pull, repo.api / "pulls" / route.segments[4]))
+    reviews = await reviews_of(repo, pull.number) if pull else []
+    return await repo.gitea.thinned(object, route, sum(review.comments_count for review in reviews))
+
+
+def _asks_for_a_page(route: Route) -> bool:
+    return any(name in PAGING for name, _ in route.query)
+
+
+def _is_list(data: object) -> bool:
+    if isinstance(data, dict):
+        rest = [value for key, value in data.items() if key not in LIST_WRAPPING]
+        return len(rest) == 1 and isinstance(rest[0], list | None) and bool({"total_count", "ok"} & data.keys())
+    return isinstance(data, list)
+
+
+def _has_more_pages(route: Route, operation: Operation | None, sent: int, total: int | None) -> bool:
+    if _asks_for_a_page(route):
+        return False
+    if total is not None:
+        return total > sent
+    return bool(sent) and (not operation or any(parameter.name == "page" for parameter in operation.query))

@@ -1,0 +1,161 @@
+"""Finding the operation for a job that has no tool of its own."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability, Server
+from gitea_mcp_py.gitea.policy.operations import Kind, classify
+from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.gitea.swagger import PAGING, Operation, Parameter
+from gitea_mcp_py.output.words import clip, joined
+from gitea_mcp_py.toolkit.app import Call
+
+MOST_SHOWN = 4
+MOST_BYTES = 3_000
+HEADING_BYTES = 250
+CLOSE_TO_BEST = 0.85
+FEW_FIELDS = 6
+RESTATES_ITS_NAME = re.compile(r"[A-Z]\w+ (is|indicates|provides|contains) ")
+
+ASKS_TO_DELETE = re.compile(
+    r"(?i)\b(delet|remov|drop|eras|purg|wip|destroy|discard|revok|clear|clean|rid\b|un(?!less|til|der|read)|"
+    r"reset|take\b|throw|no longer|detach|withdraw|prun|trash|scrap)"
+)
+
+
+class SpecialJob(NamedTuple):
+    name: str
+    words: str
+    ability: Ability | None = None
+    """Without one, no server's API can do it."""
+    tool: str = ""
+
+
+RUN = r"\b(runs?|workflows?|jobs?|builds?|pipelines?|ci|actions?)\b"
+SPECIAL_JOBS = (
+    SpecialJob("cancel a run", rf"\b(cancel|abort|stop|kill)\w*\b.*{RUN}", Ability.CANCEL_RUN),
+    SpecialJob("approve a run", rf"\bapprove\b.*{RUN}", Ability.CANCEL_RUN),
+    SpecialJob("rerun a run", rf"\bre-?run|\b(retry|restart)\b.*{RUN}|{RUN}.*\bagain\b", Ability.RERUN),
+    SpecialJob("resolve a thread", r"\b(un)?resolve\b.*\b(thread|conversation|comment)", Ability.RESOLVE_THREAD),
+    SpecialJob("manage projects", r"\b(kanban|project (board|column)s?)\b", Ability.PROJECTS),
+    SpecialJob("search code", r"\bgrep\b|\bsearch\b.*\bcode\b|\bcode search", tool="search_code"),
+    SpecialJob("blame", r"\bblame|\bwho\b.*\b(changed|wrote)\b.*\bline", tool="blame"),
+    SpecialJob("revert or cherry-pick", r"\b(revert|cherry.?pick|backport)", tool="cherry_pick"),
+)
+
+# Beside the writes that are redirected, these have a tool that does the job in fewer calls or bytes.
+BETTER_TOOLS = (
+    ("get_me", "GET", "user", "user/orgs", "version"),
+    ("search_repos", "GET", "repos/search", "user/repos", "orgs|users/*/repos"),
+    ("create_repo", "POST", "user/repos", "orgs/*/repos"),
+    ("get_file_contents", "GET", "R/contents|contents-ext|raw|media|file-contents/**"),
+    ("get_repository_tree", "GET", "R/git/trees/*"),
+    ("list_refs", "GET", "R/branches|tags"),
+    ("create_branch", "POST", "R/branches"),
+    ("list_commits", "GET", "R/commits"),
+    ("get_commit", "GET", "R/git/commits/*"),
+    ("compare_commits", "GET", "R/compare/*"),
+    ("list_issues", "GET", "R/issues", "repos/issues/search"),
+    ("get_issue", "GET", "R/issues/*/comments|timeline|dependencies|blocks", "R/issues/{index}"),
+    ("create_issue", "POST", "R/issues"),
+    ("update_issues", "POST PATCH DELETE", "R/issues/*/labels|deadline/**"),
+    ("update_issues", "PATCH", "R/issues/{index}"),
+    ("add_comment", "POST", "R/issues/*/comments"),
+    ("list_pull_requests", "GET", "R/pulls"),
+    ("get_pull_request", "GET", "R/pulls/{index}", "R/pulls/*/reviews|files/**"),
+    ("get_pull_request_diff", "GET", "R/pulls/{index}.{difftype}"),
+    ("create_pull_request", "POST", "R/pulls"),
+    ("update_pull_request", "POST PATCH DELETE", "R/pulls/{index}", "R/pulls/*/requested_reviewers|update"),
+    ("get_ci_status", "GET", "R/commits/*/statuses", "R/statuses/*"),
+    ("get_job_log", "GET", "R/actions/jobs/*/logs"),
+    ("run_workflow", "POST", "R/actions/workflows/*/dispatches"),
+    ("list_releases", "GET", "R/releases", "R/releases/latest|tags/**"),
+    ("create_release", "POST", "R/releases"),
+    ("get_wiki_page", "GET", "R/wiki/page|pages/**"),
+    ("list_notifications", "GET", "notifications", "R/notifications"),
+)
+
+
+async def search_api(call: Call, query: Annotated[str, Field(description='In plain words: "log hours"')]) -> str:
+    """Find the operation for anything without a tool: labels, milestones, protections, tags, time tracking, teams,
+    forks, packages, settings. Then call api_read or api_write."""
+    server = await server_of(call.gitea)
+    if answer := _answer_without_operation(query, server, call.app.offered):
+        return answer
+    if not server.description:
+        raise Failure(
+            Code.UNSUPPORTED,
+            "This server does not publish its API description. api_read and api_write still work by path.",
+        )
+    may_delete = ASKS_TO_DELETE.search(query)
+    found = [
+        (score, operation)
+        for score, operation in server.description.ranking.best(query)
+        if call.gitea.policy.has_scope_for(operation.route) and (may_delete or not _destroys(operation))
+    ]
+    if not found:
+        raise Failure(Code.NOT_FOUND, 'No operation matches. Name the thing and the action, such as "create label".')
+    text = "The nearest that this server has. * is required; a field without a type is text."
+    room = min(MOST_BYTES, call.settings.max_output_bytes) - MOST_SHOWN * HEADING_BYTES
+    for rank, (score, operation) in enumerate(found[:MOST_SHOWN]):
+        heading, details = _entry(operation, call)
+        # The fields of an unlikely match are worth showing only if they are few.
+        is_worth_it = len(details) <= (room if score >= found[0][0] * CLOSE_TO_BEST else min(room, HEADING_BYTES))
+        if rank and not is_worth_it:
+            details = "  (search for these words to get its fields)"
+        room -= len(details.encode())
+        text = joined(text, heading, details, by="\n")
+    return text
+
+
+def _answer_without_operation(query: str, server: Server, offered: Collection[str]) -> str:
+    """The nearest operation to a job that the API lacks is some other job."""
+    for job in SPECIAL_JOBS:
+        if not re.search(job.words, query, re.IGNORECASE) or (job.ability and server.can(job.ability)):
+            continue
+        if job.tool in offered:
+            return f"The API cannot {job.name}. Use the tool {job.tool}."
+        needs = server.needs(job.ability) if job.ability else "Its web pages or git can."
+        raise Failure(Code.UNSUPPORTED, f"This server's API cannot {job.name}. {needs}")
+    return ""
+
+
+def _destroys(operation: Operation) -> bool:
+    """Other operations with that method only undo something: they unpin, unstar or stop a timer."""
+    is_deletion = operation.summary.lower().startswith("delete") and "stopwatch" not in operation.path
+    return operation.method == "DELETE" and is_deletion
+
+
+def _entry(operation: Operation, call: Call) -> tuple[str, str]:
+    method, route = operation.method, operation.route
+    heading = f"{method} {operation.path}: {clip(operation.summary, 120).rstrip('.')}."
+    kind, reason = classify(method, route, {"private": True} if route.matches("R/generate") else None)
+    if kind is Kind.REDIRECTED:
+        is_offered = reason in call.app.offered
+        return f"{heading} " + (f"Use the tool {reason}." if is_offered else "Refused: its tool is switched off."), ""
+    for name, methods, *paths in BETTER_TOOLS:
+        if name in call.app.offered and method in methods and any(map(route.matches, paths)):
+            return f"{heading} Use the tool {name}.", ""
+    if method != "GET" and call.settings.readonly:
+        return f"{heading} Refused: the server is read-only.", ""
+    if kind is Kind.GUARDED and not call.settings.allow_dangerous:
+        return f"{heading} Refused without GITEA_ALLOW_DANGEROUS: it {reason}.", ""
+    query = [parameter for parameter in operation.query if parameter.name not in PAGING]
+    return heading, joined(
+        query and f"  query: {_listed(query)}", operation.body and f"  body: {_listed(operation.body)}", by="\n"
+    )
+
+
+def _listed(parameters: Sequence[Parameter]) -> str:
+    def shown(parameter: Parameter) -> str:
+        if parameter.description.lower().startswith("deprecated"):
+            return ""
+        says_more = parameter.description and not RESTATES_ITS_NAME.match(parameter.description)
+        about = len(parameters) <= FEW_FIELDS and says_more and f"({clip(parameter.description, 80)})"
+        return joined(joined(parameter.name + "*" * parameter.required, parameter.kind, by=":"), about, by=" ")
+
+    return joined(*map(shown, parameters))

@@ -1,0 +1,115 @@
+"""Any writing operation of the API, by its path."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.http.messages import Reply, Request
+from gitea_mcp_py.gitea.policy.operations import gives_credential
+from gitea_mcp_py.output.words import clip, compact_json, decode, fence, joined
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.outcome import confirmed, differences
+from gitea_mcp_py.tools.api.compact import compact, without_credentials
+from gitea_mcp_py.tools.api.deletions import way_back
+from gitea_mcp_py.tools.api.paths import ApiPath, checked_operation, redacted, written_route
+from gitea_mcp_py.tools.api.side_effects import check_write
+
+# Gitea stores these in a spelling of its own.
+RESPELT_FIELD = re.compile(r"color|key|interval|content")
+TIME = re.compile(r"\d{4}-\d\d-\d\dT")
+
+
+async def api_write(
+    call: Call,
+    method: Literal["POST", "PUT", "PATCH", "DELETE"],
+    path: ApiPath,
+    body: Annotated[str, Field(description="JSON text")] = "",
+) -> str:
+    """Call any writing API operation (search_api finds it). Those that destroy data for good, or change access, are
+    refused unless the user has allowed them."""
+    route, sent = await written_route(call, path), _parsed(body)
+    request = Request(method, route, sent.encode() if isinstance(sent, str) and route.matches("markdown/raw") else sent)
+    await checked_operation(call, request)
+    if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
+        raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
+    room = call.settings.max_output_bytes // 3
+    await check_write(call.gitea, request)
+    restoring = await way_back(call.gitea, request, room) if method == "DELETE" else ""
+
+    status, stored = await _send(call.gitea, request)
+    stored, asked = redacted(route, call.gitea.policy.visible(stored)), sent if isinstance(sent, dict) else {}
+    done = joined(f"{request}: {status}", _shown(stored, asked, room), restoring, by="\n")
+    return confirmed(done, _not_stored(without_credentials(asked), stored))
+
+
+async def _send(gitea: Gitea, request: Request) -> tuple[int, Any]:
+    """The status, and what Gitea then holds. Where the thing has no address to read, that is Gitea's answer."""
+
+    async def answer(reply: Reply) -> tuple[int, Any]:
+        is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
+        return reply.status, (await gitea.read_json(reply)).data if is_json else decode(await reply.read())
+
+    status, echo = await gitea.transport.exchange(request, answer)
+    if not isinstance(echo, dict) or "id" not in echo:
+        return status, echo
+    route = replace(request.route, query=())
+    if request.method == "POST":
+        route /= str(echo.get("number", echo["id"]))
+    with suppress(Failure):
+        stored = await gitea.get(object, route)
+        if isinstance(stored, dict) and stored.get("id") == echo["id"] and not gives_credential(route):
+            return status, stored
+    return status, echo
+
+
+def _parsed(body: str) -> object:
+    try:
+        sent = json.loads(body) if body.strip() else None
+        json.dumps(sent, allow_nan=False, ensure_ascii=False).encode()  # Python reads more than JSON allows
+    except (ValueError, RecursionError) as error:
+        raise Failure(Code.INVALID, f"body is not JSON ({clip(str(error), 100)}), so nothing was sent.") from None
+    return sent
+
+
+def _shown(stored: Any, asked: dict[str, Any], room: int) -> str:
+    if not stored:
+        return ""
+    if isinstance(stored, dict):
+        stored = {name: value for name, value in stored.items() if value or name in asked}
+    whole = stored if isinstance(stored, str) else compact_json(compact(stored))
+    text = clip(whole, room)
+    return joined(
+        fence(text) if isinstance(stored, str) else text, text != whole and "(cut: api_read gives it all)", by="\n"
+    )
+
+
+def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
+    """What was asked, where the answer has a field of the same name that says otherwise."""
+    if isinstance(stored, list):  # the labels of an issue come back as a bare list
+        stored = {"labels": stored}
+    if not isinstance(stored, dict):
+        return []
+    fields: dict[str, tuple[object, object]] = {}
+    for name, value in asked.items():
+        if name in ("labels", "assignees") and isinstance(value, list) and name in stored:
+            items = [item for item in stored[name] or () if isinstance(item, dict)]
+            present = {str(item.get(key)).casefold() for item in items for key in ("id", "name", "login")}
+            wanted = set(map(str, value))
+            fields[name] = (wanted, {item for item in wanted if item.casefold() in present})
+        elif type(value) is type(stored.get(name)) and _differs(name, value, stored.get(name)):
+            fields[name] = (value, stored[name])
+    return differences(**fields)
+
+
+def _differs(name: str, asked: object, stored: object) -> bool:
+    if isinstance(asked, str):
+        is_respelt = RESPELT_FIELD.search(name) or TIME.match(asked)
+        return not is_respelt and asked.strip().casefold() != str(stored).strip().casefold()
+    # A 0 asks Gitea to choose.
+    return isinstance(asked, int) and asked != stored and (isinstance(asked, bool) or asked != 0)

@@ -1,0 +1,1 @@
+"""Attachments of issues, comments and releases."""

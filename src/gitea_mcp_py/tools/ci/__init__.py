@@ -1,0 +1,1 @@
+"""Checks, runs, logs and workflows."""

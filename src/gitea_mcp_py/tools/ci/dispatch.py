@@ -1,0 +1,113 @@
+"""Starting a workflow by hand."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import Refusal, Request
+from gitea_mcp_py.gitea.models import Run
+from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES
+from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.trees import read_blob
+from gitea_mcp_py.output.words import joined, pick
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.tools.ci.runs import runs_at
+from gitea_mcp_py.tools.ci.workflow_files import workflow_files
+from gitea_mcp_py.tools.ci.workflows import Workflow
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    value: str
+
+
+async def run_workflow(
+    call: Call,
+    workflow: Annotated[str, Field(description="File name, e.g. ci.yml")],
+    repo: RepoName = "",
+    ref: Annotated[str, Field(description="Branch or tag")] = "",
+    inputs: Sequence[Input] = (),
+) -> str:
+    """Start an Actions workflow that has a workflow_dispatch trigger. Its inputs are checked first."""
+    target = await call.repo(repo)
+    revision = await target.resolve(ref)
+    full_ref = await _full_ref(target, revision)
+    file = await _workflow(target, revision.sha, workflow)
+    wanted = {"ref": full_ref, "inputs": file.checked_inputs({given.name: given.value for given in inputs})}
+    async with call.app.lock(target, "workflow", file.file):
+        before, obstacle = await runs_at(target, revision.sha)
+        run_id, error = await _dispatch(target, file.file, wanted)
+        started = f"Started {file.file} in {target} on {revision}"
+        if run_id:
+            return f"{started}: run_id {run_id} {target.link('actions', 'runs', run_id)}"
+        if obstacle and not error:
+            taken = f"Gitea took the request to run {file.file} on {revision} {target.link('actions')}"
+            return f"{taken}\nIts run_id is not known: {obstacle}"
+        found = None if obstacle else await _new_run(target, revision.sha, file.file, before)
+    if not found:
+        raise error or Accounted(
+            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but no run has appeared. See {target.link('actions')}"
+        )
+    run, cancelled = found
+    return joined(
+        f"{started}: run_id {run.id} {target.link('actions', 'runs', run.page)}",
+        cancelled and f"Gitea cancelled the unfinished run_id {', '.join(map(str, cancelled))} for it.",
+        by="\n",
+    )
+
+
+async def _dispatch(repo: Repo, file: str, wanted: Mapping[str, object]) -> Stored[int | None]:
+    """Gitea names the run from 1.26 on."""
+    route = (repo.api / "actions" / "workflows" / file / "dispatches").where(return_run_details=True)
+    try:
+        answer = (await repo.gitea.answer(Request("POST", route, wanted))).data
+    except Failure as failure:
+        if isinstance(failure, Refusal) and "disabled" in failure.detail:
+            enable = f"api_write PUT {(repo.api / 'actions' / 'workflows' / file).path}/enable"
+            raise Failure(Code.CONFLICT, f"{file} is disabled, so it was not started. To enable it: {enable}") from None
+        if failure.code not in MAY_BE_DONE:
+            raise
+        return Stored(None, failure)
+    return Stored(answer.get("workflow_run_id") if isinstance(answer, dict) else None, None)
+
+
+async def _new_run(repo: Repo, sha: str, file: str, before: Sequence[Run]) -> tuple[Run, list[int]] | None:
+    """The run that has appeared, and the ids of those that Gitea cancelled for it."""
+    earlier = {run.id: run.outcome for run in before}
+    for pause in SETTLING_PAUSES[:5]:
+        runs = [run for run in (await runs_at(repo, sha))[0] if run.workflow == file]
+        new = [run for run in runs if run.id not in earlier and run.event == "workflow_dispatch"]
+        if new:
+            cancelled = [run.id for run in runs if run.outcome == "cancelled" and earlier.get(run.id) != "cancelled"]
+            return new[0], [run_id for run_id in cancelled if run_id != new[0].id]
+        await asyncio.sleep(pause)
+    return None
+
+
+async def _full_ref(repo: Repo, revision: Revision) -> str:
+    if revision.is_branch:
+        return f"refs/heads/{revision.name}"
+    tag = f"refs/tags/{revision.name.removeprefix('refs/tags/')}"
+    if not await repo.find_commit(tag):
+        raise Failure(Code.INVALID, "A workflow runs on a branch or tag, not on a bare commit. Name one.")
+    return tag
+
+
+async def _workflow(repo: Repo, commit: str, given: str) -> Workflow:
+    """By its path, or by its name with or without the ending."""
+    files = await workflow_files(repo, commit)
+    if not files:
+        raise Failure(Code.NOT_FOUND, f"{repo} has no workflows at that ref. They live in .gitea/workflows.")
+    given = given.strip().rpartition("/workflows/")[2]
+    exact = [name for name in files if given in (name, name.rpartition(".")[0])]
+    by_name = [name for name in files if given in (name.rpartition("/")[2], name.rpartition("/")[2].rpartition(".")[0])]
+    fitting = exact or by_name
+    name = pick("workflow", fitting[0] if len(fitting) == 1 else given, files)
+    return Workflow.parse(name, await read_blob(repo, commit, files[name]))

@@ -1,0 +1,106 @@
+"""A CI log of any length, as stretches that each fit in memory."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gitea_mcp_py.git.patterns import LinePattern
+from gitea_mcp_py.output.budget import Row
+from gitea_mcp_py.output.words import clip, decode
+
+TIMESTAMP = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)
+COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\(B)")
+STRETCH_BYTES = 1 << 20
+LONGEST_MATCHING_LINE = 1_000
+
+
+def plain(text: bytes) -> bytes:
+    """Without timestamps and colour codes. The lines stay as many as they were."""
+    return COLOUR.sub(b"", TIMESTAMP.sub(b"", text))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Lines `start` to `end` are its own. Those around them belong to its neighbours, and serve as context."""
+
+    raw: list[bytes]
+    start: int
+    end: int
+    first_number: int
+    first_offset: int
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return plain(b"\n".join(self.raw)).split(b"\n")
+
+    @cached_property
+    def _text(self) -> bytes:
+        return b"\n".join([*self.lines, b""])
+
+    def matches(self, pattern: LinePattern) -> Iterator[int]:
+        """The index of each line that matches, in the margins too."""
+        index = counted = 0
+        for offset in pattern.lines(self._text):
+            index += self._text.count(b"\n", counted, offset)
+            counted = offset
+            yield index
+
+    def own_matches(self, pattern: LinePattern) -> list[int]:
+        return [index for index in self.matches(pattern) if self.start <= index < self.end]
+
+    def text(self, index: int, longest: int) -> str:
+        return clip(decode(self.lines[index]).rstrip(), longest)
+
+
+@dataclass
+class Stretcher:
+    margin: int
+    number: int = 1
+    offset: int = 0
+    _pending: bytearray = field(default_factory=bytearray)
+    _carried: list[bytes] = field(default_factory=list)
+    _done: int = 0
+    """How many of the carried lines an earlier stretch has owned."""
+
+    def feed(self, chunk: bytes) -> Stretch | None:
+        self._pending += chunk
+        if len(self._pending) < STRETCH_BYTES or b"\n" not in chunk:
+            return None
+        *whole, rest = bytes(self._pending).split(b"\n")
+        self._pending = bytearray(rest)
+        raw = self._carried + whole
+        stretch = Stretch(raw, self._done, max(len(raw) - self.margin, self._done), self.number, self.offset)
+        dropped = max(stretch.end - self.margin, 0)
+        self._carried, self._done = raw[dropped:], stretch.end - dropped
+        self.number += dropped
+        self.offset += sum(map(len, raw[:dropped])) + dropped
+        return stretch
+
+    def finish(self) -> Stretch:
+        raw = self._carried + (bytes(self._pending).removesuffix(b"\n").split(b"\n") if self._pending else [])
+        return Stretch(raw, self._done, len(raw), self.number, self.offset)
+
+
+@dataclass
+class LogSearch:
+    """Matching lines as `12:text`, their context as `13-text`."""
+
+    pattern: LinePattern
+    context: int
+    lines: range
+    most_rows: int
+    rows: list[Row] = field(default_factory=list)
+    count: int = 0
+
+    def take(self, stretch: Stretch) -> None:
+        hits = set(stretch.matches(self.pattern))
+        first = stretch.first_number
+        own = range(max(stretch.start, self.lines.start - first), min(stretch.end, self.lines.stop - first))
+        self.count += sum(index in own for index in hits)
+        shown_to = own.start
+        for hit in sorted(hits) if len(self.rows) <= self.most_rows else ():
+            for index in range(max(hit - self.context, shown_to), min(hit + self.context + 1, own.stop)):
+                text = f"{first + index}{':' if index in hits else '-'}{stretch.text(index, LONGEST_MATCHING_LINE)}"
+                self.rows.append(Row(text, at=(stretch.first_offset, first, first + index)))
+                shown_to = index + 1

@@ -1,0 +1,121 @@
+"""The checks of a commit, and why they failed."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.http.messages import Refusal, Reply
+from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.models import Run
+from gitea_mcp_py.gitea.pulls import settled_pull
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.output.budget import Report, Row, lines, quote
+from gitea_mcp_py.output.words import joined, one_line, plural, short
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.parameters import Ref, RepoName
+from gitea_mcp_py.tools.ci.causes import MARGIN, CauseFinder
+from gitea_mcp_py.tools.ci.checks import Check
+from gitea_mcp_py.tools.ci.log_chunks import Stretcher
+from gitea_mcp_py.tools.ci.log_sources import feed_log, log_route
+from gitea_mcp_py.tools.ci.rendering import check_line, run_line, worst_first
+from gitea_mcp_py.tools.ci.runs import run_at_page
+from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
+
+POLL_SECONDS = 1.5
+LOGS_READ = 8
+
+Judge = Callable[[], Awaitable[CheckVerdict]]
+
+
+async def get_ci_status(
+    call: Call,
+    repo: RepoName = "",
+    pull_number: int = 0,
+    ref: Ref = "",
+    run_id: int = 0,
+    wait_seconds: Annotated[int, Field(description="Wait up to 30 s for pending checks")] = 0,
+) -> Report:
+    """Why is CI red? Every check of a pull request, ref or run, and for each failed job the log lines that say why."""
+    target = await call.repo(repo)
+    if sum(map(bool, (pull_number, ref, run_id))) > 1:
+        raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
+    subject, judge = await _subject(call, target, pull_number, ref, run_id)
+
+    deadline = time.monotonic() + min(wait_seconds, call.patience * 0.75)
+    verdict = await judge()
+    # A run appears about a second after its push, so no checks at all is also worth the wait.
+    while (verdict.may_change or not verdict.checks) and time.monotonic() < deadline:
+        call.status = f"Checks: {verdict}"
+        await asyncio.sleep(min(POLL_SECONDS, deadline - time.monotonic()))
+        verdict = await judge()
+
+    call.status = "Reading logs"
+    checks = verdict.checks
+    runs_here = f"/{target}/actions/runs/".lower()  # an external CI keeps its logs to itself
+    failed = [check for check in checks if check.failed and (check.run or check.page or runs_here in check.url.lower())]
+    causes = await each(_cause(call, target, check) for check in failed[:LOGS_READ])
+    rerun = next((check.run.id for check in failed if check.job and check.run), None)
+    can_rerun = rerun is not None and await can(call.gitea, Ability.RERUN)
+    return Report(
+        f"{subject}: {verdict}",
+        [
+            *lines(*(check_line(target, check) for check in checks if check.failed)),
+            *(cause for cause in causes if cause),
+            *lines(*(check_line(target, check) for check in worst_first(checks) if not check.failed)),
+            *lines(
+                None in causes and f"A log is out of reach: {verdict.log_obstacle or 'its run was not found.'}",
+                len(failed) > LOGS_READ and f"Only {LOGS_READ} logs were read. For the others, use get_job_log.",
+                can_rerun and f"To rerun: api_write POST {target.api.path}/actions/runs/{rerun}/rerun-failed-jobs",
+                not checks and "A push starts its runs within seconds. A workflow file with a mistake starts none.",
+            ),
+        ],
+    )
+
+
+async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> tuple[str, Judge]:
+    """What is judged, in words, and how."""
+    if pull_number and not (call.link and call.link.run):
+        pull = await settled_pull(repo, pull_number)
+        return f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull)
+    if call.link and call.link.run:
+        run = await run_at_page(repo, call.link.run)
+        if pull_number or ref or run_id not in (0, run.id):
+            raise Failure(Code.INVALID, "The link names a run, and another argument names something else. Give one.")
+    elif run_id:
+        run = await call.gitea.get(Run, repo.api / "actions" / "runs" / run_id)
+    else:
+        revision = await call.revision(repo, ref)
+        return f"{repo} at {revision}", partial(verdict_on_commit, repo, revision)
+    return f"{repo} {run_line(run)}", partial(verdict_on_run, repo, run)
+
+
+async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
+    """None if the log is out of reach."""
+    route = await log_route(repo, check.job.id if check.job else 0, check.page)
+    if not route:
+        return None
+
+    async def consume(reply: Reply) -> CauseFinder:
+        finder = CauseFinder()
+        await feed_log(reply, Stretcher(MARGIN), finder.take)
+        return finder
+
+    name = f"Log of {one_line(check.name)}"
+    try:
+        async with asyncio.timeout(call.patience):
+            finder = await call.gitea.download(route, consume)
+    except TimeoutError:
+        return Row(f"{name}: not read in time. Use get_job_log.")
+    except Failure as failure:
+        is_absent = isinstance(failure, Refusal) and failure.status in (404, 500) and check.job is not None
+        return Row(f"{name}: {'there is none' if is_absent else f'not read. {failure.message}'}")
+    excerpt, is_recognised = finder.cause()
+    remark = not is_recognised and "no error recognised, so its end"
+    return quote(f"{name} ({joined(plural(finder.line_count, 'line'), remark)})", excerpt)

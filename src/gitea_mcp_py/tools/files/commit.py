@@ -1,0 +1,78 @@
+"""One atomic commit, without a clone."""
+
+import asyncio
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.differ import diff_bytes
+from gitea_mcp_py.gitea.repository import check_ref_name
+from gitea_mcp_py.gitea.trees import Entry
+from gitea_mcp_py.output.words import joined, one_line, plural, short
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.outcome import confirmed
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.tools.files.planning import FileChange, FileOperation, Planner
+from gitea_mcp_py.tools.files.sending import not_stored, resolve_destination, send_commit, stored_entries
+
+
+async def commit_files(
+    call: Call,
+    message: str,
+    files: Sequence[FileChange],
+    repo: RepoName = "",
+    branch: Annotated[str, Field(description="To commit to, or where new_branch starts")] = "",
+    new_branch: str = "",
+    allow_shrink: bool = False,
+) -> str:
+    """Change files in one commit, all or nothing. Give branch or new_branch. Prefer edit: it replaces exact, unique
+    text, needs no read first, and keeps every other byte. rename (which may carry edits) and delete take folders
+    too."""
+    target = await call.repo(repo)
+    branch = branch.strip().removeprefix("refs/heads/")
+    new_branch = check_ref_name("new_branch", new_branch) if new_branch else ""
+    if not message.strip() or not (branch or new_branch):
+        raise Failure(Code.INVALID, "Give a message, and branch (to commit to it) or new_branch (to start one).")
+
+    # Gitea fails all but one of the commits that reach a branch at the same time.
+    async with call.app.lock(target, "branch", new_branch or branch):
+        destination = await resolve_destination(target, branch, new_branch)
+        planner = Planner(target, destination.parent, allow_shrink)
+        plans = await planner.plan(files)
+        operations = list(itertools.chain(*plans))
+        if not operations:
+            not_made = f", and {new_branch} was not created" if new_branch else ""
+            return f"No commit: the files in {target} {destination.branch} are already so{not_made}."
+        commit = await send_commit(planner, operations, message, destination)
+
+    stored = await stored_entries(target, commit, operations)
+    accounts = await asyncio.to_thread(lambda: [_account(*pair, stored) for pair in zip(files, plans, strict=True)])
+    head = joined(
+        f"Committed to {target} {destination}",
+        destination.new_branch and "(new)",
+        target.link("commit", commit),
+        by=" ",
+    )
+    return confirmed(joined(head, *accounts, by="\n"), not_stored(operations, stored))
+
+
+def _account(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[str, Entry]) -> str:
+    name = joined(one_line(change.path), one_line(change.new_path), by=" to ")
+    if not plan:
+        return f"unchanged {name}"
+    operation, facts = plan[0], ""
+    entry = stored.get(operation.path or "")
+    if len(plan) > 1:
+        facts = plural(len(plan), "file")
+    elif operation.data is not None:
+        diff = diff_bytes(operation.old_data, operation.data)
+        had_crlf = b"\r\n" in operation.old_data or "\r\n" in (change.content or "")
+        facts = joined(
+            diff.note or f"+{diff.added} -{diff.removed}",
+            had_crlf and b"\n" in operation.data and b"\r\n" not in operation.data and "CRLF became LF",
+            entry and f"sha {short(entry.sha)}",
+        )
+    return joined(f"{change.action} {name}", facts, by=": ")

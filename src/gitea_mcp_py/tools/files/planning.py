@@ -1,0 +1,293 @@
+"""Turns the changes that a caller asks for into operations on files, each with the SHA that was read."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.attributes import ATTRIBUTES_FILE, Attributes, is_attributes_file
+from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.gitea.http.messages import Reply
+from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.repository import Repo, is_same_sha
+from gitea_mcp_py.gitea.trees import (
+    LFS_POINTER,
+    Entry,
+    blob_sha,
+    clean_path,
+    find_entry,
+    folders_above,
+    lfs_pointer,
+    list_tree,
+    no_such_path,
+    read_blob,
+)
+from gitea_mcp_py.output.words import content_bytes, quoted, short, size
+
+LARGEST_COMMIT = 15_000_000
+MOST_FILES = 1_000
+SHRINK_GUARD_LINES = 100
+SHRINK_GUARD_BYTES = 10_000
+PLAIN_MODE = "100644"
+EXECUTABLE_MODE = "100755"
+NEEDS = {"create": "content", "overwrite": "content", "edit": "edits", "rename": "new_path"}
+WHO_TAKES = {
+    "content": "Whole content goes with create or overwrite; edit takes edits.",
+    "edits": "They go with edit or rename.",
+    "new_path": "It goes with rename.",
+}
+
+
+@dataclass(frozen=True)
+class FileChange:
+    action: Literal["create", "edit", "overwrite", "rename", "delete"]
+    path: str
+    content: str | None = None
+    encoding: Literal["text", "base64"] = "text"
+    edits: Sequence[Edit] = ()
+    new_path: str = ""
+    sha: Annotated[str, Field(description="From a read; overwrite needs it")] = ""
+
+
+@dataclass(frozen=True)
+class FileOperation:
+    """`old` is None for a new file, `path` for a deleted one, and `data` where the bytes stay as they are."""
+
+    old: Entry | None
+    path: str | None
+    data: bytes | None = None
+    old_data: bytes = b""
+    mode: str = PLAIN_MODE
+    is_edit: bool = False
+    is_in_lfs: bool = False
+
+    @property
+    def source(self) -> str | None:
+        return self.old.path if self.old else None
+
+    @property
+    def paths(self) -> set[str]:
+        return {path for path in (self.source, self.path) if path}
+
+    def stored_shas(self, like: str) -> tuple[str, ...]:
+        """What the new tree may name for it. A server without LFS stores the bytes themselves."""
+        if self.data is None:
+            return (self.old.sha,) if self.old else ()
+        return blob_sha(self.data, like), blob_sha(lfs_pointer(self.data), like)
+
+
+@dataclass
+class Planner:
+    """`commit` is None in an empty repository."""
+
+    repo: Repo
+    commit: str | None
+    allow_shrink: bool = False
+    _bytes: int = 0
+
+    async def plan(self, changes: Sequence[FileChange]) -> list[list[FileOperation]]:
+        """The operations for each change. A change that changes nothing has none."""
+        paths = [_writable_path(change.path) for change in changes]
+        plans, _ = await together(each(map(self._plan, changes)), self._attribute_files(paths))
+        operations = list(itertools.chain(*plans))
+        if len(operations) > MOST_FILES:
+            raise Failure(Code.TOO_LARGE, f"That is {len(operations)} files; a commit takes {MOST_FILES}. Split it.")
+        _check_each_path_once(operations)
+        leaving = {operation.old.path for operation in operations if operation.old}
+        arriving = [operation for operation in operations if operation.path and operation.path != operation.source]
+        await each(self._require_room(operation, leaving) for operation in arriving)
+
+        before, after = await self._attributes(operations)
+        plans = await each(each(self._as_git_stores(op, before, after) for op in plan) for plan in plans)
+        return [[operation for operation in plan if not _is_idle(operation)] for plan in plans]
+
+    async def with_data(self, operation: FileOperation) -> FileOperation:
+        """For a move that Gitea can make only by writing the bytes again."""
+        if operation.data is not None or not operation.old or not operation.path:
+            return operation
+        data = self._counted(await self._read(operation.old))
+        return replace(operation, data=data, old_data=data)
+
+    async def _plan(self, change: FileChange) -> list[FileOperation]:
+        _check_fields(change)
+        path = _writable_path(change.path)
+        if change.action == "create":
+            _require_file_name(change.path)
+            return [FileOperation(None, path, self._counted(_content(change)))]
+
+        entry = await self._entry_as_read(path, change.sha)
+        if change.action == "delete":
+            return [FileOperation(file, None) for file in await self._files(entry)]
+
+        new_path = _writable_path(change.new_path) if change.action == "rename" else path
+        if entry.kind != "folder":
+            _require_file_name(change.new_path)
+        if change.action == "rename" and not change.edits:
+            files = [_plain_file(file) for file in await self._files(entry)]
+            self._count(sum(file.size for file in files if file.size <= 10 << 20))  # Gitea echoes these
+            return [FileOperation(file, new_path + file.path[len(path) :], mode=file.mode) for file in files]
+
+        old = await self._read(_plain_file(entry))
+        new = apply_edits(old, change.edits, quoted(path)) if change.edits else _content(change)
+        if change.action == "overwrite" and not self.allow_shrink:
+            _check_shrink(path, old, new)
+        return [FileOperation(entry, new_path, self._counted(new), old, entry.mode, is_edit=bool(change.edits))]
+
+    async def _entry_as_read(self, path: str, sha: str) -> Entry:
+        if not self.commit:
+            raise Failure(Code.NOT_FOUND, f"{self.repo} is empty, so it has no {quoted(path)}. Use create.")
+        entry = await self._find(path)
+        if not entry:
+            raise await no_such_path(self.repo, self.commit, path, short(self.commit))
+        if sha.strip() and not is_same_sha(sha, entry.sha, "sha"):
+            raise Failure(Code.CONFLICT, f"{quoted(path)} has changed since that sha was read. Read it again.")
+        return entry
+
+    async def _find(self, path: str) -> Entry | None:
+        return await find_entry(self.repo, self.commit, path) if self.commit else None
+
+    async def _require_room(self, operation: FileOperation, leaving: set[str]) -> None:
+        """Whatever stands at a new path, or is a file above it, must leave in the same commit."""
+        assert operation.path
+        for path in (*folders_above(operation.path), operation.path):
+            entry = await self._find(path) if path else None
+            if not entry or (entry.kind == "folder" and path != operation.path):
+                continue
+            if not leaving.issuperset(file.path for file in await self._files(entry)):
+                advice = "Choose another new_path, or delete that one first."
+                if not operation.old:
+                    advice = "Use edit, or overwrite with its sha." if path == operation.path else "Delete it too."
+                raise Failure(Code.CONFLICT, f"The {entry.kind} {quoted(path)} already exists. {advice}")
+
+    async def _attribute_files(self, paths: Sequence[str]) -> dict[str, bytes]:
+        """Those in the folders above these paths, as they are before the commit."""
+        folders = {folder for path in paths for folder in folders_above(path)}
+        entries = await each(self._find(f"{folder}/{ATTRIBUTES_FILE}".lstrip("/")) for folder in folders)
+        files = [entry for entry in entries if entry and entry.kind == "file"]
+        return dict(zip([file.path for file in files], await each(map(self._blob, files)), strict=True))
+
+    async def _attributes(self, operations: Sequence[FileOperation]) -> tuple[Attributes, Attributes]:
+        before = await self._attribute_files([path for operation in operations for path in operation.paths])
+        leaving = {operation.source for operation in operations}
+        after = {path: data for path, data in before.items() if path not in leaving}
+        for operation in operations:
+            if operation.path and is_attributes_file(operation.path):
+                after[operation.path] = (await self.with_data(operation)).data or b""
+        return Attributes(before), Attributes(after)
+
+    async def _as_git_stores(self, operation: FileOperation, before: Attributes, after: Attributes) -> FileOperation:
+        if not operation.path:
+            return operation
+        path, is_in_lfs = operation.path, after.is_in_lfs(operation.path)
+        if operation.data is None:
+            if is_in_lfs != before.is_in_lfs(operation.source or ""):
+                operation = await self.with_data(operation)
+        elif not operation.is_edit or b"\r\n" not in operation.old_data:  # an edit keeps every other byte
+            operation = replace(operation, data=after.as_added(path, operation.data, operation.old_data))
+        return replace(operation, is_in_lfs=is_in_lfs)
+
+    async def _files(self, entry: Entry) -> list[Entry]:
+        """Gitea knows no operation on a folder."""
+        if entry.kind != "folder":
+            return [entry]
+        below = await self.repo.once(
+            entry, lambda: list_tree(self.repo, entry.sha, recursive=True, prefix=f"{entry.path}/")
+        )
+        return [found for found in below if found.kind != "folder"]
+
+    async def _blob(self, entry: Entry) -> bytes:
+        commit = self.commit
+        assert commit
+        _check_size(entry.size)
+        return await self.repo.once(entry, lambda: read_blob(self.repo, commit, entry))
+
+    async def _read(self, entry: Entry) -> bytes:
+        data = await self._blob(entry)
+        if not data.startswith(LFS_POINTER):
+            return data
+        media = (self.repo.api / "media").below(entry.path).where(ref=self.commit)
+        return await self.repo.gitea.download(media, Reply.read)
+
+    def _counted(self, data: bytes) -> bytes:
+        self._count(len(data))
+        return data
+
+    def _count(self, length: int) -> None:
+        self._bytes += length
+        _check_size(self._bytes)
+
+
+def _is_idle(operation: FileOperation) -> bool:
+    old = operation.old
+    is_in_place = old is not None and (old.path, old.mode) == (operation.path, operation.mode)
+    return is_in_place and operation.data in (None, operation.old_data)
+
+
+def _check_each_path_once(operations: Sequence[FileOperation]) -> None:
+    sources = Counter(operation.old.path for operation in operations if operation.old)
+    written = Counter(operation.path for operation in operations if operation.path)
+    for path, count in (sources | written).items():
+        if count > 1:
+            raise Failure(Code.INVALID, f"{quoted(path)} is changed twice. Put all its edits in one entry of files.")
+    for path in written:
+        for folder in folders_above(path):
+            if folder in written:
+                raise Failure(Code.INVALID, f"{quoted(folder)} would be both a file and a folder. Rename one.")
+
+
+def _check_fields(change: FileChange) -> None:
+    where, needed = f"{change.action} of {quoted(change.path)}", NEEDS.get(change.action)
+    for name, who_takes_it in WHO_TAKES.items():
+        if getattr(change, name) and name != needed and (change.action, name) != ("rename", "edits"):
+            raise Failure(Code.INVALID, f"{where} takes no {name}. {who_takes_it}")
+    is_given = {"content": change.content is not None, "edits": bool(change.edits), "new_path": bool(change.new_path)}
+    if needed and not is_given[needed]:
+        raise Failure(Code.INVALID, f"{where} needs {needed}.")
+    if change.action == "overwrite" and not change.sha.strip():
+        raise Failure(Code.INVALID, f"{where} needs the sha that get_file_contents gives. For a part, use edit.")
+
+
+def _writable_path(written: str) -> str:
+    path = clean_path(written)
+    if not path or "\\" in path or ".git" in path.lower().split("/"):
+        raise Failure(Code.INVALID, f"{quoted(written)} is not a path that can be written. Use one like src/app.py.")
+    return path
+
+
+def _require_file_name(written: str) -> None:
+    if written.endswith("/"):
+        raise Failure(Code.INVALID, f"{quoted(written)} names a folder. Add the file's name.")
+
+
+def _content(change: FileChange) -> bytes:
+    return content_bytes(change.content or "", change.encoding, quoted(change.path))
+
+
+def _plain_file(entry: Entry) -> Entry:
+    if entry.kind != "file":  # Gitea would turn a symlink into a plain file
+        raise Failure(Code.INVALID, f"{quoted(entry.path)} is a {entry.kind}, which cannot be changed so. Use git.")
+    return entry
+
+
+def _check_size(length: int) -> None:
+    if length > LARGEST_COMMIT:
+        raise Failure(Code.TOO_LARGE, f"The files of one commit may hold {size(LARGEST_COMMIT)}. Split it, or use git.")
+
+
+def _check_shrink(path: str, old: bytes, new: bytes) -> None:
+    before, after = _line_count(old), _line_count(new)
+    is_sizeable = before >= SHRINK_GUARD_LINES or len(old) >= SHRINK_GUARD_BYTES
+    if is_sizeable and (len(new) < len(old) / 2 or (before >= SHRINK_GUARD_LINES and after < before / 2)):
+        raise Failure(
+            Code.INVALID,
+            f"That would cut {quoted(path)} from {before} lines ({size(len(old))}) to {after} ({size(len(new))}). "
+            "To change a part, use edit. If the cut is meant, set allow_shrink.",
+        )
+
+
+def _line_count(data: bytes) -> int:
+    return data.count(b"\n") + bool(data and not data.endswith(b"\n"))

@@ -1,0 +1,73 @@
+"""Reading files and finding paths."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.git.patterns import path_filter
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Contents
+from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.trees import clean_path, find_entry, list_tree, no_such_path
+from gitea_mcp_py.output.budget import Report, lines
+from gitea_mcp_py.output.words import joined, one_line, plural
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.content import Content, Picture, read_content
+from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName
+
+
+async def get_file_contents(
+    call: Call,
+    path: Annotated[str, Field(description="Default: the top folder")] = "",
+    repo: RepoName = "",
+    ref: Ref = "",
+    start_line: int = 0,
+    end_line: int = 0,
+) -> Report | Picture:
+    """Read a file as numbered lines, list a folder, or see an image. For a large file, find the lines with search_code
+    and read that range."""
+    target = await call.repo(repo)
+    path = clean_path(path)
+    revision = await call.revision(target, ref)
+    if not path:
+        return await _folder(target, revision, "", revision.sha)
+
+    async def content_if_file() -> Content | None:
+        try:
+            media = (target.api / "media").below(path).where(ref=revision.sha)  # unlike `raw`, it follows LFS
+            return await read_content(call, media, start_line, end_line)
+        except Refusal as refusal:
+            if not refusal.is_absent:
+                raise
+            return None
+
+    entry, content = await together(find_entry(target, revision.sha, path), content_if_file())
+    name = f"{target} {one_line(path)} at {revision}"
+    if entry and entry.kind == "folder":
+        return await _folder(target, revision, path, entry.sha)
+    if entry and entry.kind != "file":
+        link = await call.gitea.get(Contents, (target.api / "contents").below(path).where(ref=revision.sha))
+        leads_to = link.target or joined(link.submodule_git_url, f"commit {link.sha}")
+        return Report(f"{name}: {entry.kind} to {one_line(leads_to)}")
+    if not entry or not content:
+        raise await no_such_path(target, revision.sha, path, str(revision))
+    return content.shown(name, entry.mode == "100755" and "executable", f"sha {entry.sha}")
+
+
+async def get_repository_tree(call: Call, repo: RepoName = "", ref: Ref = "", glob: Glob = "") -> Report:
+    """Find files by path, at any depth. Give a glob: without one, every file is listed."""
+    target = await call.repo(repo)
+    wanted = path_filter(glob)
+    revision = await call.revision(target, ref)
+    files = [entry for entry in await list_tree(target, revision.sha, recursive=True) if entry.kind != "folder"]
+    found = [entry for entry in files if wanted(entry.path)]
+    count = f"{len(found)} of {plural(len(files), 'file')}" if glob else plural(len(files), "file")
+    return Report(f"{target} at {revision}: {count}", lines(*found))
+
+
+async def _folder(repo: Repo, revision: Revision, path: str, tree: str) -> Report:
+    entries = sorted(await list_tree(repo, tree), key=lambda entry: entry.kind != "folder")
+    return Report(
+        f"{repo} {one_line(path)}/ at {revision}: {plural(len(entries), 'entry', 'entries')}", lines(*entries)
+    )

@@ -1,0 +1,204 @@
+"""Sends a planned commit, and holds the tree that results against the plan."""
+
+import asyncio
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.attributes import is_attributes_file
+from gitea_mcp_py.git.patches import addition, removal
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.models import Commit, Committed
+from gitea_mcp_py.gitea.repository import Repo, check_ref_name
+from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.trees import Entry, find_entry, folders_above, list_tree
+from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE
+from gitea_mcp_py.tools.files.planning import PLAIN_MODE, FileOperation, Planner
+
+RACES_SURVIVED = 12
+SECONDS_PER_FILE = 0.5  # Gitea runs git several times for each
+FOLDERS_LISTED_SINGLY = 24
+STALE_FILE_SIGNS = ("sha does not match", "file already exists", "file does not exist")
+
+
+@dataclass(frozen=True)
+class Destination:
+    branch: str
+    new_branch: str
+    parent: str | None
+    """None in an empty repository."""
+
+    def __str__(self) -> str:
+        return self.new_branch or self.branch
+
+
+async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Destination:
+    named = branch if branch != new_branch else ""
+    info, head = await together(repo.writable("contents"), repo.find_commit(f"refs/heads/{named or 'main'}"))
+    if info.empty:
+        return Destination(check_ref_name("branch", new_branch or branch), "", None)
+    branch = named or info.default_branch
+    if branch == new_branch:  # Gitea would take that for a plain commit
+        raise already_there(new_branch)
+    if branch != (named or "main"):
+        head = await repo.find_commit(f"refs/heads/{branch}")
+    if not head:
+        unknown = await repo.unknown_ref("branch", branch, repo.api / "git" / "refs" / "heads")
+        raise Failure(unknown.code, f"{unknown.message} To start one, give new_branch.")
+    return Destination(branch, new_branch, head.sha)
+
+
+async def send_commit(planner: Planner, operations: Sequence[FileOperation], message: str, to: Destination) -> str:
+    """The SHA of the new commit."""
+    repo, parent = planner.repo, to.parent
+    route, changes = await _request(planner, operations)
+    body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
+    for _ in range(RACES_SURVIVED):
+        try:
+            return (await repo.gitea.write(Committed, "POST", route, body, len(operations) * SECONDS_PER_FILE)).sha
+        except Failure as failure:
+            if failure.code not in MAY_BE_DONE:
+                raise _explained(failure, to) from None
+            error = failure
+        head = await _head_after(repo, to, error)
+        if head and head != parent and (made := await _find_made(repo, head, parent, message, operations)):
+            return made
+        if not isinstance(error, Refusal) or error.status != 500 or to.new_branch or head in (None, parent):
+            raise Failure(error.code, f"{error.message} Read back just now, {to} does not have the commit.")
+        # A 500 is how Gitea says that another push came first. The SHAs that we send keep its work from being lost.
+        await _require_unchanged(repo, head or "", operations)
+        parent = head
+    raise Failure(Code.CONFLICT, f"{to} keeps moving, so nothing was committed. Try again.")
+
+
+async def stored_entries(repo: Repo, commit: str, operations: Sequence[FileOperation]) -> dict[str, Entry]:
+    """The commit's entries at the paths of these operations. Gitea's own echo holds only the first few."""
+    paths = {path for operation in operations for path in operation.paths}
+    if len({path.rpartition("/")[0] for path in paths}) > FOLDERS_LISTED_SINGLY:
+        entries: Sequence[Entry | None] = await list_tree(repo, commit, recursive=True)
+    else:
+        entries = await each(find_entry(repo, commit, path) for path in paths)
+    return {entry.path: entry for entry in entries if entry and entry.path in paths and entry.kind != "folder"}
+
+
+def not_stored(operations: Sequence[FileOperation], stored: Mapping[str, Entry]) -> list[str]:
+    written = {operation.path for operation in operations}
+    wrong = []
+    for operation in operations:
+        entry = stored.get(operation.path or "")
+        if operation.path and not (entry and entry.sha in operation.stored_shas(entry.sha)):
+            wrong.append(f"{quoted(operation.path)} does not hold the bytes that were sent")
+        elif entry and entry.mode != operation.mode:
+            wrong.append(f"{quoted(entry.path)} has the mode {entry.mode}, not {operation.mode}")
+        if operation.old and operation.old.path not in written and operation.old.path in stored:
+            wrong.append(f"{quoted(operation.old.path)} is still there")
+    return wrong
+
+
+def already_there(new_branch: str) -> Failure:
+    return Failure(Code.CONFLICT, f"{new_branch} already exists. To commit to it, give it as branch alone.")
+
+
+async def _request(planner: Planner, operations: Sequence[FileOperation]) -> tuple[Route, dict[str, object]]:
+    """`contents` stores LFS files, and a patch does not. But only a patch can reuse a path or set a mode."""
+    repo, like = planner.repo, planner.commit or ""
+    uploads_to_lfs = any(operation.is_in_lfs and operation.data is not None for operation in operations)
+    moves = [operation for operation in operations if operation.data is None and operation.path]
+    touched = [path for operation in operations for path in operation.paths]
+    # Gitea judges a moved file by the attributes as they stand halfway through the commit.
+    confuses_lfs = any(move.is_in_lfs for move in moves) and any(map(is_attributes_file, touched))
+    if _needs_a_patch(operations) or (confuses_lfs and not uploads_to_lfs):
+        if uploads_to_lfs or not like:
+            raise Failure(
+                Code.UNSUPPORTED,
+                "Gitea cannot reuse a path or set a mode in a first commit, or beside LFS content. Make two commits.",
+            )
+        patch = await asyncio.to_thread(_patch, operations, like)
+        return repo.api / "diffpatch", {"content": patch, "sha": like}
+
+    if moves and not await can(repo.gitea, Ability.RENAME_FILE):
+        operations = await each(map(planner.with_data, operations))
+    elif confuses_lfs:
+        operations = [await planner.with_data(op) if op.is_in_lfs else op for op in operations]
+    attributes_first = sorted(operations, key=lambda operation: not any(map(is_attributes_file, operation.paths)))
+    return repo.api / "contents", {"files": list(map(_as_json, attributes_first))}
+
+
+def _needs_a_patch(operations: Sequence[FileOperation]) -> bool:
+    leaving = {op.old.path for op in operations if op.old and op.old.path != op.path}
+    emptied = {folder for path in leaving for folder in folders_above(path)}
+    for operation in operations:
+        if not operation.path:
+            continue
+        if operation.path in emptied or not leaving.isdisjoint([operation.path, *folders_above(operation.path)]):
+            return True
+        if operation.mode != (operation.old.mode if operation.old else PLAIN_MODE):
+            return True
+    return False
+
+
+def _patch(operations: Sequence[FileOperation], like: str) -> str:
+    removals = [removal(op.old.path, op.old.mode, op.old.sha) for op in operations if op.old]
+    additions = [addition(op.path, op.mode, op.stored_shas(like)[0], op.data) for op in operations if op.path]
+    return "".join(removals + additions)
+
+
+def _as_json(operation: FileOperation) -> dict[str, str]:
+    old, path = operation.old, operation.path
+    content = {} if operation.data is None else {"content": base64.b64encode(operation.data).decode()}
+    if not old:
+        return {"operation": "create", "path": path or "", **content}
+    if not path:
+        return {"operation": "delete", "path": old.path, "sha": old.sha}
+    # Gitea's `update` without content empties the file, and its `rename` ignores content.
+    verb = "update" if content else "rename"
+    return {"operation": verb, "from_path": old.path, "path": path, "sha": old.sha, **content}
+
+
+async def _head_after(repo: Repo, to: Destination, error: Failure) -> str | None:
+    try:
+        commit = await repo.find_commit(f"refs/heads/{to}")
+    except Failure:
+        raise Failure(Code.OUTCOME_UNKNOWN, error.message) from None
+    return commit.sha if commit else None
+
+
+async def _find_made(
+    repo: Repo, head: str, parent: str | None, message: str, operations: Sequence[FileOperation]
+) -> str:
+    for commit in await repo.gitea.all(Commit, repo.commits(head, beyond=parent or "")):
+        has_our_message = commit.details.message.split()[: len(message.split())] == message.split()
+        if has_our_message and not not_stored(operations, await stored_entries(repo, commit.sha, operations)):
+            return commit.sha
+    return ""
+
+
+async def _require_unchanged(repo: Repo, head: str, operations: Sequence[FileOperation]) -> None:
+    read = {operation.old.path: operation.old for operation in operations if operation.old}
+    if await stored_entries(repo, head, operations) != read:
+        raise _pushed_meanwhile("one of its files has changed")
+
+
+def _explained(failure: Failure, to: Destination) -> Failure:
+    if not isinstance(failure, Refusal):
+        return failure
+    if failure.status == 403 and "cannot commit" in failure.detail:
+        return Failure(
+            Code.FORBIDDEN,
+            f"{to} is protected, so nothing was committed. "
+            "Commit to a new_branch that no rule protects, then use create_pull_request.",
+        )
+    if "branch already exists" in failure.detail:
+        return already_there(to.new_branch)
+    if any(sign in failure.detail for sign in STALE_FILE_SIGNS):
+        return _pushed_meanwhile(failure.detail)
+    return failure
+
+
+def _pushed_meanwhile(sign: str) -> Failure:
+    return Failure(Code.CONFLICT, f"Someone pushed meanwhile, so nothing was committed ({sign}). Read it again.")

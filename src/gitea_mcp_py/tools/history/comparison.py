@@ -1,0 +1,148 @@
+"""`git diff base...head`, worked out from commits and trees, since Gitea 1.25 has no diff between refs."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.differ import diff_bytes, renames
+from gitea_mcp_py.git.diffs import FileDiff
+from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.models import Commit
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.trees import Entry, list_tree, read_blob
+from gitea_mcp_py.output.words import joined, size
+
+LARGEST_DIFFED_FILE = 5_000_000
+MOST_RENAME_CANDIDATES = 400
+MOST_RENAME_BYTES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def sides(self) -> list[Entry]:
+        return [entry for entry in (self.old, self.new) if entry]
+
+    @property
+    def path(self) -> str:
+        return self.sides[-1].path
+
+    @property
+    def outline(self) -> FileDiff:
+        """All that the trees tell, without the lines."""
+        if not self.old or not self.new:
+            return FileDiff(self.path, "added" if self.new else "deleted")
+        note = f"mode {self.old.mode} to {self.new.mode}" if self.old.mode != self.new.mode else ""
+        if self.old.path != self.new.path:
+            return FileDiff(self.path, "renamed", self.old.path, note)
+        return FileDiff(self.path, note=note)
+
+
+async def merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> str:
+    """`ahead` are the commits of head that base lacks. Their other parents are shared; the latest is the merge base."""
+    if not ahead:
+        return head
+    own = {commit.sha for commit in ahead}
+    shared = list(dict.fromkeys(parent.sha for commit in ahead for parent in commit.parents if parent.sha not in own))
+    if not shared:
+        raise Failure(Code.INVALID, "base and head have no commit in common, so they cannot be compared.")
+    if base in shared:
+        return base
+
+    async def newest_beyond(sha: str, other: str) -> list[Commit]:
+        return await repo.gitea.unpaged(Commit, repo.commits(sha, beyond=other).where(limit=1, page=1))
+
+    best, *others = shared
+    for other in others:
+        if beyond := await newest_beyond(other, best):
+            rival = await newest_beyond(best, other)
+            # Where neither descends from the other, git takes the newer.
+            if not rival or beyond[0].details.committer.date > rival[0].details.committer.date:
+                best = other
+    return best
+
+
+@dataclass
+class Comparison:
+    """Between two commits. Without `old`, everything is new."""
+
+    repo: Repo
+    old: str | None
+    new: str
+    remark: str = ""
+    _fetched: dict[str, bytes] = field(default_factory=dict)
+
+    async def changes(self) -> list[Change]:
+        return await self._with_renames(await self._walk(self.old, self.new, ""))
+
+    async def diff(self, change: Change) -> FileDiff:
+        outline = change.outline
+        if change.old and change.new and change.old.sha == change.new.sha:
+            return outline
+        if any(entry.size > LARGEST_DIFFED_FILE for entry in change.sides):
+            return replace(outline, note=joined(outline.note, f"over {size(LARGEST_DIFFED_FILE)}, not compared"))
+        lines = diff_bytes(*await together(self._read(self.old, change.old), self._read(self.new, change.new)))
+        return replace(outline, note=joined(lines.note, outline.note), hunks=lines.hunks)
+
+    async def _walk(self, old: str | None, new: str | None, folder: str) -> list[Change]:
+        """Goes only into folders whose SHA differs."""
+
+        async def listed(tree: str | None) -> list[Entry]:
+            return await list_tree(self.repo, tree, recursive=not (old and new), prefix=folder) if tree else []
+
+        sides = await together(listed(old), listed(new))
+        before, after = ({entry.path: entry for entry in side if entry.kind != "folder"} for side in sides)
+        changes = [
+            Change(before.get(path), after.get(path)) for path in before | after if before.get(path) != after.get(path)
+        ]
+        if old and new:
+            was, now = ({entry.path: entry.sha for entry in side if entry.kind == "folder"} for side in sides)
+            differing = [path for path in was | now if was.get(path) != now.get(path)]
+            for inner in await each(self._walk(was.get(path), now.get(path), f"{path}/") for path in differing):
+                changes += inner
+        return changes
+
+    async def _with_renames(self, changes: list[Change]) -> list[Change]:
+        deleted = {change.path: change.old for change in changes if change.old and not change.new}
+        added = {change.path: change.new for change in changes if change.new and not change.old}
+        paired = [change for change in changes if change.old and change.new]
+
+        by_content = defaultdict(list)
+        for entry in deleted.values():
+            by_content[entry.sha].append(entry.path)
+        for entry in list(added.values()):
+            if sources := by_content[entry.sha]:
+                name = entry.path.rpartition("/")[2]
+                source = next((path for path in sources[:100] if path.rpartition("/")[2] == name), sources[0])
+                sources.remove(source)
+                paired.append(Change(deleted.pop(source), added.pop(entry.path)))
+
+        candidates = [*deleted.values(), *added.values()] if deleted and added else []
+        if len(candidates) > MOST_RENAME_CANDIDATES or sum(entry.size for entry in candidates) > MOST_RENAME_BYTES:
+            self.remark = "too many to look for renames with edits"
+        elif candidates:
+            before, after = await together(self._read_all(self.old, deleted), self._read_all(self.new, added))
+            pairs = await asyncio.to_thread(list, renames(before, after))
+            paired += [Change(deleted.pop(old), added.pop(new)) for old, new in pairs]
+        return [
+            *paired,
+            *(Change(old, None) for old in deleted.values()),
+            *(Change(None, new) for new in added.values()),
+        ]
+
+    async def _read_all(self, commit: str | None, entries: dict[str, Entry]) -> dict[str, bytes]:
+        files = [entry for entry in entries.values() if entry.kind == "file"]
+        for entry, data in zip(files, await each(self._read(commit, entry) for entry in files), strict=True):
+            self._fetched[entry.sha] = data
+        return {entry.path: self._fetched[entry.sha] for entry in files}
+
+    async def _read(self, commit: str | None, entry: Entry | None) -> bytes:
+        if not commit or not entry:
+            return b""
+        if entry.kind == "submodule":
+            return f"Subproject commit {entry.sha}\n".encode()
+        return self._fetched.get(entry.sha) or await read_blob(self.repo, commit, entry)

@@ -1,0 +1,83 @@
+"""Diffs as reports, for commits, comparisons and pull requests alike."""
+
+import itertools
+from collections.abc import Sequence
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.diffs import LEGEND, FileDiff, parse_diff, reading_order, totals
+from gitea_mcp_py.git.patterns import path_filter
+from gitea_mcp_py.gitea.http.messages import Reply
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.pulls import require_head, settled_pull
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.budget import Report, Row, lines
+from gitea_mcp_py.output.words import joined, plural
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.tools.history.comparison import Change, Comparison
+
+FILES_IN_A_BATCH = 300
+BYTES_IN_A_BATCH = 20_000_000
+
+
+async def served_diff(call: Call, route: Route) -> list[FileDiff] | None:
+    """The diff that Gitea makes. None if it is too large to hold."""
+    try:
+        return parse_diff(await call.gitea.download(route, Reply.read))
+    except Failure as failure:
+        if failure.code is not Code.TOO_LARGE:
+            raise
+        return None
+
+
+async def pull_with_diff(call: Call, repo: Repo, number: int, head_sha: str) -> tuple[Pull, list[FileDiff] | None]:
+    pull = await settled_pull(repo, number)
+    require_head(pull, head_sha)
+    return pull, None if call.position else await served_diff(call, repo.api / "pulls" / f"{number}.diff")
+
+
+async def diff_report(
+    call: Call, head: str, served: list[FileDiff] | None, comparison: Comparison, glob: str, opening: Sequence[Row] = ()
+) -> Report:
+    """Gitea's own diff if there is one, and else ours, which comes in batches and so has no limit."""
+    if served is None:
+        return await comparison_report(call, head, comparison, glob, opening)
+    wanted = path_filter(glob)
+    files = [file for file in served if wanted(file.path) or (file.old_path and wanted(file.old_path))]
+    rows = [file.row() for file in sorted(files, key=lambda file: reading_order(file.path))]
+    return Report(
+        joined(head, totals(files), glob and f"of {len(served)} in all"), [*opening, *lines(rows and LEGEND), *rows]
+    )
+
+
+async def comparison_report(
+    call: Call, head: str, comparison: Comparison, glob: str, opening: Sequence[Row], *, with_lines: bool = True
+) -> Report:
+    (start,) = call.resume(0)
+    wanted = path_filter(glob)
+    all_changes: list[Change] = call.groundwork if isinstance(call.groundwork, list) else await comparison.changes()
+    call.groundwork = all_changes
+    changes = [change for change in all_changes if any(wanted(side.path) for side in change.sides)]
+    changes.sort(key=lambda change: reading_order(change.path))
+
+    batch = changes[
+        start : start + (FILES_IN_A_BATCH if start or len(changes) <= FILES_IN_A_BATCH else FILES_IN_A_BATCH // 2)
+    ]
+    weights = itertools.accumulate(sum(side.size for side in change.sides) for change in batch)
+    batch = batch[: max(sum(weight <= BYTES_IN_A_BATCH for weight in weights), 1)]
+    is_whole = len(batch) == len(changes)
+    head = joined(head, not is_whole and plural(len(changes), "file"))
+    if not with_lines and not is_whole:
+        outlines = lines(*(change.outline.summary for change in changes))
+        return Report(joined(head, "too many to count their lines", comparison.remark), [*opening, *outlines])
+
+    files = await each(map(comparison.diff, batch))
+    head = joined(head, is_whole and totals(files), comparison.remark)
+    if not with_lines:
+        return Report(head, [*opening, *lines(*(file.summary for file in files))])
+    rows = [file.row(at=(index,) if index else ()) for index, file in enumerate(files, start)]
+    end = start + len(batch)
+    return Report(
+        head, rows if start else [*opening, *lines(rows and LEGEND), *rows], (end,) if end < len(changes) else None
+    )

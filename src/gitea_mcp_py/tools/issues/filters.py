@@ -1,0 +1,218 @@
+"""The filters of issues and pull requests. Gitea ignores names that it does not know, so each is resolved here."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Self
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.http.route import API, Route
+from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.models import Issue, Pull, User
+from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, pick_milestone
+from gitea_mcp_py.gitea.repository import Repo, switched_off
+from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.output.budget import Report, lines
+from gitea_mcp_py.output.words import quoted, suggest
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.listing import listing
+from gitea_mcp_py.toolkit.parameters import EVERYWHERE
+from gitea_mcp_py.tools.issues.queries import parse_query
+
+Filter = Callable[[Any], object]
+
+
+@dataclass
+class IssueSearch:
+    """Each filter narrows `route` where Gitea can be trusted with it, and is applied here where it cannot."""
+
+    call: Call
+    repo: Repo | None
+    route: Route
+    """In the list of issues, which holds pull requests too."""
+    filters: list[Filter] = field(default_factory=list)
+    _left_to_gitea: list[Filter] = field(default_factory=list)
+    _words: list[list[str]] = field(default_factory=list)
+    _unchecked: list[tuple[str, str, set[str]]] = field(default_factory=list)
+
+    @classmethod
+    async def start(cls, call: Call, repo_name: str, kind: str, state: str) -> Self:
+        repo = None if repo_name.strip() == EVERYWHERE else await call.repo(repo_name)
+        route = repo.api / "issues" if repo else API / "repos" / "issues" / "search"
+        return cls(call, repo, route.where(type=kind, state=state))
+
+    async def narrow(
+        self,
+        *,
+        query: str = "",
+        labels: Sequence[str] = (),
+        milestone: str = "",
+        assignee: str = "",
+        author: str = "",
+        since: datetime | None = None,
+    ) -> None:
+        self._words = parse_query(query)
+        if since:
+            self._ask(lambda issue: issue.updated_at >= since, since=since)
+        await together(
+            self._labels(labels),
+            self._milestone(milestone),
+            self._person("assigned", assignee, lambda issue: [user.login for user in issue.assignees]),
+            self._person("created", author, lambda issue: [issue.author]),
+        )
+
+    async def issues(
+        self, head: str, show: Callable[[Issue], str], order: Callable[[Issue], Any] | None = None, limit: int = 0
+    ) -> Report:
+        head = f"{head} in {self.repo or 'all repositories'}"
+        # Gitea searches for one phrase, so each term is a search of its own. The longest is likely the rarest.
+        groups = sorted(self._words, key=lambda terms: (len(terms), -len(terms[0])))
+        if groups and len(groups[0]) > 1:
+            first, *others = await each(map(self._matching, groups))
+            filters = [*self.filters, *map(among, others)]
+            found = [issue for issue in first if all(keeps(issue) for keeps in filters)]
+            found.sort(key=order or (lambda issue: (-issue.created_at.timestamp(), -issue.id)))
+            report = Report(f"{head}: {len(found)}", lines(*map(show, found)), limit=limit)
+        else:
+            route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
+            filters = [*self.filters, *map(among, await each(map(self._matching, groups[1:])))]
+            report = await listing(self.call, Issue, route, show, head=head, tests=filters, order=order, limit=limit)
+        return await self._explained(report)
+
+    async def pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
+        """From a repository's list of pull requests, which has their branches but takes few filters."""
+        assert self.repo
+        info, matches = await together(self.repo.info(), each(map(self._matching, self._words)))
+        by_words = map(among, matches)
+        filters = [*self.filters, *self._left_to_gitea, *by_words]
+        author = dict(self.route.query).get("created_by")
+        head = f"{head} in {self.repo}"
+
+        def line(pull: Pull) -> str:
+            pull.mark_if_imported(info)
+            return show(pull)
+
+        return await listing(self.call, Pull, route.where(poster=author), line, head=head, tests=filters, limit=limit)
+
+    async def _matching(self, terms: Sequence[str]) -> list[Issue]:
+        async def search(term: str) -> list[Issue]:
+            return await self.call.gitea.all(Issue, self.route.where(q=await self._as_typed(term)))
+
+        return list({issue.id: issue for found in await each(map(search, terms)) for issue in found}.values())
+
+    async def _as_typed(self, term: str) -> str:
+        is_special = term.startswith(("-", "+")) or " " in term
+        return f'"{term}"' if is_special and await can(self.call.gitea, Ability.QUERY_OPERATORS) else term
+
+    async def _explained(self, report: Report) -> Report:
+        """Nothing found may mean that nothing could be."""
+        if report.rows or report.more or self.call.position:
+            return report
+        if self.repo and (off := switched_off(await self.repo.info(), self.route)):
+            raise off
+        for kind, name, seen in self._unchecked:
+            if seen and name.strip().casefold() not in map(str.casefold, seen):
+                choices = suggest(name, sorted(seen))
+                raise Failure(Code.NOT_FOUND, f"None of these has the {kind} {quoted(name)}. {choices}")
+        return report
+
+    def _ask(self, same_here: Filter, **parameters: object) -> None:
+        self.route = self.route.where(**parameters)
+        self._left_to_gitea.append(same_here)
+
+    def _filter_by_name(self, kind: str, name: str, names_of: Callable[[Issue], list[str]]) -> None:
+        """Across repositories there is no list to check a name against, but for the names on the issues themselves."""
+        seen: set[str] = set()
+        self._unchecked.append((kind, name, seen))
+
+        def has_it(issue: Issue) -> bool:
+            names = names_of(issue)
+            seen.update(names)
+            return name.strip().casefold() in map(str.casefold, names)
+
+        self.filters.append(has_it)
+
+    async def _labels(self, names: Sequence[str]) -> None:
+        if not names:
+            return
+        known = await labels_of(self.repo) if self.repo else Labels()
+        if len(names) == 1 and _means_without(names[0], (label.name for label in known.all)):
+            self.filters.append(lambda issue: not issue.labels)
+            return
+        if not self.repo:
+            for name in names:
+                self._filter_by_name("label", name, lambda issue: [label.name for label in issue.labels])
+            return
+        wanted = {label.name for label in known.pick(names)}
+
+        def has_all(issue: Issue) -> bool:
+            return wanted <= {label.name for label in issue.labels}
+
+        # Gitea drops an organisation's label and one with a comma, and finds nothing for a name that two share.
+        every_name = [label.name for label in known.all]
+        own = {label.name for label in known.own if label.name in wanted}
+        safe = {name for name in own if "," not in name and every_name.count(name) == 1}
+        self._ask(has_all, labels=",".join(sorted(safe)))
+        if wanted - safe:
+            self.filters.append(has_all)
+
+    async def _milestone(self, title: str) -> None:
+        if not title:
+            return
+        milestones = await milestones_of(self.repo) if self.repo else []
+        if _means_without(title, (milestone.title for milestone in milestones)):
+            self.filters.append(lambda issue: not issue.milestone)
+            return
+        if not self.repo:
+            self._filter_by_name("milestone", title, lambda issue: [issue.milestone.title] if issue.milestone else [])
+            return
+        wanted = pick_milestone(title, milestones)
+
+        def is_in_it(issue: Issue) -> bool:
+            return issue.milestone is not None and issue.milestone.id == wanted.id
+
+        if any(other.title == str(wanted.id) for other in milestones):  # Gitea reads an id as a title first
+            self.filters.append(is_in_it)
+        else:
+            self._ask(is_in_it, milestones=wanted.id)
+
+    async def _person(self, role: str, name: str, people_of: Callable[[Issue], list[str]]) -> None:
+        if not name:
+            return
+        if _means_without(name):
+            self.filters.append(lambda issue: not people_of(issue))
+            return
+        if not self.repo and name.strip().lower() == ME:
+            self.route = self.route.where(**{role: True})
+            return
+        login = await login_of(self.call.gitea, name)
+
+        def is_theirs(issue: Issue) -> bool:
+            return login.lower() in map(str.lower, people_of(issue))
+
+        if not self.repo:
+            await find_user(self.call.gitea, login)
+            self.filters.append(is_theirs)
+            return
+        # An unknown user is a 404 here, which spares us the read:user scope.
+        probe = self.route.where(limit=1, **{f"{role}_by": login})
+        if await unless_out_of_scope(self._is_unknown(probe)):
+            await self.repo.info()
+            known = [user.login for user in await self.call.gitea.unpaged(User, self.repo.api / "assignees")]
+            raise Failure(Code.NOT_FOUND, f"There is no user {quoted(login)}. {suggest(login, known)}")
+        self._ask(is_theirs, **{f"{role}_by": login})
+
+    async def _is_unknown(self, probe: Route) -> bool:
+        return await self.call.gitea.find(object, probe) is None
+
+
+def _means_without(given: str, real_names: Iterable[str] = ()) -> bool:
+    return given.strip().lower() == "none" and "none" not in map(str.lower, real_names)
+
+
+def among(issues: Sequence[Issue]) -> Filter:
+    # A pull request has one id as an issue and another as a pull request.
+    keys = {(issue.repository, issue.number) for issue in issues}
+    return lambda issue: (issue.base.repository if isinstance(issue, Pull) else issue.repository, issue.number) in keys

@@ -1,0 +1,230 @@
+"""Bringing one issue to a wanted state: plan from a fresh read, apply, verify."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Event, Issue, Label, Milestone
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import joined, one_line
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, SetChange, change, differences
+from gitea_mcp_py.tools.issues.discussion import latest_events, overwritten_title, post_comment
+from gitea_mcp_py.tools.issues.drafts import is_draft, retitled
+from gitea_mcp_py.tools.issues.rendering import Expected, body_change, checked_title, triage, why_dropped
+
+Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A change with every name resolved. It applies to any issue."""
+
+    title: str = ""
+    body: str = ""
+    edits: Sequence[Edit] = ()
+    state: str | None = None
+    add_labels: Sequence[Label] = ()
+    remove_labels: frozenset[str] = frozenset()
+    assignees: SetChange = field(default_factory=SetChange)
+    milestone: Milestone | None = None
+    due_date: str = ""
+    clear: Sequence[Clearable] = ()
+    comment: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The requests for one issue. Whatever is already so is not sent."""
+
+    issue: Issue
+    expected: Expected
+    patch: Mapping[str, object]
+    add_labels: Sequence[Label]
+    remove_labels: Sequence[Label]
+
+    @property
+    def counters(self) -> set[str]:
+        """What Gitea recounts when it takes these requests."""
+        groups = {label.exclusive_group for label in self.add_labels} - {""}
+        kept = [label for label in self.issue.labels if "state" in self.patch or label.exclusive_group in groups]
+        counters = {f"label {label.id}" for label in (*self.add_labels, *self.remove_labels, *kept)}
+        if "state" in self.patch:
+            counters.add("pulls" if self.issue.pull_request else "issues")
+        if self.patch.get("milestone"):
+            counters.add(f"milestone {self.patch['milestone']}")
+        if self.issue.milestone and {"state", "milestone"} & self.patch.keys():
+            counters.add(f"milestone {self.issue.milestone.id}")
+        return counters
+
+
+class Outcome(NamedTuple):
+    line: str
+    problem: Failure | None = None
+    is_changed: bool = True
+
+
+def plan(wanted: Wanted, issue: Issue) -> Plan:
+    labels = {label.name for label in issue.labels}
+    adding = frozenset(label.name for label in wanted.add_labels)
+    removing = frozenset(labels - adding) if "labels" in wanted.clear else wanted.remove_labels
+    assignees = wanted.assignees
+    if "assignees" in wanted.clear:
+        assignees = SetChange(assignees.add, frozenset(user.login for user in issue.assignees) - assignees.add)
+    expected = Expected(
+        title=checked_title(retitled(issue, wanted.title)) if wanted.title else None,
+        draft=True if wanted.title and is_draft(issue) else None,
+        body=_body(wanted, issue),
+        state=wanted.state,
+        labels=SetChange(adding, removing),
+        assignees=assignees,
+        milestone=_set_or_cleared(wanted.milestone.title if wanted.milestone else "", "milestone" in wanted.clear),
+        due_date=_set_or_cleared(wanted.due_date, "due_date" in wanted.clear),
+    )
+    return Plan(
+        issue,
+        expected,
+        _patch(issue, expected, wanted.milestone),
+        [label for label in wanted.add_labels if label.name not in labels],
+        [label for label in issue.labels if label.name in removing],
+    )
+
+
+async def update(repo: Repo, number: int, wanted: Wanted) -> Outcome:
+    """The issue is read just before its own write, so that what others did until then stays."""
+    route = repo.api / "issues" / number
+    watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
+    try:
+        issue, _ = await together(repo.gitea.get(Issue, route), watch.start())
+        planned = plan(wanted, issue)
+    except Failure as failure:
+        return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)
+
+    async def read_back() -> Issue:
+        stored, undone = await together(repo.gitea.get(Issue, route), watch.undone_by(planned))
+        if not undone.names:
+            return stored
+        people = undone.applied_to(user.login for user in stored.assignees)
+        await repo.gitea.send("PATCH", route, {"assignees": sorted(people)})
+        return await repo.gitea.get(Issue, route)
+
+    try:
+        stored, error = await change(_apply(repo, planned), read_back)
+    except Failure as failure:
+        return Outcome(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
+    return await _verify(repo, planned, stored, error, wanted.comment)
+
+
+@dataclass
+class AssigneeWatch:
+    """Gitea takes assignees only as a whole list. The timeline shows if ours undid someone's change of a moment ago."""
+
+    repo: Repo
+    number: int
+    is_needed: bool
+    _since: datetime = field(init=False)
+    _known: set[int] = field(default_factory=set)
+
+    async def start(self) -> None:
+        self._since = self.repo.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=5)
+        self._known = {event.id for event in await self._events()}
+
+    async def undone_by(self, planned: Plan) -> SetChange:
+        if "assignees" not in planned.patch:
+            return SetChange()
+        last = {event.assignee: event for event in await self._events() if event.id not in self._known}
+        asked = planned.expected.assignees.names
+        us = {event.author for person, event in last.items() if person in asked}
+        as_read = {user.login for user in planned.issue.assignees}
+        side_effects = [event for person, event in last.items() if person not in asked and event.author in us]
+        return SetChange(
+            frozenset(event.assignee for event in side_effects if event.removed_assignee) - as_read,
+            frozenset(event.assignee for event in side_effects if not event.removed_assignee) & as_read,
+        )
+
+    async def _events(self) -> list[Event]:
+        if not self.is_needed:
+            return []
+        events = await latest_events(self.repo, self.number, self._since)
+        return [event for event in events if event.type == "assignees"]
+
+
+def _body(wanted: Wanted, issue: Issue) -> str | None:
+    if wanted.edits:
+        return apply_edits(issue.body.encode(), wanted.edits, f"#{issue.number}").decode()
+    return _set_or_cleared(wanted.body, "body" in wanted.clear)
+
+
+def _set_or_cleared(value: str, is_cleared: bool) -> str | None:
+    return "" if is_cleared else value or None
+
+
+def _patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dict[str, object]:
+    patch: dict[str, object] = {}
+    if expected.title not in (None, issue.title):
+        patch["title"] = expected.title
+    if expected.state not in (None, issue.state):
+        patch["state"] = expected.state
+    if expected.body not in (None, issue.body):
+        patch |= body_change(issue, expected.body or "")
+    present = {user.login for user in issue.assignees}
+    if expected.assignees.applied_to(present) != present:
+        patch["assignees"] = sorted(expected.assignees.applied_to(present))
+    if expected.milestone is not None and milestone != issue.milestone:
+        patch["milestone"] = milestone.id if milestone else 0
+    if expected.due_date == "" and issue.due_date:
+        patch["unset_due_date"] = True
+    return patch
+
+
+async def _apply(repo: Repo, planned: Plan) -> None:
+    route = repo.api / "issues" / planned.issue.number
+    writes: list[tuple[str, Route, object]] = []
+    if planned.patch:  # first, since it rests on what was read
+        writes.append(("PATCH", route, planned.patch))
+    # Labels go singly and by id: a PUT would replace them, and with them someone else's change.
+    writes += [("DELETE", route / "labels" / label.id, None) for label in planned.remove_labels]
+    if planned.add_labels:
+        writes.append(("POST", route / "labels", {"labels": [label.id for label in planned.add_labels]}))
+    if planned.expected.due_date:  # only this route puts the day in the server's own time zone
+        writes.append(("POST", route / "deadline", {"due_date": f"{planned.expected.due_date}T12:00:00Z"}))
+
+    lost_answer = None
+    for write in writes:
+        try:
+            await repo.gitea.send(*write)
+        except Failure as failure:
+            if failure.code not in MAY_BE_DONE:
+                raise
+            lost_answer = failure
+    if lost_answer:
+        raise lost_answer
+
+
+async def _verify(repo: Repo, planned: Plan, stored: Issue, error: Failure | None, comment: str) -> Outcome:
+    before = planned.issue
+    line = joined(
+        f"#{stored.number} {stored.status}",
+        triage(stored),
+        "body" in planned.patch and stored.body != before.body and "(body changed)",
+        stored.title != before.title and f"titled: {one_line(stored.title)}",
+        by=" ",
+    )
+    missed = planned.expected.missed_by(stored) + await overwritten_title(repo, before, planned.patch.get("title"))
+    if comment and missed:  # a comment must not announce what did not happen
+        missed.append("the comment")
+    elif comment:
+        try:
+            posted = await post_comment(repo, stored.number, comment)
+            line, missed = f"{line} (comment {posted.id})", differences(comment=(comment, posted.body))
+        except Failure as failure:
+            error, missed = failure, ["the comment"]
+    if not missed:
+        return Outcome(line)
+    is_changed = planned.expected.missed_by(stored) != planned.expected.missed_by(before)
+    problem = error or Failure(Code.PARTIAL, why_dropped(await repo.info()))
+    return Outcome(f"{line}\n  Not done: {'; '.join(missed)}. {problem.message}", problem, is_changed)

@@ -1,0 +1,154 @@
+"""Changing one issue or many."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import Edit
+from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.models import Issue
+from gitea_mcp_py.gitea.names import find_milestone, labels_of, pick_users
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.dates import parse_date
+from gitea_mcp_py.toolkit.outcome import Accounted, SetChange
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.tools.issues.plans import Clearable, Outcome, Plan, Wanted, plan, update
+from gitea_mcp_py.tools.issues.rendering import checked_title
+
+MOST_ISSUES = 100
+ISSUES_AT_ONCE = 10
+
+
+class Names(NamedTuple):
+    """What a call gives by name."""
+
+    add_labels: Sequence[str]
+    remove_labels: Sequence[str]
+    add_assignees: Sequence[str]
+    remove_assignees: Sequence[str]
+    milestone: str
+
+
+async def update_issues(
+    call: Call,
+    numbers: Sequence[int],
+    repo: RepoName = "",
+    title: str = "",
+    body: str = "",
+    edits: Annotated[Sequence[Edit], Field(description="Change part of the body")] = (),
+    state: Literal["open", "closed"] | None = None,
+    add_labels: Sequence[str] = (),
+    remove_labels: Sequence[str] = (),
+    add_assignees: Sequence[str] = (),
+    remove_assignees: Sequence[str] = (),
+    milestone: str = "",
+    due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
+    clear: Annotated[Sequence[Clearable], Field(description="The only way to erase")] = (),
+    comment: Annotated[str, Field(description="Added to each, e.g. why it is closed")] = "",
+) -> str:
+    """Change up to 100 issues or pull requests in one call: close, label, assign, edit. Use names; an unknown name or
+    number changes nothing."""
+    target = await call.repo(repo)
+    numbers = sorted(set(numbers))
+    _check_arguments(numbers, clear, title=title, body=body, edits=edits, milestone=milestone, due_date=due_date)
+    texts = Wanted(
+        title=checked_title(title) if title else "",
+        body=body,
+        edits=edits,
+        state=state,
+        due_date=str(parse_date("due_date", due_date).date()) if due_date else "",
+        clear=clear,
+        comment=comment if comment.strip() else "",
+    )
+    names = Names(add_labels, remove_labels, add_assignees, remove_assignees, milestone)
+    if texts == Wanted() and not any(names):
+        raise Failure(Code.INVALID, "No change was given. An empty value changes nothing: erase with clear.")
+
+    wanted, issues = await _resolve(target, numbers, texts, names)
+    plans = [plan(wanted, issue) for issue in issues]  # an edit that does not fit one of them changes none
+    return _report(target, numbers, await _carry_out(call, target, wanted, plans))
+
+
+def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: object) -> None:
+    if len(numbers) > MOST_ISSUES:
+        raise Failure(Code.TOO_LARGE, f"One call changes up to {MOST_ISSUES} issues. Split the numbers.")
+    if len(numbers) > 1 and (given["title"] or given["body"]):
+        raise Failure(Code.INVALID, "title and body replace one issue's text. Give a single number.")
+    if given["edits"] and (given["body"] or "body" in clear):
+        raise Failure(Code.INVALID, "edits changes part of the body; body and clear replace it. Give one.")
+    for name in clear:
+        if given.get(name):
+            raise Failure(Code.INVALID, f"{name} is both set and cleared. Give one of the two.")
+
+
+async def _resolve(repo: Repo, numbers: Sequence[int], texts: Wanted, names: Names) -> tuple[Wanted, list[Issue]]:
+    _, issues, known_labels, joining, milestone = await together(
+        repo.writable(),
+        each(repo.gitea.get(Issue, repo.api / "issues" / number) for number in numbers),
+        labels_of(repo, wanted=names.add_labels or names.remove_labels),
+        pick_users(repo, "assignee", names.add_assignees),
+        find_milestone(repo, names.milestone),
+    )
+    labels_on_them = [label for issue in issues for label in issue.labels]
+    people_on_them = [user for issue in issues for user in issue.assignees]
+    adding = known_labels.pick_compatible(names.add_labels)
+    removing = frozenset(label.name for label in known_labels.pick(names.remove_labels, also=labels_on_them))
+    leaving = frozenset(await pick_users(repo, "assignee", names.remove_assignees, also=people_on_them))
+    both = removing.intersection(label.name for label in adding) | leaving.intersection(joining)
+    if both:
+        raise Failure(Code.INVALID, f"{', '.join(sorted(both))} is both added and removed. Give one of the two.")
+    assignees = SetChange(frozenset(joining), leaving)
+    return replace(texts, add_labels=adding, remove_labels=removing, assignees=assignees, milestone=milestone), issues
+
+
+async def _carry_out(call: Call, repo: Repo, wanted: Wanted, plans: Sequence[Plan]) -> list[Outcome]:
+    """Writes that overlap leave Gitea's counters wrong on PostgreSQL. One more to each counter, alone, recounts it."""
+    slots = asyncio.Semaphore(ISSUES_AT_ONCE)
+    outcomes: dict[int, Outcome] = {}
+
+    async def update_one(number: int) -> None:
+        async with slots, call.app.lock(repo, "issue", number):
+            if call.patience:
+                outcomes[number] = await update(repo, number, wanted)
+            else:
+                late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
+                outcomes[number] = Outcome(f"#{number} was left as it is. {late.message}", late, is_changed=False)
+
+    alone = _last_for_each_counter(plans)
+    async with call.app.lock(repo, "counters") if alone else nullcontext():
+        await each(update_one(planned.issue.number) for planned in plans if planned.issue.number not in alone)
+        for number in alone:
+            await update_one(number)
+    return [outcomes[number] for number in sorted(outcomes)]
+
+
+def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:
+    uses = Counter(counter for planned in plans for counter in planned.counters)
+    shared = {counter for counter, count in uses.items() if count > 1 or len(plans) == 1}
+    numbers = []
+    while shared:
+        last = max(reversed(plans), key=lambda planned: len(planned.counters & shared))
+        numbers.append(last.issue.number)
+        shared -= last.counters
+    return numbers
+
+
+def _report(repo: Repo, numbers: Sequence[int], outcomes: Sequence[Outcome]) -> str:
+    problems = [outcome.problem for outcome in outcomes if outcome.problem]
+    link = repo.link("issues", *numbers) if len(numbers) == 1 else repo.link("issues")
+    head = f"Updated {len(outcomes) - len(problems)} of {len(outcomes)} in {repo} {link}"
+    # Failures come first, so that the output budget cannot cut them off.
+    text = joined(head, *(outcome.line for outcome in sorted(outcomes, key=lambda o: not o.problem)), by="\n")
+    if not problems:
+        return text
+    if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
+        raise Accounted(Code.OUTCOME_UNKNOWN, text)
+    raise Accounted(Code.PARTIAL if any(outcome.is_changed for outcome in outcomes) else problems[0].code, text)

@@ -1,0 +1,115 @@
+"""Comments, and replies in a review's thread."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Comment, Issue, Review, ReviewComment
+from gitea_mcp_py.gitea.names import mine_among
+from gitea_mcp_py.gitea.pulls import (
+    Thread,
+    code_of,
+    placed,
+    post_review,
+    require_no_pending_review,
+    review_comments,
+    reviews_of,
+    threads_of,
+)
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.output.words import joined, some
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.tools.issues.discussion import post_comment
+
+
+async def add_comment(
+    call: Call,
+    number: int,
+    body: str,
+    repo: RepoName = "",
+    reply_to: Annotated[int, Field(description="Id of a comment in a review thread")] = 0,
+) -> str:
+    """Comment on an issue or pull request, or reply in a review thread."""
+    target = await call.repo(repo)
+    if not body.strip():
+        raise Failure(Code.INVALID, "The body is blank. Write the comment.")
+    if not reply_to:
+        comment = await post_comment(target, number, body)
+        done = f"Commented on {target}#{number} (comment {comment.id}) {target.link('issues', number)}"
+        return confirmed(f"{done}#issuecomment-{comment.id}", differences(body=(body, comment.body)))
+
+    async with call.app.lock(target, "issue", number):
+        _, server, issue = await together(
+            target.writable(), server_of(call.gitea), call.gitea.get(Issue, target.api / "issues" / number)
+        )
+        reviews = await reviews_of(target, number) if issue.pull_request else []
+        threads = await threads_of(target, number, reviews)
+        thread = _thread_with(reply_to, threads, number)
+        if server.can(Ability.REPLY) or server.can(Ability.COMMENT_IN_REVIEW):
+            reply = await _reply(target, number, thread, body, has_own_route=server.can(Ability.REPLY))
+        else:
+            reply = await _reply_by_review(target, number, thread, body, reviews)
+    link = f"{target.link('pulls', number)}#issuecomment-{reply.id}"
+    done = joined(
+        f"Replied on {target}#{number} (comment {reply.id}) {link}",
+        code_of(reply) not in ("", thread.code) and "That line has changed since, so the reply stands by its new code.",
+        by="\n",
+    )
+    return confirmed(done, differences(body=(body, reply.body)))
+
+
+def _thread_with(comment_id: int, threads: Sequence[Thread], number: int) -> Thread:
+    by_comment = {comment.id: thread for thread in threads for comment in thread.comments}
+    if comment_id not in by_comment:
+        known = some(list(map(str, by_comment)), 20) or "none"
+        raise Failure(
+            Code.NOT_FOUND,
+            f"#{number} has no comment {comment_id} in a review thread (it has: {known}). For a plain comment, "
+            "leave reply_to out.",
+        )
+    return by_comment[comment_id]
+
+
+async def _reply(repo: Repo, number: int, thread: Thread, body: str, *, has_own_route: bool) -> ReviewComment:
+    first, route = thread.comments[0], repo.api / "pulls" / number
+    if has_own_route:
+        write = repo.gitea.write(Comment, "POST", route / "comments" / first.id / "replies", {"body": body})
+    else:
+        in_review = route / "reviews" / first.pull_request_review_id / "comments"
+        write = repo.gitea.write(Comment, "POST", in_review, placed(thread.place, body))
+    newest = max(comment.id for comment in thread.comments)
+
+    async def replies() -> list[ReviewComment]:
+        threads = await threads_of(repo, number, await reviews_of(repo, number))
+        comments = [comment for found in threads if found.place == thread.place for comment in found.comments]
+        return [comment for comment in comments if comment.id > newest and comment.body == body]
+
+    stored, error = await change(write, replies)
+    if stored and not error:
+        return stored[-1]
+    if reply := await mine_among(repo.gitea, stored):
+        return reply
+    raise error or Accounted(
+        Code.OUTCOME_UNKNOWN, f"Gitea took the reply, but #{number} does not show it in the thread."
+    )
+
+
+async def _reply_by_review(
+    repo: Repo, number: int, thread: Thread, body: str, reviews: Sequence[Review]
+) -> ReviewComment:
+    """Without a route for replies, a review of one comment on the same line joins the thread."""
+    await require_no_pending_review(repo, number, reviews)
+    review = await post_review(repo, number, {"event": "COMMENT", "comments": [placed(thread.place, body)]}, reviews)
+    stored = await review_comments(repo, number, review)
+    if not stored or review.state == "PENDING":
+        raise Accounted(
+            Code.PARTIAL, f"Gitea made review {review.id} on #{number}, but did not publish the reply in it."
+        )
+    return stored[-1]

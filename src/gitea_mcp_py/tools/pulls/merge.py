@@ -1,0 +1,221 @@
+"""Merging. Gitea itself merges over failing checks, unless a protection requires them."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Pull, Repository, Review
+from gitea_mcp_py.gitea.pulls import (
+    SETTLING_PAUSES,
+    get_pull,
+    may_write_head,
+    require_head,
+    require_writable_head,
+    reviews_of,
+    settled_pull,
+)
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import joined, short
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.outcome import Accounted, Stored, change, confirmed, differences
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.tools.ci.verdict import CheckState, is_required
+from gitea_mcp_py.tools.issues.drafts import is_draft
+from gitea_mcp_py.tools.pulls.merge_message import default_body
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict
+
+Style = Literal["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"]
+WITHOUT_MERGE_COMMIT = ("rebase", "fast-forward-only")
+MERGE_SECONDS = 40
+DELETED = "was deleted"
+
+
+@dataclass(frozen=True)
+class Merge:
+    style: str
+    title: str
+    message: str
+    deletes_branch: bool
+    ignores_checks: bool
+    may_be_scheduled: bool
+
+    def as_json(self, pull: Pull, *, is_scheduled: bool) -> dict[str, object]:
+        return {
+            "head_commit_id": pull.head.sha,
+            "delete_branch_after_merge": self.deletes_branch,
+            "merge_when_checks_succeed": is_scheduled,
+            # Gitea 1.26 renamed these three, and each version drops the other's names.
+            "Do": self.style,
+            "MergeTitleField": self.title,
+            "MergeMessageField": self.message,
+            "do": self.style,
+            "merge_title_field": self.title,
+            "merge_message_field": self.message,
+        }
+
+
+class Attempt(NamedTuple):
+    verdict: MergeVerdict
+    is_scheduled: bool
+    stored: Stored[Pull]
+
+
+async def merge_pull_request(
+    call: Call,
+    number: int,
+    head_sha: Annotated[str, Field(description="The head that you read")],
+    repo: RepoName = "",
+    style: Style | None = None,
+    title: str = "",
+    message: str = "",
+    delete_branch: bool | None = None,
+    ignore_checks: bool = False,
+    when_checks_pass: Annotated[bool, Field(description="Schedule it")] = False,
+) -> str:
+    """Merge a pull request. Refuses if the head has moved, or while a check fails or is pending. style and
+    delete_branch default to the repository's."""
+    target = await call.repo(repo)
+    info, pull, reviews = await together(target.writable(), settled_pull(target, number), reviews_of(target, number))
+    _require_mergeable(pull, head_sha)
+    how = style or info.default_merge_style
+    if how not in WITHOUT_MERGE_COMMIT:
+        message = message or await default_body(target, pull, how, reviews)
+    elif title or message:
+        raise Failure(Code.INVALID, f"The style {how} makes no commit of its own, so it takes no title or message.")
+    if delete_branch:
+        require_writable_head(target, pull)
+    deletes = info.default_delete_branch_after_merge if delete_branch is None else delete_branch
+    deletes = deletes and pull.has_branch and may_write_head(target, pull)
+
+    call.status = "Waiting for Gitea to check and merge"
+    merge = Merge(how, title, message, deletes, ignore_checks, when_checks_pass)
+    attempt = await _merge(target, pull, reviews, merge)
+    if not attempt.stored.state.merged:
+        return _not_merged(target, attempt, how)
+    return await _merged(target, attempt, merge, must_delete=bool(delete_branch))
+
+
+def _require_mergeable(pull: Pull, head_sha: str) -> None:
+    if pull.state != "open":
+        raise _refused(f"#{pull.number} is already {pull.status}.")
+    if is_draft(pull):
+        raise _refused(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
+    require_head(pull, head_sha.strip() or "?")
+
+
+async def _merge(repo: Repo, pull: Pull, reviews: Sequence[Review], merge: Merge) -> Attempt:
+    """The checks are judged afresh just before each try."""
+    route = repo.api / "pulls" / pull.number
+    for pause in SETTLING_PAUSES:
+        verdict = await merge_verdict(repo, pull, reviews)
+        is_scheduled = _must_wait(verdict, merge)
+        wanted = merge.as_json(pull, is_scheduled=is_scheduled)
+        stored = await change(
+            repo.gitea.send("POST", route / "merge", wanted, MERGE_SECONDS), lambda: get_pull(repo, pull.number)
+        )
+        # This one answer stands both for "still checking" and for a lasting conflict.
+        if not (isinstance(stored.error, Refusal) and "try again later" in stored.error.detail) or stored.state.merged:
+            return Attempt(verdict, is_scheduled, stored)
+        await asyncio.sleep(pause)
+    raise _refused(f"Gitea keeps it unmergeable. Most likely {_conflict(pull)}")
+
+
+def _must_wait(verdict: MergeVerdict, merge: Merge) -> bool:
+    """Whether to schedule the merge. Raises if it may be neither done nor scheduled."""
+    checks = verdict.checks
+    if verdict.blockers:  # Gitea would answer with a bare 500
+        raise _refused(f"{verdict.by_dependency[0]}. Close that first.")
+    if checks.state is CheckState.NO_CI and merge.may_be_scheduled:
+        raise _refused("it has no checks to wait for. To merge without any, leave when_checks_pass out.")
+    if not checks.obstacles or (merge.ignores_checks and not merge.may_be_scheduled):
+        return False
+    obstacles = "; ".join(checks.obstacles)
+    if not merge.may_be_scheduled or checks.state in (CheckState.FAILED, CheckState.UNSEEN):
+        raise _refused(
+            f"{obstacles}. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that."
+        )
+    if not _gitea_would_wait(verdict):
+        raise _refused(
+            f"{obstacles}. Gitea waits only for checks that a protection requires, so it is not scheduled. "
+            "Wait with get_ci_status."
+        )
+    return True
+
+
+def _gitea_would_wait(verdict: MergeVerdict) -> bool:
+    checks = verdict.checks
+    names = [check.name for check in checks.checks]
+    awaited = [*(check.name for check in checks.checks if check.pending), *checks.expected]
+    # Of two checks with one name, Gitea heeds only the one that reports last.
+    is_each_required = all(is_required(verdict.base, name) and names.count(name) <= 1 for name in awaited)
+    return is_each_required and bool(names or (verdict.base and verdict.base.status_check_contexts))
+
+
+def _not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
+    pull, error = attempt.stored
+    link = repo.link("pulls", pull.number)
+    if isinstance(error, Refusal) and (error.status in (405, 409) or error.status >= 500):
+        seen = "; ".join(attempt.verdict.obstacles) or attempt.verdict.doubt
+        if error.detail:
+            raise _refused(f"{error.detail.rstrip('.')}. See get_pull_request.")
+        if error.status == 409:
+            raise _refused(_conflict(pull))
+        raise Failure(error.code, joined(f"Nothing was merged: {error.message}", seen and f"Note that {seen}.", by=" "))
+    if error:
+        raise error
+    if not attempt.is_scheduled:
+        raise Accounted(
+            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but #{pull.number} does not read as merged. See {link}"
+        )
+    return (
+        f"Not merged yet: {repo}#{pull.number} is scheduled ({style}) for when its required checks pass. {link}\n"
+        "Gitea will merge whatever the head is by then, later pushes included. "
+        f"To cancel: api_write DELETE {repo.api.path}/pulls/{pull.number}/merge"
+    )
+
+
+async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bool) -> str:
+    before, (after, error) = attempt.verdict.pull, attempt.stored
+    is_by_another = isinstance(error, Refusal) and error.status in (405, 409)
+    if is_by_another or after.head.sha != before.head.sha:
+        raise Accounted(
+            Code.CONFLICT,
+            f"#{after.number} was merged meanwhile by another request, at the head {short(after.head.sha)}, "
+            f"as {short(after.merge_commit_sha)}. See get_pull_request.",
+        )
+    fate = await _fate_of_branch(repo, before) if merge.deletes_branch else ""
+    done = joined(
+        f"Merged {repo}#{after.number} into {after.base.ref} ({merge.style}) as {short(after.merge_commit_sha)}.",
+        f"Checks: {attempt.verdict.checks}.",
+        fate and f"The branch {before.head.label} {fate}.",
+        must_delete and not before.has_branch and "It has no branch to delete.",
+        repo.link("pulls", after.number),
+        by=" ",
+    )
+    not_done = differences(base=(before.base.ref, after.base.ref))
+    if must_delete and before.has_branch and fate != DELETED:
+        not_done.append("deleting the branch")
+    return confirmed(done, not_done)
+
+
+async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
+    """Gitea keeps a branch that it may not delete, and does not say so."""
+    home = Repo(repo.gitea, pull.head.repository) if pull.head.repository else None
+    if not home or not await repo.gitea.find(Repository, home.api):
+        return "may still be there, in a fork that you cannot read"
+    is_there = await home.find_commit(f"refs/heads/{pull.head.label}")
+    return "is still there: it is protected, in use or not yours" if is_there else DELETED
+
+
+def _conflict(pull: Pull) -> str:
+    return f"#{pull.number} conflicts with {pull.base.ref}. Resolve that on the branch."
+
+
+def _refused(reason: str) -> Failure:
+    return Failure(Code.CONFLICT, f"Nothing was merged: {reason}")

@@ -1,0 +1,140 @@
+"""The one verdict on whether a pull request can be merged."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gitea_mcp_py.git.patterns import gitea_glob
+from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.http.messages import Refusal, Reply
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Branch, ChangedFile, Issue, Protection, Pull, Review
+from gitea_mcp_py.gitea.pulls import base_branch, standing
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import joined, short, some
+from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
+from gitea_mcp_py.tools.issues.discussion import related
+from gitea_mcp_py.tools.issues.drafts import is_draft
+
+
+@dataclass(frozen=True)
+class MergeVerdict:
+    pull: Pull
+    base: Branch | None
+    checks: CheckVerdict
+    blockers: Sequence[Issue]
+    """The open issues on which it depends."""
+    by_review: Sequence[str]
+    by_protection: Sequence[str]
+    doubt: str
+    """What cannot be seen, so that no obstacle in sight does not mean ready."""
+
+    @property
+    def obstacles(self) -> list[str]:
+        found = []
+        if is_draft(self.pull):
+            found.append("it is a draft")
+        elif not self.pull.mergeable:
+            found.append(f"a conflict with {self.pull.base.ref} (or Gitea is still checking)")
+        found += [*self.checks.obstacles, *self.by_review, *self.by_protection, *self.by_dependency]
+        if self.base and not self.base.user_can_merge:
+            found.append(f"you may not merge into {self.base.name}")
+        return found
+
+    @property
+    def by_dependency(self) -> list[str]:
+        here = self.pull.base.repository
+        names = [f"{issue.repository.removeprefix(here)}#{issue.number}" for issue in self.blockers]
+        return [f"it has an open dependency: {some(names, 5)}"] if names else []
+
+    def __str__(self) -> str:
+        if self.pull.merged:
+            return f"is merged, as {short(self.pull.merge_commit_sha)}."
+        if self.pull.state != "open":
+            return "is closed, not merged."
+        if self.obstacles:
+            return f"is not ready: {'; '.join(self.obstacles)}."
+        return f"shows no obstacle, but {self.doubt}." if self.doubt else "is ready to merge."
+
+
+async def merge_verdict(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> MergeVerdict:
+    async def protection() -> tuple[Branch | None, Protection | None, list[str]]:
+        base = await base_branch(repo, pull)
+        rule = await _rule_of(repo, base) if base and pull.state == "open" else None
+        return base, rule, await _by_protection(repo, pull, base, rule, reviews) if base and rule else []
+
+    checks, (base, rule, by_protection), blockers = await together(
+        verdict_on_pull(repo, pull), protection(), unless_out_of_scope(related(repo, pull.number, "dependencies"))
+    )
+    doubts = joined(
+        base and base.protected and not rule and _unseen_rules(pull, base, reviews),
+        rule and rule.require_signed_commits and "the merge must be signed, and only Gitea knows if it will sign",
+        blockers is None and "its dependencies cannot be seen without the scope read:issue",
+        by=", and ",
+    )
+    open_blockers = [issue for issue in blockers or () if issue.state == "open"]
+    return MergeVerdict(pull, base, checks, open_blockers, _by_review(base, rule, reviews), by_protection, doubts)
+
+
+async def _rule_of(repo: Repo, base: Branch) -> Protection | None:
+    if not base.effective_branch_protection_name:
+        return None
+    rules = await repo.gitea.find(list[Protection], repo.api / "branch_protections", absent=(403, 404))
+    return next((rule for rule in rules or () if rule.rule_name == base.effective_branch_protection_name), None)
+
+
+def _by_review(base: Branch | None, rule: Protection | None, reviews: Sequence[Review]) -> list[str]:
+    last_words = standing(reviews)
+    approvals = [review for review in last_words if review.state == "APPROVED" and review.official]
+    counted = [review for review in approvals if not (review.stale and rule and rule.ignore_stale_approvals)]
+    objectors = [review.by for review in last_words if review.state == "REQUEST_CHANGES"]
+    found = []
+    if base and len(counted) < base.required_approvals:
+        stale = " (a stale approval does not count)" if len(counted) < len(approvals) else ""
+        found.append(f"{len(counted)} of {base.required_approvals} required approvals{stale}")
+    if objectors:
+        found.append(f"changes requested by {some(objectors, 5)}")
+    return found
+
+
+async def _by_protection(
+    repo: Repo, pull: Pull, base: Branch, rule: Protection, reviews: Sequence[Review]
+) -> list[str]:
+    found = []
+    if rule.block_on_outdated_branch and pull.merge_base != base.sha:
+        found.append(f"it is behind {base.name} (update_pull_request has update_branch)")
+    if rule.block_on_official_review_requests and (awaited := _awaited(reviews)):
+        found.append(f"an open review request to {some(awaited, 5)}")
+    if rule.require_signed_commits and not await _has_signing_key(repo):
+        found.append("the merge must be signed, and Gitea has no key for signing")
+    if rule.protected_file_patterns and (files := await _protected_files(repo, pull, rule)):
+        found.append(f"it changes protected files: {some(files, 5)}")
+    return found
+
+
+def _unseen_rules(pull: Pull, base: Branch, reviews: Sequence[Review]) -> str:
+    suspects = joined(
+        pull.merge_base != base.sha and f"it is behind {base.name}",
+        any(review.state == "APPROVED" and review.stale for review in standing(reviews)) and "an approval is stale",
+        _awaited(reviews) and "a review request is open",
+    )
+    return f"{base.name} has rules that you cannot see" + (f" (they may mind that {suspects})" if suspects else "")
+
+
+def _awaited(reviews: Sequence[Review]) -> list[str]:
+    requests = [review for review in standing(reviews) if review.state == "REQUEST_REVIEW"]
+    return [review.team or review.by for review in requests if review.official]
+
+
+async def _has_signing_key(repo: Repo) -> bool:
+    for name in ("signing-key.gpg", "signing-key.pub"):
+        with suppress(Refusal):
+            if await repo.gitea.download(repo.api / name, Reply.read):
+                return True
+    return False
+
+
+async def _protected_files(repo: Repo, pull: Pull, rule: Protection) -> list[str]:
+    patterns = [gitea_glob(text.strip(), "./") for text in rule.protected_file_patterns.lower().split(";")]
+    files = await repo.gitea.all(ChangedFile, repo.api / "pulls" / pull.number / "files")
+    return [file.filename for file in files if any(matches(file.filename.lower()) for matches in patterns)]

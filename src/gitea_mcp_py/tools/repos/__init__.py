@@ -1,0 +1,1 @@
+"""The user, and repositories as a whole."""

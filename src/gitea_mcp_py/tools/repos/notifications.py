@@ -1,0 +1,31 @@
+"""The user's notifications."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Notification
+from gitea_mcp_py.output.budget import Report
+from gitea_mcp_py.output.words import day, joined, one_line
+from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.listing import listing
+from gitea_mcp_py.toolkit.parameters import EVERYWHERE
+
+
+async def list_notifications(
+    call: Call, repo: Annotated[str, Field(description="owner/name; default: all")] = "", all: bool = False
+) -> Report:
+    """List your unread notifications, or with all the read ones too."""
+    target = None if repo.strip() in ("", EVERYWHERE) else await call.repo(repo)
+
+    def line(note: Notification) -> str:
+        number = f"#{note.url.rpartition('/')[2]}" if note.kind in ("Issue", "Pull") else ""
+        facts = joined(
+            note.kind.lower(), note.state, all and note.unread and "unread", day(note.updated_at), f"id {note.id}"
+        )
+        return f"{note.repository}{number} ({facts}): {one_line(note.title)}"
+
+    route = ((target.api if target else API) / "notifications").where(all=all)
+    head = joined("Notifications" if all else "Unread notifications", target and f"in {target}", by=" ")
+    return await listing(call, Notification, route, line, head=head)

@@ -1,0 +1,121 @@
+"""What `git grep -n` finds in a snapshot. It reads a block at a time, so memory does not grow with the repository."""
+
+import itertools
+import time
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.patterns import LinePattern
+from gitea_mcp_py.output.budget import Position, Row
+from gitea_mcp_py.output.words import decode, one_line
+from gitea_mcp_py.tools.search.format import BLOCK, Indexed, Snapshot
+
+LONGEST_LINE = 500
+
+
+class Hit(NamedTuple):
+    file: Indexed
+    offset: int
+    """Of the line, in the snapshot."""
+
+
+class Found(NamedTuple):
+    rows: list[Row]
+    more: Position | None
+    lines: int
+    files: int
+
+
+@dataclass(frozen=True)
+class Grep:
+    snapshot: Snapshot
+    files: list[Indexed]
+    pattern: LinePattern
+    context: int
+    deadline: float
+
+    def run(self, start: Position, most: int) -> Found:
+        """Rows for `most` matching lines from `start` on. From the very start, it also counts all the others."""
+        offset, first_line = start
+        hits = self._hits(offset)
+        if self.pattern.has_text_anchors:
+            hits = self._in_place(hits, offset)
+        kept = list(itertools.islice(hits, most + 1))
+        lines, paths = len(kept), {hit.file.path for hit in kept}
+        for hit in hits if not offset else ():
+            lines += 1
+            paths.add(hit.file.path)
+        rows: list[Row] = []
+        for file, in_file in itertools.groupby(kept, key=lambda hit: hit.file):
+            rows += self._rows(file, [hit.offset - file.offset for hit in in_file], first_line)
+            first_line = 1
+        return Found(rows[:most], rows[most].at if len(rows) > most else None, lines, len(paths))
+
+    def _hits(self, from_offset: int) -> Iterator[Hit]:
+        starts, file = [entry.offset for entry in self.files], self.snapshot.file
+        for start, end in self._spans():
+            offset = file.seek(max(start, from_offset))
+            while offset < end and (block := file.read(min(BLOCK, end - offset))):
+                if time.monotonic() > self.deadline:
+                    raise Failure(
+                        Code.TIMEOUT, "The search ran out of time. Narrow it with glob, or a plainer pattern."
+                    )
+                if b"\n" not in block:
+                    block += file.readline()
+                for line in self.pattern.lines(block):
+                    yield Hit(self.files[bisect_right(starts, offset + line) - 1], offset + line)
+                offset = file.seek(offset + block.rfind(b"\n") + 1)
+
+    def _in_place(self, hits: Iterator[Hit], resumed_at: int) -> Iterator[Hit]:
+        """To git, the text starts at the top of a file and again after each matching line."""
+        text_starts_at = resumed_at
+        for hit in hits:
+            self.snapshot.file.seek(hit.offset)
+            line = self.snapshot.file.readline()
+            end = hit.offset + len(line)
+            at_start, at_end = hit.offset in (hit.file.offset, text_starts_at), end == hit.file.offset + hit.file.length
+            if self.pattern.matches_in_place(line[:-1], at_start=at_start, at_end=at_end):
+                text_starts_at = end
+                yield hit
+
+    def _spans(self) -> list[list[int]]:
+        """Neighbouring files are scanned as one buffer."""
+        spans: list[list[int]] = []
+        for entry in self.files:
+            if spans and spans[-1][1] == entry.offset:
+                spans[-1][1] += entry.length
+            else:
+                spans.append([entry.offset, entry.offset + entry.length])
+        return spans
+
+    def _rows(self, file: Indexed, starts: list[int], first_line: int) -> Iterator[Row]:
+        """A row for each matching line, with the context that the row before it has not shown."""
+        text, path = self.snapshot.text(file), one_line(file.path)
+        gaps = (text.count(b"\n", before, start) for before, start in itertools.pairwise([0, *starts]))
+        numbers = [count + 1 for count in itertools.accumulate(gaps)]
+        for start, number, following in itertools.zip_longest(starts, numbers, numbers[1:]):
+            first = max(number - self.context, first_line)
+            last = min(number + self.context, following - 1) if following else number + self.context
+            at = start
+            for _ in range(number - first):
+                at = text.rfind(b"\n", 0, at - 1) + 1
+            shown = []
+            for line in range(first, last + 1):
+                if (end := text.find(b"\n", at)) < 0:
+                    break
+                shown.append((f"{path}:{line}:" if line == number else f"{line}-") + self._excerpt(text[at:end]))
+                at = end + 1
+            if self.context and (not following or following - self.context > last + 1):
+                shown.append("--")
+            yield Row("\n".join(shown), at=(file.offset + start, first))
+            first_line = last + 1
+
+    def _excerpt(self, line: bytes) -> str:
+        if len(line) <= LONGEST_LINE:
+            return decode(line.removesuffix(b"\r"))
+        start = max(self.pattern.column(line) - LONGEST_LINE // 4, 0)
+        excerpt = line[start : start + LONGEST_LINE].decode(errors="ignore")
+        return f"{'…' * bool(start)}{excerpt}… (part of a line of {len(line)} bytes)"

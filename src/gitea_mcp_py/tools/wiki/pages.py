@@ -1,0 +1,45 @@
+"""A wiki's pages."""
+
+import math
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.models import WikiPage
+from gitea_mcp_py.gitea.repository import Repo, switched_off
+from gitea_mcp_py.output.words import quoted
+
+
+async def wiki_pages(repo: Repo) -> list[WikiPage]:
+    gitea, route = repo.gitea, repo.api / "wiki" / "pages"
+    try:
+        first = await gitea.batch(WikiPage, route, count=0)
+    except Refusal as refusal:
+        if not refusal.is_absent or switched_off(await repo.info(), route):
+            raise
+        return []  # a wiki comes into being with its first page
+    if (total := first.total or 0) <= first.seen:
+        return first.items
+    if total > LONGEST_LIST:
+        raise Failure(Code.TOO_LARGE, f"The wiki has over {LONGEST_LIST} files. Use git.")
+    # Images count towards a page of this list and are then dropped from it, so even an empty one is not the last.
+    size = min((await gitea.limits()).max_response_items, PAGE_SIZE)
+    routes = (route.where(page=number, limit=size) for number in range(2, math.ceil(total / size) + 1))
+    return first.items + [
+        page for more in await each(gitea.unpaged(WikiPage, rest) for rest in routes) for page in more
+    ]
+
+
+async def open_page(repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:
+    """The page with its text, and its address."""
+    route = (repo.api / "wiki" / "page").encoded(listed.sub_url)
+    page = await repo.gitea.find(WikiPage, route)
+    if page and page.title == listed.title:
+        return page, route
+    if page:  # a proxy has turned %2B into a plus sign, which stands for a space
+        raise Failure(Code.UNSUPPORTED, f"A proxy before Gitea changes the address of {quoted(listed.title)}. Use git.")
+    # For a file that came through git with a space or bracket in its name, Gitea lists an address that it cannot open.
+    route = repo.api / "wiki" / "page" / f"{listed.title}.md"
+    return await repo.gitea.get(WikiPage, route), route

@@ -1,1 +1,0 @@
-"""Reading and rendering that more than one tool needs."""

@@ -1,0 +1,126 @@
+"""Installed outside the checkout, set up by init, and driven by real clients."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import StdioServerParameters
+
+from gitea_mcp_py import __version__
+from gitea_mcp_py.cli import main
+from gitea_mcp_py.setup.clients import known_clients
+from lab.programs import node_tool
+from lab.project import GIT_ENVIRONMENT
+from lab.sandbox import instructions, sample_project
+from lab.session import connected
+
+ROOT = Path(__file__).parents[2]
+UV = os.environ.get("UV") or shutil.which("uv")
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def inspector():
+    command = node_tool("@modelcontextprotocol/inspector@2.12.0", "mcp-inspector")
+    return lambda *words: json.loads(run(*command, *words, "--format", "json"))["result"]
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    """Just the files that the Dockerfile copies, as a git repository."""
+    folder = tmp_path_factory.mktemp("sources")
+    for line in re.findall(r"^COPY (?!--)(.*) \S+$", (ROOT / "Dockerfile").read_text(encoding="utf-8"), re.MULTILINE):
+        for name in line.split():
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+    for command in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        run("git", *command, cwd=folder, env=os.environ | GIT_ENVIRONMENT)
+    return folder
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_uvx_runs_init_and_its_entry_outlives_the_cache(sources, gitea, tmp_path, origin):
+    if origin == "wheel":
+        run(UV, "build", "--wheel", "--out-dir", str(tmp_path), cwd=sources)
+    source = next(tmp_path.glob("*.whl")).as_uri() if origin == "wheel" else f"git+{sources.as_uri()}"
+    uv = {"UV_CACHE_DIR": str(tmp_path / "uv-cache"), "UV_PYTHON": sys._base_executable}
+    ours = {
+        "CLAUDE_CONFIG_DIR": str(tmp_path),
+        "GITEA_HOST": gitea.url,
+        "GITEA_ACCESS_TOKEN_FILE": str(tmp_path / "token"),
+    }
+    (tmp_path / "token").write_text(gitea.tokens["member"], encoding="utf-8")
+    printed = run(
+        UV,
+        "tool",
+        "run",
+        "--from",
+        source,
+        "gitea-mcp-py",
+        "init",
+        "--client",
+        "claude-code",
+        "--print",
+        cwd=tmp_path,
+        env=os.environ | uv | ours,
+    )
+    entry = json.loads(printed)["mcpServers"]["gitea"]
+    assert entry["args"][3].startswith(source) and "uv-cache" not in printed
+
+    shutil.rmtree(tmp_path / "uv-cache")
+    with connected(
+        StdioServerParameters(
+            command=entry["command"], args=entry["args"], env=os.environ | uv | entry["env"], cwd=tmp_path
+        )
+    ) as mcp:
+        assert f"gitea-mcp-py {__version__}" in mcp.get_me()
+
+
+def test_inspector_drives_an_entry_that_init_wrote(inspector, signed_in, project):
+    project.issue("Seen by Inspector")
+    assert main(["init", "--client", "claude-desktop", "--yes"]) == 0
+    entry = ("--cli", "--config", str(known_clients()["claude-desktop"].file), "--server", "gitea", "--method")
+    assert len(inspector(*entry, "tools/list", "--strict")["tools"]) == 38
+    comment = json.dumps({"repo": project.name, "number": 1, "body": "123"})
+    inspector(
+        *entry, "tools/call", "--tool-name", "add_comment", "--tool-args-json", comment, "--protocol-era", "modern"
+    )
+    assert project.get("/issues/1/comments")[0]["body"] == "123"
+    assert (
+        "Seen by Inspector"
+        in inspector(*entry, "resources/read", "--uri", f"gitea://{project.name}/issues/1")["contents"][0]["text"]
+    )
+    assert (
+        "CI fails on 131"
+        in inspector(*entry, "prompts/get", "--prompt-name", "fix_ci", "--prompt-args", "target=131")["messages"][0][
+            "content"
+        ]["text"]
+    )
+
+
+def test_what_the_sandbox_prints_works(inspector, gitea):
+    printed = instructions(sample_project(gitea))
+    [line] = re.findall(r"^npx \S+ (.*)", printed, re.MULTILINE)
+    assert "Accents vanish from slugs" in inspector(*shlex.split(line))["content"][0]["text"]
+    entry = json.loads(re.search(r"^\{.*^\}", printed, re.MULTILINE | re.DOTALL)[0])["mcpServers"]["gitea-sandbox"]
+    with connected(StdioServerParameters(**entry)) as mcp:
+        assert "NameError: name 'unicodedata' is not defined" in mcp.get_ci_status(pull_number=4)
+        assert "changes requested by @owner" in mcp.get_pull_request(number=4)
+
+
+def test_the_bundle_manifest():
+    run(*node_tool("@anthropic-ai/mcpb@2.1.2", "mcpb"), "validate", str(ROOT / "manifest.json"))
+    manifest = json.loads((ROOT / "manifest.json").read_bytes())
+    assert manifest["version"] == __version__
+    # An optional setting without a default would reach us as its own placeholder.
+    assert all("default" in setting or setting["required"] for setting in manifest["user_config"].values())

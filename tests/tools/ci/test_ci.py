@@ -1,0 +1,252 @@
+import re
+
+import pytest
+from inline_snapshot import snapshot
+
+from lab.project import eventually
+from lab.proxy import Answer
+from lab.runner import Runner, workflow
+
+LOG = [
+    f"tests/test_errors.py::test_error_{number} \x1b[32mPASSED\x1b[0m with some padding" for number in range(1, 20_001)
+]
+LOG[8_999] = "src/main.c:6:6: \x1b[31merror:\x1b[0m no member named 'retries'"
+INPUTS = "{workflow_dispatch: {inputs: {target: {required: true, type: choice, options: [Staging, live]}, dry: {type: boolean, default: true}}}}"
+
+
+def red_project(new_project, **options):
+    project = new_project(**options)
+    project.push({"a": "1"})
+    sha = project.push({".gitea/workflows/ci.yml": workflow("lint", "test")}, branch="change")
+    project.pull("change")
+    Runner(project).run(lint=("success", ["fine"]), test=("failure", LOG))
+    project.status(
+        sha, "ci/woodpecker", "success", description="Pipeline passed", target_url="https://ci.example.com/7"
+    )
+    project.run_id = project.get("/actions/runs")["workflow_runs"][0]["id"]
+    project.job_id = next(job["id"] for job in project.get("/actions/jobs")["jobs"] if job["name"] == "test")
+    return project
+
+
+@pytest.fixture(scope="module")
+def red(new_project):
+    return red_project(new_project)
+
+
+def test_the_cause_is_found_in_the_middle_of_a_long_log(connect, red, steady):
+    mcp = connect(red, "owner")
+    text = mcp.get_ci_status(pull_number=1)
+    assert steady(text) == snapshot("""\
+acme/app#1 at sha: failing (1 failed, 2 passed)
+failure ci / test (push) (job_id ID, run_id ID)
+Log of ci / test (push) (20001 lines):
+```
+8999	tests/test_errors.py::test_error_8999 PASSED with some padding
+9000	src/main.c:6:6: error: no member named 'retries'
+9001	tests/test_errors.py::test_error_9001 PASSED with some padding
+9002	tests/test_errors.py::test_error_9002 PASSED with some padding
+9003	tests/test_errors.py::test_error_9003 PASSED with some padding
+9004	tests/test_errors.py::test_error_9004 PASSED with some padding
+```
+success ci / lint (push) (job_id ID, run_id ID)
+success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
+""")
+    assert mcp.get_ci_status(ref="change").split("\n")[1:] == text.split("\n")[1:]
+
+
+def test_a_member_gets_every_check_and_an_account_of_the_missing_log(connect, red, steady):
+    mcp = connect(red)
+    assert steady(mcp.get_ci_status(pull_number=1)) == snapshot("""\
+acme/app#1 at sha: failing (1 failed, 2 passed)
+failure ci / test (push) (HOST/acme/app/actions/runs/1/jobs/1)
+success ci / lint (push)
+success ci/woodpecker (https://ci.example.com/7): Pipeline passed
+A log is out of reach: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
+""")
+    assert "no member named" in mcp.get_ci_status(run_id=red.run_id)
+
+
+def test_a_member_gets_the_log_of_a_public_repository(connect, new_project):
+    assert "9000\tsrc/main.c" in connect(red_project(new_project, private=False)).get_ci_status(pull_number=1)
+
+
+def test_no_checks_is_not_passing(project, mcp):
+    sha = project.push({"a": "1"})
+    assert "no checks, which is not the same as passing" in mcp.get_ci_status()
+    project.status(sha, "docs", "skipped")
+    assert "nothing ran (1 skipped)" in mcp.get_ci_status()
+    project.api("PATCH", "", {"has_actions": False})
+    assert "nothing ran" in mcp.get_ci_status()
+
+
+def test_a_log_by_range_by_pattern_and_whole(connect, red, monkeypatch):
+    mcp = connect(red, max_output_bytes=200_000)
+    plain = [re.sub(r"\x1b\[\d+m", "", line) for line in [*LOG, "Job ended"]]
+    assert mcp.rows("get_job_log", job_id=red.job_id, start_line=9000, end_line=9000) == [f"9000\t{plain[8999]}"]
+    assert mcp.rows("get_job_log", job_id=red.job_id, pattern="ERROR: no", context=1) == [
+        f"8999-{plain[8998]}",
+        f"9000:{plain[8999]}",
+        f"9001-{plain[9000]}",
+    ]
+    assert mcp.rows("get_job_log", job_id=red.job_id) == [f"{number}\t{line}" for number, line in enumerate(plain, 1)]
+    assert (
+        mcp.get_job_log(job_id=red.job_id, pattern="passed", end_line=10).split("\n")[0].endswith(": 10 matching lines")
+    )
+
+    monkeypatch.setattr("gitea_mcp_py.tools.ci.job_logs.ROWS_IN_A_BATCH", 3000)
+    rows = mcp.rows("get_job_log", job_id=red.job_id, pattern="5 passed", context=2)
+    assert [int(re.match(r"\d+", row)[0]) for row in rows] == [
+        number for number in range(1, 20_000) if 3 <= number % 10 <= 7
+    ]
+
+
+def test_unknown_ids(connect, red):
+    mcp = connect(red)
+    assert "has no job with the id 99999" in mcp.fails("get_job_log", job_id=99_999)
+    assert "has no run with the id 99999" in mcp.fails("get_ci_status", run_id=99_999)
+    assert mcp.fails("get_ci_status", run_id=1, pull_number=1).startswith("INVALID")
+
+
+def test_waiting_for_a_job(project, connect):
+    project.push({".gitea/workflows/ci.yml": workflow("test")})
+    mcp = connect(project, "owner")
+    [queued] = eventually(lambda: project.get("/actions/jobs")["jobs"])
+    assert "(queued) has no log" in mcp.fails("get_job_log", job_id=queued["id"])
+    job = Runner(project).take()
+    assert "(in_progress) has no log" in mcp.fails("get_job_log", job_id=queued["id"])
+    job.log(["so far"])
+    assert mcp.rows("get_job_log", job_id=queued["id"]) == ["1\tso far"]
+    assert "pending (1 pending)" in connect(project, "owner", call_seconds=3).get_ci_status(wait_seconds=600)
+
+    waiting = mcp.start("get_ci_status", wait_seconds=30)
+    job.finish("success")
+    assert "passing (1 passed)" in waiting.result().text
+
+
+@pytest.fixture
+def deployable(project):
+    files = {
+        "deploy.yml": workflow("deploy", on=INPUTS),
+        "nightly.yml": workflow("x", on="[release]"),
+        "broken.yml": "on: [\n",
+    }
+    project.push(
+        {f".gitea/workflows/{name}": text for name, text in files.items()}
+        | {".github/workflows/hidden.yml": files["deploy.yml"]}
+    )
+    return project
+
+
+def test_a_dispatch_is_checked_first(deployable, proxied, proxy):
+    def inputs(**values):
+        return {"inputs": [{"name": name, "value": value} for name, value in values.items()]}
+
+    wrong = [
+        {},
+        inputs(target="prod"),
+        inputs(target="live", dyr="true"),
+        inputs(target="live", dry="maybe"),
+        {"ref": deployable.head()},
+    ]
+    wrong += [{"workflow": name} for name in ("nightly.yml", "broken.yml", "hidden.yml")]
+    assert [proxied.fails("run_workflow", **{"workflow": "deploy.yml"} | arguments) for arguments in wrong] == snapshot(
+        [
+            'INVALID: deploy.yml needs the input "target". Add it to inputs.',
+            'NOT_FOUND: There is no value of target called "prod". Choices: Staging, live.',
+            'NOT_FOUND: There is no input "dyr". Nearest: dry. Choices: target, dry.',
+            'NOT_FOUND: There is no value of dry called "maybe". Choices: true, false.',
+            "INVALID: A workflow runs on a branch or tag, not on a bare commit. Name one.",
+            "INVALID: nightly.yml cannot be started by hand. Add workflow_dispatch to its `on:`.",
+            "INVALID: broken.yml is not valid YAML (line 2), so it cannot run. Fix it first.",
+            'NOT_FOUND: There is no workflow "hidden.yml". Nearest: deploy.yml, broken.yml. Choices: broken.yml, deploy.yml, nightly.yml.',
+        ]
+    )
+    assert proxy.writes == []
+
+
+def test_a_dispatch_gives_its_run(deployable, connect, mcp, steady):
+    owner, inputs = (
+        connect(deployable, "owner"),
+        [{"name": "target", "value": "staging"}, {"name": "dry", "value": False}],
+    )
+    first = owner.run_workflow(workflow="deploy", inputs=inputs)
+    [run] = deployable.get("/actions/runs")["workflow_runs"]
+    assert first.endswith(f"run_id {run['id']} {run['html_url']}")
+    assert f"cancelled the unfinished run_id {run['id']}" in owner.run_workflow(
+        workflow=".gitea/workflows/deploy.yml", inputs=inputs
+    )
+
+    runner = Runner(deployable)
+    task = eventually(lambda: runner.rpc("FetchTask").get("task"))
+    assert task["context"]["event"]["inputs"] == {"target": "Staging", "dry": "false"}
+    for session in (owner, mcp):
+        assert "pending (1 pending)" in session.get_ci_status()
+    assert steady(mcp.run_workflow(workflow="deploy.yml", inputs=inputs)) == snapshot("""\
+Gitea took the request to run deploy.yml on main (sha) HOST/acme/app/actions
+Its run_id is not known: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
+""")
+    assert deployable.get("/actions/runs")["total_count"] == 3
+
+
+def playing(version, answers):
+    """Another server, as its documents describe it. What is not listed is the real Gitea's answer."""
+
+    def rule(seen):
+        path = seen.path.partition("?")[0]
+        return next(
+            (
+                answer
+                for ending, answer in {"/version": Answer.of({"version": version}), **answers}.items()
+                if path.endswith(ending)
+            ),
+            None,
+        )
+
+    return rule
+
+
+NO_ROUTE = Answer(404, b"404 page not found\n", {"Content-Type": "text/plain"})
+
+
+def test_gitea_1_26_offers_a_rerun_and_names_a_dispatched_run(connect, red, deployable, proxy):
+    proxy.rule = playing("1.26.0", {"/dispatches": Answer.of({"workflow_run_id": 41})})
+    assert (
+        connect(red, "owner", host=proxy.url)
+        .get_ci_status(pull_number=1)
+        .endswith(f"/actions/runs/{red.run_id}/rerun-failed-jobs")
+    )
+    assert "run_id 41" in connect(deployable, host=proxy.url).run_workflow(
+        workflow="deploy", inputs=[{"name": "target", "value": "live"}]
+    )
+
+
+def test_an_older_gitea_names_the_version_needed(connect, red, proxy):
+    proxy.rule = playing("1.23.8", {"/actions/runs": NO_ROUTE, "/logs": NO_ROUTE})
+    mcp = connect(red, "owner", host=proxy.url)
+    text = mcp.get_ci_status(pull_number=1)
+    assert "failing (1 failed, 2 passed)" in text and "needs Gitea 1.25; this server is Gitea 1.23.8" in text
+    assert mcp.fails("get_job_log", job_id=1).endswith("That needs Gitea 1.24; this server is Gitea 1.23.8.")
+
+
+@pytest.mark.parametrize("major", [15, 16])
+def test_forgejos_runs(connect, red, proxy, major):
+    run = {
+        "id": 70,
+        "index_in_repo": 1,
+        "title": "T",
+        "commit_sha": red.head("change"),
+        "prettyref": "change",
+        "workflow_id": "ci.yml",
+        "status": "failure",
+        "event": "push",
+        "html_url": f"https://forge.example/{red.name}/actions/runs/1",
+    }
+    jobs = [{"id": 1, "name": "lint", "status": "success"}, {"id": red.job_id, "name": "test", "status": "failure"}]
+    answers = {
+        "/actions/runs": Answer.of({"total_count": 1, "workflow_runs": [run]}),
+        "/runs/70/jobs": Answer.of(jobs) if major > 15 else NO_ROUTE,
+    }
+    proxy.rule = playing(f"{major}.0.4+gitea-1.22.0", answers)
+    text = connect(red, host=proxy.url).get_ci_status(pull_number=1)
+    assert "failing (1 failed, 2 passed)" in text and "rerun" not in text
+    assert ("no member named" if major > 15 else "needs Forgejo 16; this server is Forgejo 15.0.4") in text

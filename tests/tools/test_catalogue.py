@@ -1,0 +1,73 @@
+"""Rules over the whole tool list."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from gitea_mcp_py.config.settings import Settings, variable
+from gitea_mcp_py.errors import Code
+from gitea_mcp_py.gitea.policy.operations import SCOPES
+from gitea_mcp_py.server.build import INSTRUCTIONS
+from gitea_mcp_py.tools import TOOLS
+from lab.reference import REFERENCE, listed_tools, reference
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture(scope="module")
+def tools():
+    return listed_tools()
+
+
+def test_the_list_fits_its_budget(tools):
+    shown = [{"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema} for tool in tools]
+    assert len(tools) <= 40
+    assert len(json.dumps(shown, separators=(",", ":")).encode()) + len(INSTRUCTIONS.encode()) <= 26_000
+
+
+def test_schemas_are_flat(tools):
+    def check(schema):
+        assert schema.keys() <= {
+            "type",
+            "enum",
+            "description",
+            "default",
+            "items",
+            "properties",
+            "required",
+            "additionalProperties",
+        }
+        assert isinstance(schema["type"], str)
+        if schema["type"] == "array":
+            check(schema["items"])
+        if schema["type"] == "object":
+            assert schema["additionalProperties"] is False
+            for inner in schema["properties"].values():
+                check(inner)
+
+    for tool in tools:
+        check(tool.input_schema)
+
+
+def test_titles_scopes_and_annotations(tools):
+    assert {tool.scope for tool in TOOLS} <= {*SCOPES, None}
+    for tool in tools:
+        assert tool.title and tool.output_schema is None
+        assert tool.annotations.read_only_hint == (
+            tool.name.startswith(("get_", "list_", "search_", "compare_")) or tool.name == "api_read"
+        )
+
+
+def test_the_reference_is_current():
+    """It is also the snapshot of the tool list. `uv run python -m lab.reference` writes it."""
+    assert REFERENCE.read_text(encoding="utf-8") == reference()
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [("configuration.md", [*map(variable, Settings.model_fields), *SCOPES]), ("troubleshooting.md", list(Code))],
+)
+def test_every_setting_and_error_code_is_documented(page, names):
+    text = (DOCS / page).read_text(encoding="utf-8")
+    assert [name for name in names if f"`{name}`" not in text] == []
