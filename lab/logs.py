@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitea_mcp_py.tools.ci.causes import MARGIN, CauseFinder
-from gitea_mcp_py.tools.ci.log_chunks import Stretcher
+from gitea_mcp_py.tools.ci.log_chunks import LogChunker
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
 BEFORE = [f"tests/test_errors.py::test_failure_{number} PASSED (0 errors)" for number in range(3_000)]
@@ -30,9 +30,9 @@ def samples() -> list[Sample]:
 
 
 def excerpt(lines: Iterable[str]) -> str:
-    finder, stretcher = CauseFinder(), Stretcher(MARGIN)
+    finder, chunker = CauseFinder(), LogChunker(MARGIN)
     for line in lines:
-        if stretch := stretcher.feed(f"2026-01-02T03:04:05.1234567Z {line}\n".encode()):
-            finder.take(stretch)
-    finder.take(stretcher.finish())
+        if chunk := chunker.feed(f"2026-01-02T03:04:05.1234567Z {line}\n".encode()):
+            finder.take(chunk)
+    finder.take(chunker.finish())
     return finder.cause()[0]

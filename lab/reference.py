@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp.types import Tool
 
-from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools import all_tools
 from lab.session import in_memory
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "tools.md"
@@ -26,7 +26,7 @@ def listed_tools() -> list[Tool]:
 
 def reference() -> str:
     parts = [OPENING]
-    for tool, listed in zip(TOOLS, listed_tools(), strict=True):
+    for tool, listed in zip(all_tools(), listed_tools(), strict=True):
         facts = f"{listed.title}. It {tool.effect.name.lower()}. Scope: {f'`{tool.scope}`' if tool.scope else 'any'}."
         parts.append(f"## {tool.name}\n\n{facts}\n\n{_escaped(listed.description)}\n")
         if rows := list(_rows(listed.input_schema)):

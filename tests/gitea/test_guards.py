@@ -9,7 +9,7 @@ from mcp import MCPError
 from mcp.types import ResourceTemplateReference
 
 from gitea_mcp_py.toolkit.tool import Effect
-from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools import all_tools
 from lab.project import eventually
 from lab.proxy import Answer
 
@@ -25,7 +25,9 @@ def test_read_only_offers_and_sends_no_write(project, connect, proxy):
         "BLOCKED: api_write is switched off by GITEA_READONLY"
     )
     assert proxy.seen == []
-    assert offered(connect(project, readonly=True)) == {tool.name for tool in TOOLS if tool.effect is Effect.READS}
+    assert offered(connect(project, readonly=True)) == {
+        tool.name for tool in all_tools() if tool.effect is Effect.READS
+    }
 
 
 def test_scopes_select_tools_resources_prompts_and_operations(project, connect):

@@ -3,8 +3,9 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitea_mcp_py.output.budget import Cursor, Report, Row, quote, take_page
-from gitea_mcp_py.output.window import Window
+from gitea_mcp_py.output.budget import Cursor, take_page
+from gitea_mcp_py.output.report import Report, Row, user_text
+from gitea_mcp_py.output.window import LinePosition, Window
 from gitea_mcp_py.output.words import fence
 
 AWKWARD = st.sampled_from(["a", "é", "😀", "\n", "`", "~", "\u202e", "Next: x {}\n"])
@@ -28,7 +29,7 @@ def pages(report, budget):
 @given(st.lists(LONG_TEXT, max_size=6), st.integers(2000, 6000))
 def test_pages_keep_the_budget_and_give_every_character_once(texts, budget):
     found = [""] * len(texts)
-    for page in pages(Report("head", [quote(f"<{number}>", text) for number, text in enumerate(texts)]), budget):
+    for page in pages(Report("head", [user_text(f"<{number}>", text) for number, text in enumerate(texts)]), budget):
         assert len(page.encode()) <= budget
         for number, _, piece in FENCED.findall(page):
             found[int(number)] += piece
@@ -47,11 +48,11 @@ def test_nothing_inside_closes_a_fence(text):
 
 @given(st.text("ab\né😀", max_size=300), st.integers(8, 40), st.integers(1, 50), st.integers(0, 8))
 def test_windows_give_every_line_once_however_the_stream_is_cut(text, room, chunk, start_line):
-    data, found, position = text.encode(), {}, (1, 0)
+    data, found, position = text.encode(), {}, LinePosition()
     while position:
-        assert position[1] < len(data) or not data  # Gitea refuses a range that starts at the end
-        window = Window(room, start_line, 0, *position)
-        for at in range(position[1], len(data), chunk):
+        assert position.offset < len(data) or not data  # Gitea refuses a range that starts at the end
+        window = Window(room, start_line, 0, position.line, position.offset)
+        for at in range(position.offset, len(data), chunk):
             window.feed(data[at : at + chunk])
         rows, position = window.rows()
         for row in rows:

@@ -5,7 +5,7 @@ from mcp import MCPError
 from mcp.types import ResourceTemplateReference
 from samples import b64
 
-from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools import all_tools
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_prompts_take_one_argument_at_most_and_name_only_real_tools_and_argument
         "release_notes",
         "my_work",
     ]
-    known = {tool.name for tool in TOOLS} | {name for tool in TOOLS for name in tool.parameters}
+    known = {tool.name for tool in all_tools()} | {name for tool in all_tools() for name in tool.parameters}
     for prompt in prompts:
         assert len(prompt.arguments) <= 1
         [message] = mcp.ask(

@@ -6,6 +6,7 @@ import trustme
 from inline_snapshot import snapshot
 
 from gitea_mcp_py.cli import main
+from gitea_mcp_py.tools import all_tools
 from lab.proxy import running_proxy
 from lab.server import free_port
 
@@ -24,6 +25,8 @@ def test_a_healthy_set_up(doctor, project, proxy, monkeypatch, steady):
     monkeypatch.setenv("GITEA_DEFAULT_REPO", project.name)
     status, report = doctor("--host", proxy.url, "--token", token, "-S", "issue")
     assert (status, proxy.writes) == (0, []) and token not in report
+    offered = sum(tool.scope in ("issue", None) for tool in all_tools())
+    report = report.replace(f"{offered} of {len(all_tools())} offered", "SOME offered")
     assert re.sub(r"(cache|log)( +).*", r"\1\2FOLDER", steady(report)) == snapshot("""\
 ok   setting    GITEA_HOST=HOST, from the flag
 ok   setting    GITEA_ACCESS_TOKEN=(set), from the flag
@@ -37,7 +40,7 @@ ok   scopes     read:issue, write:repository, read:user; it lacks write:issue (i
 ok   repository acme/app, from GITEA_DEFAULT_REPO; you may write
 ok   cache      FOLDER
 ok   log        FOLDER
-ok   tools      10 of 38 offered, limited by GITEA_SCOPES
+ok   tools      SOME offered, limited by GITEA_SCOPES
 """)
 
 

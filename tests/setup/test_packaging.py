@@ -15,6 +15,7 @@ from mcp import StdioServerParameters
 from gitea_mcp_py import __version__
 from gitea_mcp_py.cli import main
 from gitea_mcp_py.setup.clients import known_clients
+from gitea_mcp_py.tools import all_tools
 from lab.programs import node_tool
 from lab.project import GIT_ENVIRONMENT
 from lab.sandbox import instructions, sample_project
@@ -90,7 +91,7 @@ def test_inspector_drives_an_entry_that_init_wrote(inspector, signed_in, project
     project.issue("Seen by Inspector")
     assert main(["init", "--client", "claude-desktop", "--yes"]) == 0
     entry = ("--cli", "--config", str(known_clients()["claude-desktop"].file), "--server", "gitea", "--method")
-    assert len(inspector(*entry, "tools/list", "--strict")["tools"]) == 38
+    assert len(inspector(*entry, "tools/list", "--strict")["tools"]) == len(all_tools())
     comment = json.dumps({"repo": project.name, "number": 1, "body": "123"})
     inspector(
         *entry, "tools/call", "--tool-name", "add_comment", "--tool-args-json", comment, "--protocol-era", "modern"

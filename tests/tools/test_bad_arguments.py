@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from samples import b64
 
 from gitea_mcp_py.errors import Code
-from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools import all_tools
 from lab.runner import Runner, workflow
 from lab.session import in_memory
 
@@ -122,7 +122,7 @@ def playground(new_project, tmp_path_factory):
         yield mcp, token, {tool.name: tool.input_schema for tool in mcp.ask("list_tools").tools}
 
 
-@pytest.mark.parametrize("tool", [tool.name for tool in TOOLS])
+@pytest.mark.parametrize("tool", [tool.name for tool in all_tools()])
 def test_any_arguments(playground, tool):
     mcp, token, schemas = playground
 

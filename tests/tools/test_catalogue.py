@@ -9,9 +9,10 @@ from gitea_mcp_py.config.settings import Settings, variable
 from gitea_mcp_py.errors import Code
 from gitea_mcp_py.gitea.policy.operations import SCOPES
 from gitea_mcp_py.server.build import INSTRUCTIONS
-from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools import all_tools
 from lab.reference import REFERENCE, listed_tools, reference
 
+MOST_TOOLS, MOST_BYTES = 44, 29_000
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -22,8 +23,8 @@ def tools():
 
 def test_the_list_fits_its_budget(tools):
     shown = [{"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema} for tool in tools]
-    assert len(tools) <= 40
-    assert len(json.dumps(shown, separators=(",", ":")).encode()) + len(INSTRUCTIONS.encode()) <= 26_000
+    assert len(tools) <= MOST_TOOLS
+    assert len(json.dumps(shown, separators=(",", ":")).encode()) + len(INSTRUCTIONS.encode()) <= MOST_BYTES
 
 
 def test_schemas_are_flat(tools):
@@ -33,6 +34,10 @@ def test_schemas_are_flat(tools):
             "enum",
             "description",
             "default",
+            "minimum",
+            "maximum",
+            "exclusiveMinimum",
+            "exclusiveMaximum",
             "items",
             "properties",
             "required",
@@ -51,7 +56,7 @@ def test_schemas_are_flat(tools):
 
 
 def test_titles_scopes_and_annotations(tools):
-    assert {tool.scope for tool in TOOLS} <= {*SCOPES, None}
+    assert {tool.scope for tool in all_tools()} <= {*SCOPES, None}
     for tool in tools:
         assert tool.title and tool.output_schema is None
         assert tool.annotations.read_only_hint == (

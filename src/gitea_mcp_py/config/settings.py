@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     DirectoryPath,
     Field,
     FilePath,
@@ -19,10 +21,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic_settings import (
-    BaseSettings,
     NoDecode,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
 )
 
 from gitea_mcp_py.errors import Code, Failure
@@ -49,10 +48,10 @@ Folder = Annotated[DirectoryPath, BeforeValidator(_expand_home)]
 AnyPath = Annotated[Path, AfterValidator(_expand_home)]
 
 
-class Settings(BaseSettings):
+class Settings(BaseModel):
     """Each field is a variable: `host` is GITEA_HOST. docs/configuration.md describes them."""
 
-    model_config = SettingsConfigDict(env_prefix="GITEA_", extra="ignore", hide_input_in_errors=True)
+    model_config = ConfigDict(extra="ignore", hide_input_in_errors=True, defer_build=True)
 
     host: str = ""
     access_token: SecretStr = SecretStr("")
@@ -85,19 +84,6 @@ class Settings(BaseSettings):
     mcp_bind: str = "127.0.0.1"
     mcp_port: int = Field(8080, ge=1, le=65_535)
     mcp_allowed_hosts: Names = ()
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # `sources.load` layers the sources itself, to trim values and to know where each came from.
-        del settings_cls, env_settings, dotenv_settings, file_secret_settings
-        return (init_settings,)
 
     @field_validator("host")
     @classmethod
@@ -184,12 +170,19 @@ def variable(field: str) -> str:
     return "MCP_MODE" if field == "mcp_mode" else f"GITEA_{field.upper()}"
 
 
-def validate(values: Mapping[str, Any]) -> Settings:
+def validate(values: Mapping[str, Any], kind: type[Settings] = Settings) -> Settings:
     try:
-        return Settings(**values)
+        return kind(**values)
     except ValidationError as error:
         problem = error.errors()[0]
         reason = problem["msg"].removeprefix("Value error, ")
         raise Failure(
             Code.SETUP, f"{variable(str(problem['loc'][0]))}: {reason}." if problem["loc"] else f"{reason}."
         ) from None
+
+
+def as_text(value: object) -> str:
+    """A setting's value as its variable would spell it."""
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -2,45 +2,96 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
-from pydantic_settings import EnvSettingsSource
+from pydantic.fields import FieldInfo
+from pydantic_settings import (
+    BaseSettings,
+    DotEnvSettingsSource,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
 from gitea_mcp_py.config.settings import Settings, unreadable, validate, variable
 from gitea_mcp_py.errors import Code, Failure
+
+
+class EnvFile(DotEnvSettingsSource):
+    def _read_env_file(self, file_path: Path) -> Mapping[str, str | None]:
+        return {name.lower(): value for name, value in read_env_file(file_path).items()}
+
+
+class Tidied(PydanticBaseSettingsSource):
+    """A source's values as people type them: outer spaces do not count, and a blank value is none."""
+
+    def __init__(self, source: PydanticBaseSettingsSource) -> None:
+        super().__init__(source.settings_cls)
+        self.source = source
+        self.values: dict[str, str] = {}
+
+    def get_field_value(self, field: FieldInfo, field_name: str) -> tuple[Any, str, bool]:
+        return self.source.get_field_value(field, field_name)
+
+    def __call__(self) -> dict[str, Any]:
+        if isinstance(self.source, EnvSettingsSource):
+            _check_spelling(self.source.env_vars)
+        given = self.source()
+        self.values = {name: given[name].strip() for name in Settings.model_fields if (given.get(name) or "").strip()}
+        if "access_token_file" in self.current_state:  # the token and its file are one setting
+            self.values.pop("access_token", None)
+        return self.values
 
 
 def load(
     flags: Mapping[str, str], env_file: Path | None = None, entry: Mapping[str, str] | None = None
 ) -> tuple[Settings, dict[str, str]]:
     """The settings, and where each came from. The variables of a client's `entry` stand in for the environment."""
-    origin, variables = ("environment", os.environ) if entry is None else ("client's entry", entry)
-    layers: dict[str, Mapping[str, Any]] = {
-        "env file": _by_field(read_env_file(env_file)) if env_file else {},
-        origin: _by_field(variables),
-        "flag": flags,
-    }
-    values: dict[str, str] = {}
-    sources: dict[str, str] = {}
-    for source, layer in layers.items():
-        given = {field: text for field in Settings.model_fields if (text := (layer.get(field) or "").strip())}
-        if "access_token_file" in given:  # the token and its file are one setting, so it replaces a weaker source's
-            values.pop("access_token", None)
-        values |= given
-        sources |= dict.fromkeys(given, source)
-    return validate(values), {field: sources[field] for field in values}
+    if env_file and (env_file.is_dir() or not env_file.exists()):  # the library would pass over it
+        raise Failure(Code.SETUP, f"--env-file {env_file} cannot be read: there is no such file.")
+    sources: dict[str, Tidied] = {}
+
+    class FromSources(Settings, BaseSettings):
+        model_config = SettingsConfigDict(env_prefix="GITEA_", validate_default=False)
+
+        @classmethod
+        def settings_customise_sources(
+            cls,
+            settings_cls: type[BaseSettings],
+            init_settings: PydanticBaseSettingsSource,
+            env_settings: PydanticBaseSettingsSource,
+            dotenv_settings: PydanticBaseSettingsSource,  # noqa: ARG003
+            file_secret_settings: PydanticBaseSettingsSource,  # noqa: ARG003
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            sources["flag"] = Tidied(init_settings)
+            sources["environment" if entry is None else "client's entry"] = Tidied(env_settings)
+            sources["env file"] = Tidied(EnvFile(settings_cls, env_file=env_file, dotenv_filtering="only_existing"))
+            return tuple(sources.values())
+
+    with nullcontext() if entry is None else _only_variables(entry):
+        settings = validate(flags, FromSources)
+    return settings, {name: label for label, source in reversed(sources.items()) for name in source.values}
 
 
-def _by_field(variables: Mapping[str, str]) -> Mapping[str, Any]:
-    _check_spelling(variables)
-    source = EnvSettingsSource(Settings)
-    source.env_vars = {name.lower(): value for name, value in variables.items()}
-    return source()
+@contextmanager
+def _only_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    """For a while, our variables are those that a client would give us."""
+    saved = dict(os.environ)
+    for name in saved:
+        if name.upper().startswith(("GITEA_", "MCP_MODE")):
+            del os.environ[name]
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(saved)
 
 
 def read_env_file(file: Path) -> dict[str, str]:
@@ -56,9 +107,9 @@ def read_env_file(file: Path) -> dict[str, str]:
     return {name: value or "" for name, value in dotenv_values(stream=StringIO(content)).items()}
 
 
-def _check_spelling(variables: Mapping[str, str]) -> None:
+def _check_spelling(variables: Mapping[str, str | None]) -> None:
     """GITEA_READ_ONLY must not leave the server writing. Names that are further off belong to other programs."""
-    given = {name.upper() for name, value in variables.items() if value.strip()}
+    given = {name.upper() for name, value in variables.items() if value and value.strip()}
     not_given = {_root(name): name for name in map(variable, Settings.model_fields) if name not in given}
     for name in sorted(given):
         if meant := not_given.get(_root(name)):

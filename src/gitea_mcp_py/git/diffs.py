@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gitea_mcp_py.output.budget import Position, Row
+from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import decode, joined, one_line, plural
 
 Side = Literal["new", "old"]
@@ -39,14 +39,11 @@ class FileDiff:
 
     @property
     def summary(self) -> str:
-        remark = joined(
-            f"{self.status} from {one_line(self.old_path)}"
-            if self.old_path
-            else self.status != "modified" and self.status,
-            self.note,
+        status = f"{self.status} from {one_line(self.old_path)}" if self.old_path else self.status
+        remark = joined(status != "modified" and status, self.note)
+        return joined(
+            one_line(self.path), remark and f"({remark})", self.hunks and f"+{self.added} -{self.removed}", by=" "
         )
-        counts = self.hunks and f"+{self.added} -{self.removed}"
-        return joined(one_line(self.path), remark and f"({remark})", counts, by=" ")
 
     def lines(self) -> Iterator[tuple[int, int, bytes]]:
         """Each line of the hunks with its old and new number; 0 on a side where it does not stand."""
@@ -57,15 +54,21 @@ class FileDiff:
                 yield 0, 0, (b"@@ " + hunk[3]).rstrip()
             elif line.startswith(b"\\"):
                 yield 0, 0, b"\\ no final newline"
+            elif line.startswith(b"+"):
+                yield 0, new, line
+                new += 1
+            elif line.startswith(b"-"):
+                yield old, 0, line
+                old += 1
             else:
-                in_old, in_new = not line.startswith(b"+"), not line.startswith(b"-")
-                yield old * in_old, new * in_new, line
-                old, new = old + in_old, new + in_new
+                yield old, new, line
+                old, new = old + 1, new + 1
 
     def numbers(self, side: Side) -> list[int]:
-        return [number for old, new, _ in self.lines() if (number := new if side == "new" else old)]
+        numbers = (new if side == "new" else old for old, new, _ in self.lines())
+        return [number for number in numbers if number]
 
-    def row(self, at: Position = ()) -> Row:
+    def row(self, at: Position | None = None) -> Row:
         body = b"\n".join(b"%d%b" % (new or old, line) if old or new else line for old, new, line in self.lines())
         # Where every line ends in CRLF the CR is noise; where only some do, it may be the change itself.
         uniform = b"\r" in body and all(line.endswith(b"\r") for old, new, line in self.lines() if old or new)

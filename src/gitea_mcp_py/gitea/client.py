@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Server
 from gitea_mcp_py.gitea.http.connection import Interruption
-from gitea_mcp_py.gitea.http.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE, RawPage, read_pages, read_thinned, time_field
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import ApiLimits
@@ -59,28 +59,28 @@ class Gitea:
         """How many items of each list could not be read. The result says so."""
 
     async def get(self, shape: type[T], route: Route) -> T:
-        return self._typed(shape, (await self.answer(Request("GET", route))).data)
+        return self._typed(shape, (await self.request_json(Request("GET", route))).data)
 
-    async def find(self, shape: type[T], route: Route, *, absent: tuple[int, ...] = (404,)) -> T | None:
+    async def get_or_none(self, shape: type[T], route: Route, *, absent: tuple[int, ...] = (404,)) -> T | None:
         """Like `get`, but None where Gitea answers with one of the `absent` statuses on a route that it knows."""
         try:
             return await self.get(shape, route)
-        except Refusal as refusal:
-            if refusal.status in absent and not refusal.is_unknown_route:
+        except ApiError as error:
+            if error.status in absent and not error.is_unknown_route:
                 return None
             raise
 
-    async def unpaged(self, shape: type[T], route: Route) -> list[T]:
+    async def get_list(self, shape: type[T], route: Route) -> list[T]:
         """A list that Gitea sends whole, whatever page is asked for."""
-        return self._typed_list(shape, as_list(await self.answer(Request("GET", route))).items, route)
+        return self._typed_list(shape, as_list(await self.request_json(Request("GET", route))).items, route)
 
-    async def all(self, shape: type[T], route: Route, most: int = LONGEST_LIST) -> list[T]:
-        batch = await self.batch(shape, route, count=most + 1)
+    async def get_all(self, shape: type[T], route: Route, most: int = LONGEST_LIST) -> list[T]:
+        batch = await self.get_pages(shape, route, count=most + 1)
         if batch.next_page:
             raise Failure(Code.TOO_LARGE, f"{route.path} lists more than the limit of {most} items. Ask for less.")
         return batch.items
 
-    async def batch(
+    async def get_pages(
         self, shape: type[T], route: Route, *, count: int, page: int = 1, seconds: float = math.inf
     ) -> Batch[T]:
         """Pages from `page` on, until they hold `count` items, the list ends or the time is up."""
@@ -90,7 +90,7 @@ class Gitea:
         typed = {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()}
         return Batch(typed, len(pages.items), pages.total, pages.next_page)
 
-    async def thinned(self, shape: type[T], route: Route, dropped: int = 0) -> list[T]:
+    async def get_thinned(self, shape: type[T], route: Route, dropped: int = 0) -> list[T]:
         """All of a list whose pages Gitea thins and miscounts. Up to `dropped` items in a row may be left out."""
         empty_pages = dropped // min((await self.limits()).max_response_items, PAGE_SIZE) if dropped else 0
         return self._typed_list(shape, await read_thinned(partial(self._page, route), empty_pages), route)
@@ -98,12 +98,11 @@ class Gitea:
     async def limits(self) -> ApiLimits:
         return await self.get(ApiLimits, API / "settings" / "api")
 
-    async def write(
-        self, shape: type[T], method: str, route: Route, body: object = None, timeout: float | None = None
-    ) -> T:
-        return self._typed(shape, (await self.answer(Request(method, route, body, timeout=timeout))).data)
+    async def post(self, shape: type[T], route: Route, body: object = None, timeout: float | None = None) -> T:
+        """Makes something, and gives Gitea's echo of it."""
+        return self._typed(shape, (await self.request_json(Request("POST", route, body, timeout=timeout))).data)
 
-    async def send(self, method: str, route: Route, body: object = None, timeout: float | None = None) -> None:
+    async def write(self, method: str, route: Route, body: object = None, timeout: float | None = None) -> None:
         """A write whose answer holds nothing that we need."""
         await self.transport.exchange(Request(method, route, body, timeout=timeout), Reply.read)
 
@@ -120,7 +119,7 @@ class Gitea:
         request = Request("GET", route, from_byte=from_byte, to_byte=to_byte, is_download=True, timeout=timeout)
         return await self.transport.exchange(request, consume)
 
-    async def answer(self, request: Request) -> Answer:
+    async def request_json(self, request: Request) -> Answer:
         return await self.transport.exchange(request, self.read_json)
 
     async def read_json(self, reply: Reply) -> Answer:
@@ -135,7 +134,7 @@ class Gitea:
         return Answer(data, int(total) if total.isdecimal() else None)
 
     async def _page(self, route: Route, number: int, size: int) -> RawPage:
-        return as_list(await self.answer(Request("GET", route.where(page=number, limit=size))))
+        return as_list(await self.request_json(Request("GET", route.where(page=number, limit=size))))
 
     def _typed_list(self, shape: type[T], items: list[Any], route: Route) -> list[T]:
         """One odd item does not fail the rest. A null stands for something that was deleted."""
@@ -168,8 +167,8 @@ async def unless_out_of_scope(reading: Awaitable[T]) -> T | None:
     """For what is good to know but needs a scope of its own."""
     try:
         return await reading
-    except Refusal as refusal:
-        if refusal.code is Code.SCOPE:
+    except ApiError as error:
+        if error.code is Code.SCOPE:
             return None
         raise
 

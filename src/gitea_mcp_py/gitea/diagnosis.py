@@ -1,11 +1,11 @@
-"""Gitea gives the same bare 404 for a dozen causes. These look-ups, made only after a refusal, tell them apart."""
+"""Gitea gives the same bare 404 for a dozen causes. These look-ups, made only after a error, tell them apart."""
 
 import re
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, API_ROOT, Route
 from gitea_mcp_py.gitea.models import AttachmentSettings
 from gitea_mcp_py.gitea.repository import Repo, archived, empty, read_only, switched_off
@@ -27,66 +27,66 @@ DECODED_SLASH = (
 )
 
 
-async def diagnose(gitea: Gitea, refusal: Refusal) -> Failure:
+async def diagnose(gitea: Gitea, error: ApiError) -> Failure:
     """A failure that names the cause, or the refusal itself if there is no more to learn."""
-    route = refusal.request.route
+    route = error.request.route
     try:
-        if refusal.is_unknown_route and route.root == API_ROOT:
-            return await _unknown_route(gitea, refusal)
+        if error.is_unknown_route and route.root == API_ROOT:
+            return await _unknown_route(gitea, error)
         name = route.repository or ""
-        if refusal.code not in (Code.AUTH, Code.SCOPE) and route.matches("R/**") and FULL_NAME.fullmatch(name):
-            return await _in_repository(Repo(gitea, name), refusal)
+        if error.code not in (Code.AUTH, Code.SCOPE) and route.matches("R/**") and FULL_NAME.fullmatch(name):
+            return await _in_repository(Repo(gitea, name), error)
     except Failure as found:
-        if found.code in (Code.NOT_FOUND, Code.NOT_GITEA) and not isinstance(found, Refusal):
+        if found.code in (Code.NOT_FOUND, Code.NOT_GITEA) and not isinstance(found, ApiError):
             return found
-    return refusal
+    return error
 
 
-async def _unknown_route(gitea: Gitea, refusal: Refusal) -> Failure:
+async def _unknown_route(gitea: Gitea, error: ApiError) -> Failure:
     try:
         server = await server_of(gitea)
-    except Refusal as second:
+    except ApiError as second:
         return not_gitea(gitea.site, "404") if second.status == 404 else second
-    route = refusal.request.route
+    route = error.request.route
     if route.has_encoded_slash and await decodes_slashes(gitea):
-        return Failure(Code.UNSUPPORTED, f"{refusal.request} cannot reach Gitea: {DECODED_SLASH}")
+        return Failure(Code.UNSUPPORTED, f"{error.request} cannot reach Gitea: {DECODED_SLASH}")
     if reason := server.lacks(route):
-        return Failure(Code.UNSUPPORTED, f"{refusal.request} is not offered. {reason}")
-    return Failure(Code.NOT_FOUND, f"{server} has no operation {refusal.request}. search_api finds the right one.")
+        return Failure(Code.UNSUPPORTED, f"{error.request} is not offered. {reason}")
+    return Failure(Code.NOT_FOUND, f"{server} has no operation {error.request}. search_api finds the right one.")
 
 
 async def decodes_slashes(gitea: Gitea) -> bool:
     try:
         await gitea.get(object, API / "licenses" / "no/such")
-    except Refusal as refusal:
-        return refusal.is_unknown_route
+    except ApiError as error:
+        return error.is_unknown_route
     return False
 
 
-async def _in_repository(repo: Repo, refusal: Refusal) -> Failure:
-    info, request, route = await repo.info(), refusal.request, refusal.request.route
+async def _in_repository(repo: Repo, error: ApiError) -> Failure:
+    info, request, route = await repo.info(), error.request, error.request.route
     if info.archived and request.is_write:
         return archived(info.full_name)
-    if refusal.status == 404 and route.segments[-1] == "assets":
+    if error.status == 404 and route.segments[-1] == "assets":
         attachments = await repo.gitea.get(AttachmentSettings, API / "settings" / "attachment")
         if not attachments.enabled:
             return Failure(Code.UNSUPPORTED, "Attachments are switched off on this server. Put the text in a comment.")
-    if refusal.status in (403, 404) and (off := switched_off(info, route)):
+    if error.status in (403, 404) and (off := switched_off(info, route)):
         return off
-    if refusal.status == 403 and request.is_write and not info.can_push and route.matches(WRITES_CODE):
+    if error.status == 403 and request.is_write and not info.can_push and route.matches(WRITES_CODE):
         return read_only(info.full_name)
-    if info.empty and refusal.status in (400, 404, 409) and route.matches("R/git|contents|commits|pulls/**"):
+    if info.empty and error.status in (400, 404, 409) and route.matches("R/git|contents|commits|pulls/**"):
         return empty(info.full_name)
-    if refusal.status == 404:
-        return await _missing_thing(repo, route) or refusal
-    return refusal
+    if error.status == 404:
+        return await _missing_thing(repo, route) or error
+    return error
 
 
 async def _missing_thing(repo: Repo, route: Route) -> Failure | None:
     """A 404 below a thing does not show that the thing itself is absent."""
     for path, message in MISSING_THINGS.items():
         if found := re.match(rf"{path}/(\d+)(/|\.|$)", "/".join(route.segments[3:])):
-            if found[2] and await repo.gitea.find(object, repo.api.below(path) / found[1]) is not None:
+            if found[2] and await repo.gitea.get_or_none(object, repo.api.below(path) / found[1]) is not None:
                 return None
             return Failure(Code.NOT_FOUND, f"{repo} has no {message.format(found[1])}.")
     return None

@@ -26,6 +26,8 @@ class LinkKind(Enum):
     OTHER = ("a page that no tool shows", "search_api")
 
 
+CODE_LINKS = (LinkKind.PATH, LinkKind.REF, LinkKind.COMMIT, LinkKind.RELEASE)
+NUMBERED_LINKS = (LinkKind.ISSUE, LinkKind.PULL)
 GIVEN_BY = {
     LinkKind.ISSUE: ("number", "comment_id"),
     LinkKind.PULL: ("number", "comment_id"),

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, model_validator
 
+from gitea_mcp_py.output.words import day
+
 
 class Model(BaseModel):
     model_config = ConfigDict(defer_build=True)
@@ -364,7 +366,7 @@ class Release(Model):
     @property
     def day(self) -> str:
         """Gitea may leave 1970 on a release that was made from an existing tag."""
-        return words.day(self.created_at) if self.created_at.year > 1970 else ""
+        return day(self.created_at) if self.created_at.year > 1970 else ""
 
 
 class WikiPage(Model):

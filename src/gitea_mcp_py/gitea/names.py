@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, User
@@ -52,16 +52,20 @@ class Labels:
 
 
 async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
+    """Nothing is read unless `wanted` holds something."""
+
     async def of_organisation() -> Sequence[Label] | None:
         try:
-            return await unless_out_of_scope(repo.gitea.all(Label, API / "orgs" / repo.owner / "labels"))
-        except Refusal as refusal:
-            if not refusal.is_absent:  # the owner is a user
+            return await unless_out_of_scope(repo.gitea.get_all(Label, API / "orgs" / repo.owner / "labels"))
+        except ApiError as error:
+            if not error.is_absent:  # the owner is a user
                 raise
             return ()
 
     return (
-        Labels(*await together(repo.gitea.all(Label, repo.api / "labels"), of_organisation())) if wanted else Labels()
+        Labels(*await together(repo.gitea.get_all(Label, repo.api / "labels"), of_organisation()))
+        if wanted
+        else Labels()
     )
 
 
@@ -70,7 +74,7 @@ async def find_milestone(repo: Repo, title: str) -> Milestone | None:
 
 
 async def milestones_of(repo: Repo) -> list[Milestone]:
-    return await repo.gitea.all(Milestone, (repo.api / "milestones").where(state="all"))
+    return await repo.gitea.get_all(Milestone, (repo.api / "milestones").where(state="all"))
 
 
 def pick_milestone(title: str, milestones: Sequence[Milestone]) -> Milestone:
@@ -83,8 +87,8 @@ async def find_user(gitea: Gitea, login: str) -> User | None:
     """A user or organisation. An unknown name is refused; None means that the token may not ask."""
     try:
         return await unless_out_of_scope(gitea.get(User, API / "users" / login))
-    except Refusal as refusal:
-        if refusal.is_absent:
+    except ApiError as error:
+        if error.is_absent:
             raise Failure(
                 Code.NOT_FOUND, f"There is no user or organisation {quoted(login)}. Check the name."
             ) from None
@@ -94,12 +98,12 @@ async def find_user(gitea: Gitea, login: str) -> User | None:
 async def my_login(gitea: Gitea) -> str:
     try:
         return (await gitea.get(User, API / "user")).login
-    except Refusal as refusal:
-        if refusal.code is not Code.SCOPE:
+    except ApiError as error:
+        if error.code is not Code.SCOPE:
             raise
         # Without read:user, an issue that the user opened still tells the name.
         opened = (API / "repos" / "issues" / "search").where(created=True, state="all")
-        if issues := (await gitea.batch(Issue, opened, count=1)).items:
+        if issues := (await gitea.get_pages(Issue, opened, count=1)).items:
             return issues[0].author
         raise
 
@@ -114,7 +118,7 @@ async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable
     """The logins of those who can take the `role`: "assignee" or "reviewer"."""
     if not names:
         return []
-    known = [user.login for user in (*await repo.gitea.unpaged(User, repo.api / f"{role}s"), *also)]
+    known = [user.login for user in (*await repo.gitea.get_list(User, repo.api / f"{role}s"), *also)]
     return list(dict.fromkeys([pick(f"possible {role}", await login_of(repo.gitea, name), known) for name in names]))
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Authored, Branch, Commit, GitRef, Repository
@@ -63,8 +63,8 @@ class Repo:
     async def info(self) -> Repository:
         try:
             return await self.once("info", lambda: self.gitea.get(Repository, self.api))
-        except Refusal as refusal:
-            if not refusal.is_absent:
+        except ApiError as error:
+            if not error.is_absent:
                 raise
             raise await self._not_found() from None
 
@@ -108,7 +108,7 @@ class Repo:
     async def find_revision(self, ref: str) -> Revision | None:
         if re.fullmatch(r"[^\s~^]+([~^]\d{0,6})+", ref):  # main~2: only the list of commits reads this form
             route = self.commits(ref).where(limit=1, page=1)
-            found = await self.gitea.find(list[Commit], route, absent=(*NO_SUCH_REF, 500))
+            found = await self.gitea.get_or_none(list[Commit], route, absent=(*NO_SUCH_REF, 500))
             return Revision(found[0], ref) if found else None
         branch = ref.removeprefix("refs/heads/")
         if not FULL_SHA.fullmatch(ref) and (commit := await self.find_commit(f"refs/heads/{branch}")):
@@ -120,17 +120,19 @@ class Repo:
         if not exact_ref.endswith((".diff", ".patch")):  # this route would answer with the diff of another ref
             route = (self.api / "git" / "commits" / exact_ref).where(**BRIEF)
             try:
-                return await self.gitea.find(Commit, route, absent=NO_SUCH_REF)
-            except Refusal as refusal:
-                if not (refusal.is_unknown_route and route.has_encoded_slash):
+                return await self.gitea.get_or_none(Commit, route, absent=NO_SUCH_REF)
+            except ApiError as error:
+                if not (error.is_unknown_route and route.has_encoded_slash):
                     raise
         # Slower, since it counts the history, but it takes the ref in its query.
-        found = await self.gitea.find(list[Commit], self.commits(exact_ref).where(limit=1, page=1), absent=NO_SUCH_REF)
+        found = await self.gitea.get_or_none(
+            list[Commit], self.commits(exact_ref).where(limit=1, page=1), absent=NO_SUCH_REF
+        )
         return found[0] if found else None
 
     async def branch(self, name: str) -> Branch:
         name = name.strip().removeprefix("refs/heads/")
-        if branch := await self.gitea.find(Branch, (self.api / "branches").below(name)):
+        if branch := await self.gitea.get_or_none(Branch, (self.api / "branches").below(name)):
             return branch
         raise await self.unknown_ref("branch", name, self.api / "git" / "refs" / "heads")
 
@@ -141,17 +143,17 @@ class Repo:
     async def unknown_ref(self, kind: str, ref: str, choices: Route) -> Failure:
         if (await self.info()).empty:
             return empty(self.full_name)
-        refs = await self.gitea.unpaged(GitRef, choices)
+        refs = await self.gitea.get_list(GitRef, choices)
         names = [found.ref.split("/", 2)[2] for found in refs if found.ref.startswith(("refs/heads/", "refs/tags/"))]
         return Failure(Code.NOT_FOUND, f"{self} has no {kind} {quoted(ref)}. {suggest(ref, names)}")
 
     async def _not_found(self) -> Failure:
         try:
-            known = await self.gitea.batch(
+            known = await self.gitea.get_pages(
                 Repository, (API / "repos" / "search").where(sort="updated", order="desc"), count=200
             )
             close = nearest(self.full_name, (repository.full_name for repository in known.items))
-        except Refusal:
+        except ApiError:
             close = []
         who = "this token may not see it" if self.gitea.transport.token else "it is private and no token is set"
         return Failure(
@@ -216,3 +218,9 @@ def is_same_sha(given: str, sha: str, argument: str) -> bool:
     if not re.fullmatch(r"[0-9a-f]{7,64}", given := given.strip().lower()):
         raise Failure(Code.INVALID, f"{argument} must be a SHA of at least 7 digits, as a read gave it.")
     return sha.startswith(given)
+
+
+async def has_nothing_beyond(repo: Repo, sha: str, other: str) -> bool:
+    # A fork that lacks `other` answers 500, and then it is not known.
+    route = repo.commits(sha, beyond=other).where(limit=1, page=1)
+    return await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) == []

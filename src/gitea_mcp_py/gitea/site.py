@@ -7,7 +7,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.addresses import path_on_site
 from gitea_mcp_py.gitea.client import Gitea, as_list
-from gitea_mcp_py.gitea.http.messages import Refusal, Request
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Version
@@ -42,7 +42,7 @@ async def _is_forgejo(gitea: Gitea, version: str) -> bool:
 
 async def _published(gitea: Gitea, route: Route) -> Any:
     try:
-        return (await gitea.answer(Request("GET", route))).data
+        return (await gitea.request_json(Request("GET", route))).data
     except Failure as failure:
         if failure.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.NOT_GITEA, Code.AUTH):
             return None
@@ -52,9 +52,9 @@ async def _published(gitea: Gitea, route: Route) -> Any:
 async def public_site(gitea: Gitea) -> str:
     """Gitea's ROOT_URL, with which its own links start. It is only ever read and shown, never contacted."""
     if not gitea.facts.public_site:
-        with suppress(Refusal):
+        with suppress(ApiError):
             route = (API / "repos" / "search").where(limit=1)
-            for found in as_list(await gitea.answer(Request("GET", route))).items:
+            for found in as_list(await gitea.request_json(Request("GET", route))).items:
                 gitea.facts.public_site = found["html_url"].rsplit("/", 2)[0]
     return gitea.facts.public_site or gitea.site
 

@@ -10,7 +10,6 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.output.words import quoted, suggest
-from gitea_mcp_py.tools.api.ranking import Ranking
 
 PAGING = ("page", "limit")
 MAY_HOLD_SLASHES = re.compile(r"\{(filepath|ref|branch|tag|archive|basehead|head)\}$")
@@ -59,7 +58,7 @@ class Operation:
         return re.compile(path, re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Description:
     operations: list[Operation]
     terms: frozenset[str]
@@ -76,10 +75,6 @@ class Description:
 
     def offers(self, method: str, pattern: str) -> bool:
         return any(found.method == method and found.route.matches(pattern) for found in self.operations)
-
-    @cached_property
-    def ranking(self) -> Ranking[Operation]:
-        return Ranking(self.operations)
 
     def find(self, request: Request) -> Operation | None:
         """Where several fit, the one that spells out most of the path."""

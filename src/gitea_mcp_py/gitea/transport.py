@@ -14,7 +14,7 @@ from urllib.parse import urljoin, urlsplit
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import path_on_site
 from gitea_mcp_py.gitea.http.connection import Connection, Interruption
-from gitea_mcp_py.gitea.http.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import API_ROOT, Route
 from gitea_mcp_py.gitea.policy.rules import Policy
 
@@ -29,8 +29,8 @@ GATEWAY_ERRORS = (502, 503, 504)
 
 
 class _Busy(Exception):
-    def __init__(self, refusal: Refusal, retry_after: float) -> None:
-        self.refusal, self.retry_after = refusal, retry_after
+    def __init__(self, error: ApiError, retry_after: float) -> None:
+        self.error, self.retry_after = error, retry_after
 
 
 @dataclass
@@ -58,10 +58,10 @@ class Transport:
                 async with self._slots:
                     return await self._attempt(request, consume)
             except _Busy as busy:
-                failure: Failure = busy.refusal
+                failure: Failure = busy.error
                 retry_after = busy.retry_after
                 if request.is_write:
-                    raise (_outcome_unknown(request) if busy.refusal.status != 429 else failure) from None
+                    raise (_outcome_unknown(request) if busy.error.status != 429 else failure) from None
             except Interruption as interruption:
                 failure = interruption
                 if request.is_write and interruption.was_sent:
@@ -120,12 +120,12 @@ class Transport:
 
     async def _check(self, request: Request, reply: Reply) -> None:
         if reply.status >= 300:
-            refusal = Refusal(request, reply, await reply.start(10_000))
+            error = ApiError(request, reply, await reply.start(10_000))
             if reply.status == 429 or reply.status in GATEWAY_ERRORS:
-                raise _Busy(refusal, _seconds_until(reply.headers.get("retry-after", "")))
-            if not self.token and (reply.status == 401 or "signed in" in refusal.detail):
+                raise _Busy(error, _seconds_until(reply.headers.get("retry-after", "")))
+            if not self.token and (reply.status == 401 or "signed in" in error.detail):
                 raise Failure(Code.AUTH, "This needs a token. Set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`.")
-            raise refusal
+            raise error
         # A stored HTML file comes as plain text or as a download, so a page is from something in front of Gitea.
         is_page = reply.media_type == "text/html" and "content-disposition" not in reply.headers
         if is_page and not request.route.matches("markdown|markup/**"):

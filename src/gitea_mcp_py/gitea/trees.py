@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.messages import Refusal, Reply, Request
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import Blob
@@ -30,6 +30,10 @@ class Entry:
     @property
     def kind(self) -> str:
         return KINDS.get(self.mode, "file")
+
+    @property
+    def marked_path(self) -> str:
+        return f"{self.path}/" if self.kind == "folder" else self.path
 
     def __str__(self) -> str:
         name = one_line(self.path)
@@ -74,7 +78,7 @@ async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: s
     route = (repo.api / "git" / "trees" / tree).where(recursive=recursive or None, per_page=1000)
 
     async def page(number: int) -> tuple[list[Entry], int]:
-        data: dict[str, Any] = (await repo.gitea.answer(Request("GET", route.where(page=number)))).data
+        data: dict[str, Any] = (await repo.gitea.request_json(Request("GET", route.where(page=number)))).data
         rows = data.get("tree") or []
         entries = [Entry(prefix + row["path"], row["mode"].zfill(6), row["sha"], row.get("size") or 0) for row in rows]
         return entries, data.get("total_count", 0)
@@ -96,10 +100,10 @@ async def list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | Non
 async def _list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
     try:
         return await list_tree(repo, f"{commit}:{folder}" if folder else commit)
-    except Refusal as refusal:
-        if refusal.status == 400:
+    except ApiError as error:
+        if error.status == 400:
             return None
-        if not (refusal.is_unknown_route and refusal.request.route.has_encoded_slash):
+        if not (error.is_unknown_route and error.request.route.has_encoded_slash):
             raise
     # A proxy has decoded %2F, so the folder is reached by its own SHA.
     entry = await find_entry(repo, commit, folder)

@@ -1,59 +1,18 @@
 """The output budget: a report is cut into pages, and a cursor names the place where the next one starts."""
 
 import re
-import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.report import Report, Row
 from gitea_mcp_py.output.words import clip, fence, joined, some
-
-Position = tuple[int, ...]
-"""Where a tool takes up its work again: a page of Gitea's, a line and byte offset. Empty at the start."""
 
 HIDDEN_CHARACTERS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 # Outside a fence, only a file's path can open a line. With ./ before it, it is the same path.
 FALSE_NEXT_LINE = re.compile(r"^(?=Next:)", re.MULTILINE)
 LONGEST_CURSOR = "0" * 80
 SMALLEST_PIECE = 200
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    """A line, or a heading with a body. What outgrows a page is split, and its heading repeated."""
-
-    text: str
-    body: str = ""
-    fenced: bool = False
-    at: Position = ()
-    """Run from this position, the tool gives this row again, after any others that share the position."""
-    name: str = ""
-    """Shown in the list of what was left for later."""
-
-    @property
-    def mark(self) -> int:
-        return zlib.crc32(f"{self.text[:500]}{self.body[:500]}{len(self.body)}".encode()) or 1
-
-
-def quote(heading: str, text: str) -> Row:
-    """What a user wrote, fenced under a heading that says whose it is."""
-    return Row(f"{heading}:", text, fenced=True) if text else Row(heading)
-
-
-def lines(*texts: object) -> list[Row]:
-    return [Row(str(text)) for text in texts if text]
-
-
-@dataclass(frozen=True)
-class Report:
-    head: str
-    """Opens every page."""
-    rows: Sequence[Row] = field(default_factory=list)
-    more: Position | None = None
-    """Set when these rows are only a batch: the position of the following one."""
-    limit: int = 0
-    """The most rows on a page, if the caller wants fewer than fit."""
 
 
 class Cursor(NamedTuple):
@@ -63,7 +22,8 @@ class Cursor(NamedTuple):
     """Characters of the row that were already shown."""
     mark: int = 0
     """Recognises the row if the list has shifted since. Zero if there is no row to recognise."""
-    at: Position = ()
+    at: tuple[int, ...] = ()
+    """The numbers of a Position. Empty at the start."""
 
     def __str__(self) -> str:
         return ".".join(f"{number:x}" for number in (self.skip, self.offset, self.mark, *self.at))
@@ -72,7 +32,7 @@ class Cursor(NamedTuple):
     def parse(cls, text: str) -> Self:
         if not text:
             return cls()
-        if not re.fullmatch(r"[0-9a-f]{1,12}(\.[0-9a-f]{1,12}){2,5}", text):
+        if not re.fullmatch(r"[0-9a-f]{1,12}(\.[0-9a-f]{1,12}){2,8}", text):
             raise Failure(Code.INVALID, "That cursor is not one of ours. Copy it from a Next line, or leave it out.")
         skip, offset, mark, *at = (int(number, 16) for number in text.split("."))
         return cls(skip, offset, mark, tuple(at))
@@ -124,13 +84,14 @@ def take_page(report: Report, index: int, offset: int, budget: int, next_line: C
     if cursor is None:
         return Page("\n".join(shown), None, index, full=True)
     later = [row.name for row in rows[index:] if row.name] if names_room else []
-    left = later and clip(f"Left for later: {some(later, 30)}", names_room - 1)
+    left = clip(f"Left for later: {some(later, 30)}", names_room - 1) if later else ""
     return Page(joined(*shown, left, next_line(str(cursor)), by="\n"), cursor, index, full=index < end)
 
 
 def flag_hidden(text: str) -> str:
     """Name the characters that a reader cannot see but that change what the text seems to say."""
-    if text.isascii() or not (hidden := dict.fromkeys(HIDDEN_CHARACTERS.findall(text))):
+    hidden = {} if text.isascii() else dict.fromkeys(HIDDEN_CHARACTERS.findall(text))
+    if not hidden:
         return text
     return f"{text}\n(hidden characters above: {some([f'U+{ord(char):04X}' for char in hidden], 4)})"
 
@@ -139,7 +100,7 @@ def _end_of_batch(report: Report, index: int) -> int:
     # A batch keeps its last row for the next page: a cursor that names a row notices when the list shifts.
     rows = report.rows
     keeps_last = report.more is not None and index < len(rows) - 1 and rows[-1].at != rows[0].at
-    return len(rows) - keeps_last
+    return len(rows) - 1 if keeps_last else len(rows)
 
 
 def _better_on_next_page(row: Row, previous: Row, room: int, whole_room: int) -> bool:
@@ -150,11 +111,12 @@ def _better_on_next_page(row: Row, previous: Row, room: int, whole_room: int) ->
 def _cursor(report: Report, index: int, offset: int) -> Cursor | None:
     rows = report.rows
     if index >= len(rows):
-        return None if report.more is None else Cursor(at=report.more)
+        return None if report.more is None else Cursor(at=report.more.numbers)
     start = index
     while start and rows[start - 1].at == rows[index].at:
         start -= 1
-    return Cursor(index - start, offset, rows[index].mark, rows[index].at)
+    at = rows[index].at
+    return Cursor(index - start, offset, rows[index].mark, at.numbers if at else ())
 
 
 def _fit(row: Row, start: int, room: int, budget: int) -> tuple[str, int | None]:

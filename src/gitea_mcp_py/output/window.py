@@ -4,8 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.budget import Position, Row
+from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import decode, plural
+
+
+@dataclass(frozen=True)
+class LinePosition(Position):
+    line: int = 1
+    offset: int = 0
 
 
 @dataclass
@@ -53,7 +59,7 @@ class Window:
             there = plural(self.line_count, "line")
             raise Failure(Code.INVALID, f"start_line {self.start_line} is past the end: it has {there}.")
 
-    def rows(self, tidy: Callable[[bytes], bytes] = bytes) -> tuple[list[Row], Position | None]:
+    def rows(self, tidy: Callable[[bytes], bytes] = bytes) -> tuple[list[Row], LinePosition | None]:
         """The numbered lines, and where to read on if the window ends before the wanted lines do."""
         number, offset = self._kept_at or (1, 0)
         rows = []
@@ -62,9 +68,10 @@ class Window:
                 break
             ends = line.endswith(b"\n")
             text = line[:-1].removesuffix(b"\r") if ends else line
-            rows.append(Row(f"{number}\t{decode(tidy(text))}", at=(number, offset)))
+            rows.append(Row(f"{number}\t{decode(tidy(text))}", at=LinePosition(number, offset)))
             number, offset = number + ends, offset + len(line)
-        return rows, (number, offset) if self.full and not 0 < self.end_line < number else None
+        has_more = self.full and not 0 < self.end_line < number
+        return rows, LinePosition(number, offset) if has_more else None
 
     def _pieces(self) -> Iterator[bytes]:
         *whole, last = bytes(self._kept[: self.room]).split(b"\n")

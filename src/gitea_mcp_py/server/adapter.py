@@ -12,12 +12,12 @@ from mcp.types import Tool as ListedTool
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.budget import flag_hidden
+from gitea_mcp_py.output.report import Picture
 from gitea_mcp_py.output.words import quoted, suggest
-from gitea_mcp_py.server.runner import Progress, Runner
+from gitea_mcp_py.server.runner import Runner, SendProgress
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.toolkit.content import Picture
 from gitea_mcp_py.toolkit.tool import Effect, Tool
-from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools import all_tools
 
 
 class GiteaServer(MCPServer[None]):
@@ -34,11 +34,10 @@ class GiteaServer(MCPServer[None]):
         super().__init__(NAME, version=__version__, instructions=instructions, lifespan=lifespan, log_level=None)
         self.runner = Runner(app)
         self.token = token
-        self._tools: dict[str, Tool] = {}
+        self._tools = app.offered
 
     def register(self, tool: Tool) -> None:
         self._tools[tool.name] = tool
-        self.runner.app.offered.add(tool.name)
 
     def offers(self, name: str) -> bool:
         return name in self._tools
@@ -66,7 +65,7 @@ class GiteaServer(MCPServer[None]):
         return CallToolResult(content=[TextContent(text=result)])
 
     async def run_tool(
-        self, name: str, arguments: Mapping[str, Any], progress: Progress | None = None
+        self, name: str, arguments: Mapping[str, Any], progress: SendProgress | None = None
     ) -> str | Picture:
         """The one way in, for tools and resources alike."""
         if not self.offers(name):
@@ -78,7 +77,7 @@ class GiteaServer(MCPServer[None]):
         return self.runner.safe(flag_hidden(printable), self.token())
 
     def _not_offered(self, name: str) -> Failure:
-        for tool in TOOLS:
+        for tool in all_tools():
             if tool.name == name:
                 self.runner.require_offered(tool)
         return Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self._tools)}")

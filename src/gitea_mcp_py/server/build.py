@@ -8,7 +8,7 @@ from gitea_mcp_py.server.adapter import GiteaServer
 from gitea_mcp_py.server.prompts import register_prompts
 from gitea_mcp_py.server.resources import register_resources
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.tools import TOOLS
+from gitea_mcp_py.tools import all_tools
 
 INSTRUCTIONS = (
     "Tools for one Gitea server. Issues and pull requests share their numbers. A result that ends in "
@@ -21,7 +21,7 @@ def build_server(app: App, token: Callable[[], str] | None = None) -> GiteaServe
     """`token` gives each caller's own token. Left out, the one in the settings serves."""
     _check_tool_names(app)
     server = GiteaServer(app, INSTRUCTIONS, token or (lambda: app.settings.token))
-    for tool in TOOLS:
+    for tool in all_tools():
         if not server.runner.why_hidden(tool):
             server.register(tool)
     register_resources(server)
@@ -30,7 +30,7 @@ def build_server(app: App, token: Callable[[], str] | None = None) -> GiteaServe
 
 
 def _check_tool_names(app: App) -> None:
-    names = [tool.name for tool in TOOLS]
+    names = [tool.name for tool in all_tools()]
     for unknown in sorted(app.policy.tools.difference(names)):
         close = nearest(unknown, names)
         raise Failure(

@@ -1,19 +1,47 @@
 """The values that a part of a resource's address can take."""
 
-from collections.abc import Iterable, Mapping
+import asyncio
+import re
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 
+from mcp.types import Completion, CompletionArgument, CompletionContext, PromptReference, ResourceTemplateReference
+
+from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Branch, Issue, Repository, Tag
 from gitea_mcp_py.gitea.trees import clean_path, list_folder
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.server.adapter import GiteaServer
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools.wiki.pages import wiki_pages
 
+COMPLETION_SECONDS = 10
 LOOKED_AT = 200
 MOST_OFFERED = 100
 
 
-async def choices(call: Call, name: str, typed: str, known: Mapping[str, str]) -> list[str]:
+async def complete(
+    server: GiteaServer,
+    addresses: Collection[str],
+    reference: PromptReference | ResourceTemplateReference,
+    argument: CompletionArgument,
+    context: CompletionContext | None,
+) -> Completion | None:
+    if not isinstance(reference, ResourceTemplateReference) or reference.uri not in addresses:
+        return None
+    if not re.search(rf"\W{re.escape(argument.name)}\}}", reference.uri):
+        return None
+    known = context.arguments if context and context.arguments else {}
+    name = "pull" if "/pulls/" in reference.uri and argument.name == "number" else argument.name
+    with suppress(Failure, TimeoutError):  # there is nobody to tell: the user just sees no suggestions
+        async with asyncio.timeout(COMPLETION_SECONDS):
+            call = Call(server.runner.app, server.runner.app.client(server.token()))
+            return Completion.model_construct(values=await _choices(call, name, argument.value, known))
+    return None
+
+
+async def _choices(call: Call, name: str, typed: str, known: Mapping[str, str]) -> list[str]:
     values = dict.fromkeys(await _values(call, name, typed, known))
     return [value for value in values if value.casefold().startswith(typed.casefold())][:MOST_OFFERED]
 
@@ -21,8 +49,10 @@ async def choices(call: Call, name: str, typed: str, known: Mapping[str, str]) -
 async def _values(call: Call, name: str, typed: str, known: Mapping[str, str]) -> Iterable[str]:
     gitea, owner = call.gitea, known.get("owner", "")
     if name in ("owner", "repo"):
-        route = (API / "repos" / "search").where(q=(name == "repo" and typed) or None, sort="updated", order="desc")
-        names = [found.full_name.split("/") for found in (await gitea.batch(Repository, route, count=LOOKED_AT)).items]
+        route = (API / "repos" / "search").where(q=typed if name == "repo" else None, sort="updated", order="desc")
+        names = [
+            found.full_name.split("/") for found in (await gitea.get_pages(Repository, route, count=LOOKED_AT)).items
+        ]
         if name == "owner":
             return (found_owner for found_owner, _ in names)
         return (repo for found_owner, repo in names if owner.lower() in ("", found_owner.lower()))
@@ -31,14 +61,14 @@ async def _values(call: Call, name: str, typed: str, known: Mapping[str, str]) -
     if name == "path":
         folder = clean_path(typed.rpartition("/")[0])
         entries = await list_folder(repo, (await repo.resolve(known.get("ref", ""))).sha, folder) or ()
-        return (f"{folder}/{entry.path}".lstrip("/") + "/" * (entry.kind == "folder") for entry in entries)
+        return (f"{folder}/{entry.marked_path}".lstrip("/") for entry in entries)
     if name == "ref":
         branches, tags = await together(
-            gitea.batch(Branch, repo.api / "branches", count=LOOKED_AT),
-            gitea.batch(Tag, repo.api / "tags", count=LOOKED_AT),
+            gitea.get_pages(Branch, repo.api / "branches", count=LOOKED_AT),
+            gitea.get_pages(Tag, repo.api / "tags", count=LOOKED_AT),
         )
         return [branch.name for branch in branches.items] + [tag.name for tag in tags.items]
     if name == "title":
         return (page.title for page in await wiki_pages(repo))
     route = (repo.api / "issues").where(type="pulls" if name == "pull" else "issues")
-    return (str(issue.number) for issue in (await gitea.batch(Issue, route, count=LOOKED_AT)).items)
+    return (str(issue.number) for issue in (await gitea.get_pages(Issue, route, count=LOOKED_AT)).items)

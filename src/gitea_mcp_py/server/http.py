@@ -41,8 +41,8 @@ def _asgi_app(app: App) -> ASGIApp:
             finally:
                 callers_token.reset(previous)
         else:
-            refusal = {"error": "Send your Gitea token in the header `Authorization: Bearer TOKEN`."}
-            await JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+            error = {"error": "Send your Gitea token in the header `Authorization: Bearer TOKEN`."}
+            await JSONResponse(error, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
 
     return serve
 

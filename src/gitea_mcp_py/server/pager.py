@@ -1,19 +1,17 @@
 """Cuts a report into pages, and takes it up again where a Next line points."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.site import version_of
-from gitea_mcp_py.output.budget import Cursor, Page, Position, Report, flag_hidden, take_page
-from gitea_mcp_py.output.words import compact_json, joined, plural
-from gitea_mcp_py.server.arguments import typed_arguments
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.content import Picture
-from gitea_mcp_py.toolkit.parameters import EVERYWHERE
-from gitea_mcp_py.toolkit.tool import Tool
+from gitea_mcp_py.output.budget import Cursor, Page, flag_hidden, take_page
+from gitea_mcp_py.output.report import Picture, Report, Source
+from gitea_mcp_py.output.words import compact_json
+from gitea_mcp_py.toolkit.tool import Result, Tool
 
 HELD_SECONDS = 300
 HELD_REPORTS = 16
@@ -21,47 +19,61 @@ HELD_CHARACTERS = 40_000_000
 ROW_OVERHEAD = 250
 
 
+RunTool = Callable[[tuple[int, ...]], Awaitable[Result]]
+"""Runs the tool from the position with these numbers."""
+
+
 @dataclass(frozen=True)
 class Held:
     """A report whose next page may be asked for. Only a short cut: a Next line works without it."""
 
     report: Report
+    index: int
     weight: int
     until: float
-    groundwork: object
-    index: int = 0
+
+
+class Paged(NamedTuple):
+    content: str | Picture
+    report: Report | None = None
 
 
 class Pager:
+    """It knows neither Gitea nor MCP: `run` and `check_access` bring those."""
+
     def __init__(self, budget: int) -> None:
         self._budget = budget
         self._held: dict[tuple[str, str], Held] = {}
 
-    async def result(self, call: Call, tool: Tool, arguments: Mapping[str, Any]) -> str | Picture:
-        """The tool's result; of a report, the page that the cursor names."""
+    async def page(
+        self,
+        tool: Tool,
+        arguments: Mapping[str, Any],
+        caller: str,
+        run: RunTool,
+        check_access: Callable[[Source], Awaitable[None]],
+    ) -> Paged:
+        """The tool's result; of a report, the page that the cursor names. A held report is its `caller`'s alone."""
         cursor = Cursor.parse(arguments.get("cursor", ""))
-        given = {name: value for name, value in arguments.items() if name != "cursor"}
-        token = call.gitea.transport.token
-
-        def next_line(cursor: str) -> str:
-            return f"Next: {tool.name} {compact_json(dict(sorted({**given, **call.pinned, 'cursor': cursor}.items())))}"
 
         def page_of(held: Held) -> Page:
+            next_line = partial(_next_line, tool, _pinned(tool, arguments, held.report))
             return take_page(held.report, held.index, cursor.offset, self._budget, next_line)
 
-        held = self._held.pop((token, next_line(str(cursor))), None) if cursor.mark else None
-        if held and held.until > time.monotonic() and (page := page_of(held)).full:
-            await _still_has_access(call, given)
+        held = self._held.pop((caller, _next_line(tool, arguments, str(cursor))), None) if cursor.mark else None
+        page = page_of(held) if held and held.until > time.monotonic() else None
+        if held and held.report.source and page and page.full:
+            await check_access(held.report.source)
         else:
-            call.position, call.groundwork = cursor.at, held.groundwork if held else None
-            result = await tool.run(call, **typed_arguments(tool, given))
+            result = await run(cursor.at)
             if not isinstance(result, Report):
-                return flag_hidden(result) if isinstance(result, str) else result
-            held = await _locate(call, tool, given, _with_gaps(result, call.gitea.gaps), cursor)
+                return Paged(flag_hidden(result) if isinstance(result, str) else result)
+            held = await _locate(run, result, cursor)
             page = page_of(held)
-        if page.cursor and page.row < len(held.report.rows):
-            self._hold((token, next_line(str(page.cursor))), replace(held, index=page.row))
-        return page.text
+        if held.report.source and page.cursor and page.row < len(held.report.rows):
+            key = _next_line(tool, _pinned(tool, arguments, held.report), str(page.cursor))
+            self._hold((caller, key), replace(held, index=page.row))
+        return Paged(page.text, held.report)
 
     def _hold(self, key: tuple[str, str], held: Held) -> None:
         self._held[key] = held
@@ -71,34 +83,39 @@ class Pager:
             del self._held[next(iter(self._held))]
 
 
-async def _locate(call: Call, tool: Tool, given: Mapping[str, Any], report: Report, cursor: Cursor) -> Held:
+def _pinned(tool: Tool, arguments: Mapping[str, Any], report: Report) -> dict[str, Any]:
+    unknown = report.pin.keys() - tool.parameters.keys()
+    if unknown:
+        raise TypeError(f"{tool.name} pins {', '.join(sorted(unknown))} in its Next line, but takes no such argument.")
+    pinned = dict(arguments)
+    if report.source and report.source.repo and "repo" in tool.parameters and "/" not in pinned.get("repo", ""):
+        pinned["repo"] = report.source.repo  # the default may be another where the Next line is followed
+    for name, value in report.pin.items():
+        if value is not None:
+            pinned[name] = value.isoformat() if isinstance(value, datetime) else value
+    return pinned
+
+
+def _next_line(tool: Tool, arguments: Mapping[str, Any], cursor: str) -> str:
+    return f"Next: {tool.name} {compact_json(dict(sorted({**arguments, 'cursor': cursor}.items())))}"
+
+
+async def _locate(run: RunTool, report: Report, cursor: Cursor) -> Held:
     """Find the cursor's row. If the list has shifted, as when its issues were closed, look from its start."""
     index = cursor.find(report.rows)
-    position: Position | None = () if cursor.at else None
-    while index is None and position is not None:
-        call.position = position
-        again = await tool.run(call, **typed_arguments(tool, given))
+    numbers: tuple[int, ...] | None = () if cursor.at else None
+    while index is None and numbers is not None:
+        again = await run(numbers)
         if not isinstance(again, Report):
             break
-        found, position = cursor.find(again.rows), again.more
+        found = cursor.find(again.rows)
+        following = again.more
         if found is not None and again.rows[found].at != again.rows[0].at:
-            position = again.rows[found].at  # take a batch that starts with it, to fill the page
+            following = again.rows[found].at  # take a batch that starts with it, to fill the page
         else:
             report, index = again, found
+        numbers = following.numbers if following else None
     if index is None:
         raise Failure(Code.CONFLICT, "It has changed since the last page. Call again without the cursor.")
     weight = sum(len(row.text) + len(row.body) + ROW_OVERHEAD for row in report.rows)
-    return Held(report, weight, time.monotonic() + HELD_SECONDS, call.groundwork, index)
-
-
-async def _still_has_access(call: Call, given: Mapping[str, Any]) -> None:
-    if given.get("repo", EVERYWHERE).strip() == EVERYWHERE:
-        await version_of(call.gitea)  # a revoked token is refused even here
-        return
-    repo = await call.repo(given["repo"])
-    await (repo.resolve(given["ref"]) if "ref" in given else repo.info())
-
-
-def _with_gaps(report: Report, gaps: Mapping[str, int]) -> Report:
-    remarks = (f"(Not shown: {plural(count, 'item')} of {path} could not be read.)" for path, count in gaps.items())
-    return replace(report, head=joined(report.head, *remarks, by=" "))
+    return Held(report, index, weight, time.monotonic() + HELD_SECONDS)

@@ -67,7 +67,7 @@ async def _split(repo: Repo, ref_kind: str, ref_and_path: str) -> tuple[str, str
         return first, rest
     for space in {"branch": ["heads"], "tag": ["tags"]}.get(ref_kind, ["heads", "tags"]):
         # It gives a single ref bare, and others that start alike as a list.
-        found: Any = await repo.gitea.find(object, repo.api / "git" / "refs" / space / first)
+        found: Any = await repo.gitea.get_or_none(object, repo.api / "git" / "refs" / space / first)
         for entry in [found] if isinstance(found, dict) else found or ():
             name = entry["ref"].removeprefix(f"refs/{space}/")
             if f"{ref_and_path}/".startswith(f"{name}/"):

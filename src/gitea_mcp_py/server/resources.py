@@ -1,22 +1,16 @@
 """Resources and their completion. Each resource is a tool's result under an address."""
 
-import asyncio
-import re
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError
-from mcp.types import Completion, CompletionArgument, CompletionContext, PromptReference, ResourceTemplateReference
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.report import Picture
 from gitea_mcp_py.server.adapter import GiteaServer
-from gitea_mcp_py.server.completions import choices
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.content import Picture
+from gitea_mcp_py.server.completions import complete
 
 REPOSITORY = "gitea://{owner}/{repo}"
-COMPLETION_SECONDS = 10
 
 
 def register_resources(server: GiteaServer) -> None:
@@ -64,21 +58,4 @@ def register_resources(server: GiteaServer) -> None:
     for address, function in offered.items():
         server.resource(address, mime_type="text/plain")(function)
 
-    async def complete(
-        reference: PromptReference | ResourceTemplateReference,
-        argument: CompletionArgument,
-        context: CompletionContext | None,
-    ) -> Completion | None:
-        if not isinstance(reference, ResourceTemplateReference) or reference.uri not in offered:
-            return None
-        if not re.search(rf"\W{re.escape(argument.name)}\}}", reference.uri):
-            return None
-        known: Mapping[str, Any] = (context and context.arguments) or {}
-        name = "pull" if "/pulls/" in reference.uri and argument.name == "number" else argument.name
-        with suppress(Failure, TimeoutError):  # there is nobody to tell: the user just sees no suggestions
-            async with asyncio.timeout(COMPLETION_SECONDS):
-                call = Call(server.runner.app, server.runner.app.client(server.token()))
-                return Completion.model_construct(values=await choices(call, name, argument.value, known))
-        return None
-
-    server.completion()(complete)  # type: ignore[no-untyped-call]
+    server.completion()(partial(complete, server, offered))  # type: ignore[no-untyped-call]

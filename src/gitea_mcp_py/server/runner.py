@@ -2,27 +2,32 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.diagnosis import diagnose
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.gitea.transport import Transport
-from gitea_mcp_py.output.words import clip, joined, some
-from gitea_mcp_py.server.arguments import checked_arguments
-from gitea_mcp_py.server.pager import Pager
+from gitea_mcp_py.output.report import Picture, Report, Source
+from gitea_mcp_py.output.words import clip, joined, plural, some
+from gitea_mcp_py.server.arguments import checked_arguments, typed_arguments
+from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
-from gitea_mcp_py.toolkit.app import App, Call
-from gitea_mcp_py.toolkit.content import Picture
+from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted
-from gitea_mcp_py.toolkit.tool import Effect, Tool
+from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[float, str], Awaitable[None]]
+SendProgress = Callable[[float, str], Awaitable[None]]
 
 PROGRESS_SECONDS = 1
 
@@ -33,7 +38,7 @@ class Runner:
         self._pager = Pager(app.settings.max_output_bytes)
 
     async def run(
-        self, tool: Tool, arguments: Mapping[str, Any], token: str, progress: Progress | None = None
+        self, tool: Tool, arguments: Mapping[str, Any], token: str, progress: SendProgress | None = None
     ) -> str | Picture:
         """The result, within the output budget. Whatever goes wrong is raised as a Failure."""
         self.require_offered(tool)
@@ -41,13 +46,25 @@ class Runner:
         try:
             async with asyncio.timeout(self.app.call_seconds), _reporting(call, progress):
                 try:
-                    filled, call.link = await fill_from_link(call.gitea, tool, arguments)
-                    result = await self._pager.result(call, tool, checked_arguments(tool, filled))
-                except Refusal as refusal:
-                    raise await diagnose(call.gitea, refusal) from None
+                    result = (await self._page(call, tool, arguments)).content
+                except ApiError as error:
+                    raise await diagnose(call.gitea, error) from None
         except Exception as error:
             raise _accounting_for_writes(self._failure(error, tool), call.gitea.transport) from None
         return result if isinstance(result, Picture) else self.safe(result, token)
+
+    async def _page(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
+        filled, link = await fill_from_link(call.gitea, tool, written)
+        arguments = checked_arguments(tool, filled)
+        typed = typed_arguments(tool, {name: value for name, value in arguments.items() if name != "cursor"})
+
+        async def run(position: tuple[int, ...]) -> Result:
+            result = await tool.run(replace(call, link=link, cursor_position=position), **typed)
+            return _with_gaps(result, call.gitea.gaps) if isinstance(result, Report) else result
+
+        return await self._pager.page(
+            tool, arguments, call.gitea.transport.token, run, partial(_check_access, call.gitea)
+        )
 
     def why_hidden(self, tool: Tool) -> str:
         return self.app.policy.why_hidden(tool.name, tool.scope, writes=tool.effect is not Effect.READS)
@@ -76,6 +93,15 @@ class Runner:
         )
 
 
+async def _check_access(gitea: Gitea, source: Source) -> None:
+    if source.commit:
+        await Repo(gitea, source.repo).resolve(source.commit)
+    elif source.repo:
+        await unless_out_of_scope(Repo(gitea, source.repo).info())
+    else:
+        await version_of(gitea)  # a revoked token is refused even here
+
+
 def _accounting_for_writes(failure: Failure, transport: Transport) -> Failure:
     """An error that comes after a write must not read as if nothing had happened."""
     if isinstance(failure, Accounted) or not (transport.accepted or transport.unanswered):
@@ -94,14 +120,19 @@ def _accounting_for_writes(failure: Failure, transport: Transport) -> Failure:
 
 
 @asynccontextmanager
-async def _reporting(call: Call, progress: Progress | None) -> AsyncIterator[None]:
+async def _reporting(call: Call, progress: SendProgress | None) -> AsyncIterator[None]:
     async def report() -> None:
         while progress:
             await asyncio.sleep(PROGRESS_SECONDS)
-            await progress(round(time.monotonic() - call.started, 1), call.status)
+            await progress(round(call.progress.seconds, 1), call.progress.status)
 
     reporter = asyncio.create_task(report())
     try:
         yield
     finally:
         reporter.cancel()
+
+
+def _with_gaps(report: Report, gaps: Mapping[str, int]) -> Report:
+    remarks = (f"(Not shown: {plural(count, 'item')} of {path} could not be read.)" for path, count in gaps.items())
+    return replace(report, head=joined(report.head, *remarks, by=" "))

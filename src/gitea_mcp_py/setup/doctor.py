@@ -5,12 +5,13 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 
+from gitea_mcp_py.config.folders import private_folder
 from gitea_mcp_py.config.logs import log_folder
-from gitea_mcp_py.config.settings import Settings, variable
+from gitea_mcp_py.config.settings import Settings, as_text, variable
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, decodes_slashes, diagnose
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.repository import Repo
@@ -18,8 +19,7 @@ from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.tools import TOOLS
-from gitea_mcp_py.tools.search.cache import private_folder
+from gitea_mcp_py.tools import all_tools
 
 SECRET = ("access_token", "extra_headers")
 NETWORK_STEPS = ("connection", "TLS", "server", "token", "scopes", "repository")
@@ -57,7 +57,7 @@ def doctor(load: Callable[[], tuple[Settings, Mapping[str, str]]]) -> int:
         return 1
     for field, source in sources.items():
         value = getattr(settings, field)
-        shown = "(set)" if field in SECRET else ",".join(value) if isinstance(value, tuple) else value
+        shown = "(set)" if field in SECRET else as_text(value)
         _say("ok", "setting", f"{variable(field)}={shown}, from the {source}")
     return 0 if asyncio.run(_examine(app)) else 1
 
@@ -137,16 +137,16 @@ async def _repository(app: App, gitea: Gitea) -> str:
 
 def _tools(app: App) -> str:
     server = build_server(app)
-    hidden_by = sorted({server.runner.why_hidden(tool) for tool in TOOLS} - {""})
-    offered = f"{sum(server.offers(tool.name) for tool in TOOLS)} of {len(TOOLS)} offered"
+    hidden_by = sorted({server.runner.why_hidden(tool) for tool in all_tools()} - {""})
+    offered = f"{sum(server.offers(tool.name) for tool in all_tools())} of {len(all_tools())} offered"
     return joined(offered, hidden_by and f"limited by {' and '.join(hidden_by)}")
 
 
 async def describe_server(gitea: Gitea) -> str:
     try:
         return str(await server_of(gitea))
-    except Refusal as refusal:
-        raise await diagnose(gitea, refusal) from None
+    except ApiError as error:
+        raise await diagnose(gitea, error) from None
 
 
 async def describe_token(gitea: Gitea) -> str:
@@ -163,10 +163,10 @@ async def _scopes(gitea: Gitea, *, read_only: bool) -> str:
     for area, probe in SCOPE_PROBES.items():
         try:
             await gitea.get(object, API.below(probe).where(limit=1))
-        except Refusal as refusal:
-            if listed := re.search(r"token scope=(\S*)", refusal.detail):
+        except ApiError as error:
+            if listed := re.search(r"token scope=(\S*)", error.detail):
                 return _judged(listed[1].split(","), read_only=read_only)
-            if refusal.code is Code.SCOPE and area in SCOPE_USES:
+            if error.code is Code.SCOPE and area in SCOPE_USES:
                 lacking.append(area)
     if not lacking:
         return "it may read all that the tools need; the server does not tell whether it may write"

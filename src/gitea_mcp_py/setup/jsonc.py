@@ -36,7 +36,9 @@ def with_value(text: str, keys: Sequence[str], value: object) -> str:
     parse(text)
     newline = "\r\n" if "\r\n" in text else "\n"
     if not _plain(text).strip():
-        text += f"{newline * bool(text.strip(chr(0xFEFF)) and not text.endswith(newline))}{{}}{newline}"
+        if text.strip("\ufeff") and not text.endswith(newline):
+            text += newline
+        text += "{}" + newline
     plain = _plain(text)
     step = found[1] if (found := re.search(r'^([ \t]+)"', plain, re.MULTILINE)) else "  "
 
@@ -54,7 +56,9 @@ def with_value(text: str, keys: Sequence[str], value: object) -> str:
             # It goes in first, so that no other member needs a comma or loses its comment.
             rest = REST_OF_LINE.match(text, start + 1)
             at = rest.end() if rest else start + 1
-            after = "," if members else "" if text[at] in "\r\n" else newline + step * (depth - 1)
+            after = "," if members else ""
+            if not members and text[at] not in "\r\n":
+                after = newline + step * (depth - 1)
             return f"{text[:at]}{newline}{step * depth}{json.dumps(key)}: {written(value, depth)}{after}{text[at:]}"
         start, end = members[key]
     return text if json.loads(plain[start:end]) == value else text[:start] + written(value, len(keys)) + text[end:]

@@ -12,7 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.settings import Settings, validate, variable
+from gitea_mcp_py.config.settings import Settings, as_text, validate, variable
 from gitea_mcp_py.config.sources import read_env_file
 from gitea_mcp_py.config.workspace import remote_urls
 from gitea_mcp_py.errors import Code, Failure
@@ -96,10 +96,8 @@ def _entry(
     variables |= {"GITEA_HOST": settings.host, "GITEA_ACCESS_TOKEN_FILE": str(token_file)}
     for setting in (*CONNECTION, *LIMITS, *PERMISSIONS):
         value = getattr(settings, setting)
-        if isinstance(value, bool) and (value or (env_file and setting in settings.model_fields_set)):
-            variables[variable(setting)] = str(value).lower()
-        elif value:
-            variables[variable(setting)] = ",".join(value) if isinstance(value, tuple) else str(value)
+        if value or (env_file and value is False and setting in settings.model_fields_set):  # the file may say true
+            variables[variable(setting)] = as_text(value)
         elif setting in settings.model_fields_set:  # switched off in so many words
             variables.pop(variable(setting), None)
     if choices.docker_image:

@@ -3,27 +3,20 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.budget import Report
-from gitea_mcp_py.output.window import Window
+from gitea_mcp_py.output.report import Picture, Report
+from gitea_mcp_py.output.window import LinePosition, Window
 from gitea_mcp_py.output.words import is_binary, joined, plural, size
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 
 LARGEST_TEXT = 500_000_000
 CONTINUED_WINDOW = 1_000_000
 IMAGE_TYPES = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
 )
-
-
-class Picture(NamedTuple):
-    caption: str
-    data: bytes
-    media_type: str
 
 
 @dataclass(frozen=True)
@@ -43,20 +36,20 @@ async def read_content(
     call: Call, route: Route, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
 ) -> Content:
     """The first call streams it all, to count the lines. A continued one asks only for the bytes that follow."""
-    line, offset = call.resume(1, 0)
+    at = call.resume(LinePosition())
     room = max(2 * call.settings.max_output_bytes, CONTINUED_WINDOW)
 
     async def read(reply: Reply) -> Content:
-        if not offset:
+        if not at.offset:
             return await content_of(call, reply, start_line, end_line, is_text=is_text)
-        window = Window(room, 0, end_line, line, offset)
+        window = Window(room, 0, end_line, at.line, at.offset)
         async for chunk in reply.chunks:
             window.feed(chunk)
             if window.full:
                 break
         return Content("continued", window)
 
-    return await call.gitea.download(route, read, from_byte=offset, to_byte=offset + room)
+    return await call.gitea.download(route, read, from_byte=at.offset, to_byte=at.offset + room)
 
 
 async def content_of(

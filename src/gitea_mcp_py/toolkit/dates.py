@@ -22,8 +22,10 @@ def parse_date(argument: str, text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def parse_since(text: str) -> datetime:
-    """A date, or an age such as 7d."""
+def parse_since(text: str) -> datetime | None:
+    """A date, or an age such as 7d. None if it is not given."""
+    if not text:
+        return None
     if age := AGE.fullmatch(text.strip()):
         return datetime.now(UTC).replace(microsecond=0) - timedelta(hours=int(age[1]) * HOURS[age[2][0].lower()])
     return parse_date("since", text).replace(microsecond=0)

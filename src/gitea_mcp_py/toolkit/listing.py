@@ -1,15 +1,21 @@
 """One of Gitea's lists as a report: a line for each item, with the total."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.budget import Report, Row
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.output.report import Position, Report, Row
+from gitea_mcp_py.toolkit.call import Call
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class PagePosition(Position):
+    page: int = 1
 
 
 async def listing(
@@ -19,31 +25,34 @@ async def listing(
     show: Callable[[T], str],
     *,
     head: str,
-    tests: Sequence[Callable[[T], object]] = (),
+    filters: Sequence[Callable[[T], object]] = (),
     order: Callable[[T], Any] | None = None,
     limit: int = 0,
     row_bytes: int = 50,
 ) -> Report:
     """Fetches about a page's worth. Where we must filter or sort for Gitea, it looks through the whole list."""
-    (first_page,) = call.resume(1)
-    scans = bool(tests or order or (call.gitea.policy.allowed_repos and not route.repository))
+    first_page = call.resume(PagePosition()).page
+    scans = bool(filters or order or (call.gitea.policy.allowed_repos and not route.repository))
     if scans:
-        batch = await call.gitea.batch(shape, route, page=first_page, count=LONGEST_LIST, seconds=call.patience * 0.6)
+        seconds = call.seconds_left * 0.6
+        batch = await call.gitea.get_pages(shape, route, page=first_page, count=LONGEST_LIST, seconds=seconds)
     else:
-        # A continued call may start anywhere in its first page. One row more than is shown anchors the next cursor.
         fitting = max(call.settings.max_output_bytes // row_bytes, PAGE_SIZE)
-        count = min(limit or fitting, fitting) + 1 + PAGE_SIZE * bool(call.position)
-        batch = await call.gitea.batch(shape, route, page=first_page, count=count)
+        count = min(limit or fitting, fitting) + 1  # one row more than is shown anchors the next cursor
+        if call.is_continued:  # it may start anywhere in its first page
+            count += PAGE_SIZE
+        batch = await call.gitea.get_pages(shape, route, page=first_page, count=count)
 
-    found = [(page, item) for page, items in batch.pages.items() for item in items if all(test(item) for test in tests)]
+    found = [(page, item) for page, items in batch.pages.items() for item in items]
+    found = [(page, item) for page, item in found if all(keeps(item) for keeps in filters)]
     if order:
         found = [(first_page, item) for item in sorted((item for _, item in found), key=order)]
     return Report(
         f"{head}: {_total(batch, len(found), scans=scans, from_start=first_page == 1, is_sorted=bool(order))}",
-        [Row(show(item), at=(page,)) for page, item in found],
-        more=(batch.next_page,) if batch.next_page else None,
+        [Row(show(item), at=PagePosition(page)) for page, item in found],
+        more=PagePosition(batch.next_page) if batch.next_page else None,
         limit=limit,
-    )
+    ).about(route.repository or "")
 
 
 def _total(batch: Batch[T], found: int, *, scans: bool, from_start: bool, is_sorted: bool) -> str:

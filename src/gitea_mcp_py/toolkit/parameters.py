@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import LINE_BREAKING
 
 RepoName = Annotated[str, Field(description="owner/name or a link; default: the current one")]
 RepoOrEverywhere = Annotated[str, Field(description="owner/name, or * for all; default: the current one")]
@@ -16,9 +17,20 @@ State = Literal["open", "closed", "all"]
 Encoding = Literal["text", "base64"]
 
 EVERYWHERE = "*"
+LONGEST_TITLE = 255
 MOST_CONTEXT = 200
 
 
 def check_context(context: int) -> None:
     if context > MOST_CONTEXT:
         raise Failure(Code.TOO_LARGE, f"context may be {MOST_CONTEXT} at most. For more, read a range of lines.")
+
+
+def checked_title(title: str) -> str:
+    """Gitea takes a blank title, and cuts a long one without a word."""
+    title = title.strip()
+    if not title or LINE_BREAKING.search(title) or len(title) > LONGEST_TITLE:
+        raise Failure(
+            Code.INVALID, f"A title is one line of 1 to {LONGEST_TITLE} characters. Put the rest in the body."
+        )
+    return title

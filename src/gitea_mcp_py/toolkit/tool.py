@@ -1,18 +1,19 @@
 """What makes a function a tool."""
 
 import inspect
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, get_args
 
 from gitea_mcp_py.gitea.links import GIVEN_BY, LinkKind
-from gitea_mcp_py.output.budget import Report
-from gitea_mcp_py.toolkit.content import Picture
+from gitea_mcp_py.gitea.policy.operations import ANY, SCOPES, Rule
+from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.toolkit.schema import object_schema
 
 Result = str | Report | Picture
+Function = Callable[..., Awaitable[Result]]
 
 
 class Effect(Enum):
@@ -38,13 +39,12 @@ class Takes:
 
 @dataclass(frozen=True)
 class Tool:
-    """`run` takes a Call, then the tool's arguments. Its name, docstring and hints are what the model sees."""
-
-    run: Callable[..., Awaitable[Result]]
+    run: Function
     title: str
     scope: str | None
-    effect: Effect = Effect.READS
-    links: Takes = field(default_factory=Takes)
+    effect: Effect
+    replaces: Sequence[Rule]
+    links: Takes
 
     @property
     def name(self) -> str:
@@ -75,3 +75,51 @@ class Tool:
         schema = dict(self.schema)
         required = [name for name in schema.pop("required", ()) if name not in self.links.arguments]
         return {**schema, "required": required} if required else schema
+
+
+def tool(
+    *,
+    title: str,
+    scope: str | None,
+    effect: Effect = Effect.READS,
+    replaces: Sequence[str] = (),
+    links: Takes | None = None,
+) -> Callable[[Function], Tool]:
+    """Declares a tool. Its function takes a Call, then the arguments; the model sees its name, docstring and hints.
+
+    `scope` is one of GITEA_SCOPES, or None for all. `replaces` lists the API operations for which search_api points
+    here, such as "POST PATCH R/labels/**". Whatever could not be offered as it is written fails at import.
+    """
+
+    def declare(function: Function) -> Tool:
+        rules = [
+            Rule(methods=methods, paths=[path]) for methods, _, path in (text.rpartition(" ") for text in replaces)
+        ]
+        declared = Tool(function, title, scope, effect, rules, links or Takes())
+        _ = declared.schema  # made now, so that a type without a schema fails at import
+        for problem in _problems(declared):
+            raise TypeError(f"{declared.name}: {problem}")
+        return declared
+
+    return declare
+
+
+def _problems(declared: Tool) -> Iterator[str]:
+    own = inspect.signature(declared.run)
+    if not inspect.iscoroutinefunction(declared.run) or next(iter(own.parameters), "") != "call":
+        yield "a tool is an async function whose first parameter is `call: Call`."
+    if own.return_annotation is own.empty:
+        yield "say what it returns: str, Report, or Report | Picture."
+    if "cursor" in own.parameters:
+        yield "`cursor` is added for you. Read the position with call.resume."
+    if not declared.description:
+        yield "its docstring is the description that the model sees, so it needs one."
+    if declared.scope not in (None, *SCOPES):
+        yield f"the scope must be one of {', '.join(SCOPES)}."
+    if not all(rule.methods and set(rule.methods.split()) <= set(ANY.split()) for rule in declared.replaces):
+        yield 'each entry of `replaces` is methods and a path, such as "GET R/milestones".'
+    for name in declared.links.renamed.values():
+        if name not in declared.schema["properties"]:
+            yield f"`links` names the argument {name}, which it does not have."
+    if declared.links.kinds and "repo" not in declared.schema["properties"]:
+        yield "a link comes as `repo`, which it does not have."

@@ -20,7 +20,7 @@ def test_every_operation_has_a_scope_and_a_class(operations):
     verdicts = {f"{found.method} {found.path}": classify(found.method, found.route) for found in operations}
     assert [found.path for found in operations if scope_of(found.route) not in SCOPES] == []
     assert dict(Counter(verdict.kind.value for verdict in verdicts.values())) == snapshot(
-        {"open": 341, "guarded": 112, "redirected": 14}
+        {"open": 335, "guarded": 118, "redirected": 14}
     )
     assert [name for name, verdict in verdicts.items() if "not known" in verdict.reason] == snapshot(
         ["POST /activitypub/user-id/{user-id}/inbox"]
@@ -31,17 +31,12 @@ def test_every_operation_has_a_scope_and_a_class(operations):
         [
             "DELETE /orgs/{org}/actions/variables/{variablename}",
             "DELETE /orgs/{org}/avatar",
-            "DELETE /orgs/{org}/labels/{id}",
             "DELETE /orgs/{org}/public_members/{username}",
-            "DELETE /repos/{owner}/{repo}/actions/artifacts/{artifact_id}",
-            "DELETE /repos/{owner}/{repo}/actions/runs/{run}",
             "DELETE /repos/{owner}/{repo}/actions/variables/{variablename}",
             "DELETE /repos/{owner}/{repo}/avatar",
             "DELETE /repos/{owner}/{repo}/branches/{branch}",
             "DELETE /repos/{owner}/{repo}/issues/comments/{id}",
-            "DELETE /repos/{owner}/{repo}/issues/comments/{id}/assets/{attachment_id}",
             "DELETE /repos/{owner}/{repo}/issues/comments/{id}/reactions",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/assets/{attachment_id}",
             "DELETE /repos/{owner}/{repo}/issues/{index}/blocks",
             "DELETE /repos/{owner}/{repo}/issues/{index}/comments/{id}",
             "DELETE /repos/{owner}/{repo}/issues/{index}/dependencies",
@@ -61,7 +56,6 @@ def test_every_operation_has_a_scope_and_a_class(operations):
             "DELETE /repos/{owner}/{repo}/pulls/{index}/reviews/{id}",
             "DELETE /repos/{owner}/{repo}/releases/tags/{tag}",
             "DELETE /repos/{owner}/{repo}/releases/{id}",
-            "DELETE /repos/{owner}/{repo}/releases/{id}/assets/{attachment_id}",
             "DELETE /repos/{owner}/{repo}/subscription",
             "DELETE /repos/{owner}/{repo}/tags/{tag}",
             "DELETE /repos/{owner}/{repo}/topics/{topic}",

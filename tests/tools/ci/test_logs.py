@@ -3,13 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitea_mcp_py.git.patterns import LinePattern
+from gitea_mcp_py.tools.ci import log_chunks
 from lab.logs import AFTER, BEFORE, excerpt, samples
 
 
 @pytest.mark.parametrize("sample", samples(), ids=lambda sample: sample.name)
-@pytest.mark.parametrize("stretch_bytes", [1 << 20, 5_000])
-def test_the_cause_of_a_real_failure_is_in_the_excerpt(sample, stretch_bytes, monkeypatch):
-    monkeypatch.setattr(logs, "STRETCH_BYTES", stretch_bytes)
+@pytest.mark.parametrize("chunk_bytes", [1 << 20, 5_000])
+def test_the_cause_of_a_real_failure_is_in_the_excerpt(sample, chunk_bytes, monkeypatch):
+    monkeypatch.setattr(log_chunks, "CHUNK_BYTES", chunk_bytes)
     found = excerpt(sample.lines)
     assert sample.cause in found
     assert found.count("\n") < 40
@@ -42,18 +43,18 @@ def test_a_log_without_any_sign_gives_its_end():
     st.integers(1, 30),
     st.integers(1, 40),
 )
-def test_a_search_finds_the_same_however_the_log_is_cut(lines, context, chunk, stretch_bytes):
-    data, search, stretcher = (
+def test_a_search_finds_the_same_however_the_log_is_cut(lines, context, chunk, chunk_bytes):
+    data, search, chunker = (
         "".join(f"{line}\n" for line in lines).encode(),
-        logs.LogSearch(LinePattern("hit"), context, range(99), 99),
-        logs.Stretcher(context),
+        log_chunks.LogSearch(LinePattern("hit"), context, range(99), 99),
+        log_chunks.LogChunker(context),
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(logs, "STRETCH_BYTES", stretch_bytes)
+        patch.setattr(log_chunks, "CHUNK_BYTES", chunk_bytes)
         for at in range(0, len(data), chunk):
-            if stretch := stretcher.feed(data[at : at + chunk]):
-                search.take(stretch)
-    search.take(stretcher.finish())
+            if chunk := chunker.feed(data[at : at + chunk]):
+                search.take(chunk)
+    search.take(chunker.finish())
     near = [
         number for number in range(1, len(lines) + 1) if "hit" in lines[max(number - 1 - context, 0) : number + context]
     ]

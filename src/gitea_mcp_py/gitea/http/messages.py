@@ -90,7 +90,7 @@ class Reply:
         return bytes(data)
 
 
-class Refusal(Failure):
+class ApiError(Failure):
     """Gitea answered with an error status."""
 
     def __init__(self, request: Request, reply: Reply, body: bytes) -> None:
@@ -108,7 +108,7 @@ class Refusal(Failure):
     def _meaning(self) -> tuple[Code, str]:
         if self.status == 401:
             return Code.AUTH, (
-                f"Gitea did not accept the token{self.detail and f' ({self.detail})'}. "
+                f"Gitea did not accept the token{f' ({self.detail})' if self.detail else ''}. "
                 "Make one under Settings > Applications and set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`."
             )
         if scope := MISSING_SCOPE.search(self.detail):
@@ -119,7 +119,7 @@ class Refusal(Failure):
         else:
             code, advice = STATUS_MEANINGS.get(self.status, (Code.INVALID, "Correct the arguments."))
         advice = next((better for sign, better in BETTER_ADVICE.items() if sign in self.detail), advice)
-        said = self.detail and f": {self.detail.rstrip('.')}"
+        said = f": {self.detail.rstrip('.')}" if self.detail else ""
         return code, joined(f"Gitea answered {self.status} to {self.request}{said}.", advice, by=" ")
 
 

@@ -1,6 +1,6 @@
 """The table that gives every operation of the API a scope and a class. Patterns are those of `Route.matches`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -20,7 +20,21 @@ class Kind(StrEnum):
 class Verdict(NamedTuple):
     kind: Kind
     reason: str = ""
-    """The tool to use instead, or what a guarded operation does."""
+    """What a guarded operation does."""
+
+
+Fields = Mapping[str, object]
+
+
+class Rule(NamedTuple):
+    methods: str
+    paths: Sequence[str]
+    reason: str = ""
+    unless: Callable[[Fields], bool] | None = None
+    """A body for which this is true makes the operation open."""
+
+    def covers(self, method: str, route: Route) -> bool:
+        return method in self.methods.split() and any(map(route.matches, self.paths))
 
 
 # The names are those of Gitea's own MCP server. The first pattern that matches decides.
@@ -48,14 +62,15 @@ SCOPE_PATTERNS = (
 )
 SCOPES = tuple(dict.fromkeys(scope for scope, *_ in SCOPE_PATTERNS))
 
+# Gitea can get these wrong in silence, so only the tool that replaces each may do it.
 REDIRECTED = (
-    ("merge_pull_request", "POST", "R/pulls/*/merge"),
-    ("review_pull_request", "POST", "R/pulls/*/reviews"),
-    ("commit_files", WRITES, "R/contents|diffpatch/**"),
-    ("write_wiki_page", "POST PUT PATCH", "R/wiki/**"),
-    ("update_issues", "PUT", "R/issues/*/labels"),
-    ("get_ci_status", "GET", "R/commits/*/status"),  # its state counts only one page of the checks
-    ("upload_attachment", "POST", "R/issues|releases/*/assets", "R/issues/comments/*/assets"),
+    Rule(methods="POST", paths=["R/pulls/*/merge"]),
+    Rule(methods="POST", paths=["R/pulls/*/reviews"]),
+    Rule(methods=WRITES, paths=["R/contents|diffpatch/**"]),
+    Rule(methods="POST PUT PATCH", paths=["R/wiki/**"]),
+    Rule(methods="PUT", paths=["R/issues/*/labels"]),
+    Rule(methods="GET", paths=["R/commits/*/status"]),
+    Rule(methods="POST", paths=["R/issues|releases/*/assets", "R/issues/comments/*/assets"]),
 )
 
 GIVES_CREDENTIAL = (
@@ -68,47 +83,109 @@ GIVES_CREDENTIAL = (
 )
 
 GUARDED = (
-    ("administers the whole server", ANY, "admin/**"),
-    ("returns or sets a credential", ANY, *GIVES_CREDENTIAL, "users/*/tokens/**"),
-    ("returns or sets a credential", WRITES, "R/actions/secrets/**", "orgs/*/actions/secrets/**"),
-    ("returns or sets a credential", WRITES, "user/actions/secrets/**"),
-    ("destroys data for good", "DELETE", "R", "orgs|teams/*", "packages/**", "R/issues/*"),
-    ("destroys data for good", "DELETE", "R/actions/artifacts|runs/*", "R/issues|releases/*/assets/*"),
-    ("destroys data for good", "DELETE", "R/issues/comments/*/assets/*", "orgs/*/labels/*"),
-    ("destroys data for good", "DELETE", "R/projects/*", "orgs|users/*/projects/*", "user/projects/*"),
-    ("changes or removes a protection", "PUT PATCH DELETE", "R/branch_protections|tag_protections/**"),
-    ("changes or removes a protection", "POST", "R/branch_protections/*"),
-    ("changes where data goes", WRITES, "R/hooks|push_mirrors|push_mirrors-sync|transfer/**", "repos/migrate"),
-    ("changes where data goes", WRITES, "orgs/*/hooks|rename/**", "user/hooks|emails/**"),
-    ("changes who has access", WRITES, "R/collaborators|keys|teams/**", "orgs/*/members|blocks/**", "teams/**"),
-    ("changes who has access", WRITES, "user/keys|gpg_keys|gpg_key_verify|blocks/**", "R/actions/runners/**"),
-    ("changes who has access", WRITES, "orgs/*/actions/runners/**", "user/actions/runners/**", "orgs/*/teams"),
+    Rule(reason="administers the whole server", methods=ANY, paths=["admin/**"]),
+    Rule(reason="returns or sets a credential", methods=ANY, paths=[*GIVES_CREDENTIAL, "users/*/tokens/**"]),
+    Rule(
+        reason="returns or sets a credential",
+        methods=WRITES,
+        paths=["R/actions/secrets/**", "orgs/*/actions/secrets/**", "user/actions/secrets/**"],
+    ),
+    Rule(
+        reason="destroys data for good",
+        methods="DELETE",
+        paths=[
+            "R",
+            "orgs|teams/*",
+            "packages/**",
+            "R/issues/*",
+            "R/actions/artifacts|runs/*",
+            "R/issues|releases/*/assets/*",
+            "R/issues/comments/*/assets/*",
+            "orgs/*/labels/*",
+            "R/projects/*",
+            "orgs|users/*/projects/*",
+            "user/projects/*",
+        ],
+    ),
+    Rule(
+        reason="changes or removes a protection",
+        methods="PUT PATCH DELETE",
+        paths=["R/branch_protections|tag_protections/**"],
+    ),
+    Rule(reason="changes or removes a protection", methods="POST", paths=["R/branch_protections/*"]),
+    Rule(
+        reason="changes where data goes",
+        methods=WRITES,
+        paths=[
+            "R/hooks|push_mirrors|push_mirrors-sync|transfer/**",
+            "repos/migrate",
+            "orgs/*/hooks|rename/**",
+            "user/hooks|emails/**",
+        ],
+    ),
+    Rule(
+        reason="changes who has access",
+        methods=WRITES,
+        paths=[
+            "R/collaborators|keys|teams/**",
+            "orgs/*/members|blocks/**",
+            "teams/**",
+            "user/keys|gpg_keys|gpg_key_verify|blocks/**",
+            "R/actions/runners/**",
+            "orgs/*/actions/runners/**",
+            "user/actions/runners/**",
+            "orgs/*/teams",
+        ],
+    ),
 )
 
 # Every other write is guarded, so that what a newer server adds is not open by accident.
 OPEN_WRITES = (
-    ("POST", "markdown|markup", "markdown/raw", "orgs", "user/repos", "org|orgs/*/repos", "orgs/*/labels"),
-    ("POST", "R/issues|pulls|labels|milestones|branches|tags|releases|forks|file-contents|merge-upstream|mirror-sync"),
-    ("POST", "R/statuses/**", "packages/*/*/*/-/unlink", "packages/*/*/*/-/link/*"),
-    ("POST", "R/issues/*/comments|deadline", "R/issues/*/stopwatch/start|stop", "R/pulls/*/update"),
-    ("POST", "R/pulls/*/reviews/*/dismissals|undismissals|comments", "R/actions/workflows/*/dispatches"),
-    ("POST", "R/pulls/comments/*/resolve|unresolve", "R/pulls/*/comments/*/replies"),
-    ("POST", "R/actions/runs/*/rerun|rerun-failed-jobs|cancel|force-cancel", "R/actions/runs/*/jobs/*/rerun"),
-    ("POST DELETE", "R/issues/*/labels|assignees|blocks|dependencies|pin|reactions|times", "R/pulls/*/reviews/*"),
-    ("POST DELETE", "R/issues/comments/*/reactions", "R/pulls/*/requested_reviewers"),
-    ("POST DELETE", "R/avatar", "orgs/*/avatar", "user/avatar"),
-    ("PUT", "notifications", "R/notifications|topics", "R/actions/workflows/*/enable|disable"),
-    ("PUT DELETE", "R/subscription", "R/topics/*", "R/issues/*/lock", "R/issues/*/subscriptions/*"),
-    ("PUT DELETE", "user/starred/*/*", "user/following/*", "orgs/*/public_members/*"),
-    ("PATCH", "R/issues|pulls/*", "R/issues/*/pin/*", "notifications/threads/*", "user/settings"),
-    ("PATCH DELETE", "R/labels|milestones|releases/*", "orgs/*/labels/*", "R/branches/**"),
-    ("PATCH DELETE", "R/issues/comments/*", "R/issues/*/comments/*"),
-    ("PATCH", "R/issues|releases/*/assets/*", "R/issues/comments/*/assets/*"),
-    ("DELETE", "R/issues/*/labels|times/*", "R/issues/*/stopwatch/delete", "R/pulls/*/merge", "R/tags/**"),
-    ("DELETE", "R/releases/tags/**", "R/wiki/page/**", "R/pulls/*/reviews/*/comments/*"),
-    ("POST PUT DELETE", "R/actions/variables/*", "orgs/*/actions/variables/*", "user/actions/variables/*"),
-    (WRITES, "R/projects/**", "orgs|users/*/projects/**", "user/projects/**"),
-    ("POST", "R/sync_fork/**"),
+    Rule(
+        methods="POST",
+        paths=["markdown|markup", "markdown/raw", "orgs", "user/repos", "org|orgs/*/repos", "orgs/*/labels"],
+    ),
+    Rule(
+        methods="POST",
+        paths=[
+            "R/issues|pulls|labels|milestones|branches|tags|releases|forks|file-contents|merge-upstream|mirror-sync"
+        ],
+    ),
+    Rule(methods="POST", paths=["R/statuses/**", "packages/*/*/*/-/unlink", "packages/*/*/*/-/link/*"]),
+    Rule(methods="POST", paths=["R/issues/*/comments|deadline", "R/issues/*/stopwatch/start|stop", "R/pulls/*/update"]),
+    Rule(
+        methods="POST",
+        paths=["R/pulls/*/reviews/*/dismissals|undismissals|comments", "R/actions/workflows/*/dispatches"],
+    ),
+    Rule(methods="POST", paths=["R/pulls/comments/*/resolve|unresolve", "R/pulls/*/comments/*/replies"]),
+    Rule(
+        methods="POST",
+        paths=["R/actions/runs/*/rerun|rerun-failed-jobs|cancel|force-cancel", "R/actions/runs/*/jobs/*/rerun"],
+    ),
+    Rule(
+        methods="POST DELETE",
+        paths=["R/issues/*/labels|assignees|blocks|dependencies|pin|reactions|times", "R/pulls/*/reviews/*"],
+    ),
+    Rule(methods="POST DELETE", paths=["R/issues/comments/*/reactions", "R/pulls/*/requested_reviewers"]),
+    Rule(methods="POST DELETE", paths=["R/avatar", "orgs/*/avatar", "user/avatar"]),
+    Rule(methods="PUT", paths=["notifications", "R/notifications|topics", "R/actions/workflows/*/enable|disable"]),
+    Rule(methods="PUT DELETE", paths=["R/subscription", "R/topics/*", "R/issues/*/lock", "R/issues/*/subscriptions/*"]),
+    Rule(methods="PUT DELETE", paths=["user/starred/*/*", "user/following/*", "orgs/*/public_members/*"]),
+    Rule(methods="PATCH", paths=["R/issues|pulls/*", "R/issues/*/pin/*", "notifications/threads/*", "user/settings"]),
+    Rule(methods="PATCH DELETE", paths=["R/labels|milestones|releases/*", "orgs/*/labels/*", "R/branches/**"]),
+    Rule(methods="PATCH DELETE", paths=["R/issues/comments/*", "R/issues/*/comments/*"]),
+    Rule(methods="PATCH", paths=["R/issues|releases/*/assets/*", "R/issues/comments/*/assets/*"]),
+    Rule(
+        methods="DELETE",
+        paths=["R/issues/*/labels|times/*", "R/issues/*/stopwatch/delete", "R/pulls/*/merge", "R/tags/**"],
+    ),
+    Rule(methods="DELETE", paths=["R/releases/tags/**", "R/wiki/page/**", "R/pulls/*/reviews/*/comments/*"]),
+    Rule(
+        methods="POST PUT DELETE",
+        paths=["R/actions/variables/*", "orgs/*/actions/variables/*", "user/actions/variables/*"],
+    ),
+    Rule(methods=WRITES, paths=["R/projects/**", "orgs|users/*/projects/**", "user/projects/**"]),
+    Rule(methods="POST", paths=["R/sync_fork/**"]),
 )
 
 PLAIN_REPOSITORY_FIELDS = (
@@ -127,32 +204,36 @@ PLAIN_REPOSITORY_FIELDS = (
 )
 PLAIN_ORGANISATION_FIELDS = ("description", "email", "full_name", "location", "website")
 
-Fields = Mapping[str, object]
-OPEN_BY_BODY: tuple[tuple[str, str, Callable[[Fields], bool], str], ...] = (
-    (
-        "PATCH",
-        "R",
-        lambda body: all(name.startswith(PLAIN_REPOSITORY_FIELDS) for name in body),
-        "changes who has access or where data goes",
+GUARDED_BY_BODY = (
+    Rule(
+        reason="changes who has access or where data goes",
+        methods="PATCH",
+        paths=["R"],
+        unless=lambda body: all(name.startswith(PLAIN_REPOSITORY_FIELDS) for name in body),
     ),
-    ("PATCH", "orgs/*", lambda body: all(name in PLAIN_ORGANISATION_FIELDS for name in body), "changes who has access"),
-    (
-        "POST",
-        "R/generate",
-        lambda body: {value is True for name, value in body.items() if name.casefold() == "private"} == {True},
-        'copies a template to a public repository unless "private" is true',
+    Rule(
+        reason="changes who has access",
+        methods="PATCH",
+        paths=["orgs/*"],
+        unless=lambda body: all(name in PLAIN_ORGANISATION_FIELDS for name in body),
     ),
-    (
-        "POST",
-        "R/branch_protections",
-        lambda body: "priority" not in map(str.casefold, body),
-        'can overrule an existing protection when it sets "priority"',
+    Rule(
+        reason='copies a template to a public repository unless "private" is true',
+        methods="POST",
+        paths=["R/generate"],
+        unless=lambda body: {value is True for name, value in body.items() if name.casefold() == "private"} == {True},
     ),
-    (
-        "POST",
-        "R/tag_protections",
-        lambda body: not any(value for name, value in body.items() if name.casefold().startswith("whitelist")),
-        "lets those whom it lists past every existing protection of those tags",
+    Rule(
+        reason='can overrule an existing protection when it sets "priority"',
+        methods="POST",
+        paths=["R/branch_protections"],
+        unless=lambda body: "priority" not in map(str.casefold, body),
+    ),
+    Rule(
+        reason="lets those whom it lists past every existing protection of those tags",
+        methods="POST",
+        paths=["R/tag_protections"],
+        unless=lambda body: not any((value for name, value in body.items() if name.casefold().startswith("whitelist"))),
     ),
 )
 
@@ -176,16 +257,11 @@ def gives_credential(route: Route) -> bool:
 
 
 def _classify(method: str, route: Route, body: Fields) -> Verdict:
-    def covers(methods: str, *patterns: str) -> bool:
-        return method in methods.split() and any(map(route.matches, patterns))
-
-    for kind, table in ((Kind.REDIRECTED, REDIRECTED), (Kind.GUARDED, GUARDED)):
-        for reason, *rule in table:
-            if covers(*rule):
-                return Verdict(kind, reason)
-    for methods, pattern, is_plain, reason in OPEN_BY_BODY:
-        if covers(methods, pattern):
-            return Verdict(Kind.OPEN) if is_plain(body) else Verdict(Kind.GUARDED, reason)
-    if method == "GET" or any(covers(*rule) for rule in OPEN_WRITES):
+    if any(rule.covers(method, route) for rule in REDIRECTED):
+        return Verdict(Kind.REDIRECTED)
+    for rule in (*GUARDED, *GUARDED_BY_BODY):
+        if rule.covers(method, route):
+            return Verdict(Kind.OPEN) if rule.unless and rule.unless(body) else Verdict(Kind.GUARDED, rule.reason)
+    if method == "GET" or any(rule.covers(method, route) for rule in OPEN_WRITES):
         return Verdict(Kind.OPEN)
     return Verdict(Kind.GUARDED, "is a write that is not known to be safe")

@@ -35,6 +35,12 @@ COMMIT_LINK = re.compile(r'href="[^"]*?([^/"]+/[^/"]+)/commit/')
 BODY_KEYS = ("name", "owner", "repo", "head")
 
 
+class Redirected(Failure):
+    def __init__(self, request: Request, tool: str = "") -> None:
+        advice = f"Use the tool {tool}, which checks it." if tool else "Only its own tool may do it."
+        super().__init__(Code.BLOCKED, f"{request} can go wrong in silence. {advice}")
+
+
 @dataclass(frozen=True)
 class Policy:
     read_only: bool = False
@@ -49,7 +55,9 @@ class Policy:
             return "GITEA_READONLY"
         if tool in self.tools or (self.scopes is not None and (scope is None or scope in self.scopes)):
             return ""
-        return "GITEA_SCOPES" if self.scopes is not None else "GITEA_TOOLS" if self.tools else ""
+        if self.scopes is not None:
+            return "GITEA_SCOPES"
+        return "GITEA_TOOLS" if self.tools else ""
 
     def has_scope_for(self, route: Route) -> bool:
         return self.scopes is None or all(scope_of(reading) in self.scopes for reading in readings(route))
@@ -94,7 +102,7 @@ class Policy:
             raise Failure(Code.BLOCKED, f"{request} is in the scope {scope}, which GITEA_SCOPES omits.")
         kind, reason = classify(request.method, request.route, request.body)
         if kind is Kind.REDIRECTED:
-            raise Failure(Code.BLOCKED, f"{request} can go wrong in silence. Use the tool {reason}, which checks it.")
+            raise Redirected(request)
         if kind is Kind.GUARDED:
             self.require_dangerous(request, reason)
 

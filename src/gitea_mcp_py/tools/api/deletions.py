@@ -34,10 +34,14 @@ async def way_back(gitea: Gitea, request: Request, room: int) -> str:
     if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
         return await _in_git(repo_of(gitea, route), route)
     if route.matches("R/issues/*/times/*"):
-        times = await gitea.all(dict[str, Any], replace(route, segments=route.segments[:-1]))
+        times = await gitea.get_all(dict[str, Any], replace(route, segments=route.segments[:-1]))
         was: Any = [entry for entry in times if str(entry["id"]) == route.segments[-1]]
     elif any(map(route.matches, READABLE)):
-        was = await gitea.all(object, route) if route.matches("R/issues/*/times") else await gitea.find(object, route)
+        was = (
+            await gitea.get_all(object, route)
+            if route.matches("R/issues/*/times")
+            else await gitea.get_or_none(object, route)
+        )
     else:
         return ""
     if isinstance(was, dict):
@@ -75,7 +79,7 @@ async def _in_git(repo: Repo, route: Route) -> str:
 async def _issues_with(repo: Repo, thing: Mapping[str, Any]) -> list[int]:
     route = (repo.api / "issues").where(state="all")
     if "title" in thing:
-        issues = await repo.gitea.all(Issue, route.where(milestones=thing["id"]))
+        issues = await repo.gitea.get_all(Issue, route.where(milestones=thing["id"]))
         return [issue.number for issue in issues if issue.milestone and issue.milestone.id == thing["id"]]
-    issues = await repo.gitea.all(Issue, route.where(labels=thing["name"]))
+    issues = await repo.gitea.get_all(Issue, route.where(labels=thing["name"]))
     return [issue.number for issue in issues if any(label.id == thing["id"] for label in issue.labels)]

@@ -11,11 +11,12 @@ from gitea_mcp_py.gitea.addresses import api_path, repository_name
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import gives_credential
+from gitea_mcp_py.gitea.policy.operations import gives_credential, readings
+from gitea_mcp_py.gitea.policy.rules import Redirected
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of, site_of
 from gitea_mcp_py.gitea.swagger import Operation
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools.api.compact import without_credentials
 
 ApiPath = Annotated[str, Field(description="Below /api/v1, with its query")]
@@ -26,7 +27,6 @@ DEFAULT_REPO = "repos/{owner}/{repo}"
 async def written_route(call: Call, written: str) -> Route:
     if DEFAULT_REPO in written:
         written = written.replace(DEFAULT_REPO, f"repos/{await call.repo('')}")
-        call.pinned = {"path": written}
     site = await site_of(call.gitea, written.strip()) if "://" in written.partition("?")[0] else call.gitea.site
     path, query = api_path(written, site)
     if placeholder := re.search(r"\{[\w-]+\}", path):
@@ -39,11 +39,23 @@ async def written_route(call: Call, written: str) -> Route:
 
 async def checked_operation(call: Call, request: Request) -> Operation | None:
     """None where the description is switched off, or does not know the path."""
-    call.gitea.policy.check(request)  # a refusal comes before any request, even for the description
+    try:
+        call.gitea.policy.check(request)  # a refusal comes before any request, even for the description
+    except Redirected:
+        raise Redirected(request, tool_for(call, request.method, request.route)) from None
     description = (await server_of(call.gitea)).description
-    if operation := description.find(request) if description else None:
+    operation = description.find(request) if description else None
+    if operation:
         operation.check(request)
     return operation
+
+
+def tool_for(call: Call, method: str, route: Route) -> str:
+    """The offered tool that replaces an operation, or ""."""
+    for offered in call.app.offered.values():
+        if any(rule.covers(method, reading) for rule in offered.replaces for reading in readings(route)):
+            return offered.name
+    return ""
 
 
 def repo_of(gitea: Gitea, route: Route) -> Repo:

@@ -52,12 +52,9 @@ class Ranking(Generic[T]):
         scored = []
         for operation, weights in zip(self.operations, self._weights, strict=True):
             matches = [sorted((weights.get(word, 0) for word in idea), reverse=True) for idea in meaning.ideas]
-            if score := sum(best + sum(others) / 3 for best, *others in matches):
-                score += RIGHT_METHOD * (operation.method in meaning.methods)
-                score -= UNASKED_SEGMENT * sum(word not in said for part in _segments(operation.path) for word in part)
-                score += RIGHT_METHOD * (asks_for_list and operation.summary.lower().startswith("list")) / 2
-                score -= UNLIKELY * (operation.path.startswith(("/admin", "/activitypub")) and "admin" not in said)
-                scored.append((score + IN_A_REPOSITORY * operation.path.startswith("/repos/{"), operation))
+            score = sum(best + sum(others) / 3 for best, *others in matches)
+            if score:
+                scored.append((score + _fit(operation, meaning, said, asks_for_list=asks_for_list), operation))
         return sorted(scored, key=lambda pair: -pair[0])
 
     @cached_property
@@ -78,6 +75,20 @@ class Ranking(Generic[T]):
         return [{word: weight * rarity[word] for word, weight in words.items()} for words in places]
 
 
+def _fit(operation: Rankable, meaning: Meaning, said: set[str], *, asks_for_list: bool) -> float:
+    """What counts beside the words that match."""
+    fit = -UNASKED_SEGMENT * sum(word not in said for part in _segments(operation.path) for word in part)
+    if operation.method in meaning.methods:
+        fit += RIGHT_METHOD
+    if asks_for_list and operation.summary.lower().startswith("list"):
+        fit += RIGHT_METHOD / 2
+    if operation.path.startswith(("/admin", "/activitypub")) and "admin" not in said:
+        fit -= UNLIKELY
+    if operation.path.startswith("/repos/{"):
+        fit += IN_A_REPOSITORY
+    return fit
+
+
 def _meaning(request: str) -> Meaning:
     words = _words(request[:300])
     text = f" {' '.join(words)} "
@@ -87,7 +98,8 @@ def _meaning(request: str) -> Meaning:
     for saying, api_words, methods in _sayings():
         if found := saying.search(text):
             ideas.setdefault(found[0].strip(), set()).update(api_words)
-            intents += [(found.start(), -len(found[0]), methods)] * bool(methods)
+            if methods:
+                intents.append((found.start(), -len(found[0]), methods))
     if COMMAND.match(request):
         intents.append((0, 1, {"POST", "PUT", "PATCH"}))
     return Meaning(list(ideas.values()), min(intents, key=lambda intent: intent[:2])[2] if intents else {"GET"})

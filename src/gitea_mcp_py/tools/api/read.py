@@ -1,6 +1,6 @@
 """Any reading operation of the API, by its path."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,11 +12,13 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.swagger import PAGING, Operation
-from gitea_mcp_py.output.budget import Report, lines
+from gitea_mcp_py.output.report import Picture, Report, lines
+from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import compact_json, joined
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.content import Content, Picture, content_of, read_content
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.content import Content, content_of, read_content
 from gitea_mcp_py.toolkit.listing import listing
+from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.api.compact import check_fields, compact
 from gitea_mcp_py.tools.api.paths import ApiPath, checked_operation, redacted, repo_of, written_route
 
@@ -24,6 +26,7 @@ TYPICAL_ROW_BYTES = 300
 LIST_WRAPPING = {"total_count", "ok", "page", "truncated", "url", "sha"}
 
 
+@tool(title="Read from the API", scope=None)
 async def api_read(
     call: Call,
     path: ApiPath,
@@ -32,52 +35,61 @@ async def api_read(
     """GET any API path (search_api finds it), as compact JSON. Lists are paged for you."""
     request = Request("GET", await written_route(call, path))
     operation = await checked_operation(call, request)
-    route, head = await _with_ref_resolved(call, request.route), str(request)
-    if len(call.position) > 1:
-        return (await read_content(call, route)).shown(head)
+    route = await _with_ref_resolved(call, request.route)
 
     def line(item: Any) -> str:
         return compact_json(compact(redacted(route, item), fields))
+
+    if call.resumes(LinePosition):
+        result = (await read_content(call, route)).shown(str(request))
+    elif route.matches("R/issues/*/timeline") and not _asks_for_a_page(route):
+        events = await _whole_timeline(repo_of(call.gitea, route), route)
+        result = Report(f"{request}: {len(events)}", lines(*map(line, events)))
+    else:
+        whole = None if call.is_continued else await _in_one_answer(call, route, operation, fields, line)
+        result = whole or await listing(call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES)
+    return result.about(route.repository or "", path=route.address.removeprefix(route.root))
+
+
+async def _in_one_answer(
+    call: Call, route: Route, operation: Operation | None, fields: Sequence[str], line: Callable[[Any], str]
+) -> Report | Picture | None:
+    """None for a list that has more pages."""
 
     async def json_or_content(reply: Reply) -> Answer | Content:
         is_json = "json" in reply.media_type or reply.status == 204
         return await (call.gitea.read_json(reply) if is_json else content_of(call, reply))
 
-    if route.matches("R/issues/*/timeline") and not _asks_for_a_page(route):
-        events = await _whole_timeline(repo_of(call.gitea, route), route)
-        return Report(f"{head}: {len(events)}", lines(*map(line, events)))
-    if not call.position:
-        answer = await call.gitea.download(route, json_or_content)
-        if isinstance(answer, Content):
-            return answer.shown(head)
-        if not _is_list(answer.data):
-            data = call.gitea.policy.visible(answer.data)
-            check_fields(data, fields)
-            return Report(
-                f"{head}: yes, with no content" if data is None else head, lines(data is not None and line(data))
-            )
-        sent, total = as_list(answer)
-        check_fields(sent[0] if sent else None, fields)
-        if not _has_more_pages(route, operation, len(sent), total):
-            items = call.gitea.policy.visible([item for item in sent if item is not None])
-            of_total = total and total > len(sent) and not call.gitea.policy.allowed_repos and f"of {total}"
-            return Report(joined(f"{head}: {len(items)}", of_total, by=" "), lines(*map(line, items)))
-    return await listing(call, object, route, line, head=head, row_bytes=TYPICAL_ROW_BYTES)
+    head, policy = str(Request("GET", route)), call.gitea.policy
+    answer = await call.gitea.download(route, json_or_content)
+    if isinstance(answer, Content):
+        return answer.shown(head)
+    if answer.data is None:
+        return Report(f"{head}: yes, with no content")
+    if not _is_list(answer.data):
+        data = policy.visible(answer.data)
+        check_fields(data, fields)
+        return Report(head, lines(line(data)))
+    sent, total = as_list(answer)
+    check_fields(sent[0] if sent else None, fields)
+    if _has_more_pages(route, operation, len(sent), total):
+        return None
+    items = policy.visible([item for item in sent if item is not None])
+    is_a_part = total is not None and total > len(sent) and not policy.allowed_repos
+    return Report(joined(f"{head}: {len(items)}", is_a_part and f"of {total}", by=" "), lines(*map(line, items)))
 
 
 async def _with_ref_resolved(call: Call, route: Route) -> Route:
     """For a ref that it does not know, Gitea would serve the default branch's file."""
     if not route.matches("R/raw|media/**"):
         return route
-    route = route.where(ref=(await repo_of(call.gitea, route).resolve(dict(route.query).get("ref", ""))).sha)
-    call.pinned = {"path": route.address.removeprefix(route.root)}
-    return route
+    return route.where(ref=(await repo_of(call.gitea, route).resolve(dict(route.query).get("ref", ""))).sha)
 
 
 async def _whole_timeline(repo: Repo, route: Route) -> list[object]:
-    pull = await unless_out_of_scope(repo.gitea.find(Pull, repo.api / "pulls" / route.segments[4]))
+    pull = await unless_out_of_scope(repo.gitea.get_or_none(Pull, repo.api / "pulls" / route.segments[4]))
     reviews = await reviews_of(repo, pull.number) if pull else []
-    return await repo.gitea.thinned(object, route, sum(review.comments_count for review in reviews))
+    return await repo.gitea.get_thinned(object, route, sum(review.comments_count for review in reviews))
 
 
 def _asks_for_a_page(route: Route) -> bool:

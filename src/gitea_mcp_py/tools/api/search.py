@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -10,9 +11,12 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.policy.operations import Kind, classify
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.gitea.swagger import PAGING, Operation, Parameter
+from gitea_mcp_py.gitea.swagger import PAGING, Description, Operation, Parameter
 from gitea_mcp_py.output.words import clip, joined
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.tool import tool
+from gitea_mcp_py.tools.api.paths import tool_for
+from gitea_mcp_py.tools.api.ranking import Ranking
 
 MOST_SHOWN = 4
 MOST_BYTES = 3_000
@@ -47,39 +51,8 @@ SPECIAL_JOBS = (
     SpecialJob("revert or cherry-pick", r"\b(revert|cherry.?pick|backport)", tool="cherry_pick"),
 )
 
-# Beside the writes that are redirected, these have a tool that does the job in fewer calls or bytes.
-BETTER_TOOLS = (
-    ("get_me", "GET", "user", "user/orgs", "version"),
-    ("search_repos", "GET", "repos/search", "user/repos", "orgs|users/*/repos"),
-    ("create_repo", "POST", "user/repos", "orgs/*/repos"),
-    ("get_file_contents", "GET", "R/contents|contents-ext|raw|media|file-contents/**"),
-    ("get_repository_tree", "GET", "R/git/trees/*"),
-    ("list_refs", "GET", "R/branches|tags"),
-    ("create_branch", "POST", "R/branches"),
-    ("list_commits", "GET", "R/commits"),
-    ("get_commit", "GET", "R/git/commits/*"),
-    ("compare_commits", "GET", "R/compare/*"),
-    ("list_issues", "GET", "R/issues", "repos/issues/search"),
-    ("get_issue", "GET", "R/issues/*/comments|timeline|dependencies|blocks", "R/issues/{index}"),
-    ("create_issue", "POST", "R/issues"),
-    ("update_issues", "POST PATCH DELETE", "R/issues/*/labels|deadline/**"),
-    ("update_issues", "PATCH", "R/issues/{index}"),
-    ("add_comment", "POST", "R/issues/*/comments"),
-    ("list_pull_requests", "GET", "R/pulls"),
-    ("get_pull_request", "GET", "R/pulls/{index}", "R/pulls/*/reviews|files/**"),
-    ("get_pull_request_diff", "GET", "R/pulls/{index}.{difftype}"),
-    ("create_pull_request", "POST", "R/pulls"),
-    ("update_pull_request", "POST PATCH DELETE", "R/pulls/{index}", "R/pulls/*/requested_reviewers|update"),
-    ("get_ci_status", "GET", "R/commits/*/statuses", "R/statuses/*"),
-    ("get_job_log", "GET", "R/actions/jobs/*/logs"),
-    ("run_workflow", "POST", "R/actions/workflows/*/dispatches"),
-    ("list_releases", "GET", "R/releases", "R/releases/latest|tags/**"),
-    ("create_release", "POST", "R/releases"),
-    ("get_wiki_page", "GET", "R/wiki/page|pages/**"),
-    ("list_notifications", "GET", "notifications", "R/notifications"),
-)
 
-
+@tool(title="Find an API operation", scope=None)
 async def search_api(call: Call, query: Annotated[str, Field(description='In plain words: "log hours"')]) -> str:
     """Find the operation for anything without a tool: labels, milestones, protections, tags, time tracking, teams,
     forks, packages, settings. Then call api_read or api_write."""
@@ -94,7 +67,7 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
     may_delete = ASKS_TO_DELETE.search(query)
     found = [
         (score, operation)
-        for score, operation in server.description.ranking.best(query)
+        for score, operation in _ranking(server.description).best(query)
         if call.gitea.policy.has_scope_for(operation.route) and (may_delete or not _destroys(operation))
     ]
     if not found:
@@ -110,6 +83,11 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
         room -= len(details.encode())
         text = joined(text, heading, details, by="\n")
     return text
+
+
+@lru_cache(maxsize=1)
+def _ranking(description: Description) -> Ranking[Operation]:
+    return Ranking(description.operations)
 
 
 def _answer_without_operation(query: str, server: Server, offered: Collection[str]) -> str:
@@ -134,12 +112,10 @@ def _entry(operation: Operation, call: Call) -> tuple[str, str]:
     method, route = operation.method, operation.route
     heading = f"{method} {operation.path}: {clip(operation.summary, 120).rstrip('.')}."
     kind, reason = classify(method, route, {"private": True} if route.matches("R/generate") else None)
+    if better := tool_for(call, method, route):
+        return f"{heading} Use the tool {better}.", ""
     if kind is Kind.REDIRECTED:
-        is_offered = reason in call.app.offered
-        return f"{heading} " + (f"Use the tool {reason}." if is_offered else "Refused: its tool is switched off."), ""
-    for name, methods, *paths in BETTER_TOOLS:
-        if name in call.app.offered and method in methods and any(map(route.matches, paths)):
-            return f"{heading} Use the tool {name}.", ""
+        return f"{heading} Refused: its tool is switched off.", ""
     if method != "GET" and call.settings.readonly:
         return f"{heading} Refused: the server is read-only.", ""
     if kind is Kind.GUARDED and not call.settings.allow_dangerous:
@@ -154,8 +130,8 @@ def _listed(parameters: Sequence[Parameter]) -> str:
     def shown(parameter: Parameter) -> str:
         if parameter.description.lower().startswith("deprecated"):
             return ""
+        text = joined(f"{parameter.name}*" if parameter.required else parameter.name, parameter.kind, by=":")
         says_more = parameter.description and not RESTATES_ITS_NAME.match(parameter.description)
-        about = len(parameters) <= FEW_FIELDS and says_more and f"({clip(parameter.description, 80)})"
-        return joined(joined(parameter.name + "*" * parameter.required, parameter.kind, by=":"), about, by=" ")
+        return f"{text} ({clip(parameter.description, 80)})" if says_more and len(parameters) <= FEW_FIELDS else text
 
     return joined(*map(shown, parameters))

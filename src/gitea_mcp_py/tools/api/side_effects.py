@@ -24,7 +24,7 @@ async def check_write(gitea: Gitea, request: Request) -> None:
     route, method = request.route, request.method
     body = request.body if isinstance(request.body, dict) else {}
     if method != "DELETE" and route.matches("orgs/*/labels/**"):
-        _require_unused(request, body.get("name"), await gitea.all(Label, API.below("/".join(route.segments[:3]))))
+        _require_unused(request, body.get("name"), await gitea.get_all(Label, API.below("/".join(route.segments[:3]))))
     if not route.matches("R/*/**"):
         return
     repo = repo_of(gitea, route)
@@ -48,7 +48,7 @@ async def _check_creation(repo: Repo, request: Request, body: Mapping[str, Any])
     if route.matches("R/branch_protections") and not await can(repo.gitea, Ability.PROTECTION_PRIORITY):
         # Without priorities, a rule for a plain name beats every pattern.
         name = str(body.get("rule_name") or body.get("branch_name"))
-        for rule in await repo.gitea.unpaged(Protection, route):
+        for rule in await repo.gitea.get_list(Protection, route):
             if not re.search(r"[*?\[{]", name) and gitea_glob(rule.rule_name.lower(), "/")(name.lower()):
                 repo.gitea.policy.require_dangerous(request, f"would overrule the protection {quoted(rule.rule_name)}")
 
@@ -68,6 +68,6 @@ async def _check_branch_change(repo: Repo, request: Request, name: str) -> None:
     if request.method == "PATCH" and (await repo.branch(name)).protected:
         repo.gitea.policy.require_dangerous(request, f"would take the protection of {name} along")
     if request.method == "DELETE" and (await repo.info()).has_pull_requests:
-        for pull in await repo.gitea.all(Pull, (repo.api / "pulls").where(state="open")):
+        for pull in await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open")):
             if name == pull.base.ref or (name, pull.base.repository) == (pull.head.ref, pull.head.repository):
                 raise Failure(Code.CONFLICT, f"The open #{pull.number} uses that branch. Merge or close it first.")

@@ -13,8 +13,9 @@ from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.policy.operations import gives_credential
 from gitea_mcp_py.output.words import clip, compact_json, decode, fence, joined
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed, differences
+from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.tools.api.compact import compact, without_credentials
 from gitea_mcp_py.tools.api.deletions import way_back
 from gitea_mcp_py.tools.api.paths import ApiPath, checked_operation, redacted, written_route
@@ -25,6 +26,7 @@ RESPELT_FIELD = re.compile(r"color|key|interval|content")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
+@tool(title="Write through the API", scope=None, effect=Effect.CHANGES)
 async def api_write(
     call: Call,
     method: Literal["POST", "PUT", "PATCH", "DELETE"],

@@ -1,37 +1,34 @@
-"""Attachments of issues, comments and releases."""
+"""Reading an attachment."""
 
-import io
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import IO, Annotated
+from typing import Annotated
 from urllib.parse import unquote
 
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import path_on_site
-from gitea_mcp_py.gitea.http.messages import Refusal, Upload
-from gitea_mcp_py.gitea.http.route import SITE, Route
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.route import SITE
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Attachment, Issue
+from gitea_mcp_py.gitea.links import NUMBERED_LINKS
+from gitea_mcp_py.gitea.models import Attachment, Comment, Issue
 from gitea_mcp_py.gitea.releases import release_by_tag
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import public_site, site_of
-from gitea_mcp_py.output.budget import Report
-from gitea_mcp_py.output.words import LINE_BREAKING, content_bytes, pick, quoted, size
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.content import Picture, read_content
-from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
-from gitea_mcp_py.toolkit.parameters import Encoding, RepoName
-from gitea_mcp_py.tools.issues.discussion import comments_of
+from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.output.report import Picture, Report
+from gitea_mcp_py.output.words import pick
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.content import read_content
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
 
 BY_UUID = re.compile(r"(?:^|/)attachments/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$")
 BY_RELEASE = re.compile(r"([^/]+/[^/]+)/releases/download/(.+)/([^/]+)")
-IMAGE_NAME = re.compile(r"(?i)\.(png|jpe?g|gif|webp|svg)$")
-UPLOAD_SECONDS = 45
 
 
+@tool(title="Read an attachment", scope="issue", links=Takes(*NUMBERED_LINKS))
 async def get_attachment(
     call: Call,
     url: Annotated[str, Field(description="e.g. /attachments/<uuid>")],
@@ -42,70 +39,12 @@ async def get_attachment(
     uuid = await _uuid(call, url.strip(), repo, number)
     try:
         return (await read_content(call, SITE / "attachments" / uuid)).shown(f"Attachment {uuid}")
-    except Refusal as refusal:
-        if refusal.status != 404:
+    except ApiError as error:
+        if error.status != 404:
             raise
         raise Failure(
             Code.NOT_FOUND, "There is no such attachment, or this token may not see it. Check the url."
         ) from None
-
-
-async def upload_attachment(
-    call: Call,
-    name: str,
-    repo: RepoName = "",
-    number: int = 0,
-    comment_id: int = 0,
-    release: Annotated[str, Field(description="Its tag")] = "",
-    content: str = "",
-    encoding: Encoding = "text",
-    file: Annotated[str, Field(description="Local file, under GITEA_UPLOAD_DIR")] = "",
-) -> str:
-    """Attach content or a file to an issue or pull request (number), a comment or a release. Gives the Markdown that
-    links it."""
-    target = await call.repo(repo)
-    if not (number or comment_id or release) or (release and (number or comment_id)) or bool(content) == bool(file):
-        raise Failure(Code.INVALID, "Give one of number, comment_id and release, and one of content and file.")
-    name = name.strip()
-    if not name or len(name) > 200 or LINE_BREAKING.search(name) or re.search(r"[/\\]", name):
-        raise Failure(Code.INVALID, "name must be a plain file name, such as trace.txt.")
-
-    with _local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quoted(name))) as source:
-        _, (route, place), site = await together(
-            target.writable(), _place(target, number, comment_id, release), public_site(call.gitea)
-        )
-        earlier = await call.gitea.unpaged(Attachment, route)
-        if release and any(asset.name == name for asset in earlier):  # Gitea would keep both, under one address
-            raise Failure(Code.CONFLICT, f"The {place} already has {quoted(name)}. Choose another name.")
-        length = source.seek(0, io.SEEK_END)
-        call.status = f"Uploading {size(length)}"
-
-        async def look_for() -> Attachment | None:
-            new = [asset for asset in await call.gitea.unpaged(Attachment, route) if asset not in earlier]
-            return next((asset for asset in new if (asset.name, asset.size) == (name, length)), None)
-
-        stored = await create(
-            call.gitea.write(Attachment, "POST", route.where(name=name), Upload(name, source), UPLOAD_SECONDS),
-            lambda echo: call.gitea.get(Attachment, route / echo.id),
-            look_for,
-        )
-
-    label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
-    link = f"[{label}]({site}/attachments/{stored.uuid})"
-    return confirmed(
-        f"Attached {size(stored.size)} to {target} {place}: " + (f"!{link}" if IMAGE_NAME.search(name) else link),
-        differences(name=(name, stored.name), bytes=(length, stored.size)),
-    )
-
-
-async def _place(repo: Repo, number: int, comment_id: int, tag: str) -> tuple[Route, str]:
-    """Where the assets are listed, and what to call that."""
-    if tag:
-        release = await release_by_tag(repo, tag)
-        return repo.api / "releases" / release.id / "assets", f"release {release.tag_name}"
-    if comment_id:
-        return repo.api / "issues" / "comments" / comment_id / "assets", f"comment {comment_id}"
-    return repo.api / "issues" / number / "assets", f"#{number}"
 
 
 async def _uuid(call: Call, url: str, repo: str, number: int) -> str:
@@ -133,25 +72,5 @@ async def _uuid(call: Call, url: str, repo: str, number: int) -> str:
 
 async def _assets_of(repo: Repo, number: int) -> Sequence[Attachment]:
     route = repo.api / "issues" / number
-    issue, comments = await together(repo.gitea.get(Issue, route), comments_of(repo, number))
+    issue, comments = await together(repo.gitea.get(Issue, route), repo.gitea.get_list(Comment, route / "comments"))
     return [*issue.assets, *(asset for comment in comments for asset in comment.assets)]
-
-
-def _local_file(call: Call, file: str) -> IO[bytes]:
-    folder = call.settings.upload_dir
-    if call.app.is_shared or not folder:
-        why = "This server is shared over HTTP" if call.app.is_shared else "GITEA_UPLOAD_DIR is not set"
-        raise Failure(Code.BLOCKED, f"{why}, so no local file is read. Pass content.")
-    outside = Failure(Code.BLOCKED, f"Only a file under GITEA_UPLOAD_DIR ({folder}) may be uploaded. Copy it there.")
-    try:
-        # Checked before it is resolved too: on Windows, to resolve a network path is to contact its host.
-        if Path(file).drive.lower() not in ("", folder.drive.lower()):
-            raise outside
-        path = (folder / file).resolve()
-        if not path.is_relative_to(folder.resolve()):
-            raise outside
-        if path.is_file():
-            return path.open("rb")
-    except (OSError, ValueError, RuntimeError):
-        pass
-    raise Failure(Code.NOT_FOUND, f"{folder} has no readable file {quoted(file)}. Check the name.")

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gitea_mcp_py.git.patterns import LinePattern
-from gitea_mcp_py.tools.ci.log_chunks import Stretch
+from gitea_mcp_py.tools.ci.log_chunks import LogChunk
 
 MARGIN = 20
 MOST_LINES = 40
@@ -68,16 +68,14 @@ class CauseFinder:
     _step_end: Excerpt = field(default_factory=dict)
     _tail: Excerpt = field(default_factory=dict)
 
-    def take(self, stretch: Stretch) -> None:
-        self.line_count = stretch.first_number + stretch.end - 1
-        if self._step_end or not stretch.raw:  # what follows the failed step is clean-up
+    def take(self, chunk: LogChunk) -> None:
+        self.line_count = chunk.first_number + chunk.end - 1
+        if self._step_end or not chunk.raw:  # what follows the failed step is clean-up
             return
-        passed = list(stretch.matches(_finder(STEP_PASSED)))
-        forgiven = {index + 1 for index in passed if b"continue" in stretch.lines[index]}
-        failed = [
-            index for index in stretch.own_matches(_finder(STEP_FAILED)) if forgiven.isdisjoint((index, index - 1))
-        ]
-        start, end = stretch.start, failed[0] if failed else stretch.end
+        passed = list(chunk.matches(_finder(STEP_PASSED)))
+        forgiven = {index + 1 for index in passed if b"continue" in chunk.lines[index]}
+        failed = [index for index in chunk.own_matches(_finder(STEP_FAILED)) if forgiven.isdisjoint((index, index - 1))]
+        start, end = chunk.start, failed[0] if failed else chunk.end
         if earlier_steps := [index for index in passed if start <= index < end]:
             start = earlier_steps[-1] + 1
             self._certain.clear()
@@ -85,20 +83,20 @@ class CauseFinder:
             self._possible.clear()
 
         def found(signs: tuple[Sign, ...]) -> list[int]:
-            return [index for index in stretch.matches(_finder(_rough(signs))) if start <= index < end]
+            return [index for index in chunk.matches(_finder(_rough(signs))) if start <= index < end]
 
         was_certain = bool(self._certain)
         if len(self._certain) < KEPT_OF_EACH_KIND:
-            self._certain += _excerpts(stretch, CERTAIN, found(CERTAIN)[: 10 * KEPT_OF_EACH_KIND])
+            self._certain += _excerpts(chunk, CERTAIN, found(CERTAIN)[: 10 * KEPT_OF_EACH_KIND])
         if not was_certain:
-            until = min(self._certain[0]) - stretch.first_number if self._certain else end
-            self._likely += _excerpts(stretch, LIKELY, [at for at in found(LIKELY) if at < until][-KEPT_OF_EACH_KIND:])
+            until = min(self._certain[0]) - chunk.first_number if self._certain else end
+            self._likely += _excerpts(chunk, LIKELY, [at for at in found(LIKELY) if at < until][-KEPT_OF_EACH_KIND:])
         if not self._certain:
-            suspects = [index for index in found(POSSIBLE)[-300:] if not HARMLESS.search(stretch.lines[index])]
-            self._possible += _excerpts(stretch, POSSIBLE, suspects[-3:])
-        self._tail = _around(stretch, stretch.end - 1, MARGIN - 1, 0)
+            suspects = [index for index in found(POSSIBLE)[-300:] if not HARMLESS.search(chunk.lines[index])]
+            self._possible += _excerpts(chunk, POSSIBLE, suspects[-3:])
+        self._tail = _around(chunk, chunk.end - 1, MARGIN - 1, 0)
         if failed:
-            self._step_end = _around(stretch, end, 0 if self._certain else 14, 1)
+            self._step_end = _around(chunk, end, 0 if self._certain else 14, 1)
 
     def cause(self) -> tuple[str, bool]:
         """Numbered lines, and whether anything in them was recognised. If not, they are the end of the log."""
@@ -117,21 +115,21 @@ class CauseFinder:
         return text, bool(recognised or self._step_end)
 
 
-def _excerpts(stretch: Stretch, signs: tuple[Sign, ...], indexes: list[int]) -> list[Excerpt]:
+def _excerpts(chunk: LogChunk, signs: tuple[Sign, ...], indexes: list[int]) -> list[Excerpt]:
     excerpts = []
     for index in indexes:
-        line = stretch.text(index, 2_000)
-        with_next = "\n".join(stretch.text(at, 2_000) for at in range(index, min(index + 2, len(stretch.lines))))
+        line = chunk.text(index, 2_000)
+        with_next = "\n".join(chunk.text(at, 2_000) for at in range(index, min(index + 2, len(chunk.lines))))
         for pattern, before, after in signs:
             if re.search(pattern, with_next if "\\n" in pattern else line):
-                excerpts.append(_around(stretch, index, before, after))
+                excerpts.append(_around(chunk, index, before, after))
                 break
     return excerpts
 
 
-def _around(stretch: Stretch, index: int, before: int, after: int) -> Excerpt:
-    indexes = range(max(index - before, 0), min(index + after + 1, len(stretch.lines)))
-    return {stretch.first_number + at: stretch.text(at, LONGEST_LINE) for at in indexes}
+def _around(chunk: LogChunk, index: int, before: int, after: int) -> Excerpt:
+    indexes = range(max(index - before, 0), min(index + after + 1, len(chunk.lines)))
+    return {chunk.first_number + at: chunk.text(at, LONGEST_LINE) for at in indexes}
 
 
 def _rough(signs: tuple[Sign, ...]) -> str:

@@ -83,7 +83,7 @@ async def checks_of(repo: Repo, sha: str) -> Checked:
 async def statuses_of(repo: Repo, sha: str) -> list[Status]:
     """All that were ever reported, oldest first."""
     route = (repo.api / "commits" / sha / "statuses").where(sort="highestindex")
-    return sorted(await repo.gitea.all(Status, route), key=lambda status: status.id)
+    return sorted(await repo.gitea.get_all(Status, route), key=lambda status: status.id)
 
 
 def current_checks(repo: Repo, statuses: Sequence[Status]) -> list[Check]:

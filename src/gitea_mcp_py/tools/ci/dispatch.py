@@ -8,15 +8,17 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.messages import Refusal, Request
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Run
 from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import read_blob
 from gitea_mcp_py.output.words import joined, pick
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored
 from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.runs import runs_at
 from gitea_mcp_py.tools.ci.workflow_files import workflow_files
 from gitea_mcp_py.tools.ci.workflows import Workflow
@@ -28,6 +30,13 @@ class Input:
     value: str
 
 
+@tool(
+    title="Run a workflow",
+    scope="actions",
+    effect=Effect.CHANGES,
+    replaces=["POST R/actions/workflows/*/dispatches"],
+    links=Takes(LinkKind.REF, LinkKind.RELEASE),
+)
 async def run_workflow(
     call: Call,
     workflow: Annotated[str, Field(description="File name, e.g. ci.yml")],
@@ -67,9 +76,9 @@ async def _dispatch(repo: Repo, file: str, wanted: Mapping[str, object]) -> Stor
     """Gitea names the run from 1.26 on."""
     route = (repo.api / "actions" / "workflows" / file / "dispatches").where(return_run_details=True)
     try:
-        answer = (await repo.gitea.answer(Request("POST", route, wanted))).data
+        answer = (await repo.gitea.request_json(Request("POST", route, wanted))).data
     except Failure as failure:
-        if isinstance(failure, Refusal) and "disabled" in failure.detail:
+        if isinstance(failure, ApiError) and "disabled" in failure.detail:
             enable = f"api_write PUT {(repo.api / 'actions' / 'workflows' / file).path}/enable"
             raise Failure(Code.CONFLICT, f"{file} is disabled, so it was not started. To enable it: {enable}") from None
         if failure.code not in MAY_BE_DONE:

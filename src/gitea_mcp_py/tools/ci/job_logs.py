@@ -7,19 +7,20 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.patterns import LinePattern
-from gitea_mcp_py.gitea.http.messages import Refusal, Reply
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.links import Link
+from gitea_mcp_py.gitea.links import Link, LinkKind
 from gitea_mcp_py.gitea.models import Job, Run
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.budget import Report
+from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.output.words import plural, quoted
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.content import Picture, read_content
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.parameters import Context, RepoName, check_context
+from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import JobPage
-from gitea_mcp_py.tools.ci.log_chunks import LogSearch, Stretch, Stretcher, plain
+from gitea_mcp_py.tools.ci.log_chunks import LogChunk, LogChunker, LogPosition, LogSearch, plain
 from gitea_mcp_py.tools.ci.log_sources import feed_log, log_route
 from gitea_mcp_py.tools.ci.rendering import run_line
 from gitea_mcp_py.tools.ci.runs import OWNERS_ONLY, run_at_page
@@ -28,6 +29,7 @@ from gitea_mcp_py.tools.ci.verdict import verdict_on_run
 ROWS_IN_A_BATCH = 20_000
 
 
+@tool(title="Read a job's log", scope="actions", replaces=["GET R/actions/jobs/*/logs"], links=Takes(LinkKind.RUN))
 async def get_job_log(
     call: Call,
     job_id: int = 0,
@@ -50,10 +52,12 @@ async def get_job_log(
     try:
         if pattern:
             wanted = range(start_line, end_line + 1 if end_line else sys.maxsize)
-            return await _search_log(call, route, name, pattern, context, wanted)
-        return (await read_content(call, route, start_line, end_line, is_text=True)).shown(name, tidy=plain)
-    except Refusal as refusal:
-        if refusal.status not in (404, 500) or (refusal.is_unknown_route and job_id):
+            return (await _search_log(call, route, name, pattern, context, wanted)).about(target)
+        return (
+            (await read_content(call, route, start_line, end_line, is_text=True)).shown(name, tidy=plain).about(target)
+        )
+    except ApiError as error:
+        if error.status not in (404, 500) or (error.is_unknown_route and job_id):
             raise
     # Gitea answers 404 or 500 alike for a job that has not started, and one that has printed nothing.
     raise Failure(Code.NOT_FOUND, f"{name} has no log: none yet, or it has expired.")
@@ -78,9 +82,9 @@ async def _whose(repo: Repo, job_id: int, page: JobPage | None) -> str:
     if page and not job_id:
         return f"{repo} job {page.job} of {run_line(await run_at_page(repo, page.run))}"
     try:
-        job = await repo.gitea.find(Job, repo.api / "actions" / "jobs" / job_id, absent=(404, 500))
-    except Refusal as refusal:
-        if not refusal.is_unknown_route:
+        job = await repo.gitea.get_or_none(Job, repo.api / "actions" / "jobs" / job_id, absent=(404, 500))
+    except ApiError as error:
+        if not error.is_unknown_route:
             raise
         return f"{repo} job {job_id} (this server does not say of which run)"
     if not job:
@@ -92,19 +96,19 @@ async def _whose(repo: Repo, job_id: int, page: JobPage | None) -> str:
 
 async def _search_log(call: Call, route: Route, name: str, pattern: str, context: int, wanted: range) -> Report:
     compiled = LinePattern(pattern, ignore_case=True)
-    offset, number, from_line = call.resume(0, 1, wanted.start)
+    at = call.resume(LogPosition(offset=0, line=1, first_shown=wanted.start))
 
     async def consume(reply: Reply) -> LogSearch:
-        search = LogSearch(compiled, context, range(from_line, wanted.stop), ROWS_IN_A_BATCH)
+        search = LogSearch(compiled, context, range(at.first_shown, wanted.stop), ROWS_IN_A_BATCH)
 
-        def take(stretch: Stretch) -> bool:
-            search.take(stretch)
-            return bool(call.position) and len(search.rows) > ROWS_IN_A_BATCH  # only the first call counts them all
+        def take(chunk: LogChunk) -> bool:
+            search.take(chunk)
+            return call.is_continued and len(search.rows) > ROWS_IN_A_BATCH  # only the first call counts them all
 
-        await feed_log(reply, Stretcher(context, number, offset), take)
+        await feed_log(reply, LogChunker(context, at.line, at.offset), take)
         return search
 
-    search = await call.gitea.download(route, consume, from_byte=offset)
+    search = await call.gitea.download(route, consume, from_byte=at.offset)
     more = search.rows[ROWS_IN_A_BATCH].at if len(search.rows) > ROWS_IN_A_BATCH else None
-    found = "more matches" if call.position else plural(search.count, "matching line")
+    found = "more matches" if call.is_continued else plural(search.count, "matching line")
     return Report(f"{name}: {found}", search.rows[:ROWS_IN_A_BATCH], more)

@@ -1,4 +1,4 @@
-"""A CI log of any length, as stretches that each fit in memory."""
+"""A CI log of any length, as chunks that each fit in memory."""
 
 import re
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gitea_mcp_py.git.patterns import LinePattern
-from gitea_mcp_py.output.budget import Row
+from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import clip, decode
 
 TIMESTAMP = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)
 COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\(B)")
-STRETCH_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 LONGEST_MATCHING_LINE = 1_000
 
 
@@ -21,7 +21,7 @@ def plain(text: bytes) -> bytes:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LogChunk:
     """Lines `start` to `end` are its own. Those around them belong to its neighbours, and serve as context."""
 
     raw: list[bytes]
@@ -54,32 +54,41 @@ class Stretch:
 
 
 @dataclass
-class Stretcher:
+class LogChunker:
     margin: int
     number: int = 1
     offset: int = 0
     _pending: bytearray = field(default_factory=bytearray)
     _carried: list[bytes] = field(default_factory=list)
     _done: int = 0
-    """How many of the carried lines an earlier stretch has owned."""
+    """How many of the carried lines an earlier chunk has owned."""
 
-    def feed(self, chunk: bytes) -> Stretch | None:
-        self._pending += chunk
-        if len(self._pending) < STRETCH_BYTES or b"\n" not in chunk:
+    def feed(self, data: bytes) -> LogChunk | None:
+        self._pending += data
+        if len(self._pending) < CHUNK_BYTES or b"\n" not in data:
             return None
         *whole, rest = bytes(self._pending).split(b"\n")
         self._pending = bytearray(rest)
         raw = self._carried + whole
-        stretch = Stretch(raw, self._done, max(len(raw) - self.margin, self._done), self.number, self.offset)
-        dropped = max(stretch.end - self.margin, 0)
-        self._carried, self._done = raw[dropped:], stretch.end - dropped
+        chunk = LogChunk(raw, self._done, max(len(raw) - self.margin, self._done), self.number, self.offset)
+        dropped = max(chunk.end - self.margin, 0)
+        self._carried, self._done = raw[dropped:], chunk.end - dropped
         self.number += dropped
         self.offset += sum(map(len, raw[:dropped])) + dropped
-        return stretch
+        return chunk
 
-    def finish(self) -> Stretch:
+    def finish(self) -> LogChunk:
         raw = self._carried + (bytes(self._pending).removesuffix(b"\n").split(b"\n") if self._pending else [])
-        return Stretch(raw, self._done, len(raw), self.number, self.offset)
+        return LogChunk(raw, self._done, len(raw), self.number, self.offset)
+
+
+@dataclass(frozen=True)
+class LogPosition(Position):
+    offset: int
+    """Of the byte at which reading starts again."""
+    line: int
+    """The number of the line that starts there."""
+    first_shown: int
 
 
 @dataclass
@@ -93,14 +102,14 @@ class LogSearch:
     rows: list[Row] = field(default_factory=list)
     count: int = 0
 
-    def take(self, stretch: Stretch) -> None:
-        hits = set(stretch.matches(self.pattern))
-        first = stretch.first_number
-        own = range(max(stretch.start, self.lines.start - first), min(stretch.end, self.lines.stop - first))
+    def take(self, chunk: LogChunk) -> None:
+        hits = set(chunk.matches(self.pattern))
+        first = chunk.first_number
+        own = range(max(chunk.start, self.lines.start - first), min(chunk.end, self.lines.stop - first))
         self.count += sum(index in own for index in hits)
         shown_to = own.start
         for hit in sorted(hits) if len(self.rows) <= self.most_rows else ():
             for index in range(max(hit - self.context, shown_to), min(hit + self.context + 1, own.stop)):
-                text = f"{first + index}{':' if index in hits else '-'}{stretch.text(index, LONGEST_MATCHING_LINE)}"
-                self.rows.append(Row(text, at=(stretch.first_offset, first, first + index)))
+                text = f"{first + index}{':' if index in hits else '-'}{chunk.text(index, LONGEST_MATCHING_LINE)}"
+                self.rows.append(Row(text, at=LogPosition(chunk.first_offset, first, first + index)))
                 shown_to = index + 1

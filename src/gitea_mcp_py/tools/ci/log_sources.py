@@ -4,26 +4,26 @@ import asyncio
 from collections.abc import Callable
 
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.messages import Refusal, Reply
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import SITE, Route
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.toolkit.content import check_text_size
 from gitea_mcp_py.tools.ci.checks import JobPage
-from gitea_mcp_py.tools.ci.log_chunks import Stretch, Stretcher
+from gitea_mcp_py.tools.ci.log_chunks import LogChunk, LogChunker
 
 MOST_ATTEMPTS = 30
 
 
-async def feed_log(reply: Reply, stretcher: Stretcher, take: Callable[[Stretch], bool | None]) -> None:
-    """Hand each stretch to `take`, until that returns something true."""
+async def feed_log(reply: Reply, chunker: LogChunker, take: Callable[[LogChunk], bool | None]) -> None:
+    """Hand each chunk to `take`, until that returns something true."""
     check_text_size(reply.length)
-    async for chunk in reply.chunks:
-        stretch = stretcher.feed(chunk)
-        is_done = None if stretch is None else await asyncio.to_thread(take, stretch)
+    async for data in reply.chunks:
+        chunk = chunker.feed(data)
+        is_done = None if chunk is None else await asyncio.to_thread(take, chunk)
         if is_done:
             return
-    await asyncio.to_thread(take, stretcher.finish())
+    await asyncio.to_thread(take, chunker.finish())
 
 
 async def log_route(repo: Repo, job_id: int, page: JobPage | None) -> Route | None:
@@ -45,8 +45,8 @@ async def log_route(repo: Repo, job_id: int, page: JobPage | None) -> Route | No
 async def _exists(repo: Repo, route: Route) -> bool:
     try:
         await repo.gitea.download(route, lambda reply: reply.start(1))
-    except Refusal as refusal:
-        if refusal.status not in (404, 500):
+    except ApiError as error:
+        if error.status not in (404, 500):
             raise
         return False
     return True

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.models import Job, Run, Task
 from gitea_mcp_py.gitea.repository import Repo
@@ -20,26 +20,26 @@ SWITCHED_OFF = "Actions are switched off here, or closed to this user."
 async def runs_at(repo: Repo, sha: str) -> tuple[list[Run], str]:
     """A commit's runs, newest first, or why they cannot be listed."""
     try:
-        runs = await repo.gitea.batch(Run, (repo.api / "actions" / "runs").where(head_sha=sha), count=RECENT)
-    except Refusal as refusal:
-        return [], await _obstacle(repo, refusal)
+        runs = await repo.gitea.get_pages(Run, (repo.api / "actions" / "runs").where(head_sha=sha), count=RECENT)
+    except ApiError as error:
+        return [], await _obstacle(repo, error)
     return sorted((run for run in runs.items if run.head_sha == sha), key=lambda run: -run.id), ""
 
 
 async def jobs_of(repo: Repo, run: Run) -> tuple[list[Job], str]:
     try:
-        jobs = await repo.gitea.all(Job, repo.api / "actions" / "runs" / run.id / "jobs")
-    except Refusal as refusal:
-        return [], await _obstacle(repo, refusal)
+        jobs = await repo.gitea.get_all(Job, repo.api / "actions" / "runs" / run.id / "jobs")
+    except ApiError as error:
+        return [], await _obstacle(repo, error)
     return sorted(jobs, key=lambda job: job.id), ""
 
 
 async def recent_tasks(repo: Repo, count: int = RECENT) -> list[Task]:
     """Any reader may list them. Empty where the server has no such list."""
     try:
-        return (await repo.gitea.batch(Task, repo.api / "actions" / "tasks", count=count)).items
-    except Refusal as refusal:
-        if refusal.status not in (401, 403, 404):
+        return (await repo.gitea.get_pages(Task, repo.api / "actions" / "tasks", count=count)).items
+    except ApiError as error:
+        if error.status not in (401, 403, 404):
             raise
         return []
 
@@ -51,13 +51,13 @@ async def tasks_at(repo: Repo, sha: str) -> list[Task]:
 async def run_at_page(repo: Repo, page: str) -> Run:
     """The run that a web address numbers so. Where runs cannot be listed, a task of it stands in."""
     route = repo.api / "actions" / "runs"
-    with suppress(Refusal):
-        run = await repo.gitea.find(Run, route / page)
+    with suppress(ApiError):
+        run = await repo.gitea.get_or_none(Run, route / page)
         if run and run.page == page:
             return run
-        newest = (await repo.gitea.batch(Run, route, count=1)).items
+        newest = (await repo.gitea.get_pages(Run, route, count=1)).items
         behind = max(newest[0].run_number - int(page), 0) if newest else 0
-        for run in (await repo.gitea.batch(Run, route, count=min(behind + 1, LONGEST_LIST))).items:
+        for run in (await repo.gitea.get_pages(Run, route, count=min(behind + 1, LONGEST_LIST))).items:
             if run.page == page:
                 return run
     for count in (RECENT, 20 * RECENT):
@@ -71,11 +71,11 @@ async def run_at_page(repo: Repo, page: str) -> Run:
     )
 
 
-async def _obstacle(repo: Repo, refusal: Refusal) -> str:
-    if refusal.is_unknown_route:
-        return f"listing its runs and jobs is not offered. {(await server_of(repo.gitea)).lacks(refusal.request.route)}"
-    if refusal.code is Code.FORBIDDEN and "owner" in refusal.detail:
+async def _obstacle(repo: Repo, error: ApiError) -> str:
+    if error.is_unknown_route:
+        return f"listing its runs and jobs is not offered. {(await server_of(repo.gitea)).lacks(error.request.route)}"
+    if error.code is Code.FORBIDDEN and "owner" in error.detail:
         return OWNERS_ONLY
-    if refusal.status in (401, 403, 404):
+    if error.status in (401, 403, 404):
         return SWITCHED_OFF
-    raise refusal
+    raise error

@@ -2,27 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.messages import Refusal, Reply
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Run
 from gitea_mcp_py.gitea.pulls import settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.budget import Report, Row, lines, quote
+from gitea_mcp_py.output.report import Report, Row, lines, user_text
 from gitea_mcp_py.output.words import joined, one_line, plural, short
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.causes import MARGIN, CauseFinder
 from gitea_mcp_py.tools.ci.checks import Check
-from gitea_mcp_py.tools.ci.log_chunks import Stretcher
+from gitea_mcp_py.tools.ci.log_chunks import LogChunker
 from gitea_mcp_py.tools.ci.log_sources import feed_log, log_route
 from gitea_mcp_py.tools.ci.rendering import check_line, run_line, worst_first
 from gitea_mcp_py.tools.ci.runs import run_at_page
@@ -31,9 +33,19 @@ from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdi
 POLL_SECONDS = 1.5
 LOGS_READ = 8
 
-Judge = Callable[[], Awaitable[CheckVerdict]]
+
+class Subject(NamedTuple):
+    words: str
+    judge: Callable[[], Awaitable[CheckVerdict]]
+    pin: Mapping[str, object]
 
 
+@tool(
+    title="Checks, and why they failed",
+    scope="actions",
+    replaces=["GET R/commits/*/statuses", "GET R/statuses/*", "GET R/commits/*/status"],
+    links=Takes(LinkKind.PULL, LinkKind.RUN, LinkKind.REF, LinkKind.COMMIT, LinkKind.RELEASE, number="pull_number"),
+)
 async def get_ci_status(
     call: Call,
     repo: RepoName = "",
@@ -46,17 +58,17 @@ async def get_ci_status(
     target = await call.repo(repo)
     if sum(map(bool, (pull_number, ref, run_id))) > 1:
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
-    subject, judge = await _subject(call, target, pull_number, ref, run_id)
+    subject, judge, pin = await _subject(call, target, pull_number, ref, run_id)
 
-    deadline = time.monotonic() + min(wait_seconds, call.patience * 0.75)
+    deadline = time.monotonic() + min(wait_seconds, call.seconds_left * 0.75)
     verdict = await judge()
     # A run appears about a second after its push, so no checks at all is also worth the wait.
     while (verdict.may_change or not verdict.checks) and time.monotonic() < deadline:
-        call.status = f"Checks: {verdict}"
+        call.progress.status = f"Checks: {verdict}"
         await asyncio.sleep(min(POLL_SECONDS, deadline - time.monotonic()))
         verdict = await judge()
 
-    call.status = "Reading logs"
+    call.progress.status = "Reading logs"
     checks = verdict.checks
     runs_here = f"/{target}/actions/runs/".lower()  # an external CI keeps its logs to itself
     failed = [check for check in checks if check.failed and (check.run or check.page or runs_here in check.url.lower())]
@@ -76,14 +88,13 @@ async def get_ci_status(
                 not checks and "A push starts its runs within seconds. A workflow file with a mistake starts none.",
             ),
         ],
-    )
+    ).about(target, **pin)
 
 
-async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> tuple[str, Judge]:
-    """What is judged, in words, and how."""
+async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
     if pull_number and not (call.link and call.link.run):
         pull = await settled_pull(repo, pull_number)
-        return f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull)
+        return Subject(f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
     if call.link and call.link.run:
         run = await run_at_page(repo, call.link.run)
         if pull_number or ref or run_id not in (0, run.id):
@@ -91,9 +102,9 @@ async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: i
     elif run_id:
         run = await call.gitea.get(Run, repo.api / "actions" / "runs" / run_id)
     else:
-        revision = await call.revision(repo, ref)
-        return f"{repo} at {revision}", partial(verdict_on_commit, repo, revision)
-    return f"{repo} {run_line(run)}", partial(verdict_on_run, repo, run)
+        revision = await repo.resolve(ref)
+        return Subject(f"{repo} at {revision}", partial(verdict_on_commit, repo, revision), {"ref": revision.sha})
+    return Subject(f"{repo} {run_line(run)}", partial(verdict_on_run, repo, run), {})
 
 
 async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
@@ -104,18 +115,18 @@ async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
 
     async def consume(reply: Reply) -> CauseFinder:
         finder = CauseFinder()
-        await feed_log(reply, Stretcher(MARGIN), finder.take)
+        await feed_log(reply, LogChunker(MARGIN), finder.take)
         return finder
 
     name = f"Log of {one_line(check.name)}"
     try:
-        async with asyncio.timeout(call.patience):
+        async with asyncio.timeout(call.seconds_left):
             finder = await call.gitea.download(route, consume)
     except TimeoutError:
         return Row(f"{name}: not read in time. Use get_job_log.")
     except Failure as failure:
-        is_absent = isinstance(failure, Refusal) and failure.status in (404, 500) and check.job is not None
+        is_absent = isinstance(failure, ApiError) and failure.status in (404, 500) and check.job is not None
         return Row(f"{name}: {'there is none' if is_absent else f'not read. {failure.message}'}")
     excerpt, is_recognised = finder.cause()
-    remark = not is_recognised and "no error recognised, so its end"
-    return quote(f"{name} ({joined(plural(finder.line_count, 'line'), remark)})", excerpt)
+    remark = "" if is_recognised else "no error recognised, so its end"
+    return user_text(f"{name} ({joined(plural(finder.line_count, 'line'), remark)})", excerpt)

@@ -10,7 +10,7 @@ from functools import partial
 
 from gitea_mcp_py.git.patterns import gitea_glob
 from gitea_mcp_py.gitea.client import unless_out_of_scope
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.models import Branch, Commit, Pull, Run, Task
 from gitea_mcp_py.gitea.pulls import base_branch
@@ -181,10 +181,10 @@ def _missing(branch: Branch | None, checks: Sequence[Check]) -> list[str]:
 async def _verdict(repo: Repo, head: _Head) -> CheckVerdict:
     try:
         checked = await checks_of(repo, head.sha)
-    except Refusal as refusal:
-        if refusal.status != 403:
+    except ApiError as error:
+        if error.status != 403:
             raise
-        return CheckVerdict(unseen=refusal.message)
+        return CheckVerdict(unseen=error.message)
     has_gap = any(path.endswith(("/statuses", "/runs", "/jobs")) for path in repo.gitea.gaps)
     verdict = CheckVerdict(
         checked.checks, unseen="Gitea sent one that cannot be read" if has_gap else "", log_obstacle=checked.obstacle
@@ -239,7 +239,7 @@ async def _heads_of(repo: Repo, pull: Pull) -> list[str]:
     events = await unless_out_of_scope(timeline(repo, pull.number))
     if events is None:
         route = repo.commits(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
-        shas = [commit.sha for commit in await repo.gitea.find(list[Commit], route, absent=(404, 500)) or ()]
+        shas = [commit.sha for commit in await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) or ()]
     else:
         pushes = [re.findall(FULL_SHA, event.body) for event in reversed(events) if event.type == "pull_push"]
         shas = [push[-1] for push in pushes if push] + [sha for push in pushes for sha in reversed(push)]

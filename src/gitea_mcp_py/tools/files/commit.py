@@ -9,16 +9,25 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.differ import diff_bytes
+from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.repository import check_ref_name
 from gitea_mcp_py.gitea.trees import Entry
 from gitea_mcp_py.output.words import joined, one_line, plural, short
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed
 from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.files.planning import FileChange, FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import not_stored, resolve_destination, send_commit, stored_entries
 
 
+@tool(
+    title="Commit files",
+    scope="file",
+    effect=Effect.CHANGES,
+    replaces=["POST PUT PATCH DELETE R/contents|diffpatch/**"],
+    links=Takes(LinkKind.REF, ref="branch"),
+)
 async def commit_files(
     call: Call,
     message: str,

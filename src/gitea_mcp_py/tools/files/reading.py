@@ -5,18 +5,26 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.git.patterns import path_filter
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import CODE_LINKS
 from gitea_mcp_py.gitea.models import Contents
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import clean_path, find_entry, list_tree, no_such_path
-from gitea_mcp_py.output.budget import Report, lines
+from gitea_mcp_py.output.report import Picture, Report, lines
 from gitea_mcp_py.output.words import joined, one_line, plural
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.content import Content, Picture, read_content
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.content import Content, read_content
 from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
 
 
+@tool(
+    title="Read a file or folder",
+    scope="file",
+    replaces=["GET R/contents|contents-ext|raw|media|file-contents/**"],
+    links=Takes(*CODE_LINKS),
+)
 async def get_file_contents(
     call: Call,
     path: Annotated[str, Field(description="Default: the top folder")] = "",
@@ -29,7 +37,14 @@ async def get_file_contents(
     and read that range."""
     target = await call.repo(repo)
     path = clean_path(path)
-    revision = await call.revision(target, ref)
+    revision = await target.resolve(ref)
+    shown = await _file_or_folder(call, target, revision, path, start_line, end_line)
+    return shown.about(target, revision.sha, ref=revision.sha)
+
+
+async def _file_or_folder(
+    call: Call, target: Repo, revision: Revision, path: str, start_line: int, end_line: int
+) -> Report | Picture:
     if not path:
         return await _folder(target, revision, "", revision.sha)
 
@@ -37,8 +52,8 @@ async def get_file_contents(
         try:
             media = (target.api / "media").below(path).where(ref=revision.sha)  # unlike `raw`, it follows LFS
             return await read_content(call, media, start_line, end_line)
-        except Refusal as refusal:
-            if not refusal.is_absent:
+        except ApiError as error:
+            if not error.is_absent:
                 raise
             return None
 
@@ -52,18 +67,19 @@ async def get_file_contents(
         return Report(f"{name}: {entry.kind} to {one_line(leads_to)}")
     if not entry or not content:
         raise await no_such_path(target, revision.sha, path, str(revision))
-    return content.shown(name, entry.mode == "100755" and "executable", f"sha {entry.sha}")
+    return content.shown(name, joined(entry.mode == "100755" and "executable", f"sha {entry.sha}"))
 
 
+@tool(title="Find files", scope="repository", replaces=["GET R/git/trees/*"], links=Takes(*CODE_LINKS, path="glob"))
 async def get_repository_tree(call: Call, repo: RepoName = "", ref: Ref = "", glob: Glob = "") -> Report:
     """Find files by path, at any depth. Give a glob: without one, every file is listed."""
     target = await call.repo(repo)
     wanted = path_filter(glob)
-    revision = await call.revision(target, ref)
+    revision = await target.resolve(ref)
     files = [entry for entry in await list_tree(target, revision.sha, recursive=True) if entry.kind != "folder"]
     found = [entry for entry in files if wanted(entry.path)]
     count = f"{len(found)} of {plural(len(files), 'file')}" if glob else plural(len(files), "file")
-    return Report(f"{target} at {revision}: {count}", lines(*found))
+    return Report(f"{target} at {revision}: {count}", lines(*found)).about(target, revision.sha, ref=revision.sha)
 
 
 async def _folder(repo: Repo, revision: Revision, path: str, tree: str) -> Report:

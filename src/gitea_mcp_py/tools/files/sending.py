@@ -9,7 +9,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import is_attributes_file
 from gitea_mcp_py.git.patches import addition, removal
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.models import Commit, Committed
@@ -60,7 +60,7 @@ async def send_commit(planner: Planner, operations: Sequence[FileOperation], mes
     body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
     for _ in range(RACES_SURVIVED):
         try:
-            return (await repo.gitea.write(Committed, "POST", route, body, len(operations) * SECONDS_PER_FILE)).sha
+            return (await repo.gitea.post(Committed, route, body, len(operations) * SECONDS_PER_FILE)).sha
         except Failure as failure:
             if failure.code not in MAY_BE_DONE:
                 raise _explained(failure, to) from None
@@ -68,7 +68,7 @@ async def send_commit(planner: Planner, operations: Sequence[FileOperation], mes
         head = await _head_after(repo, to, error)
         if head and head != parent and (made := await _find_made(repo, head, parent, message, operations)):
             return made
-        if not isinstance(error, Refusal) or error.status != 500 or to.new_branch or head in (None, parent):
+        if not isinstance(error, ApiError) or error.status != 500 or to.new_branch or head in (None, parent):
             raise Failure(error.code, f"{error.message} Read back just now, {to} does not have the commit.")
         # A 500 is how Gitea says that another push came first. The SHAs that we send keep its work from being lost.
         await _require_unchanged(repo, head or "", operations)
@@ -171,7 +171,7 @@ async def _head_after(repo: Repo, to: Destination, error: Failure) -> str | None
 async def _find_made(
     repo: Repo, head: str, parent: str | None, message: str, operations: Sequence[FileOperation]
 ) -> str:
-    for commit in await repo.gitea.all(Commit, repo.commits(head, beyond=parent or "")):
+    for commit in await repo.gitea.get_all(Commit, repo.commits(head, beyond=parent or "")):
         has_our_message = commit.details.message.split()[: len(message.split())] == message.split()
         if has_our_message and not not_stored(operations, await stored_entries(repo, commit.sha, operations)):
             return commit.sha
@@ -185,7 +185,7 @@ async def _require_unchanged(repo: Repo, head: str, operations: Sequence[FileOpe
 
 
 def _explained(failure: Failure, to: Destination) -> Failure:
-    if not isinstance(failure, Refusal):
+    if not isinstance(failure, ApiError):
         return failure
     if failure.status == 403 and "cannot commit" in failure.detail:
         return Failure(

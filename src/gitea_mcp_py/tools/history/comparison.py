@@ -54,7 +54,7 @@ async def merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> s
         return base
 
     async def newest_beyond(sha: str, other: str) -> list[Commit]:
-        return await repo.gitea.unpaged(Commit, repo.commits(sha, beyond=other).where(limit=1, page=1))
+        return await repo.gitea.get_list(Commit, repo.commits(sha, beyond=other).where(limit=1, page=1))
 
     best, *others = shared
     for other in others:

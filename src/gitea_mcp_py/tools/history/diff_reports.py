@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import LEGEND, FileDiff, parse_diff, reading_order, totals
@@ -9,16 +10,37 @@ from gitea_mcp_py.git.patterns import path_filter
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
-from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.pulls import require_head, settled_pull
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.budget import Report, Row, lines
+from gitea_mcp_py.output.report import Position, Report, Row, lines
 from gitea_mcp_py.output.words import joined, plural
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools.history.comparison import Change, Comparison
 
 FILES_IN_A_BATCH = 300
 BYTES_IN_A_BATCH = 20_000_000
+
+
+WALKS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class FilePosition(Position):
+    index: int = 0
+
+
+class TreeWalks:
+    """The changes between two commits, kept for the comparison's later batches. Each call has resolved both first."""
+
+    def __init__(self, _app: App) -> None:
+        self._recent: dict[tuple[str, str | None, str], tuple[list[Change], str]] = {}
+
+    async def changes(self, comparison: Comparison) -> list[Change]:
+        key = (comparison.repo.full_name, comparison.old, comparison.new)
+        if key not in self._recent:
+            walked = await comparison.changes(), comparison.remark
+            self._recent = dict([*self._recent.items(), (key, walked)][-WALKS_KEPT:])
+        changes, comparison.remark = self._recent[key]
+        return changes
 
 
 async def served_diff(call: Call, route: Route) -> list[FileDiff] | None:
@@ -29,12 +51,6 @@ async def served_diff(call: Call, route: Route) -> list[FileDiff] | None:
         if failure.code is not Code.TOO_LARGE:
             raise
         return None
-
-
-async def pull_with_diff(call: Call, repo: Repo, number: int, head_sha: str) -> tuple[Pull, list[FileDiff] | None]:
-    pull = await settled_pull(repo, number)
-    require_head(pull, head_sha)
-    return pull, None if call.position else await served_diff(call, repo.api / "pulls" / f"{number}.diff")
 
 
 async def diff_report(
@@ -54,16 +70,14 @@ async def diff_report(
 async def comparison_report(
     call: Call, head: str, comparison: Comparison, glob: str, opening: Sequence[Row], *, with_lines: bool = True
 ) -> Report:
-    (start,) = call.resume(0)
+    start = call.resume(FilePosition()).index
     wanted = path_filter(glob)
-    all_changes: list[Change] = call.groundwork if isinstance(call.groundwork, list) else await comparison.changes()
-    call.groundwork = all_changes
+    all_changes = await call.app.part(TreeWalks).changes(comparison)
     changes = [change for change in all_changes if any(wanted(side.path) for side in change.sides)]
     changes.sort(key=lambda change: reading_order(change.path))
 
-    batch = changes[
-        start : start + (FILES_IN_A_BATCH if start or len(changes) <= FILES_IN_A_BATCH else FILES_IN_A_BATCH // 2)
-    ]
+    is_first_of_several = not start and len(changes) > FILES_IN_A_BATCH
+    batch = changes[start : start + (FILES_IN_A_BATCH // 2 if is_first_of_several else FILES_IN_A_BATCH)]
     weights = itertools.accumulate(sum(side.size for side in change.sides) for change in batch)
     batch = batch[: max(sum(weight <= BYTES_IN_A_BATCH for weight in weights), 1)]
     is_whole = len(batch) == len(changes)
@@ -76,8 +90,8 @@ async def comparison_report(
     head = joined(head, is_whole and totals(files), comparison.remark)
     if not with_lines:
         return Report(head, [*opening, *lines(*(file.summary for file in files))])
-    rows = [file.row(at=(index,) if index else ()) for index, file in enumerate(files, start)]
+    rows = [file.row(at=FilePosition(index) if index else None) for index, file in enumerate(files, start)]
+    if not start:
+        rows = [*opening, *lines(rows and LEGEND), *rows]
     end = start + len(batch)
-    return Report(
-        head, rows if start else [*opening, *lines(rows and LEGEND), *rows], (end,) if end < len(changes) else None
-    )
+    return Report(head, rows, FilePosition(end) if end < len(changes) else None)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from gitea_mcp_py.gitea.client import unless_out_of_scope
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import mine_among
@@ -30,17 +30,17 @@ async def discussion_of(repo: Repo, number: int, reviews: Sequence[Review] = ())
 
 
 async def comments_of(repo: Repo, number: int, since: datetime | None = None) -> list[Comment]:
-    return await repo.gitea.unpaged(Comment, (repo.api / "issues" / number / "comments").where(since=since))
+    return await repo.gitea.get_list(Comment, (repo.api / "issues" / number / "comments").where(since=since))
 
 
 async def timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Event]:
     """Gitea drops a review's line comments from each page after it has cut it."""
     route = repo.api / "issues" / number / "timeline"
-    return await repo.once((route, line_comments), lambda: repo.gitea.thinned(Event, route, line_comments))
+    return await repo.once((route, line_comments), lambda: repo.gitea.get_thinned(Event, route, line_comments))
 
 
 async def latest_events(repo: Repo, number: int, since: datetime) -> list[Event]:
-    return await repo.gitea.unpaged(Event, (repo.api / "issues" / number / "timeline").where(since=since))
+    return await repo.gitea.get_list(Event, (repo.api / "issues" / number / "timeline").where(since=since))
 
 
 async def overwritten_title(repo: Repo, read: Issue, written: object) -> list[str]:
@@ -54,9 +54,9 @@ async def overwritten_title(repo: Repo, read: Issue, written: object) -> list[st
 
 async def related(repo: Repo, number: int, relation: Literal["dependencies", "blocks"]) -> list[Issue]:
     try:
-        return await repo.gitea.all(Issue, repo.api / "issues" / number / relation)
-    except Refusal as refusal:
-        if not refusal.is_absent:  # dependencies are switched off
+        return await repo.gitea.get_all(Issue, repo.api / "issues" / number / relation)
+    except ApiError as error:
+        if not error.is_absent:  # dependencies are switched off
             raise
         return []
 
@@ -71,7 +71,7 @@ async def post_comment(repo: Repo, number: int, body: str) -> Comment:
         return await mine_among(gitea, [comment for comment in new if comment.body == body])
 
     return await create(
-        gitea.write(Comment, "POST", repo.api / "issues" / number / "comments", {"body": body}),
+        gitea.post(Comment, repo.api / "issues" / number / "comments", {"body": body}),
         lambda echo: gitea.get(Comment, repo.api / "issues" / "comments" / echo.id),
         look_for,
     )

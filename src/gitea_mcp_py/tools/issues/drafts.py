@@ -50,7 +50,7 @@ def without_prefix(issue: Issue, title: str) -> str:
 
 async def draft_titles(repo: Repo, title: str) -> list[str]:
     """Titles that may make a draft, the likeliest first. Earlier pull requests show which prefixes work here."""
-    recent = await repo.gitea.unpaged(Pull, (repo.api / "pulls").where(state="all", page=1, limit=20))
+    recent = await repo.gitea.get_list(Pull, (repo.api / "pulls").where(state="all", page=1, limit=20))
     working = [prefix_of(pull) for pull in recent if is_draft(pull)]
     plain = [pull.title.lower() for pull in recent if not is_draft(pull)]
     untried = [prefix for prefix in COMMON_PREFIXES if not any(t.startswith(prefix.strip().lower()) for t in plain)]

@@ -14,9 +14,9 @@ from gitea_mcp_py.gitea.models import Issue, Pull, User
 from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, pick_milestone
 from gitea_mcp_py.gitea.repository import Repo, switched_off
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.budget import Report, lines
+from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import quoted, suggest
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.parameters import EVERYWHERE
 from gitea_mcp_py.tools.issues.queries import parse_query
@@ -34,6 +34,7 @@ class IssueSearch:
     """In the list of issues, which holds pull requests too."""
     filters: list[Filter] = field(default_factory=list)
     _left_to_gitea: list[Filter] = field(default_factory=list)
+    _pin: dict[str, object] = field(default_factory=dict)
     _words: list[list[str]] = field(default_factory=list)
     _unchecked: list[tuple[str, str, set[str]]] = field(default_factory=list)
 
@@ -55,6 +56,7 @@ class IssueSearch:
     ) -> None:
         self._words = parse_query(query)
         if since:
+            self._pin["since"] = since
             self._ask(lambda issue: issue.updated_at >= since, since=since)
         await together(
             self._labels(labels),
@@ -78,8 +80,8 @@ class IssueSearch:
         else:
             route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
             filters = [*self.filters, *map(among, await each(map(self._matching, groups[1:])))]
-            report = await listing(self.call, Issue, route, show, head=head, tests=filters, order=order, limit=limit)
-        return await self._explained(report)
+            report = await listing(self.call, Issue, route, show, head=head, filters=filters, order=order, limit=limit)
+        return (await self._explained(report)).about(self.repo or "", **self._pin)
 
     async def pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
         """From a repository's list of pull requests, which has their branches but takes few filters."""
@@ -94,11 +96,14 @@ class IssueSearch:
             pull.mark_if_imported(info)
             return show(pull)
 
-        return await listing(self.call, Pull, route.where(poster=author), line, head=head, tests=filters, limit=limit)
+        report = await listing(
+            self.call, Pull, route.where(poster=author), line, head=head, filters=filters, limit=limit
+        )
+        return report.pinning(**self._pin)
 
     async def _matching(self, terms: Sequence[str]) -> list[Issue]:
         async def search(term: str) -> list[Issue]:
-            return await self.call.gitea.all(Issue, self.route.where(q=await self._as_typed(term)))
+            return await self.call.gitea.get_all(Issue, self.route.where(q=await self._as_typed(term)))
 
         return list({issue.id: issue for found in await each(map(search, terms)) for issue in found}.values())
 
@@ -108,7 +113,7 @@ class IssueSearch:
 
     async def _explained(self, report: Report) -> Report:
         """Nothing found may mean that nothing could be."""
-        if report.rows or report.more or self.call.position:
+        if report.rows or report.more or self.call.is_continued:
             return report
         if self.repo and (off := switched_off(await self.repo.info(), self.route)):
             raise off
@@ -200,12 +205,12 @@ class IssueSearch:
         probe = self.route.where(limit=1, **{f"{role}_by": login})
         if await unless_out_of_scope(self._is_unknown(probe)):
             await self.repo.info()
-            known = [user.login for user in await self.call.gitea.unpaged(User, self.repo.api / "assignees")]
+            known = [user.login for user in await self.call.gitea.get_list(User, self.repo.api / "assignees")]
             raise Failure(Code.NOT_FOUND, f"There is no user {quoted(login)}. {suggest(login, known)}")
         self._ask(is_theirs, **{f"{role}_by": login})
 
     async def _is_unknown(self, probe: Route) -> bool:
-        return await self.call.gitea.find(object, probe) is None
+        return await self.call.gitea.get_or_none(object, probe) is None
 
 
 def _means_without(given: str, real_names: Iterable[str] = ()) -> bool:

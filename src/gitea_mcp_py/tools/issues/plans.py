@@ -2,20 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Event, Issue, Label, Milestone
+from gitea_mcp_py.gitea.models import Issue, Label, Milestone
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, SetChange, change, differences
-from gitea_mcp_py.tools.issues.discussion import latest_events, overwritten_title, post_comment
+from gitea_mcp_py.toolkit.parameters import checked_title
+from gitea_mcp_py.tools.issues.assignees import AssigneeWatch
+from gitea_mcp_py.tools.issues.discussion import overwritten_title, post_comment
 from gitea_mcp_py.tools.issues.drafts import is_draft, retitled
-from gitea_mcp_py.tools.issues.rendering import Expected, body_change, checked_title, triage, why_dropped
+from gitea_mcp_py.tools.issues.expected import Expected, body_change, why_dropped
+from gitea_mcp_py.tools.issues.rendering import triage
 
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
 
@@ -105,11 +107,11 @@ async def update(repo: Repo, number: int, wanted: Wanted) -> Outcome:
         return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)
 
     async def read_back() -> Issue:
-        stored, undone = await together(repo.gitea.get(Issue, route), watch.undone_by(planned))
+        stored, undone = await together(repo.gitea.get(Issue, route), watch.undone(issue, planned.expected.assignees))
         if not undone.names:
             return stored
         people = undone.applied_to(user.login for user in stored.assignees)
-        await repo.gitea.send("PATCH", route, {"assignees": sorted(people)})
+        await repo.gitea.write("PATCH", route, {"assignees": sorted(people)})
         return await repo.gitea.get(Issue, route)
 
     try:
@@ -117,40 +119,6 @@ async def update(repo: Repo, number: int, wanted: Wanted) -> Outcome:
     except Failure as failure:
         return Outcome(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
     return await _verify(repo, planned, stored, error, wanted.comment)
-
-
-@dataclass
-class AssigneeWatch:
-    """Gitea takes assignees only as a whole list. The timeline shows if ours undid someone's change of a moment ago."""
-
-    repo: Repo
-    number: int
-    is_needed: bool
-    _since: datetime = field(init=False)
-    _known: set[int] = field(default_factory=set)
-
-    async def start(self) -> None:
-        self._since = self.repo.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=5)
-        self._known = {event.id for event in await self._events()}
-
-    async def undone_by(self, planned: Plan) -> SetChange:
-        if "assignees" not in planned.patch:
-            return SetChange()
-        last = {event.assignee: event for event in await self._events() if event.id not in self._known}
-        asked = planned.expected.assignees.names
-        us = {event.author for person, event in last.items() if person in asked}
-        as_read = {user.login for user in planned.issue.assignees}
-        side_effects = [event for person, event in last.items() if person not in asked and event.author in us]
-        return SetChange(
-            frozenset(event.assignee for event in side_effects if event.removed_assignee) - as_read,
-            frozenset(event.assignee for event in side_effects if not event.removed_assignee) & as_read,
-        )
-
-    async def _events(self) -> list[Event]:
-        if not self.is_needed:
-            return []
-        events = await latest_events(self.repo, self.number, self._since)
-        return [event for event in events if event.type == "assignees"]
 
 
 def _body(wanted: Wanted, issue: Issue) -> str | None:
@@ -196,7 +164,7 @@ async def _apply(repo: Repo, planned: Plan) -> None:
     lost_answer = None
     for write in writes:
         try:
-            await repo.gitea.send(*write)
+            await repo.gitea.write(*write)
         except Failure as failure:
             if failure.code not in MAY_BE_DONE:
                 raise

@@ -1,19 +1,14 @@
 """How issues, pull requests and their discussions read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Attachment, Comment, Event, Issue, Pull, Repository
+from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.budget import Row, lines, quote
-from gitea_mcp_py.output.words import LINE_BREAKING, day, joined, minute, one_line, short, size, some
-from gitea_mcp_py.toolkit.outcome import SetChange, differences
+from gitea_mcp_py.output.report import Row, lines, user_text
+from gitea_mcp_py.output.words import day, joined, minute, one_line, short, some
+from gitea_mcp_py.tools.attachments.rendering import attachments
 from gitea_mcp_py.tools.issues.discussion import Discussion
-from gitea_mcp_py.tools.issues.drafts import is_draft
 
-LONGEST_TITLE = 255
-NEEDS_WRITE_ACCESS = "Gitea drops labels, assignees, milestones and due dates from users without write access."
 STATE_EVENTS = {"close": "Closed", "reopen": "Reopened", "merge_pull": "Merged"}
 
 
@@ -56,13 +51,9 @@ def branches(pull: Pull) -> str:
 def opening(issue: Issue) -> list[Row]:
     return [
         *lines(joined(triage(issue), issue.is_locked and "locked")),
-        quote(f"Opened by {issue.by} {day(issue.created_at)}", issue.body),
+        user_text(f"Opened by {issue.by} {day(issue.created_at)}", issue.body),
         *attachments(issue.assets),
     ]
-
-
-def attachments(assets: Sequence[Attachment]) -> list[Row]:
-    return [Row(f"Attached /attachments/{asset.uuid} ({size(asset.size)}): {one_line(asset.name)}") for asset in assets]
 
 
 def mentions(repo: Repo, events: Sequence[Event]) -> list[Row]:
@@ -86,7 +77,7 @@ def brief(issue: Issue, here: Repo) -> str:
 
 def comment_rows(kind: str, comment: Comment) -> list[Row]:
     heading = f"{kind} {comment.id} {comment.by} {minute(comment.created_at)}"
-    return [quote(heading, comment.body), *attachments(comment.assets)]
+    return [user_text(heading, comment.body), *attachments(comment.assets)]
 
 
 def discussion_rows(discussion: Discussion) -> list[Row]:
@@ -98,48 +89,3 @@ def discussion_rows(discussion: Discussion) -> list[Row]:
         else:
             rows += comment_rows("Comment", entry)
     return rows
-
-
-def checked_title(title: str) -> str:
-    """Gitea takes a blank title, and cuts a long one without a word."""
-    title = title.strip()
-    if not title or LINE_BREAKING.search(title) or len(title) > LONGEST_TITLE:
-        raise Failure(
-            Code.INVALID, f"A title is one line of 1 to {LONGEST_TITLE} characters. Put the rest in the body."
-        )
-    return title
-
-
-def why_dropped(repository: Repository) -> str:
-    """For a write that Gitea took, and does not hold."""
-    return "Someone may have changed it again at once. Read it." if repository.can_push else NEEDS_WRITE_ACCESS
-
-
-def body_change(issue: Issue, body: str) -> dict[str, object]:
-    """From Gitea 1.26 on, the version that was read turns someone else's edit into a conflict."""
-    return {"body": body} | ({} if issue.content_version is None else {"content_version": issue.content_version})
-
-
-class Expected(NamedTuple):
-    """What an issue should hold after a write. None: whatever it holds. "": nothing."""
-
-    title: str | None = None
-    body: str | None = None
-    state: str | None = None
-    draft: bool | None = None
-    labels: SetChange = SetChange()
-    assignees: SetChange = SetChange()
-    milestone: str | None = None
-    due_date: str | None = None
-
-    def missed_by(self, issue: Issue) -> list[str]:
-        return differences(
-            title=(self.title, issue.title),
-            body=(self.body, issue.body),
-            state=(self.state, issue.state),
-            draft=(self.draft, is_draft(issue)),
-            labels=self.labels.compared_with({label.name for label in issue.labels}),
-            assignees=self.assignees.compared_with({user.login for user in issue.assignees}),
-            milestone=(self.milestone, issue.milestone.title if issue.milestone else ""),
-            due_date=(self.due_date, str(issue.due_date.date()) if issue.due_date else ""),
-        )

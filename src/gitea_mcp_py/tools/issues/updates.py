@@ -12,16 +12,17 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit
 from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.names import find_milestone, labels_of, pick_users
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_date
 from gitea_mcp_py.toolkit.outcome import Accounted, SetChange
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.plans import Clearable, Outcome, Plan, Wanted, plan, update
-from gitea_mcp_py.tools.issues.rendering import checked_title
 
 MOST_ISSUES = 100
 ISSUES_AT_ONCE = 10
@@ -37,6 +38,13 @@ class Names(NamedTuple):
     milestone: str
 
 
+@tool(
+    title="Update issues",
+    scope="issue",
+    effect=Effect.CHANGES,
+    replaces=["POST PATCH DELETE R/issues/*/labels|deadline/**", "PATCH R/issues/{index}", "PUT R/issues/*/labels"],
+    links=Takes(*NUMBERED_LINKS, number="numbers"),
+)
 async def update_issues(
     call: Call,
     numbers: Sequence[int],
@@ -116,7 +124,7 @@ async def _carry_out(call: Call, repo: Repo, wanted: Wanted, plans: Sequence[Pla
 
     async def update_one(number: int) -> None:
         async with slots, call.app.lock(repo, "issue", number):
-            if call.patience:
+            if call.seconds_left:
                 outcomes[number] = await update(repo, number, wanted)
             else:
                 late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")

@@ -8,27 +8,36 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Comment, Issue, Review, ReviewComment
 from gitea_mcp_py.gitea.names import mine_among
-from gitea_mcp_py.gitea.pulls import (
+from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.output.words import joined, some
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.issues.discussion import post_comment
+from gitea_mcp_py.tools.pulls.threads import (
     Thread,
     code_of,
     placed,
     post_review,
     require_no_pending_review,
     review_comments,
-    reviews_of,
     threads_of,
 )
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import joined, some
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
-from gitea_mcp_py.tools.issues.discussion import post_comment
 
 
+@tool(
+    title="Add a comment",
+    scope="issue",
+    effect=Effect.ADDS,
+    replaces=["POST R/issues/*/comments"],
+    links=Takes(*NUMBERED_LINKS),
+)
 async def add_comment(
     call: Call,
     number: int,
@@ -80,10 +89,10 @@ def _thread_with(comment_id: int, threads: Sequence[Thread], number: int) -> Thr
 async def _reply(repo: Repo, number: int, thread: Thread, body: str, *, has_own_route: bool) -> ReviewComment:
     first, route = thread.comments[0], repo.api / "pulls" / number
     if has_own_route:
-        write = repo.gitea.write(Comment, "POST", route / "comments" / first.id / "replies", {"body": body})
+        write = repo.gitea.post(Comment, route / "comments" / first.id / "replies", {"body": body})
     else:
         in_review = route / "reviews" / first.pull_request_review_id / "comments"
-        write = repo.gitea.write(Comment, "POST", in_review, placed(thread.place, body))
+        write = repo.gitea.post(Comment, in_review, placed(thread.place, body))
     newest = max(comment.id for comment in thread.comments)
 
     async def replies() -> list[ReviewComment]:

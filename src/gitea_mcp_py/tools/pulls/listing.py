@@ -8,13 +8,15 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue, Pull
-from gitea_mcp_py.output.budget import Report
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.output.report import Report
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, State
+from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.issues.filters import IssueSearch, among
 from gitea_mcp_py.tools.issues.rendering import branches, issue_line
 
 
+@tool(title="List pull requests", scope="pull_request", replaces=["GET R/pulls"])
 async def list_pull_requests(
     call: Call,
     repo: RepoOrEverywhere = "",
@@ -41,7 +43,7 @@ async def list_pull_requests(
         search.filters.append(lambda pull: pull.base.ref == base)  # before 1.24, Gitea ignores the parameter
     if review_requested:
         mine = (API / "repos" / "issues" / "search").where(type="pulls", state=state, review_requested=True)
-        search.filters.append(among(await call.gitea.all(Issue, mine)))
+        search.filters.append(among(await call.gitea.get_all(Issue, mine)))
 
     def line(pull: Pull) -> str:
         return issue_line(pull, target, f"author {pull.by}", branches(pull))

@@ -8,8 +8,9 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, Repository, Review
 from gitea_mcp_py.gitea.pulls import (
     SETTLING_PAUSES,
@@ -22,9 +23,10 @@ from gitea_mcp_py.gitea.pulls import (
 )
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, short
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, Stored, change, confirmed, differences
 from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.verdict import CheckState, is_required
 from gitea_mcp_py.tools.issues.drafts import is_draft
 from gitea_mcp_py.tools.pulls.merge_message import default_body
@@ -66,6 +68,13 @@ class Attempt(NamedTuple):
     stored: Stored[Pull]
 
 
+@tool(
+    title="Merge a pull request",
+    scope="pull_request",
+    effect=Effect.CHANGES,
+    replaces=["POST R/pulls/*/merge"],
+    links=Takes(*NUMBERED_LINKS),
+)
 async def merge_pull_request(
     call: Call,
     number: int,
@@ -93,7 +102,7 @@ async def merge_pull_request(
     deletes = info.default_delete_branch_after_merge if delete_branch is None else delete_branch
     deletes = deletes and pull.has_branch and may_write_head(target, pull)
 
-    call.status = "Waiting for Gitea to check and merge"
+    call.progress.status = "Waiting for Gitea to check and merge"
     merge = Merge(how, title, message, deletes, ignore_checks, when_checks_pass)
     attempt = await _merge(target, pull, reviews, merge)
     if not attempt.stored.state.merged:
@@ -117,10 +126,10 @@ async def _merge(repo: Repo, pull: Pull, reviews: Sequence[Review], merge: Merge
         is_scheduled = _must_wait(verdict, merge)
         wanted = merge.as_json(pull, is_scheduled=is_scheduled)
         stored = await change(
-            repo.gitea.send("POST", route / "merge", wanted, MERGE_SECONDS), lambda: get_pull(repo, pull.number)
+            repo.gitea.write("POST", route / "merge", wanted, MERGE_SECONDS), lambda: get_pull(repo, pull.number)
         )
         # This one answer stands both for "still checking" and for a lasting conflict.
-        if not (isinstance(stored.error, Refusal) and "try again later" in stored.error.detail) or stored.state.merged:
+        if not (isinstance(stored.error, ApiError) and "try again later" in stored.error.detail) or stored.state.merged:
             return Attempt(verdict, is_scheduled, stored)
         await asyncio.sleep(pause)
     raise _refused(f"Gitea keeps it unmergeable. Most likely {_conflict(pull)}")
@@ -160,7 +169,7 @@ def _gitea_would_wait(verdict: MergeVerdict) -> bool:
 def _not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
     pull, error = attempt.stored
     link = repo.link("pulls", pull.number)
-    if isinstance(error, Refusal) and (error.status in (405, 409) or error.status >= 500):
+    if isinstance(error, ApiError) and (error.status in (405, 409) or error.status >= 500):
         seen = "; ".join(attempt.verdict.obstacles) or attempt.verdict.doubt
         if error.detail:
             raise _refused(f"{error.detail.rstrip('.')}. See get_pull_request.")
@@ -182,7 +191,7 @@ def _not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
 
 async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bool) -> str:
     before, (after, error) = attempt.verdict.pull, attempt.stored
-    is_by_another = isinstance(error, Refusal) and error.status in (405, 409)
+    is_by_another = isinstance(error, ApiError) and error.status in (405, 409)
     if is_by_another or after.head.sha != before.head.sha:
         raise Accounted(
             Code.CONFLICT,
@@ -207,7 +216,7 @@ async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bo
 async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
     """Gitea keeps a branch that it may not delete, and does not say so."""
     home = Repo(repo.gitea, pull.head.repository) if pull.head.repository else None
-    if not home or not await repo.gitea.find(Repository, home.api):
+    if not home or not await repo.gitea.get_or_none(Repository, home.api):
         return "may still be there, in a fork that you cannot read"
     is_there = await home.find_commit(f"refs/heads/{pull.head.label}")
     return "is still there: it is protected, in use or not yours" if is_there else DELETED

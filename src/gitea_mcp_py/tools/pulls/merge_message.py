@@ -44,7 +44,9 @@ async def _squashed(repo: Repo, pull: Pull, style: str) -> str:
     """The description, and each author other than the one who opened it."""
     if style != "squash":
         return ""
-    commits = (await repo.gitea.batch(Commit, repo.commits(pull.head.sha, pull.merge_base), count=COMMITS_READ)).items
+    commits = (
+        await repo.gitea.get_pages(Commit, repo.commits(pull.head.sha, pull.merge_base), count=COMMITS_READ)
+    ).items
     others = [commit.details.author for commit in commits if commit.author != pull.author]
     trailers = "".join(dict.fromkeys(f"Co-authored-by: {author.name} <{author.email}>\n" for author in others))
     description = pull.body.strip()

@@ -1,20 +1,23 @@
 """The one verdict on whether a pull request can be merged."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from gitea_mcp_py.git.patterns import gitea_glob
 from gitea_mcp_py.gitea.client import unless_out_of_scope
-from gitea_mcp_py.gitea.http.messages import Refusal, Reply
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Branch, ChangedFile, Issue, Protection, Pull, Review
-from gitea_mcp_py.gitea.pulls import base_branch, standing
+from gitea_mcp_py.gitea.pulls import base_branch, get_pull, settled_pull, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, short, some
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related
 from gitea_mcp_py.tools.issues.drafts import is_draft
+
+CHECKING_PAUSES = (0.3, 0.5, 0.7, 1, 1, 1.5)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ async def merge_verdict(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> Me
 async def _rule_of(repo: Repo, base: Branch) -> Protection | None:
     if not base.effective_branch_protection_name:
         return None
-    rules = await repo.gitea.find(list[Protection], repo.api / "branch_protections", absent=(403, 404))
+    rules = await repo.gitea.get_or_none(list[Protection], repo.api / "branch_protections", absent=(403, 404))
     return next((rule for rule in rules or () if rule.rule_name == base.effective_branch_protection_name), None)
 
 
@@ -128,7 +131,7 @@ def _awaited(reviews: Sequence[Review]) -> list[str]:
 
 async def _has_signing_key(repo: Repo) -> bool:
     for name in ("signing-key.gpg", "signing-key.pub"):
-        with suppress(Refusal):
+        with suppress(ApiError):
             if await repo.gitea.download(repo.api / name, Reply.read):
                 return True
     return False
@@ -136,5 +139,16 @@ async def _has_signing_key(repo: Repo) -> bool:
 
 async def _protected_files(repo: Repo, pull: Pull, rule: Protection) -> list[str]:
     patterns = [gitea_glob(text.strip(), "./") for text in rule.protected_file_patterns.lower().split(";")]
-    files = await repo.gitea.all(ChangedFile, repo.api / "pulls" / pull.number / "files")
+    files = await repo.gitea.get_all(ChangedFile, repo.api / "pulls" / pull.number / "files")
     return [file.filename for file in files if any(matches(file.filename.lower()) for matches in patterns)]
+
+
+async def checked_pull(repo: Repo, number: int) -> Pull:
+    """`mergeable` is false while Gitea checks, too. For an idle pull request, our own request has just started that."""
+    pull = await settled_pull(repo, number)
+    for pause in CHECKING_PAUSES:
+        if pull.mergeable or is_draft(pull) or pull.state != "open":
+            break
+        await asyncio.sleep(pause)
+        pull = await get_pull(repo, number)
+    return pull

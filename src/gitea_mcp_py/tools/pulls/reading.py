@@ -1,25 +1,25 @@
 """Reading a pull request."""
 
-from typing import Annotated, NamedTuple
-
-from pydantic import Field
+from typing import NamedTuple
 
 from gitea_mcp_py.gitea.client import Batch, unless_out_of_scope
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import ChangedFile, Issue, Pull, Review
-from gitea_mcp_py.gitea.pulls import Thread, checked_pull, reviews_of, standing, threads_of
+from gitea_mcp_py.gitea.pulls import reviews_of, standing
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.budget import Report, Row, lines, quote
-from gitea_mcp_py.output.words import clip, joined, minute, one_line, plural, short, some
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.parameters import Glob, RepoName
+from gitea_mcp_py.output.report import Report, Row, lines, user_text
+from gitea_mcp_py.output.words import clip, joined, minute, one_line, plural, some
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.attachments.rendering import attachments
 from gitea_mcp_py.tools.ci.rendering import check_line, worst_first
-from gitea_mcp_py.tools.history.comparison import Comparison
-from gitea_mcp_py.tools.history.diff_reports import diff_report, pull_with_diff
 from gitea_mcp_py.tools.issues.discussion import Discussion, discussion_of
-from gitea_mcp_py.tools.issues.rendering import attachments, branches, comment_rows, discussion_rows, mentions, opening
-from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
+from gitea_mcp_py.tools.issues.rendering import branches, comment_rows, discussion_rows, mentions, opening
+from gitea_mcp_py.tools.pulls.merge_verdict import checked_pull, merge_verdict
+from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
 
 FILES_NAMED = 50
 REVIEW_VERBS = {"APPROVED": "approved", "REQUEST_CHANGES": "requested changes", "COMMENT": "commented"}
@@ -31,6 +31,12 @@ class Counts(NamedTuple):
     deletions: int
 
 
+@tool(
+    title="Read a pull request",
+    scope="pull_request",
+    replaces=["GET R/pulls/{index}", "GET R/pulls/*/reviews|files/**"],
+    links=Takes(*NUMBERED_LINKS),
+)
 async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Report:
     """Read a pull request: whether it can be merged and what is in the way, its head SHA, description, files, checks,
     reviews, threads and comments."""
@@ -67,30 +73,15 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
             *mentions(target, said.events),
             *discussion_rows(said),
         ],
-    )
-
-
-async def get_pull_request_diff(
-    call: Call,
-    number: int,
-    repo: RepoName = "",
-    glob: Glob = "",
-    head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
-) -> Report:
-    """Read a pull request's diff, with the line numbers that review comments need."""
-    target = await call.repo(repo)
-    pull, served = await pull_with_diff(call, target, number, head_sha)
-    call.pinned["head_sha"] = pull.head.sha
-    comparison = Comparison(target, pull.merge_base, pull.head.sha)
-    return await diff_report(call, f"{target}#{number} at {short(pull.head.sha)}", served, comparison, glob)
+    ).about(target)
 
 
 async def _first_files(repo: Repo, number: int) -> Batch[ChangedFile] | None:
     """None where Gitea cannot list them, as some versions cannot for a deleted fork."""
     try:
-        return await repo.gitea.batch(ChangedFile, repo.api / "pulls" / number / "files", count=FILES_NAMED)
-    except Refusal as refusal:
-        if refusal.status != 500:
+        return await repo.gitea.get_pages(ChangedFile, repo.api / "pulls" / number / "files", count=FILES_NAMED)
+    except ApiError as error:
+        if error.status != 500:
             raise
         return None
 
@@ -100,7 +91,7 @@ async def _counts(repo: Repo, pull: Pull, files: Batch[ChangedFile] | None) -> C
     if pull.changed_files or not files:
         return Counts(pull.changed_files, pull.additions, pull.deletions)
     route = repo.api / "pulls" / pull.number / "files"
-    every = await repo.gitea.all(ChangedFile, route) if files.next_page else files.items
+    every = await repo.gitea.get_all(ChangedFile, route) if files.next_page else files.items
     return Counts(len(every), sum(file.additions for file in every), sum(file.deletions for file in every))
 
 
@@ -122,9 +113,11 @@ def _review(review: Review) -> list[Row]:
         return lines(f"Review {review.id} {review.by} is pending: not published")
     if review.state not in REVIEW_VERBS or (review.state == "COMMENT" and not review.body):
         return []
-    remark = "dismissed" if review.dismissed else "before the last push" if review.stale else ""
+    remark = "before the last push" if review.stale else ""
+    if review.dismissed:
+        remark = "dismissed"
     heading = f"Review {review.id} {review.by} {REVIEW_VERBS[review.state]} {minute(review.created_at)}"
-    return [quote(joined(heading, remark), review.body)]
+    return [user_text(joined(heading, remark), review.body)]
 
 
 def _thread(thread: Thread) -> list[Row]:

@@ -9,24 +9,26 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import FileDiff, Side, spans
 from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.pulls import (
+from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.trees import clean_path
+from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short, suggest
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.outcome import confirmed, differences
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.history.comparison import Comparison
+from gitea_mcp_py.tools.pulls.diffs import pull_with_diff
+from gitea_mcp_py.tools.pulls.threads import (
     Place,
     place_of,
     placed,
     post_review,
     require_no_pending_review,
     review_comments,
-    reviews_of,
 )
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.trees import clean_path
-from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short, suggest
-from gitea_mcp_py.toolkit.app import Call
-from gitea_mcp_py.toolkit.outcome import confirmed, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
-from gitea_mcp_py.tools.history.comparison import Comparison
-from gitea_mcp_py.tools.history.diff_reports import pull_with_diff
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
 EVENTS = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT"}
@@ -46,6 +48,13 @@ class LineComment:
         return Place(self.path, self.side, self.line)
 
 
+@tool(
+    title="Review a pull request",
+    scope="pull_request",
+    effect=Effect.ADDS,
+    replaces=["POST R/pulls/*/reviews"],
+    links=Takes(*NUMBERED_LINKS),
+)
 async def review_pull_request(
     call: Call,
     number: int,

@@ -6,30 +6,38 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.releases import find_release, release_by_tag
 from gitea_mcp_py.gitea.repository import check_ref_name
-from gitea_mcp_py.output.budget import Report, quote
+from gitea_mcp_py.output.report import Report, user_text
 from gitea_mcp_py.output.words import joined, one_line, plural, short
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
-from gitea_mcp_py.tools.issues.rendering import attachments, checked_title
+from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.attachments.rendering import attachments
 
 
+@tool(
+    title="List or read releases",
+    scope="release",
+    replaces=["GET R/releases", "GET R/releases/latest|tags/**"],
+    links=Takes(LinkKind.RELEASE),
+)
 async def list_releases(call: Call, repo: RepoName = "", tag: str = "") -> Report:
     """List releases. With tag (or "latest"), read that one's notes and assets."""
     target = await call.repo(repo)
     if not tag:
         return await listing(call, Release, target.api / "releases", _line, head=f"Releases of {target}")
     release = await release_by_tag(target, tag)
-    call.pinned["tag"] = release.tag_name
     return Report(
-        f"{target} {_line(release)}", [quote(f"By @{release.author}", release.body), *attachments(release.assets)]
-    )
+        f"{target} {_line(release)}", [user_text(f"By @{release.author}", release.body), *attachments(release.assets)]
+    ).about(target, tag=release.tag_name)
 
 
+@tool(title="Publish a release", scope="release", effect=Effect.ADDS, replaces=["POST R/releases"])
 async def create_release(
     call: Call,
     tag: str,
@@ -69,7 +77,7 @@ async def create_release(
         "prerelease": prerelease,
     }
     release = await create(
-        call.gitea.write(Release, "POST", home.api / "releases", wanted),
+        call.gitea.post(Release, home.api / "releases", wanted),
         lambda echo: call.gitea.get(Release, home.api / "releases" / echo.id),
         lambda: find_release(home, tag),
     )

@@ -6,13 +6,15 @@ from pydantic import Field
 
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Notification
-from gitea_mcp_py.output.budget import Report
+from gitea_mcp_py.output.report import Report
 from gitea_mcp_py.output.words import day, joined, one_line
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.parameters import EVERYWHERE
+from gitea_mcp_py.toolkit.tool import tool
 
 
+@tool(title="List notifications", scope="notification", replaces=["GET notifications", "GET R/notifications"])
 async def list_notifications(
     call: Call, repo: Annotated[str, Field(description="owner/name; default: all")] = "", all: bool = False
 ) -> Report:

@@ -11,7 +11,7 @@ from typing import IO
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import Attributes, is_attributes_file
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.repository import Repo
@@ -74,7 +74,7 @@ class Builder:
 
     async def _take_from_archive(self) -> None:
         """An archive omits and rewrites files as .gitattributes says. Those stay missing, and are fetched singly."""
-        with suppress(Refusal):  # archives can be switched off
+        with suppress(ApiError):  # archives can be switched off
             await self._download(self._repo.api / "archive" / f"{self._commit}.tar.gz", self._unpack)
 
     def _unpack(self, stream: IO[bytes]) -> None:
@@ -107,7 +107,7 @@ class Builder:
     def _keep(self, content: IO[bytes], length: int, spool: Snapshot) -> None:
         start, digest = spool.file.tell(), blob_digest(length, self._commit)
         block = content.read(BLOCK)
-        skipped = BINARY if is_binary(block) else IN_LFS if block.startswith(LFS_POINTER) else ""
+        skipped = _why_unsearched(block)
         while block:
             digest.update(block)
             following = content.read(BLOCK)
@@ -135,4 +135,12 @@ class Builder:
 
 
 def _why_unread(entry: Entry) -> str:
-    return entry.kind if entry.kind != "file" else f"over {size(LARGEST_FILE)}" if entry.size > LARGEST_FILE else ""
+    if entry.kind != "file":
+        return entry.kind
+    return f"over {size(LARGEST_FILE)}" if entry.size > LARGEST_FILE else ""
+
+
+def _why_unsearched(first_block: bytes) -> str:
+    if is_binary(first_block):
+        return BINARY
+    return IN_LFS if first_block.startswith(LFS_POINTER) else ""

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
+from gitea_mcp_py.config.folders import private_folder
 from gitea_mcp_py.tools.search.format import FORMAT, Damaged, Indexed, Snapshot, read_index, write_snapshot
 
 log = logging.getLogger(__name__)
@@ -105,14 +106,6 @@ class Cache:
             with suppress(OSError):  # another process has just evicted it
                 found.append((path, path.stat()))
         return sorted(found, key=lambda item: -item[1].st_mtime_ns)
-
-
-def private_folder(folder: Path) -> Path:
-    """Make sure that the folder is there, is this user's alone, and can be written."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
-    tempfile.TemporaryFile(dir=folder).close()
-    return folder
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -9,11 +9,19 @@ from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.patterns import LinePattern
-from gitea_mcp_py.output.budget import Position, Row
+from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import decode, one_line
 from gitea_mcp_py.tools.search.format import BLOCK, Indexed, Snapshot
 
 LONGEST_LINE = 500
+
+
+@dataclass(frozen=True)
+class GrepPosition(Position):
+    offset: int = 0
+    """Of the matching line, in the snapshot."""
+    first_line: int = 1
+    """Of its context that has not been shown yet."""
 
 
 class Hit(NamedTuple):
@@ -37,9 +45,9 @@ class Grep:
     context: int
     deadline: float
 
-    def run(self, start: Position, most: int) -> Found:
+    def run(self, start: GrepPosition, most: int) -> Found:
         """Rows for `most` matching lines from `start` on. From the very start, it also counts all the others."""
-        offset, first_line = start
+        offset, first_line = start.offset, start.first_line
         hits = self._hits(offset)
         if self.pattern.has_text_anchors:
             hits = self._in_place(hits, offset)
@@ -110,7 +118,7 @@ class Grep:
                 at = end + 1
             if self.context and (not following or following - self.context > last + 1):
                 shown.append("--")
-            yield Row("\n".join(shown), at=(file.offset + start, first))
+            yield Row("\n".join(shown), at=GrepPosition(file.offset + start, first))
             first_line = last + 1
 
     def _excerpt(self, line: bytes) -> str:
@@ -118,4 +126,4 @@ class Grep:
             return decode(line.removesuffix(b"\r"))
         start = max(self.pattern.column(line) - LONGEST_LINE // 4, 0)
         excerpt = line[start : start + LONGEST_LINE].decode(errors="ignore")
-        return f"{'…' * bool(start)}{excerpt}… (part of a line of {len(line)} bytes)"
+        return f"{'…' if start else ''}{excerpt}… (part of a line of {len(line)} bytes)"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.tools.search.builder import Builder
 from gitea_mcp_py.tools.search.cache import Cache
 from gitea_mcp_py.tools.search.format import Snapshot
@@ -13,14 +14,15 @@ SCANS_AT_ONCE = 3
 
 
 class Snapshots:
-    def __init__(self, cache: Cache, largest_repository: int) -> None:
-        self.cache = cache
+    def __init__(self, app: App) -> None:
+        self.cache = Cache(app.cache_folder, app.settings.cache_mb * 10**6)
+        app.on_close.push_async_callback(self.close)
         self.scan_slots = asyncio.Semaphore(SCANS_AT_ONCE)
         """Slow patterns must leave threads for other work."""
-        self._largest_repository = largest_repository
+        self._largest_repository = app.settings.max_search_mb * 10**6
         self._builds: dict[tuple[str, Path], asyncio.Task[Failure | None]] = {}
 
-    async def open(self, repo: Repo, commit: str, patience: float) -> Snapshot:
+    async def open(self, repo: Repo, commit: str, seconds_left: float) -> Snapshot:
         """`commit` must have been resolved with the caller's token just now: that is the check of access."""
         path = self.cache.path(repo.link(), commit)
         if snapshot := await asyncio.to_thread(self.cache.open, path):
@@ -31,7 +33,7 @@ class Snapshots:
             self._builds[key] = asyncio.create_task(self._build(repo, commit, path))
             self._builds[key].add_done_callback(lambda _: self._builds.pop(key))
         build = self._builds[key]
-        await asyncio.wait([build], timeout=patience)
+        await asyncio.wait([build], timeout=seconds_left)
         if build.done() and (failure := build.result()):
             raise failure
         if build.done() and (snapshot := await asyncio.to_thread(self.cache.open, path)):

@@ -1,23 +1,25 @@
 """A wiki's pages."""
 
+import base64
 import math
+from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.messages import Refusal
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo, switched_off
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import pick, quoted, size
 
 
 async def wiki_pages(repo: Repo) -> list[WikiPage]:
     gitea, route = repo.gitea, repo.api / "wiki" / "pages"
     try:
-        first = await gitea.batch(WikiPage, route, count=0)
-    except Refusal as refusal:
-        if not refusal.is_absent or switched_off(await repo.info(), route):
+        first = await gitea.get_pages(WikiPage, route, count=0)
+    except ApiError as error:
+        if not error.is_absent or switched_off(await repo.info(), route):
             raise
         return []  # a wiki comes into being with its first page
     if (total := first.total or 0) <= first.seen:
@@ -28,14 +30,14 @@ async def wiki_pages(repo: Repo) -> list[WikiPage]:
     size = min((await gitea.limits()).max_response_items, PAGE_SIZE)
     routes = (route.where(page=number, limit=size) for number in range(2, math.ceil(total / size) + 1))
     return first.items + [
-        page for more in await each(gitea.unpaged(WikiPage, rest) for rest in routes) for page in more
+        page for more in await each(gitea.get_list(WikiPage, rest) for rest in routes) for page in more
     ]
 
 
 async def open_page(repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:
     """The page with its text, and its address."""
     route = (repo.api / "wiki" / "page").encoded(listed.sub_url)
-    page = await repo.gitea.find(WikiPage, route)
+    page = await repo.gitea.get_or_none(WikiPage, route)
     if page and page.title == listed.title:
         return page, route
     if page:  # a proxy has turned %2B into a plus sign, which stands for a space
@@ -43,3 +45,24 @@ async def open_page(repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:
     # For a file that came through git with a space or bracket in its name, Gitea lists an address that it cannot open.
     route = repo.api / "wiki" / "page" / f"{listed.title}.md"
     return await repo.gitea.get(WikiPage, route), route
+
+
+async def reads_as_empty(repo: Repo, title: str) -> Failure:
+    limit = size((await repo.gitea.limits()).default_max_blob_size)
+    return Failure(
+        Code.TOO_LARGE,
+        f"Gitea gives no text for {quoted(title)}: it is empty, or over the limit of {limit} (DEFAULT_MAX_BLOB_SIZE). "
+        "Read it with git, or replace it whole with content.",
+    )
+
+
+def page_titled(title: str, pages: Sequence[WikiPage]) -> WikiPage:
+    title = pick("wiki page", title, (page.title for page in pages))
+    page, *twins = (page for page in pages if page.title == title)
+    if twins:
+        raise Failure(Code.CONFLICT, f"Two files of the wiki have the title {quoted(title)}. Rename one with git.")
+    return page
+
+
+def text_of(page: WikiPage) -> bytes:
+    return base64.b64decode(page.content_base64)

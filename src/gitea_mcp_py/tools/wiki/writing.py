@@ -1,4 +1,4 @@
-"""The wiki. Gitea's own edit renames a page without its title, empties it without content, and overwrites another."""
+"""Writing a page. Gitea's own edit may rename it, empty it or overwrite another, without a word."""
 
 import base64
 from collections.abc import Sequence
@@ -10,31 +10,24 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import WikiPage, WikiRevision
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.budget import Report, lines, quote
-from gitea_mcp_py.output.words import day, decode, joined, one_line, pick, plural, quoted, size
-from gitea_mcp_py.toolkit.app import Call
+from gitea_mcp_py.output.words import decode, joined, one_line, plural, quoted, size
+from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
-from gitea_mcp_py.tools.issues.rendering import checked_title
-from gitea_mcp_py.tools.wiki.pages import open_page, wiki_pages
+from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.wiki.pages import open_page, page_titled, reads_as_empty, text_of, wiki_pages
 
 
-async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "") -> Report:
-    """Read a wiki page. Without a title, list the pages."""
-    target = await call.repo(repo)
-    pages = await wiki_pages(target)
-    if not title:
-        rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
-        return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows))
-    page, _ = await open_page(target, _page_titled(title, pages))
-    if not _text(page):
-        raise await _reads_as_empty(target, page.title)
-    changed = joined("Last changed by", one_line(page.author), page.date and day(page.date), by=" ")
-    return Report(f"{target} wiki: {one_line(page.title)}", [quote(changed, decode(_text(page)))])
-
-
+@tool(
+    title="Write a wiki page",
+    scope="wiki",
+    effect=Effect.CHANGES,
+    replaces=["POST PUT PATCH R/wiki/**"],
+    links=Takes(LinkKind.WIKI_PAGE),
+)
 async def write_wiki_page(
     call: Call,
     title: str,
@@ -47,8 +40,8 @@ async def write_wiki_page(
 ) -> str:
     """Create, replace, append to, edit or rename a wiki page. append and edits need no read first."""
     target = await call.repo(repo)
-    title, new_title = checked_title(title), new_title and checked_title(new_title)
-    if bool(content) + bool(append or edits) > 1 or not (content or append or edits or new_title):
+    title, new_title = checked_title(title), checked_title(new_title) if new_title else ""
+    if (content and (append or edits)) or not (content or append or edits or new_title):
         raise Failure(Code.INVALID, "Give content for the whole page, or any of append, edits and new_title.")
 
     async with call.app.lock(target, "wiki"):
@@ -56,34 +49,34 @@ async def write_wiki_page(
         _, pages, limits = await together(target.writable("wiki"), wiki_pages(target), call.gitea.limits())
         listed = _page_to_write(pages, title, new_title, may_be_new=bool(content))
         before, route = await open_page(target, listed) if listed else (None, target.api / "wiki" / "new")
-        old = _text(before) if before else b""
+        old = text_of(before) if before else b""
         if not old and not content:
-            raise await _reads_as_empty(target, title)
+            raise await reads_as_empty(target, title)
         title = new_title or (before.title if before else title)
         text = content.encode() or _appended(apply_edits(old, edits, quoted(title)), append)
         _check_text(text, limits.default_max_blob_size)
         if before and (text, title) == (old, before.title):
             return f"No change: {quoted(title)} in the wiki of {target} is already so."
         wanted = {"title": title, "content_base64": base64.b64encode(text).decode(), "message": message}
-        write = call.gitea.send("PATCH" if before else "POST", route, wanted)
+        write = call.gitea.write("PATCH" if before else "POST", route, wanted)
         after, error = await change(write, lambda: _read_back(target, title, None if new_title else listed))
 
-    if not after or (error and _text(after) != text):
+    if not after or (error and text_of(after) != text):
         raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the write, but lists no page {quoted(title)}.")
     verb = "Replaced" if content else "Updated"
     length = joined(
-        plural(len(_text(after).splitlines()), "line"), before and content and f"in place of {len(old.splitlines())}"
+        plural(len(text_of(after).splitlines()), "line"), before and content and f"in place of {len(old.splitlines())}"
     )
     done = f"{verb if before else 'Created'} {quoted(after.title)} ({length}) {target.link('wiki')}/{after.sub_url}"
     if before:
         await _require_no_other_edit(target, before, after, read_at, done)
-    return confirmed(done, differences(text=(decode(text), decode(_text(after)))))
+    return confirmed(done, differences(text=(decode(text), decode(text_of(after)))))
 
 
 def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may_be_new: bool) -> WikiPage | None:
     if may_be_new and not new_title and title.casefold() not in (page.title.casefold() for page in pages):
         return None
-    page = _page_titled(title, pages)
+    page = page_titled(title, pages)
     if new_title and any(other is not page and other.title.casefold() == new_title.casefold() for other in pages):
         raise Failure(Code.CONFLICT, f"A page {quoted(new_title)} already exists. Choose another new_title.")
     return page
@@ -104,22 +97,13 @@ async def _read_back(repo: Repo, title: str, listed: WikiPage | None) -> WikiPag
     return (await open_page(repo, listed))[0] if listed else None
 
 
-async def _reads_as_empty(repo: Repo, title: str) -> Failure:
-    limit = size((await repo.gitea.limits()).default_max_blob_size)
-    return Failure(
-        Code.TOO_LARGE,
-        f"Gitea gives no text for {quoted(title)}: it is empty, or over the limit of {limit} (DEFAULT_MAX_BLOB_SIZE). "
-        "Read it with git, or replace it whole with content.",
-    )
-
-
 async def _require_no_other_edit(repo: Repo, before: WikiPage, after: WikiPage, read_at: datetime, done: str) -> None:
     """Gitea takes no precondition for a page, but it counts the page's commits."""
     is_renamed = before.title != after.title
     count = after.commit_count - (0 if is_renamed else before.commit_count)
     if count <= 1:
         return
-    revisions = (await repo.gitea.unpaged(WikiRevision, (repo.api / "wiki" / "revisions").encoded(after.sub_url)))[
+    revisions = (await repo.gitea.get_list(WikiRevision, (repo.api / "wiki" / "revisions").encoded(after.sub_url)))[
         :count
     ]
     if is_renamed and revisions[1].date < read_at:  # an earlier page of that title
@@ -130,18 +114,6 @@ async def _require_no_other_edit(repo: Repo, before: WikiPage, after: WikiPage, 
         f"{done}\nBut someone else wrote to the page at the same time, and one edit may have overwritten the other. "
         f"Read the page, and bring back what is missing. The revisions, newest first: {named}.",
     )
-
-
-def _page_titled(title: str, pages: Sequence[WikiPage]) -> WikiPage:
-    title = pick("wiki page", title, (page.title for page in pages))
-    page, *twins = (page for page in pages if page.title == title)
-    if twins:
-        raise Failure(Code.CONFLICT, f"Two files of the wiki have the title {quoted(title)}. Rename one with git.")
-    return page
-
-
-def _text(page: WikiPage) -> bytes:
-    return base64.b64decode(page.content_base64)
 
 
 def _appended(text: bytes, addition: str) -> bytes:

@@ -1,0 +1,11 @@
+"""How attachments are listed."""
+
+from collections.abc import Sequence
+
+from gitea_mcp_py.gitea.models import Attachment
+from gitea_mcp_py.output.report import Row
+from gitea_mcp_py.output.words import one_line, size
+
+
+def attachments(assets: Sequence[Attachment]) -> list[Row]:
+    return [Row(f"Attached /attachments/{asset.uuid} ({size(asset.size)}): {one_line(asset.name)}") for asset in assets]

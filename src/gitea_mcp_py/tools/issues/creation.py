@@ -1,0 +1,88 @@
+"""Opening an issue."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, time
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Issue
+from gitea_mcp_py.gitea.names import find_milestone, labels_of, mine_among, pick_users
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.dates import parse_date
+from gitea_mcp_py.toolkit.outcome import SetChange, confirmed, create
+from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.tool import Effect, tool
+from gitea_mcp_py.tools.issues.expected import Expected, why_dropped
+from gitea_mcp_py.tools.issues.rendering import triage
+
+
+@tool(title="Open an issue", scope="issue", effect=Effect.ADDS, replaces=["POST R/issues"])
+async def create_issue(
+    call: Call,
+    title: str,
+    repo: RepoName = "",
+    body: str = "",
+    labels: Sequence[str] = (),
+    assignees: Sequence[str] = (),
+    milestone: str = "",
+    due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
+) -> str:
+    """Open an issue. Labels, assignees and the milestone go by name; an unknown one creates nothing."""
+    target = await call.repo(repo)
+    title = checked_title(title)
+    due = parse_date("due_date", due_date).date() if due_date else None
+    info, known_labels, people, goal, newest = await together(
+        target.writable("issues"),
+        labels_of(target, wanted=labels),
+        pick_users(target, "assignee", assignees),
+        find_milestone(target, milestone),
+        _newest_issues(target, 1),
+    )
+    chosen = known_labels.pick_compatible(labels)
+    fields = {
+        "title": title,
+        "body": body,
+        "labels": [label.id for label in chosen],
+        "assignees": people,
+        "milestone": goal.id if goal else None,
+        # Noon in the server's own zone is that day there, summer time or not.
+        "due_date": datetime.combine(due, time(12), info.updated_at.tzinfo).isoformat() if due else None,
+    }
+    # Gitea recounts a label's and a milestone's issues with each write, and miscounts when two overlap.
+    async with call.app.lock(target, "counters"):
+        issue = await _open(target, fields, after=max((issue.number for issue in newest), default=0))
+    expected = Expected(
+        title=title,
+        body=body,
+        labels=SetChange(frozenset(label.name for label in chosen)),
+        assignees=SetChange(frozenset(people)),
+        milestone=goal.title if goal else None,
+        due_date=str(due) if due else None,
+    )
+    done = joined(f"Created {target}#{issue.number}", triage(issue), target.link("issues", issue.number), by=" ")
+    return confirmed(done, expected.missed_by(issue), why_dropped(info))
+
+
+async def _open(repo: Repo, fields: Mapping[str, object], after: int) -> Issue:
+    async def look_for() -> Issue | None:
+        new = [issue for issue in await _newest_issues(repo, PAGE_SIZE) if issue.number > after]
+        alike = [issue for issue in new if (issue.title, issue.body) == (fields["title"], fields["body"])]
+        return await mine_among(repo.gitea, alike)
+
+    route = repo.api / "issues"
+    return await create(
+        repo.gitea.post(Issue, route, fields),
+        lambda echo: repo.gitea.get(Issue, route / echo.number),
+        look_for,
+    )
+
+
+async def _newest_issues(repo: Repo, count: int) -> list[Issue]:
+    return await repo.gitea.get_list(
+        Issue, (repo.api / "issues").where(type="issues", state="all", page=1, limit=count)
+    )

@@ -1,0 +1,44 @@
+"""What an issue or pull request should hold after a write."""
+
+from typing import NamedTuple
+
+from gitea_mcp_py.gitea.models import Issue, Repository
+from gitea_mcp_py.toolkit.outcome import SetChange, differences
+from gitea_mcp_py.tools.issues.drafts import is_draft
+
+NEEDS_WRITE_ACCESS = "Gitea drops labels, assignees, milestones and due dates from users without write access."
+
+
+def why_dropped(repository: Repository) -> str:
+    """For a write that Gitea took, and does not hold."""
+    return "Someone may have changed it again at once. Read it." if repository.can_push else NEEDS_WRITE_ACCESS
+
+
+def body_change(issue: Issue, body: str) -> dict[str, object]:
+    """From Gitea 1.26 on, the version that was read turns someone else's edit into a conflict."""
+    return {"body": body} | ({} if issue.content_version is None else {"content_version": issue.content_version})
+
+
+class Expected(NamedTuple):
+    """What an issue should hold after a write. None: whatever it holds. "": nothing."""
+
+    title: str | None = None
+    body: str | None = None
+    state: str | None = None
+    draft: bool | None = None
+    labels: SetChange = SetChange()
+    assignees: SetChange = SetChange()
+    milestone: str | None = None
+    due_date: str | None = None
+
+    def missed_by(self, issue: Issue) -> list[str]:
+        return differences(
+            title=(self.title, issue.title),
+            body=(self.body, issue.body),
+            state=(self.state, issue.state),
+            draft=(self.draft, is_draft(issue)),
+            labels=self.labels.compared_with({label.name for label in issue.labels}),
+            assignees=self.assignees.compared_with({user.login for user in issue.assignees}),
+            milestone=(self.milestone, issue.milestone.title if issue.milestone else ""),
+            due_date=(self.due_date, str(issue.due_date.date()) if issue.due_date else ""),
+        )

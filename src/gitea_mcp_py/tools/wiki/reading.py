@@ -1,0 +1,24 @@
+"""Reading the wiki."""
+
+from gitea_mcp_py.gitea.links import LinkKind
+from gitea_mcp_py.output.report import Report, lines, user_text
+from gitea_mcp_py.output.words import day, decode, joined, one_line
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.wiki.pages import open_page, page_titled, reads_as_empty, text_of, wiki_pages
+
+
+@tool(title="Read the wiki", scope="wiki", replaces=["GET R/wiki/page|pages/**"], links=Takes(LinkKind.WIKI_PAGE))
+async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "") -> Report:
+    """Read a wiki page. Without a title, list the pages."""
+    target = await call.repo(repo)
+    pages = await wiki_pages(target)
+    if not title:
+        rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
+        return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows)).about(target)
+    page, _ = await open_page(target, page_titled(title, pages))
+    if not text_of(page):
+        raise await reads_as_empty(target, page.title)
+    changed = joined("Last changed by", one_line(page.author), page.date and day(page.date), by=" ")
+    return Report(f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(text_of(page)))]).about(target)
