@@ -2,14 +2,16 @@
 
 import json
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.types import CallToolResult
@@ -17,6 +19,8 @@ from mcp.types import CallToolResult
 from gitea_mcp_py.config.settings import validate
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.toolkit.app import CALL_SECONDS, App
+from lab.project import eventually
+from lab.server import free_port
 
 
 class Result(NamedTuple):
@@ -93,9 +97,12 @@ def connected(server: Any, budget: int = 24_000, **options: Any) -> Iterator[Ses
 
 
 @contextmanager
-def in_memory(call_seconds: float = CALL_SECONDS, **values: object) -> Iterator[Session]:
+def in_memory(
+    call_seconds: float = CALL_SECONDS, client: Mapping[str, Any] | None = None, **values: object
+) -> Iterator[Session]:
+    """`client` holds options of the SDK's client, and `values` our settings."""
     settings = validate(values)
-    with connected(build_server(App(settings, call_seconds)), settings.max_output_bytes) as session:
+    with connected(build_server(App(settings, call_seconds)), settings.max_output_bytes, **client or {}) as session:
         yield session
 
 
@@ -109,3 +116,22 @@ def plain_environment() -> dict[str, str]:
     """The environment without whatever would point the server at the developer's own Gitea."""
     ours = ("GITEA_", "MCP_MODE", "CLAUDE_PROJECT_DIR")
     return {name: value for name, value in os.environ.items() if name == "GITEA_BIN" or not name.startswith(ours)}
+
+
+@contextmanager
+def serving_http(variables: Mapping[str, str], *flags: str, cwd: Path | None = None) -> Iterator[str]:
+    """Our process over HTTP. Gives its address."""
+    port = free_port()
+    command = [sys.executable, "-m", "gitea_mcp_py", "-t", "http", "-p", str(port), *flags]
+
+    def is_healthy() -> bool:
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}/healthz").json() == {"status": "ok"}
+        return False
+
+    with subprocess.Popen(command, env=plain_environment() | dict(variables), cwd=cwd) as process:
+        try:
+            eventually(is_healthy)
+            yield f"http://127.0.0.1:{port}/mcp"
+        finally:
+            process.kill()

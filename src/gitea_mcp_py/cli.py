@@ -2,52 +2,68 @@
 
 import argparse
 import gc
+import os
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, with_two_dashes
+from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.errors import Code, Failure
 
 if TYPE_CHECKING:
     from gitea_mcp_py.config.settings import Settings
+    from gitea_mcp_py.setup.clients import Target
 
 COMMANDS = {"init": "Set up a client, such as Zed.", "doctor": "Check the set-up, step by step."}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    command = words.pop(0) if words and words[0] in COMMANDS else ""
     try:
-        return _run(list(sys.argv[1:] if argv is None else argv))
+        return _run(command, words)
     except Failure as failure:
-        print(f"{NAME}: {failure.message}", file=sys.stderr)
+        print(f"{NAME}: {with_runnable_commands(failure.message)}", file=sys.stderr)
+        if failure.code is Code.SETUP and not command and _has_a_client(words):
+            _serve_the_problem(failure)
         return 2 if failure.code is Code.SETUP else 1
     except KeyboardInterrupt:
         return 130
 
 
-def _run(words: list[str]) -> int:
-    command = words.pop(0) if words and words[0] in COMMANDS else ""
+def _run(command: str, words: Sequence[str]) -> int:
     options = _parser(command).parse_args(with_two_dashes(words))
     flags = flag_values(options)
     if command == "doctor":
-        return _doctor(flags, options)
-    if command == "init":
-        return _init(flags, options)
+        from gitea_mcp_py.setup.doctor import doctor
+
+        return doctor(flags, options.env_file, _target(options))
     # Loading makes many objects and no garbage, so the collector would only slow the start.
     gc.disable()
     from gitea_mcp_py.config.sources import load
 
-    return _serve(load(flags, options.env_file)[0])
+    settings, _ = load(flags, options.env_file)
+    if command == "init":
+        from gitea_mcp_py.setup.wizard import Choices, init
+
+        return init(
+            settings, Choices(_target(options), options.yes, options.print, options.docker, options.allow_reads)
+        )
+    return _serve(settings)
 
 
-def _serve(settings: "Settings") -> int:
+def _serve(settings: "Settings", problem: Failure | None = None) -> int:
     from gitea_mcp_py.config.logs import configure_logging
     from gitea_mcp_py.server.build import build_server
     from gitea_mcp_py.toolkit.app import App
 
     configure_logging(settings)
-    app = App(settings)
+    app = App(settings, problem=problem)
     if app.is_shared:
         from gitea_mcp_py.server.http import http_server
 
@@ -60,26 +76,27 @@ def _serve(settings: "Settings") -> int:
     return 0
 
 
-def _init(flags: dict[str, str], options: argparse.Namespace) -> int:
-    from gitea_mcp_py.config.sources import load
-    from gitea_mcp_py.setup.wizard import Choices, init
+def _has_a_client(words: Sequence[str]) -> bool:
+    """Whether a program waits on stdio. Zed would show our exit only as a timeout, and never our stderr."""
+    wants_http = re.search(r"(?i)(^| )-(t|-?transport)[ =]http\b", " ".join(words))
+    try:
+        return not os.isatty(sys.stdin.fileno()) and not wants_http and os.environ.get("MCP_MODE", "").lower() != "http"
+    except (OSError, AttributeError):
+        return False
 
-    settings, _ = load(flags, options.env_file)
-    return init(settings, Choices(options.client, options.name, options.yes, options.print, options.docker))
+
+def _serve_the_problem(failure: Failure) -> None:
+    from gitea_mcp_py.config.settings import Settings
+
+    advice = "Tell the user to correct this server's entry in the client's settings, then restart the client."
+    with suppress(KeyboardInterrupt):
+        _serve(Settings(), Failure(Code.SETUP, f"{failure.message} {advice}"))
 
 
-def _doctor(flags: dict[str, str], options: argparse.Namespace) -> int:
-    from gitea_mcp_py.config.sources import load
-    from gitea_mcp_py.setup.clients import entry_of
-    from gitea_mcp_py.setup.doctor import doctor
+def _target(options: argparse.Namespace) -> "Target":
+    from gitea_mcp_py.setup.clients import Target
 
-    def settings() -> tuple["Settings", dict[str, str]]:
-        if options.client is None:
-            return load(flags, options.env_file)
-        entry = entry_of(options.client, options.name)
-        return load(entry.flags | flags, options.env_file or entry.env_file, entry.variables)
-
-    return doctor(settings)
+    return Target(options.client, options.name, options.project, options.file)
 
 
 def _parser(command: str) -> Parser:
@@ -92,14 +109,20 @@ def _parser(command: str) -> Parser:
         allow_abbrev=False,
     )
     if command:
-        parser.add_argument("--client", help="zed, claude-desktop, claude-code, vscode or cursor")
+        parser.add_argument(
+            "--client",
+            help="zed, zed-flatpak, claude-desktop, claude-code, vscode, cursor, codex, gemini-cli or opencode",
+        )
         parser.add_argument("--name", default="gitea", help="of the client's entry; another name is another Gitea")
+        parser.add_argument("--project", action="store_true", help="use this checkout's own client file")
+        parser.add_argument("--file", type=Path, metavar="PATH", help="use this file, in the client's format")
     if command == "init":
         parser.add_argument(
             "-y", "--yes", action="store_true", help="ask nothing: use the environment's host and token"
         )
         parser.add_argument("--print", action="store_true", help="print the entry and write nothing")
         parser.add_argument("--docker", nargs="?", const=NAME, metavar="IMAGE", help="start the server in Docker")
+        parser.add_argument("--allow-reads", action="store_true", help="let Zed run the reading tools unasked")
     parser.add_argument("-v", "--version", action="version", version=f"{NAME} {__version__}")
     add_server_flags(parser)
     return parser

@@ -1,6 +1,4 @@
-import subprocess
-import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 
 import httpx
 import httpx2
@@ -10,45 +8,20 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ResourceTemplateReference
 from samples import numbered
 
-from lab.project import eventually
-from lab.server import free_port
-from lab.session import connected, plain_environment
+from lab.session import connected, serving_http
 
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
 
-@contextmanager
 def serving(project, folder):
     """In a checkout, with an owner's token and an upload folder: none of these may reach a caller."""
-    port = free_port()
     ours = {
         "GITEA_HOST": project.gitea.url,
         "GITEA_ACCESS_TOKEN": project.gitea.tokens["owner"],
         "GITEA_UPLOAD_DIR": str(folder),
         "GITEA_CACHE_DIR": str(folder),
     }
-    command = [
-        sys.executable,
-        "-m",
-        "gitea_mcp_py",
-        "-t",
-        "http",
-        "-p",
-        str(port),
-        "--allowed-hosts",
-        "mcp.example.com",
-    ]
-
-    def is_healthy():
-        with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port}/healthz").json() == {"status": "ok"}
-
-    with subprocess.Popen(command, env=plain_environment() | ours, cwd=project.clone) as process:
-        try:
-            eventually(is_healthy)
-            yield f"http://127.0.0.1:{port}/mcp"
-        finally:
-            process.kill()
+    return serving_http(ours, "--allowed-hosts", "mcp.example.com", cwd=project.clone)
 
 
 @pytest.fixture(scope="module")

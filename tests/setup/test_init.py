@@ -3,6 +3,7 @@ import os
 import stat
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ from gitea_mcp_py.setup.clients import known_clients
 from lab.session import connected
 
 ZED = '\ufeff// My settings\r\n{\r\n    "theme": "One", // dark\r\n    "context_servers": { /* mine */\r\n        "other": {"command": "x//y"},\r\n    },\r\n}\r\n'
+SHAPES = {
+    "zed": ("context_servers", ["command", "args", "env"]),
+    "zed-flatpak": ("context_servers", ["command", "args", "env"]),
+    "vscode": ("servers", ["type", "command", "args", "env"]),
+    "codex": ("mcp_servers", ["startup_timeout_sec", "command", "args", "env"]),
+    "opencode": ("mcp", ["type", "command", "environment"]),
+}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs permission bits and a pseudo-terminal")
 
 
@@ -37,12 +45,13 @@ def launched(entry):
 def test_each_client_gets_an_entry_without_the_token(signed_in, gitea, key, capsys):
     assert main(["init", "--client", key, "--yes"]) == 0
     client, token = known_clients()[key], gitea.tokens["member"]
-    entry = json.loads(client.file.read_bytes())[
-        "context_servers" if key == "zed" else "servers" if key == "vscode" else "mcpServers"
-    ]["gitea"]
-    assert Path(entry["command"]).is_absolute() and entry.get("type") == ("stdio" if key == "vscode" else None)
-    assert list(entry["env"]) == ["GITEA_HOST", "GITEA_ACCESS_TOKEN_FILE"]
-    assert Path(entry["env"]["GITEA_ACCESS_TOKEN_FILE"]).read_text(encoding="utf-8").strip() == token
+    command, variables = client.launch("gitea")
+    assert Path(command[0]).is_absolute()
+    assert list(variables) == ["GITEA_HOST", "GITEA_ACCESS_TOKEN_FILE"]
+    assert Path(variables["GITEA_ACCESS_TOKEN_FILE"]).read_text(encoding="utf-8").strip() == token
+    text = client.file.read_text(encoding="utf-8")
+    section, keys = SHAPES.get(key, ("mcpServers", ["command", "args", "env"]))
+    assert sorted((tomllib.loads if key == "codex" else json.loads)(text)[section]["gitea"]) == sorted(keys)
     assert token not in client.file.read_text(encoding="utf-8") + capsys.readouterr().out
 
 
@@ -206,7 +215,8 @@ def test_the_wizard_in_a_real_terminal(project, zed, home):
     assert in_a_terminal(*questions, ("Write it?", "n"))[0] == 1
     assert not zed.file.exists()
 
-    status, screen = in_a_terminal(*questions, ("Write it?", ""), ("Restart Zed", ""))
+    status, screen = in_a_terminal(*questions, ("Write it?", ""), ("unasked?", ""), ("Restart Zed", ""))
+    assert zed.settings()["agent"]["tool_permissions"]["tools"]["mcp:gitea:get_me"] == {"default": "allow"}
     assert status == 0 and token not in screen and project.gitea.tokens["owner"] not in screen
     assert f"{project.gitea.url}/user/settings/applications" in screen and "signed in as member" in screen
     with launched(zed.entry("gitea")) as mcp:

@@ -18,6 +18,7 @@ from gitea_mcp_py.setup.clients import known_clients
 from gitea_mcp_py.tools import all_tools
 from lab.programs import node_tool
 from lab.project import GIT_ENVIRONMENT
+from lab.registry import REGISTRY_ENTRY, registry_entry
 from lab.sandbox import instructions, sample_project
 from lab.session import connected
 
@@ -125,3 +126,8 @@ def test_the_bundle_manifest():
     assert manifest["version"] == __version__
     # An optional setting without a default would reach us as its own placeholder.
     assert all("default" in setting or setting["required"] for setting in manifest["user_config"].values())
+
+
+def test_the_registry_entry_has_the_manifests_version():
+    assert REGISTRY_ENTRY.read_text(encoding="utf-8") == registry_entry()
+    assert f"mcp-name: {json.loads(registry_entry())['name']}" in (ROOT / "README.md").read_text(encoding="utf-8")

@@ -3,29 +3,41 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from gitea_mcp_py.errors import Code, Failure
 
 SWITCH = ""
-# Setting, long flag, short flag, placeholder, help. Gitea's own server has the same flags.
+
+
+class Flag(NamedTuple):
+    setting: str
+    name: str
+    letter: str | None
+    placeholder: str
+    help: str
+
+
+# Gitea's own server has the same flags.
 FLAGS = (
-    ("host", "host", "-H", "URL", "the Gitea to use"),
-    ("access_token", "token", "-T", "TOKEN", "access token; other users can see a flag, so prefer the variable"),
-    ("readonly", "read-only", "-r", SWITCH, "offer no tool that writes"),
-    ("scopes", "scope", "-S", "LIST", "offer only the tools of these scopes"),
-    ("tools", "tools", "-O", "LIST", "offer only these tools, and those of --scope"),
-    ("insecure", "insecure", "-k", SWITCH, "do not check the server's certificate"),
-    ("ca_cert", "ca-cert", None, "FILE", "a private CA, as PEM"),
-    ("client_cert", "client-cert", None, "FILE", "a client certificate, as PEM"),
-    ("client_key", "client-key", None, "FILE", "its key, as PEM"),
-    ("unix_socket", "gitea-unix-socket", None, "PATH", "reach Gitea through this socket"),
-    ("max_inline_attachment_bytes", "max-inline-attachment-bytes", None, "N", "the largest image shown"),
-    ("debug", "debug", "-d", SWITCH, "log each request, to stderr and a file"),
-    ("mcp_mode", "transport", "-t", "stdio|http", "stdio by default"),
-    ("mcp_bind", "bind", "-b", "ADDRESS", "http: where to listen; 127.0.0.1 by default"),
-    ("mcp_port", "port", "-p", "PORT", "http: 8080 by default"),
-    ("mcp_allowed_hosts", "allowed-hosts", None, "LIST", "http: the names under which clients reach this server"),
+    Flag("host", "host", "-H", "URL", "the Gitea to use"),
+    Flag("access_token", "token", "-T", "TOKEN", "access token; other users can see a flag, so prefer the variable"),
+    Flag("readonly", "read-only", "-r", SWITCH, "offer no tool that writes"),
+    Flag("scopes", "scope", "-S", "LIST", "offer only the tools of these scopes"),
+    Flag("tools", "tools", "-O", "LIST", "offer only these tools, and those of --scope"),
+    Flag("insecure", "insecure", "-k", SWITCH, "do not check the server's certificate"),
+    Flag("ca_cert", "ca-cert", None, "FILE", "a private CA, as PEM"),
+    Flag("client_cert", "client-cert", None, "FILE", "a client certificate, as PEM"),
+    Flag("client_key", "client-key", None, "FILE", "its key, as PEM"),
+    Flag("unix_socket", "gitea-unix-socket", None, "PATH", "reach Gitea through this socket"),
+    Flag("max_inline_attachment_bytes", "max-inline-attachment-bytes", None, "N", "the largest image shown"),
+    Flag("debug", "debug", "-d", SWITCH, "log each request, to stderr and a file"),
+    Flag("mcp_mode", "transport", "-t", "stdio|http", "stdio by default"),
+    Flag("mcp_bind", "bind", "-b", "ADDRESS", "http: where to listen; 127.0.0.1 by default"),
+    Flag("mcp_port", "port", "-p", "PORT", "http: 8080 by default"),
+    Flag("mcp_allowed_hosts", "allowed-hosts", None, "LIST", "http: the names under which clients reach this server"),
+    Flag("mcp_oauth", "oauth", None, SWITCH, "http: let users sign in through Gitea"),
+    Flag("mcp_public_url", "oauth-public-url", None, "URL", "http: the address at which clients reach this server"),
 )
 
 
@@ -49,11 +61,11 @@ def add_server_flags(parser: argparse.ArgumentParser) -> None:
 
 def flag_values(options: argparse.Namespace) -> dict[str, str]:
     """By setting, for the flags that were given."""
-    values = {setting: getattr(options, setting) for setting, *_ in FLAGS}
+    values = {flag.setting: getattr(options, flag.setting) for flag in FLAGS}
     return {setting: value for setting, value in values.items() if value is not None}
 
 
 def with_two_dashes(words: Sequence[str]) -> list[str]:
     """Go's flags take one dash or two, so configurations for Gitea's own server say -host."""
-    long_flags = {f"-{name}" for name in ("help", "version", "env-file", *(flag[1] for flag in FLAGS))}
+    long_flags = {f"-{name}" for name in ("help", "version", "env-file", *(flag.name for flag in FLAGS))}
     return [f"-{word}" if word.partition("=")[0] in long_flags else word for word in words]

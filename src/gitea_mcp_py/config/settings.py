@@ -70,6 +70,7 @@ class Settings(BaseModel):
     tools: Names = ()
     allowed_repos: Names = ()
     allow_dangerous: bool = False
+    allow_private_to_public: bool = False
     upload_dir: Folder | None = None
 
     default_repo: str = ""
@@ -84,8 +85,10 @@ class Settings(BaseModel):
     mcp_bind: str = "127.0.0.1"
     mcp_port: int = Field(8080, ge=1, le=65_535)
     mcp_allowed_hosts: Names = ()
+    mcp_oauth: bool = False
+    mcp_public_url: str = ""
 
-    @field_validator("host")
+    @field_validator("host", "mcp_public_url")
     @classmethod
     def _site_address(cls, value: str) -> str:
         if not value:
@@ -137,6 +140,8 @@ class Settings(BaseModel):
     def _complete(self) -> Self:
         if self.client_key and not self.client_cert:
             raise ValueError("GITEA_CLIENT_KEY needs GITEA_CLIENT_CERT")
+        if self.mcp_oauth and self.mcp_mode != "http":
+            raise ValueError("GITEA_MCP_OAUTH needs the transport http")
         if self.unix_socket and not self.host:
             self.host = "http://localhost"
         source = "GITEA_ACCESS_TOKEN"

@@ -22,6 +22,8 @@ from pydantic_settings import (
 from gitea_mcp_py.config.settings import Settings, unreadable, validate, variable
 from gitea_mcp_py.errors import Code, Failure
 
+PLACEHOLDER = re.compile(r"\$\{[\w.:-]{1,60}\}|\{env:\w{1,60}\}|^\$[A-Z_]{2,60}\b|^%[A-Z_]{2,60}%")
+
 
 class EnvFile(DotEnvSettingsSource):
     def _read_env_file(self, file_path: Path) -> Mapping[str, str | None]:
@@ -46,6 +48,9 @@ class Tidied(PydanticBaseSettingsSource):
         self.values = {name: given[name].strip() for name in Settings.model_fields if (given.get(name) or "").strip()}
         if "access_token_file" in self.current_state:  # the token and its file are one setting
             self.values.pop("access_token", None)
+        for name, value in self.values.items():
+            if name not in self.current_state and (found := PLACEHOLDER.search(value)):
+                raise _unexpanded(variable(name), found[0])
         return self.values
 
 
@@ -104,7 +109,17 @@ def read_env_file(file: Path) -> dict[str, str]:
         if is_broken or (name and value is None):
             line = first_line + text.removesuffix(text.lstrip()).count("\n")
             raise Failure(Code.SETUP, f"--env-file {file}: line {line} must be NAME=value, with any quote closed.")
-    return {name: value or "" for name, value in dotenv_values(stream=StringIO(content)).items()}
+    values = {name: value or "" for name, value in dotenv_values(stream=StringIO(content)).items()}
+    for name, written in dotenv_values(stream=StringIO(content), interpolate=False).items():
+        if name.upper().startswith("GITEA_") and not values[name] and (found := PLACEHOLDER.search(written or "")):
+            raise _unexpanded(name, found[0])
+    return values
+
+
+def _unexpanded(name: str, placeholder: str) -> Failure:
+    return Failure(
+        Code.SETUP, f"{name}: it holds the placeholder {placeholder}, which was not expanded. Write the value itself."
+    )
 
 
 def _check_spelling(variables: Mapping[str, str | None]) -> None:

@@ -1,17 +1,52 @@
-"""The git remotes of the folder in which the editor started us."""
+"""The folders in which the user works, and their git remotes."""
 
 import os
+import shutil
 import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 
-def remote_urls() -> list[str]:
-    """`origin` first, then `upstream`, then the rest. Empty outside a checkout, or without git."""
+class Workspace(NamedTuple):
+    folders: Sequence[Path] = ()
+    doubt: str = ""
+    """Why they may not be where the user works."""
+
+
+def working_directory() -> Workspace:
+    return Workspace([Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".")])
+
+
+def remote_urls(folder: Path) -> dict[str, str]:
+    """By name: `origin` first, then `upstream`, then the rest. Empty outside a checkout, or without git."""
+    listing = _git(folder, "remote", "-v")
+    remotes = [line.split()[:2] for line in listing.splitlines() if " (fetch)" in line]
+    return dict(
+        sorted(((name, url) for name, url in remotes), key=lambda pair: (pair[0] != "origin", pair[0] != "upstream"))
+    )
+
+
+def checkout_top(folder: Path) -> Path | None:
+    top = _git(folder, "rev-parse", "--show-toplevel").strip()
+    return Path(top) if top else None
+
+
+def find_git() -> str | None:
     # Windows would otherwise run a git.exe that lies in the checkout itself.
     os.environ.setdefault("NoDefaultCurrentDirectoryInExePath", "1")
+    folders = [folder for folder in os.get_exec_path() if Path(folder).is_absolute()]
+    return shutil.which("git", path=os.pathsep.join(folders)) if folders else None
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    program = find_git()
+    if not program:
+        return ""
     try:
-        listing = subprocess.run(
-            ["git", "remote", "-v"],
-            cwd=os.environ.get("CLAUDE_PROJECT_DIR") or None,
+        return subprocess.run(
+            [program, *arguments],
+            cwd=folder,
             stdin=subprocess.DEVNULL,  # our own is the MCP wire
             capture_output=True,
             encoding="utf-8",
@@ -19,6 +54,4 @@ def remote_urls() -> list[str]:
             timeout=5,
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return []
-    remotes = [line.split()[:2] for line in listing.splitlines() if " (fetch)" in line]
-    return [url for _, url in sorted(remotes, key=lambda remote: (remote[0] != "origin", remote[0] != "upstream"))]
+        return ""

@@ -52,15 +52,18 @@ class Authored(Model):
     created_at: datetime = Field(validation_alias=AliasChoices("created_at", "submitted_at"))
     is_imported: bool = False
     """It is older than its repository, so `author` may be only the user who imported it."""
+    is_outsiders: bool = False
+    """Its author cannot write to the repository."""
 
     def mark_if_imported(self, repository: "Repository") -> None:
         self.is_imported = self.created_at < repository.created_at
 
     @property
     def by(self) -> str:
+        name = f"someone (imported, under @{self.author})" if self.is_imported else f"@{self.author}"
         if self.original_author:
-            return f"{self.original_author!r} (imported)"
-        return f"someone (imported, under @{self.author})" if self.is_imported else f"@{self.author}"
+            name = f"{self.original_author!r} (imported)"
+        return f"{name} (outsider)" if self.is_outsiders else name
 
 
 class Repository(Model):
@@ -68,6 +71,7 @@ class Repository(Model):
     description: str = ""
     default_branch: str = ""
     private: bool = False
+    internal: bool = False
     empty: bool = False
     archived: bool = False
     mirror: bool = False

@@ -52,7 +52,6 @@ async def base_branch(repo: Repo, pull: Pull) -> Branch | None:
 
 async def reviews_of(repo: Repo, number: int) -> list[Review]:
     reviews = await repo.gitea.get_all(Review, repo.api / "pulls" / number / "reviews")
-    await repo.attribute(reviews)
     return sorted(reviews, key=lambda review: review.id)
 
 

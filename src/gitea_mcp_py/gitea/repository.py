@@ -3,16 +3,16 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Authored, Branch, Commit, GitRef, Repository
+from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
 from gitea_mcp_py.output.words import joined, nearest, quoted, short, some, suggest
 
 T = TypeVar("T")
@@ -81,13 +81,6 @@ class Repo:
                 f"{self} is a mirror, so its next sync would undo that, and nothing was done. Change its source.",
             )
         return info
-
-    async def attribute(self, texts: Iterable[Authored]) -> None:
-        """Mark what was imported: the API credits it to whoever imported it."""
-        info = await unless_out_of_scope(self.info())
-        if info:
-            for text in texts:
-                text.mark_if_imported(info)
 
     async def resolve(self, ref: str = "") -> Revision:
         """A ref as a commit, since Gitea serves the default branch for a ref that it does not know.

@@ -42,6 +42,9 @@ class Transport:
     token: str = field(repr=False)
     accepted: list[Request] = field(default_factory=list)
     unanswered: list[Request] = field(default_factory=list)
+    repositories: set[str] = field(default_factory=set)
+    """Those that the call has sent a request to."""
+    before_write: Callable[[Request], Awaitable[None]] | None = None
     _clock_ahead: float = 0
     _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(REQUESTS_AT_ONCE))
 
@@ -52,6 +55,7 @@ class Transport:
 
     async def exchange(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         """`consume` reads a successful reply. It runs afresh for each attempt at a read."""
+        await self._admit(request)
         for pause in (*RETRY_PAUSES, None):
             retry_after = 0.0
             try:
@@ -72,6 +76,13 @@ class Transport:
         if retry_after:
             raise Failure(failure.code, f"{failure.message} It asks for a pause of {retry_after:.0f} s.")
         raise failure
+
+    async def _admit(self, request: Request) -> None:
+        self.policy.check(request)
+        if request.is_write and self.before_write:
+            await self.before_write(request)
+        if request.route.repository:
+            self.repositories.add(request.route.repository)
 
     async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         if not request.is_write:

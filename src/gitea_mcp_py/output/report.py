@@ -37,6 +37,8 @@ class Row:
     """Run from this position, the tool gives this row again, after any others that share the position."""
     name: str = ""
     """Shown in the list of what was left for later."""
+    repo: str = ""
+    """Whose content it is, in a report across repositories."""
 
     @property
     def mark(self) -> int:
@@ -56,8 +58,12 @@ class Source(NamedTuple):
     """What a result shows."""
 
     repo: str
-    """Empty for a list across repositories."""
+    """Empty for a list across repositories. An attachment, whose repository is not known, stands here by its path."""
     commit: str = ""
+
+    @property
+    def is_repository(self) -> bool:
+        return bool(self.repo) and not self.repo.startswith("/")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,3 +96,5 @@ class Report(Shown):
     """Set when these rows are only a batch: the position of the following one."""
     limit: int = 0
     """The most rows on a page, if the caller wants fewer than fit."""
+    is_list: bool = False
+    """Its rows only name things, and show none of their content."""

@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Branch, Issue, Repository, Tag
 from gitea_mcp_py.gitea.trees import clean_path, list_folder
 from gitea_mcp_py.server.adapter import GiteaServer
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.tools.wiki.pages import wiki_pages
 
 COMPLETION_SECONDS = 10
@@ -36,7 +36,7 @@ async def complete(
     name = "pull" if "/pulls/" in reference.uri and argument.name == "number" else argument.name
     with suppress(Failure, TimeoutError):  # there is nobody to tell: the user just sees no suggestions
         async with asyncio.timeout(COMPLETION_SECONDS):
-            call = Call(server.runner.app, server.runner.app.client(server.token()))
+            call = Call.start(server.runner.app, Caller(server.token()))
             return Completion.model_construct(values=await _choices(call, name, argument.value, known))
     return None
 

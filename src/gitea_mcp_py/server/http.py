@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
+from urllib.parse import urlsplit
 
 import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from gitea_mcp_py.config.settings import TOKEN, Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.server.build import build_server
+from gitea_mcp_py.server.sign_in import METADATA, GiteaTokens, auth_settings, public_url
 from gitea_mcp_py.toolkit.app import App
 
 log = logging.getLogger(__name__)
@@ -25,26 +27,39 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 def _asgi_app(app: App) -> ASGIApp:
     # The SDK hands no request to a completion or a static resource, so the token travels in the task's context.
     callers_token: ContextVar[str] = ContextVar("callers_token")
-    mcp = build_server(app, callers_token.get).streamable_http_app(
+    has_sign_in = app.settings.mcp_oauth
+    sign_in = {"auth": auth_settings(app), "token_verifier": GiteaTokens(app)} if has_sign_in else {}
+    mcp = build_server(app, callers_token.get, **sign_in).streamable_http_app(
         stateless_http=True, max_request_body_size=LARGEST_REQUEST, transport_security=_security(app.settings)
     )
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await mcp(scope, receive, send)
-        elif scope["path"] == "/healthz":
+            return
+        token = _token(Headers(scope=scope))
+        if scope["path"] == "/healthz":
             await JSONResponse({"status": "ok"})(scope, receive, send)
-        elif token := _token(Headers(scope=scope)):
+        elif token or has_sign_in:  # with sign-in, the SDK challenges whoever has no good token
             previous = callers_token.set(token)
             try:
-                await mcp(scope, receive, send)
+                await mcp(_for_the_sdk(scope, token, app.settings) if has_sign_in else scope, receive, send)
             finally:
                 callers_token.reset(previous)
         else:
-            error = {"error": "Send your Gitea token in the header `Authorization: Bearer TOKEN`."}
-            await JSONResponse(error, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+            refusal = {"error": "Send your Gitea token in the header `Authorization: Bearer TOKEN`."}
+            await JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
 
     return serve
+
+
+def _for_the_sdk(scope: Scope, token: str, settings: Settings) -> Scope:
+    """The SDK knows only the scheme Bearer, and serves the metadata only under the resource's own path."""
+    headers = [(name, value) for name, value in scope["headers"] if name != b"authorization"]
+    if token:
+        headers.append((b"authorization", f"Bearer {token}".encode()))
+    path = f"{METADATA}{urlsplit(public_url(settings)).path}/mcp" if scope["path"] == METADATA else scope["path"]
+    return {**scope, "headers": headers, "path": path}
 
 
 def http_server(app: App) -> Callable[[], None]:
@@ -64,6 +79,8 @@ def _token(headers: Headers) -> str:
 def _security(settings: Settings) -> TransportSecuritySettings:
     """A web page must not be able to reach the server under a name of its own."""
     names = [*LOOPBACK, *settings.mcp_allowed_hosts]
+    if settings.mcp_public_url:
+        names.append(urlsplit(settings.mcp_public_url).netloc)
     if settings.mcp_bind not in ("0.0.0.0", "::"):
         names.append(f"[{settings.mcp_bind}]" if ":" in settings.mcp_bind else settings.mcp_bind)
     hosts = [spelling for name in names for spelling in (name, f"{name}:*")]

@@ -1,7 +1,7 @@
 """Cuts a report into pages, and takes it up again where a Next line points."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.budget import Cursor, Page, flag_hidden, take_page
-from gitea_mcp_py.output.report import Picture, Report, Source
+from gitea_mcp_py.output.report import Picture, Report, Row, Source
 from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.toolkit.tool import Result, Tool
 
@@ -36,6 +36,8 @@ class Held:
 class Paged(NamedTuple):
     content: str | Picture
     report: Report | None = None
+    rows: Sequence[Row] = ()
+    """Those of the report that the page shows, whole or in part."""
 
 
 class Pager:
@@ -73,7 +75,8 @@ class Pager:
         if held.report.source and page.cursor and page.row < len(held.report.rows):
             key = _next_line(tool, _pinned(tool, arguments, held.report), str(page.cursor))
             self._hold((caller, key), replace(held, index=page.row))
-        return Paged(page.text, held.report)
+        end = page.row + 1 if page.cursor and page.cursor.offset else page.row
+        return Paged(page.text, held.report, held.report.rows[held.index : end])
 
     def _hold(self, key: tuple[str, str], held: Held) -> None:
         self._held[key] = held
@@ -88,7 +91,12 @@ def _pinned(tool: Tool, arguments: Mapping[str, Any], report: Report) -> dict[st
     if unknown:
         raise TypeError(f"{tool.name} pins {', '.join(sorted(unknown))} in its Next line, but takes no such argument.")
     pinned = dict(arguments)
-    if report.source and report.source.repo and "repo" in tool.parameters and "/" not in pinned.get("repo", ""):
+    if (
+        report.source
+        and report.source.is_repository
+        and "repo" in tool.parameters
+        and "/" not in pinned.get("repo", "")
+    ):
         pinned["repo"] = report.source.repo  # the default may be another where the Next line is followed
     for name, value in report.pin.items():
         if value is not None:

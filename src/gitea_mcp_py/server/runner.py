@@ -20,8 +20,10 @@ from gitea_mcp_py.output.words import clip, joined, plural, some
 from gitea_mcp_py.server.arguments import checked_arguments, typed_arguments
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
+from gitea_mcp_py.server.roots import RootsWanted
+from gitea_mcp_py.server.sightings import content_shown
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.outcome import Accounted
 from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
 
@@ -38,20 +40,32 @@ class Runner:
         self._pager = Pager(app.settings.max_output_bytes)
 
     async def run(
-        self, tool: Tool, arguments: Mapping[str, Any], token: str, progress: SendProgress | None = None
+        self, tool: Tool, arguments: Mapping[str, Any], caller: Caller, progress: SendProgress | None = None
     ) -> str | Picture:
         """The result, within the output budget. Whatever goes wrong is raised as a Failure."""
         self.require_offered(tool)
-        call = Call(self.app, self.app.client(token))
+        call = Call.start(self.app, caller, writes=tool.effect is not Effect.READS)
         try:
             async with asyncio.timeout(self.app.call_seconds), _reporting(call, progress):
                 try:
-                    result = (await self._page(call, tool, arguments)).content
+                    paged = await self._page(call, tool, arguments)
                 except ApiError as error:
                     raise await diagnose(call.gitea, error) from None
+        except RootsWanted:
+            raise
         except Exception as error:
-            raise _accounting_for_writes(self._failure(error, tool), call.gitea.transport) from None
-        return result if isinstance(result, Picture) else self.safe(result, token)
+            failure = _accounting_for_writes(self._failure(error, tool), call.gitea.transport)
+            self._remember(call, tool, Paged(failure.message))
+            raise Failure(failure.code, joined(failure.message, _remarks(call), by=" ")) from None
+        self._remember(call, tool, paged)
+        return paged.content if isinstance(paged.content, Picture) else self.safe(paged.content, caller.token)
+
+    def _remember(self, call: Call, tool: Tool, paged: Paged) -> None:
+        """For the guard on private text."""
+        if self.app.settings.readonly or self.app.settings.allow_private_to_public:
+            return
+        for place, text in content_shown(tool, paged, call.gitea.transport.repositories):
+            self.app.memories.note(call.caller.token, place, text)
 
     async def _page(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
         filled, link = await fill_from_link(call.gitea, tool, written)
@@ -60,7 +74,7 @@ class Runner:
 
         async def run(position: tuple[int, ...]) -> Result:
             result = await tool.run(replace(call, link=link, cursor_position=position), **typed)
-            return _with_gaps(result, call.gitea.gaps) if isinstance(result, Report) else result
+            return _with_remarks(result, _remarks(call))
 
         return await self._pager.page(
             tool, arguments, call.gitea.transport.token, run, partial(_check_access, call.gitea)
@@ -96,7 +110,7 @@ class Runner:
 async def _check_access(gitea: Gitea, source: Source) -> None:
     if source.commit:
         await Repo(gitea, source.repo).resolve(source.commit)
-    elif source.repo:
+    elif source.is_repository:
         await unless_out_of_scope(Repo(gitea, source.repo).info())
     else:
         await version_of(gitea)  # a revoked token is refused even here
@@ -133,6 +147,16 @@ async def _reporting(call: Call, progress: SendProgress | None) -> AsyncIterator
         reporter.cancel()
 
 
-def _with_gaps(report: Report, gaps: Mapping[str, int]) -> Report:
-    remarks = (f"(Not shown: {plural(count, 'item')} of {path} could not be read.)" for path, count in gaps.items())
-    return replace(report, head=joined(report.head, *remarks, by=" "))
+def _remarks(call: Call) -> str:
+    gaps = (
+        f"Not shown: {plural(count, 'item')} of {path} could not be read." for path, count in call.gitea.gaps.items()
+    )
+    return " ".join(f"({remark})" for remark in dict.fromkeys([*call.remarks, *gaps]))
+
+
+def _with_remarks(result: Result, remarks: str) -> Result:
+    if isinstance(result, Report):
+        return replace(result, head=joined(result.head, remarks, by=" "))
+    if isinstance(result, Picture):
+        return replace(result, caption=joined(result.caption, remarks, by=" "))
+    return joined(result, remarks, by="\n")

@@ -1,54 +1,98 @@
 """Where each client keeps its servers, and writing an entry there."""
 
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from gitea_mcp_py.config.folders import write_privately
+from gitea_mcp_py.config.launcher import shell_line
+from gitea_mcp_py.config.workspace import checkout_top
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import pick
-from gitea_mcp_py.setup import jsonc
-from gitea_mcp_py.setup.entries import ServerEntry
+from gitea_mcp_py.setup import jsonc, toml
+from gitea_mcp_py.setup.entries import Launch, ServerEntry
+
+KeyValues = Mapping[tuple[str, ...], object]
+"""Each under its path of keys."""
 
 
 @dataclass(frozen=True)
 class Client:
+    key: str
     title: str
     file: Path
+    project_file: str = ""
+    """Below the top of a checkout."""
     section: str = "mcpServers"
-    extra: Mapping[str, str] = field(default_factory=dict)
+    extra: Mapping[str, object] = field(default_factory=dict)
+    """What its entries need beside the command and the variables."""
+    variables_key: str = "env"
+    has_arguments_in_command: bool = False
+    is_toml: bool = False
+    expands_variables: bool = True
+
+    def settings(self) -> dict[str, Any]:
+        with self._reading():
+            return (toml.parse if self.is_toml else jsonc.parse)(self._text())
 
     def entry(self, name: str) -> dict[str, Any]:
         """Empty if there is none."""
-        with self._reading():
-            servers = jsonc.parse(self._text()).get(self.section)
+        servers = self.settings().get(self.section)
         entry = servers.get(name) if isinstance(servers, dict) else None
         return entry if isinstance(entry, dict) else {}
 
-    def server_entry(self, name: str) -> ServerEntry:
+    def launch(self, name: str) -> Launch:
         entry = self.entry(name)
-        arguments = entry["args"] if isinstance(entry.get("args"), list) else []
-        variables = entry["env"] if isinstance(entry.get("env"), dict) else {}
-        return ServerEntry.read([str(entry.get("command", "")), *map(str, arguments)], variables)
+        command, arguments, variables = entry.get("command", []), entry.get("args"), entry.get(self.variables_key)
+        words = [
+            *(command if isinstance(command, list) else [command]),
+            *(arguments if isinstance(arguments, list) else ()),
+        ]
+        given = variables if isinstance(variables, dict) else {}
+        return Launch([*map(str, words)], {key: str(value) for key, value in given.items()})
 
     def variables(self, name: str) -> dict[str, str]:
-        return self.server_entry(name).as_variables
+        return ServerEntry.read(self.launch(name)).as_variables
 
-    def edited(self, name: str, entry: Mapping[str, object]) -> str | None:
-        """The file's text with the entry in it, or None if it already is so. Other keys of that entry stay."""
+    def is_disabled(self, name: str) -> bool:
+        entry, lists = self.entry(name), self.settings().get("mcp")
+        excluded = lists.get("excluded") if isinstance(lists, dict) else None  # Gemini CLI
+        return (
+            entry.get("enabled") is False
+            or entry.get("disabled") is True
+            or (isinstance(excluded, list) and name in excluded)
+        )
+
+    def shaped(self, launch: Launch) -> dict[str, object]:
+        """As an entry of this client's."""
+        program, *arguments = launch.command
+        command = (
+            {"command": launch.command} if self.has_arguments_in_command else {"command": program, "args": arguments}
+        )
+        return {**self.extra, **command, self.variables_key: launch.variables}
+
+    def entry_values(self, name: str, launch: Launch) -> KeyValues:
+        """Other keys of that entry stay. Of an entry for a remote server, nothing may."""
+        entry, earlier = self.shaped(launch), self.entry(name)
+        if "command" not in earlier:
+            return {(self.section, name): entry}
+        return {
+            (self.section, name, key): value
+            for key, value in entry.items()
+            if key not in self.extra or key not in earlier
+        }
+
+    def edited(self, values: KeyValues) -> str | None:
+        """The file's text with these values in it, or None if it already is so."""
         with self._reading():
             text = before = self._text()
-            if "command" in self.entry(name):  # of an entry for a remote server, nothing may stay
-                for key, value in entry.items():
-                    text = jsonc.with_value(text, [self.section, name, key], value)
-            else:
-                text = jsonc.with_value(text, [self.section, name], entry)
+            for keys, value in values.items():
+                text = (toml.with_value if self.is_toml else jsonc.with_value)(text, keys, value)
         return text if text != before else None
 
     def save(self, text: str) -> Path | None:
@@ -73,23 +117,34 @@ class Client:
             raise Failure(Code.INVALID, f"{self.file} was left as it is, since it cannot be read: {reason}.") from None
 
 
-def write_privately(file: Path, data: bytes, like: Path | None = None) -> None:
-    """Atomically, and for its owner alone unless it takes the owner and permissions of `like`."""
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(dir=file.parent)
-    draft = Path(name)
-    try:
-        with os.fdopen(handle, "wb") as opened:
-            opened.write(data)
-            opened.flush()
-            os.fsync(handle)
-        if like:
-            if (owner := (like.stat().st_uid, like.stat().st_gid)) != (draft.stat().st_uid, draft.stat().st_gid):
-                shutil.chown(draft, *owner)
-            shutil.copymode(like, draft)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+class Target(NamedTuple):
+    """Which entry the command line means."""
+
+    client: str | None
+    name: str
+    is_project: bool = False
+    file: Path | None = None
+
+    def resolved(self, typed_client: str) -> Client:
+        client = known_clients()[client_key(typed_client)]
+        if self.file:
+            return replace(client, file=self.file.expanduser().absolute())
+        if not self.is_project:
+            return client
+        top = checkout_top(Path())
+        if not top or not client.project_file:
+            why = f"{client.title} has no settings for a project" if top else "this folder is not in a git checkout"
+            raise Failure(Code.SETUP, f"--project does not apply: {why}.")
+        return replace(client, file=top / client.project_file)
+
+    def flags(self, client: Client) -> str:
+        """As they would be typed to find this entry again."""
+        words = ["--client", client.key]
+        if self.name != "gitea":
+            words += ["--name", self.name]
+        if self.is_project or self.file:
+            words += ["--file", str(client.file)]
+        return shell_line(words)
 
 
 def known_clients(platform: str = sys.platform) -> dict[str, Client]:
@@ -112,13 +167,48 @@ def known_clients(platform: str = sys.platform) -> dict[str, Client]:
     else:
         apps = folder("XDG_CONFIG_HOME", home / ".config")
         zed, desktop = apps / "zed", apps / "Claude"
-    return {
-        "zed": Client("Zed", zed / "settings.json", "context_servers"),
-        "claude-desktop": Client("Claude Desktop", desktop / "claude_desktop_config.json"),
-        "claude-code": Client("Claude Code", folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"),
-        "vscode": Client("VS Code", apps / "Code" / "User" / "mcp.json", "servers", {"type": "stdio"}),
-        "cursor": Client("Cursor", home / ".cursor" / "mcp.json"),
-    }
+    flatpak = home / ".var" / "app" / "dev.zed.Zed" / "config" / "zed"
+    if flatpak.exists() and not zed.exists():
+        zed = flatpak
+    opencode = folder("XDG_CONFIG_HOME", home / ".config") / "opencode" / "opencode.json"
+    if not opencode.exists() and opencode.with_suffix(".jsonc").exists():
+        opencode = opencode.with_suffix(".jsonc")
+
+    own_zed = Client(
+        "zed", "Zed", zed / "settings.json", ".zed/settings.json", "context_servers", expands_variables=False
+    )
+    clients = (
+        own_zed,
+        Client("claude-desktop", "Claude Desktop", desktop / "claude_desktop_config.json", expands_variables=False),
+        Client("claude-code", "Claude Code", folder("CLAUDE_CONFIG_DIR", home) / ".claude.json", ".mcp.json"),
+        Client(
+            "vscode", "VS Code", apps / "Code" / "User" / "mcp.json", ".vscode/mcp.json", "servers", {"type": "stdio"}
+        ),
+        Client("cursor", "Cursor", home / ".cursor" / "mcp.json", ".cursor/mcp.json"),
+        Client(
+            "codex",
+            "Codex",
+            folder("CODEX_HOME", home / ".codex") / "config.toml",
+            ".codex/config.toml",
+            "mcp_servers",
+            {"startup_timeout_sec": 60},  # a first start through uv installs us
+            is_toml=True,
+            expands_variables=False,
+        ),
+        Client("gemini-cli", "Gemini CLI", home / ".gemini" / "settings.json", ".gemini/settings.json"),
+        Client(
+            "opencode",
+            "opencode",
+            opencode,
+            "opencode.json",
+            "mcp",
+            {"type": "local"},
+            "environment",
+            has_arguments_in_command=True,
+        ),
+        replace(own_zed, key="zed-flatpak", title="Zed Flatpak", file=flatpak / "settings.json"),
+    )
+    return {client.key: client for client in clients}
 
 
 def client_key(typed: str) -> str:
@@ -128,10 +218,3 @@ def client_key(typed: str) -> str:
         if typed.strip().lower() in (str(number), client.title.lower(), client.title.lower().replace(" ", "-")):
             return key
     return pick("client", typed, clients)
-
-
-def entry_of(typed_client: str, name: str) -> ServerEntry:
-    client = known_clients()[client_key(typed_client)]
-    if not client.entry(name):
-        raise Failure(Code.SETUP, f'{client.file} has no entry "{name}". Run init, or give --name.')
-    return client.server_entry(name)

@@ -5,9 +5,13 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 
+from gitea_mcp_py import NAME
 from gitea_mcp_py.config.folders import private_folder
+from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.config.logs import log_folder
-from gitea_mcp_py.config.settings import Settings, as_text, variable
+from gitea_mcp_py.config.settings import as_text, variable
+from gitea_mcp_py.config.sources import load
+from gitea_mcp_py.config.workspace import Workspace, working_directory
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, decodes_slashes, diagnose
@@ -18,7 +22,11 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.server.build import build_server
+from gitea_mcp_py.setup.clients import Client, Target
+from gitea_mcp_py.setup.entries import Launch, ServerEntry
+from gitea_mcp_py.setup.trial import as_client_starts, try_launch
 from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.tools import all_tools
 
 SECRET = ("access_token", "extra_headers")
@@ -48,18 +56,60 @@ SCOPE_USES = {
 }
 
 
-def doctor(load: Callable[[], tuple[Settings, Mapping[str, str]]]) -> int:
+def doctor(flags: Mapping[str, str], env_file: Path | None, target: Target) -> int:
     try:
-        settings, sources = load()
-        app = App(settings)
+        client = _client_with_entry(target)
+        launch = as_client_starts(client, target.name) if client else None
+        is_healthy = _check_settings(flags, env_file, launch)
     except Failure as failure:
         _say("FAIL", "settings", failure.message)
         return 1
-    for field, source in sources.items():
-        value = getattr(settings, field)
-        shown = "(set)" if field in SECRET else as_text(value)
-        _say("ok", "setting", f"{variable(field)}={shown}, from the {source}")
-    return 0 if asyncio.run(_examine(app)) else 1
+    if client and launch and is_healthy:
+        is_healthy = _step("entry", lambda: _try_entry(client, target.name, launch))
+    return 0 if is_healthy else 1
+
+
+def _client_with_entry(target: Target) -> Client | None:
+    if target.client is None:
+        if target.is_project or target.file:
+            raise Failure(Code.SETUP, "--project and --file need --client.")
+        return None
+    client = target.resolved(target.client)
+    if not client.entry(target.name):
+        advice = f"Run `{NAME} init {target.flags(client)}`, or give --name."
+        raise Failure(Code.SETUP, f'{client.file} has no entry "{target.name}". {advice}')
+    return client
+
+
+def _check_settings(flags: Mapping[str, str], env_file: Path | None, launch: Launch | None) -> bool:
+    if launch and launch.is_in_docker:
+        _say("skip", "settings", "their paths are inside the container, so only the entry is tried")
+        return True
+    if launch:
+        entry = ServerEntry.read(launch)
+        settings, sources = load({**entry.flags, **flags}, env_file or entry.env_file, entry.variables)
+    else:
+        settings, sources = load(flags, env_file)
+    app = App(settings)
+    for setting, source in sources.items():
+        shown = "(set)" if setting in SECRET else as_text(getattr(settings, setting))
+        _say("ok", "setting", f"{variable(setting)}={shown}, from the {source}")
+    return asyncio.run(_examine(app))
+
+
+def _try_entry(client: Client, name: str, launch: Launch) -> str:
+    if client.is_disabled(name):
+        raise Failure(Code.SETUP, f'"{name}" is disabled in {client.file}. Switch it on in {client.title}.')
+    return asyncio.run(try_launch(launch))
+
+
+def _step(name: str, check: Callable[[], str]) -> bool:
+    try:
+        _say("ok", name, check())
+    except Failure as failure:
+        _say("FAIL", name, failure.message)
+        return False
+    return True
 
 
 async def _examine(app: App) -> bool:
@@ -72,13 +122,8 @@ async def _examine(app: App) -> bool:
         "log": lambda: _writable(log_folder(), ""),
         "tools": lambda: _tools(app),
     }
-    for step, check in local_steps.items():
-        try:
-            _say("ok", step, check())
-        except Failure as failure:
-            _say("FAIL", step, failure.message)
-            is_healthy = False
-    return is_healthy
+    results = [_step(name, check) for name, check in local_steps.items()]
+    return is_healthy and all(results)
 
 
 async def _check_gitea(app: App) -> bool:
@@ -99,7 +144,8 @@ async def _accounts(app: App) -> AsyncIterator[str]:
     settings = app.settings
     if not settings.host:
         raise Failure(
-            Code.SETUP, "GITEA_HOST is not set here. To check a client's entry, add --client; to make one, run init."
+            Code.SETUP,
+            "GITEA_HOST is not set here. Add --client to check an entry, or run `gitea-mcp-py init`.",
         )
     gitea = app.client(settings.token)
     # One request tells of the first four steps. If it fails, its code says which of them did.
@@ -124,15 +170,23 @@ async def _accounts(app: App) -> AsyncIterator[str]:
         )
     yield await describe_token(gitea)
     yield await _scopes(gitea, read_only=settings.readonly)
-    yield await _repository(app, gitea)
+    yield await _repository(app)
 
 
-async def _repository(app: App, gitea: Gitea) -> str:
-    if not (name := await app.default_repo(gitea)):
+async def _repository(app: App) -> str:
+    async def workspace() -> Workspace:
+        return working_directory()
+
+    call = Call.start(app, Caller(app.settings.token, workspace))
+    default = await call.default_repo()
+    if not default.name:
         return "no default here, so calls name one; GITEA_DEFAULT_REPO or a checkout would give it"
-    info = await Repo(gitea, name).info()
+    info = await Repo(call.gitea, default.name).info()
     source = "GITEA_DEFAULT_REPO" if app.settings.default_repo else "the git remote"
-    return f"{info.full_name}, from {source}; you may {'write' if info.can_push else 'only read'}"
+    rights = f"you may {'write' if info.can_push else 'only read'}"
+    return joined(
+        f"{info.full_name}, from {source}", rights, default.doubt and f"a guess, since {default.doubt}", by="; "
+    )
 
 
 def _tools(app: App) -> str:
@@ -194,4 +248,4 @@ def _writable(folder: Path, other_cure: str) -> str:
 
 
 def _say(verdict: str, step: str, account: str) -> None:
-    print(f"{verdict:<5}{step:<11}{account}")
+    print(f"{verdict:<5}{step:<11}{with_runnable_commands(account)}")

@@ -2,10 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from gitea_mcp_py import NAME
 from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, with_two_dashes
@@ -18,6 +18,15 @@ LAUNCHER_SWITCHES = re.compile(
 )
 
 
+class Launch(NamedTuple):
+    command: list[str]
+    variables: dict[str, str]
+
+    @property
+    def is_in_docker(self) -> bool:
+        return bool(self.command) and Path(self.command[0]).stem in ("docker", "podman")
+
+
 @dataclass(frozen=True)
 class ServerEntry:
     variables: Mapping[str, str]
@@ -26,13 +35,13 @@ class ServerEntry:
     env_file: Path | None
 
     @classmethod
-    def read(cls, command: Sequence[str], variables: Mapping[str, object]) -> Self:
-        start = _start_of_our_arguments(command)
+    def read(cls, launch: Launch) -> Self:
+        command, start = launch.command, _start_of_our_arguments(launch)
         parser = Parser(NAME, add_help=False, allow_abbrev=False)
         add_server_flags(parser)
         options, _ = parser.parse_known_args(with_two_dashes(command[start:]))
 
-        given = {name: str(value) for name, value in variables.items()}
+        given = dict(launch.variables)
         env_file = options.env_file
         launcher = [part for word in command[:start] for part in (word.split("=", 1) if word[:2] == "--" else [word])]
         for option, value in itertools.pairwise(launcher):
@@ -50,13 +59,13 @@ class ServerEntry:
         return {**self.variables, **{variable(setting): value for setting, value in self.flags.items()}}
 
 
-def _start_of_our_arguments(command: Sequence[str]) -> int:
+def _start_of_our_arguments(launch: Launch) -> int:
     """After the word that names this program, or Docker's image. Without such a word, after the command itself."""
-    is_docker = Path(command[0]).stem in ("docker", "podman") if command else False
+    command = launch.command
     for index, word in enumerate(command):
         before = command[index - 1] if index else ""
         is_value = before.startswith("-") and not LAUNCHER_SWITCHES.fullmatch(before)
-        is_image = is_docker and "run" in command[:index]
+        is_image = launch.is_in_docker and "run" in command[:index]
         if not is_value and not word.startswith("-") and (is_image or OUR_NAME.search(Path(word).name)):
             return index + 1
     return 1

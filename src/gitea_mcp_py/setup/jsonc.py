@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 COMMENT = re.compile(rf"({STRING})|//[^\r\n]*|/\*.*?(?:\*/|(\Z))|\A\ufeff", re.DOTALL)
@@ -13,9 +13,10 @@ REST_OF_LINE = re.compile(r"[ \t]*(//[^\r\n]*)?(?=\r?\n)|")
 
 
 class NotEditable(Exception):
-    def __init__(self, text: str, offset: int, reason: str) -> None:
+    @classmethod
+    def at(cls, text: str, offset: int, reason: str) -> Self:
         line = text.count("\n", 0, offset) + 1
-        super().__init__(f"line {line}: {reason}")
+        return cls(f"line {line}: {reason}")
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -23,11 +24,11 @@ def parse(text: str) -> dict[str, Any]:
     try:
         data = json.loads(plain) if plain.strip(" \t\r\n") else {}
     except json.JSONDecodeError as error:
-        raise NotEditable(text, error.pos, error.msg) from None
+        raise NotEditable.at(text, error.pos, error.msg) from None
     except (RecursionError, ValueError):
-        raise NotEditable(text, 0, "it is nested too deeply, or holds too long a number") from None
+        raise NotEditable.at(text, 0, "it is nested too deeply, or holds too long a number") from None
     if not isinstance(data, dict):
-        raise NotEditable(text, _skip_space(plain, 0), "it must be an object")
+        raise NotEditable.at(text, _skip_space(plain, 0), "it must be an object")
     return data
 
 
@@ -48,7 +49,7 @@ def with_value(text: str, keys: Sequence[str], value: object) -> str:
     start = end = _skip_space(plain, 0)
     for depth, key in enumerate(keys, 1):
         if plain[start] != "{":
-            raise NotEditable(text, start, f'"{keys[depth - 2]}" must be an object')
+            raise NotEditable.at(text, start, f'"{keys[depth - 2]}" must be an object')
         members = _members(plain, start)
         if key not in members:
             for inner in reversed(keys[depth:]):

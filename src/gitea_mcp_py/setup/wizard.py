@@ -1,193 +1,134 @@
 """`init`: from nothing to a working entry in a client's settings."""
 
-import asyncio
-import getpass
-import json
+import hashlib
 import re
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.settings import Settings, as_text, validate, variable
-from gitea_mcp_py.config.sources import read_env_file
-from gitea_mcp_py.config.workspace import remote_urls
+from gitea_mcp_py.config.folders import write_privately
+from gitea_mcp_py.config.launcher import with_runnable_commands
+from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.addresses import parse_remote
-from gitea_mcp_py.setup.clients import Client, client_key, known_clients, write_privately
-from gitea_mcp_py.setup.doctor import describe_server, describe_token
-from gitea_mcp_py.setup.entries import ServerEntry
-from gitea_mcp_py.setup.launcher import MOUNTS, in_docker, installed_command
-from gitea_mcp_py.toolkit.app import App
-
-CONNECTION = ("insecure", "ca_cert", "client_cert", "client_key", "unix_socket")
-LIMITS = ("readonly", "scopes", "tools", "allowed_repos")
-PERMISSIONS = ("allow_dangerous", "upload_dir")
-TOKEN_ATTEMPTS = 3
+from gitea_mcp_py.setup.approvals import opencode_writing_tools, zed_reading_tools
+from gitea_mcp_py.setup.clients import Client, KeyValues, Target, known_clients
+from gitea_mcp_py.setup.entries import Launch, ServerEntry
+from gitea_mcp_py.setup.entry_plan import planned_launch, shown
+from gitea_mcp_py.setup.questions import ask, ask_client, checked_token, repository_here, with_confirmed_host
 
 
-@dataclass(frozen=True)
-class Choices:
-    client: str | None
-    name: str
+class Choices(NamedTuple):
+    target: Target
     yes: bool
     only_print: bool
     docker_image: str | None
+    allow_reads: bool
 
 
 def init(settings: Settings, choices: Choices) -> int:
-    if not re.fullmatch(r"[\w-]{1,40}", choices.name, re.ASCII):
-        raise Failure(Code.SETUP, "--name takes letters, digits, - and _.")
-    may_ask = sys.stdin.isatty() and not choices.yes and not (choices.only_print and choices.client and settings.host)
-    if not may_ask and not (
-        choices.client and settings.host and (choices.only_print or (choices.yes and settings.token))
-    ):
-        raise Failure(Code.SETUP, "Without questions, init needs --client, --yes, GITEA_HOST and GITEA_ACCESS_TOKEN.")
-    key = client_key(choices.client or _ask_client())
-    client = known_clients()[key]
+    target, may_ask = choices.target, _may_ask(settings, choices)
+    client = target.resolved(target.client or ask_client())
     if may_ask:
-        settings = _with_confirmed_host(settings)
-    token_file = platformdirs.user_config_path(NAME, appauthor=False) / "tokens" / f"{key}-{choices.name}"
-
+        settings = with_confirmed_host(settings)
+    token_file = _token_file(client, target, settings.host)
     if choices.only_print:
         token_file = settings.access_token_file or token_file
-        print(_shown(client, choices.name, _entry(client, choices, settings, token_file, ServerEntry({}, {}, None))))
+        print(shown(client, target.name, _launch(settings, choices, token_file, Launch([], {}))))
         print(f"That goes in {client.file}, and the token alone in {token_file}.", file=sys.stderr)
         return 0
 
-    entry = _entry(client, choices, settings, token_file, client.server_entry(choices.name))
-    is_news = client.edited(choices.name, entry) is not None  # also finds a file that cannot be read, before the token
-    token = _checked_token(settings)
+    earlier = client.launch(target.name)  # finds a file that cannot be read, before the token is asked for
+    settings = checked_token(settings)
+    launch = _launch(settings, choices, token_file, earlier)
+    is_news = client.edited(_values(client, target.name, launch)) is not None
     if is_news:
-        verb = "replaces the entry of that name in" if client.entry(choices.name) else "is added to"
-        print(f"\nThis {verb} {client.file}:\n{_shown(client, choices.name, entry)}")
-    if may_ask and _ask("Write it?" if is_news else "Store the token?", "yes").lower() not in ("y", "yes"):
+        verb = "replaces the entry of that name in" if client.entry(target.name) else "is added to"
+        print(f"\nThis {verb} {client.file}:\n{shown(client, target.name, launch)}")
+    if may_ask and not _agrees("Write it?" if is_news else "Store the token?"):
         print("Nothing was written.")
         return 1
-    _write(client, choices.name, entry, token_file, token)
-    if settings.extra_headers:
-        print("GITEA_EXTRA_HEADERS may hold secrets, so it was not written. Add it to the entry's env yourself.")
-    named = "" if choices.name == "gitea" else f" --name {choices.name}"
-    print(f"Restart {client.title}. If it does not work, run `{NAME} doctor --client {key}{named}`.")
+    try:
+        write_privately(token_file, f"{settings.token}\n".encode())
+        print(f"The token is in {token_file}, for you alone to read.")
+        _save(client, _values(client, target.name, launch))  # afresh: the client may have saved while we asked
+        if client.section == "context_servers":
+            _offer_reading_tools(client, choices, may_ask=may_ask)
+    except OSError as error:
+        raise Failure(Code.FORBIDDEN, f"{error}. Use --print, and add the entry yourself.") from None
+    _say_what_is_left(client, target, settings)
     return 0
 
 
-def _write(client: Client, name: str, entry: Mapping[str, object], token_file: Path, token: str) -> None:
-    try:
-        text = client.edited(name, entry)  # afresh: the client may have saved its settings while we asked
-        write_privately(token_file, f"{token}\n".encode())
-        print(f"The token is in {token_file}, for you alone to read.")
-        if text is None:
-            print(f"{client.file} is already so.")
-        else:
-            backup = client.save(text)
-            print(f"Wrote {client.file}" + (f"; the earlier one is {backup.name}." if backup else "."))
-    except OSError as error:
-        raise Failure(Code.FORBIDDEN, f"{error}. Use --print, and add the entry yourself.") from None
+def _may_ask(settings: Settings, choices: Choices) -> bool:
+    """Raises if it may not, and lacks an answer."""
+    if not re.fullmatch(r"[\w-]{1,40}", choices.target.name, re.ASCII):
+        raise Failure(Code.SETUP, "--name takes letters, digits, - and _.")
+    knows_where = choices.target.client and settings.host
+    if sys.stdin.isatty() and not choices.yes and not (choices.only_print and knows_where):
+        return True
+    if not (knows_where and (choices.only_print or (choices.yes and settings.token))):
+        raise Failure(Code.SETUP, "Without questions, init needs --client, --yes, GITEA_HOST and GITEA_ACCESS_TOKEN.")
+    return False
 
 
-def _entry(
-    client: Client, choices: Choices, settings: Settings, token_file: Path, earlier: ServerEntry
-) -> dict[str, object]:
-    variables, env_file = _kept(earlier, settings.host, may_keep_file=not choices.docker_image)
-    variables |= {"GITEA_HOST": settings.host, "GITEA_ACCESS_TOKEN_FILE": str(token_file)}
-    for setting in (*CONNECTION, *LIMITS, *PERMISSIONS):
-        value = getattr(settings, setting)
-        if value or (env_file and value is False and setting in settings.model_fields_set):  # the file may say true
-            variables[variable(setting)] = as_text(value)
-        elif setting in settings.model_fields_set:  # switched off in so many words
-            variables.pop(variable(setting), None)
-    if choices.docker_image:
-        command, variables = in_docker(choices.docker_image, variables)
-    else:
-        command = installed_command() + (["--env-file", str(env_file)] if env_file else [])
-    return {**client.extra, "command": command[0], "args": command[1:], "env": variables}
+def _token_file(client: Client, target: Target, host: str) -> Path:
+    """One for each entry, so that an entry for another Gitea never gets this token."""
+    name = f"{client.key}-{target.name}"
+    if target.is_project or target.file:
+        name += "-" + hashlib.sha256(f"{client.file} {host}".encode()).hexdigest()[:8]
+    return platformdirs.user_config_path(NAME, appauthor=False) / "tokens" / name
 
 
-def _kept(earlier: ServerEntry, host: str, *, may_keep_file: bool) -> tuple[dict[str, str], Path | None]:
-    """What the user has added to the entry stays, and so does its env file. For another Gitea only its limits do."""
-    in_file = read_env_file(earlier.env_file) if earlier.env_file else {}
-    limits = set(map(variable, LIMITS))
-    every = {name.upper(): value for name, value in in_file.items() if value.strip()} | earlier.as_variables
-    is_same_gitea = validate({"host": every.get("GITEA_HOST", "").strip()}).host == host
-    kept = {name: value for name, value in every.items() if name in limits}
-    if not is_same_gitea:
-        return kept, None
-    own = {name: value for name, value in earlier.as_variables.items() if not value.startswith(MOUNTS)}
-    for name in ("GITEA_ACCESS_TOKEN", "MCP_MODE"):
-        own.pop(name, None)
-    return (own, earlier.env_file) if may_keep_file else (own | kept, None)
+def _launch(settings: Settings, choices: Choices, token_file: Path, earlier: Launch) -> Launch:
+    repository = repository_here(settings) if choices.target.is_project else ""
+    entry = ServerEntry.read(earlier)
+    return planned_launch(settings, token_file, entry, docker_image=choices.docker_image, repository=repository)
 
 
-def _shown(client: Client, name: str, entry: Mapping[str, object]) -> str:
-    """A variable that we did not set ourselves may hold a secret."""
-    ours = {variable(field) for field in ("host", "access_token_file", *CONNECTION, *LIMITS, *PERMISSIONS)}
-    variables = entry["env"]
-    assert isinstance(variables, dict)
-    shown = {key: value if key in ours else "(as it was)" for key, value in variables.items()}
-    return json.dumps({client.section: {name: {**entry, "env": shown}}}, indent=2)
+def _values(client: Client, name: str, launch: Launch) -> KeyValues:
+    approvals = opencode_writing_tools(client, name) if client.key == "opencode" else {}
+    return {**approvals, **client.entry_values(name, launch)}
 
 
-def _ask(question: str, default: str = "") -> str:
-    try:
-        return input(f"{question} [{default}] " if default else f"{question} ").strip() or default
-    except EOFError:
-        raise KeyboardInterrupt from None
+def _save(client: Client, values: KeyValues) -> None:
+    text = client.edited(values)
+    if text is None:
+        print(f"{client.file} is already so.")
+        return
+    backup = client.save(text)
+    print(f"Wrote {client.file}" + (f"; the earlier one is {backup.name}." if backup else "."))
 
 
-def _ask_client() -> str:
-    clients = known_clients().values()
-    print("\n".join(f"{number}. {client.title}" for number, client in enumerate(clients, 1)))
-    return _ask("Which client?", next((client.title for client in clients if client.file.exists()), "Zed"))
+def _offer_reading_tools(zed: Client, choices: Choices, *, may_ask: bool) -> None:
+    if choices.target.is_project:  # a project cannot grant permissions
+        zed = known_clients()[zed.key]
+    values = zed_reading_tools(zed, choices.target.name)
+    if not values:
+        return
+    if choices.allow_reads or (
+        may_ask and _agrees("Zed asks before every call. Let it run the reading tools unasked?")
+    ):
+        _save(zed, values)
+    elif not may_ask:
+        print("Zed asks before every call. To let it run the reading tools unasked, add --allow-reads.")
 
 
-def _with_confirmed_host(settings: Settings) -> Settings:
-    remotes = (remote.site for url in remote_urls() if (remote := parse_remote(url)))
-    while True:
-        try:
-            host = validate({"host": _ask("Your Gitea's address?", settings.host or next(remotes, ""))}).host
-        except Failure as failure:
-            print(failure.message.replace("GITEA_HOST:", "That"))
-            continue
-        if host:  # the environment's token is for the environment's host alone
-            return settings if host == settings.host else _with(settings, host=host, access_token="")
+def _say_what_is_left(client: Client, target: Target, settings: Settings) -> None:
+    if settings.extra_headers:
+        print("GITEA_EXTRA_HEADERS may hold secrets, so it was not written. Add it to the entry's env yourself.")
+    if client.is_disabled(target.name):
+        print(f"The entry is disabled. Switch it on in {client.title}.")
+    if target.is_project:
+        print(f"{client.file.name} holds no token, but its paths are this machine's.")
+    print(
+        with_runnable_commands(
+            f"Restart {client.title}. If it does not work, run `{NAME} doctor {target.flags(client)}`."
+        )
+    )
 
 
-def _checked_token(settings: Settings) -> str:
-    if settings.token:
-        print(asyncio.run(_greeting(settings)))
-        return settings.token
-    access = "Read" if settings.readonly else "Read and Write"
-    print(f"\nMake a token at {settings.host}/user/settings/applications")
-    print(f"  {access}: repository, issue\n  Read: user, organization, notification")
-    for attempts_left in reversed(range(TOKEN_ATTEMPTS)):
-        try:
-            token = validate({"access_token": getpass.getpass("Paste it (it is not shown): ").strip()}).token
-            if not token:
-                raise Failure(Code.AUTH, "Nothing was pasted.")
-            print(asyncio.run(_greeting(_with(settings, access_token=token))))
-            break
-        except EOFError:
-            raise KeyboardInterrupt from None
-        except Failure as failure:
-            if failure.code not in (Code.AUTH, Code.SETUP) or not attempts_left:
-                raise
-            print("Gitea does not accept that. Try again.")
-    return token
-
-
-def _with(settings: Settings, **changes: str) -> Settings:
-    kept = {field: getattr(settings, field) for field in settings.model_fields_set - {"access_token_file"}}
-    return validate(kept | changes)
-
-
-async def _greeting(settings: Settings) -> str:
-    app = App(settings)
-    try:
-        gitea = app.client(settings.token)
-        return f"{await describe_server(gitea)}: {await describe_token(gitea)}."
-    finally:
-        await app.close()
+def _agrees(question: str) -> bool:
+    return ask(question, "yes").lower() in ("y", "yes")

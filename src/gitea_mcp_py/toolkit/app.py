@@ -12,15 +12,14 @@ import platformdirs
 
 from gitea_mcp_py import NAME
 from gitea_mcp_py.config.settings import Settings
-from gitea_mcp_py.config.workspace import remote_urls
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.addresses import repository_at, repository_name
+from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import Gitea, SiteFacts
 from gitea_mcp_py.gitea.http.connection import Connection
+from gitea_mcp_py.gitea.policy.memory import Memories
 from gitea_mcp_py.gitea.policy.operations import SCOPES
 from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.gitea.transport import Transport
 from gitea_mcp_py.toolkit.tool import Tool
 
@@ -34,7 +33,9 @@ CALL_SECONDS = 48  # clients give up at 60
 class App:
     """Lives as long as the process. Nothing in it belongs to one caller."""
 
-    def __init__(self, settings: Settings, call_seconds: float = CALL_SECONDS) -> None:
+    def __init__(self, settings: Settings, call_seconds: float = CALL_SECONDS, problem: Failure | None = None) -> None:
+        """With a `problem`, such as a bad setting, that is the result of every call."""
+        self.problem = problem
         self.settings = settings
         self.call_seconds = call_seconds
         self.is_shared = settings.mcp_mode == "http"
@@ -61,10 +62,13 @@ class App:
         """The tools that the settings allow, by name."""
         self._parts: dict[object, Any] = {}
         self.on_close = AsyncExitStack()
-        self._default_repo = _configured_repo(settings)
+        self.memories = Memories()
+        self.configured_repo = _configured_repo(settings)
         self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
     def client(self, token: str) -> Gitea:
+        if self.problem:
+            raise self.problem
         if not self.settings.host:
             raise Failure(
                 Code.SETUP,
@@ -72,14 +76,6 @@ class App:
                 "in this server's entry in the client's settings, then restart the client.",
             )
         return Gitea(Transport(self.connection, self.policy, token), self.site_facts)
-
-    async def default_repo(self, gitea: Gitea) -> str:
-        if not self._default_repo and not self.is_shared:
-            for url in await asyncio.to_thread(remote_urls):
-                if name := repository_at(url, await site_of(gitea, url)):
-                    self._default_repo = name
-                    break
-        return self._default_repo
 
     def lock(self, repo: Repo, *thing: object) -> asyncio.Lock:
         """Orders this process's read-then-write steps on one branch, issue or wiki."""

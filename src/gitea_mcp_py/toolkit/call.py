@@ -2,18 +2,22 @@
 
 import re
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from gitea_mcp_py.config.settings import Settings
+from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.guard import Guard
 from gitea_mcp_py.gitea.links import Link
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.report import Position
 from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.toolkit.default_repo import DefaultRepo, guess_repo
 
 P = TypeVar("P", bound=Position)
 
@@ -31,15 +35,38 @@ class Progress:
         return time.monotonic() - self.started
 
 
+async def no_workspace() -> Workspace:
+    return Workspace()
+
+
+@dataclass(frozen=True)
+class Caller:
+    token: str = field(repr=False)
+    workspace: Callable[[], Awaitable[Workspace]] = no_workspace
+    """Asked only when a call needs its default repository."""
+
+
 @dataclass
 class Call:
     app: App
     gitea: Gitea
+    guard: Guard
+    caller: Caller
+    writes: bool = False
+    remarks: list[str] = field(default_factory=list)
+    """Added to the result, whether that is an answer or an error."""
     link: Link | None = None
     """The link that was pasted, if any. What it names is already in the arguments, but for a run and a job."""
     cursor_position: tuple[int, ...] = ()
     """Read it with `resume`."""
     progress: Progress = field(default_factory=Progress)
+
+    @classmethod
+    def start(cls, app: App, caller: Caller, *, writes: bool = False) -> Self:
+        gitea = app.client(caller.token)
+        guard = Guard(gitea, app.memories.of(caller.token), is_lifted=app.settings.allow_private_to_public)
+        gitea.transport.before_write = guard.check_request
+        return cls(app, gitea, guard, caller, writes)
 
     @property
     def settings(self) -> Settings:
@@ -66,15 +93,28 @@ class Call:
         """For a tool with several kinds of position."""
         return kind.read(self.cursor_position) is not None
 
+    async def default_repo(self) -> DefaultRepo:
+        if self.app.configured_repo:
+            return DefaultRepo(self.app.configured_repo)
+        return await guess_repo(self.gitea, await self.caller.workspace())
+
     async def repo(self, name: str) -> Repo:
         given = name.strip()
-        default = await self.app.default_repo(self.gitea) if "/" not in given else ""
-        if given.lower() not in ("", default.lower().partition("/")[2]):
+        default = await self.default_repo() if "/" not in given else DefaultRepo()
+        if given.lower() not in ("", default.name.lower().partition("/")[2]):
             site = await site_of(self.gitea, given) if ADDRESS.match(given) else self.gitea.site
             return Repo(self.gitea, repository_name(given, site))
-        if not default:
+        if not default.name:
             raise Failure(
                 Code.INVALID,
                 "No repository was given and there is no default. Pass repo as owner/name; search_repos lists them.",
             )
-        return Repo(self.gitea, default)
+        if default.doubt and self.writes:
+            raise Failure(
+                Code.INVALID,
+                f"Nothing was written: {default.name} is only a guess, since {default.doubt}. Pass repo as owner/name, "
+                "asking the user if you are not sure. The user can set a default with `gitea-mcp-py init --project`.",
+            )
+        if default.doubt:
+            self.remarks.append(f"{default.name} is a guess, since {default.doubt}. Pass repo to be sure.")
+        return Repo(self.gitea, default.name)

@@ -29,8 +29,12 @@ async def listing(
     order: Callable[[T], Any] | None = None,
     limit: int = 0,
     row_bytes: int = 50,
+    repo_of: Callable[[T], str] | None = None,
 ) -> Report:
-    """Fetches about a page's worth. Where we must filter or sort for Gitea, it looks through the whole list."""
+    """Fetches about a page's worth. Where we must filter or sort for Gitea, it looks through the whole list.
+
+    `repo_of` is for rows that show content, and tells whose it is.
+    """
     first_page = call.resume(PagePosition()).page
     scans = bool(filters or order or (call.gitea.policy.allowed_repos and not route.repository))
     if scans:
@@ -49,9 +53,10 @@ async def listing(
         found = [(first_page, item) for item in sorted((item for _, item in found), key=order)]
     return Report(
         f"{head}: {_total(batch, len(found), scans=scans, from_start=first_page == 1, is_sorted=bool(order))}",
-        [Row(show(item), at=PagePosition(page)) for page, item in found],
+        [Row(show(item), at=PagePosition(page), repo=repo_of(item) if repo_of else "") for page, item in found],
         more=PagePosition(batch.next_page) if batch.next_page else None,
         limit=limit,
+        is_list=repo_of is None,
     ).about(route.repository or "")
 
 

@@ -7,9 +7,9 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import LINE_BREAKING
 
-RepoName = Annotated[str, Field(description="owner/name or a link; default: the current one")]
-RepoOrEverywhere = Annotated[str, Field(description="owner/name, or * for all; default: the current one")]
-Ref = Annotated[str, Field(description="Branch, tag or SHA; default: the default branch")]
+RepoName = Annotated[str, Field(description="owner/name or link")]
+RepoOrEverywhere = Annotated[str, Field(description="owner/name, owner/* or *")]
+Ref = Annotated[str, Field(description="Branch, tag or SHA")]
 Glob = Annotated[str, Field(description="Paths, e.g. *.py, src/**/test_*, !docs")]
 Since = Annotated[str, Field(description="YYYY-MM-DD or an age: 7d")]
 Context = Annotated[int, Field(description="Lines before and after")]

@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
+
+from pydantic import Field
 
 from gitea_mcp_py.gitea.links import GIVEN_BY, LinkKind
 from gitea_mcp_py.gitea.policy.operations import ANY, SCOPES, Rule
@@ -13,6 +15,7 @@ from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.toolkit.schema import object_schema
 
 Result = str | Report | Picture
+CursorText = Annotated[str, Field(description="From Next:")]
 Function = Callable[..., Awaitable[Result]]
 
 
@@ -61,7 +64,7 @@ class Tool:
         parameters = dict(list(signature.parameters.items())[1:])
         if Report in (signature.return_annotation, *get_args(signature.return_annotation)):
             parameters["cursor"] = inspect.Parameter(
-                "cursor", inspect.Parameter.KEYWORD_ONLY, default="", annotation=str
+                "cursor", inspect.Parameter.KEYWORD_ONLY, default="", annotation=CursorText
             )
         return parameters
 

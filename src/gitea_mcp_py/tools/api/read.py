@@ -1,20 +1,24 @@
 """Any reading operation of the API, by its path."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import Answer, as_list, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.swagger import PAGING, Operation
-from gitea_mcp_py.output.report import Picture, Report, lines
+from gitea_mcp_py.output.report import Picture, Report, Row, lines
 from gitea_mcp_py.output.window import LinePosition
-from gitea_mcp_py.output.words import compact_json, joined
+from gitea_mcp_py.output.words import compact_json, joined, some
+from gitea_mcp_py.toolkit.authors import outsiders_among
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, content_of, read_content
 from gitea_mcp_py.toolkit.listing import listing
@@ -23,6 +27,7 @@ from gitea_mcp_py.tools.api.compact import check_fields, compact
 from gitea_mcp_py.tools.api.paths import ApiPath, checked_operation, redacted, repo_of, written_route
 
 TYPICAL_ROW_BYTES = 300
+MOST_HOMES = 50
 LIST_WRAPPING = {"total_count", "ok", "page", "truncated", "url", "sha"}
 
 
@@ -37,7 +42,14 @@ async def api_read(
     operation = await checked_operation(call, request)
     route = await _with_ref_resolved(call, request.route)
 
+    authors: defaultdict[str, set[str]] = defaultdict(set)
+
+    def home(item: Any) -> str:
+        return route.repository or _repository_in(item)
+
     def line(item: Any) -> str:
+        if isinstance(item, dict) and "body" in item and isinstance(item.get("user"), dict):
+            authors[home(item)].add(item["user"].get("login", ""))
         return compact_json(compact(redacted(route, item), fields))
 
     if call.resumes(LinePosition):
@@ -46,13 +58,24 @@ async def api_read(
         events = await _whole_timeline(repo_of(call.gitea, route), route)
         result = Report(f"{request}: {len(events)}", lines(*map(line, events)))
     else:
-        whole = None if call.is_continued else await _in_one_answer(call, route, operation, fields, line)
-        result = whole or await listing(call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES)
+        whole = None if call.is_continued else await _in_one_answer(call, route, operation, fields, line, home)
+        result = whole or await listing(
+            call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES, repo_of=home
+        )
+    names = [name for name in authors if name]
+    found = await each(outsiders_among(call, Repo(call.gitea, name), authors[name]) for name in names[:MOST_HOMES])
+    if outsiders := sorted(set().union(*found)):
+        call.remarks.append(f"Text by {some(outsiders, 10)} is an outsider's.")
     return result.about(route.repository or "", path=route.address.removeprefix(route.root))
 
 
 async def _in_one_answer(
-    call: Call, route: Route, operation: Operation | None, fields: Sequence[str], line: Callable[[Any], str]
+    call: Call,
+    route: Route,
+    operation: Operation | None,
+    fields: Sequence[str],
+    line: Callable[[Any], str],
+    home: Callable[[Any], str],
 ) -> Report | Picture | None:
     """None for a list that has more pages."""
 
@@ -69,14 +92,17 @@ async def _in_one_answer(
     if not _is_list(answer.data):
         data = policy.visible(answer.data)
         check_fields(data, fields)
-        return Report(head, lines(line(data)))
+        return Report(head, [Row(line(data), repo=home(data))])
     sent, total = as_list(answer)
     check_fields(sent[0] if sent else None, fields)
     if _has_more_pages(route, operation, len(sent), total):
         return None
     items = policy.visible([item for item in sent if item is not None])
     is_a_part = total is not None and total > len(sent) and not policy.allowed_repos
-    return Report(joined(f"{head}: {len(items)}", is_a_part and f"of {total}", by=" "), lines(*map(line, items)))
+    return Report(
+        joined(f"{head}: {len(items)}", is_a_part and f"of {total}", by=" "),
+        [Row(line(item), repo=home(item)) for item in items],
+    )
 
 
 async def _with_ref_resolved(call: Call, route: Route) -> Route:
@@ -90,6 +116,15 @@ async def _whole_timeline(repo: Repo, route: Route) -> list[object]:
     pull = await unless_out_of_scope(repo.gitea.get_or_none(Pull, repo.api / "pulls" / route.segments[4]))
     reviews = await reviews_of(repo, pull.number) if pull else []
     return await repo.gitea.get_thinned(object, route, sum(review.comments_count for review in reviews))
+
+
+def _repository_in(item: Any) -> str:
+    if not isinstance(item, dict):
+        return ""
+    for holder in (item, item.get("repository"), item.get("repo")):
+        if isinstance(holder, dict) and "owner" in holder and FULL_NAME.fullmatch(str(holder.get("full_name"))):
+            return str(holder["full_name"])
+    return ""
 
 
 def _asks_for_a_page(route: Route) -> bool:

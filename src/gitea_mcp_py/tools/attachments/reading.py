@@ -38,13 +38,14 @@ async def get_attachment(
     """See an image or read a text file attached to an issue, comment or release on this Gitea."""
     uuid = await _uuid(call, url.strip(), repo, number)
     try:
-        return (await read_content(call, SITE / "attachments" / uuid)).shown(f"Attachment {uuid}")
+        content = await read_content(call, SITE / "attachments" / uuid)
     except ApiError as error:
         if error.status != 404:
             raise
         raise Failure(
             Code.NOT_FOUND, "There is no such attachment, or this token may not see it. Check the url."
         ) from None
+    return content.shown(f"Attachment {uuid}").about(f"/attachments/{uuid}")
 
 
 async def _uuid(call: Call, url: str, repo: str, number: int) -> str:

@@ -11,7 +11,7 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Run
 from gitea_mcp_py.gitea.pulls import settled_pull
@@ -19,6 +19,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, Row, lines, user_text
 from gitea_mcp_py.output.words import joined, one_line, plural, short
+from gitea_mcp_py.toolkit.authors import attribute, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
@@ -93,7 +94,8 @@ async def get_ci_status(
 
 async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
     if pull_number and not (call.link and call.link.run):
-        pull = await settled_pull(repo, pull_number)
+        pull, _ = await together(settled_pull(repo, pull_number), load_authors(repo))
+        await attribute(call, repo, [pull])  # its author decides what its logs say
         return Subject(f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
     if call.link and call.link.run:
         run = await run_at_page(repo, call.link.run)

@@ -55,7 +55,9 @@ async def commit_files(
         if not operations:
             not_made = f", and {new_branch} was not created" if new_branch else ""
             return f"No commit: the files in {target} {destination.branch} are already so{not_made}."
-        commit = await send_commit(planner, operations, message, destination)
+        for operation in operations:
+            call.guard.keeps(operation.old_data)
+        commit = await send_commit(call.guard, planner, operations, message, destination)
 
     stored = await stored_entries(target, commit, operations)
     accounts = await asyncio.to_thread(lambda: [_account(*pair, stored) for pair in zip(files, plans, strict=True)])

@@ -79,11 +79,15 @@ async def get_repository_tree(call: Call, repo: RepoName = "", ref: Ref = "", gl
     files = [entry for entry in await list_tree(target, revision.sha, recursive=True) if entry.kind != "folder"]
     found = [entry for entry in files if wanted(entry.path)]
     count = f"{len(found)} of {plural(len(files), 'file')}" if glob else plural(len(files), "file")
-    return Report(f"{target} at {revision}: {count}", lines(*found)).about(target, revision.sha, ref=revision.sha)
+    return Report(f"{target} at {revision}: {count}", lines(*found), is_list=True).about(
+        target, revision.sha, ref=revision.sha
+    )
 
 
 async def _folder(repo: Repo, revision: Revision, path: str, tree: str) -> Report:
     entries = sorted(await list_tree(repo, tree), key=lambda entry: entry.kind != "folder")
     return Report(
-        f"{repo} {one_line(path)}/ at {revision}: {plural(len(entries), 'entry', 'entries')}", lines(*entries)
+        f"{repo} {one_line(path)}/ at {revision}: {plural(len(entries), 'entry', 'entries')}",
+        lines(*entries),
+        is_list=True,
     )

@@ -9,6 +9,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import is_attributes_file
 from gitea_mcp_py.git.patches import addition, removal
 from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.guard import Guard
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each, together
@@ -53,10 +54,14 @@ async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Desti
     return Destination(branch, new_branch, head.sha)
 
 
-async def send_commit(planner: Planner, operations: Sequence[FileOperation], message: str, to: Destination) -> str:
+async def send_commit(
+    guard: Guard, planner: Planner, operations: Sequence[FileOperation], message: str, to: Destination
+) -> str:
     """The SHA of the new commit."""
     repo, parent = planner.repo, to.parent
     route, changes = await _request(planner, operations)
+    if route.matches("R/diffpatch"):  # a patch is packed, so the guard is shown what it holds
+        await guard.check_texts(repo.full_name, [text for op in operations for text in (op.path, op.data) if text])
     body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
     for _ in range(RACES_SURVIVED):
         try:

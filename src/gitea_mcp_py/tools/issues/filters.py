@@ -76,7 +76,7 @@ class IssueSearch:
             filters = [*self.filters, *map(among, others)]
             found = [issue for issue in first if all(keeps(issue) for keeps in filters)]
             found.sort(key=order or (lambda issue: (-issue.created_at.timestamp(), -issue.id)))
-            report = Report(f"{head}: {len(found)}", lines(*map(show, found)), limit=limit)
+            report = Report(f"{head}: {len(found)}", lines(*map(show, found)), limit=limit, is_list=True)
         else:
             route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
             filters = [*self.filters, *map(among, await each(map(self._matching, groups[1:])))]

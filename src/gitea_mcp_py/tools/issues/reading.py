@@ -13,6 +13,7 @@ from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import day, joined, one_line, plural
+from gitea_mcp_py.toolkit.authors import attribute, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_since
 from gitea_mcp_py.toolkit.parameters import RepoName, RepoOrEverywhere, Since, State
@@ -73,11 +74,11 @@ async def get_issue(call: Call, number: int, repo: RepoName = "") -> Report:
     issue, said, _ = await together(
         call.gitea.get(Issue, target.api / "issues" / number),
         discussion_of(target, number),
-        unless_out_of_scope(target.info()),
+        load_authors(target),
     )
     if issue.pull_request:
         said = await discussion_of(target, number, await unless_out_of_scope(reviews_of(target, number)) or ())
-    await target.attribute([issue, *said.comments])
+    await attribute(call, target, [issue, *said.comments])
     blockers: list[Issue] = []
     blocked: list[Issue] = []
     if any(event.type == "add_dependency" for event in said.events):

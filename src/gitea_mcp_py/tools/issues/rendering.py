@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Row, lines, user_text
+from gitea_mcp_py.output.report import Row, lines
 from gitea_mcp_py.output.words import day, joined, minute, one_line, short, some
+from gitea_mcp_py.toolkit.authors import authored_text
 from gitea_mcp_py.tools.attachments.rendering import attachments
 from gitea_mcp_py.tools.issues.discussion import Discussion
 
@@ -51,7 +52,7 @@ def branches(pull: Pull) -> str:
 def opening(issue: Issue) -> list[Row]:
     return [
         *lines(joined(triage(issue), issue.is_locked and "locked")),
-        user_text(f"Opened by {issue.by} {day(issue.created_at)}", issue.body),
+        authored_text(f"Opened by {issue.by} {day(issue.created_at)}", issue, issue.body),
         *attachments(issue.assets),
     ]
 
@@ -77,7 +78,7 @@ def brief(issue: Issue, here: Repo) -> str:
 
 def comment_rows(kind: str, comment: Comment) -> list[Row]:
     heading = f"{kind} {comment.id} {comment.by} {minute(comment.created_at)}"
-    return [user_text(heading, comment.body), *attachments(comment.assets)]
+    return [authored_text(heading, comment, comment.body), *attachments(comment.assets)]
 
 
 def discussion_rows(discussion: Discussion) -> list[Row]:

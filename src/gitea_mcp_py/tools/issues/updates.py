@@ -81,6 +81,9 @@ async def update_issues(
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing: erase with clear.")
 
     wanted, issues = await _resolve(target, numbers, texts, names)
+    for issue in issues:
+        call.guard.keeps(issue.body)
+    await call.guard.check_texts(target.full_name, [wanted.comment])  # it is posted last, and must not fail alone
     plans = [plan(wanted, issue) for issue in issues]  # an edit that does not fit one of them changes none
     return _report(target, numbers, await _carry_out(call, target, wanted, plans))
 

@@ -5,12 +5,14 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.git.diffs import FileDiff
+from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import require_head, settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report
-from gitea_mcp_py.output.words import short
+from gitea_mcp_py.output.words import joined, short
+from gitea_mcp_py.toolkit.authors import attribute, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Glob, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
@@ -39,7 +41,9 @@ async def get_pull_request_diff(
 ) -> Report:
     """Read a pull request's diff, with the line numbers that review comments need."""
     target = await call.repo(repo)
-    pull, served = await pull_with_diff(call, target, number, head_sha)
+    (pull, served), _ = await together(pull_with_diff(call, target, number, head_sha), load_authors(target))
+    await attribute(call, target, [pull])
+    head = joined(f"{target}#{number} at {short(pull.head.sha)}", pull.is_outsiders and f"by {pull.by}", by=" ")
     comparison = Comparison(target, pull.merge_base, pull.head.sha)
-    report = await diff_report(call, f"{target}#{number} at {short(pull.head.sha)}", served, comparison, glob)
+    report = await diff_report(call, head, served, comparison, glob)
     return report.about(target, head_sha=pull.head.sha)

@@ -92,6 +92,7 @@ async def merge_pull_request(
     target = await call.repo(repo)
     info, pull, reviews = await together(target.writable(), settled_pull(target, number), reviews_of(target, number))
     _require_mergeable(pull, head_sha)
+    call.guard.keeps(pull.body)
     how = style or info.default_merge_style
     if how not in WITHOUT_MERGE_COMMIT:
         message = message or await default_body(target, pull, how, reviews)

@@ -9,8 +9,9 @@ from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import ChangedFile, Issue, Pull, Review
 from gitea_mcp_py.gitea.pulls import reviews_of, standing
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row, lines, user_text
+from gitea_mcp_py.output.report import Report, Row, lines
 from gitea_mcp_py.output.words import clip, joined, minute, one_line, plural, some
+from gitea_mcp_py.toolkit.authors import attribute, authored_text, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
@@ -42,11 +43,12 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
     reviews, threads and comments."""
     target = await call.repo(repo)
 
-    pull, reviews, files, issue = await together(
+    pull, reviews, files, issue, _ = await together(
         checked_pull(target, number),
         reviews_of(target, number),
         _first_files(target, number),
         unless_out_of_scope(call.gitea.get(Issue, target.api / "issues" / number)),  # a pull has no attachments
+        load_authors(target),
     )
     verdict, threads, talk, counts = await together(
         merge_verdict(target, pull, reviews),
@@ -55,7 +57,8 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
         _counts(target, pull, files),
     )
     said = talk or Discussion()
-    await target.attribute([pull, *said.comments])
+    line_comments = [comment for thread in threads for comment in thread.comments]
+    await attribute(call, target, [pull, *reviews, *line_comments, *said.comments])
     awaited = [review.team or review.by for review in standing(reviews) if review.state == "REQUEST_REVIEW"]
     unpassed = [check for check in worst_first(verdict.checks.checks) if check.outcome != "success"]
     return Report(
@@ -117,7 +120,7 @@ def _review(review: Review) -> list[Row]:
     if review.dismissed:
         remark = "dismissed"
     heading = f"Review {review.id} {review.by} {REVIEW_VERBS[review.state]} {minute(review.created_at)}"
-    return [user_text(joined(heading, remark), review.body)]
+    return [authored_text(joined(heading, remark), review, review.body)]
 
 
 def _thread(thread: Thread) -> list[Row]:

@@ -43,7 +43,6 @@ async def threads_of(repo: Repo, number: int, reviews: Sequence[Review]) -> list
     commented = [review for review in reviews if review.comments_count and review.state != "PENDING"]
     batches = await each(review_comments(repo, number, review) for review in commented)
     comments = sorted(itertools.chain(*batches), key=lambda comment: comment.id)
-    await repo.attribute(comments)
     threads: dict[tuple[Place, str], Thread] = {}
     for comment in comments:
         key = (await place_of(repo, comment), code_of(comment))

@@ -67,6 +67,7 @@ async def update_pull_request(
     async with call.app.lock(target, "issue", number):
         reviewing, base = await _resolve(target, number, add_reviewers, remove_reviewers, base)
         before = await settled_pull(target, number)
+        call.guard.keeps(before.body)
         if update_branch:
             _require_branch(target, before)
         if title and draft is None and is_draft(before):  # a new title keeps a draft a draft

@@ -31,20 +31,25 @@ async def get_me(call: Call) -> str:
             organisations and f"member of {some([org.login for org in organisations], 50)}",
         )
 
-    server, who, default_repo = await together(server_of(gitea), identity(), call.app.default_repo(gitea))
+    default = await call.default_repo()
+    server, who = await together(server_of(gitea), identity())
     limits = joined(
         settings.readonly and "read-only",
         settings.scopes and f"scopes {' '.join(settings.scopes)}",
         settings.tools and f"tools {' '.join(settings.tools)}",
         settings.allowed_repos and f"only {' '.join(settings.allowed_repos)}",
         f"guarded API operations {'allowed' if settings.allow_dangerous else 'refused'}",
+        settings.allow_private_to_public and "private text may be posted in public",
         settings.upload_dir and not call.app.is_shared and f"uploads from {settings.upload_dir}",
         f"{settings.max_output_bytes} bytes a result",
     )
     return joined(
         who,
         f"Server: {server} at {gitea.site}, through {NAME} {__version__}",
-        f"Default repository: {default_repo or 'none; pass repo'}",
+        joined(
+            f"Default repository: {default.name or 'none; pass repo'}",
+            default.doubt and f"a guess, since {default.doubt}",
+        ),
         f"Limits: {limits}",
         by="\n",
     )

@@ -16,7 +16,7 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "") -> Rep
     pages = await wiki_pages(target)
     if not title:
         rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
-        return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows)).about(target)
+        return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows), is_list=True).about(target)
     page, _ = await open_page(target, page_titled(title, pages))
     if not text_of(page):
         raise await reads_as_empty(target, page.title)

@@ -50,6 +50,7 @@ async def write_wiki_page(
         listed = _page_to_write(pages, title, new_title, may_be_new=bool(content))
         before, route = await open_page(target, listed) if listed else (None, target.api / "wiki" / "new")
         old = text_of(before) if before else b""
+        call.guard.keeps(old)
         if not old and not content:
             raise await reads_as_empty(target, title)
         title = new_title or (before.title if before else title)

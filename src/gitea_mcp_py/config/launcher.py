@@ -1,0 +1,63 @@
+"""The command that starts this same installation. Desktop apps have no shell, and after uvx we are not on PATH."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from gitea_mcp_py import NAME, __version__
+from gitea_mcp_py.errors import Code, Failure
+
+
+def installed_command() -> list[str]:
+    # uvx runs us from its cache, which it marks as disposable. There, only uv can bring us back.
+    if _runs_from_a_cache():
+        return [program_path("uv", os.environ.get("UV")), "tool", "run", "--from", _origin(), NAME]
+    script = shutil.which(NAME, path=sysconfig.get_path("scripts"))
+    return [script] if script else [sys.executable, "-P", "-m", "gitea_mcp_py"]  # -P: import nothing from the project
+
+
+def with_runnable_commands(message: str) -> str:
+    """A message writes our commands as `gitea-mcp-py init`. This spells them so that they work as printed."""
+    if f"`{NAME} " not in message:
+        return message
+    with suppress(Failure):
+        command = installed_command()
+        on_path = shutil.which(NAME)
+        # `uv run` and uvx put us on the PATH of this process alone.
+        if on_path and "UV" not in os.environ and not _runs_from_a_cache() and Path(on_path).samefile(command[0]):
+            return message
+        return message.replace(f"`{NAME} ", f"`{shell_line(command)} ")
+    return message
+
+
+def shell_line(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def _runs_from_a_cache() -> bool:
+    return any((folder / "CACHEDIR.TAG").exists() for folder in Path(sys.prefix).resolve().parents)
+
+
+def _origin() -> str:
+    """Where this installation came from, as PEP 610 records it. Without a record, that was a package index."""
+    record = json.loads(metadata.distribution(NAME).read_text("direct_url.json") or "{}")
+    if not record:
+        return f"{NAME}=={__version__}"
+    vcs, subdirectory = record.get("vcs_info"), record.get("subdirectory")
+    url = f"{vcs['vcs']}+{record['url']}@{vcs['commit_id']}" if vcs else record["url"]
+    return f"{url}#subdirectory={subdirectory}" if subdirectory else str(url)
+
+
+def program_path(name: str, known_path: str | None = None) -> str:
+    # The one on PATH first: a package manager keeps that link, while the file behind it moves with each upgrade.
+    if found := shutil.which(name) or known_path:
+        return str(Path(found).absolute())
+    raise Failure(Code.NOT_FOUND, f"{name} is not on PATH, and the client's entry needs it. Install it first.")

@@ -1,0 +1,58 @@
+"""Where the client's user works: its roots if it declares them, and else the folder in which it started us."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from mcp import MCPError
+from mcp.server.mcpserver import Context
+from mcp.shared.message import ServerMessageMetadata
+from mcp.types import InputRequiredResult, ListRootsRequest, ListRootsResult
+
+from gitea_mcp_py.config.workspace import Workspace, working_directory
+
+ROOTS_SECONDS = 5
+FIRST_WITHOUT_REQUESTS = "2026-07-28"
+KEY = "roots"
+ZED = "Zed may start a server in another window's folder"
+
+
+class RootsWanted(Exception):
+    """From protocol 2026-07-28 on, a server cannot ask. It answers with its question, and the client calls again."""
+
+    result = InputRequiredResult(input_requests={KEY: ListRootsRequest()})
+
+
+async def workspace_of(context: Context[None, Any] | None) -> Workspace:
+    if context is None:
+        return working_directory()
+    capabilities, client = context.client_capabilities, context.session.client_params
+    if capabilities and capabilities.roots is not None:
+        roots = await _roots(context)
+        if roots is None:
+            return working_directory()._replace(doubt="the client did not say which folder is open")
+        addresses = [urlsplit(str(root.uri)) for root in roots.roots]
+        folders = [Path(url2pathname(url.path)) for url in addresses if url.netloc in ("", "localhost")]
+        if folders:
+            return Workspace(folders)
+    is_zed = client is not None and client.client_info.name.lower() == "zed"
+    return working_directory()._replace(doubt=ZED if is_zed else "")
+
+
+async def _roots(context: Context[None, Any]) -> ListRootsResult | None:
+    if (context.protocol_version or "") >= FIRST_WITHOUT_REQUESTS:
+        answer = (context.input_responses or {}).get(KEY)
+        if answer is None:
+            raise RootsWanted
+        return answer if isinstance(answer, ListRootsResult) else None
+    with suppress(MCPError, TimeoutError, ValueError):
+        async with asyncio.timeout(ROOTS_SECONDS):
+            related = ServerMessageMetadata(related_request_id=context.request_id)
+            roots: ListRootsResult = await context.session.send_request(
+                ListRootsRequest(), ListRootsResult, metadata=related
+            )
+            return roots
+    return None

@@ -1,0 +1,74 @@
+"""Starts an entry as its client would, and calls it."""
+
+import os
+import re
+import tempfile
+
+import anyio
+from mcp import Client as McpClient
+from mcp import StdioServerParameters, stdio_client
+from mcp.types import TextContent
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import clip, plural
+from gitea_mcp_py.setup.clients import Client
+from gitea_mcp_py.setup.entries import Launch
+
+START_SECONDS = 60
+PLACEHOLDERS = re.compile(r"\$\{(?:env:)?(\w+)\}|\{env:(\w+)\}|^\$(\w+)$")
+# The first that the entry offers is called. Each asks Gitea, and none needs an argument that we lack.
+HARMLESS_CALLS: dict[str, dict[str, object]] = {
+    "get_me": {},
+    "api_read": {"path": "/version"},
+    "search_repos": {},
+    "list_issues": {"repo": "*", "limit": 1},
+}
+
+
+def as_client_starts(client: Client, name: str) -> Launch:
+    launch = client.launch(name)
+    if not client.expands_variables:
+        return launch
+
+    def expanded(text: str) -> str:
+        return PLACEHOLDERS.sub(lambda found: os.environ.get(found[1] or found[2] or found[3], found[0]), text)
+
+    return Launch([*map(expanded, launch.command)], {key: expanded(value) for key, value in launch.variables.items()})
+
+
+async def try_launch(launch: Launch) -> str:
+    """What it did. Raises a Failure that says why it did not work."""
+    if not launch.command:
+        raise Failure(Code.SETUP, "The entry has no command: it is for a remote server. Run `gitea-mcp-py init`.")
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.upper().startswith(("GITEA_", "MCP_MODE"))
+    }
+    program, *arguments = launch.command
+    parameters = StdioServerParameters(command=program, args=arguments, env=inherited | launch.variables)
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as stderr:
+        try:
+            with anyio.fail_after(START_SECONDS):
+                async with McpClient(stdio_client(parameters, stderr), mode="legacy") as session:
+                    account, problem = await _call(session)
+        except Exception as error:
+            stderr.seek(0)
+            said = stderr.read().strip().rpartition("\n")[2] or (error.strerror if isinstance(error, OSError) else "")
+            raise Failure(
+                Code.SETUP,
+                f"{program} did not start a server ({clip(said or 'no answer', 300)}). Run `gitea-mcp-py init` again.",
+            ) from None
+    if problem:
+        raise Failure(Code.SETUP, f"It started, but a call gave {problem}")
+    return account
+
+
+async def _call(session: McpClient) -> tuple[str, str]:
+    offered = [tool.name for tool in (await session.list_tools()).tools]
+    started = f"it starts, and offers {plural(len(offered), 'tool')}"
+    for name, arguments in HARMLESS_CALLS.items():
+        if name in offered:
+            result = await session.call_tool(name, arguments)
+            text = " ".join(block.text for block in result.content if isinstance(block, TextContent))
+            is_broken = result.is_error and not text.startswith((Code.BLOCKED, Code.SCOPE))
+            return f"{started}; {name} answers", text if is_broken else ""
+    return f"{started}, none of which can be called without arguments", ""
