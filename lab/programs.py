@@ -10,16 +10,19 @@ from pathlib import Path
 import platformdirs
 
 CACHE = platformdirs.user_cache_path("gitea-mcp-py-lab", appauthor=False)
+SHARED_CACHE = platformdirs.site_cache_path("gitea-mcp-py-lab", appauthor=False)
 GITEA = "gitea==1.25.5"
 NODE = "nodejs>=22.19"
+NGINX = "nginx>=1.25"
+POSTGRES = "postgresql>=17,<18"
 
 
 def gitea_binary() -> str:
     return os.environ.get("GITEA_BIN") or shutil.which("gitea") or conda_program(GITEA, "gitea")
 
 
-def conda_program(requirement: str, program: str) -> str:
-    prefix = CACHE / "".join(filter(str.isalnum, requirement))
+def conda_program(requirement: str, program: str, cache: Path = CACHE) -> str:
+    prefix = cache / "".join(filter(str.isalnum, requirement))
     installed = prefix / "installed"
     if not installed.exists():
         asyncio.run(_install(requirement, prefix))

@@ -59,6 +59,8 @@ class LabGitea:
         self.home = home
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.host = self.url
+        """The address that the product is given. The lab's own REST and git go straight to `url`."""
         self.password = secrets.token_hex(8)
         self.tokens: dict[str, str] = {}
         self.http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=300, trust_env=False)

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lab.profiles import Profile
 from lab.programs import gitea_binary
 from lab.project import Project
 from lab.proxy import running_proxy
@@ -74,7 +75,7 @@ def connect(tmp_path):
 
         def open_session(project, user="member", **settings):
             defaults = {
-                "host": project.gitea.url,
+                "host": project.gitea.host,
                 "access_token": project.gitea.tokens[user],
                 "default_repo": project.name,
                 "cache_dir": tmp_path / "cache",
@@ -98,6 +99,17 @@ def proxy(gitea):
 @pytest.fixture
 def proxied(connect, project, proxy):
     return connect(project, host=proxy.url)
+
+
+@pytest.fixture
+def play(connect, project, proxy):
+    """Connects to the project through a proxy that has these behaviours of another server."""
+
+    def open_session(*behaviours, **settings):
+        proxy.rule = Profile(proxy, project.gitea, *behaviours)
+        return connect(project, host=proxy.url, **settings)
+
+    return open_session
 
 
 @pytest.fixture(scope="session")
@@ -148,5 +160,5 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def signed_in(home, project, monkeypatch):
     """A shell in which the host and the member's token are set."""
-    monkeypatch.setenv("GITEA_HOST", project.gitea.url)
+    monkeypatch.setenv("GITEA_HOST", project.gitea.host)
     monkeypatch.setenv("GITEA_ACCESS_TOKEN", project.gitea.tokens["member"])
