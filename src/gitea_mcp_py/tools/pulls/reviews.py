@@ -8,11 +8,13 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import FileDiff, Side, spans
+from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.models import Pull, ReviewComment
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short, suggest
 from gitea_mcp_py.toolkit.call import Call
@@ -90,8 +92,7 @@ async def review_pull_request(
         review = await post_review(target, number, wanted, reviews)
 
     stored = await review_comments(target, number, review) if comments else []
-    landed = {(await place_of(target, comment), comment.body) for comment in stored}
-    lost = [comment for comment in comments if (comment.place, comment.body) not in landed]
+    lost = await _lost(target, comments, stored)
     return confirmed(
         joined(
             f"{VERBS[event]} {target}#{number} at {short(pull.head.sha)}",
@@ -103,6 +104,15 @@ async def review_pull_request(
         differences(state=(EVENTS[event], review.state), body=(body, review.body))
         + [f"the comment on {one_line(comment.path)}:{comment.line} is not there as written" for comment in lost],
     )
+
+
+async def _lost(repo: Repo, comments: Sequence[LineComment], stored: Sequence[ReviewComment]) -> list[LineComment]:
+    landed = {(await place_of(repo, comment), comment.body) for comment in stored}
+    lost = [comment for comment in comments if (comment.place, comment.body) not in landed]
+    if lost and await can(repo.gitea, Ability.BLAMED_POSITIONS):  # it may give another line, or the other side
+        in_their_file = {(comment.path, comment.body) for comment in stored}
+        return [comment for comment in lost if (comment.path, comment.body) not in in_their_file]
+    return lost
 
 
 async def _diffs_of(repo: Repo, pull: Pull, comments: Sequence[LineComment]) -> list[FileDiff]:
