@@ -27,7 +27,7 @@ def test_a_healthy_set_up(doctor, project, proxy, monkeypatch, steady):
     assert (status, proxy.writes) == (0, []) and token not in report
     offered = sum(tool.scope in ("issue", None) for tool in all_tools())
     report = report.replace(f"{offered} of {len(all_tools())} offered", "SOME offered")
-    assert re.sub(r"(cache|log)( +).*", r"\1\2FOLDER", steady(report)) == snapshot("""\
+    assert re.sub(r"(?<=ok   )(git|cache|log)( +).*", r"\1\2FOLDER", steady(report)) == snapshot("""\
 ok   setting    GITEA_HOST=HOST, from the flag
 ok   setting    GITEA_ACCESS_TOKEN=(set), from the flag
 ok   setting    GITEA_DEFAULT_REPO=acme/app, from the environment
@@ -38,6 +38,7 @@ ok   server     Gitea 1.25.5
 ok   token      signed in as member
 ok   scopes     read:issue, write:repository, read:user; it lacks write:issue (issues and comments), read:organization (an organisation's labels), read:notification (notifications)
 ok   repository acme/app, from GITEA_DEFAULT_REPO; you may write
+ok   git        FOLDER
 ok   cache      FOLDER
 ok   log        FOLDER
 ok   tools      SOME offered, limited by GITEA_SCOPES

@@ -41,7 +41,7 @@ def configure_logging(settings: Settings) -> None:
         handler.setFormatter(_WithoutSecrets([settings.token, *settings.extra_headers.values()]))
     # The libraries stay at WARNING: below it, they log whole URLs and message bodies.
     logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
-    ours = logging.getLogger(__package__)
+    ours = logging.getLogger("gitea_mcp_py")
     ours.setLevel(logging.DEBUG if settings.debug else logging.INFO)
     if problem:
         ours.warning("The log file cannot be written: %s", problem)

@@ -77,6 +77,7 @@ class Settings(BaseModel):
     max_output_bytes: int = Field(24_000, ge=2_000, le=1_000_000)
     max_inline_attachment_bytes: int = Field(5 * 2**20, ge=0)
     max_search_mb: int = Field(1_000, gt=0)
+    max_mirror_mb: int = Field(2_000, gt=0)
     cache_mb: int = Field(2_000, gt=0)
     cache_dir: AnyPath | None = None
     debug: bool = False

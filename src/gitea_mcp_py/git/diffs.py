@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +13,7 @@ Side = Literal["new", "old"]
 
 FILE_START = re.compile(rb"^diff --git ", re.MULTILINE)
 HUNK = re.compile(rb"@@ -(\d{1,10})(?:,\d+)? \+(\d{1,10})(?:,\d+)? @@ ?(.*)")
+HUNK_LINE = re.compile(b"(?m)^" + HUNK.pattern)
 HEADER = re.compile(rb"^(new file mode|deleted file mode|old mode|new mode|(?:rename|copy) (?:from|to)) (.*)", re.M)
 GENERATED = re.compile(
     r"(^|/)(vendor|node_modules|dist)/|(^|/)go\.sum$|(\.lock|[.-]lock\.(json|yaml)|\.lockb|\.min\.(js|css)|\.map|\.snap"
@@ -28,26 +29,33 @@ class FileDiff:
     old_path: str = ""
     note: str = ""
     hunks: bytes = b""
+    counts: tuple[int, int] | None = None
+    """Lines added and removed, where `hunks` holds only a part of them."""
+    first: tuple[int, int] = (0, 0)
+    """The old and new number at which such a part starts."""
 
     @property
     def added(self) -> int:
-        return self.hunks.count(b"\n+")
+        return self.counts[0] if self.counts else self.hunks.count(b"\n+")
 
     @property
     def removed(self) -> int:
-        return self.hunks.count(b"\n-")
+        return self.counts[1] if self.counts else self.hunks.count(b"\n-")
 
     @property
     def summary(self) -> str:
         status = f"{self.status} from {one_line(self.old_path)}" if self.old_path else self.status
         remark = joined(status != "modified" and status, self.note)
         return joined(
-            one_line(self.path), remark and f"({remark})", self.hunks and f"+{self.added} -{self.removed}", by=" "
+            one_line(self.path),
+            remark and f"({remark})",
+            (self.added or self.removed) and f"+{self.added} -{self.removed}",
+            by=" ",
         )
 
     def lines(self) -> Iterator[tuple[int, int, bytes]]:
         """Each line of the hunks with its old and new number; 0 on a side where it does not stand."""
-        old = new = 0
+        old, new = self.first
         for line in self.hunks.removesuffix(b"\n").split(b"\n") if self.hunks else ():
             if hunk := HUNK.match(line):
                 old, new = int(hunk[1]), int(hunk[2])
@@ -69,18 +77,30 @@ class FileDiff:
         return [number for number in numbers if number]
 
     def row(self, at: Position | None = None) -> Row:
-        body = b"\n".join(b"%d%b" % (new or old, line) if old or new else line for old, new, line in self.lines())
+        numbered = list(self.lines())
+        body = b"\n".join(b"%d%b" % (new or old, line) if old or new else line for old, new, line in numbered)
         # Where every line ends in CRLF the CR is noise; where only some do, it may be the change itself.
-        uniform = b"\r" in body and all(line.endswith(b"\r") for old, new, line in self.lines() if old or new)
+        uniform = b"\r" in body and all(line.endswith(b"\r") for old, new, line in numbered if old or new)
         body = (body + b"\n").replace(b"\r\n", b"\n" if uniform else "␍\n".encode())[:-1]
-        return Row(f"File {self.summary}", decode(body), at=at, name=self.path)
+        heading = joined(f"File {self.summary}", self.first != (0, 0) and "(continued)", by=" ")
+        return Row(heading, decode(body), at=at, name=self.path)
+
+    def numbers_after(self) -> tuple[int, int]:
+        """Where the part that follows this one starts."""
+        old, new = self.first
+        headers = list(HUNK_LINE.finditer(self.hunks))
+        if headers:
+            old, new = int(headers[-1][1]), int(headers[-1][2])
+        rest = self.hunks[headers[-1].end() :] if headers else b"\n" + self.hunks
+        same = rest.count(b"\n ")
+        return old + same + rest.count(b"\n-"), new + same + rest.count(b"\n+")
 
 
 def parse_diff(diff: bytes) -> list[FileDiff]:
-    return [_parse_file(section) for section in FILE_START.split(diff)[1:]]
+    return [parse_file(section) for section in FILE_START.split(diff)[1:]]
 
 
-def totals(files: list[FileDiff]) -> str:
+def totals(files: Sequence[FileDiff]) -> str:
     return f"{plural(len(files), 'file')}, +{sum(f.added for f in files)} -{sum(f.removed for f in files)}"
 
 
@@ -97,7 +117,7 @@ def spans(numbers: list[int]) -> str:
     return ", ".join(f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True))
 
 
-def _parse_file(section: bytes) -> FileDiff:
+def parse_file(section: bytes) -> FileDiff:
     header, separator, hunks = section.partition(b"\n@@ ")
     hunks = separator[1:] + hunks
     facts = {key.decode(): value for key, value in HEADER.findall(header)}
@@ -107,17 +127,17 @@ def _parse_file(section: bytes) -> FileDiff:
     )
     for verb in ("rename", "copy"):
         if f"{verb} to" in facts and f"{verb} from" in facts:
-            path, old_path = _unquote(facts[f"{verb} to"]), _unquote(facts[f"{verb} from"])
+            path, old_path = unquote_path(facts[f"{verb} to"]), unquote_path(facts[f"{verb} from"])
             return FileDiff(path, "renamed" if verb == "rename" else "copied", old_path, note, hunks)
     # Without a rename the first line is "a/NAME b/NAME", so its second half is the name, spaces or not.
     names = header.partition(b"\n")[0]
-    path = _unquote(names[len(names) // 2 + 1 :]).removeprefix("b/")
+    path = unquote_path(names[len(names) // 2 + 1 :]).removeprefix("b/")
     if "new file mode" in facts:
         return FileDiff(path, "added", "", note, hunks)
     return FileDiff(path, "deleted" if "deleted file mode" in facts else "modified", "", note, hunks)
 
 
-def _unquote(name: bytes) -> str:
+def unquote_path(name: bytes) -> str:
     if len(name) > 1 and name.startswith(b'"') and name.endswith(b'"'):
         name = re.sub(rb'\\([0-3][0-7]{2}|[abfnrtv"\\])', _unescape, name[1:-1])
     return decode(name)

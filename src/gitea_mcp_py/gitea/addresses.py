@@ -12,7 +12,7 @@ SCP_STYLE = re.compile(r"(?:[^@/\s]+@)?(?P<host>[^@:/\s]+):(?!\d+/[^/]+/)(?P<pat
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-class Remote(NamedTuple):
+class Address(NamedTuple):
     is_web: bool
     scheme: str
     hostname: str
@@ -29,15 +29,15 @@ class Remote(NamedTuple):
         return "/".join([f"{self.scheme}://{host}{port}", *self.path.strip("/").split("/")[:-2]])
 
 
-def parse_remote(text: str) -> Remote | None:
+def parse_remote(text: str) -> Address | None:
     if "://" not in text and (scp := SCP_STYLE.fullmatch(text)):
-        return Remote(False, "ssh", scp["host"].lower(), None, "/" + scp["path"].lstrip("/"))
+        return Address(False, "ssh", scp["host"].lower(), None, "/" + scp["path"].lstrip("/"))
     try:
         url: SplitResult = urlsplit(text if "://" in text else f"https://{text}")
         port = None if url.port == DEFAULT_PORTS.get(url.scheme) else url.port
     except ValueError:
         return None
-    return Remote(url.scheme in DEFAULT_PORTS, url.scheme, url.hostname, port, url.path) if url.hostname else None
+    return Address(url.scheme in DEFAULT_PORTS, url.scheme, url.hostname, port, url.path) if url.hostname else None
 
 
 def path_on_site(address: str, site: str) -> str | None:

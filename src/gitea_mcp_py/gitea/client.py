@@ -1,5 +1,6 @@
 """A few typed verbs for the whole API, and Gitea's paging."""
 
+import itertools
 import json
 import math
 from collections.abc import Awaitable, Callable
@@ -39,6 +40,15 @@ class Batch(Generic[T]):
     @property
     def items(self) -> list[T]:
         return [item for page in self.pages.values() for item in page]
+
+    def up_to(self, is_end: Callable[[T], bool]) -> "Batch[T]":
+        """Gitea's total then no longer holds."""
+        pages = {}
+        for number, items in self.pages.items():
+            pages[number] = list(itertools.takewhile(lambda item: not is_end(item), items))
+            if len(pages[number]) < len(items):
+                return Batch(pages, self.seen, None, None)
+        return Batch(pages, self.seen, None, self.next_page)
 
 
 @dataclass

@@ -34,6 +34,14 @@ class ApiLimits(Model):
     default_max_blob_size: int = 10 << 20
 
 
+class RepositorySettings(Model):
+    http_git_disabled: bool = False
+
+
+class UserSettings(Model):
+    hide_email: bool = False
+
+
 class AttachmentSettings(Model):
     enabled: bool
 
@@ -67,7 +75,11 @@ class Authored(Model):
 
 
 class Repository(Model):
+    id: int = 0
     full_name: str
+    size: int = 0
+    """In KiB, with its LFS files."""
+    object_format_name: str = "sha1"
     description: str = ""
     default_branch: str = ""
     private: bool = False
@@ -280,6 +292,7 @@ class Tag(Model):
 
 class GitRef(Model):
     ref: str
+    sha: str = _at("object", "sha")
 
 
 class Blob(Model):

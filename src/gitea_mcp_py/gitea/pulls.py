@@ -1,6 +1,7 @@
 """Look-ups of a pull request: itself, its base and its reviews."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
@@ -65,3 +66,9 @@ def standing(reviews: Sequence[Review]) -> list[Review]:
         elif review.state == "COMMENT" and reviewer in last and last[reviewer].state == "REQUEST_REVIEW":
             del last[reviewer]
     return [review for review in last.values() if not review.dismissed]
+
+
+def pull_number_in(text: str) -> int | None:
+    """Of `#12`, or of a number too short to be a SHA."""
+    found = re.fullmatch(r"#(\d{1,15})|(\d{1,6})", text.strip())
+    return int(found[1] or found[2]) if found else None

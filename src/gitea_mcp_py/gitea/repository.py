@@ -129,6 +129,12 @@ class Repo:
             return branch
         raise await self.unknown_ref("branch", name, self.api / "git" / "refs" / "heads")
 
+    async def refs(self, start: str) -> dict[str, str]:
+        """Those that start with refs/`start`, in one answer and by full name. An annotated tag gives its own SHA."""
+        found: Any = await self.gitea.get_or_none(object, (self.api / "git" / "refs").below(start))
+        refs = map(GitRef.model_validate, [found] if isinstance(found, dict) else found or ())
+        return {ref.ref: ref.sha for ref in refs}
+
     def commits(self, ref: str, beyond: str = "") -> Route:
         """The list of a ref's commits, less those that `beyond` has too."""
         return (self.api / "commits").where(sha=ref, not_=beyond, **BRIEF)

@@ -55,7 +55,7 @@ class Transport:
 
     async def exchange(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         """`consume` reads a successful reply. It runs afresh for each attempt at a read."""
-        await self._admit(request)
+        await self.admit(request)
         for pause in (*RETRY_PAUSES, None):
             retry_after = 0.0
             try:
@@ -77,7 +77,8 @@ class Transport:
             raise Failure(failure.code, f"{failure.message} It asks for a pause of {retry_after:.0f} s.")
         raise failure
 
-    async def _admit(self, request: Request) -> None:
+    async def admit(self, request: Request) -> None:
+        """Every request passes here first, and so does a push by git."""
         self.policy.check(request)
         if request.is_write and self.before_write:
             await self.before_write(request)
@@ -87,12 +88,13 @@ class Transport:
     async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         if not request.is_write:
             return await self._follow(request, consume)
-        # A write stays on this list if the call's time runs out while it is under way.
+        # A write stays on this list if its answer is lost, or the call's time runs out while it is under way.
         self.unanswered.append(request)
         try:
             result = await self._follow(request, consume)
-        except Exception:
-            self.unanswered.remove(request)
+        except Exception as error:
+            if not _may_have_been_done(error):
+                self.unanswered.remove(request)
             raise
         self.unanswered.remove(request)
         self.accepted.append(request)
@@ -149,6 +151,12 @@ def not_gitea(site: str, what: str) -> Failure:
         f"{site} answered with {what} in place of Gitea's API. Check GITEA_HOST, with any sub-path. "
         "Behind a login proxy, let /api/v1 and /attachments through, or pass it with GITEA_EXTRA_HEADERS.",
     )
+
+
+def _may_have_been_done(error: Exception) -> bool:
+    if isinstance(error, _Busy):
+        return error.error.status != 429
+    return isinstance(error, Interruption) and error.was_sent
 
 
 def _outcome_unknown(request: Request) -> Failure:

@@ -14,7 +14,18 @@ from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.words import clip, compact_json, quoted
 from gitea_mcp_py.toolkit.tool import Tool
 
-MAY_HOLD_A_LINK = ("repo", "number", "numbers", "pull_number", "path", "ref", "run_id", "job_id", "comment_id")
+MAY_HOLD_A_LINK = (
+    "repo",
+    "number",
+    "numbers",
+    "pull_number",
+    "path",
+    "ref",
+    "run_id",
+    "job_id",
+    "comment_id",
+    "commits",
+)
 WEB_ADDRESS = re.compile(r"(?i)\s*<?(https?://\S.*?)>?\s*")
 WITHOUT_SCHEME = re.compile(r"\s*([^/\s]+(?:/[^/\s]+){3,}/?)\s*")
 
@@ -66,12 +77,10 @@ async def _split(repo: Repo, ref_kind: str, ref_and_path: str) -> tuple[str, str
     if ref_kind == "commit" or FULL_SHA.fullmatch(first):
         return first, rest
     for space in {"branch": ["heads"], "tag": ["tags"]}.get(ref_kind, ["heads", "tags"]):
-        # It gives a single ref bare, and others that start alike as a list.
-        found: Any = await repo.gitea.get_or_none(object, repo.api / "git" / "refs" / space / first)
-        for entry in [found] if isinstance(found, dict) else found or ():
-            name = entry["ref"].removeprefix(f"refs/{space}/")
+        for ref in await repo.refs(f"{space}/{first}"):
+            name = ref.removeprefix(f"refs/{space}/")
             if f"{ref_and_path}/".startswith(f"{name}/"):
-                return name if space == "heads" else entry["ref"], ref_and_path[len(name) + 1 :]
+                return name if space == "heads" else ref, ref_and_path[len(name) + 1 :]
     raise await repo.unknown_ref(ref_kind or "branch or tag", first, repo.api / "git" / "refs")
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.process import Damaged
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -48,7 +49,7 @@ class Runner:
         try:
             async with asyncio.timeout(self.app.call_seconds), _reporting(call, progress):
                 try:
-                    paged = await self._page(call, tool, arguments)
+                    paged = await self._page_from_a_sound_mirror(call, tool, arguments)
                 except ApiError as error:
                     raise await diagnose(call.gitea, error) from None
         except RootsWanted:
@@ -66,6 +67,15 @@ class Runner:
             return
         for place, text in content_shown(tool, paged, call.gitea.transport.repositories):
             self.app.memories.note(call.caller.token, place, text)
+
+    async def _page_from_a_sound_mirror(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
+        try:
+            return await self._page(call, tool, written)
+        except Damaged as damage:
+            if call.gitea.transport.accepted or call.gitea.transport.unanswered:
+                raise
+            log.warning("A mirror is fetched anew: %s", damage.message)
+            return await self._page(call, tool, written)
 
     async def _page(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
         filled, link = await fill_from_link(call.gitea, tool, written)

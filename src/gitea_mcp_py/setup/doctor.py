@@ -13,6 +13,7 @@ from gitea_mcp_py.config.settings import as_text, variable
 from gitea_mcp_py.config.sources import load
 from gitea_mcp_py.config.workspace import Workspace, working_directory
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.process import NoGit, usable_git
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, decodes_slashes, diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -122,6 +123,11 @@ async def _examine(app: App) -> bool:
         "log": lambda: _writable(log_folder(), ""),
         "tools": lambda: _tools(app),
     }
+    try:
+        program, version = await usable_git()
+        _say("ok", "git", f"{version} at {program}")
+    except NoGit as failure:
+        _say("warn", "git", f"blame, cherry_pick and the search of history do not work. {failure.message}")
     results = [_step(name, check) for name, check in local_steps.items()]
     return is_healthy and all(results)
 

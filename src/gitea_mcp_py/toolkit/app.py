@@ -3,14 +3,18 @@
 import asyncio
 import logging
 import re
+import tempfile
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import platformdirs
 
 from gitea_mcp_py import NAME
+from gitea_mcp_py.config.folders import private_folder
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
@@ -80,6 +84,17 @@ class App:
     def lock(self, repo: Repo, *thing: object) -> asyncio.Lock:
         """Orders this process's read-then-write steps on one branch, issue or wiki."""
         return self._locks.setdefault((repo.full_name.lower(), *thing), asyncio.Lock())
+
+    @cached_property
+    def cache(self) -> Path:
+        """The cache folder, or one for this run alone if that cannot be written."""
+        try:
+            for name in ("snapshots", "mirrors"):
+                private_folder(self.cache_folder / name)
+        except OSError as error:
+            log.warning("%s cannot be written (%s), so the cache lasts only for this run.", self.cache_folder, error)
+            return Path(self.on_close.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        return self.cache_folder
 
     def part(self, make: Callable[["App"], T]) -> T:
         """A feature's own state, such as its cache. It is made when it is first needed."""

@@ -31,6 +31,14 @@ def parse_since(text: str) -> datetime | None:
     return parse_date("since", text).replace(microsecond=0)
 
 
+def parse_until(text: str) -> datetime | None:
+    """A bare date takes in the whole of that day."""
+    if not text or AGE.fullmatch(text.strip()):
+        return parse_since(text)
+    moment = parse_date("until", text).replace(microsecond=0)
+    return moment if ":" in text else moment + timedelta(days=1, seconds=-1)
+
+
 def _read(text: str) -> datetime | None:
     with suppress(ValueError):
         return datetime.fromisoformat(text.upper())

@@ -30,10 +30,12 @@ async def listing(
     limit: int = 0,
     row_bytes: int = 50,
     repo_of: Callable[[T], str] | None = None,
+    ends_at: Callable[[T], bool] | None = None,
 ) -> Report:
     """Fetches about a page's worth. Where we must filter or sort for Gitea, it looks through the whole list.
 
-    `repo_of` is for rows that show content, and tells whose it is.
+    `repo_of` is for rows that show content, and tells whose it is. The list ends before an item for which
+    `ends_at` is true.
     """
     first_page = call.resume(PagePosition()).page
     scans = bool(filters or order or (call.gitea.policy.allowed_repos and not route.repository))
@@ -47,6 +49,8 @@ async def listing(
             count += PAGE_SIZE
         batch = await call.gitea.get_pages(shape, route, page=first_page, count=count)
 
+    if ends_at:
+        batch = batch.up_to(ends_at)
     found = [(page, item) for page, items in batch.pages.items() for item in items]
     found = [(page, item) for page, item in found if all(keeps(item) for keeps in filters)]
     if order:

@@ -33,3 +33,7 @@ async def together(
 ) -> tuple[A, B, C, D, E]: ...
 async def together(*jobs: Awaitable[Any]) -> tuple[Any, ...]:
     return tuple(await each(jobs))
+
+
+async def nothing() -> None:
+    """Stands in for a request that is not needed."""

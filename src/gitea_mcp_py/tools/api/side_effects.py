@@ -10,12 +10,13 @@ from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.models import Label, Milestone, Protection, Pull
+from gitea_mcp_py.gitea.models import Label, Milestone, Protection
 from gitea_mcp_py.gitea.names import labels_of, milestones_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.tools.api.paths import repo_of
+from gitea_mcp_py.tools.history.branches import branches_in_use
 
 UNITS_BY_PATH = {"R/issues": "issues", "R/tags": "tags", "R/branches": "branches"}
 
@@ -67,7 +68,5 @@ def _require_unused(request: Request, name: object, existing: Sequence[Label | M
 async def _check_branch_change(repo: Repo, request: Request, name: str) -> None:
     if request.method == "PATCH" and (await repo.branch(name)).protected:
         repo.gitea.policy.require_dangerous(request, f"would take the protection of {name} along")
-    if request.method == "DELETE" and (await repo.info()).has_pull_requests:
-        for pull in await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open")):
-            if name == pull.base.ref or (name, pull.base.repository) == (pull.head.ref, pull.head.repository):
-                raise Failure(Code.CONFLICT, f"The open #{pull.number} uses that branch. Merge or close it first.")
+    if request.method == "DELETE" and (number := (await branches_in_use(repo)).get(name)):
+        raise Failure(Code.CONFLICT, f"The open #{number} uses that branch. Merge or close it first.")

@@ -10,15 +10,21 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.differ import diff_bytes
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.repository import check_ref_name
 from gitea_mcp_py.gitea.trees import Entry
 from gitea_mcp_py.output.words import joined, one_line, plural, short
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.files.planning import FileChange, FileOperation, Planner
-from gitea_mcp_py.tools.files.sending import not_stored, resolve_destination, send_commit, stored_entries
+from gitea_mcp_py.tools.files.first_commit import push_first_commit
+from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE, FileChange, FileOperation, Planner
+from gitea_mcp_py.tools.files.sending import (
+    checked_branches,
+    not_stored,
+    resolve_destination,
+    send_commit,
+    stored_entries,
+)
 
 
 @tool(
@@ -41,10 +47,9 @@ async def commit_files(
     text, needs no read first, and keeps every other byte. rename (which may carry edits) and delete take folders
     too."""
     target = await call.repo(repo)
-    branch = branch.strip().removeprefix("refs/heads/")
-    new_branch = check_ref_name("new_branch", new_branch) if new_branch else ""
     if not message.strip() or not (branch or new_branch):
         raise Failure(Code.INVALID, "Give a message, and branch (to commit to it) or new_branch (to start one).")
+    branch, new_branch = checked_branches(branch, new_branch)
 
     # Gitea fails all but one of the commits that reach a branch at the same time.
     async with call.app.lock(target, "branch", new_branch or branch):
@@ -57,7 +62,10 @@ async def commit_files(
             return f"No commit: the files in {target} {destination.branch} are already so{not_made}."
         for operation in operations:
             call.guard.keeps(operation.old_data)
-        commit = await send_commit(call.guard, planner, operations, message, destination)
+        if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
+            commit = await push_first_commit(call, target, operations, message, destination.branch)
+        else:
+            commit = await send_commit(call.guard, planner, operations, message, destination)
 
     stored = await stored_entries(target, commit, operations)
     accounts = await asyncio.to_thread(lambda: [_account(*pair, stored) for pair in zip(files, plans, strict=True)])
@@ -86,4 +94,7 @@ def _account(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[
             had_crlf and b"\n" in operation.data and b"\r\n" not in operation.data and "CRLF became LF",
             entry and f"sha {short(entry.sha)}",
         )
-    return joined(f"{change.action} {name}", facts, by=": ")
+    is_script = not operation.old and (operation.data or b"").startswith(b"#!")
+    bit = {True: "executable", False: "not executable", None: "starts with #! but is not executable (set executable)"}
+    remark = bit[change.executable] if change.executable is not None or is_script else ""
+    return joined(f"{change.action} {name}", joined(facts, remark), by=": ")

@@ -51,6 +51,12 @@ class FileChange:
     edits: Sequence[Edit] = ()
     new_path: str = ""
     sha: Annotated[str, Field(description="From a read; overwrite needs it")] = ""
+    executable: bool | None = None
+
+    def mode_for(self, old: Entry | None) -> str:
+        if self.executable is None:
+            return old.mode if old else PLAIN_MODE
+        return EXECUTABLE_MODE if self.executable else PLAIN_MODE
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,7 @@ class Planner:
         path = _writable_path(change.path)
         if change.action == "create":
             _require_file_name(change.path)
-            return [FileOperation(None, path, self._counted(_content(change)))]
+            return [FileOperation(None, path, self._counted(_content(change)), mode=change.mode_for(None))]
 
         entry = await self._entry_as_read(path, change.sha)
         if change.action == "delete":
@@ -126,16 +132,20 @@ class Planner:
         new_path = _writable_path(change.new_path) if change.action == "rename" else path
         if entry.kind != "folder":
             _require_file_name(change.new_path)
-        if change.action == "rename" and not change.edits:
+        if change.action in ("rename", "edit") and not change.edits:
             files = [_plain_file(file) for file in await self._files(entry)]
             self._count(sum(file.size for file in files if file.size <= 10 << 20))  # Gitea echoes these
-            return [FileOperation(file, new_path + file.path[len(path) :], mode=file.mode) for file in files]
+            return [
+                FileOperation(file, new_path + file.path[len(path) :], mode=change.mode_for(file)) for file in files
+            ]
 
         old = await self._read(_plain_file(entry))
         new = apply_edits(old, change.edits, quoted(path)) if change.edits else _content(change)
         if change.action == "overwrite" and not self.allow_shrink:
             _check_shrink(path, old, new)
-        return [FileOperation(entry, new_path, self._counted(new), old, entry.mode, is_edit=bool(change.edits))]
+        return [
+            FileOperation(entry, new_path, self._counted(new), old, change.mode_for(entry), is_edit=bool(change.edits))
+        ]
 
     async def _entry_as_read(self, path: str, sha: str) -> Entry:
         if not self.commit:
@@ -244,7 +254,8 @@ def _check_fields(change: FileChange) -> None:
     for name, who_takes_it in WHO_TAKES.items():
         if getattr(change, name) and name != needed and (change.action, name) != ("rename", "edits"):
             raise Failure(Code.INVALID, f"{where} takes no {name}. {who_takes_it}")
-    is_given = {"content": change.content is not None, "edits": bool(change.edits), "new_path": bool(change.new_path)}
+    has_edit = bool(change.edits) or change.executable is not None
+    is_given = {"content": change.content is not None, "edits": has_edit, "new_path": bool(change.new_path)}
     if needed and not is_given[needed]:
         raise Failure(Code.INVALID, f"{where} needs {needed}.")
     if change.action == "overwrite" and not change.sha.strip():

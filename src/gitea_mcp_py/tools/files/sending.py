@@ -3,7 +3,7 @@
 import asyncio
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import is_attributes_file
@@ -38,6 +38,13 @@ class Destination:
         return self.new_branch or self.branch
 
 
+def checked_branches(branch: str, new_branch: str) -> tuple[str, str]:
+    branch = branch.strip().removeprefix("refs/heads/")
+    if not (branch or new_branch):
+        raise Failure(Code.INVALID, "Give branch (to commit to it) or new_branch (to start one).")
+    return branch, check_ref_name("new_branch", new_branch) if new_branch else ""
+
+
 async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Destination:
     named = branch if branch != new_branch else ""
     info, head = await together(repo.writable("contents"), repo.find_commit(f"refs/heads/{named or 'main'}"))
@@ -70,8 +77,11 @@ async def send_commit(
             if failure.code not in MAY_BE_DONE:
                 raise _explained(failure, to) from None
             error = failure
-        head = await _head_after(repo, to, error)
-        if head and head != parent and (made := await _find_made(repo, head, parent, message, operations)):
+        try:
+            head, made = await _find_made(repo, replace(to, parent=parent), message, operations)
+        except Failure:
+            raise Failure(Code.OUTCOME_UNKNOWN, error.message) from None
+        if made:
             return made
         if not isinstance(error, ApiError) or error.status != 500 or to.new_branch or head in (None, parent):
             raise Failure(error.code, f"{error.message} Read back just now, {to} does not have the commit.")
@@ -118,10 +128,10 @@ async def _request(planner: Planner, operations: Sequence[FileOperation]) -> tup
     # Gitea judges a moved file by the attributes as they stand halfway through the commit.
     confuses_lfs = any(move.is_in_lfs for move in moves) and any(map(is_attributes_file, touched))
     if _needs_a_patch(operations) or (confuses_lfs and not uploads_to_lfs):
-        if uploads_to_lfs or not like:
+        if uploads_to_lfs:
             raise Failure(
                 Code.UNSUPPORTED,
-                "Gitea cannot reuse a path or set a mode in a first commit, or beside LFS content. Make two commits.",
+                "Gitea cannot reuse a path or set a mode beside new LFS content. Make two commits.",
             )
         patch = await asyncio.to_thread(_patch, operations, like)
         return repo.api / "diffpatch", {"content": patch, "sha": like}
@@ -165,22 +175,18 @@ def _as_json(operation: FileOperation) -> dict[str, str]:
     return {"operation": verb, "from_path": old.path, "path": path, "sha": old.sha, **content}
 
 
-async def _head_after(repo: Repo, to: Destination, error: Failure) -> str | None:
-    try:
-        commit = await repo.find_commit(f"refs/heads/{to}")
-    except Failure:
-        raise Failure(Code.OUTCOME_UNKNOWN, error.message) from None
-    return commit.sha if commit else None
-
-
 async def _find_made(
-    repo: Repo, head: str, parent: str | None, message: str, operations: Sequence[FileOperation]
-) -> str:
-    for commit in await repo.gitea.get_all(Commit, repo.commits(head, beyond=parent or "")):
+    repo: Repo, to: Destination, message: str, operations: Sequence[FileOperation]
+) -> tuple[str | None, str]:
+    """The branch's head, and our commit if it has that."""
+    head = await repo.find_commit(f"refs/heads/{to}")
+    if not head:
+        return None, ""
+    for commit in await repo.gitea.get_all(Commit, repo.commits(head.sha, beyond=to.parent or "")):
         has_our_message = commit.details.message.split()[: len(message.split())] == message.split()
         if has_our_message and not not_stored(operations, await stored_entries(repo, commit.sha, operations)):
-            return commit.sha
-    return ""
+            return head.sha, commit.sha
+    return head.sha, ""
 
 
 async def _require_unchanged(repo: Repo, head: str, operations: Sequence[FileOperation]) -> None:

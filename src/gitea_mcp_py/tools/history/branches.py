@@ -1,15 +1,27 @@
 """Creating and deleting branches."""
 
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.git.process import NoGit
+from gitea_mcp_py.git.remote import Remote, Update
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import Branch
-from gitea_mcp_py.gitea.repository import check_ref_name
-from gitea_mcp_py.output.words import short
+from gitea_mcp_py.gitea.models import Branch, Pull, RepositorySettings
+from gitea_mcp_py.gitea.repository import Repo, check_ref_name, has_nothing_beyond
+from gitea_mcp_py.output.words import joined, plural, short
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
+from gitea_mcp_py.toolkit.mirror import mirrors_of
+from gitea_mcp_py.toolkit.outcome import change, confirmed, create, differences, settled
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.history.merged import squashed
+
+MOST_BRANCHES = 100
 
 
 @tool(
@@ -38,3 +50,91 @@ async def create_branch(call: Call, branch: str, repo: RepoName = "", from_ref: 
         f"Created {made.name} in {target} from {start} {target.link('src', 'branch', made.name)}",
         differences(commit=(start.sha, made.sha)),
     )
+
+
+@tool(
+    title="Delete branches",
+    scope="branch",
+    effect=Effect.CHANGES,
+    replaces=["DELETE R/branches/**"],
+    links=Takes(LinkKind.REF, ref="branches"),
+)
+async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = "", unmerged: bool = False) -> str:
+    """Delete branches, all or none. Refuses the default one, protected ones, those of open pull requests and, without
+    unmerged, those not merged. list_refs with merged finds them."""
+    target = await call.repo(repo)
+    names = list(dict.fromkeys(name.strip().removeprefix("refs/heads/") for name in branches))
+    if len(names) > MOST_BRANCHES:
+        raise Failure(Code.TOO_LARGE, f"One call deletes up to {MOST_BRANCHES} branches. Split them.")
+    _, found, default, in_use = await together(
+        target.writable("branches"), each(map(target.branch, names)), target.resolve(), branches_in_use(target)
+    )
+    not_merged = set() if unmerged else await _not_merged(target, found, default.sha)
+    obstacles = [obstacle for branch in found if (obstacle := _obstacle(branch, default.name, in_use, not_merged))]
+    if obstacles:
+        raise Failure(Code.CONFLICT, joined("Nothing was deleted.", *obstacles, by="\n"))
+
+    left, error = await change(_delete(call, target, found), lambda: target.refs("heads"))
+    gone = [branch for branch in found if f"refs/heads/{branch.name}" not in left]
+    head = f"Deleted {plural(len(gone), 'branch', 'branches')} of {target}. create_branch with from_ref restores one."
+    done = joined(head, *(f"{branch.name} {branch.sha}" for branch in gone), by="\n")
+    return settled(
+        done, [f"deleting {branch.name}" for branch in found if branch not in gone], error, is_changed=bool(gone)
+    )
+
+
+async def branches_in_use(repo: Repo) -> dict[str, int]:
+    """Each with an open pull request from or into it. To delete it would close that one without a word."""
+    if not (await repo.info()).has_pull_requests:
+        return {}
+    pulls = await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open"))
+    heads = {pull.head.label: pull.number for pull in pulls if pull.head.repository == pull.base.repository}
+    return {pull.base.ref: pull.number for pull in pulls} | heads | await _proposed_upstream(repo)
+
+
+async def _proposed_upstream(repo: Repo) -> dict[str, int]:
+    """A fork's branches are in use in its parent's pull requests."""
+    info = await repo.info()
+    if not info.parent or not repo.gitea.policy.allows(info.parent):
+        return {}
+    route = (Repo(repo.gitea, info.parent).api / "pulls").where(state="open")
+    try:
+        pulls = await repo.gitea.get_all(Pull, route)
+    except ApiError as error:
+        if not error.is_absent:
+            raise
+        return {}
+    return {pull.head.label: pull.number for pull in pulls if pull.head.repository == info.full_name}
+
+
+async def _not_merged(repo: Repo, branches: Sequence[Branch], default: str) -> set[str]:
+    holds = partial(has_nothing_beyond, repo, other=default)
+    are_held = await each(holds(branch.sha) for branch in branches)
+    tips = {branch.name: branch.sha for branch, is_held in zip(branches, are_held, strict=True) if not is_held}
+    return tips.keys() - (await squashed(repo, tips, holds)).keys()
+
+
+def _obstacle(branch: Branch, default: str, in_use: Mapping[str, int], not_merged: Collection[str]) -> str:
+    if branch.name == default:
+        return f"{branch.name} is the default branch."
+    if branch.protected:
+        return f"{branch.name} is protected."
+    if branch.name in in_use:
+        return f"{branch.name} is used by the open #{in_use[branch.name]}."
+    if branch.name in not_merged:
+        return f"{branch.name} is not merged into {default}. Set unmerged only if the user wants to lose its commits."
+    return ""
+
+
+async def _delete(call: Call, repo: Repo, branches: Sequence[Branch]) -> None:
+    """A push deletes all or none, and only while each is where it was judged. The API can do neither."""
+    with suppress(NoGit):
+        remote = await Remote.of(repo)
+        if not (await repo.gitea.get(RepositorySettings, API / "settings" / "repository")).http_git_disabled:
+            async with call.app.part(mirrors_of).scratch(remote) as scratch:
+                await remote.push(scratch.git, [Update(branch.name, branch.sha, "") for branch in branches])
+            return
+    for branch in branches:
+        if (await repo.branch(branch.name)).sha != branch.sha:
+            raise Failure(Code.CONFLICT, f"Someone pushed to {branch.name} meanwhile, so it was kept.")
+        await repo.gitea.write("DELETE", (repo.api / "branches").below(branch.name))

@@ -1,88 +1,212 @@
-"""Commits and comparisons."""
+"""Listing and searching commits."""
 
-from gitea_mcp_py.git.patterns import path_filter
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gitea_mcp_py.git.mirror import Mirror
+from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.links import CODE_LINKS, LinkKind
-from gitea_mcp_py.gitea.models import Commit
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.http.together import nothing, together
+from gitea_mcp_py.gitea.links import CODE_LINKS
+from gitea_mcp_py.gitea.models import Commit, User
+from gitea_mcp_py.gitea.names import login_of
+from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import clean_path, no_such_path
-from gitea_mcp_py.output.report import Report, lines, user_text
-from gitea_mcp_py.output.words import clip, day, joined, minute, one_line, plural, short
+from gitea_mcp_py.output.report import Position, Report, Row, lines
+from gitea_mcp_py.output.words import clip, joined, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.dates import parse_since
+from gitea_mcp_py.toolkit.dates import parse_since, parse_until
 from gitea_mcp_py.toolkit.listing import listing
-from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName, Since
+from gitea_mcp_py.toolkit.mirror import mirror_if_possible, open_mirror
+from gitea_mcp_py.toolkit.parameters import RepoName, Since
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.history.comparison import Comparison, merge_base
-from gitea_mcp_py.tools.history.diff_reports import comparison_report, diff_report, served_diff
+from gitea_mcp_py.tools.history.log import LogEntry, commit_line, read_log
+
+ALL_BRANCHES = "*"
+BATCH = 500
 
 
-@tool(title="List commits", scope="commit", replaces=["GET R/commits"], links=Takes(*CODE_LINKS))
-async def list_commits(
-    call: Call, repo: RepoName = "", ref: Ref = "", path: str = "", since: Since = "", limit: int = 50
-) -> Report:
-    """List commits, newest first, of a ref or of one file or folder. For those since a tag, use compare_commits."""
-    target = await call.repo(repo)
-    path, moment = clean_path(path), parse_since(since)
-    revision = await target.resolve(ref)
-    try:
-        report = await listing(
-            call,
-            Commit,
-            target.commits(revision.sha).where(path=f":(literal){path}" if path else None, since=moment),
-            _line,
-            head=joined(f"Commits of {target} {revision}", path and f"that touch {one_line(path)}", by=" "),
-            # Gitea counts the total without `since`, and ignores it altogether beside `path`.
-            filters=[lambda commit: commit.details.committer.date >= moment] if moment else [],
-            limit=limit,
+@dataclass(frozen=True)
+class SkipPosition(Position):
+    skipped: int = 0
+
+
+@dataclass(frozen=True)
+class Search:
+    path: str
+    words: Sequence[str]
+    authors: Sequence[str]
+    """Any of these, in the name or the address."""
+    changed: str
+    since: datetime | None
+    until: datetime | None
+
+    def keeps(self, entry: LogEntry) -> bool:
+        message, person = entry.message.casefold(), f"{entry.author} <{entry.email}>".casefold()
+        return (
+            all(word.casefold() in message for word in self.words)
+            and (not self.authors or any(author.casefold() in person for author in self.authors))
+            and (not self.since or entry.committed_at >= self.since.timestamp())
+            and (not self.until or entry.committed_at <= self.until.timestamp())
         )
+
+    def git_options(self, *, follows: bool) -> list[str]:
+        """Git narrows the stream where it can. It loses a file's trail at a rename that it has filtered out."""
+        options = [f"-S{self.changed}"] if self.changed else []
+        if self.since:
+            options.append(f"--max-age={int(self.since.timestamp())}")
+        if follows:
+            return [*options, "--follow"]
+        options += ["--fixed-strings", "--regexp-ignore-case", "--all-match"]
+        options += [f"--grep={word}" for word in self.words if word.isascii()]
+        if all(author.isascii() for author in self.authors):
+            options += [f"--author={author}" for author in self.authors]
+        return options
+
+
+@tool(title="List or search commits", scope="commit", replaces=["GET R/commits"], links=Takes(*CODE_LINKS))
+async def list_commits(
+    call: Call,
+    repo: RepoName = "",
+    ref: Annotated[str, Field(description="* for all branches")] = "",
+    path: str = "",
+    query: Annotated[str, Field(description="Words in the message")] = "",
+    changed: Annotated[str, Field(description="Text that it added or removed (git log -S)")] = "",
+    author: str = "",
+    since: Since = "",
+    until: str = "",
+    count_by: Literal["author", "file"] | None = None,
+    limit: int = 50,
+) -> Report:
+    """List or search commits, newest first. A file's history follows renames. For those since a tag, use
+    compare_commits."""
+    target = await call.repo(repo)
+    path, start, end = clean_path(path), parse_since(since), parse_until(until)
+    is_everywhere = ref.strip() == ALL_BRANCHES
+    revision, branches, authors, _ = await together(
+        target.resolve("" if is_everywhere else ref),
+        target.refs("heads") if is_everywhere else nothing(),
+        _names_of(call.gitea, author),
+        target.info(),
+    )
+    search = Search(path, query.split(), authors, changed, start, end)
+    mirror = None
+    if is_everywhere or search.words or authors or changed or end or count_by or call.resumes(SkipPosition):
+        mirror = await open_mirror(call, target, revision.sha, refs=branches)
+    elif path and not call.is_continued:
+        mirror = await mirror_if_possible(call, target, revision.sha)
+
+    head = joined(
+        f"Commits of {target} {'on all branches' if is_everywhere else revision}",
+        path and f"that touch {one_line(path)}",
+        by=" ",
+    )
+    if mirror:
+        report = await _by_git(call, mirror, head, revision.sha, search, count_by, limit, is_everywhere=is_everywhere)
+    else:
+        report = await _by_api(call, target, head, revision, search, limit)
+    if path and not report.rows and not call.is_continued and not await _ever_existed(target, revision.sha, path):
+        raise await no_such_path(target, revision.sha, path, f"{revision} or before")
+    return report.about(
+        target, revision.sha, ref=ALL_BRANCHES if is_everywhere else revision.sha, since=start, until=end
+    )
+
+
+async def _by_api(call: Call, repo: Repo, head: str, revision: Revision, search: Search, limit: int) -> Report:
+    path, since = search.path, search.since
+    if path:
+        head += " (without git, renames are not followed)"
+    route = repo.commits(revision.sha).where(path=f":(literal){path}" if path else None, since=since)
+    try:
+        # Gitea counts the total without `since`, and beside `path` or before 1.25 it ignores it altogether.
+        ends_at = (lambda commit: commit.details.committer.date < since) if since else None
+        return await listing(call, Commit, route, commit_line, head=head, limit=limit, ends_at=ends_at)
     except ApiError as error:
         if not error.is_absent or not path:
             raise
-        raise await no_such_path(target, revision.sha, path, f"{revision} or before") from None
-    return report.about(target, revision.sha, ref=revision.sha, since=moment)
+        return Report(f"{head}: 0")
 
 
-@tool(
-    title="Read a commit",
-    scope="commit",
-    replaces=["GET R/git/commits/*"],
-    links=Takes(LinkKind.COMMIT, LinkKind.REF, LinkKind.RELEASE),
-)
-async def get_commit(call: Call, ref: str, repo: RepoName = "", glob: Glob = "") -> Report:
-    """Read a commit: its message, and its diff against its first parent."""
-    target = await call.repo(repo)
-    commit = (await target.resolve(ref)).commit
-    parents, author = [parent.sha for parent in commit.parents], commit.details.author
-    served = (
-        None if call.is_continued else await served_diff(call, target.api / "git" / "commits" / f"{commit.sha}.diff")
-    )
-    by = joined(
-        f"By {one_line(author.name)} {minute(author.date)}", parents and f"after {' and '.join(map(short, parents))}"
-    )
-    comparison = Comparison(target, parents[0] if parents else None, commit.sha)
-    message = user_text(by, commit.details.message.rstrip("\n"))
-    report = await diff_report(call, f"{target} commit {commit.sha}", served, comparison, glob, [message])
-    return report.about(target, commit.sha, ref=commit.sha)
-
-
-@tool(title="Compare two refs", scope="commit", replaces=["GET R/compare/*"], links=Takes(LinkKind.COMPARISON))
-async def compare_commits(
-    call: Call, base: str, head: str, repo: RepoName = "", diff: bool = False, glob: Glob = ""
+async def _by_git(
+    call: Call,
+    mirror: Mirror,
+    head: str,
+    sha: str,
+    search: Search,
+    count_by: str | None,
+    limit: int,
+    *,
+    is_everywhere: bool,
 ) -> Report:
-    """What head has that base lacks, like git diff base...head: the commits and changed files, and with diff their
-    lines. Good for release notes."""
-    target = await call.repo(repo)
-    old, new = await together(target.resolve(base), target.resolve(head))
-    ahead = await call.gitea.get_all(Commit, target.commits(new.sha, beyond=old.sha).where(files=bool(glob)))
-    comparison = Comparison(target, await merge_base(target, old.sha, new.sha, ahead), new.sha)
-    wanted = path_filter(glob)
-    shown = [commit for commit in ahead if not glob or any(wanted(file.filename) for file in commit.files)]
-    title = joined(f"{target} {old}...{new}: {plural(len(shown), 'commit')}", glob and f"of {len(ahead)}", by=" ")
-    report = await comparison_report(call, title, comparison, glob, lines(*map(_line, shown)), with_lines=diff)
-    return report.about(target, new.sha, base=old.sha, head=new.sha)
+    entry = await mirror.entry(sha, search.path) if search.path else None
+    follows = bool(search.path) and not (entry and entry.mode == "040000")
+    options = [*search.git_options(follows=follows), "--source", "--branches" if is_everywhere else sha]
+    git = mirror.git.configured(("mailmap.blob", f"{sha}:.mailmap"))
+    async with aclosing(read_log(git, options, path=search.path, with_files=count_by == "file")) as log:
+        found = (entry async for entry in log if search.keeps(entry))
+        async with aclosing(found):
+            if count_by:
+                return await _counts(head, found, count_by, limit)
+            skipped = call.resume(SkipPosition()).skipped
+            rows = await _rows(found, search, skipped, shows_branch=is_everywhere)
+    has_more = len(rows) > BATCH
+    total = f"over {skipped + BATCH}" if has_more else skipped + len(rows)
+    more = SkipPosition(skipped + BATCH) if has_more else None
+    return Report(f"{head}: {total}", rows[:BATCH], more, limit, is_list=not search.words)
 
 
-def _line(commit: Commit) -> str:
-    author, subject = commit.details.author, commit.details.message.partition("\n")[0].rstrip()
-    return f"{short(commit.sha)} {day(author.date)} {one_line(author.name)}: {one_line(clip(subject, 200))}"
+async def _rows(found: AsyncIterator[LogEntry], search: Search, skipped: int, *, shows_branch: bool) -> list[Row]:
+    rows, number = [], 0
+    async for entry in found:
+        if number >= skipped:
+            line = f"{entry.line} (on {entry.branch.removeprefix('refs/heads/')})" if shows_branch else entry.line
+            rows.append(Row(joined(line, _matching_line(entry, search.words), by="\n"), at=SkipPosition(number)))
+        number += 1
+        if len(rows) > BATCH:
+            break
+    return rows
+
+
+async def _counts(head: str, found: AsyncIterator[LogEntry], count_by: str, limit: int) -> Report:
+    counts: Counter[str] = Counter()
+    total = 0
+    async for entry in found:
+        counts.update(entry.files if count_by == "file" else [entry.author])
+        total += 1
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+    rows = lines(*(f"{count} {one_line(name)}" for name, count in ranked))
+    return Report(f"{head}: {total}, by {plural(len(counts), count_by)}", rows, limit=limit, is_list=True)
+
+
+def _matching_line(entry: LogEntry, words: Sequence[str]) -> str:
+    """Of the body, for a word that the subject lacks."""
+    subject, *body = entry.message.split("\n")
+    missing = [word.casefold() for word in words if word.casefold() not in subject.casefold()]
+    line = next((line for line in body if any(word in line.casefold() for word in missing)), "")
+    return f"  > {one_line(clip(line.strip(), 200))}" if line else ""
+
+
+async def _names_of(gitea: Gitea, author: str) -> list[str]:
+    """A commit knows no logins, so a user is also looked for by full name and address."""
+    if not author.strip():
+        return []
+    name = await login_of(gitea, author)
+    user = (
+        await unless_out_of_scope(gitea.get_or_none(User, API / "users" / name))
+        if re.fullmatch(r"\w[\w.-]*", name)
+        else None
+    )
+    return [name, *filter(None, (user.full_name, user.email))] if user else [name]
+
+
+async def _ever_existed(repo: Repo, sha: str, path: str) -> bool:
+    route = repo.commits(sha).where(path=f":(literal){path}", page=1, limit=1)
+    return bool(await repo.gitea.get_or_none(list[Commit], route))

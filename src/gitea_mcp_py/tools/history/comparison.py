@@ -85,7 +85,8 @@ class Comparison:
             return outline
         if any(entry.size > LARGEST_DIFFED_FILE for entry in change.sides):
             return replace(outline, note=joined(outline.note, f"over {size(LARGEST_DIFFED_FILE)}, not compared"))
-        lines = diff_bytes(*await together(self._read(self.old, change.old), self._read(self.new, change.new)))
+        before, after = await together(self._read(self.old, change.old), self._read(self.new, change.new))
+        lines = await asyncio.to_thread(diff_bytes, before, after)
         return replace(outline, note=joined(lines.note, outline.note), hunks=lines.hunks)
 
     async def _walk(self, old: str | None, new: str | None, folder: str) -> list[Change]:

@@ -1,97 +1,91 @@
 """Diffs as reports, for commits, comparisons and pull requests alike."""
 
-import itertools
-from collections.abc import Sequence
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 
-from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.diffs import LEGEND, FileDiff, parse_diff, reading_order, totals
+from gitea_mcp_py.config.folders import private_folder
+from gitea_mcp_py.git.diffs import LEGEND, reading_order, totals
+from gitea_mcp_py.git.mirror import Mirror
 from gitea_mcp_py.git.patterns import path_filter
-from gitea_mcp_py.gitea.http.messages import Reply
+from gitea_mcp_py.git.spool import DiffSpool, SpooledFile
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.output.report import Position, Report, Row, lines
-from gitea_mcp_py.output.words import joined, plural
-from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.tools.history.comparison import Change, Comparison
 
-FILES_IN_A_BATCH = 300
-BYTES_IN_A_BATCH = 20_000_000
-
-
-WALKS_KEPT = 4
+PIECE = 150_000
+FIRST_BATCH = 200_000
+LATER_BATCH = 600_000
 
 
 @dataclass(frozen=True)
-class FilePosition(Position):
-    index: int = 0
+class DiffPosition(Position):
+    file: int = 0
+    offset: int = 0
+    """In that file's hunks."""
+    old_line: int = 0
+    new_line: int = 0
 
 
-class TreeWalks:
-    """The changes between two commits, kept for the comparison's later batches. Each call has resolved both first."""
-
-    def __init__(self, _app: App) -> None:
-        self._recent: dict[tuple[str, str | None, str], tuple[list[Change], str]] = {}
-
-    async def changes(self, comparison: Comparison) -> list[Change]:
-        key = (comparison.repo.full_name, comparison.old, comparison.new)
-        if key not in self._recent:
-            walked = await comparison.changes(), comparison.remark
-            self._recent = dict([*self._recent.items(), (key, walked)][-WALKS_KEPT:])
-        changes, comparison.remark = self._recent[key]
-        return changes
+@asynccontextmanager
+async def served_diff(call: Call, route: Route) -> AsyncIterator[DiffSpool]:
+    """The diff that Gitea makes."""
+    with tempfile.TemporaryFile(dir=private_folder(call.app.cache / "snapshots")) as file:
+        spool = DiffSpool(file)
+        await call.gitea.download(route, lambda reply: spool.fill(reply.chunks))
+        yield spool
 
 
-async def served_diff(call: Call, route: Route) -> list[FileDiff] | None:
-    """The diff that Gitea makes. None if it is too large to hold."""
-    try:
-        return parse_diff(await call.gitea.download(route, Reply.read))
-    except Failure as failure:
-        if failure.code is not Code.TOO_LARGE:
-            raise
-        return None
+@asynccontextmanager
+async def git_diff(mirror: Mirror, old: str, new: str) -> AsyncIterator[DiffSpool]:
+    """Between two commits or trees."""
+    with tempfile.TemporaryFile(dir=mirror.git.folder.parent) as file:
+        spool = DiffSpool(file)
+        async with (
+            mirror.with_attributes(new) as git,
+            aclosing(git.stream("diff", "--find-renames", old, new)) as blocks,
+        ):
+            await spool.fill(blocks)
+        yield spool
 
 
 async def diff_report(
-    call: Call, head: str, served: list[FileDiff] | None, comparison: Comparison, glob: str, opening: Sequence[Row] = ()
+    call: Call, head: str, spool: DiffSpool, glob: str, opening: Sequence[Row] = (), *, with_lines: bool = True
 ) -> Report:
-    """Gitea's own diff if there is one, and else ours, which comes in batches and so has no limit."""
-    if served is None:
-        return await comparison_report(call, head, comparison, glob, opening)
     wanted = path_filter(glob)
-    files = [file for file in served if wanted(file.path) or (file.old_path and wanted(file.old_path))]
-    rows = [file.row() for file in sorted(files, key=lambda file: reading_order(file.path))]
-    return Report(
-        joined(head, totals(files), glob and f"of {len(served)} in all"), [*opening, *lines(rows and LEGEND), *rows]
-    )
+
+    def report() -> Report:
+        files = [
+            file for file in spool.files if any(map(wanted, filter(None, (file.outline.path, file.outline.old_path))))
+        ]
+        files.sort(key=lambda file: reading_order(file.outline.path))
+        title = joined(head, totals([file.outline for file in files]), glob and f"of {len(spool.files)} in all")
+        if not with_lines:
+            return Report(title, [*opening, *lines(*(file.outline.summary for file in files))])
+        room = max(LATER_BATCH if call.is_continued else FIRST_BATCH, 2 * call.settings.max_output_bytes)
+        rows, more = _batch(spool, files, call.resume(DiffPosition()), room)
+        return Report(title, rows if call.is_continued else [*opening, *lines(rows and LEGEND), *rows], more)
+
+    return await asyncio.to_thread(report)
 
 
-async def comparison_report(
-    call: Call, head: str, comparison: Comparison, glob: str, opening: Sequence[Row], *, with_lines: bool = True
-) -> Report:
-    start = call.resume(FilePosition()).index
-    wanted = path_filter(glob)
-    all_changes = await call.app.part(TreeWalks).changes(comparison)
-    changes = [change for change in all_changes if any(wanted(side.path) for side in change.sides)]
-    changes.sort(key=lambda change: reading_order(change.path))
-
-    is_first_of_several = not start and len(changes) > FILES_IN_A_BATCH
-    batch = changes[start : start + (FILES_IN_A_BATCH // 2 if is_first_of_several else FILES_IN_A_BATCH)]
-    weights = itertools.accumulate(sum(side.size for side in change.sides) for change in batch)
-    batch = batch[: max(sum(weight <= BYTES_IN_A_BATCH for weight in weights), 1)]
-    is_whole = len(batch) == len(changes)
-    head = joined(head, not is_whole and plural(len(changes), "file"))
-    if not with_lines and not is_whole:
-        outlines = lines(*(change.outline.summary for change in changes))
-        return Report(joined(head, "too many to count their lines", comparison.remark), [*opening, *outlines])
-
-    files = await each(map(comparison.diff, batch))
-    head = joined(head, is_whole and totals(files), comparison.remark)
-    if not with_lines:
-        return Report(head, [*opening, *lines(*(file.summary for file in files))])
-    rows = [file.row(at=FilePosition(index) if index else None) for index, file in enumerate(files, start)]
-    if not start:
-        rows = [*opening, *lines(rows and LEGEND), *rows]
-    end = start + len(batch)
-    return Report(head, rows, FilePosition(end) if end < len(changes) else None)
+def _batch(
+    spool: DiffSpool, files: Sequence[SpooledFile], at: DiffPosition, room: int
+) -> tuple[list[Row], DiffPosition | None]:
+    """A large file comes in pieces that are the same whichever batch they fall into."""
+    rows = []
+    while at.file < len(files) and room > 0:
+        file = files[at.file]
+        piece = spool.piece(file, at.offset, (at.old_line, at.new_line), PIECE)
+        rows.append(piece.row(None if at == DiffPosition() else at))
+        room -= len(piece.hunks) + 100
+        offset = at.offset + len(piece.hunks)
+        at = (
+            DiffPosition(at.file, offset, *piece.numbers_after())
+            if file.start + offset < file.end
+            else DiffPosition(at.file + 1)
+        )
+    return rows, at if at.file < len(files) else None

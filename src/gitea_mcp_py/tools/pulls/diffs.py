@@ -1,29 +1,33 @@
-"""A pull request's diff."""
+"""A pull request's diff: whole, since an earlier head, or where it conflicts."""
 
+import re
+from contextlib import AbstractAsyncContextManager
 from typing import Annotated
 
 from pydantic import Field
 
-from gitea_mcp_py.git.diffs import FileDiff
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.merging import merge
+from gitea_mcp_py.git.mirror import TreeFile
+from gitea_mcp_py.git.patterns import path_filter
+from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.pulls import require_head, settled_pull
+from gitea_mcp_py.gitea.names import my_login
+from gitea_mcp_py.gitea.pulls import require_head, reviews_of, settled_pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report
-from gitea_mcp_py.output.words import joined, short
+from gitea_mcp_py.output.report import Report, Row, lines
+from gitea_mcp_py.output.words import joined, plural, short, some
 from gitea_mcp_py.toolkit.authors import attribute, load_authors
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.mirror import open_mirror
 from gitea_mcp_py.toolkit.parameters import Glob, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.history.comparison import Comparison
-from gitea_mcp_py.tools.history.diff_reports import diff_report, served_diff
+from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows
+from gitea_mcp_py.tools.history.diff_reports import diff_report, git_diff, served_diff
 
-
-async def pull_with_diff(call: Call, repo: Repo, number: int, head_sha: str) -> tuple[Pull, list[FileDiff] | None]:
-    pull = await settled_pull(repo, number)
-    require_head(pull, head_sha)
-    return pull, None if call.is_continued else await served_diff(call, repo.api / "pulls" / f"{number}.diff")
+MY_REVIEW = "my_review"
 
 
 @tool(
@@ -38,12 +42,69 @@ async def get_pull_request_diff(
     repo: RepoName = "",
     glob: Glob = "",
     head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
+    since: Annotated[str, Field(description="my_review or a SHA: only the author's changes since")] = "",
+    conflicts: Annotated[bool, Field(description="Show its conflicts with the base instead")] = False,
 ) -> Report:
     """Read a pull request's diff, with the line numbers that review comments need."""
     target = await call.repo(repo)
-    (pull, served), _ = await together(pull_with_diff(call, target, number, head_sha), load_authors(target))
+    if since and conflicts:
+        raise Failure(Code.INVALID, "Give one of since and conflicts.")
+    pull, _ = await together(settled_pull(target, number), load_authors(target))
+    require_head(pull, head_sha)
     await attribute(call, target, [pull])
     head = joined(f"{target}#{number} at {short(pull.head.sha)}", pull.is_outsiders and f"by {pull.by}", by=" ")
-    comparison = Comparison(target, pull.merge_base, pull.head.sha)
-    report = await diff_report(call, head, served, comparison, glob)
+    if conflicts:
+        report = await _conflicts(call, target, pull, head, glob)
+    elif since:
+        report = await _since(call, target, pull, head, await _earlier_head(target, number, since), glob)
+    else:
+        async with pull_diff(call, target, number) as spool:
+            report = await diff_report(call, head, spool, glob)
     return report.about(target, head_sha=pull.head.sha)
+
+
+def pull_diff(call: Call, repo: Repo, number: int) -> AbstractAsyncContextManager[DiffSpool]:
+    return served_diff(call, repo.api / "pulls" / f"{number}.diff")
+
+
+async def _earlier_head(repo: Repo, number: int, since: str) -> str:
+    if re.sub(r"[ -]", "_", since.strip().lower()) != MY_REVIEW:
+        return (await repo.resolve(since)).sha
+    me, reviews = await together(my_login(repo.gitea), reviews_of(repo, number))
+    mine = [review for review in reviews if review.author == me and review.commit_id and review.state != "PENDING"]
+    # A reply in a thread is stored as a review too, but does not show that its author has read that head.
+    whole = [review for review in mine if review.state != "COMMENT" or review.body or review.comments_count > 1]
+    if not mine:
+        raise Failure(Code.NOT_FOUND, f"You have not reviewed #{number}. Leave since out, or give a SHA.")
+    return (whole or mine)[-1].commit_id
+
+
+async def _since(call: Call, repo: Repo, pull: Pull, head: str, earlier: str, glob: str) -> Report:
+    """The earlier head is first brought up to the base that the present one stands on."""
+    mirror = await open_mirror(call, repo, earlier, pull.head.sha, pull.base.sha)
+    base = pull.merge_base if pull.merged else await mirror.merge_base(pull.head.sha, pull.base.sha)
+    brought_up = await merge(mirror, earlier, base)
+    shown = {c.merged_path: TreeFile(c.mode, await mirror.store(c.text)) for c in brought_up.conflicts if c.marked}
+    start = await mirror.changed_tree(brought_up.tree, shown) if shown else brought_up.tree
+    paths = some([conflict.path for conflict in brought_up.conflicts], 20)
+    opening = lines(
+        paths and f"It conflicted with what came from the base, so these show how that was resolved: {paths}"
+    )
+    async with git_diff(mirror, start, pull.head.sha) as spool:
+        report = await diff_report(call, f"{head} since {short(earlier)}", spool, glob, opening)
+    return report.pinning(since=earlier)
+
+
+async def _conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob: str) -> Report:
+    if pull.merged:
+        return Report(f"{head}: it is merged, so nothing conflicts")
+    base = await repo.branch(pull.base.ref)
+    merged = await merge(await open_mirror(call, repo, pull.head.sha, base.sha), pull.head.sha, base.sha)
+    if not merged.conflicts:
+        return Report(f"{head}: no conflict with {base.name}")
+    wanted = path_filter(glob)
+    how = (
+        f"ours is its branch, and theirs is {base.name}. Call update_pull_request with update_branch. {HOW_TO_RESOLVE}"
+    )
+    rows = conflict_rows([conflict for conflict in merged.conflicts if wanted(conflict.path)])
+    return Report(f"{head}: conflicts with {base.name} in {plural(len(merged.conflicts), 'file')}", [Row(how), *rows])

@@ -224,7 +224,7 @@ async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
 
 
 def _conflict(pull: Pull) -> str:
-    return f"#{pull.number} conflicts with {pull.base.ref}. Resolve that on the branch."
+    return f"#{pull.number} conflicts with {pull.base.ref}. get_pull_request_diff with conflicts shows where."
 
 
 def _refused(reason: str) -> Failure:

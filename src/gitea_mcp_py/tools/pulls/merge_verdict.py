@@ -1,6 +1,5 @@
 """The one verdict on whether a pull request can be merged."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,14 +9,12 @@ from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Branch, ChangedFile, Issue, Protection, Pull, Review
-from gitea_mcp_py.gitea.pulls import base_branch, get_pull, settled_pull, standing
+from gitea_mcp_py.gitea.pulls import base_branch, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, short, some
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related
 from gitea_mcp_py.tools.issues.drafts import is_draft
-
-CHECKING_PAUSES = (0.3, 0.5, 0.7, 1, 1, 1.5)
 
 
 @dataclass(frozen=True)
@@ -31,14 +28,23 @@ class MergeVerdict:
     by_protection: Sequence[str]
     doubt: str
     """What cannot be seen, so that no obstacle in sight does not mean ready."""
+    conflicts: Sequence[str] | None = None
+    """The files that git finds in conflict. None if it was not asked."""
 
     @property
     def obstacles(self) -> list[str]:
         found = []
         if is_draft(self.pull):
             found.append("it is a draft")
-        elif not self.pull.mergeable:
-            found.append(f"a conflict with {self.pull.base.ref} (or Gitea is still checking)")
+        if self.conflicts:
+            found.append(f"a conflict with {self.pull.base.ref} in {some(self.conflicts, 20)}")
+        elif not self.pull.mergeable and not is_draft(self.pull):
+            is_known = self.conflicts is not None
+            found.append(
+                "Gitea is still checking it"
+                if is_known
+                else f"a conflict with {self.pull.base.ref} (or Gitea is still checking)"
+            )
         found += [*self.checks.obstacles, *self.by_review, *self.by_protection, *self.by_dependency]
         if self.base and not self.base.user_can_merge:
             found.append(f"you may not merge into {self.base.name}")
@@ -141,14 +147,3 @@ async def _protected_files(repo: Repo, pull: Pull, rule: Protection) -> list[str
     patterns = [gitea_glob(text.strip(), "./") for text in rule.protected_file_patterns.lower().split(";")]
     files = await repo.gitea.get_all(ChangedFile, repo.api / "pulls" / pull.number / "files")
     return [file.filename for file in files if any(matches(file.filename.lower()) for matches in patterns)]
-
-
-async def checked_pull(repo: Repo, number: int) -> Pull:
-    """`mergeable` is false while Gitea checks, too. For an idle pull request, our own request has just started that."""
-    pull = await settled_pull(repo, number)
-    for pause in CHECKING_PAUSES:
-        if pull.mergeable or is_draft(pull) or pull.state != "open":
-            break
-        await asyncio.sleep(pause)
-        pull = await get_pull(repo, number)
-    return pull

@@ -1,5 +1,6 @@
 """Reading a pull request."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from gitea_mcp_py.gitea.client import Batch, unless_out_of_scope
@@ -10,7 +11,7 @@ from gitea_mcp_py.gitea.models import ChangedFile, Issue, Pull, Review
 from gitea_mcp_py.gitea.pulls import reviews_of, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, lines
-from gitea_mcp_py.output.words import clip, joined, minute, one_line, plural, some
+from gitea_mcp_py.output.words import clip, joined, minute, one_line, plural, short, some
 from gitea_mcp_py.toolkit.authors import attribute, authored_text, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
@@ -19,7 +20,8 @@ from gitea_mcp_py.tools.attachments.rendering import attachments
 from gitea_mcp_py.tools.ci.rendering import check_line, worst_first
 from gitea_mcp_py.tools.issues.discussion import Discussion, discussion_of
 from gitea_mcp_py.tools.issues.rendering import branches, comment_rows, discussion_rows, mentions, opening
-from gitea_mcp_py.tools.pulls.merge_verdict import checked_pull, merge_verdict
+from gitea_mcp_py.tools.pulls.branch_merges import checked_pull
+from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
 from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
 
 FILES_NAMED = 50
@@ -43,8 +45,8 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
     reviews, threads and comments."""
     target = await call.repo(repo)
 
-    pull, reviews, files, issue, _ = await together(
-        checked_pull(target, number),
+    (pull, conflicts), reviews, files, issue, _ = await together(
+        checked_pull(call, target, number),
         reviews_of(target, number),
         _first_files(target, number),
         unless_out_of_scope(call.gitea.get(Issue, target.api / "issues" / number)),  # a pull has no attachments
@@ -62,7 +64,7 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
     awaited = [review.team or review.by for review in standing(reviews) if review.state == "REQUEST_REVIEW"]
     unpassed = [check for check in worst_first(verdict.checks.checks) if check.outcome != "success"]
     return Report(
-        f"{target}#{number} {verdict}",
+        f"{target}#{number} {replace(verdict, conflicts=conflicts)}",
         [
             *lines(f"Title: {one_line(pull.title)}", f"{branches(pull)}, head_sha {pull.head.sha}"),
             *opening(pull),
@@ -120,6 +122,8 @@ def _review(review: Review) -> list[Row]:
     if review.dismissed:
         remark = "dismissed"
     heading = f"Review {review.id} {review.by} {REVIEW_VERBS[review.state]} {minute(review.created_at)}"
+    if review.commit_id:
+        heading += f" at {short(review.commit_id)}"
     return [authored_text(joined(heading, remark), review, review.body)]
 
 

@@ -1,5 +1,7 @@
 """Reviewing a pull request."""
 
+import asyncio
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
@@ -7,12 +9,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.diffs import FileDiff, Side, spans
+from gitea_mcp_py.git.diffs import Side, spans
+from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import Pull, ReviewComment
-from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.models import ReviewComment
+from gitea_mcp_py.gitea.pulls import require_head, reviews_of, settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import clean_path
@@ -21,8 +24,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed, differences
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.history.comparison import Comparison
-from gitea_mcp_py.tools.pulls.diffs import pull_with_diff
+from gitea_mcp_py.tools.pulls.diffs import pull_diff
 from gitea_mcp_py.tools.pulls.threads import (
     Place,
     place_of,
@@ -76,13 +78,14 @@ async def review_pull_request(
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
     async with call.app.lock(target, "issue", number):
-        _, (pull, served), reviews = await together(
-            target.writable(), pull_with_diff(call, target, number, head_sha), reviews_of(target, number)
-        )
+        _, pull, reviews = await together(target.writable(), settled_pull(target, number), reviews_of(target, number))
+        require_head(pull, head_sha)
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so it takes only the event comment.")
         await require_no_pending_review(target, number, reviews)
-        _check_places(comments, served if served is not None else await _diffs_of(target, pull, comments))
+        if comments:
+            async with pull_diff(call, target, number) as spool:
+                await asyncio.to_thread(_check_places, comments, spool)
         wanted = {
             "event": EVENTS[event],
             "body": body,
@@ -115,21 +118,16 @@ async def _lost(repo: Repo, comments: Sequence[LineComment], stored: Sequence[Re
     return lost
 
 
-async def _diffs_of(repo: Repo, pull: Pull, comments: Sequence[LineComment]) -> list[FileDiff]:
-    comparison, paths = Comparison(repo, pull.merge_base, pull.head.sha), {comment.path for comment in comments}
-    changes = await comparison.changes() if comments else []
-    return await each(comparison.diff(change) for change in changes if change.path in paths)
-
-
-def _check_places(comments: Sequence[LineComment], diffs: Sequence[FileDiff]) -> None:
+def _check_places(comments: Sequence[LineComment], spool: DiffSpool) -> None:
     """Gitea stores a comment on any line of any file, where nobody will see it."""
-    files = {file.path: file for file in diffs}
+    files = {file.outline.path: file for file in spool.files}
     problems = []
     for comment in comments:
         if comment.path not in files:
             problems.append(f"{quoted(comment.path)} is not in the diff. {suggest(comment.path, files)}")
-        elif comment.line not in (numbers := files[comment.path].numbers(comment.side)):
-            valid = clip(spans(numbers), 400) or "none"
+        elif comment.line not in spool.numbers(files[comment.path], comment.side):
+            numbers = itertools.islice(spool.numbers(files[comment.path], comment.side), 100_000)
+            valid = clip(spans(list(numbers)), 400) or "none"
             problems.append(
                 f"{quoted(comment.path)} has no {comment.side} line {comment.line} in the diff. Valid: {valid}."
             )

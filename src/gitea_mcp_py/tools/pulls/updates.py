@@ -11,15 +11,17 @@ from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, User
 from gitea_mcp_py.gitea.names import pick_users
 from gitea_mcp_py.gitea.pulls import require_writable_head, reviews_of, settled_pull
-from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import SetChange, Stored, change, differences, settled
+from gitea_mcp_py.toolkit.outcome import SetChange, differences, settled
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.history.conflicts import Resolutions
 from gitea_mcp_py.tools.issues.discussion import overwritten_title
 from gitea_mcp_py.tools.issues.drafts import NO_PREFIX_FOUND, draft_titles, is_draft, retitled, without_prefix
 from gitea_mcp_py.tools.issues.expected import Expected
+from gitea_mcp_py.tools.pulls.branch_merges import ResolvedMerge, merge_base_in, prepare_merge
 from gitea_mcp_py.tools.pulls.steps import edit_pull, made_a_draft, pull_account, request_reviews, requested_reviewers
 
 
@@ -59,35 +61,39 @@ async def update_pull_request(
     add_reviewers: Sequence[str] = (),
     remove_reviewers: Sequence[str] = (),
     update_branch: Annotated[bool, Field(description="Merge the base into it")] = False,
+    resolutions: Resolutions = (),
 ) -> str:
     """Change a pull request. For its labels, assignees and milestone, use update_issues."""
     target = await call.repo(repo)
+    update_branch = update_branch or bool(resolutions)
     if not (title or body or state or base or draft is not None or add_reviewers or remove_reviewers or update_branch):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
     async with call.app.lock(target, "issue", number):
         reviewing, base = await _resolve(target, number, add_reviewers, remove_reviewers, base)
         before = await settled_pull(target, number)
         call.guard.keeps(before.body)
+        resolved = None
         if update_branch:
-            _require_branch(target, before)
+            require_writable_head(target, before)
+            resolved = await prepare_merge(call, target, before, base or before.base.ref, resolutions)
         if title and draft is None and is_draft(before):  # a new title keeps a draft a draft
             draft = True
         titles = await _titles(target, before, checked_title(title) if title else "", draft)
         plan = Plan(
             before, titles, Expected(body=body or None, state=state, draft=draft), base, reviewing, update_branch
         )
-        applied = await _apply(target, plan)
+        applied = await _apply(target, plan, resolved)
     return await _verify(target, plan, applied)
 
 
-async def _apply(repo: Repo, plan: Plan) -> Applied:
+async def _apply(repo: Repo, plan: Plan, resolved: ResolvedMerge | None) -> Applied:
     pull, edit_error = await edit_pull(repo, plan.before, plan.titles[0], plan.expected, plan.base)
     if plan.expected.draft and not edit_error:
         pull = await made_a_draft(repo, pull, plan.titles[1:], plain_title=plan.before.title)
     requested, review_error = await request_reviews(repo, pull.number, plan.reviewers)
     is_behind, update_error = False, None
     if plan.updates_branch:
-        is_behind, (pull, update_error) = await _update_branch(repo, pull)
+        is_behind, (pull, update_error) = await merge_base_in(repo, pull, resolved)
     return Applied(pull, requested, is_behind, edit_error or review_error or update_error)
 
 
@@ -132,19 +138,3 @@ async def _titles(repo: Repo, pull: Pull, title: str, draft: bool | None) -> lis
     if draft and not is_draft(pull):
         return await draft_titles(repo, title or pull.title)
     return [checked_title(retitled(pull, title)) if title else ""]
-
-
-def _require_branch(repo: Repo, pull: Pull) -> None:
-    if not pull.has_branch:
-        raise Failure(Code.INVALID, f"#{pull.number} has no branch to update. Its author pushes to refs/for/ again.")
-    require_writable_head(repo, pull)
-
-
-async def _update_branch(repo: Repo, pull: Pull) -> tuple[bool, Stored[Pull]]:
-    """Whether it is still behind its base afterwards."""
-    base_tip = (await repo.branch(pull.base.ref)).sha
-    if await has_nothing_beyond(repo, base_tip, pull.head.sha):
-        return False, Stored(pull, None)
-    route = repo.api / "pulls" / pull.number / "update"
-    stored = await change(repo.gitea.write("POST", route), lambda: settled_pull(repo, pull.number))
-    return not await has_nothing_beyond(repo, base_tip, stored.state.head.sha), stored

@@ -22,7 +22,7 @@ class Indexed(NamedTuple):
     """Why it is not searched."""
 
 
-class Damaged(Exception):
+class DamagedSnapshot(Exception):
     pass
 
 
@@ -58,7 +58,7 @@ def read_index(file: IO[bytes]) -> list[Indexed]:
     """Checks the whole file."""
     end = file.seek(0, 2) - TRAILER.size
     if end < 0:
-        raise Damaged
+        raise DamagedSnapshot
     file.seek(end)
     start, expected = TRAILER.unpack(file.read())
     file.seek(0)
@@ -66,9 +66,9 @@ def read_index(file: IO[bytes]) -> list[Indexed]:
     for offset in range(0, end, BLOCK):
         checksum = zlib.crc32(file.read(min(BLOCK, end - offset)), checksum)
     if checksum != expected or start >= end:
-        raise Damaged
+        raise DamagedSnapshot
     try:
         file.seek(start)
         return [Indexed(*entry) for entry in json.loads(file.read(end - start))]
     except (ValueError, TypeError) as error:
-        raise Damaged from error
+        raise DamagedSnapshot from error

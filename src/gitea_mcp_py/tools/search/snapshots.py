@@ -15,7 +15,7 @@ SCANS_AT_ONCE = 3
 
 class Snapshots:
     def __init__(self, app: App) -> None:
-        self.cache = Cache(app.cache_folder, app.settings.cache_mb * 10**6)
+        self.cache = Cache(app.cache, app.settings.cache_mb * 10**6)
         app.on_close.push_async_callback(self.close)
         self.scan_slots = asyncio.Semaphore(SCANS_AT_ONCE)
         """Slow patterns must leave threads for other work."""
@@ -44,7 +44,6 @@ class Snapshots:
         for build in self._builds.values():
             build.cancel()
         await asyncio.gather(*self._builds.values(), return_exceptions=True)
-        self.cache.close()
 
     async def _build(self, repo: Repo, commit: str, path: Path) -> Failure | None:
         try:

@@ -11,14 +11,15 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import WikiPage, WikiRevision
+from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import decode, joined, one_line, plural, quoted, size
+from gitea_mcp_py.output.words import decode, plural, quoted, size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.wiki.pages import open_page, page_titled, reads_as_empty, text_of, wiki_pages
+from gitea_mcp_py.tools.wiki.races import Edited, settle_races
 
 
 @tool(
@@ -62,16 +63,31 @@ async def write_wiki_page(
         write = call.gitea.write("PATCH" if before else "POST", route, wanted)
         after, error = await change(write, lambda: _read_back(target, title, None if new_title else listed))
 
-    if not after or (error and text_of(after) != text):
-        raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the write, but lists no page {quoted(title)}.")
-    verb = "Replaced" if content else "Updated"
-    length = joined(
-        plural(len(text_of(after).splitlines()), "line"), before and content and f"in place of {len(old.splitlines())}"
-    )
-    done = f"{verb if before else 'Created'} {quoted(after.title)} ({length}) {target.link('wiki')}/{after.sub_url}"
-    if before:
-        await _require_no_other_edit(target, before, after, read_at, done)
-    return confirmed(done, differences(text=(decode(text), decode(text_of(after)))))
+        if not after or (error and text_of(after) != text):
+            raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the write, but lists no page {quoted(title)}.")
+        done = _account(target, before, after, is_replaced=bool(content))
+        edited = Edited(before, after, text, only_appends=not (content or edits)) if before else None
+        return await _verify(
+            call, target, edited, read_at, done, differences(text=(decode(text), decode(text_of(after))))
+        )
+
+
+async def _verify(
+    call: Call, repo: Repo, edited: Edited | None, read_at: datetime, done: str, not_done: list[str]
+) -> str:
+    try:
+        remark = await settle_races(call, repo, edited, read_at) if edited else ""
+    except Failure as failure:
+        raise Accounted(Code.PARTIAL, f"{done}\n{failure.message}") from None
+    return f"{done}\n{remark}" if remark else confirmed(done, not_done)
+
+
+def _account(repo: Repo, before: WikiPage | None, after: WikiPage, *, is_replaced: bool) -> str:
+    length = plural(len(text_of(after).splitlines()), "line")
+    verb = "Updated" if before else "Created"
+    if before and is_replaced:
+        verb, length = "Replaced", f"{length}, in place of {len(text_of(before).splitlines())}"
+    return f"{verb} {quoted(after.title)} ({length}) {repo.link('wiki')}/{after.sub_url}"
 
 
 def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may_be_new: bool) -> WikiPage | None:
@@ -96,25 +112,6 @@ def _check_text(text: bytes, largest: int) -> None:
 async def _read_back(repo: Repo, title: str, listed: WikiPage | None) -> WikiPage | None:
     listed = listed or next((page for page in await wiki_pages(repo) if page.title == title), None)
     return (await open_page(repo, listed))[0] if listed else None
-
-
-async def _require_no_other_edit(repo: Repo, before: WikiPage, after: WikiPage, read_at: datetime, done: str) -> None:
-    """Gitea takes no precondition for a page, but it counts the page's commits."""
-    is_renamed = before.title != after.title
-    count = after.commit_count - (0 if is_renamed else before.commit_count)
-    if count <= 1:
-        return
-    revisions = (await repo.gitea.get_list(WikiRevision, (repo.api / "wiki" / "revisions").encoded(after.sub_url)))[
-        :count
-    ]
-    if is_renamed and revisions[1].date < read_at:  # an earlier page of that title
-        return
-    named = ", ".join(f"{revision.sha} by {one_line(revision.author)}" for revision in revisions)
-    raise Accounted(
-        Code.PARTIAL,
-        f"{done}\nBut someone else wrote to the page at the same time, and one edit may have overwritten the other. "
-        f"Read the page, and bring back what is missing. The revisions, newest first: {named}.",
-    )
 
 
 def _appended(text: bytes, addition: str) -> bytes:

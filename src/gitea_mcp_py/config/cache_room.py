@@ -1,0 +1,51 @@
+"""Snapshots and mirrors share one size cap. What was used longest ago makes room."""
+
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+ABANDONED_SECONDS = 600
+ABANDONED_CLONE_SECONDS = 24 * 3600
+
+
+def make_room(cache: Path, most_bytes: int, keep: Path) -> None:
+    used = 0
+    kept_first = sorted(by_last_use(cache, "snapshots/*.snapshot", "mirrors/*.git"), key=lambda path: path != keep)
+    for path in kept_first:
+        used += _size(path)
+        if used > most_bytes and path != keep:
+            discard(path)
+    for pattern, seconds in (("snapshots/*.draft", ABANDONED_SECONDS), ("mirrors/*.draft", ABANDONED_CLONE_SECONDS)):
+        for path in cache.glob(pattern):
+            with suppress(OSError):
+                if path.stat().st_mtime < time.time() - seconds:
+                    discard(path)
+
+
+def by_last_use(folder: Path, *patterns: str) -> list[Path]:
+    """The last used first. A use sets the modification time."""
+    times = {}
+    for path in (path for pattern in patterns for path in folder.glob(pattern)):
+        with suppress(OSError):  # another process has just evicted it
+            times[path] = path.stat().st_mtime_ns
+    return sorted(times, key=lambda path: -times[path])
+
+
+def discard(path: Path) -> None:
+    """A folder is moved aside first, so that no other process sees half of it."""
+    with suppress(OSError):
+        if not path.is_dir():
+            path.unlink()
+            return
+        # Its clean-up also removes the read-only files that git leaves on Windows.
+        with tempfile.TemporaryDirectory(".draft", dir=path.parent, ignore_cleanup_errors=True) as bin_folder:
+            path.rename(Path(bin_folder, "old"))
+
+
+def _size(path: Path) -> int:
+    total = 0
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        with suppress(OSError):
+            total += file.stat().st_size
+    return total

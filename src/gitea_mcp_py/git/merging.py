@@ -1,0 +1,199 @@
+"""Merging without a work tree, and resolving what conflicts. Git does each merge."""
+
+import io
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.git.mirror import Mirror, Person, TreeFile
+from gitea_mcp_py.output.words import clip, quoted, size
+
+LONG_MARKER = 41
+"""Git is asked for markers that no file holds by chance. They are shown with the usual seven characters."""
+LARGEST_CONFLICT = 5_000_000
+MOST_CONFLICTS = 300
+ANY_MARKER = re.compile(rb"^(?:<{7}|={7}|>{7}|\|{7})(?:[ \r]|$)", re.MULTILINE)
+NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
+
+MergeSide = Literal["ours", "theirs"]
+
+
+class NoMerge(Failure):
+    """One that cannot be made or shown here."""
+
+
+@dataclass(frozen=True)
+class Resolution:
+    path: str
+    take: MergeSide | None = None
+    edits: Sequence[Edit] = ()
+
+
+@dataclass(frozen=True)
+class Conflict:
+    path: str
+    merged_path: str
+    """Where git has put it: beside its path, if a folder is in the way."""
+    sides: Mapping[MergeSide, TreeFile]
+    mode: str
+    marked: bytes
+    """The text with long markers. Empty for a conflict that is not in the lines of a text."""
+    about: str
+
+    @property
+    def text(self) -> bytes:
+        """As it is shown, and as edits see it."""
+        labels = {b"<": b" ours", b"=": b"", b">": b" theirs"}
+        marker = rb"(?m)^([<=>])\1{%d}(?: [^\r\n]*)?" % (LONG_MARKER - 1)
+        return re.sub(marker, lambda found: found[1] * 7 + labels[found[1]], self.marked)
+
+
+@dataclass(frozen=True)
+class Merged:
+    tree: str
+    """With markers in the files that conflict."""
+    conflicts: Sequence[Conflict] = ()
+
+
+async def merge(mirror: Mirror, ours: str, theirs: str) -> Merged:
+    """Of two commits."""
+    async with mirror.with_attributes(ours, b"* conflict-marker-size=%d\n" % LONG_MARKER) as git:
+        output = await git.run("merge-tree", "--write-tree", "-z", ours, theirs, may_give=None)
+    if "unrelated histories" in output.stderr:
+        raise NoMerge(Code.INVALID, "The two have no commit in common, so they cannot be merged.")
+    if output.status not in (0, 1) or not output.stdout:
+        raise await mirror.git.failure("merge-tree", output.stderr)
+    files, _, messages = output.stdout.decode(errors="surrogateescape").partition("\0\0")
+    tree, *entries = files.rstrip("\0").split("\0")
+    if not output.status:
+        return Merged(tree)
+
+    stages: defaultdict[str, dict[MergeSide, TreeFile]] = defaultdict(dict)
+    for entry in entries:
+        facts, _, path = entry.partition("\t")
+        mode, sha, stage = facts.split()
+        sides = stages[path]
+        if stage != "1":
+            sides["ours" if stage == "2" else "theirs"] = TreeFile(mode, sha)
+    notes = [
+        text.replace(ours, "ours").replace(theirs, "theirs")
+        for text in messages.split("\0")
+        if text.startswith("CONFLICT") and "): " in text
+    ]
+    if not stages or len(stages) > MOST_CONFLICTS:
+        why = f"{len(stages)} files conflict" if stages else clip(" ".join(notes), 600)
+        raise NoMerge(Code.CONFLICT, f"That merge needs a clone, so nothing was changed: {why}.")
+    return Merged(
+        tree, [await _conflict(mirror, tree, path, sides, notes, (ours, theirs)) for path, sides in stages.items()]
+    )
+
+
+async def merge_change(mirror: Mirror, onto: str, before: str | None, after: str | None) -> Merged:
+    """Applies what changes from `before` to `after`. None is the empty tree.
+
+    Git 2.39 cannot be told a merge base, so it is given three commits whose history implies that one.
+    """
+
+    async def stand_in(commit: str | None, *parents: str) -> str:
+        tree = f"{commit}^{{tree}}" if commit else await mirror.git.text("mktree")
+        return await mirror.new_commit(tree, parents, f"Stands for {commit}", NOBODY, NOBODY)
+
+    base = await stand_in(before)
+    return await merge(mirror, await stand_in(onto, base), await stand_in(after, base))
+
+
+async def resolve(mirror: Mirror, merged: Merged, resolutions: Mapping[str, Resolution]) -> Merged:
+    """What is left of the conflicts, each as it then stands."""
+    changes: dict[str, TreeFile | None] = {}
+    left = []
+    for conflict in merged.conflicts:
+        resolution = resolutions.get(conflict.path)
+        if not resolution:
+            left.append(conflict)
+        elif not conflict.marked:
+            changes |= await _whole_file(mirror, conflict, resolution)
+        else:
+            text = _resolved_text(conflict, resolution)
+            if _has_markers(conflict, text):
+                left.append(replace(conflict, marked=text, about="A marker is left after the edits"))
+            else:
+                changes[conflict.path] = TreeFile(conflict.mode, await mirror.store(text))
+    return Merged(await mirror.changed_tree(merged.tree, changes) if changes and not left else merged.tree, left)
+
+
+async def merge_texts(mirror: Mirror, base: bytes, first: bytes, second: bytes, *, keeps_both: bool) -> bytes | None:
+    """None if they conflict."""
+    with mirror.scratch() as folder:
+        files = [folder / name for name in ("first", "base", "second")]
+        for file, text in zip(files, (first, base, second), strict=True):
+            file.write_bytes(text)
+        options = ["--union"] if keeps_both else []
+        output = await mirror.git.run("merge-file", "--stdout", *options, *map(str, files), may_give=None)
+    return None if output.status else output.stdout
+
+
+async def _conflict(
+    mirror: Mirror,
+    tree: str,
+    merged_path: str,
+    sides: Mapping[MergeSide, TreeFile],
+    notes: Sequence[str],
+    labels: Sequence[str],
+) -> Conflict:
+    path = re.sub(f"~(?:{'|'.join(labels)})$", "", merged_path)
+    entry = await mirror.entry(tree, merged_path)
+    marked = b""
+    if (
+        entry
+        and len(sides) == 2
+        and entry.mode.startswith("100")
+        and entry.sha not in (side.sha for side in sides.values())
+    ):
+        is_small = int(await mirror.git.text("cat-file", "-s", entry.sha)) <= LARGEST_CONFLICT
+        if not is_small:
+            raise NoMerge(
+                Code.TOO_LARGE, f"{quoted(path)} conflicts, and has over {size(LARGEST_CONFLICT)}. Use a clone."
+            )
+        marked = await mirror.read(entry.sha)
+    if b"<" * LONG_MARKER not in marked:
+        marked = b""
+    about = next((note.strip() for note in notes if path in note), "")
+    return Conflict(path, merged_path, sides, entry.mode if entry else "", marked, "" if marked else about)
+
+
+async def _whole_file(mirror: Mirror, conflict: Conflict, resolution: Resolution) -> dict[str, TreeFile | None]:
+    """A side that lacks the file deletes it."""
+    if not resolution.take:
+        raise Failure(Code.INVALID, f"{quoted(conflict.path)} has no markers to edit. Give take: ours or theirs.")
+    taken = conflict.sides.get(resolution.take)
+    if taken and resolution.edits:
+        text = apply_edits(await mirror.read(taken.sha), resolution.edits, quoted(conflict.path))
+        taken = TreeFile(taken.mode, await mirror.store(text))
+    return {conflict.merged_path: None, conflict.path: taken} if taken else {conflict.merged_path: None}
+
+
+def _resolved_text(conflict: Conflict, resolution: Resolution) -> bytes:
+    text, length = conflict.marked, LONG_MARKER
+    if resolution.edits or not resolution.take:
+        text, length = apply_edits(conflict.text, resolution.edits, quoted(conflict.path)), 7
+    if not resolution.take:
+        return text
+    kept, side = [], ""
+    for line in io.BytesIO(text):
+        marker = line.rstrip(b"\r\n").partition(b" ")[0]
+        following = {("", b"<"): "ours", ("ours", b"="): "theirs", ("theirs", b">"): ""}.get((side, marker[:1]))
+        if following is not None and marker == marker[:1] * length:
+            side = following
+        elif side in ("", resolution.take):
+            kept.append(line)
+    return b"".join(kept) if not side else text
+
+
+def _has_markers(conflict: Conflict, text: bytes) -> bool:
+    """A line such as ======= may be the file's own. Those stand beside the long markers, too."""
+    own, found = (Counter(marker[:1] for marker in ANY_MARKER.findall(data)) for data in (conflict.marked, text))
+    return bool(found - own)

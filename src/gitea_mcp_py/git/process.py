@@ -1,0 +1,213 @@
+"""Runs the git program, cut off from the user's own configuration. Leaving a block ends the process."""
+
+import asyncio
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import anyio
+
+from gitea_mcp_py.config.cache_room import discard
+from gitea_mcp_py.config.workspace import find_git
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import clip, decode, size
+
+OLDEST = (2, 39)
+LARGEST_OUTPUT = 50_000_000
+LONGEST_COMMAND = 30_000  # Windows takes little more
+LONGEST_RECORD = 1_000_000
+INHERITED = ("PATH", "SYSTEMROOT", "TMP", "TEMP", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
+ENVIRONMENT = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_ALLOW_PROTOCOL": "http:https",
+    "LC_ALL": "C",
+}
+CONFIGURATION = (
+    ("core.hooksPath", os.devnull),
+    ("core.packedGitLimit", "256m"),
+    ("gc.autoDetach", "false"),
+    ("maintenance.auto", "false"),
+    ("fetch.unpackLimit", "1"),  # a pack arrives whole or not at all, so a commit that is there has its files
+)
+DAMAGE = re.compile(
+    r"corrupt|not a git repository|bad (object|tree|config|packed|index)|unable to (read|unpack|open|access '\.)"
+    r"|could not (read|parse|get object)|missing (blob|tree|commit|object)|packfile|inflate|does not match index"
+    r"|not a valid object|not a (tree|commit)|invalid (object|sha1 pointer)|broken|unexpected line in|index file"
+    r"|did not send all necessary|commit-graph|cannot change to|bad revision|cannot read",
+    re.IGNORECASE,
+)
+
+Configuration = Sequence[tuple[str, str]]
+
+
+class NoGit(Failure):
+    """Git cannot serve here. A tool that the API can serve, too, falls back on that."""
+
+
+class GitError(Failure):
+    def __init__(self, command: str, stderr: str) -> None:
+        self.stderr = stderr
+        super().__init__(Code.SERVER, f"git {command} failed: {clip(' '.join(stderr.split()), 400)}")
+
+
+class Damaged(GitError):
+    """The mirror has been thrown away, so the call can start again."""
+
+
+class Output(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Git:
+    """A bare repository. A text from a caller goes after `--`, inside an option's `=`, or on stdin."""
+
+    program: str
+    folder: Path
+    configuration: Configuration = ()
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def configured(self, *pairs: tuple[str, str], **variables: str) -> Self:
+        return replace(self, configuration=[*self.configuration, *pairs], variables={**self.variables, **variables})
+
+    async def run(self, *arguments: str, stdin: bytes = b"", may_give: Collection[int] | None = (0,)) -> Output:
+        """With `may_give` None, any exit status is the caller's to judge."""
+        async with self._started(arguments, stdin) as (process, stderr):
+            stdout = bytearray()
+            async for block in _blocks(process):
+                stdout += block
+                if len(stdout) > LARGEST_OUTPUT:
+                    raise Failure(
+                        Code.TOO_LARGE, f"git {arguments[0]} gives over {size(LARGEST_OUTPUT)}. Ask for less."
+                    )
+            output = Output(await process.wait(), bytes(stdout), decode(await stderr))
+        if may_give is not None and output.status not in may_give:
+            raise await self.failure(arguments[0], output.stderr)
+        return output
+
+    async def text(self, *arguments: str, stdin: bytes = b"") -> str:
+        return decode((await self.run(*arguments, stdin=stdin)).stdout).strip()
+
+    async def stream(self, *arguments: str, stdin: bytes = b"") -> AsyncGenerator[bytes]:
+        """Use it with `aclosing`, so that git ends when the reader stops."""
+        async with self._started(arguments, stdin) as (process, stderr):
+            async for block in _blocks(process):
+                yield block
+            if await process.wait():
+                raise await self.failure(arguments[0], decode(await stderr))
+
+    async def records(self, *arguments: str, end: bytes) -> AsyncGenerator[list[bytes]]:
+        """The output cut at each `end`, as it comes. Of a very long record only the start is kept."""
+        rest = b""
+        async with aclosing(self.stream(*arguments)) as blocks:
+            async for block in blocks:
+                *whole, rest = (rest + block).split(end)
+                rest = rest[:LONGEST_RECORD]
+                yield whole
+        if rest.strip():
+            yield [rest]
+
+    async def failure(self, command: str, stderr: str) -> GitError:
+        if self.folder.exists() and not DAMAGE.search(stderr):
+            return GitError(command, stderr)
+        await asyncio.to_thread(discard, self.folder)
+        return Damaged(command, stderr)
+
+    @asynccontextmanager
+    async def _started(
+        self, arguments: Sequence[str], stdin: bytes
+    ) -> AsyncIterator[tuple[Process, asyncio.Task[bytes]]]:
+        if any("\0" in argument for argument in arguments):
+            raise Failure(Code.INVALID, "Git cannot take a text that holds a NUL character.")
+        if sum(map(len, arguments)) > LONGEST_COMMAND:
+            raise Failure(Code.TOO_LARGE, f"Git takes {LONGEST_COMMAND} characters of arguments. Shorten them.")
+        process = await asyncio.create_subprocess_exec(
+            self.program,
+            *arguments,
+            stdin=PIPE if stdin else DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE,
+            cwd=self.folder.parent,
+            env=self._environment(),
+            start_new_session=sys.platform != "win32",
+        )
+        stderr = asyncio.create_task(_talk(process, stdin))
+        try:
+            yield process, stderr
+        finally:
+            if process.returncode is None:
+                _kill_with_children(process)
+            # The SDK cancels each await anew, which would leave the process unreaped and its pipes open.
+            with anyio.CancelScope(shield=True):
+                async for _ in _blocks(process):
+                    pass
+                await process.wait()
+                await asyncio.wait([stderr])
+
+    def _environment(self) -> dict[str, str]:
+        pairs = [*CONFIGURATION, *self.configuration]
+        environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        environment |= {**ENVIRONMENT, "GIT_DIR": str(self.folder), "GIT_CONFIG_COUNT": str(len(pairs))}
+        for number, (key, value) in enumerate(pairs):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return environment | dict(self.variables)
+
+
+async def usable_git() -> tuple[str, str]:
+    """The program and its version."""
+    wanted = ".".join(map(str, OLDEST))
+    program = find_git()
+    if not program:
+        raise NoGit(Code.SETUP, f"This needs git {wanted} or newer, and none is on the server's PATH. Install it.")
+    try:
+        said = await Git(program, Path(tempfile.gettempdir(), "none")).run("version", may_give=None)
+    except OSError as error:
+        raise NoGit(Code.SETUP, f"{program} cannot be run: {error.strerror}. Install git {wanted} or newer.") from None
+    version = re.search(r"(\d+)\.(\d+)[\d.]*", decode(said.stdout))
+    if not version or (int(version[1]), int(version[2])) < OLDEST:
+        found = version[0] if version else "of no known version"
+        raise NoGit(Code.SETUP, f"This needs git {wanted} or newer, and {program} is {found}. Upgrade it.")
+    return program, version[0].rstrip(".")
+
+
+async def _blocks(process: Process) -> AsyncIterator[bytes]:
+    assert process.stdout
+    while block := await process.stdout.read(1 << 16):
+        yield block
+
+
+async def _talk(process: Process, stdin: bytes) -> bytes:
+    """Feeds it, and gives the end of what it says on stderr."""
+    assert process.stderr
+    if process.stdin:
+        process.stdin.write(stdin)
+        process.stdin.close()
+    said = b""
+    while block := await process.stderr.read(1 << 16):
+        said = (said + block)[-10_000:]
+    return said
+
+
+def _kill_with_children(process: Process) -> None:
+    """A fetch runs two more programs."""
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, stdin=DEVNULL)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)

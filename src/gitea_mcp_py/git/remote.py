@@ -1,0 +1,170 @@
+"""A repository on Gitea, over git's smart HTTP. The token is in the environment of one process, and nowhere else."""
+
+import asyncio
+import base64
+import os
+import re
+import ssl
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+from urllib.request import getproxies
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.process import Git, NoGit
+from gitea_mcp_py.gitea.http.connection import Connection
+from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import RepositorySettings
+from gitea_mcp_py.gitea.repository import Repo, read_only
+from gitea_mcp_py.output.words import clip, decode, some
+
+STALL_SECONDS = 60
+RETRY_PAUSES = (0.2, 0.8)
+MAY_PASS = re.compile(
+    r"returned error: (429|5\d\d)|HTTP (429|5\d\d)|RPC failed|early EOF|hung up|unexpected disconnect|Empty reply|reset"
+    r"|too slow|timed out|Failed to connect|Couldn't connect|transfer closed|Recv failure|cannot lock ref"
+    r"|expected flush|bytes of (body|length header)|Unable to create .*lock|invalid index-pack"
+)
+REFUSED = re.compile(r"returned error: 40[1-5]|Authentication failed|could not read Username|repository '.*' not found")
+
+
+class Update(NamedTuple):
+    branch: str
+    old: str
+    """The commit that was read. "" if the branch must not exist yet."""
+    new: str
+    """Empty to delete the branch."""
+
+
+@dataclass(frozen=True)
+class Remote:
+    repo: Repo
+    name: str
+    """As it stands in the address: after a rename, git must ask for the new one, since it follows no redirect."""
+
+    @classmethod
+    async def of(cls, repo: Repo, *, wiki: bool = False) -> Self:
+        if repo.gitea.transport.connection.unix_socket:
+            raise NoGit(Code.UNSUPPORTED, "This needs git, which cannot use GITEA_UNIX_SOCKET. Set GITEA_HOST alone.")
+        name = (await repo.info()).full_name
+        return cls(repo, f"{name}.wiki" if wiki else name)
+
+    @property
+    def url(self) -> str:
+        return f"{self.repo.gitea.site}/{self.name}.git"
+
+    async def clone(self, git: Git) -> None:
+        await self._download(git, "clone", "--bare", "--quiet", "--template=", "--", self.url, str(git.folder))
+
+    async def fetch(self, git: Git, *refspecs: str) -> None:
+        options = (
+            "--quiet",
+            "--no-tags",
+            "--prune",
+            "--no-write-fetch-head",
+            "--no-auto-gc",
+            "--recurse-submodules=no",
+        )
+        await self._download(git, "fetch", *options, "--", self.url, *refspecs)
+
+    async def push(self, git: Git, updates: Sequence[Update]) -> None:
+        """All or none, and only while each branch is where it was read. It is sent once."""
+        transport = self.repo.gitea.transport
+        request = Request("PUSH", (self.repo.api / "branches").below(updates[0].branch))
+        await transport.admit(request)
+        # A lease is the one precondition that git has. A new commit always descends from the old, so nothing is lost.
+        leases = [f"--force-with-lease=refs/heads/{update.branch}:{update.old}" for update in updates]
+        refspecs = [f"{update.new}:refs/heads/{update.branch}" for update in updates]
+        transport.unanswered.append(request)
+        output = await self._signed_in(git).run(
+            "push", "--porcelain", "--atomic", *leases, "--", self.url, *refspecs, may_give=None
+        )
+        said = decode(output.stdout) + output.stderr
+        is_rejected = "rejected]" in said or REFUSED.search(said)
+        if output.status and not is_rejected:
+            raise Failure(Code.OUTCOME_UNKNOWN, f"The answer to the push was lost ({_last_words(output.stderr)}).")
+        transport.unanswered.remove(request)
+        if output.status:
+            raise await self._rejection(said, updates)
+        transport.accepted.append(request)
+
+    async def _download(self, git: Git, *arguments: str) -> None:
+        for pause in (*RETRY_PAUSES, None):
+            output = await self._signed_in(git).run(*arguments, may_give=None)
+            if not output.status:
+                return
+            if pause is None or not MAY_PASS.search(output.stderr):
+                break
+            await asyncio.sleep(pause)
+        is_local = not re.search(r"remote|unable to access 'http", output.stderr) and not MAY_PASS.search(output.stderr)
+        if is_local and not REFUSED.search(output.stderr) and arguments[0] == "fetch":
+            raise await git.failure("fetch", output.stderr)
+        raise await self._unreachable(output.stderr)
+
+    async def _unreachable(self, said: str) -> NoGit:
+        if MAY_PASS.search(said):
+            return NoGit(Code.UNREACHABLE, f"git could not fetch {self.name}: {_last_words(said)}. Try again.")
+        settings = await self.repo.gitea.get_or_none(RepositorySettings, API / "settings" / "repository")
+        if settings and settings.http_git_disabled:
+            return NoGit(Code.UNSUPPORTED, "This needs git over HTTP, which this server has off (DISABLE_HTTP_GIT).")
+        return NoGit(
+            Code.FORBIDDEN if REFUSED.search(said) else Code.UNREACHABLE,
+            f"git could not reach {self.name}: {_last_words(said)}. Behind a proxy, let /owner/name.git through.",
+        )
+
+    async def _rejection(self, said: str, updates: Sequence[Update]) -> Failure:
+        branches = some([update.branch for update in updates], 5)
+        if re.search(
+            r"stale info|fetch first|non-fast-forward|failed to update ref|cannot lock ref|incorrect old", said
+        ):
+            return Failure(
+                Code.CONFLICT, f"Someone pushed to {branches} meanwhile, so nothing was changed. Call again."
+            )
+        way_round = "Use a new_branch that no rule protects, then create_pull_request."
+        if "unverified commit" in said:
+            return Failure(Code.FORBIDDEN, f"{branches} takes only signed commits, so nothing was changed. {way_round}")
+        if "protected" in said:
+            return Failure(Code.FORBIDDEN, f"{branches} is protected, so nothing was changed. {way_round}")
+        if not (await self.repo.info()).can_push:
+            return read_only(self.repo.full_name)
+        scope = " Check that the token has the scope write:repository." if REFUSED.search(said) else ""
+        return Failure(Code.FORBIDDEN, f"Gitea refused the push, so nothing was changed: {_last_words(said)}.{scope}")
+
+    def _signed_in(self, git: Git) -> Git:
+        transport = self.repo.gitea.transport
+        connection = transport.connection
+        headers = dict(connection.extra_headers)
+        if transport.token:  # Gitea checks a token's scopes only where it comes as a password
+            headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+            headers["Authorization"] = "Basic " + base64.b64encode(f"git:{transport.token}".encode()).decode()
+        return git.configured(
+            ("http.followRedirects", "false"),
+            ("http.lowSpeedLimit", "1"),
+            ("http.lowSpeedTime", str(int(max(connection.timeout, STALL_SECONDS)))),
+            *(("http.extraHeader", f"{name}: {value}") for name, value in headers.items()),
+            *_tls(connection),
+            **{f"{scheme}_proxy": address for scheme, address in getproxies().items()},
+        )
+
+
+def _tls(connection: Connection) -> list[tuple[str, str]]:
+    system = ssl.get_default_verify_paths()
+    settings = {
+        "http.sslVerify": "false" if connection.insecure else None,
+        "http.sslCAInfo": connection.ca_cert or os.environ.get("SSL_CERT_FILE"),
+        "http.sslCAPath": system.capath if connection.ca_cert else None,  # a private CA is trusted beside the system's
+        "http.sslCert": connection.client_cert,
+        "http.sslKey": connection.client_key,
+        "http.sslBackend": "schannel"
+        if sys.platform == "win32" and not (connection.ca_cert or connection.client_cert)
+        else None,
+    }
+    return [(key, str(value)) for key, value in settings.items() if value]
+
+
+def _last_words(said: str) -> str:
+    lines = [re.sub(r"^(fatal|error|remote): *", "", line).strip() for line in said.splitlines()]
+    telling = [line for line in lines if line and not line.startswith(("To ", "Done", "failed to push", "!"))]
+    return clip("; ".join(telling[-3:]), 300).rstrip(".")

@@ -1,0 +1,85 @@
+"""A diff of any size, kept in a temporary file and read a piece at a time."""
+
+import asyncio
+import itertools
+import re
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from typing import IO, NamedTuple
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.diffs import FileDiff, Side, parse_file
+from gitea_mcp_py.output.words import quoted, size
+
+LARGEST_DIFF = 1_000_000_000
+LONGEST_HEADER = 30_000
+LONGEST_LINE = 20_000_000
+BLOCK = 1 << 20
+FILE_START = b"\ndiff --git "
+
+
+class SpooledFile(NamedTuple):
+    outline: FileDiff
+    """With its counts, but without its hunks."""
+    start: int
+    end: int
+    """Of its hunks, in the spool."""
+
+
+class DiffSpool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.files: list[SpooledFile] = []
+
+    async def fill(self, blocks: AsyncIterator[bytes]) -> None:
+        self._file.seek(0)
+        self._file.truncate()
+        self._file.write(b"\n")
+        async for block in blocks:
+            self._file.write(block)
+            if self._file.tell() > LARGEST_DIFF:
+                raise Failure(Code.TOO_LARGE, f"The diff has over {size(LARGEST_DIFF)}. Read its files one by one.")
+        await asyncio.to_thread(self._index)
+
+    def piece(self, file: SpooledFile, offset: int = 0, first: tuple[int, int] = (0, 0), most: int = BLOCK) -> FileDiff:
+        """Whole lines from `offset` bytes into its hunks, about `most` bytes of them."""
+        start = self._file.seek(min(file.start + offset, file.end))
+        hunks = self._file.read(min(most, file.end - start))
+        if start + len(hunks) < file.end and not hunks.endswith(b"\n"):
+            hunks += self._file.readline(LONGEST_LINE)
+            if not hunks.endswith(b"\n") and start + len(hunks) < file.end:
+                raise Failure(
+                    Code.TOO_LARGE,
+                    f"{quoted(file.outline.path)} has a line of over {size(LONGEST_LINE)}. Leave it out with glob.",
+                )
+        return replace(file.outline, hunks=hunks, first=first)
+
+    def numbers(self, file: SpooledFile, side: Side) -> Iterator[int]:
+        offset, first = 0, (0, 0)
+        while file.start + offset < file.end:
+            piece = self.piece(file, offset, first)
+            yield from piece.numbers(side)
+            offset, first = offset + len(piece.hunks), piece.numbers_after()
+
+    def _index(self) -> None:
+        end = self._file.tell()
+        starts = [at + 1 for at in self._places(FILE_START, 0, end)]
+        self.files = [self._file_at(start, stop) for start, stop in itertools.pairwise([*starts, end])]
+
+    def _file_at(self, start: int, end: int) -> SpooledFile:
+        self._file.seek(start)
+        header, separator, _ = self._file.read(min(end - start, LONGEST_HEADER)).partition(b"\n@@ ")
+        hunks = start + len(header) + 1 if separator else end
+        added = removed = 0
+        for _, block in self._blocks(hunks, end, overlap=1):
+            added, removed = added + block.count(b"\n+"), removed + block.count(b"\n-")
+        return SpooledFile(replace(parse_file(header[len(FILE_START) - 1 :]), counts=(added, removed)), hunks, end)
+
+    def _places(self, text: bytes, start: int, end: int) -> Iterator[int]:
+        for offset, block in self._blocks(start, end, overlap=len(text) - 1):
+            yield from (offset + found.start() for found in re.finditer(re.escape(text), block))
+
+    def _blocks(self, start: int, end: int, overlap: int) -> Iterator[tuple[int, bytes]]:
+        for offset in range(start, end, BLOCK):
+            self._file.seek(offset)
+            yield offset, self._file.read(min(BLOCK + overlap, end - offset))

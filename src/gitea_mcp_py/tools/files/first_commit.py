@@ -1,0 +1,36 @@
+"""A first commit that holds an executable file. The API can set a mode only by a patch, which needs a parent."""
+
+import asyncio
+from collections.abc import Sequence
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.mirror import TreeFile
+from gitea_mcp_py.git.remote import Remote, Update
+from gitea_mcp_py.gitea.http.together import nothing, together
+from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.mirror import committer, mirrors_of
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, change
+from gitea_mcp_py.tools.files.planning import FileOperation
+
+
+async def push_first_commit(
+    call: Call, repo: Repo, operations: Sequence[FileOperation], message: str, branch: str
+) -> str:
+    if any(operation.is_in_lfs for operation in operations):
+        raise Failure(Code.UNSUPPORTED, "Gitea cannot set a mode beside LFS content. Make two commits.")
+    files = {operation.path: operation for operation in operations if operation.path}
+    await call.guard.check_texts(repo.full_name, [message, *files, *(file.data or b"" for file in files.values())])
+    remote, me = await together(Remote.of(repo), committer(call.gitea, repo))
+    async with call.app.part(mirrors_of).scratch(remote) as mirror:
+        stored = {path: TreeFile(file.mode, await mirror.store(file.data or b"")) for path, file in files.items()}
+        commit = await mirror.new_commit(await mirror.changed_tree(None, stored), [], message, me, me)
+        _, error = await change(remote.push(mirror.git, [Update(branch, "", commit)]), nothing)
+    for pause in SETTLING_PAUSES:  # Gitea calls the repository empty until its queue has seen the push
+        if (head := await repo.find_commit(f"refs/heads/{branch}")) and head.sha == commit:
+            return commit
+        if error and error.code not in MAY_BE_DONE:
+            break
+        await asyncio.sleep(pause)
+    raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the push, but does not show {branch} yet.")

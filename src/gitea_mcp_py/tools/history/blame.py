@@ -1,0 +1,133 @@
+"""Who last changed each line."""
+
+import re
+from collections import defaultdict
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.diffs import unquote_path
+from gitea_mcp_py.git.mirror import Mirror
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import LinkKind
+from gitea_mcp_py.gitea.repository import Revision
+from gitea_mcp_py.gitea.trees import clean_path, no_such_path
+from gitea_mcp_py.output.report import Position, Report, Row, user_text
+from gitea_mcp_py.output.words import clip, day, decode, is_binary, joined, one_line, plural, quoted, short
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.mirror import open_mirror
+from gitea_mcp_py.toolkit.parameters import Ref, RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
+
+LINES_IN_A_BATCH = 3_000
+LONGEST_LINE = 1_000
+CR = "\r"
+IGNORED_REVISIONS = ".git-blame-ignore-revs"
+
+
+@dataclass(frozen=True)
+class BlamePosition(Position):
+    line: int
+
+
+@dataclass
+class Origin:
+    """A commit, and the lines that it last changed."""
+
+    facts: dict[str, str] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list)
+
+
+@tool(title="Blame a file", scope="commit", links=Takes(LinkKind.PATH))
+async def blame(
+    call: Call, path: str, repo: RepoName = "", ref: Ref = "", start_line: int = 0, end_line: int = 0
+) -> Report:
+    """Who last changed each line of a file, when and why, like git blame."""
+    target = await call.repo(repo)
+    path = clean_path(path)
+    if 0 < end_line < start_line:
+        raise Failure(Code.INVALID, "end_line comes before start_line. Swap them.")
+    revision, _ = await together(target.resolve(ref), target.info())
+    mirror = await open_mirror(call, target, revision.sha)
+    line_count, ignored = await together(
+        _line_count(mirror, revision, path), mirror.file(revision.sha, IGNORED_REVISIONS)
+    )
+    first, end = call.resume(BlamePosition(max(start_line, 1))).line, min(end_line or line_count, line_count)
+    if first > max(line_count, 1):
+        raise Failure(Code.INVALID, f"start_line {first} is past the end: it has {plural(line_count, 'line')}.")
+
+    last = min(end, first + LINES_IN_A_BATCH - 1)
+    origins = await _origins(mirror, revision.sha, path, range(first, last + 1), ignored)
+    at = BlamePosition(first)
+    rows = [Row(_heading(sha, origin, path), "\n".join(origin.lines), at=at) for sha, origin in origins.items()]
+    if len(origins) == 1:
+        rows += await _reason(mirror, next(iter(origins)), at)
+    span = f"lines {first}-{last} of {line_count}" if line_count else "no lines"
+    head = f"{target} {one_line(path)} at {revision}: {span}, by {plural(len(origins), 'commit')}"
+    return Report(head, rows, BlamePosition(last + 1) if last < end else None).about(
+        target, revision.sha, ref=revision.sha
+    )
+
+
+async def _line_count(mirror: Mirror, revision: Revision, path: str) -> int:
+    entry = await mirror.entry(revision.sha, path) if path else None
+    if path and not entry:
+        raise await no_such_path(mirror.remote.repo, revision.sha, path, str(revision))
+    if not entry or entry.mode in ("040000", "160000"):
+        raise Failure(Code.INVALID, f"{quoted(path)} is not a file. For a folder, use list_commits with path.")
+    count, last = 0, b""
+    async with aclosing(mirror.git.stream("cat-file", "blob", entry.sha)) as blocks:
+        async for block in blocks:
+            if not last and is_binary(block):
+                raise Failure(
+                    Code.INVALID, f"{quoted(path)} is binary, so it has no lines. Use list_commits with path."
+                )
+            count, last = count + block.count(b"\n"), block[-1:]
+    return count if last in (b"", b"\n") else count + 1
+
+
+async def _origins(mirror: Mirror, sha: str, path: str, numbers: range, ignored: bytes) -> dict[str, Origin]:
+    """In the order of their first lines."""
+    origins: defaultdict[str, Origin] = defaultdict(Origin)
+    if not numbers:
+        return origins
+    git = mirror.git.configured(("mailmap.blob", f"{sha}:.mailmap"), ("core.quotePath", "false"))
+    with mirror.scratch() as folder:
+        # Git would refuse the whole file for one line that is not a SHA.
+        shas = re.findall(rb"\b[0-9a-fA-F]{%d}\b" % len(sha), re.sub(rb"#.*", b"", ignored))
+        (folder / "ignored").write_bytes(b"\n".join(shas))
+        options = ["--porcelain", f"--ignore-revs-file={folder / 'ignored'}", f"-L{numbers[0]},{numbers[-1]}"]
+        origin, number = None, ""
+        async with aclosing(git.records("blame", *options, sha, "--", path, end=b"\n")) as batches:
+            async for batch in batches:
+                for line in map(decode, batch):
+                    if not origin:
+                        commit, _, number, *_ = line.split()
+                        origin = origins[commit]
+                    elif line.startswith("\t"):
+                        origin.lines.append(f"{number}\t{clip(line[1:].removesuffix(CR), LONGEST_LINE)}")
+                        origin = None
+                    else:
+                        name, _, value = line.partition(" ")
+                        origin.facts[name] = value
+    return origins
+
+
+def _heading(sha: str, origin: Origin, path: str) -> str:
+    facts = origin.facts
+    date = day(datetime.fromtimestamp(min(int(facts.get("author-time") or 0), 2**35), UTC))
+    earlier_path = unquote_path(facts.get("filename", path).encode())
+    who = joined(
+        short(sha),
+        date,
+        one_line(facts.get("author", "")),
+        earlier_path != path and f"(in {one_line(earlier_path)})",
+        by=" ",
+    )
+    return f"{who}: {one_line(clip(facts.get('summary', ''), 200))}"
+
+
+async def _reason(mirror: Mirror, sha: str, at: BlamePosition) -> list[Row]:
+    body = (await mirror.commit(sha)).message.partition("\n")[2].strip()
+    return [replace(user_text("The rest of its message", clip(body, 1_500)), at=at)] if body else []

@@ -1,0 +1,126 @@
+"""Backporting and reverting."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.merging import Merged, merge_change
+from gitea_mcp_py.git.mirror import Mirror, Person
+from gitea_mcp_py.git.remote import Update
+from gitea_mcp_py.gitea.http.together import each, nothing, together
+from gitea_mcp_py.gitea.links import LinkKind
+from gitea_mcp_py.output.words import clip, joined, one_line
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.mirror import committer, open_mirror, push_commit
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.files.sending import Destination, already_there, checked_branches, resolve_destination
+from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, unresolved
+from gitea_mcp_py.tools.history.picks import Pick, in_order, look_up, pick_of
+
+MOST_COMMITS = 50
+
+
+class Step(NamedTuple):
+    pick: Pick
+    tree: str
+    """Empty if it changes nothing here."""
+
+
+@tool(
+    title="Cherry-pick or revert",
+    scope="commit",
+    effect=Effect.CHANGES,
+    links=Takes(LinkKind.COMMIT, LinkKind.PULL, ref="commits", number="commits"),
+)
+async def cherry_pick(
+    call: Call,
+    commits: Annotated[Sequence[str], Field(description="SHAs, or #12 for a merged pull request")],
+    repo: RepoName = "",
+    revert: bool = False,
+    branch: str = "",
+    new_branch: str = "",
+    message: str = "",
+    resolutions: Resolutions = (),
+) -> str:
+    """Backport commits, or with revert undo them. branch and new_branch as in commit_files. A conflict changes nothing
+    and is shown."""
+    target = await call.repo(repo)
+    branch, new_branch = checked_branches(branch, new_branch)
+    if len(commits) > MOST_COMMITS:
+        raise Failure(Code.TOO_LARGE, f"One call takes up to {MOST_COMMITS} commits. Split them.")
+    pending = PendingResolutions(resolutions)
+    await call.guard.check_texts(target.full_name, [message, *pending.texts])
+
+    async with call.app.lock(target, "branch", new_branch or branch):
+        given, to, me, taken = await together(
+            each(look_up(target, text) for text in dict.fromkeys(commits)),
+            resolve_destination(target, branch, new_branch),
+            committer(call.gitea, target),
+            target.find_commit(f"refs/heads/{new_branch}") if new_branch else nothing(),
+        )
+        if taken:
+            raise already_there(new_branch)
+        assert to.parent  # an empty repository has no commit to look up
+        mirror = await open_mirror(
+            call, target, to.parent, *(sha for one in given for sha in (one.sha, one.pull_head) if sha)
+        )
+        picks = await in_order(mirror, [await pick_of(mirror, one) for one in given], reverts=revert)
+        steps = await _apply(call, mirror, to, picks, pending, reverts=revert)
+        made = await _commit(mirror, to.parent, [step for step in steps if step.tree], message, me, reverts=revert)
+        if made:
+            await push_commit(mirror, mirror.remote, Update(str(to), "" if new_branch else to.parent, made))
+    return await _account(mirror, to, steps, made, reverts=revert)
+
+
+async def _apply(
+    call: Call, mirror: Mirror, to: Destination, picks: Sequence[Pick], pending: PendingResolutions, *, reverts: bool
+) -> list[Step]:
+    assert to.parent
+    tree, steps = await mirror.tree(to.parent), []
+    for pick in picks:
+        before, after = (pick.after, pick.before) if reverts else (pick.before, pick.after)
+        merged = await merge_change(mirror, tree, before, after)
+        if merged.conflicts and not reverts and await mirror.is_ancestor(pick.after, to.parent):
+            merged = Merged(tree)  # it is there already, and what conflicts are later changes
+        merged = await pending.applied_to(mirror, merged)
+        if merged.conflicts:
+            what = f"the revert of {pick.name}" if reverts else pick.name
+            raise unresolved(merged.conflicts, what, to.branch, what, call.settings.max_output_bytes)
+        steps.append(Step(pick, merged.tree if merged.tree != tree else ""))
+        tree = merged.tree
+    pending.require_all_used()
+    return steps
+
+
+async def _commit(
+    mirror: Mirror, parent: str, steps: Sequence[Step], message: str, me: Person, *, reverts: bool
+) -> str:
+    """The last of a commit for each step, or with a message the one for all. Empty if there is no step."""
+    groups = [steps] if message.strip() and steps else [[step] for step in steps]
+    for group in groups:
+        picks = [step.pick for step in group]
+        authors = [me] if reverts else [commit.author for pick in picks for commit in pick.commits]
+        text = message.strip() or (f'Revert "{picks[0].subject}"' if reverts else picks[0].message.strip())
+        sources = [
+            f"This reverts {pick.source}." if reverts else f"(cherry picked from {pick.source})" for pick in picks
+        ]
+        others = dict.fromkeys(f"Co-authored-by: {author}" for author in authors if str(author) != str(authors[0]))
+        whole = joined(text, "\n".join(sources), "\n".join(others), by="\n\n")
+        parent = await mirror.new_commit(group[-1].tree, [parent], whole, authors[0], me)
+    return parent if steps else ""
+
+
+async def _account(mirror: Mirror, to: Destination, steps: Sequence[Step], made: str, *, reverts: bool) -> str:
+    repo = mirror.remote.repo
+    verb, idle = ("reverted", "already undone, or never applied") if reverts else ("picked", "already applied")
+    rows = [
+        f"{step.pick.name} {verb if step.tree else idle}: {one_line(clip(step.pick.subject, 100))}" for step in steps
+    ]
+    if not made:
+        not_made = f", and {to.new_branch} was not created" if to.new_branch else ""
+        return joined(f"No commit: {repo} {to.branch} is already so{not_made}.", *rows, by="\n")
+    head = joined(f"Committed to {repo} {to}", to.new_branch and "(new)", repo.link("commit", made), by=" ")
+    return joined(head, *rows, await mirror.git.text("diff", "--shortstat", str(to.parent), made), by="\n")

@@ -1,0 +1,99 @@
+"""How conflicts read, and taking the caller's resolutions."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.merging import ANY_MARKER, Conflict, Merged, Resolution, resolve
+from gitea_mcp_py.git.mirror import Mirror
+from gitea_mcp_py.gitea.trees import clean_path
+from gitea_mcp_py.output.report import Row, user_text
+from gitea_mcp_py.output.words import clip, decode, fence, joined, one_line, quoted, some
+
+CONTEXT_LINES = 3
+HOW_TO_RESOLVE = (
+    'Give resolutions: for each path, take "ours" or "theirs", or edits that change the text with its markers.'
+)
+Resolutions = Annotated[Sequence[Resolution], Field(description="Per conflict: take a side, or edit the marked text")]
+
+
+def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:
+    rows = []
+    for conflict in conflicts:
+        path = one_line(decode(conflict.path.encode(errors="surrogateescape")))
+        if not conflict.marked:
+            about = decode(conflict.about.encode(errors="surrogateescape"))
+            kept = next(iter(conflict.sides)) if len(conflict.sides) == 1 else ""
+            rows.append(
+                Row(joined(f"Conflict in {path}", one_line(about), kept and f"Only {kept} has this file.", by=". "))
+            )
+        for first, text in _hunks(conflict.text):
+            rows.append(user_text(joined(f"Conflict in {path} from line {first}", conflict.about), text))
+    return rows
+
+
+def unresolved(conflicts: Sequence[Conflict], what: str, ours: str, theirs: str, room: int) -> Failure:
+    """It names every file, and shows as much as fits."""
+    paths = some([conflict.path for conflict in conflicts], 50)
+    text = f"Nothing was written: {what} conflicts in {paths}. ours is {ours}, and theirs is {theirs}. {HOW_TO_RESOLVE}"
+    for row in conflict_rows(conflicts):
+        shown = joined(row.text, row.body and fence(clip(row.body, room // 2)), by="\n")
+        if len(f"{text}{shown}".encode()) > room - 300:
+            return Failure(Code.CONFLICT, f"{text}\n(More follow. They are shown once these are resolved.)")
+        text += f"\n{shown}"
+    return Failure(Code.CONFLICT, text)
+
+
+class PendingResolutions:
+    """Each conflict on a path uses up that path's next resolution. The last, if it only takes a side, serves again."""
+
+    def __init__(self, resolutions: Sequence[Resolution]) -> None:
+        self._by_path: defaultdict[str, list[Resolution]] = defaultdict(list)
+        self._used: set[str] = set()
+        for resolution in resolutions:
+            if not (resolution.take or resolution.edits):
+                raise Failure(Code.INVALID, f"The resolution of {quoted(resolution.path)} needs take or edits.")
+            self._by_path[clean_path(resolution.path)].append(resolution)
+
+    @property
+    def texts(self) -> list[str]:
+        """What they add."""
+        return [
+            edit.new_string for found in self._by_path.values() for resolution in found for edit in resolution.edits
+        ]
+
+    async def applied_to(self, mirror: Mirror, merged: Merged) -> Merged:
+        chosen = {}
+        for conflict in merged.conflicts:
+            if waiting := self._by_path.get(conflict.path):
+                chosen[conflict.path] = waiting.pop(0) if len(waiting) > 1 or waiting[0].edits else waiting[0]
+        self._used.update(chosen)
+        return await resolve(mirror, merged, chosen)
+
+    def require_all_used(self) -> None:
+        for path, waiting in self._by_path.items():
+            if path not in self._used or any(resolution.edits for resolution in waiting):
+                raise Failure(
+                    Code.INVALID,
+                    f"{quoted(path)} has no conflict for its resolution, so nothing was written. Leave that out.",
+                )
+
+
+def _hunks(text: bytes) -> Iterator[tuple[int, str]]:
+    """Each stretch of markers with a few lines around it, and the number of its first line."""
+    all_lines = decode(text).replace("\r\n", "\n").removesuffix("\n").split("\n")
+    shown: set[int] = set()
+    is_inside = False
+    for index, line in enumerate(all_lines):
+        is_marker = bool(ANY_MARKER.match(line.encode()))
+        if is_marker and line[0] in "<>":
+            is_inside = line[0] == "<"
+        if is_inside or is_marker:
+            shown.update(range(max(index - CONTEXT_LINES, 0), min(index + CONTEXT_LINES + 1, len(all_lines))))
+    for _, run in itertools.groupby(enumerate(sorted(shown)), key=lambda pair: pair[1] - pair[0]):
+        indexes = [index for _, index in run]
+        yield indexes[0] + 1, "\n".join(all_lines[indexes[0] : indexes[-1] + 1])

@@ -1,0 +1,58 @@
+"""The commits of a history as they stream from git, and how a commit reads in a list."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from gitea_mcp_py.git.process import Git
+from gitea_mcp_py.gitea.models import Commit
+from gitea_mcp_py.output.words import clip, day, decode, one_line, short
+
+# No message or name holds a NUL, and never are three fields in a row empty, so nothing in a commit can pass for this.
+SEPARATOR = b"\0\0\0\0commit "
+SHAPE = "--format=%x00%x00%x00%x00commit %H%x00%at%x00%ct%x00%aN%x00%aE%x00%S%x00%B"
+
+
+class LogEntry(NamedTuple):
+    sha: str
+    authored_at: int
+    committed_at: int
+    author: str
+    email: str
+    branch: str
+    message: str
+    files: list[str]
+
+    @property
+    def line(self) -> str:
+        return _line(self.sha, datetime.fromtimestamp(self.authored_at, UTC), self.author, self.message)
+
+
+async def read_log(
+    git: Git, arguments: Sequence[str], *, path: str = "", with_files: bool = False
+) -> AsyncGenerator[LogEntry]:
+    options = ["-z", "--no-show-signature", SHAPE, *(["--name-only"] if with_files else [])]
+    paths = [path] if path else []
+    async with aclosing(git.records("log", *options, *arguments, "--", *paths, end=SEPARATOR)) as batches:
+        async for records in batches:
+            for record in records:
+                fields = decode(record).split("\0")
+                if len(fields) >= 7:
+                    sha, authored, committed, author, email, branch, message, *files = fields
+                    names = [name.removeprefix("\n") for name in files if name]
+                    yield LogEntry(sha, _time(authored), _time(committed), author, email, branch, message, names)
+
+
+def commit_line(commit: Commit) -> str:
+    return _line(commit.sha, commit.details.author.date, commit.details.author.name, commit.details.message)
+
+
+def _line(sha: str, date: datetime, author: str, message: str) -> str:
+    subject = message.partition("\n")[0].rstrip()
+    return f"{short(sha)} {day(date)} {one_line(author)}: {one_line(clip(subject, 200))}"
+
+
+def _time(seconds: str) -> int:
+    """A commit may carry any date, or none."""
+    return min(int(seconds), 2**35) if seconds.isdecimal() else 0

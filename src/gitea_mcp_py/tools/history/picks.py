@@ -1,0 +1,90 @@
+"""What a SHA or a merged pull request changed, as one step to apply or undo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.mirror import GitCommit, Mirror
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.pulls import get_pull, pull_number_in
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import short
+
+
+class Given(NamedTuple):
+    """As the API knows it."""
+
+    sha: str
+    pull: Pull | None = None
+    pull_head: str = ""
+
+
+@dataclass(frozen=True)
+class Pick:
+    name: str
+    before: str | None
+    """None for a first commit."""
+    after: str
+    commits: Sequence[GitCommit]
+    """Those that made the change, oldest first."""
+    subject: str
+    message: str
+
+    @property
+    def source(self) -> str:
+        return (
+            f"commit {self.after}, of pull request {self.name}" if self.name.startswith("#") else f"commit {self.after}"
+        )
+
+
+async def look_up(repo: Repo, text: str) -> Given:
+    number = pull_number_in(text)
+    if not number:
+        return Given((await repo.resolve(text)).sha)
+    pull, heads = await together(get_pull(repo, number), repo.refs(f"pull/{number}/head"))
+    if not pull.merged:
+        raise Failure(Code.INVALID, f"#{number} is not merged. Give the SHAs of its commits.")
+    return Given(pull.merge_commit_sha, pull, heads.get(f"refs/pull/{number}/head", ""))  # its branch may have moved on
+
+
+async def pick_of(mirror: Mirror, given: Given) -> Pick:
+    commit, pull = await mirror.commit(given.sha), given.pull
+    first_parent = commit.parents[0] if commit.parents else None
+    if not pull:
+        return Pick(short(commit.sha), first_parent, commit.sha, [commit], commit.subject, commit.message)
+
+    before = first_parent
+    if commit.sha == given.pull_head:  # a fast-forward
+        before = pull.merge_base
+    elif len(commit.parents) == 1 and given.pull_head:
+        before = await _before_rebased(
+            mirror, commit, await mirror.commits("--no-merges", f"{pull.merge_base}..{given.pull_head}")
+        )
+    commits = await mirror.commits("--no-merges", "--reverse", f"{before}..{commit.sha}") or [commit]
+    subject = f"{pull.title} (#{pull.number})"
+    listed = "".join(f"* {made.subject}\n" for made in commits)
+    message = commits[0].message if len(commits) == 1 else f"{subject}\n\n{listed}"
+    return Pick(f"#{pull.number}", before, commit.sha, commits, subject, message)
+
+
+async def in_order(mirror: Mirror, picks: Sequence[Pick], *, reverts: bool) -> list[Pick]:
+    """Commits of one line of history are applied oldest first, and undone newest first. Others stay as given."""
+    shas = [pick.after for pick in picks]
+    if len(picks) < 2 or len((await mirror.git.text("merge-base", "--independent", *shas)).split()) > 1:
+        return list(picks)
+    depths = {sha: int(await mirror.git.text("rev-list", "--count", sha)) for sha in shas}
+    return sorted(picks, key=lambda pick: depths[pick.after], reverse=reverts)
+
+
+async def _before_rebased(mirror: Mirror, last: GitCommit, originals: Sequence[GitCommit]) -> str:
+    """Gitea does not say how it merged. A rebase leaves a copy of each commit, with its author, date and subject."""
+    copies = {(commit.author, commit.subject) for commit in originals}
+    is_copy = any(last.author == commit.author or last.subject == commit.subject for commit in originals)
+    before = last.parents[0]
+    for commit in await mirror.commits("--first-parent", f"-{max(len(originals) - 1, 0)}", before) if is_copy else ():
+        if (commit.author, commit.subject) not in copies or len(commit.parents) != 1:
+            break
+        before = commit.parents[0]
+    return before
