@@ -2,9 +2,19 @@ import argparse
 import os
 import platform
 
-from bench import cost, quality, robustness, scale, speed
+from bench import breadth, cost, fairness, history, network, quality, robustness, scale, speed
 
-PARTS = {"cost": cost.run, "speed": speed.run, "quality": quality.run, "scale": scale.run, "faults": robustness.run}
+PARTS = {
+    "cost": cost.run,
+    "speed": speed.run,
+    "history": history.run,
+    "network": network.run,
+    "breadth": breadth.run,
+    "fairness": fairness.run,
+    "quality": quality.run,
+    "scale": scale.run,
+    "faults": robustness.run,
+}
 
 parser = argparse.ArgumentParser("python -m bench", description="Each part starts its own Gitea.")
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all of them by default")

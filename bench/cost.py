@@ -1,21 +1,26 @@
-"""What the ten jobs cost the model: calls, and bytes of arguments and results."""
+"""What thirty jobs cost the model: calls, and bytes of arguments and results."""
 
 import json
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
+from bench.harder_jobs import CALLERS, HARDER_JOBS
+from bench.harder_routes import HarderRoutes
 from bench.jobs import JOBS
-from bench.measure import OURS, table, variables_for, verdict, wired
+from bench.measure import OURS, Wire, table, variables_for, verdict, wait_until_idle, wired
 from bench.routes import Caller, Ours, Peer, Rest
+from bench.team import build_team, sibling
 from bench.world import world
 from lab.project import Project
+from lab.server import running_gitea
 
 PEER = "gitea-mcp==0.5.1"
-MOST_CALLS, MOST_BYTES = 18, 40_000
+W = TypeVar("W")
 
 
 class Cost(NamedTuple):
@@ -27,31 +32,69 @@ class Cost(NamedTuple):
         return f"{self.calls} / {self.bytes:,}{'' if self.is_done else ' (in part)'}" if self.calls else "no route"
 
 
+class Meter:
+    """Counts what passes through a caller."""
+
+    def __init__(self, call: Caller) -> None:
+        self._call = call
+        self._exchanges: list[tuple[str, str]] = []
+
+    def __call__(self, tool: str, /, **arguments: object) -> str:
+        self._exchanges.append((json.dumps(arguments), self._call(tool, **arguments)))
+        return self._exchanges[-1][1]
+
+    def costs(self, routes: object, checks: Iterable[Callable[[W, str], bool]], world: W) -> Iterator[Cost]:
+        """A job's route is the method that has the name of its check."""
+        for is_done in checks:
+            self._exchanges.clear()
+            getattr(routes, is_done.__name__, lambda: None)()
+            moved = sum(len(text.encode()) for exchange in self._exchanges for text in exchange)
+            yield Cost(len(self._exchanges), moved, is_done(world, "\n".join(seen for _, seen in self._exchanges)))
+
+
 def run() -> None:
+    run_ten()
+    run_twenty()
+
+
+def run_ten() -> None:
     columns = {"gitea-mcp-py": measure(Ours, _ours), "REST": measure(Rest, _rest), PEER: measure(Peer, _peer)}
-    totals = [Cost(*map(sum, zip(*costs, strict=True))) for costs in columns.values()]
-    rows = [(job, *costs) for job, *costs in zip(JOBS, *columns.values(), strict=True)]
-    rows.append(("Total", *(f"{total.calls} / {total.bytes:,}, {total.is_done} done" for total in totals)))
-    table(["Calls / bytes", *columns], rows)
-    is_met = totals[0].calls <= MOST_CALLS and totals[0].bytes <= MOST_BYTES and totals[0].is_done == len(JOBS)
-    print(f"All done in {MOST_CALLS} calls and {MOST_BYTES:,} bytes: {verdict(is_met)}")
+    _report(JOBS, columns, most_calls=15, most_bytes=30_000)
+
+
+def run_twenty() -> None:
+    with running_gitea() as gitea:
+        team = build_team(gitea, commits=3_000, tags=60)
+        for number, name in enumerate([*CALLERS, "website", "tooling"]):
+            sibling(gitea, name, number, calls=name in CALLERS)
+        wait_until_idle(gitea)
+        with wired(OURS, variables_for(team.project, user="member")) as wire:
+            meter = Meter(partial(_telling_failures, wire))
+            costs = list(meter.costs(HarderRoutes(meter, team), HARDER_JOBS.values(), team))
+    _report(HARDER_JOBS, {"gitea-mcp-py, as a member": costs}, most_calls=28, most_bytes=35_000)
 
 
 def measure(routes: type, connect: Callable[[Project], AbstractContextManager[Caller]]) -> list[Cost]:
-    exchanges: list[tuple[str, str]] = []
     with world() as project, connect(project) as call:
+        meter = Meter(call)
+        return list(meter.costs(routes(meter), JOBS.values(), project))
 
-        def counted(tool: str, /, **arguments: object) -> str:
-            exchanges.append((json.dumps(arguments), call(tool, **arguments)))
-            return exchanges[-1][1]
 
-        contestant, costs = routes(counted), []
-        for is_done in JOBS.values():
-            exchanges.clear()
-            getattr(contestant, is_done.__name__, lambda: None)()
-            moved = sum(len(text.encode()) for exchange in exchanges for text in exchange)
-            costs.append(Cost(len(exchanges), moved, is_done(project, "\n".join(seen for _, seen in exchanges))))
-        return costs
+def _report(jobs: Collection[str], columns: dict[str, list[Cost]], most_calls: int, most_bytes: int) -> None:
+    """The target is for the first column."""
+    totals = [Cost(*map(sum, zip(*costs, strict=True))) for costs in columns.values()]
+    rows = [(job, *costs) for job, *costs in zip(jobs, *columns.values(), strict=True)]
+    rows.append(("Total", *(f"{total.calls} / {total.bytes:,}, {total.is_done} done" for total in totals)))
+    table(["Calls / bytes", *columns], rows)
+    is_met = totals[0].calls <= most_calls and totals[0].bytes <= most_bytes and totals[0].is_done == len(jobs)
+    print(f"All done in {most_calls} calls and {most_bytes:,} bytes: {verdict(is_met)}\n")
+
+
+def _telling_failures(wire: Wire, tool: str, /, **arguments: object) -> str:
+    reply = wire.attempt(tool, **arguments)
+    if reply.failed:
+        print(f"{tool} failed: {reply.text}\n")
+    return reply.text
 
 
 @contextmanager

@@ -10,14 +10,36 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
-from lab.project import Project
+from lab.project import Project, eventually
+from lab.server import LabGitea
 from lab.session import plain_environment
 
 OURS = [sys.executable, "-m", "gitea_mcp_py"]
+MOST_MEGABYTES = 250
+Row = tuple[str, str, str, str, str]
+
+
+class Reply(NamedTuple):
+    text: str
+    failed: bool
+
+
+class PeakMemory:
+    """Samples a process for as long as it lives."""
+
+    def __init__(self, process: psutil.Process) -> None:
+        self.megabytes = 0.0
+        threading.Thread(target=self._sample, args=(process,), daemon=True).start()
+
+    def _sample(self, process: psutil.Process) -> None:
+        with suppress(psutil.Error):
+            while process.is_running():
+                self.megabytes = max(self.megabytes, process.memory_info().rss / 1e6)
+                time.sleep(0.01)
 
 
 class Wire:
@@ -26,24 +48,25 @@ class Wire:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process, self._ids = process, itertools.count()
         self._watched = psutil.Process(process.pid)
-        self.peak_megabytes = 0.0
         client = {"name": "bench", "version": "1"}
         self.request("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
         self._send(method="notifications/initialized")
-        self.request("tools/list")
+        self.tools = {tool["name"]: tool for tool in self.request("tools/list")["tools"]}
 
     @property
     def megabytes(self) -> float:
         return self._watched.memory_info().rss / 1e6
 
     def watch_memory(self) -> None:
-        def sample() -> None:
-            with suppress(psutil.Error):
-                while self._process.poll() is None:
-                    self.peak_megabytes = max(self.peak_megabytes, self.megabytes)
-                    time.sleep(0.01)
+        self._peak = PeakMemory(self._watched)
 
-        threading.Thread(target=sample, daemon=True).start()
+    @property
+    def peak_megabytes(self) -> float:
+        """Since `watch_memory`."""
+        return self._peak.megabytes
+
+    def wait_until_idle(self) -> None:
+        _wait_until_idle(self._watched)
 
     def request(self, method: str, **params: object) -> Any:
         self._send(id=next(self._ids), method=method, params=params)
@@ -51,10 +74,14 @@ class Wire:
             pass
         return message["result"]
 
-    def call(self, tool: str, /, **arguments: object) -> str:
+    def attempt(self, tool: str, /, **arguments: object) -> Reply:
         result = self.request("tools/call", name=tool, arguments=arguments)
-        assert not result.get("isError"), result
-        return result["content"][0]["text"]
+        return Reply(result["content"][0]["text"], bool(result.get("isError")))
+
+    def call(self, tool: str, /, **arguments: object) -> str:
+        reply = self.attempt(tool, **arguments)
+        assert not reply.failed, f"{tool}: {reply.text}"
+        return reply.text
 
     def _send(self, **message: object) -> None:
         self._process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
@@ -69,14 +96,44 @@ def wired(command: Sequence[str], variables: Mapping[str, str], stderr: int | No
         try:
             yield Wire(process)
         finally:
-            process.kill()
+            _kill_with_children(process.pid)
 
 
-def variables_for(project: Project, cache: str = "cache", host: str = "") -> dict[str, str]:
+def _kill_with_children(pid: int) -> None:
+    """A git that is left behind would slow the next measurement."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        for process in (parent, *parent.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def wait_until_idle(gitea: LabGitea) -> None:
+    """Until Gitea has worked off its queues."""
+    _wait_until_idle(psutil.Process(gitea.process.pid))
+
+
+def _wait_until_idle(process: psutil.Process) -> None:
+    def processor_seconds() -> float:
+        total = 0.0
+        for member in (process, *process.children(recursive=True)):
+            with suppress(psutil.Error):
+                total += sum(member.cpu_times()[:4])
+        return total
+
+    def is_idle() -> bool:
+        before = processor_seconds()
+        time.sleep(1.2)
+        return abs(processor_seconds() - before) < 0.06
+
+    eventually(is_idle, 300)
+
+
+def variables_for(project: Project, cache: str = "cache", host: str = "", user: str = "owner") -> dict[str, str]:
     gitea = project.gitea
     return {
         "GITEA_HOST": host or gitea.url,
-        "GITEA_ACCESS_TOKEN": gitea.tokens["owner"],
+        "GITEA_ACCESS_TOKEN": gitea.tokens[user],
         "GITEA_DEFAULT_REPO": project.name,
         "GITEA_CACHE_DIR": str(Path(gitea.home, "ours", cache)),
     }
@@ -98,6 +155,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in itertools.chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print()
+
+
+def ratio_row(name: str, ours: float, beside: str, theirs: float, most: float, plus: float = 0) -> Row:
+    target = f"{most:.2f}{f' + {plus * 1000:.0f} ms' if plus else ''}: {verdict(ours <= theirs * most + plus)}"
+    return name, f"{ours * 1000:.0f} ms", f"{beside}, {theirs * 1000:.0f} ms", f"{ours / theirs:.2f}", target
+
+
+def memory_cell(megabytes: float) -> str:
+    return f"{megabytes:.0f} MB: {verdict(megabytes < MOST_MEGABYTES)}"
 
 
 def verdict(is_met: bool) -> str:

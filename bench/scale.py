@@ -5,14 +5,13 @@ import re
 import time
 from collections.abc import Iterator
 
-from bench.measure import OURS, table, variables_for, verdict, wired
+from bench.measure import OURS, memory_cell, table, variables_for, wired
 from lab.project import Project, eventually
 from lab.proxy import Proxy, running_proxy
 from lab.runner import Runner, workflow
 from lab.server import running_gitea
 
 ISSUES, COMMENTS, FILES, CHANGED, FILE_LINES, LOG_LINES = 5_000, 1_000, 25_000, 1_000, 500_000, 1_000_000
-MOST_MEGABYTES = 250
 
 
 def run() -> None:
@@ -63,7 +62,7 @@ def _follow(project: Project, proxy: Proxy, name: str, tool: str, arguments: dic
             arguments = json.loads(last.split(" ", 2)[2])
     fetched = f"{sum(seen.answer_bytes for seen in proxy.seen) / 1e6:.1f} MB"
     once = "yes" if len(items) == len(set(items)) == count else f"no: {len(items)}, {len(set(items))} of {count}"
-    memory = f"{wire.peak_megabytes:.0f} MB: {verdict(wire.peak_megabytes < MOST_MEGABYTES)}"
+    memory = memory_cell(wire.peak_megabytes)
     return [name, f"{ends[0]:.1f} s", f"{len(ends):,}", f"{ends[-1]:.1f} s", fetched, once, memory]
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from bench.jobs import DEFINITION
-from bench.measure import OURS, Wire, seconds, side_by_side, table, variables_for, verdict, wired
+from bench.measure import OURS, Row, Wire, ratio_row, seconds, side_by_side, table, variables_for, verdict, wired
 from bench.world import PULL, world
 from lab.project import Project
 from lab.proxy import Proxy, Seen, running_proxy
@@ -26,7 +26,6 @@ READS = {
 }
 DELAY = 0.05
 REGEX = r"class [A-Za-z]+Error\("
-Row = tuple[str, str, str, str, str]
 
 
 def run() -> None:
@@ -39,11 +38,6 @@ def run() -> None:
             table(["", "Ours", "Beside", "Ratio", "Target"], rows)
 
 
-def _row(name: str, ours: float, beside: str, theirs: float, most: float, plus: float = 0) -> Row:
-    target = f"{most:.2f}{f' + {plus * 1000:.0f} ms' if plus else ''}: {verdict(ours <= theirs * most + plus)}"
-    return name, f"{ours * 1000:.0f} ms", f"{beside}, {theirs * 1000:.0f} ms", f"{ours / theirs:.2f}", target
-
-
 def _start(project: Project) -> Iterator[Row]:
     megabytes = {}
 
@@ -52,7 +46,7 @@ def _start(project: Project) -> Iterator[Row]:
             megabytes[command is OURS] = wire.megabytes
 
     ours, empty = side_by_side(15, partial(start, OURS), partial(start, EMPTY_SERVER))
-    yield _row("Spawn to the tool list", ours, "an empty SDK server", empty, 1.15)
+    yield ratio_row("Spawn to the tool list", ours, "an empty SDK server", empty, 1.1)
     used, bare = megabytes[True], megabytes[False]
     yield (
         "Memory then",
@@ -81,7 +75,7 @@ def _reads(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
             requests = _recorded(proxy, partial(proxied.call, tool, **arguments))
             replay = partial(_replay, project, project.gitea.url, requests)
             ours, rest = side_by_side(41, partial(wire.call, tool, **arguments), replay)
-            yield _row(tool, ours, f"its {len(requests)} requests in turn", rest, 1.1, plus=0.003)
+            yield ratio_row(tool, ours, f"its {len(requests)} requests in turn", rest, 1.1, plus=0.003)
 
 
 def _far_away(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
@@ -89,7 +83,7 @@ def _far_away(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
     read = partial(proxied.call, "get_pull_request", number=PULL)
     requests = _recorded(proxy, read)
     ours, in_turn = side_by_side(11, read, partial(_replay, project, proxy.url, requests))
-    yield _row("get_pull_request, 50 ms away", ours, "its mean round trip", in_turn / len(requests), 4)
+    yield ratio_row("get_pull_request, 50 ms away", ours, "its mean round trip", in_turn / len(requests), 4)
 
     def triage(**change: object) -> None:
         proxied.call("update_issues", numbers=list(range(1, 11)), **change)
@@ -100,7 +94,7 @@ def _far_away(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
     back()
     replay = partial(_replay, project, proxy.url, _recorded(proxy, forth))
     _, ours, _, in_turn = side_by_side(9, back, forth, back, replay)
-    yield _row("update_issues on ten, 50 ms away", ours, "its requests in turn", in_turn, 1 / 3)
+    yield ratio_row("update_issues on ten, 50 ms away", ours, "its requests in turn", in_turn, 1 / 3)
 
 
 def _search(project: Project) -> Iterator[Row]:
@@ -127,7 +121,7 @@ def _search(project: Project) -> Iterator[Row]:
     cloned, first, after_commit, warm, grepped, warm_regex, grepped_regex = map(
         statistics.median, zip(*rounds, strict=True)
     )
-    yield _row("search_code, first", first, "a shallow clone", cloned, 3)
-    yield _row("search_code, after a small commit", after_commit, "the first", first, 1 / 3)
-    yield _row("search_code, warm", warm, "git grep in a clone", grepped, 2)
-    yield _row("search_code, warm, a regex", warm_regex, "the same", grepped_regex, 2)
+    yield ratio_row("search_code, first", first, "a shallow clone", cloned, 3)
+    yield ratio_row("search_code, after a small commit", after_commit, "the first", first, 1 / 3)
+    yield ratio_row("search_code, warm", warm, "git grep in a clone", grepped, 2)
+    yield ratio_row("search_code, warm, a regex", warm_regex, "the same", grepped_regex, 2)
