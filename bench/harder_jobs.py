@@ -55,7 +55,7 @@ def search_messages(team: Team, seen: str) -> bool:
 
 
 def since_my_review(_: Team, seen: str) -> bool:
-    return facts.SINCE_REVIEW in seen and facts.REVIEWED not in seen and facts.FROM_THE_BASE not in seen
+    return re.findall(r"^\d+\+(.*)", seen, re.MULTILINE) == [facts.SINCE_REVIEW]
 
 
 def resolve_conflict(team: Team, seen: str) -> bool:

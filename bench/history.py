@@ -4,7 +4,8 @@ import re
 import shutil
 import statistics
 import subprocess
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -32,7 +33,7 @@ from lab.session import plain_environment
 ROUNDS, CHANGED_FILES = 3, 1_000
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Question:
     name: str
     tool: str
@@ -92,24 +93,36 @@ class Trial:
 
     def rows(self) -> Iterator[Row]:
         blame, changed, query, comparison = _questions(self._project)
-        for question, most in ((blame, 1.5), (changed, 1.5), (query, 1.5), (comparison, 3)):
-            cloned, first = _medians(partial(self._first, question))
-            yield ratio_row(f"{question.name}, first", first, "a bare clone and git", cloned, most)
+        most = {comparison: 3, changed: 1.5, query: 1.5, blame: 1.5}
+        timings: defaultdict[Question, list[tuple[float, float]]] = defaultdict(list)
+        after_commit = []
+        for _ in range(ROUNDS):
+            cloned = self._clone()
+            for question in most:
+                with self._fresh_process() as wire:
+                    asked, first = self._first(wire, question)
+                    timings[question].append((first, cloned + asked))
+                    if question is blame:  # the last of its round, since the clone then falls behind
+                        after_commit.append((self._after_a_commit(wire, blame), first))
+        for question in reversed(most):
+            first, gits = _medians(timings[question])
+            yield ratio_row(f"{question.name}, first", first, "a bare clone and git", gits, most[question])
         yield from self._warm(blame, changed, query)
-        first, after_commit = _medians(partial(self._after_a_commit, blame))
-        yield ratio_row("blame, after one new commit", after_commit, "the first", first, 0.1)
+        later, first = _medians(after_commit)
+        yield ratio_row("blame, after one new commit", later, "the first", first, 0.1)
         is_small = self._peak_megabytes < MOST_MEGABYTES
         yield "Peak memory", f"{self._peak_megabytes:.0f} MB", "", "", f"{MOST_MEGABYTES} MB: {verdict(is_small)}"
 
-    def _first(self, question: Question) -> tuple[float, float]:
+    def _clone(self) -> float:
         shutil.rmtree(self._copy, ignore_errors=True)
+        return seconds(partial(_git, self._copy.parent, "clone", "--bare", self._project.remote, self._copy.name))
+
+    def _first(self, wire: Wire, question: Question) -> tuple[float, float]:
         answers = []
-        with self._fresh_process() as wire:
-            cloned = seconds(partial(_git, self._copy.parent, "clone", "--bare", self._project.remote, self._copy.name))
-            asked = seconds(lambda: answers.append(_git(self._copy, *question.command)))
-            first = seconds(lambda: answers.append(wire.call(question.tool, **question.arguments)))
+        asked = seconds(lambda: answers.append(_git(self._copy, *question.command)))
+        first = seconds(lambda: answers.append(wire.call(question.tool, **question.arguments)))
         _check(question, *answers)
-        return cloned + asked, first
+        return asked, first
 
     def _warm(self, *questions: Question) -> Iterator[Row]:
         with self._fresh_process() as wire:
@@ -121,18 +134,14 @@ class Trial:
                 ours, gits = side_by_side(rounds, ask, partial(_git, self._copy, *question.command))
                 yield ratio_row(f"{question.name}, warm", ours, "git in a clone", gits, 1.5, plus=0.05)
 
-    def _after_a_commit(self, question: Question) -> tuple[float, float]:
+    def _after_a_commit(self, wire: Wire, question: Question) -> float:
         answers = []
-        with self._fresh_process() as wire:
-            first = seconds(partial(wire.call, question.tool, **question.arguments))
-            sha = push_onto(
-                self._project, "main", {BUSY_FILE: b"# New\n" + self._project.read(BUSY_FILE)}, "Add a line"
-            )
-            wait_until_idle(self._project.gitea)
-            wire.wait_until_idle()
-            after_commit = seconds(lambda: answers.append(wire.call(question.tool, **question.arguments)))
+        sha = push_onto(self._project, "main", {BUSY_FILE: b"# New\n" + self._project.read(BUSY_FILE)}, "Add a line")
+        wait_until_idle(self._project.gitea)
+        wire.wait_until_idle()
+        took = seconds(lambda: answers.append(wire.call(question.tool, **question.arguments)))
         assert sha[:7] in re.findall(question.ours, answers[0], re.MULTILINE), answers[0]
-        return first, after_commit
+        return took
 
     @contextmanager
     def _fresh_process(self) -> Iterator[Wire]:
@@ -143,8 +152,8 @@ class Trial:
         self._peak_megabytes = max(self._peak_megabytes, wire.peak_megabytes)
 
 
-def _medians(job: Callable[[], tuple[float, ...]]) -> list[float]:
-    return [statistics.median(column) for column in zip(*(job() for _ in range(ROUNDS)), strict=True)]
+def _medians(rounds: list[tuple[float, float]]) -> list[float]:
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
 def _check(question: Question, gits_answer: str, our_answer: str) -> None:
@@ -155,7 +164,6 @@ def _check(question: Question, gits_answer: str, our_answer: str) -> None:
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    variables = plain_environment() | GIT_ENVIRONMENT
-    return subprocess.run(
-        ["git", *arguments], cwd=folder, env=variables, check=True, capture_output=True
-    ).stdout.decode()
+    """In a session of its own, as the server runs git: on a busy Linux, that decides its share of the processor."""
+    options = {"cwd": folder, "env": plain_environment() | GIT_ENVIRONMENT, "start_new_session": True}
+    return subprocess.run(["git", *arguments], check=True, capture_output=True, **options).stdout.decode()
