@@ -1,20 +1,25 @@
 """Mixed calls through a proxy that breaks a fifth of the requests, then an audit of what Gitea really holds."""
 
 import base64
+import difflib
+import itertools
 import random
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lab.fault_writes import WRITES, Rival, Writes
 from lab.project import Project, eventually
-from lab.proxy import Answer, Fault, running_proxy
+from lab.proxy import Answer, Fault, Seen, running_proxy
 from lab.runner import Runner, workflow
 from lab.server import LabGitea
-from lab.session import Session, in_memory
+from lab.session import Result, Session, in_memory
 
-FAULT_RATE = 0.2
+FAULT_RATE, RIVAL_RATE, WRITE_RATE = 0.2, 0.4, 0.35
+REQUEST_SECONDS, CLIENT_SECONDS = 1.5, 60
 CALLS_AT_ONCE = 4
 FAULTS = (
     *Fault,
@@ -33,100 +38,136 @@ READS = (
     ("get_pull_request_diff", {"number": 61}),
     ("get_ci_status", {"pull_number": 61}),
     ("get_repo", {}),
+    ("blame", {"path": "long.txt", "ref": "change", "end_line": 250}),
+    ("list_commits", {"ref": "*", "changed": "700!"}),
+    ("list_refs", {"merged": True}),
+    ("get_pull_request_diff", {"number": 62, "conflicts": True}),
+    ("get_file_contents", {"paths": ["src/1.txt", "src/2.txt", "missing.txt"]}),
+    ("search_code", {"repo": "acme/*", "pattern": "line 117"}),
+    ("list_issues", {"similar_to": 7}),
+    ("list_pull_requests", {"query": "change", "state": "all"}),
+    ("list_runs", {}),
+    ("get_wiki_page", {"query": "line 7"}),
 )
-WRITES = ("add_comment", "create_issue", "update_issues", "commit_files", "write_wiki_page")
 MAY_BE_DONE = ("OUTCOME_UNKNOWN", "PARTIAL")
+NEVER_RIGHT = ("INTERNAL", "INVALID", "NOT_FOUND", "a hang")
 
 
 @dataclass
 class Audit:
     requests: int = 0
     faults: int = 0
+    git_faults: int = 0
+    rival_pushes: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     violations: list[str] = field(default_factory=list)
 
 
+class Saboteur:
+    """The proxy's rule."""
+
+    def __init__(self, choice: random.Random, rival: Rival, audit: Audit) -> None:
+        self._choice, self._rival, self._audit = choice, rival, audit
+        self._lock = threading.Lock()
+
+    def __call__(self, request: Seen) -> Answer | Fault | None:
+        is_git = not request.path.startswith("/api/") and ".git/" in request.path
+        with self._lock:
+            fault = self._choice.choice(FAULTS) if self._choice.random() < FAULT_RATE else None
+            is_raced = self._choice.random() < RIVAL_RATE
+            self._audit.requests += 1
+            self._audit.faults += bool(fault)
+            self._audit.git_faults += bool(fault) and is_git
+        if is_raced:
+            self._rival.get_ahead_of(request)
+        if fault is Fault.STALL and is_git:  # git would wait for a minute, so a gateway gives up first
+            time.sleep(REQUEST_SECONDS)
+            return Fault.RESET
+        return fault
+
+
 def run_with_faults(gitea: LabGitea, calls: int, cache: Path, seed: int = 1) -> Audit:
     """Gitea is killed and started again halfway."""
-    fixed, written = _fixed_project(gitea), _written_project(gitea)
+    choice, audit = random.Random(seed), Audit()
+    plan = _plan(calls, choice)
+    tools = {number: step for number, step in enumerate(plan) if isinstance(step, str)}
+    fixed, writes = _fixed_project(gitea), Writes(Project(gitea, "written-under-faults"), tools)
+    rival = Rival(writes.project)
     settings = {"access_token": gitea.tokens["owner"], "default_repo": fixed.name, "max_output_bytes": 6_000}
-    choice, audit, counting = random.Random(seed), Audit(), threading.Lock()
-    plan = [choice.choice(WRITES) if choice.random() < 0.3 else choice.randrange(len(READS)) for _ in range(calls)]
 
     with running_proxy(gitea.port) as proxy:
         with in_memory(host=proxy.url, cache_dir=cache / "calm", **settings) as calm:
             truths = [_whole(calm, tool, arguments) for tool, arguments in READS]
-
-        def break_some(_: object) -> Answer | Fault | None:
-            with counting:
-                audit.requests += 1
-                is_broken = choice.random() < FAULT_RATE
-                audit.faults += is_broken
-                return choice.choice(FAULTS) if is_broken else None
+        audit.violations += [
+            f"{read} answered {outcome} without faults"
+            for read, (outcome, _) in zip(READS, truths, strict=True)
+            if outcome != "read"
+        ]
 
         def one_call(number: int) -> str:
             if number == calls // 2:
                 gitea.stop()
                 gitea.start()
             if isinstance(step := plan[number], str):
-                result = mcp.call(step, repo=written.name, **_write(step, f"<{number}>"))
-                return result.text.partition(":")[0] if result.failed else "done"
+                return _outcome(mcp, step, {"repo": writes.project.name, **writes.arguments(number)})[0]
             outcome, text = _whole(mcp, *READS[step])
-            if outcome == "read" and (outcome, text) != truths[step]:
-                audit.violations.append(f"{READS[step]} differs from its calm result:\n{text[:2000]}")
+            if outcome == "read" and text != truths[step][1]:
+                difference = "\n".join(difflib.unified_diff(truths[step][1].split("\n"), text.split("\n"), n=0))
+                audit.violations.append(f"{READS[step]} differs from its calm result:\n{difference[:2000]}")
             return outcome
 
-        proxy.rule = break_some
+        proxy.rule = Saboteur(choice, rival, audit)
         with (
-            in_memory(host=proxy.url, cache_dir=cache / "rough", timeout=1.5, **settings) as mcp,
+            in_memory(host=proxy.url, cache_dir=cache / "rough", timeout=REQUEST_SECONDS, **settings) as mcp,
             ThreadPoolExecutor(CALLS_AT_ONCE) as pool,
         ):
             outcomes = list(pool.map(one_call, range(calls)))
 
     audit.outcomes.update(outcomes)
-    audit.violations += ["an internal error"] * audit.outcomes["INTERNAL"]
-    stored = _everything_in(written)
-    for number, (step, outcome) in enumerate(zip(plan, outcomes, strict=True)):
-        allowed = (1,) if outcome == "done" else (0, 1) if outcome in MAY_BE_DONE else (0,)
-        if isinstance(step, str) and (times := stored.count(f"<{number}>")) not in allowed:
-            audit.violations.append(f"{step} answered {outcome} and was stored {times} times")
+    for step, outcome in zip(plan, outcomes, strict=True):
+        if outcome in NEVER_RIGHT:
+            audit.violations.append(f"{step if isinstance(step, str) else READS[step]} ended in {outcome}")
+    for number, times in writes.times_stored().items():
+        outcome = outcomes[number]
+        if times not in ((1,) if outcome == "done" else (0, 1) if outcome in MAY_BE_DONE else (0,)):
+            audit.violations.append(f"{tools[number]} answered {outcome} and was stored {times} times")
+    audit.violations += [f"{label} was made twice" for label in writes.doubled_labels()]
+    audit.violations += [f"the second writer's {push} was lost" for push in rival.lost()]
+    audit.rival_pushes = len(rival.pushed)
     return audit
+
+
+def _plan(calls: int, choice: random.Random) -> list[str | int]:
+    """For each call the tool that writes, or the index of a read. Each kind comes equally often."""
+    writes = list(itertools.islice(itertools.cycle(WRITES), int(calls * WRITE_RATE)))
+    plan = [*writes, *(number % len(READS) for number in range(calls - len(writes)))]
+    choice.shuffle(plan)
+    return plan
+
+
+def _outcome(mcp: Session, tool: str, arguments: dict[str, object]) -> tuple[str, Result | None]:
+    """It is "done", "a hang" or the code of the failure."""
+    call = mcp.start(tool, **arguments)
+    try:
+        result = call.result(CLIENT_SECONDS)
+    except TimeoutError:
+        call.cancel()
+        return "a hang", None
+    return result.text.partition(":")[0] if result.failed else "done", result
 
 
 def _whole(mcp: Session, tool: str, arguments: dict[str, object]) -> tuple[str, str]:
     """("read", the rows of every page), or the code of the failure on the way."""
     rows, following = [], (tool, arguments)
     while following:
-        result = mcp.call(following[0], **following[1])
-        if result.failed:
-            return result.text.partition(":")[0], ""
+        outcome, result = _outcome(mcp, *following)
+        if outcome != "done":
+            return outcome, ""
         if ": not read" in result.text:  # a log that says that it is missing
             return "read in part, and said so", ""
         following = result.following
         rows += result.text.split("\n")[bool(rows) : -1 if following else None]
     return "read", "\n".join(rows)
-
-
-def _write(tool: str, mark: str) -> dict[str, object]:
-    return {
-        "add_comment": {"number": 1, "body": mark},
-        "create_issue": {"title": mark, "labels": ["security"]},
-        "update_issues": {"numbers": [1], "edits": [{"old_string": "END", "new_string": f"{mark}END"}]},
-        "commit_files": {
-            "message": "Add a mark",
-            "branch": "main",
-            "files": [{"action": "edit", "path": "log", "edits": [{"old_string": "END", "new_string": f"{mark}END"}]}],
-        },
-        "write_wiki_page": {"title": "Log", "append": mark},
-    }[tool]
-
-
-def _everything_in(project: Project) -> str:
-    issues = [issue for page in range(1, 10) for issue in project.get(f"/issues?limit=50&page={page}")]
-    texts = [issue["title"] + issue["body"] for issue in issues]
-    texts += [comment["body"] for comment in project.get("/issues/1/comments")]
-    wiki = base64.b64decode(project.get("/wiki/page/Log")["content_base64"])
-    return "".join(texts) + (project.read("log") + wiki).decode()
 
 
 def _fixed_project(gitea: LabGitea) -> Project:
@@ -136,20 +177,16 @@ def _fixed_project(gitea: LabGitea) -> Project:
     project.push(
         {"long.txt": long.replace("00\n", "00!\n"), ".gitea/workflows/ci.yml": workflow("test")}, branch="change"
     )
+    project.push({"long.txt": long.replace("700\n", "700?\n")}, branch="other")
+    project.api("POST", "/branches", {"new_branch_name": "merged"})
+    project.api("POST", "/wiki/new", {"title": "Lines", "content_base64": base64.b64encode(long.encode()).decode()})
     labels = project.label("bug")
     for number in range(60):
         project.issue(f"Issue {number}", labels=labels * (number % 2))
     for number in range(10):
         project.comment(1, f"Comment {number} " + "x" * 900)
     project.pull("change")
+    project.pull("other", base="change")
     Runner(project).run(test=("failure", ["a.c:1:1: error: boom"]))
     eventually(lambda: project.get("/pulls/61")["mergeable"] and project.get()["language"])
-    return project
-
-
-def _written_project(gitea: LabGitea) -> Project:
-    project = Project(gitea, "written-under-faults")
-    project.push({"log": "END"})
-    project.issue(body="END")
-    project.api("POST", "/wiki/new", {"title": "Log", "content_base64": base64.b64encode(b"Start").decode()})
     return project
