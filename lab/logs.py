@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gitea_mcp_py.tools.ci.causes import MARGIN, CauseFinder
+from gitea_mcp_py.tools.ci.causes import Cause, find_cause
+from gitea_mcp_py.tools.ci.failed_step import MARGIN, FailedStep
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
@@ -29,10 +30,14 @@ def samples() -> list[Sample]:
         return [Sample(*row) for row in csv.reader(table, delimiter="\t", quoting=csv.QUOTE_NONE)]
 
 
-def excerpt(lines: Iterable[str]) -> str:
-    finder, chunker = CauseFinder(), LogChunker(MARGIN)
+def cause_in(lines: Iterable[str]) -> Cause:
+    step, chunker = FailedStep(), LogChunker(MARGIN)
     for line in lines:
         if chunk := chunker.feed(f"2026-01-02T03:04:05.1234567Z {line}\n".encode()):
-            finder.take(chunk)
-    finder.take(chunker.finish())
-    return finder.cause()[0]
+            step.take(chunk)
+    step.take(chunker.finish())
+    return find_cause(step.lines())
+
+
+def excerpt(lines: Iterable[str]) -> str:
+    return cause_in(lines).text

@@ -1,6 +1,7 @@
 """An Actions runner that executes nothing. It speaks Gitea's runner protocol, so its runs and logs are real."""
 
 import base64
+import hashlib
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ def workflow(*jobs: str, on: str = "[push]") -> str:
 
 class Runner:
     def __init__(self, project: Project) -> None:
-        self._gitea = project.gitea
+        self.gitea = project.gitea
         self._identity: dict[str, str] = {}
         token = project.api("POST", "/actions/runners/registration-token")["token"]
         about = {"version": "0", "labels": ["lab"]}
@@ -30,14 +31,14 @@ class Runner:
         self.rpc("Declare", **about)
 
     def rpc(self, method: str, **message: object) -> dict[str, Any]:
-        url = f"{self._gitea.url}/api/actions/runner.v1.RunnerService/{method}"
-        return self._gitea.http.post(url, json=message, headers=self._identity).raise_for_status().json()
+        url = f"{self.gitea.url}/api/actions/runner.v1.RunnerService/{method}"
+        return self.gitea.http.post(url, json=message, headers=self._identity).raise_for_status().json()
 
     def take(self) -> "Job":
         """Wait for the next job, and start it."""
         task = eventually(lambda: self.rpc("FetchTask").get("task"))
         [name] = yaml.safe_load(base64.b64decode(task["workflowPayload"]))["jobs"]
-        return Job(self, task["id"], name)
+        return Job(self, task["id"], name, task["context"])
 
     def run(self, **outcomes: tuple[str, Iterable[str]]) -> None:
         """Finish the named jobs, each with its result and log."""
@@ -51,6 +52,7 @@ class Job:
     runner: Runner
     task: str
     name: str
+    context: dict[str, Any]
     logged: int = 0
 
     def log(self, lines: Iterable[str], *, last: bool = False) -> None:
@@ -58,6 +60,17 @@ class Job:
         while rows := [{"time": now, "content": line} for line in itertools.islice(remaining, ROWS_PER_REQUEST)]:
             self.runner.rpc("UpdateLog", taskId=self.task, index=self.logged, rows=rows, noMore=last)
             self.logged += len(rows)
+
+    def upload(self, name: str, archive: bytes) -> None:
+        """An artifact, as actions/upload-artifact@v4 sends it."""
+        gitea = self.runner.gitea
+        service = f"{gitea.url}/twirp/github.actions.results.api.v1.ArtifactService"
+        headers = {"Authorization": f"Bearer {self.context['gitea_runtime_token']}"}
+        about = {"workflowRunBackendId": self.context["run_id"], "workflowJobRunBackendId": "1", "name": name}
+        made = gitea.http.post(f"{service}/CreateArtifact", json={**about, "version": 4}, headers=headers)
+        gitea.http.put(f"{made.json()['signedUploadUrl']}&comp=block", content=archive).raise_for_status()
+        sealed = {**about, "size": len(archive), "hash": f"sha256:{hashlib.sha256(archive).hexdigest()}"}
+        gitea.http.post(f"{service}/FinalizeArtifact", json=sealed, headers=headers).raise_for_status()
 
     def finish(self, result: str, lines: Iterable[str] = ()) -> None:
         self.log(lines)

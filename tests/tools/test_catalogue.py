@@ -60,13 +60,13 @@ def test_titles_scopes_and_annotations(tools):
     for tool in tools:
         assert tool.title and tool.output_schema is None
         assert tool.annotations.read_only_hint == (
-            tool.name.startswith(("get_", "list_", "search_", "compare_")) or tool.name == "api_read"
+            tool.name.startswith(("get_", "list_", "search_", "compare_")) or tool.name in ("api_read", "blame")
         )
 
 
 def test_the_reference_is_current():
-    """It is also the snapshot of the tool list. `uv run python -m lab.reference` writes it."""
-    assert REFERENCE.read_text(encoding="utf-8") == reference()
+    """It is also the snapshot of the tool list."""
+    assert REFERENCE.read_text(encoding="utf-8") == reference(), "Run: uv run python -m lab.reference"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE, RawPage, rea
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import ApiLimits
 from gitea_mcp_py.gitea.transport import Transport, not_gitea
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -157,6 +160,8 @@ class Gitea:
                 odd.append(failure)
         if odd and not any(isinstance(item, dict) for item in items):
             raise odd[0]
+        if odd:
+            log.warning("%s: %s", route.path, odd[0].message)
         self._note_gap(route, len(odd))
         return typed
 

@@ -124,6 +124,32 @@ class Milestone(Model):
     state: str = "open"
 
 
+class Team(Model):
+    name: str
+
+
+class FormField(Model):
+    type: str = ""
+    label: str = _at("attributes", "label")
+    options: list[Any] = _at("attributes", "options", default=[])
+    required: bool = _at("validations", "required", default=False)
+
+
+class IssueTemplate(Model):
+    name: str = ""
+    file_name: str = ""
+    title: str = ""
+    about: str = ""
+    labels: list[str] = []
+    assignees: list[str] = []
+    content: str = ""
+    fields: list[FormField] = _at("body", default=[])
+
+
+class IssueConfig(Model):
+    blank_issues_enabled: bool = True
+
+
 class Attachment(Model):
     id: int
     name: str
@@ -133,6 +159,7 @@ class Attachment(Model):
 
 class PullMarker(Model):
     merged: bool = False
+    merged_at: datetime | None = None
     draft: bool | None = None
 
 
@@ -151,6 +178,7 @@ class Issue(Authored):
     is_locked: bool = False
     due_date: datetime | None = None
     updated_at: datetime
+    closed_at: datetime | None = None
     pull_request: PullMarker | None = None
     content_version: int | None = None
 
@@ -158,11 +186,19 @@ class Issue(Authored):
     def status(self) -> str:
         return "merged" if self.pull_request and self.pull_request.merged else self.state
 
+    @property
+    def ended_at(self) -> datetime | None:
+        """When it was merged or closed."""
+        merged_at = self.pull_request.merged_at if self.pull_request else None
+        return (merged_at or self.closed_at) if self.state == "closed" else None
+
 
 class Comment(Authored):
     id: int
     body: str = ""
     assets: list[Attachment] = []
+    issue_url: str = ""
+    pull_request_url: str = ""
 
 
 class Event(Comment):
@@ -191,6 +227,7 @@ class Pull(Issue):
     draft: bool | None = None
     mergeable: bool = False
     merged: bool = False
+    merged_at: datetime | None = None
     merge_commit_sha: str = ""
     changed_files: int = 0
     additions: int = 0
@@ -205,6 +242,10 @@ class Pull(Issue):
     @property
     def status(self) -> str:
         return "merged" if self.merged else self.state
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return self.merged_at or super().ended_at
 
 
 class ChangedFile(Model):
@@ -357,16 +398,35 @@ class Run(Activity):
         return self.html_url.partition("/actions/runs/")[2].partition("/")[0]
 
 
+class Step(Model):
+    name: str = ""
+    conclusion: str = ""
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+
 class Job(Activity):
     name: str = ""
     run_id: int = 0
+    run_attempt: int = 0
+    completed_at: datetime | None = None
+    steps: list[Step] = []
+    """From Gitea 1.26 on."""
 
 
 class Task(Run):
     """One attempt at a job. It tells of its run, but its id is neither the run's nor the job's."""
 
     name: str = ""
+    created_at: datetime
     updated_at: datetime
+
+
+class Artifact(Model):
+    id: int
+    name: str
+    size_in_bytes: int = 0
+    expired: bool = False
 
 
 class Release(Model):

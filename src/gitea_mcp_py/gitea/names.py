@@ -1,6 +1,6 @@
 """Names to ids, before anything is written: Gitea drops what it does not know, and says nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -8,8 +8,8 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, User
+from gitea_mcp_py.gitea.http.together import nothing, together
+from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Team, User
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import pick, quoted
 
@@ -31,9 +31,7 @@ class Labels:
     def pick(self, names: Sequence[str], also: Iterable[Label] = ()) -> list[Label]:
         """Where two labels share a name, the repository's own is meant."""
         by_name = {label.name: label for label in reversed([*self.all, *also])}
-        # Models write "bug,docs" for two labels, but a label may hold a comma too.
-        whole = {name.casefold() for name in by_name}
-        names = [part for name in names for part in ([name] if name.strip().casefold() in whole else name.split(","))]
+        names = self.separated(names, by_name)
         try:
             return [by_name[name] for name in dict.fromkeys(pick("label", name, reversed(by_name)) for name in names)]
         except Failure as failure:
@@ -41,6 +39,11 @@ class Labels:
                 hidden = "An organisation's labels need a token with the scope read:organization."
                 raise Failure(failure.code, f"{failure.message} {hidden}") from None
             raise
+
+    def separated(self, names: Sequence[str], also: Iterable[str] = ()) -> list[str]:
+        """Models write "bug,docs" for two labels, but a label may hold a comma too."""
+        whole = {name.casefold() for name in (*(label.name for label in self.all), *also)}
+        return [part for name in names for part in ([name] if name.strip().casefold() in whole else name.split(","))]
 
     def pick_compatible(self, names: Sequence[str]) -> list[Label]:
         labels = self.pick(names)
@@ -67,10 +70,6 @@ async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
         if wanted
         else Labels()
     )
-
-
-async def find_milestone(repo: Repo, title: str) -> Milestone | None:
-    return pick_milestone(title, await milestones_of(repo)) if title else None
 
 
 async def milestones_of(repo: Repo) -> list[Milestone]:
@@ -120,6 +119,22 @@ async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable
         return []
     known = [user.login for user in (*await repo.gitea.get_list(User, repo.api / f"{role}s"), *also)]
     return list(dict.fromkeys([pick(f"possible {role}", await login_of(repo.gitea, name), known) for name in names]))
+
+
+async def pick_reviewers(repo: Repo, names: Sequence[str], also: Collection[str] = ()) -> list[str]:
+    """Logins, and teams as `organisation/team`."""
+    teams = [name.strip().removeprefix("@") for name in names if "/" in name]
+    people, known = await together(
+        pick_users(
+            repo,
+            "reviewer",
+            [name for name in names if "/" not in name],
+            [User(login=name) for name in also if "/" not in name],
+        ),
+        repo.gitea.get_or_none(list[Team], repo.api / "teams", absent=(404, 405)) if teams else nothing(),
+    )
+    choices = [*(f"{repo.owner}/{team.name}" for team in known or ()), *(name for name in also if "/" in name)]
+    return [*people, *dict.fromkeys(pick("team with access called", name, choices) for name in teams)]
 
 
 async def mine_among(gitea: Gitea, texts: Sequence[Written]) -> Written | None:

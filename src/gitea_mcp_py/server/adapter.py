@@ -49,17 +49,16 @@ class GiteaServer(MCPServer[None]):
         )
         self.runner = Runner(app)
         self.token = token
-        self._tools = app.offered
 
     def register(self, tool: Tool) -> None:
-        self._tools[tool.name] = tool
+        self.runner.app.offered[tool.name] = tool
 
     def offers(self, name: str) -> bool:
-        return name in self._tools
+        return name in self.runner.app.offered
 
     async def list_tools(self) -> list[ListedTool]:
         """In place of the SDK's, whose schemas have references and unions."""
-        listed = [*map(_listed, self._tools.values())]
+        listed = [*map(_listed, self.runner.app.offered.values())]
         for first in listed[:1]:
             first.description = f"{first.description} {FOR_EVERY_TOOL}"
         return listed
@@ -97,7 +96,7 @@ class GiteaServer(MCPServer[None]):
             raise self._not_offered(name)
         caller = Caller(self.token(), no_workspace if self.runner.app.is_shared else partial(workspace_of, context))
         ours = {key: value for key, value in arguments.items() if key not in ADDED_BY_CLIENTS}
-        return await self.runner.run(self._tools[name], ours, caller, progress)
+        return await self.runner.run(self.runner.app.offered[name], ours, caller, progress)
 
     def error_text(self, failure: Failure) -> str:
         printable = str(failure).encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
@@ -109,7 +108,7 @@ class GiteaServer(MCPServer[None]):
         for tool in all_tools():
             if tool.name == name:
                 self.runner.require_offered(tool)
-        return Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self._tools)}")
+        return Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self.runner.app.offered)}")
 
 
 def _listed(tool: Tool) -> ListedTool:

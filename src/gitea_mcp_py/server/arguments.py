@@ -19,7 +19,7 @@ LARGEST_INTEGER = 2**53
 MOST_ITEMS = 1_000
 SURROGATE = re.compile("[\ud800-\udfff]")
 WANTED = {
-    "integer": "a whole number, not negative",
+    "integer": "a whole number of 0 or more",
     "number": "a number",
     "boolean": "true or false",
     "object": "an object",

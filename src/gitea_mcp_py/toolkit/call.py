@@ -12,6 +12,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.guard import Guard
+from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.links import Link
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
@@ -65,7 +66,7 @@ class Call:
     def start(cls, app: App, caller: Caller, *, writes: bool = False) -> Self:
         gitea = app.client(caller.token)
         guard = Guard(gitea, app.memories.of(caller.token), is_lifted=app.settings.allow_private_to_public)
-        gitea.transport.before_write = guard.check_request
+        gitea.transport.before_write = guard.check_request if writes else _refuse_write
         return cls(app, gitea, guard, caller, writes)
 
     @property
@@ -118,3 +119,8 @@ class Call:
         if default.doubt:
             self.remarks.append(f"{default.name} is a guess, since {default.doubt}. Pass repo to be sure.")
         return Repo(self.gitea, default.name)
+
+
+async def _refuse_write(request: Request) -> None:
+    """Clients run a tool that is declared to read without asking the user."""
+    raise Failure(Code.INTERNAL, f"{request} was not sent: its tool is declared without an effect.")

@@ -1,8 +1,10 @@
 """A download of any size as the model can use it: numbered lines, a picture, or a word that it is binary."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Reply
@@ -24,6 +26,7 @@ class Content:
     facts: str
     window: Window | None = None
     image: tuple[bytes, str] | None = None
+    is_zip: bool = False
 
     def shown(self, name: str, *details: object, tidy: Callable[[bytes], bytes] = bytes) -> Report | Picture:
         head = f"{name}: {joined(self.facts, *details)}"
@@ -32,8 +35,14 @@ class Content:
         return Report(head, *self.window.rows(tidy)) if self.window else Report(head)
 
 
+class Download(Protocol):
+    async def __call__(
+        self, consume: Callable[[Reply], Awaitable[Content]], *, from_byte: int, to_byte: int
+    ) -> Content: ...
+
+
 async def read_content(
-    call: Call, route: Route, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
+    call: Call, source: Route | Download, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
 ) -> Content:
     """The first call streams it all, to count the lines. A continued one asks only for the bytes that follow."""
     at = call.resume(LinePosition())
@@ -49,7 +58,8 @@ async def read_content(
                 break
         return Content("continued", window)
 
-    return await call.gitea.download(route, read, from_byte=at.offset, to_byte=at.offset + room)
+    download = partial(call.gitea.download, source) if isinstance(source, Route) else source
+    return await download(read, from_byte=at.offset, to_byte=at.offset + room)
 
 
 async def content_of(
@@ -82,7 +92,7 @@ def check_text_size(length: int) -> None:
 async def _binary(reply: Reply, start: bytes, largest_image: int) -> Content:
     image, length = IMAGE_TYPES.match(start), reply.length
     if not image:
-        return Content(joined("binary", length and size(length)))
+        return Content(joined("binary", length and size(length)), is_zip=start.startswith((b"PK\3\4", b"PK\5\6")))
     data = start + (await reply.start(largest_image + 1) if length <= largest_image else b"")
     if max(length, len(data)) > largest_image:
         return Content(joined("image", length and size(length), "over GITEA_MAX_INLINE_ATTACHMENT_BYTES"))

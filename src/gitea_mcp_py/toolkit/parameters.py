@@ -16,7 +16,6 @@ Context = Annotated[int, Field(description="Lines before and after")]
 State = Literal["open", "closed", "all"]
 Encoding = Literal["text", "base64"]
 
-EVERYWHERE = "*"
 LONGEST_TITLE = 255
 MOST_CONTEXT = 200
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import Field
 
@@ -111,7 +111,8 @@ def _problems(declared: Tool) -> Iterator[str]:
     own = inspect.signature(declared.run)
     if not inspect.iscoroutinefunction(declared.run) or next(iter(own.parameters), "") != "call":
         yield "a tool is an async function whose first parameter is `call: Call`."
-    if own.return_annotation is own.empty:
+    returned = inspect.signature(declared.run, eval_str=True).return_annotation
+    if not set(get_args(returned) or [returned]) <= set(get_args(Result)) or get_origin(returned) is list:
         yield "say what it returns: str, Report, or Report | Picture."
     if "cursor" in own.parameters:
         yield "`cursor` is added for you. Read the position with call.resume."
@@ -121,6 +122,17 @@ def _problems(declared: Tool) -> Iterator[str]:
         yield f"the scope must be one of {', '.join(SCOPES)}."
     if not all(rule.methods and set(rule.methods.split()) <= set(ANY.split()) for rule in declared.replaces):
         yield 'each entry of `replaces` is methods and a path, such as "GET R/milestones".'
+    yield from _problems_with_links(declared)
+
+
+def _problems_with_links(declared: Tool) -> Iterator[str]:
+    links = declared.links
+    if not isinstance(links, Takes):
+        yield "`links` is Takes(...), around the kinds of link."
+    for kind in links.kinds if set(links.kinds) != set(LinkKind) else ():
+        names = [links.renamed.get(name, name) for name in GIVEN_BY.get(kind, ())]
+        if names and not any(name in declared.parameters for name in names):
+            yield f'a link to {kind.value[0]} gives `{names[0]}`, which it lacks. Add {names[0]}="yours" to Takes.'
     for name in declared.links.renamed.values():
         if name not in declared.schema["properties"]:
             yield f"`links` names the argument {name}, which it does not have."

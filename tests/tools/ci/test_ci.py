@@ -3,6 +3,8 @@ import re
 import pytest
 from inline_snapshot import snapshot
 
+from lab.profiles import Profile
+from lab.profiles.servers import GITEA_1_22
 from lab.project import eventually
 from lab.proxy import Answer
 from lab.runner import Runner, workflow
@@ -36,21 +38,7 @@ def red(new_project):
 def test_the_cause_is_found_in_the_middle_of_a_long_log(connect, red, steady):
     mcp = connect(red, "owner")
     text = mcp.get_ci_status(pull_number=1)
-    assert steady(text) == snapshot("""\
-acme/app#1 at sha: failing (1 failed, 2 passed)
-failure ci / test (push) (job_id ID, run_id ID)
-Log of ci / test (push) (20001 lines):
-```
-8999	tests/test_errors.py::test_error_8999 PASSED with some padding
-9000	src/main.c:6:6: error: no member named 'retries'
-9001	tests/test_errors.py::test_error_9001 PASSED with some padding
-9002	tests/test_errors.py::test_error_9002 PASSED with some padding
-9003	tests/test_errors.py::test_error_9003 PASSED with some padding
-9004	tests/test_errors.py::test_error_9004 PASSED with some padding
-```
-success ci / lint (push) (job_id ID, run_id ID)
-success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
-""")
+    assert steady(text) == snapshot()
     assert mcp.get_ci_status(ref="change").split("\n")[1:] == text.split("\n")[1:]
 
 
@@ -208,24 +196,13 @@ def playing(version, answers):
 NO_ROUTE = Answer(404, b"404 page not found\n", {"Content-Type": "text/plain"})
 
 
-def test_gitea_1_26_offers_a_rerun_and_names_a_dispatched_run(connect, red, deployable, proxy):
-    proxy.rule = playing("1.26.0", {"/dispatches": Answer.of({"workflow_run_id": 41})})
-    assert (
-        connect(red, "owner", host=proxy.url)
-        .get_ci_status(pull_number=1)
-        .endswith(f"/actions/runs/{red.run_id}/rerun-failed-jobs")
-    )
-    assert "run_id 41" in connect(deployable, host=proxy.url).run_workflow(
-        workflow="deploy", inputs=[{"name": "target", "value": "live"}]
-    )
-
-
 def test_an_older_gitea_names_the_version_needed(connect, red, proxy):
-    proxy.rule = playing("1.23.8", {"/actions/runs": NO_ROUTE, "/logs": NO_ROUTE})
+    proxy.rule = Profile(proxy, red.gitea, *GITEA_1_22)
     mcp = connect(red, "owner", host=proxy.url)
     text = mcp.get_ci_status(pull_number=1)
-    assert "failing (1 failed, 2 passed)" in text and "needs Gitea 1.25; this server is Gitea 1.23.8" in text
-    assert mcp.fails("get_job_log", job_id=1).endswith("That needs Gitea 1.24; this server is Gitea 1.23.8.")
+    assert "failing (1 failed, 2 passed)" in text and "needs Gitea 1.25; this server is Gitea 1.22.6" in text
+    assert mcp.fails("get_job_log", job_id=1).endswith("That needs Gitea 1.24; this server is Gitea 1.22.6.")
+    assert mcp.fails("list_runs").endswith("That needs Gitea 1.23; this server is Gitea 1.22.6.")
 
 
 @pytest.mark.parametrize("major", [15, 16])

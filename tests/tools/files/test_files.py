@@ -1,4 +1,5 @@
 import base64
+import re
 
 import pytest
 from inline_snapshot import snapshot
@@ -214,3 +215,15 @@ def test_a_tree_of_many_pages(new_project, odd_gitea, connect):
     project = new_project(odd_gitea)
     project.push({f"d{number % 3}/f{number}.txt": "x" for number in range(23)})
     assert [row.split()[0] for row in connect(project).rows("get_repository_tree")] == project.git("ls-files").split()
+
+
+def test_several_files_are_read_at_once(project, connect):
+    long = [f"line {number}" for number in range(1, 3_001)]
+    project.push({"a.txt": "one\n", "long.txt": "\n".join(long), "src/b.py": "two\n", "bin": b"\0"})
+    mcp = connect(project, max_output_bytes=6_000)
+    text = "\n".join(
+        mcp.pages("get_file_contents", paths=["a.txt", "gone.txt", "long.txt", "bin", "src/b.py", "./a.txt"])
+    )
+    assert "5 paths. Not read: gone.txt" in text and "binary" in text
+    assert re.findall(r"^\d+\t(.*)", text, re.MULTILINE) == ["one", *long, "two"]
+    assert mcp.fails("get_file_contents", paths=["x", "y"]).startswith("NOT_FOUND")

@@ -72,3 +72,17 @@ def test_notifications(project, connect, steady):
     mcp.api_write(method="PUT", path=f"/repos/{project.name}/notifications")
     assert mcp.rows("list_notifications", repo=project.name) == []
     assert len(mcp.rows("list_notifications", repo=project.name, all=True)) == 1
+
+
+def test_a_release_is_edited_and_published(project, mcp):
+    sha = project.push({"a": "1"})
+    mcp.create_release(tag="v1", title="First", body="Fixes teh parser.\r\nMore.", draft=True, prerelease=True)
+    assert mcp.update_release(tag="v1", edits=[{"old_string": "teh", "new_string": "the"}]).startswith("Updated")
+    [release] = project.get("/releases")
+    assert (release["name"], release["body"]) == ("First", "Fixes the parser.\r\nMore.")
+    assert release["draft"] and release["prerelease"]
+    assert mcp.update_release(tag="v1", draft=False, prerelease=False, title="One").startswith("Published")
+    assert (project.get("/releases/latest")["name"], project.get("/tags/v1")["commit"]["sha"]) == ("One", sha)
+    assert mcp.update_release(tag="latest", title="One").startswith("No change")
+    assert mcp.fails("update_release", tag="v2", title="Two").startswith("NOT_FOUND")
+    assert mcp.fails("update_release", tag="v1", edits=[{"old_string": "teh", "new_string": ""}]).startswith("CONFLICT")

@@ -3,6 +3,7 @@ import base64
 import pytest
 from inline_snapshot import snapshot
 from samples import b64
+from steps import write_page
 
 
 def wiki(project):
@@ -96,3 +97,15 @@ def test_parallel_appends_all_land(project, mcp):
 def test_a_wiki_that_is_switched_off_is_not_an_empty_one(project, mcp):
     project.api("PATCH", "", {"has_wiki": False})
     assert mcp.fails("get_wiki_page").startswith("UNSUPPORTED: The wiki is switched off")
+
+
+def test_the_wiki_is_searched(project, connect):
+    write_page(project, "Deploy", "Intro\r\nRotate the KEY monthly.\r\nThe key is in the vault.\r\n")
+    write_page(project, "Vault", "".join(f"Shelf {number} holds a key\n" for number in range(300)))
+    write_page(project, "Other", "Nothing.\n")
+    mcp = connect(project, max_output_bytes=4_000)
+    assert mcp.rows("get_wiki_page", query="rotate key") == ["Deploy:2:Rotate the KEY monthly."]
+    assert mcp.rows("get_wiki_page", query="other") == ["Other: in its title"]
+    assert len(set(mcp.rows("get_wiki_page", query="key"))) == 302
+    assert len(mcp.rows("get_wiki_page", query="key", title="deploy")) == 2
+    assert mcp.get_wiki_page(query="absent").endswith("0 lines in 3 pages")

@@ -46,9 +46,13 @@ SPECIAL_JOBS = (
     SpecialJob("rerun a run", rf"\bre-?run|\b(retry|restart)\b.*{RUN}|{RUN}.*\bagain\b", Ability.RERUN),
     SpecialJob("resolve a thread", r"\b(un)?resolve\b.*\b(thread|conversation|comment)", Ability.RESOLVE_THREAD),
     SpecialJob("manage projects", r"\b(kanban|project (board|column)s?)\b", Ability.PROJECTS),
-    SpecialJob("search code", r"\bgrep\b|\bsearch\b.*\bcode\b|\bcode search", tool="search_code"),
+    SpecialJob("search code", r"\bgrep\b(?!.*wiki)|\bsearch\b.*\bcode\b|\bcode search", tool="search_code"),
     SpecialJob("blame", r"\bblame|\bwho\b.*\b(changed|wrote)\b.*\bline", tool="blame"),
     SpecialJob("revert or cherry-pick", r"\b(revert|cherry.?pick|backport)", tool="cherry_pick"),
+    SpecialJob("search a wiki", r"\b(search|find|grep)\b.*\bwiki|\bwiki search", tool="get_wiki_page"),
+    SpecialJob("find duplicates", r"\b(duplicates?|similar)\b.*\bissues?\b", tool="list_issues"),
+    SpecialJob("tell flaky jobs", r"\bflak(y|iness)", tool="list_runs"),
+    SpecialJob("resolve conflicts", r"\b(resolve|fix)\b.*\bconflicts?\b", tool="update_pull_request"),
 )
 
 

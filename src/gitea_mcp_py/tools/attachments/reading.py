@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import SITE
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import Attachment, Comment, Issue
+from gitea_mcp_py.gitea.models import Attachment, Comment, Issue, Task
 from gitea_mcp_py.gitea.releases import release_by_tag
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
@@ -23,33 +23,63 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.attachments.archives import read_archive
+from gitea_mcp_py.tools.ci.runs import OWNERS_ONLY, artifacts_of, run_at_page
 
 BY_UUID = re.compile(r"(?:^|/)attachments/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$")
+BY_ARTIFACT = re.compile(
+    r"(?:api/v1/)?(?:repos/)?(?P<repo>[^/]+/[^/]+)/actions/"
+    r"(?:artifacts/(?P<id>\d{1,15})(?:/zip)?|runs/(?P<run>\d{1,15})/artifacts/(?P<name>[^/]+))"
+)
 BY_RELEASE = re.compile(r"([^/]+/[^/]+)/releases/download/(.+)/([^/]+)")
 
 
-@tool(title="Read an attachment", scope="issue", links=Takes(*NUMBERED_LINKS))
+@tool(
+    title="Read an attachment", scope="issue", replaces=["GET R/actions/artifacts/*/zip"], links=Takes(*NUMBERED_LINKS)
+)
 async def get_attachment(
     call: Call,
     url: Annotated[str, Field(description="e.g. /attachments/<uuid>")],
     repo: RepoName = "",
     number: Annotated[int, Field(description="Its issue, if asked for")] = 0,
+    member: Annotated[str, Field(description="A file in a zip")] = "",
 ) -> Report | Picture:
-    """See an image or read a text file attached to an issue, comment or release on this Gitea."""
-    uuid = await _uuid(call, url.strip(), repo, number)
+    """See an image, or read a text file or zip, that is attached to an issue, comment or release, or a run's
+    artifact."""
+    url = url.strip()
+    path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
+    if found := BY_ARTIFACT.fullmatch(path or ""):
+        return await _artifact(call, await call.repo(found["repo"]), found, member)
+    uuid = await _uuid(call, path, repo, number)
+    route, name = SITE / "attachments" / uuid, f"Attachment {uuid}"
     try:
-        content = await read_content(call, SITE / "attachments" / uuid)
+        content = None if member else await read_content(call, route)
+        shown = content.shown(name) if content and not content.is_zip else await read_archive(call, route, name, member)
     except ApiError as error:
         if error.status != 404:
             raise
         raise Failure(
             Code.NOT_FOUND, "There is no such attachment, or this token may not see it. Check the url."
         ) from None
-    return content.shown(f"Attachment {uuid}").about(f"/attachments/{uuid}")
+    return shown.about(f"/attachments/{uuid}")
 
 
-async def _uuid(call: Call, url: str, repo: str, number: int) -> str:
-    path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
+async def _artifact(call: Call, repo: Repo, address: re.Match[str], member: str) -> Report | Picture:
+    artifacts = repo.api / "actions" / "artifacts"
+    if not call.gitea.policy.has_scope_for(artifacts):
+        raise Failure(Code.BLOCKED, "Artifacts are outside GITEA_SCOPES: they need the scope actions.")
+    artifact_id = address["id"]
+    if address["run"]:
+        run = await run_at_page(repo, address["run"])
+        if isinstance(run, Task):
+            raise Failure(Code.FORBIDDEN, f"That run's artifacts are out of reach: {OWNERS_ONLY}")
+        ids = {artifact.name: artifact.id for artifact in await artifacts_of(repo, run)}
+        artifact_id = ids[pick("artifact", unquote(address["name"]), ids)]
+    shown = await read_archive(call, artifacts / artifact_id / "zip", f"{repo} artifact {artifact_id}", member)
+    return shown.about(repo)
+
+
+async def _uuid(call: Call, path: str | None, repo: str, number: int) -> str:
     if download := BY_RELEASE.fullmatch(path or ""):
         release = await release_by_tag(await call.repo(download[1]), unquote(download[2]))
         uuids = {asset.name: asset.uuid for asset in release.assets}

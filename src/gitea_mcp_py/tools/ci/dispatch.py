@@ -19,7 +19,8 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.ci.runs import runs_at
+from gitea_mcp_py.tools.ci.reruns import rerun_failed_jobs
+from gitea_mcp_py.tools.ci.runs import run_at_page, runs_at
 from gitea_mcp_py.tools.ci.workflow_files import workflow_files
 from gitea_mcp_py.tools.ci.workflows import Workflow
 
@@ -34,18 +35,33 @@ class Input:
     title="Run a workflow",
     scope="actions",
     effect=Effect.CHANGES,
-    replaces=["POST R/actions/workflows/*/dispatches"],
-    links=Takes(LinkKind.REF, LinkKind.RELEASE),
+    replaces=["POST R/actions/workflows/*/dispatches", "POST R/actions/runs/*/rerun-failed-jobs"],
+    links=Takes(LinkKind.REF, LinkKind.RELEASE, LinkKind.RUN),
 )
 async def run_workflow(
     call: Call,
-    workflow: Annotated[str, Field(description="File name, e.g. ci.yml")],
+    workflow: Annotated[str, Field(description="File name, e.g. ci.yml")] = "",
     repo: RepoName = "",
     ref: Annotated[str, Field(description="Branch or tag")] = "",
     inputs: Sequence[Input] = (),
+    rerun: Annotated[int, Field(description="A run_id: rerun its failed jobs")] = 0,
 ) -> str:
-    """Start an Actions workflow that has a workflow_dispatch trigger. Its inputs are checked first."""
+    """Start an Actions workflow that has a workflow_dispatch trigger."""
     target = await call.repo(repo)
+    page = call.link.run if call.link else ""
+    if not (rerun or page):
+        return await _start(call, target, workflow, ref, inputs)
+    if workflow or ref or inputs:
+        raise Failure(Code.INVALID, "A rerun keeps its run's workflow, ref and inputs. Give rerun alone.")
+    linked = (await run_at_page(target, page)).id if page else rerun
+    if rerun not in (0, linked):
+        raise Failure(Code.INVALID, "The link names another run than rerun does. Give one.")
+    return await rerun_failed_jobs(call, target, linked)
+
+
+async def _start(call: Call, target: Repo, workflow: str, ref: str, inputs: Sequence[Input]) -> str:
+    if not workflow.strip():
+        raise Failure(Code.INVALID, "Missing or empty: workflow. Call again with it, or with rerun.")
     revision = await target.resolve(ref)
     full_ref = await _full_ref(target, revision)
     file = await _workflow(target, revision.sha, workflow)

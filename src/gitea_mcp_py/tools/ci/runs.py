@@ -5,7 +5,7 @@ from contextlib import suppress
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
-from gitea_mcp_py.gitea.models import Job, Run, Task
+from gitea_mcp_py.gitea.models import Artifact, Job, Run, Task
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
 
@@ -24,6 +24,25 @@ async def runs_at(repo: Repo, sha: str) -> tuple[list[Run], str]:
     except ApiError as error:
         return [], await _obstacle(repo, error)
     return sorted((run for run in runs.items if run.head_sha == sha), key=lambda run: -run.id), ""
+
+
+async def recent_runs(repo: Repo) -> list[Run]:
+    """Empty where they cannot be listed."""
+    try:
+        return (await repo.gitea.get_pages(Run, repo.api / "actions" / "runs", count=RECENT)).items
+    except ApiError as error:
+        await _obstacle(repo, error)
+        return []
+
+
+async def artifacts_of(repo: Repo, run: Run) -> list[Artifact]:
+    try:
+        batch = await repo.gitea.get_pages(Artifact, repo.api / "actions" / "runs" / run.id / "artifacts", count=RECENT)
+    except ApiError as error:
+        if error.status not in (401, 403, 404):
+            raise
+        return []
+    return [artifact for artifact in batch.items if not artifact.expired]
 
 
 async def jobs_of(repo: Repo, run: Run) -> tuple[list[Job], str]:

@@ -16,6 +16,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.ci.workflow_syntax import check_workflow
 from gitea_mcp_py.tools.files.first_commit import push_first_commit
 from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE, FileChange, FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import (
@@ -62,6 +63,8 @@ async def commit_files(
             return f"No commit: the files in {target} {destination.branch} are already so{not_made}."
         for operation in operations:
             call.guard.keeps(operation.old_data)
+            if operation.path and operation.data and (await target.info()).has_actions:
+                await asyncio.to_thread(check_workflow, operation.path, operation.data)
         if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
             commit = await push_first_commit(call, target, operations, message, destination.branch)
         else:

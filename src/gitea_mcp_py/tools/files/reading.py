@@ -1,9 +1,12 @@
 """Reading files and finding paths."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.patterns import path_filter
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
@@ -17,6 +20,9 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
 from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.files.several import several_files
+
+MOST_PATHS = 50
 
 
 @tool(
@@ -32,18 +38,25 @@ async def get_file_contents(
     ref: Ref = "",
     start_line: int = 0,
     end_line: int = 0,
+    paths: Annotated[Sequence[str], Field(description="Several files at once")] = (),
 ) -> Report | Picture:
     """Read a file as numbered lines, list a folder, or see an image. For a large file, find the lines with search_code
     and read that range."""
     target = await call.repo(repo)
-    path = clean_path(path)
+    wanted = list(dict.fromkeys(map(clean_path, [path, *paths] if path or not paths else paths)))
+    if len(wanted) > MOST_PATHS:
+        raise Failure(Code.TOO_LARGE, f"One call reads up to {MOST_PATHS} files. Split the paths.")
     revision = await target.resolve(ref)
-    shown = await _file_or_folder(call, target, revision, path, start_line, end_line)
+    read = partial(_file_or_folder, target=target, revision=revision, start_line=start_line, end_line=end_line)
+    if len(wanted) == 1:
+        shown = await read(call, wanted[0])
+    else:
+        shown = await several_files(call, f"{target} at {revision}", wanted, read)
     return shown.about(target, revision.sha, ref=revision.sha)
 
 
 async def _file_or_folder(
-    call: Call, target: Repo, revision: Revision, path: str, start_line: int, end_line: int
+    call: Call, path: str, *, target: Repo, revision: Revision, start_line: int, end_line: int
 ) -> Report | Picture:
     if not path:
         return await _folder(target, revision, "", revision.sha)

@@ -1,6 +1,7 @@
 """Opening an issue."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, time
 from typing import Annotated
 
@@ -8,17 +9,20 @@ from pydantic import Field
 
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Issue
-from gitea_mcp_py.gitea.names import find_milestone, labels_of, mine_among, pick_users
+from gitea_mcp_py.gitea.models import Issue, IssueTemplate
+from gitea_mcp_py.gitea.names import mine_among, pick_users
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.output.words import joined, pick, some
+from gitea_mcp_py.toolkit.authors import writers_of
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_date
 from gitea_mcp_py.toolkit.outcome import SetChange, confirmed, create
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
 from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.tools.issues.expected import Expected, why_dropped
+from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning
 from gitea_mcp_py.tools.issues.rendering import triage
+from gitea_mcp_py.tools.issues.templates import choose_template, existing, titled_by, unanswered
 
 
 @tool(title="Open an issue", scope="issue", effect=Effect.ADDS, replaces=["POST R/issues"])
@@ -30,20 +34,29 @@ async def create_issue(
     labels: Sequence[str] = (),
     assignees: Sequence[str] = (),
     milestone: str = "",
+    create_missing: CreateMissing = False,
     due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
+    template: Annotated[str, Field(description="Adds its title prefix, labels, assignees")] = "",
 ) -> str:
     """Open an issue. Labels, assignees and the milestone go by name; an unknown one creates nothing."""
     target = await call.repo(repo)
     title = checked_title(title)
     due = parse_date("due_date", due_date).date() if due_date else None
-    info, known_labels, people, goal, newest = await together(
+    info, planning, people, form, newest = await together(
         target.writable("issues"),
-        labels_of(target, wanted=labels),
+        Planning.resolve(target, labels, milestone, create_missing=create_missing, needs_known=template),
         pick_users(target, "assignee", assignees),
-        find_milestone(target, milestone),
+        choose_template(target, template),
         _newest_issues(target, 1),
     )
-    chosen = known_labels.pick_compatible(labels)
+    if form:
+        title = checked_title(titled_by(form, title))
+        planning, people = await _with_defaults_of(call, target, form, planning, people)
+        if lacking := unanswered(form, body):
+            call.remarks.append(f"The body lacks these required fields of its template: {some(lacking, 10)}.")
+    await call.guard.check_texts(target.full_name, [title, body] if create_missing else [])
+    planning = await planning.made(call, target)
+    chosen, goal = planning.labels, planning.milestone
     fields = {
         "title": title,
         "body": body,
@@ -66,6 +79,23 @@ async def create_issue(
     )
     done = joined(f"Created {target}#{issue.number}", triage(issue), target.link("issues", issue.number), by=" ")
     return confirmed(done, expected.missed_by(issue), why_dropped(info))
+
+
+async def _with_defaults_of(
+    call: Call, repo: Repo, form: IssueTemplate, planning: Planning, people: Sequence[str]
+) -> tuple[Planning, list[str]]:
+    """A label that was asked for wins over one of the template's that it excludes."""
+    if not (await repo.info()).can_push:
+        if form.labels or form.assignees:
+            call.remarks.append("The template's labels and assignees need write access, so they were left out.")
+        return planning, list(people)
+    taken = {label.exclusive_group or label.name for label in planning.labels}
+    own = planning.known.pick(existing(form.labels, [label.name for label in planning.known.all]))
+    labels = {label.exclusive_group or label.name: label for label in own}
+    more = [label for key, label in labels.items() if key not in taken]
+    writers = sorted(await writers_of(repo) or ()) if form.assignees else []
+    assignees = [pick("assignee", name, writers) for name in existing(form.assignees, writers)]
+    return replace(planning, labels=[*planning.labels, *more]), list(dict.fromkeys([*people, *assignees]))
 
 
 async def _open(repo: Repo, fields: Mapping[str, object], after: int) -> Issue:

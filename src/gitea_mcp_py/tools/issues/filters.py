@@ -7,21 +7,25 @@ from typing import Any, Self
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.client import Batch, unless_out_of_scope
+from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.models import Issue, Pull, User
-from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, pick_milestone
+from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, my_login, pick_milestone
+from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo, switched_off
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import quoted, suggest
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.everywhere import everywhere
 from gitea_mcp_py.toolkit.listing import listing
-from gitea_mcp_py.toolkit.parameters import EVERYWHERE
 from gitea_mcp_py.tools.issues.queries import parse_query
 
 Filter = Callable[[Any], object]
+
+FEW_PULLS = 36
 
 
 @dataclass
@@ -32,6 +36,7 @@ class IssueSearch:
     repo: Repo | None
     route: Route
     """In the list of issues, which holds pull requests too."""
+    place: str
     filters: list[Filter] = field(default_factory=list)
     _left_to_gitea: list[Filter] = field(default_factory=list)
     _pin: dict[str, object] = field(default_factory=dict)
@@ -40,9 +45,11 @@ class IssueSearch:
 
     @classmethod
     async def start(cls, call: Call, repo_name: str, kind: str, state: str) -> Self:
-        repo = None if repo_name.strip() == EVERYWHERE else await call.repo(repo_name)
-        route = repo.api / "issues" if repo else API / "repos" / "issues" / "search"
-        return cls(call, repo, route.where(type=kind, state=state))
+        if many := await everywhere(call.gitea, repo_name):
+            route = (API / "repos" / "issues" / "search").where(owner=many.owner, type=kind, state=state)
+            return cls(call, None, route, str(many))
+        repo = await call.repo(repo_name)
+        return cls(call, repo, (repo.api / "issues").where(type=kind, state=state), str(repo))
 
     async def narrow(
         self,
@@ -52,23 +59,47 @@ class IssueSearch:
         milestone: str = "",
         assignee: str = "",
         author: str = "",
+        mentioned: str = "",
         since: datetime | None = None,
+        until: datetime | None = None,
     ) -> None:
         self._words = parse_query(query)
         if since:
             self._pin["since"] = since
             self._ask(lambda issue: issue.updated_at >= since, since=since)
+        if until:
+            self._pin["until"] = until
+            self._ask(lambda issue: issue.updated_at <= until, before=until)
+        if since and until and until < since:
+            raise Failure(Code.INVALID, "until comes before since. Swap them.")
         await together(
+            self._mentioned(mentioned),
             self._labels(labels),
             self._milestone(milestone),
             self._person("assigned", assignee, lambda issue: [user.login for user in issue.assignees]),
             self._person("created", author, lambda issue: [issue.author]),
         )
 
+    def ended(self, status: str, since: datetime | None, until: datetime | None) -> None:
+        """Those that got this status between the two dates."""
+        if until:
+            self._pin["until"] = until
+        self.filters.append(lambda pull: pull.status == status)
+        self.filters.append(lambda pull: (since or pull.ended_at) <= pull.ended_at <= (until or pull.ended_at))
+
+    async def candidates(self) -> Batch[Issue]:
+        """The newest, as many as there is time for. `keeps` tells which of them pass the filters."""
+        self.filters += map(among, await each(map(self._matching, self._words)))
+        seconds = self.call.seconds_left * 0.7
+        return await self.call.gitea.get_pages(Issue, self.route, count=LONGEST_LIST, seconds=seconds)
+
+    def keeps(self, issue: Issue) -> bool:
+        return all(keeps(issue) for keeps in self.filters)
+
     async def issues(
         self, head: str, show: Callable[[Issue], str], order: Callable[[Issue], Any] | None = None, limit: int = 0
     ) -> Report:
-        head = f"{head} in {self.repo or 'all repositories'}"
+        head = f"{head} in {self.place}"
         # Gitea searches for one phrase, so each term is a search of its own. The longest is likely the rarest.
         groups = sorted(self._words, key=lambda terms: (len(terms), -len(terms[0])))
         if groups and len(groups[0]) > 1:
@@ -86,20 +117,34 @@ class IssueSearch:
     async def pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
         """From a repository's list of pull requests, which has their branches but takes few filters."""
         assert self.repo
-        info, matches = await together(self.repo.info(), each(map(self._matching, self._words)))
-        by_words = map(among, matches)
+        info, matches, few = await together(
+            self.repo.info(), each(map(self._matching, self._words)), self._few_if_narrowed()
+        )
+        by_words = [*map(among, matches)]
         filters = [*self.filters, *self._left_to_gitea, *by_words]
-        author = dict(self.route.query).get("created_by")
         head = f"{head} in {self.repo}"
 
         def line(pull: Pull) -> str:
             pull.mark_if_imported(info)
             return show(pull)
 
-        report = await listing(
-            self.call, Pull, route.where(poster=author), line, head=head, filters=filters, limit=limit
-        )
+        known = [found for found in (*matches, few) if found is not None and len(found) <= FEW_PULLS]
+        if known:
+            numbers = [issue.number for issue in min(known, key=len) if all(keeps(issue) for keeps in by_words)]
+            pulls = await each(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
+            rows = lines(*(line(pull) for pull in pulls if self.keeps(pull)))
+            report = Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).about(self.repo)
+        else:
+            route = route.where(poster=dict(self.route.query).get("created_by"))
+            report = await listing(self.call, Pull, route, line, head=head, filters=filters, limit=limit)
         return report.pinning(**self._pin)
+
+    async def _few_if_narrowed(self) -> list[Issue] | None:
+        """If the list of issues leaves only a few, it is quicker to read each than to look through them all."""
+        if not self._left_to_gitea or self._words:
+            return None
+        batch = await self.call.gitea.get_pages(Issue, self.route, count=FEW_PULLS + 1)
+        return None if batch.next_page else batch.items
 
     async def _matching(self, terms: Sequence[str]) -> list[Issue]:
         async def search(term: str) -> list[Issue]:
@@ -201,13 +246,30 @@ class IssueSearch:
             await find_user(self.call.gitea, login)
             self.filters.append(is_theirs)
             return
-        # An unknown user is a 404 here, which spares us the read:user scope.
-        probe = self.route.where(limit=1, **{f"{role}_by": login})
-        if await unless_out_of_scope(self._is_unknown(probe)):
-            await self.repo.info()
-            known = [user.login for user in await self.call.gitea.get_list(User, self.repo.api / "assignees")]
-            raise Failure(Code.NOT_FOUND, f"There is no user {quoted(login)}. {suggest(login, known)}")
+        await self._require_user(self.repo, role, login)
         self._ask(is_theirs, **{f"{role}_by": login})
+
+    async def _mentioned(self, name: str) -> None:
+        if not name:
+            return
+        if self.repo:
+            login = await login_of(self.call.gitea, name)
+            await self._require_user(self.repo, "mentioned", login)
+            self.route = self.route.where(mentioned_by=login)
+        elif name.strip().lower() == ME or await self._is_me(name):
+            self.route = self.route.where(mentioned=True)
+        else:
+            raise Failure(Code.INVALID, "Across repositories, Gitea finds only mentions of @me. Name a repository.")
+
+    async def _is_me(self, name: str) -> bool:
+        return (await login_of(self.call.gitea, name)).lower() == (await my_login(self.call.gitea)).lower()
+
+    async def _require_user(self, repo: Repo, role: str, login: str) -> None:
+        """An unknown user is a 404 here, which spares us the read:user scope."""
+        if await unless_out_of_scope(self._is_unknown(self.route.where(limit=1, **{f"{role}_by": login}))):
+            await repo.info()
+            known = [user.login for user in await self.call.gitea.get_list(User, repo.api / "assignees")]
+            raise Failure(Code.NOT_FOUND, f"There is no user {quoted(login)}. {suggest(login, known)}")
 
     async def _is_unknown(self, probe: Route) -> bool:
         return await self.call.gitea.get_or_none(object, probe) is None

@@ -15,12 +15,13 @@ from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import day, joined, one_line, plural
 from gitea_mcp_py.toolkit.authors import attribute, load_authors
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.dates import parse_since
+from gitea_mcp_py.toolkit.dates import parse_since, parse_until
 from gitea_mcp_py.toolkit.parameters import RepoName, RepoOrEverywhere, Since, State
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.discussion import discussion_of, related
 from gitea_mcp_py.tools.issues.filters import IssueSearch
-from gitea_mcp_py.tools.issues.rendering import brief, discussion_rows, issue_line, mentions, opening
+from gitea_mcp_py.tools.issues.rendering import brief, discussion_rows, ending, issue_line, mentions, opening
+from gitea_mcp_py.tools.issues.similarity import similar_issues
 
 ORDERS: dict[str, Callable[[Issue], Any] | None] = {
     "newest": None,
@@ -41,21 +42,35 @@ async def list_issues(
     milestone: str = "",
     assignee: str = "",
     author: str = "",
+    mentioned: str = "",
     since: Since = "",
+    until: str = "",
+    similar_to: Annotated[int, Field(description="An issue's number: likely duplicates, closed too")] = 0,
     sort: Literal["newest", "oldest", "updated", "comments", "due"] = "newest",
     limit: int = 0,
 ) -> Report:
     """List or search issues, a line each, hundreds in one call. All filters and words must match. Use names; @me is
-    you, and "none" finds those without. since means updated since."""
-    search = await IssueSearch.start(call, repo, "issues", state)
+    you, and "none" finds those without. since and until go by the last update."""
+    search = await IssueSearch.start(call, repo, "issues", "all" if similar_to and state == "open" else state)
     await search.narrow(
-        query=query, labels=labels, milestone=milestone, assignee=assignee, author=author, since=parse_since(since)
+        query=query,
+        labels=labels,
+        milestone=milestone,
+        assignee=assignee,
+        author=author,
+        mentioned=mentioned,
+        since=parse_since(since),
+        until=parse_until(until),
     )
+    if similar_to:
+        return await similar_issues(search, similar_to, limit)
 
     def line(issue: Issue) -> str:
-        shows_update = since or sort == "updated"
+        shows_update = since or until or sort == "updated"
         remarks = joined(
-            issue.comments and plural(issue.comments, "comment"), shows_update and f"updated {day(issue.updated_at)}"
+            shows_update and ending(issue),
+            issue.comments and plural(issue.comments, "comment"),
+            shows_update and f"updated {day(issue.updated_at)}",
         )
         return issue_line(issue, search.repo, remarks)
 

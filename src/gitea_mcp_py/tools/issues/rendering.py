@@ -6,8 +6,8 @@ from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Row, lines
 from gitea_mcp_py.output.words import day, joined, minute, one_line, short, some
+from gitea_mcp_py.toolkit.attachments import attachments
 from gitea_mcp_py.toolkit.authors import authored_text
-from gitea_mcp_py.tools.attachments.rendering import attachments
 from gitea_mcp_py.tools.issues.discussion import Discussion
 
 STATE_EVENTS = {"close": "Closed", "reopen": "Reopened", "merge_pull": "Merged"}
@@ -90,3 +90,7 @@ def discussion_rows(discussion: Discussion) -> list[Row]:
         else:
             rows += comment_rows("Comment", entry)
     return rows
+
+
+def ending(issue: Issue) -> str:
+    return f"{issue.status} on {day(issue.ended_at)}" if issue.ended_at else ""

@@ -14,7 +14,7 @@ from gitea_mcp_py.git.edits import Edit
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Issue
-from gitea_mcp_py.gitea.names import find_milestone, labels_of, pick_users
+from gitea_mcp_py.gitea.names import pick_users
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
@@ -22,6 +22,7 @@ from gitea_mcp_py.toolkit.dates import parse_date
 from gitea_mcp_py.toolkit.outcome import Accounted, SetChange
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning
 from gitea_mcp_py.tools.issues.plans import Clearable, Outcome, Plan, Wanted, plan, update
 
 MOST_ISSUES = 100
@@ -36,6 +37,7 @@ class Names(NamedTuple):
     add_assignees: Sequence[str]
     remove_assignees: Sequence[str]
     milestone: str
+    create_missing: bool
 
 
 @tool(
@@ -58,6 +60,7 @@ async def update_issues(
     add_assignees: Sequence[str] = (),
     remove_assignees: Sequence[str] = (),
     milestone: str = "",
+    create_missing: CreateMissing = False,
     due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
     clear: Annotated[Sequence[Clearable], Field(description="The only way to erase")] = (),
     comment: Annotated[str, Field(description="Added to each, e.g. why it is closed")] = "",
@@ -76,15 +79,19 @@ async def update_issues(
         clear=clear,
         comment=comment if comment.strip() else "",
     )
-    names = Names(add_labels, remove_labels, add_assignees, remove_assignees, milestone)
-    if texts == Wanted() and not any(names):
+    names = Names(add_labels, remove_labels, add_assignees, remove_assignees, milestone, create_missing)
+    if texts == Wanted() and not any(names._replace(create_missing=False)):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing: erase with clear.")
 
-    wanted, issues = await _resolve(target, numbers, texts, names)
+    wanted, planning, issues = await _resolve(target, numbers, texts, names)
     for issue in issues:
         call.guard.keeps(issue.body)
     await call.guard.check_texts(target.full_name, [wanted.comment])  # it is posted last, and must not fail alone
-    plans = [plan(wanted, issue) for issue in issues]  # an edit that does not fit one of them changes none
+    for issue in issues:
+        plan(wanted, issue)  # an edit that does not fit one of them changes none
+    planning = await planning.made(call, target)
+    wanted = replace(wanted, add_labels=planning.labels, milestone=planning.milestone)
+    plans = [plan(wanted, issue) for issue in issues]
     return _report(target, numbers, await _carry_out(call, target, wanted, plans))
 
 
@@ -100,24 +107,30 @@ def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: obje
             raise Failure(Code.INVALID, f"{name} is both set and cleared. Give one of the two.")
 
 
-async def _resolve(repo: Repo, numbers: Sequence[int], texts: Wanted, names: Names) -> tuple[Wanted, list[Issue]]:
-    _, issues, known_labels, joining, milestone = await together(
+async def _resolve(
+    repo: Repo, numbers: Sequence[int], texts: Wanted, names: Names
+) -> tuple[Wanted, Planning, list[Issue]]:
+    _, issues, planning, joining = await together(
         repo.writable(),
         each(repo.gitea.get(Issue, repo.api / "issues" / number) for number in numbers),
-        labels_of(repo, wanted=names.add_labels or names.remove_labels),
+        Planning.resolve(
+            repo,
+            names.add_labels,
+            names.milestone,
+            create_missing=names.create_missing,
+            needs_known=names.remove_labels,
+        ),
         pick_users(repo, "assignee", names.add_assignees),
-        find_milestone(repo, names.milestone),
     )
     labels_on_them = [label for issue in issues for label in issue.labels]
     people_on_them = [user for issue in issues for user in issue.assignees]
-    adding = known_labels.pick_compatible(names.add_labels)
-    removing = frozenset(label.name for label in known_labels.pick(names.remove_labels, also=labels_on_them))
+    removing = frozenset(label.name for label in planning.known.pick(names.remove_labels, also=labels_on_them))
     leaving = frozenset(await pick_users(repo, "assignee", names.remove_assignees, also=people_on_them))
-    both = removing.intersection(label.name for label in adding) | leaving.intersection(joining)
+    both = removing.intersection(label.name for label in planning.labels) | leaving.intersection(joining)
     if both:
         raise Failure(Code.INVALID, f"{', '.join(sorted(both))} is both added and removed. Give one of the two.")
     assignees = SetChange(frozenset(joining), leaving)
-    return replace(texts, add_labels=adding, remove_labels=removing, assignees=assignees, milestone=milestone), issues
+    return replace(texts, remove_labels=removing, assignees=assignees), planning, issues
 
 
 async def _carry_out(call: Call, repo: Repo, wanted: Wanted, plans: Sequence[Plan]) -> list[Outcome]:

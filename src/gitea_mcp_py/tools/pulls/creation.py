@@ -11,17 +11,19 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Branch, Pull, Repository
-from gitea_mcp_py.gitea.names import labels_of, mine_among, pick_users
+from gitea_mcp_py.gitea.names import mine_among, pick_reviewers
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
-from gitea_mcp_py.output.words import pick
+from gitea_mcp_py.output.words import joined, pick
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, SetChange, create, differences, settled
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.drafts import NO_PREFIX_FOUND, draft_titles, is_draft
 from gitea_mcp_py.tools.issues.expected import NEEDS_WRITE_ACCESS, Expected
-from gitea_mcp_py.tools.pulls.steps import edit_pull, made_a_draft, pull_account, request_reviews
+from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning
+from gitea_mcp_py.tools.pulls.steps import edit_pull, made_a_draft, pull_account, request_reviews, reviewer_fields
+from gitea_mcp_py.tools.pulls.templates import remark_on_template
 
 
 @tool(
@@ -39,34 +41,40 @@ async def create_pull_request(
     base: str = "",
     body: str = "",
     draft: bool = False,
-    reviewers: Sequence[str] = (),
+    reviewers: Annotated[Sequence[str], Field(description="Users, or org/team")] = (),
     labels: Sequence[str] = (),
+    milestone: str = "",
+    create_missing: CreateMissing = False,
 ) -> str:
     """Open a pull request, into the default branch unless base is given."""
     target = await call.repo(repo)
     title = checked_title(title)
     owner, _, branch = head.strip().rpartition(":")
-    source, info = await together(_source(target, owner), target.writable("pulls"))
-    into, out_of, people, known_labels = await together(
-        target.branch(base or info.default_branch),
-        _head_branch(source, branch),
-        pick_users(target, "reviewer", reviewers),
-        labels_of(target, wanted=labels),
+    (source, out_of), into, people, planning, newest = await together(
+        _head(target, owner, branch),
+        _base(target, base),
+        pick_reviewers(target, reviewers),
+        Planning.resolve(target, labels, milestone, create_missing=create_missing),
+        _newest_pulls(target, 1),
     )
-    chosen = known_labels.pick_compatible(labels)
     titles = await draft_titles(target, title) if draft else [title]
-    if await has_nothing_beyond(source, out_of.sha, into.sha):
+    is_empty, remark = await together(has_nothing_beyond(source, out_of.sha, into.sha), _remark(target, into, body))
+    if is_empty:
         raise Failure(Code.INVALID, f"{out_of.name} has no commit that {into.name} lacks. Commit to it first.")
+    await call.guard.check_texts(target.full_name, [title, body] if create_missing else [])
+    planning = await planning.made(call, target)
 
     fields = {
         "head": out_of.name if source is target else f"{source.owner}:{out_of.name}",
         "base": into.name,
         "title": checked_title(titles[0]),
         "body": body,
-        "labels": [label.id for label in chosen],
-        "reviewers": [] if draft else people,  # nobody is called to it before it is known to be a draft
+        "labels": [label.id for label in planning.labels],
+        "milestone": planning.milestone.id if planning.milestone else None,
+        # Nobody is called to it before it is known to be a draft.
+        **reviewer_fields([] if draft else people),
     }
-    pull = await _open(target, fields, out_of.sha)
+    pull = await _open(target, fields, out_of.sha, after=max((pull.number for pull in newest), default=0))
     if draft:
         pull = await made_a_draft(target, pull, titles[1:], plain_title=title)
     if draft and not is_draft(pull):
@@ -76,27 +84,46 @@ async def create_pull_request(
     requested, error = await request_reviews(target, pull.number, reviewing)
 
     expected = Expected(
-        title=None if draft else title, body=body, labels=SetChange(frozenset(label.name for label in chosen))
+        title=None if draft else title,
+        body=body,
+        labels=SetChange(frozenset(label.name for label in planning.labels)),
+        milestone=planning.milestone.title if planning.milestone else None,
     )
     return settled(
-        f"Created {pull_account(target, pull, requested)}",
+        joined(f"Created {pull_account(target, pull, requested)}", remark, by="\n"),
         expected.missed_by(pull) + differences(reviewers=reviewing.compared_with(requested)),
         error,
-        advice=NEEDS_WRITE_ACCESS if chosen and not pull.labels else "",
+        advice=NEEDS_WRITE_ACCESS if planning.labels and not pull.labels else "",
     )
 
 
-async def _open(repo: Repo, fields: Mapping[str, object], head_sha: str) -> Pull:
-    route = repo.api / "pulls"
-    newest = route.where(state="open", page=1, limit=20)
-    earlier = {pull.number for pull in await repo.gitea.get_list(Pull, newest.where(limit=1))}
+async def _head(repo: Repo, owner: str, branch: str) -> tuple[Repo, Branch]:
+    source = await _source(repo, owner)
+    _, found = await together(repo.writable("pulls"), _head_branch(source, branch))
+    return source, found
 
+
+async def _base(repo: Repo, name: str) -> Branch:
+    return await repo.branch(name or (await repo.info()).default_branch)
+
+
+async def _remark(repo: Repo, into: Branch, body: str) -> str:
+    is_default = into.name == (await repo.info()).default_branch
+    return await remark_on_template(repo, into.sha if is_default else (await repo.resolve()).sha, body)
+
+
+async def _newest_pulls(repo: Repo, count: int) -> list[Pull]:
+    return await repo.gitea.get_list(Pull, (repo.api / "pulls").where(state="open", page=1, limit=count))
+
+
+async def _open(repo: Repo, fields: Mapping[str, object], head_sha: str, after: int) -> Pull:
     async def look_for() -> Pull | None:
-        new = [pull for pull in await repo.gitea.get_list(Pull, newest) if pull.number > max(earlier, default=0)]
+        new = [pull for pull in await _newest_pulls(repo, 20) if pull.number > after]
         return await mine_among(repo.gitea, [p for p in new if (p.title, p.head.sha) == (fields["title"], head_sha)])
 
+    write = repo.gitea.post(Pull, repo.api / "pulls", fields)
     try:
-        return await create(repo.gitea.post(Pull, route, fields), lambda echo: get_pull(repo, echo.number), look_for)
+        return await create(write, lambda echo: get_pull(repo, echo.number), look_for)
     except ApiError as error:
         existing = re.search(r"issue_id: (\d+)", error.detail)
         if error.status == 409 and existing:

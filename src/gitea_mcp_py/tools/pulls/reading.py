@@ -12,11 +12,11 @@ from gitea_mcp_py.gitea.pulls import reviews_of, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, lines
 from gitea_mcp_py.output.words import clip, joined, minute, one_line, plural, short, some
+from gitea_mcp_py.toolkit.attachments import attachments
 from gitea_mcp_py.toolkit.authors import attribute, authored_text, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.attachments.rendering import attachments
 from gitea_mcp_py.tools.ci.rendering import check_line, worst_first
 from gitea_mcp_py.tools.issues.discussion import Discussion, discussion_of
 from gitea_mcp_py.tools.issues.rendering import branches, comment_rows, discussion_rows, mentions, opening

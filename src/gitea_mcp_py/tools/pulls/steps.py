@@ -1,6 +1,6 @@
 """The steps that opening and changing a pull request share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.pulls import get_pull, reviews_of, standing
@@ -41,21 +41,29 @@ async def made_a_draft(repo: Repo, pull: Pull, other_titles: Sequence[str], plai
 
 async def request_reviews(repo: Repo, number: int, wanted: SetChange) -> Stored[set[str]]:
     async def requested() -> set[str]:
-        return requested_reviewers(await reviews_of(repo, number))
+        return requested_reviewers(repo, await reviews_of(repo, number))
 
     async def send() -> None:
         for method, people in (("DELETE", wanted.remove & present), ("POST", wanted.add - present)):
             if people:
                 route = repo.api / "pulls" / number / "requested_reviewers"
-                await repo.gitea.write(method, route, {"reviewers": sorted(people)})
+                await repo.gitea.write(method, route, reviewer_fields(people))
 
     present = await requested()
     return Stored(present, None) if wanted.applied_to(present) == present else await change(send(), requested)
 
 
-def requested_reviewers(reviews: Sequence[Review]) -> set[str]:
+def reviewer_fields(names: Collection[str]) -> dict[str, list[str]]:
+    return {
+        "reviewers": sorted(name for name in names if "/" not in name),
+        "team_reviewers": sorted(name.partition("/")[2] for name in names if "/" in name),
+    }
+
+
+def requested_reviewers(repo: Repo, reviews: Sequence[Review]) -> set[str]:
     """Gitea's own `requested_reviewers` also holds those who have reviewed."""
-    return {review.author for review in standing(reviews) if review.state == "REQUEST_REVIEW" and not review.team}
+    requests = [review for review in standing(reviews) if review.state == "REQUEST_REVIEW"]
+    return {f"{repo.owner}/{review.team}" if review.team else review.author for review in requests}
 
 
 def pull_account(repo: Repo, pull: Pull, requested: set[str]) -> str:

@@ -8,8 +8,8 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import Pull, User
-from gitea_mcp_py.gitea.names import pick_users
+from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.names import pick_reviewers
 from gitea_mcp_py.gitea.pulls import require_writable_head, reviews_of, settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
@@ -58,7 +58,7 @@ async def update_pull_request(
     state: Literal["open", "closed"] | None = None,
     base: str = "",
     draft: bool | None = None,
-    add_reviewers: Sequence[str] = (),
+    add_reviewers: Annotated[Sequence[str], Field(description="Users, or org/team")] = (),
     remove_reviewers: Sequence[str] = (),
     update_branch: Annotated[bool, Field(description="Merge the base into it")] = False,
     resolutions: Resolutions = (),
@@ -125,10 +125,8 @@ async def _verify(repo: Repo, plan: Plan, applied: Applied) -> str:
 async def _resolve(
     repo: Repo, number: int, add: Sequence[str], remove: Sequence[str], base: str
 ) -> tuple[SetChange, str]:
-    _, adding, reviews = await together(repo.writable(), pick_users(repo, "reviewer", add), reviews_of(repo, number))
-    removing = await pick_users(
-        repo, "reviewer", remove, also=[User(login=login) for login in requested_reviewers(reviews)]
-    )
+    _, adding, reviews = await together(repo.writable(), pick_reviewers(repo, add), reviews_of(repo, number))
+    removing = await pick_reviewers(repo, remove, also=requested_reviewers(repo, reviews))
     return SetChange(frozenset(adding), frozenset(removing)), (await repo.branch(base)).name if base else ""
 
 

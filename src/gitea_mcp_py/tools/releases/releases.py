@@ -12,12 +12,12 @@ from gitea_mcp_py.gitea.releases import find_release, release_by_tag
 from gitea_mcp_py.gitea.repository import check_ref_name
 from gitea_mcp_py.output.report import Report, user_text
 from gitea_mcp_py.output.words import joined, one_line, plural, short
+from gitea_mcp_py.toolkit.attachments import attachments
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.attachments.rendering import attachments
 
 
 @tool(
@@ -56,10 +56,7 @@ async def create_release(
         home.writable("releases"), find_release(home, tag), home.find_commit(f"refs/tags/{tag}"), home.resolve(target)
     )
     if existing:
-        raise Failure(
-            Code.CONFLICT,
-            f"{tag} already has a release. To edit it: api_write PATCH {home.api.path}/releases/{existing.id}",
-        )
+        raise Failure(Code.CONFLICT, f"{tag} already has a release. To edit it, use update_release.")
     if tagged and target and tagged.sha != revision.sha:  # Gitea would keep the tag, yet echo the target
         raise Failure(
             Code.CONFLICT,

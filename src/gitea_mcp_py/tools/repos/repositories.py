@@ -8,12 +8,12 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import nothing, together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import Labels, find_user, labels_of, login_of, my_login
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.trees import list_tree
+from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.report import Report, lines, user_text
 from gitea_mcp_py.output.words import clip, day, joined, one_line, plural, some
 from gitea_mcp_py.toolkit.call import Call
@@ -21,6 +21,8 @@ from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.issues.templates import issue_templates
+from gitea_mcp_py.tools.pulls.templates import pull_template
 
 TOP_FOLDER_NAMES = 60
 
@@ -71,17 +73,11 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
             labels_of(target), call.gitea.get_all(Milestone, (target.api / "milestones").where(state="open"))
         )
 
-    async def top_folder() -> str:
-        if info.empty or not info.has_code:
-            return "It has no commits yet." if info.empty else ""
-        entries = await list_tree(target, (await target.resolve()).sha)
-        names = [entry.marked_path for entry in entries]
-        return f"Top folder: {some(sorted(names, key=lambda name: not name.endswith('/')), TOP_FOLDER_NAMES)}"
-
-    planned, release, folder = await together(
+    planned, release, folder, templates = await together(
         unless_out_of_scope(planning()),
         call.gitea.get_or_none(Release, target.api / "releases" / "latest", absent=(403, 404)),
-        top_folder(),
+        _top_folder(target, info),
+        issue_templates(target) if info.has_issues and not info.empty else nothing(),
     )
     labels, milestones = planned or (Labels(), [])
     units = {"issues": info.has_issues, "pull requests": info.has_pull_requests, "wiki": info.has_wiki}
@@ -102,7 +98,8 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
                 labels.all and f"Labels: {', '.join(one_line(label.name) for label in labels.all)}",
                 milestones and f"Open milestones: {', '.join(one_line(milestone.title) for milestone in milestones)}",
                 release and joined(f"Latest release: {release.tag_name}", release.day),
-                folder,
+                templates and f"Issue templates: {some([template.name for template in templates], 20)}",
+                *folder,
             ),
         ],
     ).about(target)
@@ -145,6 +142,18 @@ async def create_repo(
         f"Created {made.full_name} ({_nature(made)}, default branch {made.default_branch}) {target.link()}",
         differences(private=(private, made.private), description=(description, made.description)),
     )
+
+
+async def _top_folder(repo: Repo, info: Repository) -> list[str]:
+    if info.empty or not info.has_code:
+        return ["It has no commits yet."] if info.empty else []
+    commit = (await repo.resolve(f"refs/heads/{info.default_branch}")).sha
+    entries, template = await together(list_folder(repo, commit, ""), pull_template(repo, commit))
+    names = sorted((entry.marked_path for entry in entries or ()), key=lambda name: not name.endswith("/"))
+    return [
+        f"Pull request template: {template.path}" if template else "",
+        f"Top folder: {some(names, TOP_FOLDER_NAMES)}",
+    ]
 
 
 def _nature(repository: Repository) -> str:

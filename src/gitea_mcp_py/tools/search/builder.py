@@ -1,6 +1,7 @@
 """Builds a snapshot. The tree says what a commit holds; bytes count only if their SHA is one that the tree names."""
 
 import asyncio
+import base64
 import io
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
@@ -11,10 +12,13 @@ from typing import IO
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import Attributes, is_attributes_file
+from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.models import Contents
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import (
     LARGEST_INLINE_BLOB,
     LFS_POINTER,
@@ -24,7 +28,7 @@ from gitea_mcp_py.gitea.trees import (
     read_blob,
     wrong_bytes,
 )
-from gitea_mcp_py.output.words import is_binary, size
+from gitea_mcp_py.output.words import compact_json, is_binary, size
 from gitea_mcp_py.tools.search.cache import Cache
 from gitea_mcp_py.tools.search.format import BLOCK, Indexed, Snapshot
 from gitea_mcp_py.tools.search.pipe import piped
@@ -32,6 +36,12 @@ from gitea_mcp_py.tools.search.pipe import piped
 LARGEST_FILE = 64_000_000
 DOWNLOAD_SECONDS = 900
 RELATIVES_CONSULTED = 3
+FETCHED_SINGLY = 10
+FILES_WORTH_A_REQUEST = 100
+"""In an archive, this many files cost about as much as one request."""
+BATCH_FILES = 50
+BATCH_BYTES = 2_000_000
+BATCH_CHARACTERS = 2_400
 BINARY = "binary"
 MARKED = "marked as binary"
 IN_LFS = "in LFS"
@@ -57,9 +67,10 @@ class Builder:
         with self._open_files:
             wanted = len(self._missing)
             await asyncio.to_thread(self._take_from_relatives, path)
-            # A request for one file costs about as much as 20 files in an archive.
-            if len(self._missing) > (max(300, wanted // 10) if self._found else 10):
+            if len(self._missing) > max(FETCHED_SINGLY, wanted // FILES_WORTH_A_REQUEST):
                 await self._take_from_archive()
+            if len(self._missing) > FETCHED_SINGLY and await can(self._repo.gitea, Ability.SEVERAL_FILES):
+                await self._take_in_batches()
             await self._fetch_the_rest()
             await asyncio.to_thread(self._cache.store, path, self._in_order(entries))
 
@@ -73,16 +84,32 @@ class Builder:
                         self._found[indexed.sha] = (snapshot, indexed)
 
     async def _take_from_archive(self) -> None:
-        """An archive omits and rewrites files as .gitattributes says. Those stay missing, and are fetched singly."""
+        """An archive omits and rewrites files as .gitattributes says. Those that it omits stay missing."""
         with suppress(ApiError):  # archives can be switched off
             await self._download(self._repo.api / "archive" / f"{self._commit}.tar.gz", self._unpack)
 
     def _unpack(self, stream: IO[bytes]) -> None:
-        spool = self._spool()
+        spool, sizes = self._spool(), {entry.path: entry.size for entry in self._missing.values()}
         with suppress(tarfile.TarError), tarfile.open(fileobj=stream, mode="r|gz") as archive:
             for member in archive:
                 if member.isfile() and member.size <= LARGEST_FILE and (content := archive.extractfile(member)):
-                    self._keep(content, member.size, spool)
+                    stored_size = sizes.get(member.name.partition("/")[2], member.size)
+                    if stored_size < member.size <= LARGEST_INLINE_BLOB:
+                        self._keep(io.BytesIO(content.read().replace(b"\r\n", b"\n")), stored_size, spool)  # eol=crlf
+                    else:
+                        self._keep(content, member.size, spool)
+
+    async def _take_in_batches(self) -> None:
+        spool = self._spool()
+
+        async def fetch(paths: list[str]) -> None:
+            route = (self._repo.api / "file-contents").where(ref=self._commit, body=compact_json({"files": paths}))
+            with suppress(ApiError):
+                for found in await self._repo.gitea.get_list(Contents, route):
+                    data = base64.b64decode(found.content or "")
+                    self._keep(io.BytesIO(data), len(data), spool)
+
+        await each(map(fetch, _batches(self._missing.values())))
 
     async def _fetch_the_rest(self) -> None:
         spool = self._spool()
@@ -132,6 +159,21 @@ class Builder:
             if not skipped and attributes.is_marked_binary(entry.path):
                 skipped = MARKED
             yield Indexed(entry.path, entry.sha, skipped=skipped), source.blocks(at)
+
+
+def _batches(entries: Iterable[Entry]) -> list[list[str]]:
+    """Paths, in groups that fit one address and one answer."""
+    batches: list[list[Entry]] = []
+    for entry in entries:
+        if entry.size > LARGEST_INLINE_BLOB:
+            continue
+        grown = [*batches[-1], entry] if batches else []
+        fits = sum(one.size for one in grown) <= BATCH_BYTES and len(grown) <= BATCH_FILES
+        if grown and fits and sum(len(one.path.encode()) + 4 for one in grown) <= BATCH_CHARACTERS:
+            batches[-1] = grown
+        else:
+            batches.append([entry])
+    return [[entry.path for entry in batch] for batch in batches]
 
 
 def _why_unread(entry: Entry) -> str:

@@ -1,23 +1,21 @@
 """Searching code, which Gitea's API does not offer."""
 
-import asyncio
-import time
-from collections import Counter
-from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.patterns import LinePattern, path_filter
 from gitea_mcp_py.gitea.links import CODE_LINKS
 from gitea_mcp_py.output.report import Report
 from gitea_mcp_py.output.words import joined, plural
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import Context, Glob, Ref, RepoName, check_context
+from gitea_mcp_py.toolkit.everywhere import everywhere
+from gitea_mcp_py.toolkit.parameters import Context, Glob, Ref, RepoOrEverywhere, check_context
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.search.format import Indexed, Snapshot
-from gitea_mcp_py.tools.search.grep import Found, Grep, GrepPosition
-from gitea_mcp_py.tools.search.snapshots import Snapshots
+from gitea_mcp_py.tools.search.across import search_across
+from gitea_mcp_py.tools.search.grep import GrepPosition
+from gitea_mcp_py.tools.search.searcher import Searcher, skipped_files
 
 FIRST_BATCH = 1_500
 LATER_BATCH = 30_000
@@ -27,7 +25,7 @@ LATER_BATCH = 30_000
 async def search_code(
     call: Call,
     pattern: Annotated[str, Field(description="Literal unless regex")],
-    repo: RepoName = "",
+    repo: RepoOrEverywhere = "",
     regex: bool = False,
     ignore_case: bool = False,
     glob: Glob = "",
@@ -35,42 +33,29 @@ async def search_code(
     context: Context = 0,
     limit: int = 0,
 ) -> Report:
-    """Search a repository's files, like git grep -n. With context it also reads the code around each match, in the
+    """Search files, like git grep -n. With context it also reads the code around each match, in the
     same call."""
-    target = await call.repo(repo)
-    compiled, wanted = LinePattern(pattern, regex=regex, ignore_case=ignore_case), path_filter(glob)
+    compiled = LinePattern(pattern, regex=regex, ignore_case=ignore_case)
     check_context(context)
-    start = call.resume(GrepPosition())
-    revision = await target.resolve(ref)
     most = max((LATER_BATCH if call.is_continued else FIRST_BATCH) // (1 + context), 200)
+    looks_like_regex = not regex and any(sign in pattern for sign in ("|", ".*", "\\"))
+    advice = "The pattern was taken literally: set regex." if looks_like_regex else ""
+    if many := await everywhere(call.gitea, repo):
+        if ref:
+            raise Failure(Code.INVALID, "Across repositories, the default branches are searched. Leave ref out.")
+        searcher = Searcher(call, compiled, path_filter(glob), context, min(most, FIRST_BATCH))
+        return await search_across(searcher, many, limit, advice)
 
-    def search(snapshot: Snapshot) -> tuple[Found, list[Indexed]]:
-        with snapshot.file:
-            chosen = [entry for entry in snapshot.index if wanted(entry.path)]
-            files = [entry for entry in chosen if entry.length and not entry.skipped]
-            return Grep(snapshot, files, compiled, context, time.monotonic() + call.seconds_left).run(
-                start, most
-            ), chosen
-
-    call.progress.status = f"Downloading {target} for its first search"
-    snapshot = await call.app.part(Snapshots).open(target, revision.sha, call.seconds_left * 0.9)
-    call.progress.status = "Searching"
-    async with call.app.part(Snapshots).scan_slots:
-        found, chosen = await asyncio.to_thread(search, snapshot)
-
-    summary = "more matches" if start.offset else _summary(found, chosen, glob, "" if regex else pattern)
-    report = Report(f"{target} at {revision}: {summary}", found.rows, found.more, limit)
-    return report.about(target, revision.sha, ref=revision.sha)
-
-
-def _summary(found: Found, chosen: Sequence[Indexed], glob: str, literal: str) -> str:
-    skipped = Counter(entry.skipped for entry in chosen if entry.skipped)
-    looks_like_regex = any(sign in literal for sign in ("|", ".*", "\\"))
-    return joined(
-        plural(found.lines, "matching line"),
-        f"in {found.files} of {plural(len(chosen), 'file')}.",
-        skipped and f"Not searched: {', '.join(f'{count} {reason}' for reason, count in sorted(skipped.items()))}.",
-        not chosen and glob and "No path matches the glob.",
-        not found.lines and looks_like_regex and "The pattern was taken literally: set regex.",
+    target, start = await call.repo(repo), call.resume(GrepPosition())
+    searcher = Searcher(call, compiled, path_filter(glob), context, most)
+    revision = await target.resolve(ref)
+    found, files, skipped = await searcher.search(target, revision.sha, start, call.seconds_left * 0.9)
+    summary = joined(
+        f"{plural(found.lines, 'matching line')} in {found.files} of {plural(files, 'file')}.",
+        skipped_files(skipped),
+        not files and glob and "No path matches the glob.",
+        not found.lines and advice,
         by=" ",
     )
+    head = f"{target} at {revision}: {'more matches' if start.offset else summary}"
+    return Report(head, found.rows, found.more, limit).about(target, revision.sha, ref=revision.sha)

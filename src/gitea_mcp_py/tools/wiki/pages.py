@@ -27,8 +27,8 @@ async def wiki_pages(repo: Repo) -> list[WikiPage]:
     if total > LONGEST_LIST:
         raise Failure(Code.TOO_LARGE, f"The wiki has over {LONGEST_LIST} files. Use git.")
     # Images count towards a page of this list and are then dropped from it, so even an empty one is not the last.
-    size = min((await gitea.limits()).max_response_items, PAGE_SIZE)
-    routes = (route.where(page=number, limit=size) for number in range(2, math.ceil(total / size) + 1))
+    page_size = min((await gitea.limits()).max_response_items, PAGE_SIZE)
+    routes = (route.where(page=number, limit=page_size) for number in range(2, math.ceil(total / page_size) + 1))
     return first.items + [
         page for more in await each(gitea.get_list(WikiPage, rest) for rest in routes) for page in more
     ]

@@ -7,13 +7,16 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.wiki.pages import open_page, page_titled, reads_as_empty, text_of, wiki_pages
+from gitea_mcp_py.tools.wiki.search import search_wiki
 
 
 @tool(title="Read the wiki", scope="wiki", replaces=["GET R/wiki/page|pages/**"], links=Takes(LinkKind.WIKI_PAGE))
-async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "") -> Report:
-    """Read a wiki page. Without a title, list the pages."""
+async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query: str = "") -> Report:
+    """Read a wiki page. With query, find lines with those words in all pages. With neither, list them."""
     target = await call.repo(repo)
     pages = await wiki_pages(target)
+    if query:
+        return await search_wiki(call, target, [page_titled(title, pages)] if title else pages, query)
     if not title:
         rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
         return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows), is_list=True).about(target)

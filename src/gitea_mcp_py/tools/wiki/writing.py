@@ -87,6 +87,8 @@ def _account(repo: Repo, before: WikiPage | None, after: WikiPage, *, is_replace
     verb = "Updated" if before else "Created"
     if before and is_replaced:
         verb, length = "Replaced", f"{length}, in place of {len(text_of(before).splitlines())}"
+    if before and before.title != after.title:
+        length = f"{length}, renamed from {quoted(before.title)}"
     return f"{verb} {quoted(after.title)} ({length}) {repo.link('wiki')}/{after.sub_url}"
 
 

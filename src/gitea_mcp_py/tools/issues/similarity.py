@@ -1,0 +1,53 @@
+"""Likely duplicates of an issue, ranked by SQLite's BM25."""
+
+import asyncio
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Issue
+from gitea_mcp_py.output.report import Report, lines
+from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.tools.issues.filters import IssueSearch
+from gitea_mcp_py.tools.issues.rendering import issue_line
+
+MOST_SHOWN = 10
+LONGEST_BODY = 3_000
+MOST_WORDS = 150
+TITLE_WEIGHT = 3
+SHARE_OF_THE_BEST = 0.2
+
+
+async def similar_issues(search: IssueSearch, number: int, limit: int) -> Report:
+    repo = search.repo
+    if not repo:
+        raise Failure(Code.INVALID, "similar_to is a number in one repository. Name the repository.")
+    original, batch = await together(repo.gitea.get(Issue, repo.api / "issues" / number), search.candidates())
+    others = [issue for issue in batch.items if issue.number != number and search.keeps(issue)]
+    best = (await asyncio.to_thread(most_alike, original, others))[: limit or MOST_SHOWN]
+    how_far = f"the newest {batch.seen} of {batch.total or 'more'}" if batch.next_page else f"all {batch.seen}"
+    return Report(
+        f"Issues like {repo}#{number} {quoted(original.title)}, best first, from {how_far}: {len(best)}",
+        lines(*(issue_line(issue, repo) for issue in best)),
+        is_list=True,
+    ).about(repo)
+
+
+def most_alike(original: Issue, others: Sequence[Issue]) -> list[Issue]:
+    """A rare word counts for more, so the text of a template counts for little."""
+    scores = Counter[int]()
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute("CREATE VIRTUAL TABLE issues USING fts5(title, body, content='', tokenize='porter unicode61')")
+        texts = ((at, issue.title, issue.body[:LONGEST_BODY]) for at, issue in enumerate(others))
+        index.executemany("INSERT INTO issues (rowid, title, body) VALUES (?, ?, ?)", texts)
+        for text, weight in ((original.title, TITLE_WEIGHT), (original.body[:LONGEST_BODY], 1)):
+            words = list(dict.fromkeys(re.findall(r"[^\W_]+", text.lower())))[:MOST_WORDS]
+            query = " OR ".join(f'"{word}"' for word in words) or '""'
+            ranking = "SELECT rowid, -bm25(issues, ?, 1) FROM issues WHERE issues MATCH ?"
+            scores.update({at: weight * score for at, score in index.execute(ranking, (TITLE_WEIGHT, query))})
+    least = max(scores.values(), default=0) * SHARE_OF_THE_BEST
+    return [others[at] for at, score in scores.most_common() if score >= least]

@@ -1,0 +1,75 @@
+"""A repository's issue templates."""
+
+from collections.abc import Sequence
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.models import FormField, IssueConfig, IssueTemplate
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import clip, fence, joined, pick, quoted, some
+
+UNREADABLE = (403, 404, 409)
+LONGEST_SHOWN = 1_500
+
+
+async def issue_templates(repo: Repo) -> list[IssueTemplate]:
+    try:
+        return await repo.gitea.get_list(IssueTemplate, repo.api / "issue_templates")
+    except ApiError as error:
+        if error.status not in UNREADABLE:
+            raise
+        return []
+
+
+async def choose_template(repo: Repo, given: str) -> IssueTemplate | None:
+    """By its name or its file's. Gitea's own form refuses a blank issue where those are off, but its API does not."""
+    if not given:
+        config = await repo.gitea.get_or_none(IssueConfig, repo.api / "issue_config", absent=UNREADABLE)
+        if config and not config.blank_issues_enabled and (templates := await issue_templates(repo)):
+            raise Failure(
+                Code.INVALID,
+                f"{repo} takes no blank issues, so none was opened. Give template, and a body that follows it:\n"
+                + fence("\n\n".join(map(_described, templates))),
+            )
+        return None
+    templates = await issue_templates(repo)
+    by_name = {template.name: template for template in templates}
+    by_file = [template for template in templates if given.strip().lower() in _file_names(template)]
+    if len(by_file) == 1 and given not in by_name:
+        return by_file[0]
+    return by_name[pick("issue template", given, by_name)]
+
+
+def titled_by(template: IssueTemplate, title: str) -> str:
+    has_it = title.casefold().startswith(template.title.strip().casefold())
+    return title if has_it else f"{template.title.strip()} {title}"
+
+
+def unanswered(template: IssueTemplate, body: str) -> list[str]:
+    """The required fields of a form that the body does not name."""
+    return [
+        field.label for field in template.fields if field.required and field.label.casefold() not in body.casefold()
+    ]
+
+
+def existing(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """A template may name what is gone. Gitea's form leaves that out too."""
+    return [name for name in names if name.strip().casefold() in map(str.casefold, known)]
+
+
+def _file_names(template: IssueTemplate) -> tuple[str, ...]:
+    path = template.file_name.lower()
+    name = path.rpartition("/")[2]
+    return path, name, name.rpartition(".")[0]
+
+
+def _described(template: IssueTemplate) -> str:
+    fields = [_field(field) for field in template.fields if field.type != "markdown"]
+    outline = clip("\n".join(fields) or template.content.strip(), LONGEST_SHOWN)
+    return joined(joined(f"Template {quoted(template.name)}", template.about, by=": "), outline, by="\n")
+
+
+def _field(field: FormField) -> str:
+    options = [str(option.get("label", "") if isinstance(option, dict) else option) for option in field.options]
+    facts = joined(field.required and "required", options and f"choices: {some(options, 10)}", by="; ")
+    return joined(f"### {field.label}", facts and f"({facts})", by=" ")

@@ -1,0 +1,131 @@
+"""Changing a comment, wherever it stands."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.http.together import each, nothing, together
+from gitea_mcp_py.gitea.links import NUMBERED_LINKS
+from gitea_mcp_py.gitea.models import Comment, Pull
+from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.outcome import change, differences, settled
+from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.tools.issues.discussion import timeline
+from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
+
+RECENT_PULLS = (5, 30)
+
+
+class Located(NamedTuple):
+    comment: Comment
+    number: int
+    thread: Thread | None = None
+
+
+@tool(
+    title="Edit a comment",
+    scope="issue",
+    effect=Effect.CHANGES,
+    replaces=[
+        "PATCH R/issues/comments/{id}",
+        "PATCH R/issues/*/comments/*",
+        "POST R/pulls/comments/*/resolve|unresolve",
+    ],
+    links=Takes(*NUMBERED_LINKS),
+)
+async def update_comment(
+    call: Call,
+    comment_id: int,
+    repo: RepoName = "",
+    number: Annotated[int, Field(description="Its pull request, if in a review")] = 0,
+    body: str = "",
+    edits: Sequence[Edit] = (),
+    resolved: bool | None = None,
+) -> str:
+    """Edit a comment, in a review too, or resolve its thread."""
+    target = await call.repo(repo)
+    if body and edits:
+        raise Failure(Code.INVALID, "edits changes part of the text, and body replaces it. Give one.")
+    if not (body.strip() or edits or resolved is not None):
+        raise Failure(Code.INVALID, "No change was given. Give body, edits or resolved.")
+    if resolved is not None:
+        (await server_of(call.gitea)).require(Ability.RESOLVE_THREAD, "resolve a thread through its API")
+
+    async with call.app.lock(target, "comment", comment_id):
+        _, before = await together(target.writable(), _find(target, comment_id, number))
+        if resolved is not None and not before.thread:
+            raise Failure(Code.INVALID, f"Comment {comment_id} is in no review thread, so it cannot be resolved.")
+        call.guard.keeps(before.comment.body)
+        text = body or apply_edits(before.comment.body.encode(), edits, f"comment {comment_id}").decode()
+        if not text.strip() and edits:
+            raise Failure(Code.INVALID, "That would leave the comment blank. Write what it should say.")
+        write = _write(target, before, text, resolved)
+        after, error = await change(write, lambda: _find(Repo(call.gitea, target.full_name), comment_id, before.number))
+
+    is_resolved = bool(after.thread and after.thread.resolver)
+    is_changed = after.comment.body != before.comment.body or is_resolved != bool(
+        before.thread and before.thread.resolver
+    )
+    done = joined(
+        f"{'Updated' if is_changed else 'No change to'} comment {comment_id} by {after.comment.by}",
+        f"on {target}#{after.number}",
+        resolved is not None and f"(thread {'resolved' if is_resolved else 'open'})",
+        f"{target.link('issues', after.number)}#issuecomment-{comment_id}",
+        by=" ",
+    )
+    missed = differences(body=(text, after.comment.body), resolved=(resolved, is_resolved))
+    return settled(done, missed, error, is_changed=is_changed)
+
+
+async def _write(repo: Repo, found: Located, text: str, resolved: bool | None) -> None:
+    if text != found.comment.body:
+        await repo.gitea.write("PATCH", repo.api / "issues" / "comments" / found.comment.id, {"body": text})
+    if found.thread and resolved not in (None, bool(found.thread.resolver)):
+        first = found.thread.comments[0]  # it holds the state of the thread
+        await repo.gitea.write(
+            "POST", repo.api / "pulls" / "comments" / first.id / ("resolve" if resolved else "unresolve")
+        )
+
+
+async def _find(repo: Repo, comment_id: int, number: int) -> Located:
+    """Gitea answers for a review's comment with an empty 204, which does not tell its pull request."""
+    answer = await repo.gitea.get(object, repo.api / "issues" / "comments" / comment_id)
+    if answer:
+        comment = Comment.model_validate(answer)
+        on = int((comment.issue_url or comment.pull_request_url).rpartition("/")[2])
+        if number not in (0, on):
+            raise Failure(Code.INVALID, f"Comment {comment_id} is on #{on}, not #{number}. Check the id.")
+        return Located(comment, on)
+    if number:
+        if found := await _in_reviews(repo, number, comment_id):
+            return found
+        raise Failure(Code.NOT_FOUND, f"#{number} has no comment {comment_id}. get_pull_request shows the ids.")
+
+    recent = (repo.api / "pulls").where(state="all", sort="recentupdate", page=1)
+    looked_at = 0
+    for count in RECENT_PULLS:
+        pulls = (await repo.gitea.get_list(Pull, recent.where(limit=count)))[looked_at:]
+        for found in filter(None, await each(_in_reviews(repo, pull.number, comment_id) for pull in pulls)):
+            return found
+        looked_at = count
+    raise Failure(Code.NOT_FOUND, f"Comment {comment_id} is in no recent pull request's review. Give number too.")
+
+
+async def _in_reviews(repo: Repo, number: int, comment_id: int) -> Located | None:
+    reviews = await reviews_of(repo, number)
+    line_comments = sum(review.comments_count for review in reviews)
+    threads, events = await together(
+        threads_of(repo, number, reviews), timeline(repo, number, line_comments) if reviews else nothing()
+    )
+    found = [Located(comment, number, thread) for thread in threads for comment in thread.comments]
+    found += [Located(event, number) for event in events or () if event.type == "review"]
+    return next((one for one in found if one.comment.id == comment_id), None)

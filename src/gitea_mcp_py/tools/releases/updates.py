@@ -1,0 +1,66 @@
+"""Changing a release."""
+
+from collections.abc import Sequence
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.links import LinkKind
+from gitea_mcp_py.gitea.models import Release
+from gitea_mcp_py.gitea.releases import release_by_tag
+from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.outcome import change, differences, settled
+from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+
+
+@tool(
+    title="Edit a release",
+    scope="release",
+    effect=Effect.CHANGES,
+    replaces=["PATCH R/releases/{id}"],
+    links=Takes(LinkKind.RELEASE),
+)
+async def update_release(
+    call: Call,
+    tag: str,
+    repo: RepoName = "",
+    title: str = "",
+    body: str = "",
+    edits: Sequence[Edit] = (),
+    draft: bool | None = None,
+    prerelease: bool | None = None,
+) -> str:
+    """Edit a release, or publish a draft. edits changes part of its notes."""
+    target = await call.repo(repo)
+    if body and edits:
+        raise Failure(Code.INVALID, "edits changes part of the notes, and body replaces them. Give one.")
+    if not (title or body or edits) and draft is None and prerelease is None:
+        raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
+    title = checked_title(title) if title else ""
+
+    async with call.app.lock(target, "releases"):
+        _, before = await together(target.writable("releases"), release_by_tag(target, tag))
+        call.guard.keeps(before.body)
+        if edits and not (body := apply_edits(before.body.encode(), edits, f"the notes of {before.tag_name}").decode()):
+            raise Failure(Code.INVALID, "That would empty the notes, which Gitea's API cannot do. Leave some text.")
+        wanted = {"name": title or None, "body": body or None, "draft": draft, "prerelease": prerelease}
+        patch = {name: value for name, value in wanted.items() if value not in (None, getattr(before, name))}
+        if not patch:
+            return f"No change: the release {before.tag_name} of {target} is already so."
+        route = target.api / "releases" / before.id
+        after, error = await change(call.gitea.write("PATCH", route, patch), lambda: call.gitea.get(Release, route))
+
+    missed = differences(**{name: (value, getattr(after, name)) for name, value in patch.items()})
+    is_published = before.draft and not after.draft
+    if is_published and not await target.find_commit(f"refs/tags/{after.tag_name}"):
+        missed.append("making its tag")
+    done = joined(
+        f"{'Published' if is_published else 'Updated'} {target} {after.tag_name}",
+        after.draft and "(draft)",
+        after.prerelease and "(pre-release)",
+        target.link("releases", "tag", after.tag_name),
+        by=" ",
+    )
+    return settled(done, missed, error, is_changed=after != before)

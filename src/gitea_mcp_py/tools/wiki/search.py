@@ -1,0 +1,70 @@
+"""Searching the wiki, which Gitea's API does not offer."""
+
+import asyncio
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.models import WikiPage
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.report import Position, Report, Row
+from gitea_mcp_py.output.words import clip, decode, one_line, plural
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.tools.wiki.pages import open_page, text_of
+
+PAGES_AT_ONCE = 24
+MOST_ROWS = 2_000
+LONGEST_LINE = 300
+
+
+@dataclass(frozen=True)
+class WikiPosition(Position):
+    page: int = 0
+
+
+async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: str) -> Report:
+    words = query.replace('"', " ").casefold().split()
+    if not words:
+        raise Failure(Code.INVALID, "query has no word. Give one, or leave it out to list the pages.")
+
+    async def search(index: int) -> list[Row]:
+        try:
+            page, _ = await open_page(repo, pages[index])
+        except Failure as failure:
+            found = [f"Not searched: {one_line(pages[index].title)}. {failure.message}"]
+        else:
+            found = await asyncio.to_thread(list, _matching_lines(page, words))
+        return [Row(text, at=WikiPosition(index)) for text in found]
+
+    start = done = call.resume(WikiPosition()).page
+    time_to_stop, rows = call.seconds_left * 0.4, list[Row]()
+    while done < len(pages) and len(rows) < MOST_ROWS and call.seconds_left >= time_to_stop:
+        indexes = range(done, min(done + PAGES_AT_ONCE, len(pages)))
+        rows += itertools.chain(*await each(map(search, indexes)))
+        done = indexes.stop
+    searched = (
+        plural(len(pages), "page") if done - start == len(pages) else f"pages {start + 1} to {done} of {len(pages)}"
+    )
+    more = WikiPosition(done) if done < len(pages) else None
+    return Report(f"{repo} wiki: {plural(len(rows), 'line')} in {searched}", rows, more).about(repo)
+
+
+def _matching_lines(page: WikiPage, words: Sequence[str]) -> Iterator[str]:
+    """Of a page that has every word: the lines that have them all, or else those that have any."""
+    title, text = one_line(page.title), decode(text_of(page))
+    if not text:
+        yield f"Not searched: {title}. It is empty, or too large for Gitea's API."
+    whole = f"{page.title}\n{text}".casefold()
+    if not all(word in whole for word in words):
+        return
+    lines = list(enumerate(text.split("\n"), 1))
+    found = [(number, line) for number, line in lines if all(word in line.casefold() for word in words)]
+    found = found or [(number, line) for number, line in lines if any(word in line.casefold() for word in words)]
+    if not found:
+        yield f"{title}: in its title"
+    for number, line in found:
+        first = min(at for word in words if (at := line.casefold().find(word)) >= 0)
+        start = max(first - LONGEST_LINE // 3, 0) if len(line) > LONGEST_LINE else 0
+        yield f"{title}:{number}:{'…' if start else ''}{clip(line[start:].rstrip(), LONGEST_LINE)}"

@@ -1,0 +1,91 @@
+import pytest
+from steps import Pull, at_write
+
+from lab.profiles import Profile
+from lab.profiles.servers import GITEA_1_27
+from lab.proxy import Fault
+
+FIX = [{"old_string": "teh", "new_string": "the"}]
+
+
+@pytest.fixture(scope="module")
+def project(new_project):
+    project = new_project()
+    project.push({"a": "1"})
+    return project
+
+
+def line_comments(pull):
+    return [comment for review in pull.get("/reviews") for comment in pull.get(f"/reviews/{review['id']}/comments")]
+
+
+def test_a_comment_is_corrected(project, mcp):
+    number = project.issue()
+    comment = project.comment(number, "See teh log.", "member")
+    assert mcp.update_comment(comment_id=comment, edits=FIX).startswith(f"Updated comment {comment} by @member")
+    assert project.get(f"/issues/comments/{comment}")["body"] == "See the log."
+    link = f"{project.gitea.url}/{project.name}/issues/{number}#issuecomment-{comment}"
+    mcp.update_comment(repo=link, body="New.")
+    assert project.get(f"/issues/comments/{comment}")["body"] == "New."
+    assert mcp.update_comment(comment_id=comment, body="New.").startswith("No change")
+
+
+@pytest.mark.parametrize(
+    ("user", "arguments", "code"),
+    [
+        ("member", {"edits": [{"old_string": "absent", "new_string": ""}]}, "CONFLICT"),
+        ("member", {"edits": [{"old_string": "Text.", "new_string": ""}]}, "INVALID"),
+        ("member", {"body": "New.", "number": 999}, "INVALID"),
+        ("member", {"body": "New.", "comment_id": 10**9}, "NOT_FOUND"),
+        ("member", {"body": "New.", "resolved": True}, "UNSUPPORTED"),
+        ("member", {}, "INVALID"),
+        ("reader", {"body": "New."}, "FORBIDDEN"),
+    ],
+)
+def test_what_is_refused_changes_nothing(project, connect, user, arguments, code):
+    comment = project.comment(project.issue(), "Text.", "member")
+    assert connect(project, user).fails("update_comment", **{"comment_id": comment} | arguments).startswith(code)
+    assert project.get(f"/issues/comments/{comment}")["body"] == "Text."
+
+
+def test_a_comment_in_a_review_is_found_by_its_id_alone(project, mcp):
+    pull = Pull(project)
+    comment = pull.remark(2, "Fix teh name.", "member")
+    assert f"#{pull.number} " in mcp.update_comment(comment_id=comment, edits=FIX)
+    assert [found["body"] for found in line_comments(pull)] == ["Fix the name."]
+
+
+def test_a_thread_is_resolved_and_opened_again(project, connect, proxy):
+    pull = Pull(project)
+    pull.remark(2, "Why?")
+    reply = pull.remark(2, "Because.", "member")
+    proxy.rule = Profile(proxy, project.gitea, *GITEA_1_27)
+    mcp = connect(project, host=proxy.url)
+    assert "(thread resolved)" in mcp.update_comment(comment_id=reply, number=pull.number, resolved=True)
+    assert line_comments(pull)[0]["resolver"]["login"] == "member"
+    assert "(thread open)" in mcp.update_comment(comment_id=reply, resolved=False)
+    assert not line_comments(pull)[0]["resolver"]
+
+
+def test_a_lost_answer_is_settled_by_reading(project, proxied, proxy):
+    comment = project.comment(project.issue(), "See teh log.", "member")
+    done = at_write(proxy, lambda _: Fault.LOST_ANSWER)
+    assert proxied.update_comment(comment_id=comment, edits=FIX).startswith("Updated") and done.is_set()
+    assert project.get(f"/issues/comments/{comment}")["body"] == "See the log."
+
+
+def test_a_team_is_asked_to_review(project, connect):
+    mcp, pull = connect(project), Pull(project)
+
+    def teams(number):
+        return [review["team"]["name"] for review in project.get(f"/pulls/{number}/reviews") if review["team"]]
+
+    assert "@acme/readers" in mcp.update_pull_request(number=pull.number, add_reviewers=["@acme/Readers", "reader"])
+    assert teams(pull.number) == ["readers"]
+    mcp.update_pull_request(number=pull.number, remove_reviewers=["acme/readers"], state="closed")
+    assert teams(pull.number) == []
+    assert "Nearest: acme/readers" in mcp.fails(
+        "create_pull_request", head=pull.branch, title="T", reviewers=["acme/reader"]
+    )
+    mcp.create_pull_request(head=pull.branch, title="Again", reviewers=["acme/readers"])
+    assert teams(pull.number + 1) == ["readers"]
