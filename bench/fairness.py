@@ -14,7 +14,7 @@ import httpx
 import psutil
 
 from bench.long_history import BUSY_FILE, push_onto, write_history
-from bench.measure import PeakMemory, memory_cell, seconds, table, variables_for, verdict, wait_until_idle
+from bench.measure import PeakMemory, Reply, memory_cell, seconds, table, variables_for, verdict, wait_until_idle
 from bench.seeding import add_comments
 from bench.world import CAUSE, source
 from lab.project import Project
@@ -41,13 +41,16 @@ class Caller:
     def check_health(self) -> None:
         self._client.get(self._url.removesuffix("mcp") + "healthz").raise_for_status()
 
-    def call(self, tool: str, /, **arguments: object) -> str:
+    def attempt(self, tool: str, /, **arguments: object) -> Reply:
         message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
         answer = self._client.post(self._url, json=message).raise_for_status().text
         last = answer.strip().rpartition("\n")[2].removeprefix("data: ")
         result = json.loads(last)["result"]
-        assert not result.get("isError"), result
-        return result["content"][0]["text"]
+        return Reply(result["content"][0]["text"], bool(result.get("isError")))
+
+    def read_issue(self) -> None:
+        reply = self.attempt("get_issue", number=1)
+        assert not reply.failed, reply.text
 
 
 def run() -> None:
@@ -56,7 +59,7 @@ def run() -> None:
         small.issue()
         cases = [*_on_large_files(Project(gitea, "large")), *_on_a_long_history(Project(gitea, "long"))]
         header = ["Worst wait during", "It took", "/healthz", "get_issue", "Gitea alone", "Target", "Peak memory"]
-        table(header, (_measure(small, case, f"cache-{number}") for number, case in enumerate(cases)))
+        table(header, [_measure(small, case, f"cache-{number}") for number, case in enumerate(cases)])
 
 
 def _measure(small: Project, case: Heavy, cache: str) -> list[str]:
@@ -64,19 +67,20 @@ def _measure(small: Project, case: Heavy, cache: str) -> list[str]:
     wait_until_idle(small.gitea)
     is_over = threading.Event()
     with _serving(small, cache) as (caller, memory), ThreadPoolExecutor() as pool:
-        probes = (caller.check_health, partial(caller.call, "get_issue", number=1), partial(small.get, "/issues/1"))
+        probes = (caller.check_health, caller.read_issue, partial(small.get, "/issues/1"))
         for probe in probes:
             probe()
         waits = [pool.submit(_worst_wait, probe, is_over) for probe in probes]
         started = time.perf_counter()
         try:
-            text = caller.call(case.tool, **case.arguments)
+            reply = caller.attempt(case.tool, **case.arguments)
         finally:
             is_over.set()
         took = time.perf_counter() - started
         worst = [wait.result() for wait in waits]
-    assert case.shows in text, f"{case.name}:\n{text[:1000]}"
     target = f"{MOST_WAIT * 1000:.0f} ms: {verdict(max(worst[:2]) <= MOST_WAIT)}"
+    if reply.failed or case.shows not in reply.text:
+        target = f"the call failed: {' '.join(reply.text.split())[:200]}"
     cells = [f"{wait * 1000:.0f} ms" for wait in worst]
     return [case.name, f"{took:.1f} s", *cells, target, memory_cell(memory.megabytes)]
 
