@@ -129,12 +129,12 @@ def _problems_with_links(declared: Tool) -> Iterator[str]:
     links = declared.links
     if not isinstance(links, Takes):
         yield "`links` is Takes(...), around the kinds of link."
+    for name in declared.links.renamed.values():
+        if name not in declared.schema["properties"]:
+            yield f"`links` names the argument {name}, which it does not have."
     for kind in links.kinds if set(links.kinds) != set(LinkKind) else ():
         names = [links.renamed.get(name, name) for name in GIVEN_BY.get(kind, ())]
         if names and not any(name in declared.parameters for name in names):
             yield f'a link to {kind.value[0]} gives `{names[0]}`, which it lacks. Add {names[0]}="yours" to Takes.'
-    for name in declared.links.renamed.values():
-        if name not in declared.schema["properties"]:
-            yield f"`links` names the argument {name}, which it does not have."
     if declared.links.kinds and "repo" not in declared.schema["properties"]:
         yield "a link comes as `repo`, which it does not have."

@@ -38,7 +38,27 @@ def red(new_project):
 def test_the_cause_is_found_in_the_middle_of_a_long_log(connect, red, steady):
     mcp = connect(red, "owner")
     text = mcp.get_ci_status(pull_number=1)
-    assert steady(text) == snapshot()
+    assert steady(text) == snapshot("""\
+acme/app#1 at sha: failing (1 failed, 2 passed)
+failure ci / test (push) (job_id ID, run_id ID)
+Log of ci / test (push) (20001 lines):
+```
+9000	src/main.c:6:6: error: no member named 'retries'
+19991	tests/test_errors.py::test_error_19991 PASSED with some padding
+19992	tests/test_errors.py::test_error_19992 PASSED with some padding
+19993	tests/test_errors.py::test_error_19993 PASSED with some padding
+19994	tests/test_errors.py::test_error_19994 PASSED with some padding
+19995	tests/test_errors.py::test_error_19995 PASSED with some padding
+19996	tests/test_errors.py::test_error_19996 PASSED with some padding
+19997	tests/test_errors.py::test_error_19997 PASSED with some padding
+19998	tests/test_errors.py::test_error_19998 PASSED with some padding
+19999	tests/test_errors.py::test_error_19999 PASSED with some padding
+20000	tests/test_errors.py::test_error_20000 PASSED with some padding
+20001	Job ended
+```
+success ci / lint (push) (job_id ID, run_id ID)
+success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
+""")
     assert mcp.get_ci_status(ref="change").split("\n")[1:] == text.split("\n")[1:]
 
 

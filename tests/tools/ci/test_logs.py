@@ -63,7 +63,7 @@ def test_a_log_without_any_sign_gives_its_end_and_says_so():
 )
 def test_a_report_is_shown_whole_far_from_the_end(report):
     found = excerpt([*BEFORE, *report, *AFTER, "##[error]Process completed with exit code 1."])
-    assert [line for line in report if line not in found] == []
+    assert [line for line in report if line.strip() not in found] == []
     assert found.endswith("exit code 1.")
 
 

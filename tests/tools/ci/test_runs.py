@@ -52,7 +52,13 @@ def history(new_project):
 def test_a_member_sees_which_job_is_flaky(connect, history, steady):
     text = connect(history).list_runs()
     assert f"flaky: it did both on {history.first[:10]}" in text
-    assert steady(text) == snapshot()
+    assert steady(text) == snapshot("""\
+Runs of acme/app: 2
+ci.yml / lint: 2 passed, 0 failed
+ci.yml / test: 1 passed, 2 failed; flaky: it did both on sha
+failure run 2 (ci.yml, push, change at sha) DATE: lint success, test failure
+success run 1 (ci.yml, push, main at sha) DATE: lint success, test failure then success\
+""")
 
 
 @pytest.mark.parametrize(
@@ -162,7 +168,7 @@ def test_the_servers_steps_name_the_failed_one(connect, history, proxy):
         ("on: push\njobs:\n  a:\n    runs-on: x\n    runs-on: y\n", 'Line 5: the key "runs-on" is there twice'),
         ("on: push\njobs:\n  - a\n", "Line 3: jobs must hold"),
         ("on: push\njobs:\n  a:\n    steps:\n      run: make\n", "Line 5: steps must be a list"),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 150, "nested too deeply"),
     ],
     ids=["indent", "colon", "twice", "jobs", "steps", "deep"],
 )

@@ -69,7 +69,17 @@ def test_a_new_issue_and_pull_request_make_what_is_missing(project, mcp):
 
 def test_a_blank_issue_is_refused_with_the_templates(connect, strict, steady):
     before = strict.get("/issues?type=issues")
-    assert steady(connect(strict).fails("create_issue", title="Blank")) == snapshot()
+    assert steady(connect(strict).fails("create_issue", title="Blank")) == snapshot("""\
+INVALID: acme/app takes no blank issues, so none was opened. Give template, and a body that follows it:
+```
+Template "Bug report": Something is broken
+### What happened (required)
+### System (choices: Linux, Windows)
+
+Template "Idea": A wish
+## Why
+```\
+""")
     assert strict.get("/issues?type=issues") == before
 
 

@@ -50,7 +50,7 @@ def test_only_what_the_user_may_see_is_searched(connect, fleet):
 def test_attributes_that_change_the_archive_cost_few_requests(project, proxied, proxy, rule):
     project.push({".gitattributes": rule, **{f"src/{number}.txt": f"text {number}\n" for number in range(200)}})
     assert "200 matching lines" in proxied.search_code(pattern="^text \\d+$", regex=True)
-    assert len(proxy.seen) < 15
+    assert len(proxy.seen) < 20
 
 
 def test_a_distant_commit_is_fetched_as_if_it_were_the_first(project, proxied, proxy):

@@ -25,19 +25,20 @@ async def several_files(
     start = call.resume(FilesPosition())
     positions = [start, *map(FilesPosition, range(start.file + 1, len(paths)))]
 
-    async def read_at(at: FilesPosition) -> Report | Picture | Failure:
+    async def read_at(at: FilesPosition) -> Report | Picture | str:
+        """A text says why it was not read."""
         within = LinePosition(at.line, at.offset).numbers if at.offset else ()
         try:
             return await read(replace(call, cursor_position=within), paths[at.file])
         except Failure as failure:
             if failure.code not in (Code.NOT_FOUND, Code.INVALID, Code.TOO_LARGE):
                 raise
-            return failure
+            return failure.message
 
     found = await each(map(read_at, positions))
-    unread = [paths[at.file] for at, one in zip(positions, found, strict=True) if isinstance(one, Failure)]
+    unread = [paths[at.file] for at, one in zip(positions, found, strict=True) if isinstance(one, str)]
     if len(unread) == len(paths):
-        raise Failure(Code.NOT_FOUND, "\n".join(one.message for one in found if isinstance(one, Failure)))
+        raise Failure(Code.NOT_FOUND, "\n".join(one for one in found if isinstance(one, str)))
     head = joined(f"{where}: {plural(len(paths), 'path')}", unread and f"Not read: {some(unread, 10)}", by=". ")
     rows = []
     for at, one in zip(positions, found, strict=True):
@@ -47,9 +48,9 @@ async def several_files(
     return Report(head, rows)
 
 
-def _row(path: str, found: Report | Picture | Failure, at: FilesPosition) -> Row:
-    if isinstance(found, Failure):
-        return Row(f"{one_line(path)} was not read. {found.message}", at=at, name=path)
+def _row(path: str, found: Report | Picture | str, at: FilesPosition) -> Row:
+    if isinstance(found, str):
+        return Row(f"{one_line(path)} was not read. {found}", at=at, name=path)
     if isinstance(found, Picture):
         return Row(f"{found.caption}. To see it, read it alone.", at=at, name=path)
     return Row(found.head, "\n".join(row.text for row in found.rows), at=at, name=path)

@@ -39,7 +39,8 @@ RELATIVES_CONSULTED = 3
 FETCHED_SINGLY = 10
 FILES_WORTH_A_REQUEST = 100
 """In an archive, this many files cost about as much as one request."""
-BATCH_FILES = 50
+BATCH_FILES = 30
+"""Gitea cuts a batch at DEFAULT_PAGING_NUM files. Those that it leaves out are fetched singly."""
 BATCH_BYTES = 2_000_000
 BATCH_CHARACTERS = 2_400
 BINARY = "binary"
