@@ -1,6 +1,7 @@
 """Merging without a work tree, and resolving what conflicts. Git does each merge."""
 
 import io
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Literal
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.git.mirror import Mirror, Person, TreeFile
-from gitea_mcp_py.output.words import clip, quoted, size
+from gitea_mcp_py.output.words import clip, decode, quoted, size
 
 LONG_MARKER = 41
 """Git is asked for markers that no file holds by chance. They are shown with the usual seven characters."""
@@ -79,13 +80,9 @@ async def merge(mirror: Mirror, ours: str, theirs: str) -> Merged:
         sides = stages[path]
         if stage != "1":
             sides["ours" if stage == "2" else "theirs"] = TreeFile(mode, sha)
-    notes = [
-        text.replace(ours, "ours").replace(theirs, "theirs")
-        for text in messages.split("\0")
-        if text.startswith("CONFLICT") and "): " in text
-    ]
+    notes = _notes(messages.replace(ours, "ours").replace(theirs, "theirs"))
     if not stages or len(stages) > MOST_CONFLICTS:
-        why = f"{len(stages)} files conflict" if stages else clip(" ".join(notes), 600)
+        why = f"{len(stages)} files conflict" if stages else clip(" ".join(dict.fromkeys(notes.values())), 600)
         raise NoMerge(Code.CONFLICT, f"That merge needs a clone, so nothing was changed: {why}.")
     return Merged(
         tree, [await _conflict(mirror, tree, path, sides, notes, (ours, theirs)) for path, sides in stages.items()]
@@ -122,7 +119,17 @@ async def resolve(mirror: Mirror, merged: Merged, resolutions: Mapping[str, Reso
                 left.append(replace(conflict, marked=text, about="A marker is left after the edits"))
             else:
                 changes[conflict.path] = TreeFile(conflict.mode, await mirror.store(text))
-    return Merged(await mirror.changed_tree(merged.tree, changes) if changes and not left else merged.tree, left)
+    if left or not changes:
+        return Merged(merged.tree, left)
+    tree = await mirror.changed_tree(merged.tree, changes)
+    # Where renames collide, git merges twice, and a side itself holds the markers of the first merge.
+    marked = await mirror.git.run("grep", "-l", "-z", "-F", "<" * LONG_MARKER, tree, "--", *changes, may_give=(0, 1))
+    if marked.stdout:
+        path = decode(marked.stdout.partition(b"\0")[0]).removeprefix(f"{tree}:")
+        raise NoMerge(
+            Code.CONFLICT, f"Nothing was written: {quoted(path)} conflicts in both its name and its lines. Use a clone."
+        )
+    return Merged(tree)
 
 
 async def merge_texts(mirror: Mirror, base: bytes, first: bytes, second: bytes, *, keeps_both: bool) -> bytes | None:
@@ -136,12 +143,24 @@ async def merge_texts(mirror: Mirror, base: bytes, first: bytes, second: bytes, 
     return None if output.status else output.stdout
 
 
+def _notes(messages: str) -> dict[str, str]:
+    """What git says of each path that conflicts. A message is a count, as many paths, its kind and its text."""
+    notes: dict[str, str] = {}
+    fields = iter(messages.split("\0"))
+    for count in itertools.takewhile(str.isdecimal, fields):
+        *paths, kind, text = itertools.islice(fields, int(count) + 2)
+        if kind.startswith("CONFLICT"):
+            for path in paths:
+                notes.setdefault(path, text.partition("  Version ")[0].strip().removesuffix("."))
+    return notes
+
+
 async def _conflict(
     mirror: Mirror,
     tree: str,
     merged_path: str,
     sides: Mapping[MergeSide, TreeFile],
-    notes: Sequence[str],
+    notes: Mapping[str, str],
     labels: Sequence[str],
 ) -> Conflict:
     path = re.sub(f"~(?:{'|'.join(labels)})$", "", merged_path)
@@ -161,7 +180,7 @@ async def _conflict(
         marked = await mirror.read(entry.sha)
     if b"<" * LONG_MARKER not in marked:
         marked = b""
-    about = next((note.strip() for note in notes if path in note), "")
+    about = notes.get(path, "")
     return Conflict(path, merged_path, sides, entry.mode if entry else "", marked, "" if marked else about)
 
 

@@ -114,7 +114,7 @@ class Mirror:
         people = {
             "GIT_AUTHOR_NAME": author.name or "unknown",
             "GIT_AUTHOR_EMAIL": author.email,
-            "GIT_AUTHOR_DATE": author.date,
+            "GIT_AUTHOR_DATE": f"@{author.date}" if author.date else "",  # without the @, git refuses an early date
         }
         people |= {"GIT_COMMITTER_NAME": committer.name, "GIT_COMMITTER_EMAIL": committer.email}
         git = self.git.configured(**{name: value for name, value in people.items() if value or "EMAIL" in name})

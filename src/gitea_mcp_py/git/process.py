@@ -47,7 +47,7 @@ DAMAGE = re.compile(
     r"corrupt|not a git repository|bad (object|tree|config|packed|index)|unable to (read|unpack|open|access '\.)"
     r"|could not (read|parse|get object)|missing (blob|tree|commit|object)|packfile|inflate|does not match index"
     r"|not a valid object|not a (tree|commit)|invalid (object|sha1 pointer)|broken|unexpected line in|index file"
-    r"|did not send all necessary|commit-graph|cannot change to|bad revision|cannot read",
+    r"|did not send all necessary|commit-graph|cannot change to|bad revision|cannot read|unknown object type",
     re.IGNORECASE,
 )
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from urllib.request import getproxies
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.process import Git, NoGit
+from gitea_mcp_py.git.process import DAMAGE, Git, NoGit
 from gitea_mcp_py.gitea.http.connection import Connection
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API
@@ -27,7 +27,9 @@ MAY_PASS = re.compile(
     r"|too slow|timed out|Failed to connect|Couldn't connect|transfer closed|Recv failure|cannot lock ref"
     r"|expected flush|bytes of (body|length header)|Unable to create .*lock|invalid index-pack"
 )
-REFUSED = re.compile(r"returned error: 40[1-5]|Authentication failed|could not read Username|repository '.*' not found")
+REFUSED = re.compile(
+    r"returned error: (30\d|40[1-5])|Authentication failed|could not read Username|repository '.*' not found"
+)
 
 
 class Update(NamedTuple):
@@ -95,6 +97,8 @@ class Remote:
             output = await self._signed_in(git).run(*arguments, may_give=None)
             if not output.status:
                 return
+            if arguments[0] == "fetch" and git.folder.name in output.stderr and DAMAGE.search(output.stderr):
+                raise await git.failure("fetch", output.stderr)  # it names a file of the mirror
             if pause is None or not MAY_PASS.search(output.stderr):
                 break
             await asyncio.sleep(pause)
@@ -129,8 +133,10 @@ class Remote:
             return Failure(Code.FORBIDDEN, f"{branches} is protected, so nothing was changed. {way_round}")
         if not (await self.repo.info()).can_push:
             return read_only(self.repo.full_name)
-        scope = " Check that the token has the scope write:repository." if REFUSED.search(said) else ""
-        return Failure(Code.FORBIDDEN, f"Gitea refused the push, so nothing was changed: {_last_words(said)}.{scope}")
+        refusal = f"Gitea refused the push, so nothing was changed: {_last_words(said)}."
+        if REFUSED.search(said):  # a proxy may let only the API through
+            return NoGit(Code.FORBIDDEN, f"{refusal} Check that the token has the scope write:repository.")
+        return Failure(Code.FORBIDDEN, refusal)
 
     def _signed_in(self, git: Git) -> Git:
         transport = self.repo.gitea.transport

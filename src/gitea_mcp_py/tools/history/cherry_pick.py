@@ -27,6 +27,7 @@ class Step(NamedTuple):
     pick: Pick
     tree: str
     """Empty if it changes nothing here."""
+    was_resolved: bool
 
 
 @tool(
@@ -85,11 +86,12 @@ async def _apply(
         merged = await merge_change(mirror, tree, before, after)
         if merged.conflicts and not reverts and await mirror.is_ancestor(pick.after, to.parent):
             merged = Merged(tree)  # it is there already, and what conflicts are later changes
+        has_conflicts = bool(merged.conflicts)
         merged = await pending.applied_to(mirror, merged)
         if merged.conflicts:
             what = f"the revert of {pick.name}" if reverts else pick.name
             raise unresolved(merged.conflicts, what, to.branch, what, call.settings.max_output_bytes)
-        steps.append(Step(pick, merged.tree if merged.tree != tree else ""))
+        steps.append(Step(pick, merged.tree if merged.tree != tree else "", has_conflicts))
         tree = merged.tree
     pending.require_all_used()
     return steps
@@ -115,12 +117,20 @@ async def _commit(
 
 async def _account(mirror: Mirror, to: Destination, steps: Sequence[Step], made: str, *, reverts: bool) -> str:
     repo = mirror.remote.repo
-    verb, idle = ("reverted", "already undone, or never applied") if reverts else ("picked", "already applied")
     rows = [
-        f"{step.pick.name} {verb if step.tree else idle}: {one_line(clip(step.pick.subject, 100))}" for step in steps
+        f"{step.pick.name} {_outcome(step, reverts=reverts)}: {one_line(clip(step.pick.subject, 100))}"
+        for step in steps
     ]
     if not made:
         not_made = f", and {to.new_branch} was not created" if to.new_branch else ""
         return joined(f"No commit: {repo} {to.branch} is already so{not_made}.", *rows, by="\n")
     head = joined(f"Committed to {repo} {to}", to.new_branch and "(new)", repo.link("commit", made), by=" ")
     return joined(head, *rows, await mirror.git.text("diff", "--shortstat", str(to.parent), made), by="\n")
+
+
+def _outcome(step: Step, *, reverts: bool) -> str:
+    if step.tree:
+        return "reverted" if reverts else "picked"
+    if step.was_resolved:
+        return "changes nothing as it was resolved"
+    return "already undone, or never applied" if reverts else "already applied"

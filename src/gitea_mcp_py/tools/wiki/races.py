@@ -10,6 +10,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.merging import merge_texts
 from gitea_mcp_py.git.mirror import Mirror, TreeFile
 from gitea_mcp_py.git.remote import Update
+from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.models import WikiPage, WikiRevision
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import blob_sha
@@ -86,7 +87,9 @@ async def _our_edit(mirror: Mirror, edited: Edited) -> FileEdit | None:
 async def _restore(call: Call, mirror: Mirror, edited: Edited, ours: FileEdit) -> bool:
     """Merges both edits into the page as it now is. A push, unlike the API, can require that it has not moved."""
     repo, base = mirror.remote.repo, text_of(edited.before)
-    me = await committer(call.gitea, repo)
+    me = await unless_out_of_scope(committer(call.gitea, repo))
+    if not me:
+        return False
     for pause in RESTORING_PAUSES:
         await mirror.remote.fetch(mirror.git, "+refs/heads/*:refs/heads/*")
         ref, tip = next(iter((await mirror.refs("heads", f"--contains={edited.after.revision}")).items()))
