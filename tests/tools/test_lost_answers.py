@@ -50,6 +50,25 @@ def branch(project):
     return "create_branch", {"branch": name}, lambda: project.has(f"/branches/{name}")
 
 
+def deletion(project):
+    name = new_branch(project)
+    return "delete_branches", {"branches": [name]}, lambda: not project.has(f"/git/refs/heads/{name}")
+
+
+def backport(project):
+    branch, fix = new_branch(project), put(project, {"b": "b\n"}, new_branch=unique("fix"))
+    arguments = {"commits": [fix], "branch": branch}
+    return "cherry_pick", arguments, lambda: len(project.get(f"/commits?sha={branch}&not=main"))
+
+
+def resolved_merge(project):
+    pull = Pull(project, base=new_branch(project))
+    put(project, {pull.file: "base\n"}, pull.base)
+    arguments = {"number": pull.number, "update_branch": True, "resolutions": [{"path": pull.file, "take": "ours"}]}
+    beyond = f"/commits?sha={pull.branch}&not={pull.base}"
+    return "update_pull_request", arguments, lambda: len(project.get(beyond)) - 1
+
+
 def issue(project):
     fields = {"title": unique("Crash"), "body": "Ours"}
     return "create_issue", fields, lambda: count(project.get("/issues"), **fields)
@@ -150,6 +169,9 @@ ONCE_ONLY = [
     commit,
     commit_to_a_new_branch,
     branch,
+    deletion,
+    backport,
+    resolved_merge,
     closing,
     labelling,
     pull_request,

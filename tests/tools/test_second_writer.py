@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from histories import hide_git
 from steps import Pull, at_write, create, edit, new_branch, page_text, put, unique, write_page
 
 from lab.runner import workflow
@@ -114,6 +115,22 @@ def test_commit_files_to_a_new_branch(project, race):
     )
     assert result.text.startswith("CONFLICT")
     assert project.read("a", name) == b"theirs\n"
+
+
+def test_delete_branches(project, race):
+    calm, busy = new_branch(project), new_branch(project)
+    result = race(lambda: put(project, {"b": "theirs\n"}, busy), "delete_branches", branches=[calm, busy])
+    assert says(result, busy), result.text
+    assert (project.head(calm), project.read("b", busy)) == (project.head(), b"theirs\n")
+
+
+@pytest.mark.parametrize("argument", ["branch", "new_branch"])
+def test_cherry_pick(project, race, argument):
+    fix, theirs = put(project, {"b": "ours\n"}, new_branch=unique("fix")), []
+    to = {argument: new_branch(project) if argument == "branch" else unique("raced")}
+    result = race(lambda: theirs.append(put(project, {"c": "theirs\n"}, **to)), "cherry_pick", commits=[fix], **to)
+    assert result.text.startswith("CONFLICT"), result.text
+    assert [project.head(to[argument])] == theirs
 
 
 def test_create_issue_with_a_label_that_is_deleted_meanwhile(project, race):
@@ -239,6 +256,20 @@ def test_update_pull_request_from_its_base_while_it_is_pushed_to(project, race):
     assert project.has(f"/contents/later?ref={pull.branch}") != result.failed
 
 
+def test_update_pull_request_with_resolutions_while_it_is_pushed_to(project, race):
+    pull = Pull(project, base=new_branch(project))
+    put(project, {pull.file: "base\n"}, pull.base)
+    result = race(
+        lambda: pull.push({"b": "theirs\n"}),
+        "update_pull_request",
+        number=pull.number,
+        update_branch=True,
+        resolutions=[{"path": pull.file, "take": "ours"}],
+    )
+    assert result.text.startswith("CONFLICT"), result.text
+    assert project.head(pull.branch) == pull.sha
+
+
 def test_review_pull_request_does_not_approve_a_push_that_it_has_not_seen(project, race):
     pull = Pull(project)
     read = pull.sha
@@ -339,7 +370,8 @@ def test_upload_attachment(project, race):
     [{"append": "ours"}, {"edits": [{"old_string": "start", "new_string": "ours"}]}, {"new_title": "Moved"}],
     ids=lambda change: next(iter(change)),
 )
-def test_write_wiki_page(project, race, change):
+def test_write_wiki_page_without_git(project, race, monkeypatch, change):
+    hide_git(monkeypatch)
     title, revisions = unique("Log").replace("-", ""), []
     write_page(project, title, "start\n")
     result = race(
@@ -351,6 +383,38 @@ def test_write_wiki_page(project, race, change):
     text = page_text(project, title if project.has(f"/wiki/page/{title}") else "Moved")
     assert "theirs" in text or says(result, revisions[0][:7]), result.text
     assert result.failed or "new_title" in change or "ours" in text
+
+
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        ({"append": "ours\n"}, "start\nmiddle\ntheirs\nours\n"),
+        ({"edits": [{"old_string": "start", "new_string": "ours"}]}, "ours\nmiddle\ntheirs\n"),
+        ({"new_title": "Elsewhere"}, "start\nmiddle\ntheirs\n"),
+    ],
+    ids=["append", "edits", "new_title"],
+)
+def test_write_wiki_page_restores_the_edit_that_it_overwrote(project, race, change, text):
+    title = unique("Log").replace("-", "")
+    write_page(project, title, "start\nmiddle\n")
+    result = race(
+        lambda: write_page(project, title, "start\nmiddle\ntheirs\n"), "write_wiki_page", title=title, **change
+    )
+    assert not result.failed and "holds both edits" in result.text, result.text
+    assert page_text(project, change.get("new_title", title)) == text
+
+
+def test_write_wiki_page_names_the_revision_that_it_cannot_restore(project, race):
+    write_page(project, "Clash", "start\n")
+    revisions = []
+    result = race(
+        lambda: revisions.append(write_page(project, "Clash", "theirs\n")["last_commit"]["sha"]),
+        "write_wiki_page",
+        title="Clash",
+        edits=[{"old_string": "start", "new_string": "ours"}],
+    )
+    assert says(result, revisions[0]), result.text
+    assert page_text(project, "Clash") == "ours\n"
 
 
 def test_write_wiki_page_while_another_page_is_written(project, race):

@@ -193,3 +193,12 @@ def test_one_who_may_only_read_is_told_how_to_fork(project, connect, where):
     error = connect(project, "reader").fails("commit_files", message="M", files=[create("idea")], **{where: name})
     assert error.startswith("FORBIDDEN") and "fork" in error and "Ask an owner" not in error
     assert not project.has(f"/contents/idea?ref={name}")
+
+
+def test_a_replacement_that_would_outgrow_the_limit_is_refused(new_project, connect):
+    project = new_project()
+    tip = project.push({"commas": "," * 60_000})
+    edits = [{"old_string": ",", "new_string": "x" * 100_000, "replace_all": True}]
+    files = [{"action": "edit", "path": "commas", "edits": edits}]
+    assert connect(project).fails("commit_files", message="M", branch="main", files=files).startswith("TOO_LARGE")
+    assert project.head() == tip

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from histories import hide_git
 from inline_snapshot import snapshot
 from samples import PNG, add_link, make_executable, numbered
 
@@ -66,6 +67,12 @@ def mcp(connect, history):
     return connect(history)
 
 
+@pytest.fixture(params=["with git", "without git"])
+def _either_way(request, monkeypatch):
+    if request.param == "without git":
+        hide_git(monkeypatch)
+
+
 def changed_lines(rows):
     return sorted(found[1] for row in rows if (found := re.fullmatch(r"\d+([+-].*)", row, re.DOTALL)))
 
@@ -74,6 +81,7 @@ def changed_lines(rows):
     ("base", "head"),
     [("main", "topic"), ("topic", "main"), ("v1", "topic"), ("topic", "v1"), ("main", "main"), ("main", "topic~2")],
 )
+@pytest.mark.usefixtures("_either_way")
 def test_a_comparison_agrees_with_git(mcp, history, base, head):
     rows = mcp.rows("compare_commits", base=base, head=head, diff=True)
     files = [re.match(r"File (.*?)(?: \(| \+|$)", row)[1] for row in rows if row.startswith("File ")]
@@ -88,6 +96,7 @@ def test_a_comparison_agrees_with_git(mcp, history, base, head):
     assert commits == {sha[:10] for sha in history.git("rev-list", f"{base}..{head}").split()}
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_a_comparison_without_its_diff(mcp, steady):
     assert steady(mcp.compare_commits(base="main", head="topic")) == snapshot("""\
 acme/app main (sha)...topic (sha): 3 commits, 10 files, +8 -5
@@ -108,9 +117,10 @@ uv.lock (added) +1 -0\
     assert "no commit in common" in mcp.fails("compare_commits", base="main", head="island")
 
 
-def test_a_comparison_in_batches_gives_each_file_once(mcp, monkeypatch):
+def test_a_comparison_without_git_gives_each_file_once_in_batches(mcp, monkeypatch):
+    hide_git(monkeypatch)
     whole = mcp.rows("compare_commits", base="v1", head="topic", diff=True)
-    monkeypatch.setattr("gitea_mcp_py.tools.history.diff_reports.FILES_IN_A_BATCH", 4)
+    monkeypatch.setattr("gitea_mcp_py.tools.history.api_comparison.FILES_IN_A_BATCH", 4)
     batched = mcp.rows("compare_commits", base="v1", head="topic", diff=True)
     assert [row for row in batched if not row.startswith("Left for later")] == whole
 
@@ -187,16 +197,18 @@ File é new name.txt (renamed from edited.txt) +1 -0
 
 
 @pytest.mark.parametrize("ref", ["topic", "topic~1", "topic~2", "v1"])
-def test_a_commit_too_large_for_giteas_diff_reads_the_same(mcp, monkeypatch, ref):
-    served = mcp.get_commit(ref=ref)
+def test_a_commit_has_the_same_lines_when_it_is_read_in_pieces(connect, history, monkeypatch, ref):
+    def numbered_lines(mcp):
+        return [row for row in mcp.rows("get_commit", ref=ref) if re.match(r"\d+[ +-]", row)]
 
-    async def too_large(*_):
-        return None
+    whole = numbered_lines(connect(history))
+    monkeypatch.setattr("gitea_mcp_py.git.spool.BLOCK", 16)
+    for name in ("PIECE", "FIRST_BATCH", "LATER_BATCH"):
+        monkeypatch.setattr(f"gitea_mcp_py.tools.history.diff_reports.{name}", 40)
+    assert numbered_lines(connect(history, max_output_bytes=2_000)) == whole != []
 
-    monkeypatch.setattr("gitea_mcp_py.tools.history.commits.served_diff", too_large)
-    assert mcp.get_commit(ref=ref) == served
 
-
+@pytest.mark.usefixtures("_either_way")
 def test_list_commits(mcp, steady):
     def subjects(**arguments):
         return [row.partition(": ")[2] for row in mcp.rows("list_commits", **arguments)]
