@@ -19,7 +19,7 @@ MIXED_READS = (
 def run() -> None:
     with running_gitea() as gitea:
         audit = run_with_faults(gitea, 1_000, gitea.home / "ours")
-        print(f"1,000 calls; {audit.faults:,} of {audit.requests:,} requests broken, {audit.git_faults} of them git's.")
+        print(f"1,000 calls; {audit.faults:,} of {audit.requests:,} requests broken; git made {audit.git_requests}.")
         print(f"Gitea was killed once, and a second writer got {audit.rival_pushes} pushes in first.\n")
         table(["Outcome", "Calls"], audit.outcomes.most_common())
         print(f"Violations: {len(audit.violations)}", *audit.violations, "", sep="\n")

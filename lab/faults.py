@@ -57,7 +57,7 @@ NEVER_RIGHT = ("INTERNAL", "INVALID", "NOT_FOUND", "a hang")
 class Audit:
     requests: int = 0
     faults: int = 0
-    git_faults: int = 0
+    git_requests: int = 0
     rival_pushes: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     violations: list[str] = field(default_factory=list)
@@ -77,7 +77,7 @@ class Saboteur:
             is_raced = self._choice.random() < RIVAL_RATE
             self._audit.requests += 1
             self._audit.faults += bool(fault)
-            self._audit.git_faults += bool(fault) and is_git
+            self._audit.git_requests += is_git
         if is_raced:
             self._rival.get_ahead_of(request)
         if fault is Fault.STALL and is_git:  # git would wait for a minute, so a gateway gives up first

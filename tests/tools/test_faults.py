@@ -16,7 +16,7 @@ def test_no_false_success_no_double_write_and_no_partial_answer_under_faults(tmp
     with running_gitea() as own_gitea:
         audit = run_with_faults(own_gitea, 70, tmp_path)
     assert audit.violations == []
-    assert audit.faults > 40 and audit.git_faults
+    assert audit.faults > 40 and audit.git_requests
     assert all(audit.outcomes[outcome] for outcome in ("read", "done", "OUTCOME_UNKNOWN"))
 
 
