@@ -53,7 +53,7 @@ def reads(team: Team) -> Iterator[Case]:
     yield Case("list_pull_requests", {})
     yield Case("list_pull_requests", {"state": "merged", "since": "7d"}, "merged this week")
     yield Case("get_pull_request", {"number": team.reviewed})
-    yield Case("get_pull_request", {"number": team.conflicting}, "with a conflict")
+    yield Case("get_pull_request", {"number": team.conflicting}, "with a conflict and no checks")
     yield Case("get_pull_request_diff", {"number": team.reviewed})
     yield Case("get_pull_request_diff", {"number": team.reviewed, "since": "my_review"}, "since my review")
     yield Case("get_pull_request_diff", {"number": team.conflicting, "conflicts": True}, "conflicts")

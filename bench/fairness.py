@@ -96,7 +96,7 @@ def _worst_wait(probe: Callable[[], object], is_over: threading.Event) -> float:
 def _serving(project: Project, cache: str) -> Iterator[tuple[Caller, PeakMemory]]:
     others = set(psutil.Process().children())
     headers = {
-        "Authorization": f"Bearer {project.gitea.tokens['member']}",
+        "Authorization": f"Bearer {project.gitea.tokens['owner']}",
         "Accept": "application/json, text/event-stream",
         "MCP-Protocol-Version": "2025-11-25",
     }

@@ -159,6 +159,7 @@ def _open_pull_requests(project: Project) -> tuple[int, int]:
 
     project.api("POST", f"/pulls/{reviewed}/update")
     head = push_onto(project, "feature/pool", {"service/pool.py": f"{pool}{SINCE_REVIEW}\n"}, "Limit the wait")
+    project.status(head, "build", "success")
     eventually(lambda: project.get(f"/git/refs/pull/{reviewed}/head")[0]["object"]["sha"] == head)
     eventually(lambda: project.get(f"/pulls/{reviewed}")["mergeable"])
     return reviewed, conflicting
