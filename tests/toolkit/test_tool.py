@@ -28,8 +28,25 @@ async def weigh(call: Call, ratio: float, count: Annotated[int, Field(le=100)] =
     return repr((ratio, count, span))
 
 
+def offer(monkeypatch, declared):
+    monkeypatch.setattr("gitea_mcp_py.server.build.catalogue", lambda: [one.card for one in declared])
+    monkeypatch.setattr("gitea_mcp_py.server.adapter.all_tools", lambda: declared)
+
+
+def test_a_tool_without_an_effect_sends_no_write(project, connect, monkeypatch):
+    @tool(title="Plan", scope=None)
+    async def plan(call: Call) -> str:
+        """It lacks `effect`."""
+        await call.gitea.write("POST", (await call.repo("")).api / "milestones", {"title": "v1"})
+        return "Done"
+
+    offer(monkeypatch, [plan])
+    assert "declared without an effect" in connect(project).fails("plan")
+    assert project.get("/milestones") == []
+
+
 def test_a_float_and_a_bound_work(project, connect, monkeypatch):
-    monkeypatch.setattr("gitea_mcp_py.server.build.all_tools", lambda: [weigh])
+    offer(monkeypatch, [weigh])
     mcp = connect(project)
     assert mcp.ask("list_tools").tools[0].input_schema["properties"]["count"] == {"type": "integer", "maximum": 100}
     assert mcp.weigh(ratio="0.5", count=100, span={"hours": 2}) == "(0.5, 100, Span(hours=2.0))"
@@ -55,6 +72,8 @@ def test_a_type_without_a_flat_schema_fails_at_once(hint):
         ({"scope": "isue"}, "scope must be one of"),
         ({"replaces": ["R/labels"]}, "methods and a path"),
         ({"links": Takes(LinkKind.ISSUE, number="issue")}, "names the argument issue"),
+        ({"links": Takes(LinkKind.ISSUE)}, "gives `number`, which it lacks"),
+        ({"links": LinkKind.ISSUE}, "is Takes"),
     ],
 )
 def test_a_wrong_declaration_fails_at_once(wrong, message):
@@ -67,6 +86,6 @@ def test_the_guides_example_is_one_file_and_one_test(project, connect, tmp_path,
     (tmp_path / "example.py").write_text(source, encoding="utf-8")
     (tmp_path / "its_test.txt").write_text(test, encoding="utf-8")
     monkeypatch.setattr(tools, "__path__", [*tools.__path__, str(tmp_path)])
-    monkeypatch.setattr("gitea_mcp_py.server.build.all_tools", tools.all_tools.__wrapped__)
+    offer(monkeypatch, tools.all_tools.__wrapped__())
     [check] = [value for name, value in runpy.run_path(tmp_path / "its_test.txt").items() if name.startswith("test_")]
     check(project, connect(project))

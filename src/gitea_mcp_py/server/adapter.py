@@ -20,7 +20,7 @@ from gitea_mcp_py.server.roots import RootsWanted, workspace_of
 from gitea_mcp_py.server.runner import Runner, SendProgress
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Caller, no_workspace
-from gitea_mcp_py.toolkit.tool import Effect, Tool
+from gitea_mcp_py.toolkit.tool import Card, Effect
 from gitea_mcp_py.tools import all_tools
 
 # Zed does not show a server's instructions to the model, so the first tool's description carries these.
@@ -50,7 +50,7 @@ class GiteaServer(MCPServer[None]):
         self.runner = Runner(app)
         self.token = token
 
-    def register(self, tool: Tool) -> None:
+    def register(self, tool: Card) -> None:
         self.runner.app.offered[tool.name] = tool
 
     def offers(self, name: str) -> bool:
@@ -92,11 +92,12 @@ class GiteaServer(MCPServer[None]):
         progress: SendProgress | None = None,
     ) -> str | Picture:
         """The one way in, for tools and resources alike."""
-        if not self.offers(name):
-            raise self._not_offered(name)
+        tool = next((tool for tool in all_tools() if tool.name == name), None)
+        if not tool:
+            raise Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self.runner.app.offered)}")
         caller = Caller(self.token(), no_workspace if self.runner.app.is_shared else partial(workspace_of, context))
         ours = {key: value for key, value in arguments.items() if key not in ADDED_BY_CLIENTS}
-        return await self.runner.run(self.runner.app.offered[name], ours, caller, progress)
+        return await self.runner.run(tool, ours, caller, progress)
 
     def error_text(self, failure: Failure) -> str:
         printable = str(failure).encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
@@ -104,20 +105,14 @@ class GiteaServer(MCPServer[None]):
             printable = with_runnable_commands(printable)
         return self.runner.safe(flag_hidden(printable), self.token())
 
-    def _not_offered(self, name: str) -> Failure:
-        for tool in all_tools():
-            if tool.name == name:
-                self.runner.require_offered(tool)
-        return Failure(Code.NOT_FOUND, f"There is no tool {quoted(name)}. {suggest(name, self.runner.app.offered)}")
 
-
-def _listed(tool: Tool) -> ListedTool:
+def _listed(tool: Card) -> ListedTool:
     reads = tool.effect is Effect.READS
     return ListedTool(
         name=tool.name,
         title=tool.title,
         description=tool.description,
-        input_schema=tool.listed_schema,
+        input_schema=tool.schema,
         annotations=ToolAnnotations(
             read_only_hint=reads,
             destructive_hint=tool.effect is Effect.CHANGES,

@@ -26,7 +26,7 @@ from gitea_mcp_py.server.sightings import content_shown
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.outcome import Accounted
-from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
+from gitea_mcp_py.toolkit.tool import Card, Effect, Result, Tool
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Runner:
         self, tool: Tool, arguments: Mapping[str, Any], caller: Caller, progress: SendProgress | None = None
     ) -> str | Picture:
         """The result, within the output budget. Whatever goes wrong is raised as a Failure."""
-        self.require_offered(tool)
+        self._require_offered(tool)
         call = Call.start(self.app, caller, writes=tool.effect is not Effect.READS)
         try:
             async with asyncio.timeout(self.app.call_seconds), _reporting(call, progress):
@@ -90,10 +90,10 @@ class Runner:
             tool, arguments, call.gitea.transport.token, run, partial(_check_access, call.gitea)
         )
 
-    def why_hidden(self, tool: Tool) -> str:
+    def why_hidden(self, tool: Tool | Card) -> str:
         return self.app.policy.why_hidden(tool.name, tool.scope, writes=tool.effect is not Effect.READS)
 
-    def require_offered(self, tool: Tool) -> None:
+    def _require_offered(self, tool: Tool) -> None:
         if setting := self.why_hidden(tool):
             raise Failure(Code.BLOCKED, f"{tool.name} is switched off by {setting}. Only the user can change that.")
 

@@ -17,6 +17,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of, site_of
 from gitea_mcp_py.gitea.swagger import Operation
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.tools import all_tools
 from gitea_mcp_py.tools.api.compact import without_credentials
 
 ApiPath = Annotated[str, Field(description="Below /api/v1, with its query")]
@@ -52,7 +53,7 @@ async def checked_operation(call: Call, request: Request) -> Operation | None:
 
 def tool_for(call: Call, method: str, route: Route) -> str:
     """The offered tool that replaces an operation, or ""."""
-    for offered in call.app.offered.values():
+    for offered in (tool for tool in all_tools() if tool.name in call.app.offered):
         if any(rule.covers(method, reading) for rule in offered.replaces for reading in readings(route)):
             return offered.name
     return ""
