@@ -15,6 +15,10 @@ GITEA = "gitea==1.25.5"
 NODE = "nodejs>=22.19"
 NGINX = "nginx>=1.25"
 POSTGRES = "postgresql>=17,<18"
+ZED = "zed==0.226.4"
+CODEX = "@openai/codex@0.177.4"
+GEMINI_CLI = "@google/gemini-cli@0.72.0"
+OPENCODE = "opencode-ai@1.19.5"
 
 
 def gitea_binary() -> str:

@@ -1,0 +1,1 @@
+"""Real clients, set up by `init` and driven by a scripted model."""
