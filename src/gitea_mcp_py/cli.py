@@ -122,7 +122,7 @@ def _parser(command: str) -> Parser:
         )
         parser.add_argument("--print", action="store_true", help="print the entry and write nothing")
         parser.add_argument("--docker", nargs="?", const=NAME, metavar="IMAGE", help="start the server in Docker")
-        parser.add_argument("--allow-reads", action="store_true", help="let Zed run the reading tools unasked")
+        parser.add_argument("--allow-reads", action="store_true", help="let Zed or Gemini CLI read unasked")
     parser.add_argument("-v", "--version", action="version", version=f"{NAME} {__version__}")
     add_server_flags(parser)
     return parser

@@ -32,6 +32,14 @@ def test_codex_keeps_its_comments_and_line_ends(signed_in):
     assert main(["init", "--client", "codex", "--yes"]) == 0
     assert file.read_bytes().decode() == text
     assert tomllib.loads(text[1:])["mcp_servers"]["gitea"]["env"]["GITEA_READONLY"] == "true"
+    assert tomllib.loads(text[1:])["mcp_servers"]["gitea"]["tools"]["get_issue"] == {"output_token_limit": 10_000}
+
+
+def test_only_reading_tools_are_allowed_in_gemini_cli(signed_in):
+    file = written("gemini-cli", json.dumps({"tools": {"allowed": ["mine"]}}))
+    assert main(["init", "--client", "gemini-cli", "--yes", "--allow-reads"]) == 0
+    allowed = json.loads(file.read_bytes())["tools"]["allowed"]
+    assert allowed[0] == "mine" and "mcp_gitea_get_issue" in allowed and "mcp_gitea_create_issue" not in allowed
 
 
 def test_broken_toml_is_left_alone(signed_in, capsys):

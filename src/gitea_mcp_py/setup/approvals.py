@@ -1,4 +1,4 @@
-"""Two clients ignore a tool's annotations, and need to be told which tools to ask about."""
+"""What some clients must be told of each tool: they ignore its annotations, or cut its results."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,12 +7,29 @@ from gitea_mcp_py.setup.clients import Client, KeyValues
 from gitea_mcp_py.toolkit.tool import Effect
 from gitea_mcp_py.tools import all_tools
 
+ASK_BEFORE_READS = ("zed", "zed-flatpak", "gemini-cli")
+CODEX_TOKENS = 10_000
 
-def zed_reading_tools(zed: Client, name: str) -> KeyValues:
-    """Zed asks before every call. What the user has ruled on stays."""
+
+def reading_tools_allowed(client: Client, name: str) -> KeyValues:
+    """For a client that asks before every call. What the user has ruled on stays."""
+    reading = [tool.name for tool in all_tools() if tool.effect is Effect.READS]
+    if client.key == "gemini-cli":
+        listed = _at(client, ("tools",)).get("allowed")
+        allowed = listed if isinstance(listed, list) else []
+        new = [rule for tool in reading if (rule := f"mcp_{name}_{tool}") not in allowed]
+        return {("tools", "allowed"): [*allowed, *new]} if new else {}
     keys = ("agent", "tool_permissions", "tools")
-    reading = [f"mcp:{name}:{tool.name}" for tool in all_tools() if tool.effect is Effect.READS]
-    return {(*keys, tool): {"default": "allow"} for tool in reversed(reading) if tool not in _at(zed, keys)}
+    rules = [f"mcp:{name}:{tool}" for tool in reversed(reading)]
+    return {(*keys, rule): {"default": "allow"} for rule in rules if rule not in _at(client, keys)}
+
+
+def codex_whole_pages(codex: Client, name: str) -> KeyValues:
+    """For a model that it does not know, Codex cuts the middle out of a full page."""
+    paged = [(codex.section, name, "tools", tool.name) for tool in all_tools() if "cursor" in tool.parameters]
+    return {
+        (*keys, "output_token_limit"): CODEX_TOKENS for keys in paged if "output_token_limit" not in _at(codex, keys)
+    }
 
 
 def opencode_writing_tools(opencode: Client, name: str) -> KeyValues:

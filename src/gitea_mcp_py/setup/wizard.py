@@ -13,7 +13,12 @@ from gitea_mcp_py.config.folders import write_privately
 from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.setup.approvals import opencode_writing_tools, zed_reading_tools
+from gitea_mcp_py.setup.approvals import (
+    ASK_BEFORE_READS,
+    codex_whole_pages,
+    opencode_writing_tools,
+    reading_tools_allowed,
+)
 from gitea_mcp_py.setup.clients import Client, KeyValues, Target, known_clients
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
 from gitea_mcp_py.setup.entry_plan import planned_launch, shown
@@ -54,7 +59,7 @@ def init(settings: Settings, choices: Choices) -> int:
         write_privately(token_file, f"{settings.token}\n".encode())
         print(f"The token is in {token_file}, for you alone to read.")
         _save(client, _values(client, target.name, launch))  # afresh: the client may have saved while we asked
-        if client.section == "context_servers":
+        if client.key in ASK_BEFORE_READS:
             _offer_reading_tools(client, choices, may_ask=may_ask)
     except OSError as error:
         raise Failure(Code.FORBIDDEN, f"{error}. Use --print, and add the entry yourself.") from None
@@ -90,7 +95,8 @@ def _launch(settings: Settings, choices: Choices, token_file: Path, earlier: Lau
 
 def _values(client: Client, name: str, launch: Launch) -> KeyValues:
     approvals = opencode_writing_tools(client, name) if client.key == "opencode" else {}
-    return {**approvals, **client.entry_values(name, launch)}
+    limits = codex_whole_pages(client, name) if client.key == "codex" else {}
+    return {**approvals, **client.entry_values(name, launch), **limits}
 
 
 def _save(client: Client, values: KeyValues) -> None:
@@ -102,18 +108,17 @@ def _save(client: Client, values: KeyValues) -> None:
     print(f"Wrote {client.file}" + (f"; the earlier one is {backup.name}." if backup else "."))
 
 
-def _offer_reading_tools(zed: Client, choices: Choices, *, may_ask: bool) -> None:
+def _offer_reading_tools(client: Client, choices: Choices, *, may_ask: bool) -> None:
     if choices.target.is_project:  # a project cannot grant permissions
-        zed = known_clients()[zed.key]
-    values = zed_reading_tools(zed, choices.target.name)
+        client = known_clients()[client.key]
+    values = reading_tools_allowed(client, choices.target.name)
     if not values:
         return
-    if choices.allow_reads or (
-        may_ask and _agrees("Zed asks before every call. Let it run the reading tools unasked?")
-    ):
-        _save(zed, values)
+    asks = f"{client.title} asks before every call."
+    if choices.allow_reads or (may_ask and _agrees(f"{asks} Let it run the reading tools unasked?")):
+        _save(client, values)
     elif not may_ask:
-        print("Zed asks before every call. To let it run the reading tools unasked, add --allow-reads.")
+        print(f"{asks} To let it run the reading tools unasked, add --allow-reads.")
 
 
 def _say_what_is_left(client: Client, target: Target, settings: Settings) -> None:

@@ -51,7 +51,8 @@ async def get_file_contents(
     if len(wanted) == 1:
         shown = await read(call, wanted[0])
     else:
-        shown = await several_files(call, f"{target} at {revision}", wanted, read)
+        by_sha = partial(read, revision=revision._replace(name=revision.sha))  # as later pages will name it
+        shown = await several_files(call, f"{target} at {revision}", wanted, by_sha)
     return shown.about(target, revision.sha, ref=revision.sha)
 
 
