@@ -39,6 +39,13 @@ def parse_until(text: str) -> datetime | None:
     return moment if ":" in text else moment + timedelta(days=1, seconds=-1)
 
 
+def parse_period(since: str, until: str) -> tuple[datetime | None, datetime | None]:
+    first, last = parse_since(since), parse_until(until)
+    if first and last and last < first:
+        raise Failure(Code.INVALID, "until comes before since. Swap them.")
+    return first, last
+
+
 def _read(text: str) -> datetime | None:
     with suppress(ValueError):
         return datetime.fromisoformat(text.upper())

@@ -44,12 +44,6 @@ failure ci / test (push) (job_id ID, run_id ID)
 Log of ci / test (push) (20001 lines):
 ```
 9000	src/main.c:6:6: error: no member named 'retries'
-19991	tests/test_errors.py::test_error_19991 PASSED with some padding
-19992	tests/test_errors.py::test_error_19992 PASSED with some padding
-19993	tests/test_errors.py::test_error_19993 PASSED with some padding
-19994	tests/test_errors.py::test_error_19994 PASSED with some padding
-19995	tests/test_errors.py::test_error_19995 PASSED with some padding
-19996	tests/test_errors.py::test_error_19996 PASSED with some padding
 19997	tests/test_errors.py::test_error_19997 PASSED with some padding
 19998	tests/test_errors.py::test_error_19998 PASSED with some padding
 19999	tests/test_errors.py::test_error_19999 PASSED with some padding

@@ -53,7 +53,7 @@ def test_a_member_sees_which_job_is_flaky(connect, history, steady):
     text = connect(history).list_runs()
     assert f"flaky: it did both on {history.first[:10]}" in text
     assert steady(text) == snapshot("""\
-Runs of acme/app: 2
+Runs of acme/app: 2, judged by the jobs that have started
 ci.yml / lint: 2 passed, 0 failed
 ci.yml / test: 1 passed, 2 failed; flaky: it did both on sha
 failure run 2 (ci.yml, push, change at sha) DATE: lint success, test failure
@@ -86,6 +86,14 @@ def test_two_jobs_of_one_name_are_not_one_flaky_job(project, mcp):
     Runner(project).run(a=("failure", []), b=("success", []))
     text = mcp.list_runs()
     assert "flaky" not in text and "\nfailure run 1" in text
+
+
+def test_a_run_with_a_job_still_to_start_is_no_success(project, connect):
+    project.push({".gitea/workflows/ci.yml": workflow("lint", "test")})
+    mcp = connect(project, "owner")
+    assert "\nwaiting run_id" in eventually(lambda: project.get("/actions/runs")["workflow_runs"] and mcp.list_runs())
+    Runner(project).take().finish("success")
+    assert mcp.list_runs(status="success").startswith(f"Runs of {project.name}: 0")
 
 
 def test_an_artifact_is_named_and_read(connect, history):

@@ -84,14 +84,14 @@ def test_issues(connect, busy, arguments, found):
 )
 @pytest.mark.parametrize("few", [0, 36])
 def test_pull_requests(connect, busy, monkeypatch, arguments, found, few):
-    monkeypatch.setattr("gitea_mcp_py.tools.issues.filters.FEW_PULLS", few)
+    monkeypatch.setattr("gitea_mcp_py.tools.issues.search.FEW_PULLS", few)
     assert numbers(connect(busy).list_pull_requests(**arguments)) == found
 
 
 def test_rows_show_the_end_and_a_conflict(connect, busy):
     rows = dict(zip(range(11, 6, -1), connect(busy).rows("list_pull_requests", state="all"), strict=True))
     assert "conflict" in rows[11] and "conflict" not in rows[10]
-    assert "closed on 20" in rows[9] and "merged on 2020-05-20" in rows[7]
+    assert "#9 closed 20" in rows[9] and "#7 merged 2020-05-20" in rows[7]
 
 
 def test_an_owners_repositories(connect, busy, gitea):

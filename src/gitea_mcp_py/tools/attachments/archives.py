@@ -43,7 +43,9 @@ async def read_archive(call: Call, route: Route, name: str, member: str) -> Repo
                 if not member:
                     rows = lines(*(f"{one_line(path)} ({size(entry.file_size)})" for path, entry in files.items()))
                     return Report(f"{name}: zip of {plural(len(files), 'file')}. Read one with member.", rows)
-                entry = files[pick("member", member.removeprefix("./").lstrip("/"), files)]
+                entry = files[
+                    pick("member", member if member in files else member.removeprefix("./").lstrip("/"), files)
+                ]
                 return (await _content(call, archive, entry)).shown(f"{name} {one_line(entry.filename)}")
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
             raise Failure(Code.INVALID, f"{name} is not a zip, or a damaged one. If not, leave member out.") from None

@@ -92,9 +92,9 @@ def _spread(lines: Sequence[LogLine], weights: Sequence[float]) -> list[float]:
 
 
 def _within_budget(lines: Sequence[LogLine], worth: Sequence[float]) -> list[LogLine]:
-    """Repeats and deep stack frames are left out."""
+    """Repeats are left out."""
     end = range(max(len(lines) - END_LINES, 0), len(lines))
-    candidates = [at for at in range(end.start) if worth[at] >= LEAST_WORTH and not _is_deep_frame(lines, at)]
+    candidates = [at for at in range(end.start) if worth[at] >= LEAST_WORTH and not _is_filler(lines, at)]
     chosen: dict[str, LogLine] = {}
     shapes, room = Counter[str](), BUDGET
     for at in [*reversed(end), *sorted(candidates, key=lambda at: -worth[at])]:
@@ -109,5 +109,7 @@ def _within_budget(lines: Sequence[LogLine], worth: Sequence[float]) -> list[Log
     return sorted(chosen.values())
 
 
-def _is_deep_frame(lines: Sequence[LogLine], at: int) -> bool:
-    return at >= MOST_FRAMES and all(is_frame(line.text) for line in lines[at - MOST_FRAMES : at + 1])
+def _is_filler(lines: Sequence[LogLine], at: int) -> bool:
+    """A frame deep in a stack, or one more in a run of passes."""
+    is_deep = at >= MOST_FRAMES and all(is_frame(line.text) for line in lines[at - MOST_FRAMES : at + 1])
+    return is_deep or (at >= 2 and all(is_a_pass(line.text) for line in lines[at - 2 : at + 3]))

@@ -19,9 +19,10 @@ POSSIBLE_SIGNS = (
     r"|does ?n[o']t|must|exceed(s|ed)|violations?|problems?|please)\b|\S\.\w{1,6}[:(]\d+[:,] ?\d+|^diff |^@@ "
 )
 PASSES = (
-    r"[✓✔√]|\bPASS(ED)?\b|^\s*(ok|\[ *OK *\]) |\b(ok|OK)\W*(\([^)]*\))?$|\b(SKIP(PED)?|XFAIL)\b|^\W*[Pp]assed\b"
+    r"[✓✔√]|\bPASS(ED)?\b|^\s*(ok|\[ *OK *\]) |\b(SKIP(PED)?|XFAIL)\b|^\W*[Pp]assed\b"
     r"|(?i:\b0 fail|\bfail(ed|ures)[:=] *0\b(.*\berrors[:=] *0|[^e]*$))"
 )
+ENDS_WELL = r"\b(ok|OK)\W{0,9}(\([^()]*\))?$"
 NOISE = (
     r"\b(WARN(ING)?|DEBUG)\b| -W[a-z]+|^\+{1,3} ?\w"
     r"|(?i:\bwarning\b|deprecat|\b0 errors"
@@ -51,7 +52,7 @@ def evidence_in(line: str) -> float:
 
 
 def is_a_pass(line: str) -> bool:
-    return bool(re.search(PASSES, line))
+    return bool(re.search(PASSES, line) or (re.search(ENDS_WELL, line) and not re.search(STRONG, line)))
 
 
 def is_frame(line: str) -> bool:

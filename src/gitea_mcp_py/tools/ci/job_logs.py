@@ -23,7 +23,7 @@ from gitea_mcp_py.tools.ci.checks import JobPage
 from gitea_mcp_py.tools.ci.log_chunks import LogChunk, LogChunker, LogPosition, LogSearch, plain
 from gitea_mcp_py.tools.ci.log_sources import feed_log, log_route
 from gitea_mcp_py.tools.ci.rendering import run_line
-from gitea_mcp_py.tools.ci.runs import OWNERS_ONLY, run_at_page
+from gitea_mcp_py.tools.ci.runs import OWNERS_ONLY, note_authors, run_at_page
 from gitea_mcp_py.tools.ci.verdict import verdict_on_run
 
 ROWS_IN_A_BATCH = 20_000
@@ -46,7 +46,7 @@ async def get_job_log(
     job_id, page = await _job_in_link(target, call.link, job_id) if call.link and call.link.run else (job_id, None)
     if not job_id and not page:
         raise Failure(Code.INVALID, "Give job_id, or a job's link as repo. get_ci_status shows both.")
-    route, name = await together(log_route(target, job_id, page), _whose(target, job_id, page))
+    route, name = await together(log_route(target, job_id, page), _whose(call, target, job_id, page))
     if not route:
         raise Failure(Code.FORBIDDEN, f"That log is out of reach: {OWNERS_ONLY}")
     try:
@@ -77,10 +77,12 @@ async def _job_in_link(repo: Repo, link: Link, job_id: int) -> tuple[int, JobPag
     return named[0].job.id if named[0].job else 0, named[0].page
 
 
-async def _whose(repo: Repo, job_id: int, page: JobPage | None) -> str:
+async def _whose(call: Call, repo: Repo, job_id: int, page: JobPage | None) -> str:
     """Ids count through the whole server, so a wrong one may well be another run's."""
     if page and not job_id:
-        return f"{repo} job {page.job} of {run_line(await run_at_page(repo, page.run))}"
+        run = await run_at_page(repo, page.run)
+        await note_authors(call, repo, [run])
+        return f"{repo} job {page.job} of {run_line(run)}"
     try:
         job = await repo.gitea.get_or_none(Job, repo.api / "actions" / "jobs" / job_id, absent=(404, 500))
     except ApiError as error:
@@ -91,6 +93,7 @@ async def _whose(repo: Repo, job_id: int, page: JobPage | None) -> str:
         await repo.info()
         raise Failure(Code.NOT_FOUND, f"{repo} has no job with the id {job_id}. get_ci_status shows the ids.")
     run = await repo.gitea.get(Run, repo.api / "actions" / "runs" / job.run_id)
+    await note_authors(call, repo, [run])
     return f"{repo} {run_line(run)}, job {job_id} {quoted(job.name)} ({job.outcome})"
 
 

@@ -22,10 +22,12 @@ from gitea_mcp_py.tools.ci.runs import recent_runs
 
 RECENT_JOBS = 200
 """How many are looked at. With a filter, ten times as many."""
+JOBS_AT_THE_EDGE = 10
 RUNS_ON_A_PAGE = 20
-WAITING = ("queued", "waiting", "blocked")
-MOST_FLAKY_CHECKED = 24
+OUTCOMES = {"in_progress": "running", "queued": "waiting", "blocked": "waiting"}
 
+JobName = tuple[str, str]
+"""Its workflow and its name."""
 Attempts = dict[str, list[Task]]
 """By the job's name, oldest first."""
 
@@ -43,44 +45,63 @@ async def list_runs(
     """Recent Actions runs with their jobs' outcomes. Counts each job's passes and failures, and marks flaky ones."""
     target = await call.repo(repo)
     first = parse_since(since)
-    count = RECENT_JOBS * 10 if ref or workflow or job or first else RECENT_JOBS
-    batch, listed = await together(_tasks(call, target, count, first), recent_runs(target))
-    tasks = batch.items
-    filters = [await _on_ref(target, ref, tasks), _of_workflow(workflow, [*tasks, *listed])]
-    tasks = [task for task in tasks if all(keeps(task) for keeps in filters)]
+    is_filtered = bool(ref or workflow or job or status or first)
+    batch, listed = await together(_tasks(call, target, first, looks_far=is_filtered), recent_runs(target))
+    filters = [await _on_ref(target, ref, batch.items), _of_workflow(workflow, [*batch.items, *listed])]
+    tasks = [task for task in _of_whole_runs(batch, first) if all(keeps(task) for keeps in filters)]
     if job and tasks:
         tasks = _of_job(job, tasks)
     by_run: dict[str, Attempts] = defaultdict(lambda: defaultdict(list))
     for task in sorted(tasks, key=lambda task: task.id):
         by_run[task.page][task.name].append(task)
 
-    known = {run.page: run for run in listed}
-    waiting = [run for run in listed if run.page not in by_run and run.outcome in WAITING and not job]
-    runs = [known.get(page) or next(iter(jobs.values()))[-1] for page, jobs in by_run.items()]
-    runs += [run for run in waiting if all(keeps(run) for keeps in filters)]
-    runs.sort(key=lambda run: -run.run_number)
+    runs: dict[str, Run] = {task.page: task for task in tasks}
+    runs |= {run.page: run for run in listed if run.page in runs}
+    if not job:
+        runs |= {run.page: run for run in _without_a_task(listed, batch, first) if all(keeps(run) for keeps in filters)}
     twins = await _twins(target, by_run)
-    outcomes = {run.page: _outcome(by_run[run.page], twins) for run in runs}
-    shown = [run for run in runs if status in (None, outcomes[run.page])]
+    outcomes = {page: _outcome(None if job else run, by_run[page], twins) for page, run in runs.items()}
+    shown = sorted(
+        (run for run in runs.values() if status in (None, outcomes[run.page])), key=lambda run: -run.run_number
+    )
 
+    head = joined(
+        f"Runs of {target}: {len(shown)}",
+        batch.next_page and not _reaches(batch, first) and f"from the newest {batch.seen} jobs",
+        any(isinstance(run, Task) for run in shown) and "judged by the jobs that have started",
+    )
     summary = lines(*_job_counts(tasks, twins))
-    looked_at = f", from the newest {batch.seen} jobs" if batch.next_page else ""
     rows = lines(*(_run_row(run, outcomes[run.page], by_run[run.page]) for run in shown))
-    head = f"Runs of {target}: {len(shown)}{looked_at}"
     return Report(head, [*summary, *rows], limit=len(summary) + RUNS_ON_A_PAGE, is_list=True).about(target, since=first)
 
 
-async def _tasks(call: Call, repo: Repo, count: int, since: datetime | None) -> Batch[Task]:
+async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
     """Any reader may list tasks, which are the attempts at jobs."""
-
-    def is_too_old(task: Task) -> bool:
-        return since is not None and task.created_at < since
-
     route = repo.api / "actions" / "tasks"
-    batch = (await call.gitea.get_pages(Task, route, count=RECENT_JOBS)).up_to(is_too_old)
-    if batch.next_page and count > RECENT_JOBS:
-        batch = (await call.gitea.get_pages(Task, route, count=count, seconds=call.seconds_left / 2)).up_to(is_too_old)
+    batch = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
+    if batch.next_page and looks_far and not _reaches(batch, since):
+        return await call.gitea.get_pages(Task, route, count=10 * RECENT_JOBS, seconds=call.seconds_left / 2)
     return batch
+
+
+def _reaches(batch: Batch[Task], since: datetime | None) -> bool:
+    return since is not None and any(task.created_at < since for task in batch.items)
+
+
+def _of_whole_runs(batch: Batch[Task], since: datetime | None) -> list[Task]:
+    """A run at the batch's edge, or an older one that was rerun, may have jobs beyond it."""
+    tasks = batch.items
+    edge = max(task.run_number for task in tasks[-JOBS_AT_THE_EDGE:]) if batch.next_page and tasks else 0
+    recent = {task.page for task in tasks if task.run_number > edge and task.created_at >= (since or task.created_at)}
+    return [task for task in tasks if task.page in recent]
+
+
+def _without_a_task(listed: Sequence[Run], batch: Batch[Task], since: datetime | None) -> list[Run]:
+    """Those that wait, or were cancelled while they did. They have no date, so their numbers place them."""
+    started = {task.page for task in batch.items}
+    too_old = [task.run_number for task in batch.items if since and task.created_at < since]
+    edge = max([*too_old, *(task.run_number for task in batch.items[-1:] if batch.next_page)], default=0)
+    return [run for run in listed if run.page not in started and run.run_number > edge]
 
 
 async def _on_ref(repo: Repo, ref: str, tasks: Sequence[Task]) -> Callable[[Run], bool]:
@@ -111,38 +132,43 @@ def _of_job(given: str, tasks: Sequence[Task]) -> list[Task]:
     return [task for task in tasks if name in (task.name, task.name.partition(" (")[0])]
 
 
-async def _twins(repo: Repo, by_run: dict[str, Attempts]) -> set[tuple[str, str]]:
-    """The runs and names that two jobs share, so that one's pass is no second attempt at the other's failure."""
-    mixed = [tried[0] for jobs in by_run.values() for tried in jobs.values() if _did_both(tried)][-MOST_FLAKY_CHECKED:]
+async def _twins(repo: Repo, by_run: dict[str, Attempts]) -> set[JobName]:
+    """The names that two jobs of a workflow share, so that one's pass is no second attempt at the other's failure."""
+    mixed = [tried[0] for jobs in by_run.values() for tried in jobs.values() if _did_both(tried)]
+    newest = {(task.workflow, task.name): task for task in mixed}
 
     async def has_twin(task: Task) -> bool:
         checks = current_checks(repo, await statuses_of(repo, task.head_sha))
-        return (
-            sum(f" / {task.name} (" in check.name for check in checks if check.page and check.page.run == task.page) > 1
-        )
+        in_its_run = [check for check in checks if check.page and check.page.run == task.page]
+        return sum(f" / {task.name} (" in check.name for check in in_its_run) > 1
 
-    return {(task.page, task.name) for task, has in zip(mixed, await each(map(has_twin, mixed)), strict=True) if has}
+    return {name for name, has in zip(newest, await each(map(has_twin, newest.values())), strict=True) if has}
 
 
 def _did_both(tasks: Sequence[Task]) -> bool:
     return {"success", "failure"} <= {task.outcome for task in tasks}
 
 
-def _outcome(jobs: Attempts, twins: set[tuple[str, str]]) -> str:
-    """That of the jobs which have started."""
-    last = {"failure" if (tried[0].page, name) in twins else tried[-1].outcome for name, tried in jobs.items()}
+def _outcome(run: Run | None, jobs: Attempts, twins: set[JobName]) -> str:
+    """The run's own where that is known, or else the worst of its jobs' last attempts."""
+    if run and not isinstance(run, Task):
+        return OUTCOMES.get(run.outcome, run.outcome)
+    last = {
+        task.outcome
+        for name, tried in jobs.items()
+        for task in (tried if (tried[0].workflow, name) in twins else tried[-1:])
+    }
     return next((outcome for outcome in ("failure", "running", "cancelled", "success") if outcome in last), "waiting")
 
 
-def _job_counts(tasks: Sequence[Task], twins: set[tuple[str, str]]) -> list[str]:
-    by_job: dict[tuple[str, str], dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
+def _job_counts(tasks: Sequence[Task], twins: set[JobName]) -> list[str]:
+    by_job: dict[JobName, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
     for task in tasks:
         by_job[task.workflow, task.name][task.head_sha].append(task)
     rows = []
     for (workflow, name), by_commit in sorted(by_job.items()):
         counts = Counter(task.outcome for tried in by_commit.values() for task in tried)
-        own = {sha: [task for task in tried if (task.page, name) not in twins] for sha, tried in by_commit.items()}
-        flaky = [short(sha) for sha, tried in own.items() if _did_both(tried)]
+        flaky = [short(sha) for sha, tried in by_commit.items() if _did_both(tried) and (workflow, name) not in twins]
         rows.append(
             joined(
                 f"{one_line(workflow)} / {one_line(name)}: {counts['success']} passed, {counts['failure']} failed",
@@ -155,7 +181,5 @@ def _job_counts(tasks: Sequence[Task], twins: set[tuple[str, str]]) -> list[str]
 
 def _run_row(run: Run, outcome: str, jobs: Attempts) -> str:
     started = min((tried[0].created_at for tried in jobs.values()), default=None)
-    if outcome == "success" and not isinstance(run, Task) and run.outcome != "success" and run.status != "completed":
-        outcome = "running"  # a job is still to start
     told = (f"{one_line(name)} {' then '.join(task.outcome for task in tried)}" for name, tried in jobs.items())
     return joined(joined(outcome, run_line(run), started and minute(started), by=" "), ", ".join(told), by=": ")

@@ -1,13 +1,18 @@
 """Runs, jobs and tasks of Actions, as far as this server and this user's rights show them."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
-from gitea_mcp_py.gitea.models import Artifact, Job, Run, Task
+from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.models import Artifact, Job, Pull, Run, Task
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.toolkit.authors import attribute
+from gitea_mcp_py.toolkit.call import Call
 
 RECENT = 100
 OWNERS_ONLY = (
@@ -51,6 +56,16 @@ async def jobs_of(repo: Repo, run: Run) -> tuple[list[Job], str]:
     except ApiError as error:
         return [], await _obstacle(repo, error)
     return sorted(jobs, key=lambda job: job.id), ""
+
+
+async def note_authors(call: Call, repo: Repo, runs: Iterable[Run]) -> None:
+    """For the guard: a pull request's author decides what its logs say."""
+    numbers = {found[1] for run in runs if (found := re.match(r"(?:#|refs/pull/)(\d+)", run.ref))}
+    pulls = await each(
+        repo.gitea.get_or_none(Pull, repo.api / "pulls" / number, absent=(403, 404)) for number in numbers
+    )
+    if pulls:
+        await attribute(call, repo, [pull for pull in pulls if pull])
 
 
 async def recent_tasks(repo: Repo, count: int = RECENT) -> list[Task]:

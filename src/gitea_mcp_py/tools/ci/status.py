@@ -30,7 +30,7 @@ from gitea_mcp_py.tools.ci.failed_step import MARGIN, FailedStep
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker
 from gitea_mcp_py.tools.ci.log_sources import feed_log, log_route
 from gitea_mcp_py.tools.ci.rendering import check_line, run_line, worst_first
-from gitea_mcp_py.tools.ci.runs import artifacts_of, run_at_page
+from gitea_mcp_py.tools.ci.runs import artifacts_of, note_authors, run_at_page
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
 
 POLL_SECONDS = 1.5
@@ -75,8 +75,10 @@ async def get_ci_status(
     checks = verdict.checks
     runs_here = f"/{target}/actions/runs/".lower()  # an external CI keeps its logs to itself
     failed = [check for check in checks if check.failed and (check.run or check.page or runs_here in check.url.lower())]
-    causes, artifacts = await together(
-        each(_cause(call, target, check) for check in failed[:LOGS_READ]), _artifact_lines(target, checks)
+    causes, artifacts, _ = await together(
+        each(_cause(call, target, check) for check in failed[:LOGS_READ]),
+        _artifact_lines(target, checks),
+        note_authors(call, target, [check.run for check in failed if check.run and not pull_number]),
     )
     rerun = next((check.run.id for check in failed if check.job and check.run), None)
     can_rerun = rerun is not None and await can(call.gitea, Ability.RERUN)

@@ -48,7 +48,7 @@ def _in_workflow(top: Any) -> Iterator[Problem]:
     jobs = _value(top, "jobs")
     yield from _as_mapping(jobs, "jobs")
     for name, job in jobs.value if _is(jobs, "mapping") else ():
-        yield from _as_mapping(job, f"the job {quoted(str(name.value))}")
+        yield from _as_mapping(job, f"the job {quoted(name.value)}")
         steps = _value(job, "steps")
         if steps and steps.value and not _is(steps, "sequence"):
             yield steps.start_mark.line, "steps must be a list, each step after a dash"
@@ -64,9 +64,11 @@ def _as_mapping(node: Any, name: str) -> Iterator[Problem]:
         return
     seen = set()
     for key, _ in node.value:
-        if str(key.value) in seen:
-            yield key.start_mark.line, f"the key {quoted(str(key.value))} is there twice"
-        seen.add(str(key.value))
+        if not _is(key, "scalar"):
+            yield key.start_mark.line, "a key must be plain text"
+        if key.value in seen:
+            yield key.start_mark.line, f"the key {quoted(key.value)} is there twice"
+        seen.add(key.value)
 
 
 def _value(mapping: Any, key: str) -> Any:

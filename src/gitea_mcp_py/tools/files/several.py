@@ -1,7 +1,8 @@
 """Several files as one report."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.together import each
@@ -9,6 +10,10 @@ from gitea_mcp_py.output.report import Picture, Position, Report, Row
 from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import joined, one_line, plural, some
 from gitea_mcp_py.toolkit.call import Call
+
+T = TypeVar("T")
+
+FILES_AT_ONCE = 6
 
 
 @dataclass(frozen=True)
@@ -35,17 +40,30 @@ async def several_files(
                 raise
             return failure.message
 
-    found = await each(map(read_at, positions))
-    unread = [paths[at.file] for at, one in zip(positions, found, strict=True) if isinstance(one, str)]
+    rows, unread, more = list[Row](), list[str](), None
+    async for at, found in _in_waves(positions, read_at):
+        rows.append(_row(paths[at.file], found, at))
+        if isinstance(found, str):
+            unread.append(paths[at.file])
+        elif isinstance(found, Report) and isinstance(found.more, LinePosition):
+            more = FilesPosition(at.file, found.more.line, found.more.offset)
+            break
     if len(unread) == len(paths):
-        raise Failure(Code.NOT_FOUND, "\n".join(one for one in found if isinstance(one, str)))
+        raise Failure(Code.NOT_FOUND, "\n".join(row.text for row in rows))
     head = joined(f"{where}: {plural(len(paths), 'path')}", unread and f"Not read: {some(unread, 10)}", by=". ")
-    rows = []
-    for at, one in zip(positions, found, strict=True):
-        rows.append(_row(paths[at.file], one, at))
-        if isinstance(one, Report) and isinstance(one.more, LinePosition):
-            return Report(head, rows, FilesPosition(at.file, one.more.line, one.more.offset))
-    return Report(head, rows)
+    return Report(head, rows, more)
+
+
+async def _in_waves(
+    positions: Sequence[FilesPosition], read_at: Callable[[FilesPosition], Awaitable[T]]
+) -> AsyncIterator[tuple[FilesPosition, T]]:
+    """The rest of a long file is read alone, since it may well fill the batch again."""
+    waiting = list(positions)
+    while waiting:
+        count = 1 if waiting[0].offset else FILES_AT_ONCE
+        wave, waiting = waiting[:count], waiting[count:]
+        for pair in zip(wave, await each(map(read_at, wave)), strict=True):
+            yield pair
 
 
 def _row(path: str, found: Report | Picture | str, at: FilesPosition) -> Row:

@@ -23,7 +23,7 @@ from gitea_mcp_py.gitea.trees import clean_path, no_such_path
 from gitea_mcp_py.output.report import Position, Report, Row, lines
 from gitea_mcp_py.output.words import clip, joined, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.dates import parse_since, parse_until
+from gitea_mcp_py.toolkit.dates import parse_period
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.mirror import mirror_if_possible, open_mirror
 from gitea_mcp_py.toolkit.parameters import RepoName, Since
@@ -89,7 +89,8 @@ async def list_commits(
     """List or search commits, newest first. A file's history follows renames. For those since a tag, use
     compare_commits."""
     target = await call.repo(repo)
-    path, start, end = clean_path(path), parse_since(since), parse_until(until)
+    path = clean_path(path)
+    start, end = parse_period(since, until)
     is_everywhere = ref.strip() == ALL_BRANCHES
     revision, branches, authors, _ = await together(
         target.resolve("" if is_everywhere else ref),

@@ -91,6 +91,8 @@ async def _with_defaults_of(
         return planning, list(people)
     taken = {label.exclusive_group or label.name for label in planning.labels}
     own = planning.known.pick(existing(form.labels, [label.name for label in planning.known.all]))
+    if len(own) < len(form.labels) and planning.known.organisation is None:
+        call.remarks.append("Some of the template's labels were left out. An organisation's need read:organization.")
     labels = {label.exclusive_group or label.name: label for label in own}
     more = [label for key, label in labels.items() if key not in taken]
     writers = sorted(await writers_of(repo) or ()) if form.assignees else []

@@ -6,30 +6,22 @@ from datetime import datetime
 from typing import Any, Self
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.client import Batch, unless_out_of_scope
-from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
+from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.http.together import each, together
-from gitea_mcp_py.gitea.models import Issue, Pull, User
+from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.models import Issue, User
 from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, my_login, pick_milestone
-from gitea_mcp_py.gitea.pulls import get_pull
-from gitea_mcp_py.gitea.repository import Repo, switched_off
-from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.report import Report, lines
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import quoted, suggest
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.everywhere import everywhere
-from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.tools.issues.queries import parse_query
 
 Filter = Callable[[Any], object]
 
-FEW_PULLS = 36
-
 
 @dataclass
-class IssueSearch:
+class IssueFilters:
     """Each filter narrows `route` where Gitea can be trusted with it, and is applied here where it cannot."""
 
     call: Call
@@ -70,8 +62,6 @@ class IssueSearch:
         if until:
             self._pin["until"] = until
             self._ask(lambda issue: issue.updated_at <= until, before=until)
-        if since and until and until < since:
-            raise Failure(Code.INVALID, "until comes before since. Swap them.")
         await together(
             self._mentioned(mentioned),
             self._labels(labels),
@@ -86,87 +76,6 @@ class IssueSearch:
             self._pin["until"] = until
         self.filters.append(lambda pull: pull.status == status)
         self.filters.append(lambda pull: (since or pull.ended_at) <= pull.ended_at <= (until or pull.ended_at))
-
-    async def candidates(self) -> Batch[Issue]:
-        """The newest, as many as there is time for. `keeps` tells which of them pass the filters."""
-        self.filters += map(among, await each(map(self._matching, self._words)))
-        seconds = self.call.seconds_left * 0.7
-        return await self.call.gitea.get_pages(Issue, self.route, count=LONGEST_LIST, seconds=seconds)
-
-    def keeps(self, issue: Issue) -> bool:
-        return all(keeps(issue) for keeps in self.filters)
-
-    async def issues(
-        self, head: str, show: Callable[[Issue], str], order: Callable[[Issue], Any] | None = None, limit: int = 0
-    ) -> Report:
-        head = f"{head} in {self.place}"
-        # Gitea searches for one phrase, so each term is a search of its own. The longest is likely the rarest.
-        groups = sorted(self._words, key=lambda terms: (len(terms), -len(terms[0])))
-        if groups and len(groups[0]) > 1:
-            first, *others = await each(map(self._matching, groups))
-            filters = [*self.filters, *map(among, others)]
-            found = [issue for issue in first if all(keeps(issue) for keeps in filters)]
-            found.sort(key=order or (lambda issue: (-issue.created_at.timestamp(), -issue.id)))
-            report = Report(f"{head}: {len(found)}", lines(*map(show, found)), limit=limit, is_list=True)
-        else:
-            route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
-            filters = [*self.filters, *map(among, await each(map(self._matching, groups[1:])))]
-            report = await listing(self.call, Issue, route, show, head=head, filters=filters, order=order, limit=limit)
-        return (await self._explained(report)).about(self.repo or "", **self._pin)
-
-    async def pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
-        """From a repository's list of pull requests, which has their branches but takes few filters."""
-        assert self.repo
-        info, matches, few = await together(
-            self.repo.info(), each(map(self._matching, self._words)), self._few_if_narrowed()
-        )
-        by_words = [*map(among, matches)]
-        filters = [*self.filters, *self._left_to_gitea, *by_words]
-        head = f"{head} in {self.repo}"
-
-        def line(pull: Pull) -> str:
-            pull.mark_if_imported(info)
-            return show(pull)
-
-        known = [found for found in (*matches, few) if found is not None and len(found) <= FEW_PULLS]
-        if known:
-            numbers = [issue.number for issue in min(known, key=len) if all(keeps(issue) for keeps in by_words)]
-            pulls = await each(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
-            rows = lines(*(line(pull) for pull in pulls if self.keeps(pull)))
-            report = Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).about(self.repo)
-        else:
-            route = route.where(poster=dict(self.route.query).get("created_by"))
-            report = await listing(self.call, Pull, route, line, head=head, filters=filters, limit=limit)
-        return report.pinning(**self._pin)
-
-    async def _few_if_narrowed(self) -> list[Issue] | None:
-        """If the list of issues leaves only a few, it is quicker to read each than to look through them all."""
-        if not self._left_to_gitea or self._words:
-            return None
-        batch = await self.call.gitea.get_pages(Issue, self.route, count=FEW_PULLS + 1)
-        return None if batch.next_page else batch.items
-
-    async def _matching(self, terms: Sequence[str]) -> list[Issue]:
-        async def search(term: str) -> list[Issue]:
-            return await self.call.gitea.get_all(Issue, self.route.where(q=await self._as_typed(term)))
-
-        return list({issue.id: issue for found in await each(map(search, terms)) for issue in found}.values())
-
-    async def _as_typed(self, term: str) -> str:
-        is_special = term.startswith(("-", "+")) or " " in term
-        return f'"{term}"' if is_special and await can(self.call.gitea, Ability.QUERY_OPERATORS) else term
-
-    async def _explained(self, report: Report) -> Report:
-        """Nothing found may mean that nothing could be."""
-        if report.rows or report.more or self.call.is_continued:
-            return report
-        if self.repo and (off := switched_off(await self.repo.info(), self.route)):
-            raise off
-        for kind, name, seen in self._unchecked:
-            if seen and name.strip().casefold() not in map(str.casefold, seen):
-                choices = suggest(name, sorted(seen))
-                raise Failure(Code.NOT_FOUND, f"None of these has the {kind} {quoted(name)}. {choices}")
-        return report
 
     def _ask(self, same_here: Filter, **parameters: object) -> None:
         self.route = self.route.where(**parameters)
@@ -277,9 +186,3 @@ class IssueSearch:
 
 def _means_without(given: str, real_names: Iterable[str] = ()) -> bool:
     return given.strip().lower() == "none" and "none" not in map(str.lower, real_names)
-
-
-def among(issues: Sequence[Issue]) -> Filter:
-    # A pull request has one id as an issue and another as a pull request.
-    keys = {(issue.repository, issue.number) for issue in issues}
-    return lambda issue: (issue.base.repository if isinstance(issue, Pull) else issue.repository, issue.number) in keys

@@ -54,6 +54,8 @@ class Planning:
                 each(_made_label(call, repo, label) for label in self.labels),
                 _made_milestone(call, repo, self.milestone),
             )
+        if self.known.organisation is None and not all(label.id for label in self.labels):
+            call.remarks.append("The organisation may have such a label too: this token lacks read:organization.")
         return replace(self, labels=labels, milestone=milestone)
 
 

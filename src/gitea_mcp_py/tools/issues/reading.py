@@ -15,12 +15,12 @@ from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import day, joined, one_line, plural
 from gitea_mcp_py.toolkit.authors import attribute, load_authors
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.dates import parse_since, parse_until
+from gitea_mcp_py.toolkit.dates import parse_period
 from gitea_mcp_py.toolkit.parameters import RepoName, RepoOrEverywhere, Since, State
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.discussion import discussion_of, related
-from gitea_mcp_py.tools.issues.filters import IssueSearch
-from gitea_mcp_py.tools.issues.rendering import brief, discussion_rows, ending, issue_line, mentions, opening
+from gitea_mcp_py.tools.issues.rendering import brief, discussion_rows, issue_line, mentions, opening
+from gitea_mcp_py.tools.issues.search import IssueSearch
 from gitea_mcp_py.tools.issues.similarity import similar_issues
 
 ORDERS: dict[str, Callable[[Issue], Any] | None] = {
@@ -51,6 +51,7 @@ async def list_issues(
 ) -> Report:
     """List or search issues, a line each, hundreds in one call. All filters and words must match. Use names; @me is
     you, and "none" finds those without. since and until go by the last update."""
+    first, last = parse_period(since, until)
     search = await IssueSearch.start(call, repo, "issues", "all" if similar_to and state == "open" else state)
     await search.narrow(
         query=query,
@@ -59,8 +60,8 @@ async def list_issues(
         assignee=assignee,
         author=author,
         mentioned=mentioned,
-        since=parse_since(since),
-        until=parse_until(until),
+        since=first,
+        until=last,
     )
     if similar_to:
         return await similar_issues(search, similar_to, limit)
@@ -68,11 +69,10 @@ async def list_issues(
     def line(issue: Issue) -> str:
         shows_update = since or until or sort == "updated"
         remarks = joined(
-            shows_update and ending(issue),
             issue.comments and plural(issue.comments, "comment"),
             shows_update and f"updated {day(issue.updated_at)}",
         )
-        return issue_line(issue, search.repo, remarks)
+        return issue_line(issue, search.repo, remarks, dated=bool(shows_update))
 
     return await search.issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
 

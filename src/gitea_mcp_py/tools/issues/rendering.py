@@ -31,11 +31,11 @@ def reference(issue: Issue, here: Repo | None) -> str:
     return f"{'' if is_here else issue.repository}#{issue.number}"
 
 
-def issue_line(issue: Issue, here: Repo | None, *remarks: object) -> str:
+def issue_line(issue: Issue, here: Repo | None, *remarks: object, dated: bool = False) -> str:
+    """`dated` adds when it was merged or closed."""
     # The title goes last, so that nothing in it can pass for a label or a state.
-    facts = joined(
-        reference(issue, here), issue.status != "open" and issue.status, joined(triage(issue), *remarks), by=" "
-    )
+    status = joined(issue.status != "open" and issue.status, dated and issue.ended_at and day(issue.ended_at), by=" ")
+    facts = joined(reference(issue, here), status, joined(triage(issue), *remarks), by=" ")
     return f"{facts}: {one_line(issue.title)}"
 
 
@@ -90,7 +90,3 @@ def discussion_rows(discussion: Discussion) -> list[Row]:
         else:
             rows += comment_rows("Comment", entry)
     return rows
-
-
-def ending(issue: Issue) -> str:
-    return f"{issue.status} on {day(issue.ended_at)}" if issue.ended_at else ""

@@ -12,8 +12,8 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import quoted
-from gitea_mcp_py.tools.issues.filters import IssueSearch
 from gitea_mcp_py.tools.issues.rendering import issue_line
+from gitea_mcp_py.tools.issues.search import IssueSearch
 
 MOST_SHOWN = 10
 LONGEST_BODY = 3_000

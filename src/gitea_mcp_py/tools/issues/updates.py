@@ -86,7 +86,8 @@ async def update_issues(
     wanted, planning, issues = await _resolve(target, numbers, texts, names)
     for issue in issues:
         call.guard.keeps(issue.body)
-    await call.guard.check_texts(target.full_name, [wanted.comment])  # it is posted last, and must not fail alone
+    # These come after other writes, and must not fail alone.
+    await call.guard.check_texts(target.full_name, [comment, *([title, body] if create_missing else [])])
     for issue in issues:
         plan(wanted, issue)  # an edit that does not fit one of them changes none
     planning = await planning.made(call, target)

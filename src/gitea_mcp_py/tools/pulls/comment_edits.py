@@ -53,9 +53,10 @@ async def update_comment(
 ) -> str:
     """Edit a comment, in a review too, or resolve its thread."""
     target = await call.repo(repo)
+    body = body if body.strip() else ""
     if body and edits:
         raise Failure(Code.INVALID, "edits changes part of the text, and body replaces it. Give one.")
-    if not (body.strip() or edits or resolved is not None):
+    if not (body or edits or resolved is not None):
         raise Failure(Code.INVALID, "No change was given. Give body, edits or resolved.")
     if resolved is not None:
         (await server_of(call.gitea)).require(Ability.RESOLVE_THREAD, "resolve a thread through its API")

@@ -11,12 +11,12 @@ from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.output.report import Report
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.dates import parse_since, parse_until
+from gitea_mcp_py.toolkit.dates import parse_period
 from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.issues.drafts import is_draft
-from gitea_mcp_py.tools.issues.filters import IssueSearch, among
-from gitea_mcp_py.tools.issues.rendering import branches, ending, issue_line
+from gitea_mcp_py.tools.issues.rendering import branches, issue_line
+from gitea_mcp_py.tools.issues.search import IssueSearch, among
 
 
 @tool(title="List pull requests", scope="pull_request", replaces=["GET R/pulls"])
@@ -39,7 +39,7 @@ async def list_pull_requests(
     """List or search pull requests, newest first, filtered as list_issues does. With state merged, since and until go
     by the merge."""
     title = f"{state.capitalize()} pull requests"
-    first, last = parse_since(since), parse_until(until)
+    first, last = parse_period(since, until)
     listed_as = "closed" if state == "merged" else state
     search = await IssueSearch.start(call, repo, "pulls", listed_as)
     await search.narrow(
@@ -59,7 +59,7 @@ async def list_pull_requests(
             raise Failure(Code.INVALID, "base and head are branches of one repository. Name the repository.")
         search.route = search.route.where(review_requested=review_requested or None)
         return await search.issues(
-            title, lambda pull: issue_line(pull, None, ending(pull), f"author {pull.by}"), limit=limit
+            title, lambda pull: issue_line(pull, None, f"author {pull.by}", dated=True), limit=limit
         )
 
     if base:
@@ -74,8 +74,8 @@ async def list_pull_requests(
     def line(pull: Pull) -> str:
         # Gitea calls a draft unmergeable too, and one that it has not checked since the base moved.
         may_conflict = pull.state == "open" and not pull.mergeable and not is_draft(pull)
-        remarks = (ending(pull), f"author {pull.by}", branches(pull), may_conflict and "conflict (or unchecked)")
-        return issue_line(pull, target, *remarks)
+        remarks = (f"author {pull.by}", branches(pull), may_conflict and "conflict (or unchecked)")
+        return issue_line(pull, target, *remarks, dated=True)
 
     return await search.pulls(title, (target.api / "pulls").where(state=listed_as, base_branch=base), line, limit)
 

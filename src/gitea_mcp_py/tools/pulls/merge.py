@@ -85,7 +85,9 @@ async def merge_pull_request(
     message: str = "",
     delete_branch: bool | None = None,
     ignore_checks: bool = False,
-    when_checks_pass: Annotated[bool, Field(description="Schedule it")] = False,
+    when_checks_pass: Annotated[
+        bool, Field(description="Schedule it; only for checks that a protection requires")
+    ] = False,
 ) -> str:
     """Merge a pull request. Refuses if the head has moved, or while a check fails or is pending. style and
     delete_branch default to the repository's."""

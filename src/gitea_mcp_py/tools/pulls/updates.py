@@ -111,6 +111,7 @@ async def _verify(repo: Repo, plan: Plan, applied: Applied) -> str:
     done = joined(
         f"Updated {pull_account(repo, pull, applied.requested)}",
         title and f"Title: {one_line(pull.title)}",
+        plan.updates_branch and not (applied.is_behind or was_up_to_date) and f"{pull.base.ref} is merged into it.",
         was_up_to_date and "The branch was already up to date.",
         by="\n",
     )

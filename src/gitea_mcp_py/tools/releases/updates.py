@@ -34,6 +34,7 @@ async def update_release(
 ) -> str:
     """Edit a release, or publish a draft. edits changes part of its notes."""
     target = await call.repo(repo)
+    body = body if body.strip() else ""
     if body and edits:
         raise Failure(Code.INVALID, "edits changes part of the notes, and body replaces them. Give one.")
     if not (title or body or edits) and draft is None and prerelease is None:

@@ -1,12 +1,13 @@
 """A search through the default branches of many repositories."""
 
-import re
+import math
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gitea_mcp_py.errors import Failure
+from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import Repository
@@ -20,7 +21,6 @@ from gitea_mcp_py.tools.search.searcher import Searched, Searcher, skipped_files
 
 REPOSITORIES_AT_ONCE = 12
 DOWNLOAD_SECONDS = 15
-MATCHING_LINE = re.compile(r"^(?!\d+-|--$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,65 +38,85 @@ class Part(NamedTuple):
     searched: Searched | None = None
     more: AcrossPosition | None = None
 
+    @property
+    def is_put_off(self) -> bool:
+        return self.more is not None and not self.searched
+
 
 async def search_across(searcher: Searcher, where: Everywhere, limit: int, advice: str) -> Report:
     call = searcher.call
     start = call.resume(AcrossPosition())
-    waiting = [info for info in await _repositories(call, where) if info.id >= start.repository]
-    time_to_stop, rows, searched, more = call.seconds_left * 0.6, list[Row](), list[Searched](), None
-    while waiting and not more:
-        wave = waiting[:REPOSITORIES_AT_ONCE]
-        for part in await each(_search(searcher, info, start) for info in wave):
-            del waiting[0]
-            rows += part.rows
-            searched += [part.searched] if part.searched else []
-            more = part.more
-            if more or len(rows) >= searcher.most_rows:
-                break
-        if not more and waiting and (len(rows) >= searcher.most_rows or call.seconds_left < time_to_stop):
-            more = AcrossPosition(waiting[0].id)
+    repositories = [info for info in await _repositories(call, where) if info.id >= start.repository]
+    parts = await _search_until_full(searcher, repositories, start)
+    waiting = repositories[sum(not part.is_put_off for part in parts) :]
+    more = parts[-1].more if parts else None
+    if waiting and not more:
+        more = AcrossPosition(waiting[0].id)
 
+    searched = [part.searched for part in parts if part.searched]
+    failed = [
+        info.full_name for info, part in zip(repositories, parts, strict=False) if part.rows and not part.searched
+    ]
     lines_found = sum(one.found.lines for one in searched)
-    with_matches = sum(bool(one.found.lines) for one in searched)
-    counted = f"{plural(lines_found, 'matching line')} in {with_matches} of"
+    counted = f"{plural(lines_found, 'matching line')} in {sum(bool(one.found.lines) for one in searched)} of"
     head = joined(
         f"{where}: {'more matches in' if call.is_continued else counted}",
         f"{plural(len(searched), 'repository', 'repositories')}.",
         skipped_files(sum((one.skipped for one in searched), Counter())),
+        failed and f"Could not be searched: {some(failed, 10)}.",
         waiting and f"Not searched yet: {some([info.full_name for info in waiting], 10)}.",
         not lines_found and advice,
         by=" ",
     )
     # It names no source, so no page is held: each one checks its repositories' access anew.
-    return Report(head, rows, more, limit)
+    return Report(head, [row for part in parts for row in part.rows], more, limit)
+
+
+async def _search_until_full(
+    searcher: Searcher, repositories: Sequence[Repository], start: AcrossPosition
+) -> list[Part]:
+    call, parts, row_count = searcher.call, [], 0
+    time_to_stop = call.seconds_left * 0.6
+    for first in range(0, len(repositories), REPOSITORIES_AT_ONCE):
+        wave = repositories[first : first + REPOSITORIES_AT_ONCE]
+        for part in await each(_search(searcher, info, start) for info in wave):
+            parts.append(part)
+            row_count += len(part.rows)
+            if part.more or row_count >= searcher.most_rows:
+                return parts
+        if call.seconds_left < time_to_stop:
+            break
+    return parts
 
 
 async def _repositories(call: Call, where: Everywhere) -> list[Repository]:
     route = (API / "repos" / "search").where(sort="id", order="asc")
     if where.owner_id:
         route = route.where(uid=where.owner_id, exclusive=True)
-    found = await call.gitea.get_all(Repository, route)
-    wanted = [info for info in found if where.holds(info.full_name) and info.has_code and not info.empty]
-    return sorted(wanted, key=lambda info: info.id)
+    found = [info for info in await call.gitea.get_all(Repository, route) if where.holds(info.full_name)]
+    if not found:
+        raise Failure(Code.NOT_FOUND, f"You can see no repository in {where}. search_repos lists them.")
+    return sorted((info for info in found if info.has_code and not info.empty), key=lambda info: info.id)
 
 
 async def _search(searcher: Searcher, info: Repository, start: AcrossPosition) -> Part:
+    """A slow download is put off to the next page, which waits longer for it, and then goes on without it."""
     call = searcher.call
-    repo = Repo(call.gitea, info.full_name)
+    repo, is_second_try = Repo(call.gitea, info.full_name), start.repository == info.id
+    seconds = min(call.seconds_left * 0.7, math.inf if is_second_try else DOWNLOAD_SECONDS)
     try:
         commit = (await repo.resolve(f"refs/heads/{info.default_branch}")).sha
         here = AcrossPosition(info.id, zlib.crc32(commit.encode()) % 10_000)
-        is_resumed = (start.repository, start.commit) == (here.repository, here.commit)
+        is_resumed = is_second_try and start.commit == here.commit
         within = GrepPosition(start.offset, start.first_line) if is_resumed else GrepPosition()
-        searched = await searcher.search(repo, commit, within, min(DOWNLOAD_SECONDS, call.seconds_left * 0.7))
+        searched = await searcher.search(repo, commit, within, seconds)
     except Failure as failure:
+        if failure.code is Code.TIMEOUT and not is_second_try:
+            return Part([], more=AcrossPosition(info.id))
         return Part([Row(f"{repo} was not searched. {failure.message}", at=AcrossPosition(info.id))])
 
     def placed(at: Position | None) -> AcrossPosition | None:
         return replace(here, offset=at.offset, first_line=at.first_line) if isinstance(at, GrepPosition) else None
 
-    rows = [
-        Row(MATCHING_LINE.sub(f"{repo} ", row.text), at=placed(row.at), repo=repo.full_name)
-        for row in searched.found.rows
-    ]
+    rows = [Row(row.text, at=placed(row.at), repo=repo.full_name) for row in searched.found.rows]
     return Part(rows, searched, placed(searched.found.more))

@@ -43,7 +43,7 @@ async def search_code(
     if many := await everywhere(call.gitea, repo):
         if ref:
             raise Failure(Code.INVALID, "Across repositories, the default branches are searched. Leave ref out.")
-        searcher = Searcher(call, compiled, path_filter(glob), context, min(most, FIRST_BATCH))
+        searcher = Searcher(call, compiled, path_filter(glob), context, min(most, FIRST_BATCH), names_repository=True)
         return await search_across(searcher, many, limit, advice)
 
     target, start = await call.repo(repo), call.resume(GrepPosition())

@@ -44,6 +44,8 @@ class Grep:
     pattern: LinePattern
     context: int
     deadline: float
+    prefix: str = ""
+    """Stands before each path."""
 
     def run(self, start: GrepPosition, most: int) -> Found:
         """Rows for `most` matching lines from `start` on. From the very start, it also counts all the others."""
@@ -101,7 +103,7 @@ class Grep:
 
     def _rows(self, file: Indexed, starts: list[int], first_line: int) -> Iterator[Row]:
         """A row for each matching line, with the context that the row before it has not shown."""
-        text, path = self.snapshot.text(file), one_line(file.path)
+        text, path = self.snapshot.text(file), self.prefix + one_line(file.path)
         gaps = (text.count(b"\n", before, start) for before, start in itertools.pairwise([0, *starts]))
         numbers = [count + 1 for count in itertools.accumulate(gaps)]
         for start, number, following in itertools.zip_longest(starts, numbers, numbers[1:]):

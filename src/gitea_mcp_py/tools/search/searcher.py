@@ -29,6 +29,7 @@ class Searcher:
     wanted: Callable[[str], bool]
     context: int
     most_rows: int
+    names_repository: bool = False
 
     async def search(self, repo: Repo, commit: str, start: GrepPosition, seconds: float) -> Searched:
         """`seconds` is the time for the download."""
@@ -37,13 +38,13 @@ class Searcher:
         snapshot = await snapshots.open(repo, commit, seconds)
         self.call.progress.status = "Searching"
         async with snapshots.scan_slots:
-            return await asyncio.to_thread(self._scan, snapshot, start)
+            return await asyncio.to_thread(self._scan, snapshot, start, f"{repo} " if self.names_repository else "")
 
-    def _scan(self, snapshot: Snapshot, start: GrepPosition) -> Searched:
+    def _scan(self, snapshot: Snapshot, start: GrepPosition, prefix: str) -> Searched:
         with snapshot.file:
             chosen = [entry for entry in snapshot.index if self.wanted(entry.path)]
             files = [entry for entry in chosen if entry.length and not entry.skipped]
-            grep = Grep(snapshot, files, self.pattern, self.context, time.monotonic() + self.call.seconds_left)
+            grep = Grep(snapshot, files, self.pattern, self.context, time.monotonic() + self.call.seconds_left, prefix)
             skipped = Counter(entry.skipped for entry in chosen if entry.skipped)
             return Searched(grep.run(start, self.most_rows), len(chosen), skipped)
 

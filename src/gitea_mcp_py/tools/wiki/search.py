@@ -10,7 +10,7 @@ from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Position, Report, Row
-from gitea_mcp_py.output.words import clip, decode, one_line, plural
+from gitea_mcp_py.output.words import clip, decode, joined, one_line, plural, some
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools.wiki.pages import open_page, text_of
 
@@ -29,13 +29,18 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
     if not words:
         raise Failure(Code.INVALID, "query has no word. Give one, or leave it out to list the pages.")
 
+    unread: list[str] = []
+
     async def search(index: int) -> list[Row]:
         try:
             page, _ = await open_page(repo, pages[index])
         except Failure as failure:
-            found = [f"Not searched: {one_line(pages[index].title)}. {failure.message}"]
-        else:
-            found = await asyncio.to_thread(list, _matching_lines(page, words))
+            if failure.code not in (Code.NOT_FOUND, Code.UNSUPPORTED, Code.TOO_LARGE):
+                raise
+            page = pages[index]
+        if not text_of(page):
+            unread.append(page.title)
+        found = await asyncio.to_thread(list, _matching_lines(page, words))
         return [Row(text, at=WikiPosition(index)) for text in found]
 
     start = done = call.resume(WikiPosition()).page
@@ -48,14 +53,17 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
         plural(len(pages), "page") if done - start == len(pages) else f"pages {start + 1} to {done} of {len(pages)}"
     )
     more = WikiPosition(done) if done < len(pages) else None
-    return Report(f"{repo} wiki: {plural(len(rows), 'line')} in {searched}", rows, more).about(repo)
+    head = joined(
+        f"{repo} wiki: {plural(len(rows), 'line')} in {searched}",
+        unread and f"Not searched, since Gitea gives no text for them: {some(sorted(unread), 10)}",
+        by=". ",
+    )
+    return Report(head, rows, more).about(repo)
 
 
 def _matching_lines(page: WikiPage, words: Sequence[str]) -> Iterator[str]:
     """Of a page that has every word: the lines that have them all, or else those that have any."""
     title, text = one_line(page.title), decode(text_of(page))
-    if not text:
-        yield f"Not searched: {title}. It is empty, or too large for Gitea's API."
     whole = f"{page.title}\n{text}".casefold()
     if not all(word in whole for word in words):
         return
