@@ -72,7 +72,10 @@ class Remote:
         await self._download(git, "fetch", *options, "--", self.url, *refspecs)
 
     async def push(self, git: Git, updates: Sequence[Update]) -> None:
-        """All or none, and only while each branch is where it was read. It is sent once."""
+        """All or none, and only while each branch is where it was read.
+
+        Git sends it again if its connection is reset. That cannot apply twice, but it is then refused as a CONFLICT.
+        """
         transport = self.repo.gitea.transport
         request = Request("PUSH", (self.repo.api / "branches").below(updates[0].branch))
         await transport.admit(request)

@@ -30,7 +30,7 @@ async def push_first_commit(
     for pause in SETTLING_PAUSES:  # Gitea calls the repository empty until its queue has seen the push
         if (head := await repo.find_commit(f"refs/heads/{branch}")) and head.sha == commit:
             return commit
-        if error and error.code not in MAY_BE_DONE:
+        if error and error.code not in (*MAY_BE_DONE, Code.CONFLICT):  # it may have met its own first try
             break
         await asyncio.sleep(pause)
     raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the push, but does not show {branch} yet.")
