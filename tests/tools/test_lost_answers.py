@@ -192,9 +192,14 @@ def attempt(project, connect, proxy):
         proxy.forward(seen)
         return ERROR
 
+    def reset(seen):
+        if seen.path.endswith("/git-receive-pack"):  # git tries once more, on a new connection
+            proxy.rule = lambda again: Fault.RESET if again.path == seen.path else None
+        return Fault.RESET
+
     faults = {
         "none": lambda _: None,
-        "reset": lambda _: Fault.RESET,
+        "reset": reset,
         "lost answer": lambda _: Fault.LOST_ANSWER,
         "500": error_after_forwarding,
     }

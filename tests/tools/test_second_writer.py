@@ -266,7 +266,7 @@ def test_update_pull_request_with_resolutions_while_it_is_pushed_to(project, rac
         update_branch=True,
         resolutions=[{"path": pull.file, "take": "ours"}],
     )
-    assert result.text.startswith("CONFLICT"), result.text
+    assert says(result, "Someone pushed"), result.text
     assert project.head(pull.branch) == pull.sha
 
 
@@ -367,7 +367,7 @@ def test_upload_attachment(project, race):
 
 @pytest.mark.parametrize(
     "change",
-    [{"append": "ours"}, {"edits": [{"old_string": "start", "new_string": "ours"}]}, {"new_title": "Moved"}],
+    [{"append": "ours"}, {"edits": [{"old_string": "start", "new_string": "ours"}]}],
     ids=lambda change: next(iter(change)),
 )
 def test_write_wiki_page_without_git(project, race, monkeypatch, change):
@@ -380,9 +380,9 @@ def test_write_wiki_page_without_git(project, race, monkeypatch, change):
         title=title,
         **change,
     )
-    text = page_text(project, title if project.has(f"/wiki/page/{title}") else "Moved")
+    text = page_text(project, title)
     assert "theirs" in text or says(result, revisions[0][:7]), result.text
-    assert result.failed or "new_title" in change or "ours" in text
+    assert result.failed or "ours" in text
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,7 @@ sha picked: Fix it
 
 
 @pytest.mark.parametrize("style", ["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"])
+@pytest.mark.slow
 def test_a_pull_request_is_backported_and_reverted_whole(mcp, project, style):
     base, head, release = unique("base"), unique("head"), unique("release")
     branch_with(project, base, {"before": "1\n"})
@@ -133,6 +134,7 @@ line 8
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"], ids=["LF", "CRLF"])
+@pytest.mark.slow
 def test_a_resolution_decides_only_what_conflicts(mcp, project, end):
     path = "a" if end == "\n" else "crlf"
     ours, theirs = with_line(5, "ours", with_line(15, "=======")), with_line(5, "theirs", with_line(25, "also theirs"))
@@ -155,6 +157,7 @@ def test_a_resolution_decides_only_what_conflicts(mcp, project, end):
     ],
     ids=["deleted here", "deleted there", "binary", "LFS", "file or folder"],
 )
+@pytest.mark.slow
 def test_a_conflict_of_whole_files_takes_a_side(mcp, project, path, ours, theirs):
     at = scene(project, ours, theirs)
     assert f"Conflict in {path}" in mcp.fails("cherry_pick", commits=at.commits, branch=at.branch)
@@ -164,6 +167,7 @@ def test_a_conflict_of_whole_files_takes_a_side(mcp, project, path, ours, theirs
     assert tree_of(project, fetched(project, at.branch)) == tree_of(project, at.commits[0])
 
 
+@pytest.mark.slow
 def test_no_marker_is_committed_where_two_renames_collide(mcp, project):
     ours, theirs = (
         {"a": None, "a1": with_line(5, "ours"), "b": None},
@@ -186,6 +190,7 @@ def test_no_marker_is_committed_where_two_renames_collide(mcp, project):
     ],
     ids=["no push", "signatures", "files"],
 )
+@pytest.mark.slow
 def test_a_rule_of_the_branch_binds_the_push(mcp, project, rule, why):
     at = scene(project, {"c": "c\n"}, {"b": "2\n"})
     project.api("POST", "/branch_protections", {"rule_name": at.branch, **rule})
@@ -194,6 +199,7 @@ def test_a_rule_of_the_branch_binds_the_push(mcp, project, rule, why):
     assert fetched(project, at.branch) == at.tip
 
 
+@pytest.mark.slow
 def test_a_branch_that_is_reset_meanwhile_is_not_moved_forward_again(proxied, proxy, project):
     at = scene(project, {"c": "c\n"}, {"b": "2\n"})
 

@@ -163,6 +163,7 @@ def is_running(pid):
 
 @needs_a_shell
 @pytest.mark.parametrize("ending", ["cancelled", "out of time"])
+@pytest.mark.slow
 def test_git_ends_with_its_call(connect, project, tmp_path, monkeypatch, ending):
     connect(project).blame(path="a")
     noted = tmp_path / "pid"
@@ -176,6 +177,7 @@ def test_git_ends_with_its_call(connect, project, tmp_path, monkeypatch, ending)
     assert eventually(lambda: not is_running(int(noted.read_text("utf-8"))), seconds=20)
 
 
+@pytest.mark.slow
 def test_a_first_fetch_outlasts_its_call(connect, project, proxy):
     may_go_on = threading.Event()
 
@@ -199,6 +201,7 @@ def test_a_fetch_that_breaks_is_tried_again(proxied, proxy, fault):
     assert faults == []
 
 
+@pytest.mark.slow
 def test_calls_and_servers_share_one_mirror(connect, project, tmp_path):
     calls = [mcp.start(tool, **arguments) for mcp in (connect(project), connect(project)) for tool, arguments in READS]
     results = [call.result() for call in calls]
@@ -206,6 +209,7 @@ def test_calls_and_servers_share_one_mirror(connect, project, tmp_path):
     assert len([*tmp_path.glob("cache/mirrors/*.git")]) == 1
 
 
+@pytest.mark.slow
 def test_a_damaged_mirror_is_fetched_anew(connect, project, tmp_path):
     def overwrite(pattern, change):
         for file in tmp_path.glob(f"cache/mirrors/*.git/{pattern}"):
@@ -230,6 +234,7 @@ def test_a_damaged_mirror_is_fetched_anew(connect, project, tmp_path):
             assert mcp.call(tool, **arguments).text == expected, number
 
 
+@pytest.mark.slow
 def test_a_repository_past_the_limit_is_refused_before_the_fetch(connect, new_project, proxy):
     project = new_project()
     project.push({"a": "1\n", "noise": os.urandom(1_100_000)})
@@ -257,6 +262,7 @@ def test_without_git(mcp, monkeypatch):
 
 
 @needs_a_shell
+@pytest.mark.slow
 def test_with_an_old_git(mcp, monkeypatch, tmp_path):
     wrap_git(monkeypatch, tmp_path, "echo git version 2.30.2; exit")
     assert_only_the_api_serves(mcp, "is 2.30.2")

@@ -72,7 +72,7 @@ Why not.
 Checks: failing (1 failed, 1 passed)
 failure build (https://ci.example.com/7): 2 tests failed
 Review requested from @reader
-Review ID @member requested changes DATE:
+Review ID @member requested changes DATE at sha:
 ```
 Because.
 ```
