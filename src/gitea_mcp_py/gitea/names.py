@@ -102,8 +102,9 @@ async def my_login(gitea: Gitea) -> str:
             raise
         # Without read:user, an issue that the user opened still tells the name.
         opened = (API / "repos" / "issues" / "search").where(created=True, state="all")
-        if issues := (await gitea.get_pages(Issue, opened, count=1)).items:
-            return issues[0].author
+        issues = await unless_out_of_scope(gitea.get_pages(Issue, opened, count=1))
+        if issues and issues.items:
+            return issues.items[0].author
         raise
 
 

@@ -18,7 +18,9 @@ CONTEXT_LINES = 3
 HOW_TO_RESOLVE = (
     'Give resolutions: for each path, take "ours" or "theirs", or edits that change the text with its markers.'
 )
-Resolutions = Annotated[Sequence[Resolution], Field(description="Per conflict: take a side, or edit the marked text")]
+Resolutions = Annotated[
+    Sequence[Resolution], Field(description="Per file: take a side of its conflicting hunks, or edit the marked text")
+]
 
 
 def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:

@@ -115,12 +115,13 @@ async def _verify(repo: Repo, plan: Plan, applied: Applied) -> str:
         was_up_to_date and "The branch was already up to date.",
         by="\n",
     )
-    is_changed = bool(repo.gitea.transport.accepted) or (pull.updated_at, pull.title) != (
-        before.updated_at,
-        before.title,
-    )
+    is_changed = bool(repo.gitea.transport.accepted) or _editable(pull) != _editable(before)
     advice = NO_PREFIX_FOUND if plan.expected.draft and not is_draft(pull) else ""
     return settled(done, not_done, applied.error, is_changed=is_changed, advice=advice)
+
+
+def _editable(pull: Pull) -> tuple[str, ...]:
+    return pull.title, pull.body, pull.state, pull.base.ref
 
 
 async def _resolve(
