@@ -34,6 +34,7 @@ REQUIRE_SIGNIN_VIEW = true
 
 
 def pytest_sessionstart():
+    os.environ.setdefault("GOGC", "400")  # Gitea starts itself three times for each push, and is quicker so
     gitea_binary()  # installed once, before the workers start
 
 

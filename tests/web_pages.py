@@ -37,6 +37,9 @@ def offered_message(project, number, style):
         rf"'name': '{style}',.*?'mergeTitleFieldText': ([^\n]*),\n\s*'mergeMessageFieldText': ([^\n]*),\n", page, re.S
     )
 
+    if not fields:  # Gitea is checking the pull request again
+        return ""
+
     def value(expression):
         terms = re.findall(r'"(?:[^"\\]|\\.)*"|\w+', expression)
         return "".join(json.loads(constants.get(term, term)) for term in terms).strip()

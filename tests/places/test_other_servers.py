@@ -14,6 +14,8 @@ from lab.project import eventually
 from lab.proxy import Answer
 from lab.runner import Runner, workflow
 
+pytestmark = pytest.mark.slow
+
 on_older_servers = pytest.mark.parametrize("server", [GITEA_1_22, FORGEJO_15], ids=["gitea-1.22", "forgejo-15"])
 ERROR = "main.c:6:6: error: no member named 'retries'"
 
@@ -98,8 +100,8 @@ def test_a_rerun_that_passes_replaces_its_own_failure(project, play):
     runner = Runner(project)
     runner.take().finish("failure", [ERROR])
     mcp = play(*GITEA_1_27)
-    offered = re.search(r"/repos/\S+/rerun-failed-jobs", mcp.get_ci_status())
-    mcp.api_write(method="POST", path=offered[0])
+    offered = re.search(r"run_workflow with rerun (\d+)", mcp.get_ci_status())
+    mcp.run_workflow(rerun=offered[1])
     runner.take().finish("success")
     assert "passing (1 passed)" in mcp.get_ci_status()
 

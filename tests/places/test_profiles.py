@@ -7,6 +7,8 @@ from lab.profiles import FORGEJO_15, GITEA_1_22, GITEA_1_27, Profile
 from lab.project import eventually
 from lab.runner import Runner, workflow
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rest(project, proxy):

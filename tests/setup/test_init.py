@@ -18,7 +18,7 @@ SHAPES = {
     "zed": ("context_servers", ["command", "args", "env"]),
     "zed-flatpak": ("context_servers", ["command", "args", "env"]),
     "vscode": ("servers", ["type", "command", "args", "env"]),
-    "codex": ("mcp_servers", ["startup_timeout_sec", "command", "args", "env"]),
+    "codex": ("mcp_servers", ["startup_timeout_sec", "tools", "command", "args", "env"]),
     "opencode": ("mcp", ["type", "command", "environment"]),
 }
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs permission bits and a pseudo-terminal")

@@ -22,6 +22,8 @@ from lab.registry import REGISTRY_ENTRY, registry_entry
 from lab.sandbox import instructions, sample_project
 from lab.session import connected
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 UV = os.environ.get("UV") or shutil.which("uv")
 

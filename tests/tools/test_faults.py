@@ -4,12 +4,15 @@ import os
 import threading
 
 import psutil
+import pytest
 
 from lab.faults import run_with_faults
 from lab.project import eventually
 from lab.proxy import Fault
 from lab.server import running_gitea
 from lab.session import connected, our_process
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_false_success_no_double_write_and_no_partial_answer_under_faults(tmp_path):

@@ -6,6 +6,8 @@ from steps import Pull, at_write, create, new_branch, page_text, put, unique, wr
 from lab.proxy import Answer, Fault
 from lab.runner import workflow
 
+pytestmark = pytest.mark.slow
+
 ERROR = Answer.of({"message": ""}, 500)
 
 

@@ -4,11 +4,14 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from samples import b64
 
 from lab.project import eventually
 from lab.runner import Runner, workflow
 from lab.server import running_gitea
+
+pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "docs" / "from-gitea-mcp.md"
 ROW = re.compile(r"^\| (`[^|]+) \| `(\w+) ?(.*?)` \|(.*)\|$", re.MULTILINE)

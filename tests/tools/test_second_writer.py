@@ -8,6 +8,8 @@ from steps import Pull, at_write, create, edit, new_branch, page_text, put, uniq
 
 from lab.runner import workflow
 
+pytestmark = pytest.mark.slow
+
 CLASH = ("CONFLICT", "PARTIAL")
 
 

@@ -1,5 +1,6 @@
 """A few typed verbs for the whole API, and Gitea's paging."""
 
+import asyncio
 import itertools
 import json
 import logging
@@ -17,12 +18,16 @@ from gitea_mcp_py.gitea.http.connection import Interruption
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE, RawPage, read_pages, read_thinned, time_field
 from gitea_mcp_py.gitea.http.route import API, Route
+from gitea_mcp_py.gitea.http.together import aside_if
 from gitea_mcp_py.gitea.models import ApiLimits
 from gitea_mcp_py.gitea.transport import Transport, not_gitea
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+MANY_ITEMS = 300
+LONG_ANSWER = 2_000_000
 
 
 class Answer(NamedTuple):
@@ -60,6 +65,7 @@ class SiteFacts:
 
     server: Server | None = None
     public_site: str = ""
+    page_size: int = 0
 
 
 class Gitea:
@@ -85,7 +91,8 @@ class Gitea:
 
     async def get_list(self, shape: type[T], route: Route) -> list[T]:
         """A list that Gitea sends whole, whatever page is asked for."""
-        return self._typed_list(shape, as_list(await self.request_json(Request("GET", route))).items, route)
+        items = as_list(await self.request_json(Request("GET", route))).items
+        return await aside_if(len(items) > MANY_ITEMS, lambda: self._typed_list(shape, items, route))
 
     async def get_all(self, shape: type[T], route: Route, most: int = LONGEST_LIST) -> list[T]:
         batch = await self.get_pages(shape, route, count=most + 1)
@@ -100,13 +107,20 @@ class Gitea:
         fetch = partial(self._page, route)
         pages = await read_pages(fetch, first=page, count=count, seconds=seconds, tied_by=time_field(route))
         self._note_gap(route, pages.unreached)
-        typed = {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()}
+        typed = await aside_if(
+            len(pages.items) > MANY_ITEMS,
+            lambda: {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()},
+        )
         return Batch(typed, len(pages.items), pages.total, pages.next_page)
 
-    async def get_thinned(self, shape: type[T], route: Route, dropped: int = 0) -> list[T]:
-        """All of a list whose pages Gitea thins and miscounts. Up to `dropped` items in a row may be left out."""
-        empty_pages = dropped // min((await self.limits()).max_response_items, PAGE_SIZE) if dropped else 0
+    async def get_thinned(self, shape: type[T], route: Route, empty_pages: int) -> list[T]:
+        """All of a list whose pages Gitea thins and miscounts. So many pages in a row may be empty."""
         return self._typed_list(shape, await read_thinned(partial(self._page, route), empty_pages), route)
+
+    async def pages_filled_by(self, items: int) -> int:
+        if items and not self.facts.page_size:
+            self.facts.page_size = min((await self.limits()).max_response_items, PAGE_SIZE)
+        return items and items // self.facts.page_size
 
     async def limits(self) -> ApiLimits:
         return await self.get(ApiLimits, API / "settings" / "api")
@@ -138,7 +152,7 @@ class Gitea:
     async def read_json(self, reply: Reply) -> Answer:
         body = await reply.read()
         try:
-            data = json.loads(body) if reply.status not in (204, 205) else None
+            data = await _parsed(body) if reply.status not in (204, 205) else None
         except ValueError:
             if "json" in reply.media_type:
                 raise Interruption(Code.SERVER, "Gitea's answer was cut short. Try again.") from None
@@ -195,6 +209,13 @@ def as_list(answer: Answer) -> RawPage:
         total = data.get("total_count", total)
         data = next((value for value in data.values() if isinstance(value, list)), None)
     return RawPage(data or [], total)
+
+
+async def _parsed(body: bytes) -> Any:
+    if len(body) < LONG_ANSWER:
+        return json.loads(body)
+    # The hook changes nothing, but each call of it lets other threads run.
+    return await asyncio.to_thread(json.loads, body, object_hook=lambda found: found)
 
 
 @cache

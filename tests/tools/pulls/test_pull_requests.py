@@ -263,7 +263,7 @@ INVALID: idle has no commit that main lacks. Commit to it first.
 NOT_FOUND: acme/app has no branch "mian". Nearest: main. Choices: fix/a, idle, main.
 NOT_FOUND: There is no fork owned by "reader". There are none.
 NOT_FOUND: There is no possible reviewer "outsider". Choices: member, owner, reader.
-NOT_FOUND: There is no label "bgu". Choices: security.
+NOT_FOUND: There is no label "bgu". Choices: security. To make it, set create_missing.
 Created acme/app#1 (draft, fix/a into main, head_sha sha, [security], review requested from @owner) HOST/acme/app/pulls/1
 CONFLICT: #1 is already open for these branches. Update that one.\
 """)

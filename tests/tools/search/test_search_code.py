@@ -187,7 +187,7 @@ def test_an_archive_that_breaks_off_is_asked_for_again(connect, code, proxy):
     proxy.rule = lambda seen: next(faults, None) if "/archive/" in seen.path else None
     assert connect(code, host=proxy.url).rows("search_code", pattern="import") == git_grep(code, "import")
     fetched = [kind for seen in proxy.seen for kind in ("archive", "blobs") if f"/{kind}/" in seen.path]
-    assert fetched == ["archive"] * 2 + ["blobs"] * 3  # the files that an archive omits or rewrites
+    assert fetched == ["archive"] * 2 + ["blobs"] * 2  # the files that an archive omits or fills in
 
 
 def test_a_file_of_many_blocks_fetched_singly(project, mcp):

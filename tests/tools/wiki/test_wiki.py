@@ -29,7 +29,7 @@ def test_a_page_through_its_life(project, mcp, steady):
 Created "Release process" (2 lines) HOST/acme/app/wiki/Release-process
 Updated "Release process" (3 lines) HOST/acme/app/wiki/Release-process
 Updated "Release process" (3 lines) HOST/acme/app/wiki/Release-process
-Updated "Releasing" (3 lines) HOST/acme/app/wiki/Releasing
+Updated "Releasing" (3 lines, renamed from "Release process") HOST/acme/app/wiki/Releasing
 No change: "Releasing" in the wiki of acme/app is already so.
 Wiki pages of acme/app: 1
 DATE Releasing\

@@ -1,8 +1,10 @@
 """Independent requests run at the same time. The first failure, in the order given, is the one raised."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar, overload
+
+from gitea_mcp_py.errors import Failure
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -37,3 +39,15 @@ async def together(*jobs: Awaitable[Any]) -> tuple[Any, ...]:
 
 async def nothing() -> None:
     """Stands in for a request that is not needed."""
+
+
+async def ahead(*reads: Awaitable[object]) -> None:
+    """Starts remembered reads early, to save a later step its round trip. That step meets any failure itself."""
+    for outcome in await asyncio.gather(*reads, return_exceptions=True):
+        if isinstance(outcome, BaseException) and not isinstance(outcome, Failure):
+            raise outcome
+
+
+async def aside_if(is_long: bool, work: Callable[[], A]) -> A:
+    """Long work goes to a thread, so that it holds up no other call."""
+    return await asyncio.to_thread(work) if is_long else work()

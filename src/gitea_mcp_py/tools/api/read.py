@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from gitea_mcp_py.gitea.addresses import FULL_NAME
-from gitea_mcp_py.gitea.client import Answer, as_list, unless_out_of_scope
+from gitea_mcp_py.gitea.client import MANY_ITEMS, Answer, as_list, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import aside_if, each
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
@@ -101,7 +101,7 @@ async def _in_one_answer(
     is_a_part = total is not None and total > len(sent) and not policy.allowed_repos
     return Report(
         joined(f"{head}: {len(items)}", is_a_part and f"of {total}", by=" "),
-        [Row(line(item), repo=home(item)) for item in items],
+        await aside_if(len(items) > MANY_ITEMS, lambda: [Row(line(item), repo=home(item)) for item in items]),
     )
 
 
@@ -115,7 +115,8 @@ async def _with_ref_resolved(call: Call, route: Route) -> Route:
 async def _whole_timeline(repo: Repo, route: Route) -> list[object]:
     pull = await unless_out_of_scope(repo.gitea.get_or_none(Pull, repo.api / "pulls" / route.segments[4]))
     reviews = await reviews_of(repo, pull.number) if pull else []
-    return await repo.gitea.get_thinned(object, route, sum(review.comments_count for review in reviews))
+    empty_pages = await repo.gitea.pages_filled_by(sum(review.comments_count for review in reviews))
+    return await repo.gitea.get_thinned(object, route, empty_pages)
 
 
 def _repository_in(item: Any) -> str:

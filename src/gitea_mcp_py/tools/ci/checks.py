@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.models import Job, Run, Status, Task
 from gitea_mcp_py.gitea.repository import Repo
@@ -66,10 +68,14 @@ class Checked:
 
 async def checks_of(repo: Repo, sha: str) -> Checked:
     """Gitea's own summary reads one page of the statuses, and lets a job hide another of the same name."""
-    statuses, (runs, obstacle) = await together(statuses_of(repo, sha), runs_at(repo, sha))
+    statuses, (runs, obstacle), early_tasks = await together(
+        statuses_of(repo, sha), runs_at(repo, sha), _tasks_of_a_member(repo, sha)
+    )
     from_runs = await each(checks_of_run(repo, run) for run in _latest(runs))
     obstacle = obstacle or next((checked.obstacle for checked in from_runs if checked.obstacle), "")
-    tasks = await tasks_at(repo, sha) if obstacle else []
+    tasks: list[Task] = []
+    if obstacle:
+        tasks = await tasks_at(repo, sha) if early_tasks is None else early_tasks
 
     known = [*runs, *tasks]
     replaced = {run.page for run in known} - {run.page for run in _latest(known)}
@@ -78,6 +84,15 @@ async def checks_of(repo: Repo, sha: str) -> Checked:
         checks = _with_jobs(checks, checked.checks)
     checks = with_tasks(checks, [task for task in tasks if task.page not in replaced], statuses)
     return Checked(checks, obstacle, tasks, min((status.created_at for status in statuses), default=None))
+
+
+async def _tasks_of_a_member(repo: Repo, sha: str) -> list[Task] | None:
+    """A member may well be refused the runs, so their stand-in is asked for at the same time."""
+    with suppress(Failure):
+        info = await repo.info()
+        if info.has_actions and not info.can_admin:
+            return await tasks_at(repo, sha)
+    return None
 
 
 async def statuses_of(repo: Repo, sha: str) -> list[Status]:

@@ -12,7 +12,7 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import ahead, each, together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Run, Task
 from gitea_mcp_py.gitea.pulls import settled_pull
@@ -32,6 +32,7 @@ from gitea_mcp_py.tools.ci.log_sources import feed_log, log_route
 from gitea_mcp_py.tools.ci.rendering import check_line, run_line, worst_first
 from gitea_mcp_py.tools.ci.runs import artifacts_of, note_authors, run_at_page
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
+from gitea_mcp_py.tools.issues.discussion import timeline
 
 POLL_SECONDS = 1.5
 LOGS_READ = 8
@@ -101,7 +102,9 @@ async def get_ci_status(
 
 async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
     if pull_number and not (call.link and call.link.run):
-        pull, _ = await together(settled_pull(repo, pull_number), load_authors(repo))
+        pull, _, _ = await together(
+            settled_pull(repo, pull_number), load_authors(repo), ahead(timeline(repo, pull_number))
+        )
         await attribute(call, repo, [pull])  # its author decides what its logs say
         return Subject(f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
     if call.link and call.link.run:

@@ -11,7 +11,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.differ import diff_bytes
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.trees import Entry
-from gitea_mcp_py.output.words import joined, one_line, plural, short
+from gitea_mcp_py.output.words import joined, one_line, plural, short, size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed
 from gitea_mcp_py.toolkit.parameters import RepoName
@@ -26,6 +26,9 @@ from gitea_mcp_py.tools.files.sending import (
     send_commit,
     stored_entries,
 )
+
+LARGEST_COUNTED = 2_000_000
+"""A diff of more would hold up other calls, only to count its lines."""
 
 
 @tool(
@@ -81,6 +84,13 @@ async def commit_files(
     return confirmed(joined(head, *accounts, by="\n"), not_stored(operations, stored))
 
 
+def _extent(old: bytes, new: bytes) -> str:
+    if max(len(old), len(new)) > LARGEST_COUNTED:
+        return joined(old and size(len(old)), size(len(new)), by=" to ")
+    diff = diff_bytes(old, new)
+    return diff.note or f"+{diff.added} -{diff.removed}"
+
+
 def _account(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[str, Entry]) -> str:
     name = joined(one_line(change.path), one_line(change.new_path), by=" to ")
     if not plan:
@@ -90,10 +100,9 @@ def _account(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[
     if len(plan) > 1:
         facts = plural(len(plan), "file")
     elif operation.data is not None:
-        diff = diff_bytes(operation.old_data, operation.data)
         had_crlf = b"\r\n" in operation.old_data or "\r\n" in (change.content or "")
         facts = joined(
-            diff.note or f"+{diff.added} -{diff.removed}",
+            _extent(operation.old_data, operation.data),
             had_crlf and b"\n" in operation.data and b"\r\n" not in operation.data and "CRLF became LF",
             entry and f"sha {short(entry.sha)}",
         )

@@ -1,6 +1,6 @@
 """Creating and deleting branches."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -9,7 +9,7 @@ from gitea_mcp_py.git.process import NoGit
 from gitea_mcp_py.git.remote import Remote, Update
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import ahead, each, together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Branch, Pull, RepositorySettings
 from gitea_mcp_py.gitea.repository import Repo, check_ref_name, has_nothing_beyond
@@ -19,7 +19,7 @@ from gitea_mcp_py.toolkit.mirror import mirrors_of
 from gitea_mcp_py.toolkit.outcome import change, confirmed, create, differences, settled
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.history.merged import squashed
+from gitea_mcp_py.tools.history.merged import pull_heads, squashed
 
 MOST_BRANCHES = 100
 
@@ -66,8 +66,13 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
     names = list(dict.fromkeys(name.strip().removeprefix("refs/heads/") for name in branches))
     if len(names) > MOST_BRANCHES:
         raise Failure(Code.TOO_LARGE, f"One call deletes up to {MOST_BRANCHES} branches. Split them.")
-    _, found, default, in_use = await together(
-        target.writable("branches"), each(map(target.branch, names)), target.resolve(), branches_in_use(target)
+    later: list[Awaitable[object]] = [_git_is_off(target)] if unmerged else [_git_is_off(target), pull_heads(target)]
+    _, found, default, in_use, _ = await together(
+        target.writable("branches"),
+        each(map(target.branch, names)),
+        target.resolve(),
+        branches_in_use(target),
+        ahead(*later),
     )
     not_merged = set() if unmerged else await _not_merged(target, found, default.sha)
     obstacles = [obstacle for branch in found if (obstacle := _obstacle(branch, default.name, in_use, not_merged))]
@@ -85,9 +90,12 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
 
 async def branches_in_use(repo: Repo) -> dict[str, int]:
     """Each with an open pull request from or into it. To delete it would close that one without a word."""
-    if not (await repo.info()).has_pull_requests:
+    try:
+        pulls = await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open"))
+    except ApiError:
+        if (await repo.info()).has_pull_requests:
+            raise
         return {}
-    pulls = await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open"))
     heads = {pull.head.label: pull.number for pull in pulls if pull.head.repository == pull.base.repository}
     return {pull.base.ref: pull.number for pull in pulls} | heads | await _proposed_upstream(repo)
 
@@ -109,9 +117,9 @@ async def _proposed_upstream(repo: Repo) -> dict[str, int]:
 
 async def _not_merged(repo: Repo, branches: Sequence[Branch], default: str) -> set[str]:
     holds = partial(has_nothing_beyond, repo, other=default)
-    are_held = await each(holds(branch.sha) for branch in branches)
-    tips = {branch.name: branch.sha for branch, is_held in zip(branches, are_held, strict=True) if not is_held}
-    return tips.keys() - (await squashed(repo, tips, holds)).keys()
+    tips = {branch.name: branch.sha for branch in branches}
+    are_held, by_pull = await together(each(map(holds, tips.values())), squashed(repo, tips, holds))
+    return {name for name, is_held in zip(tips, are_held, strict=True) if not is_held and name not in by_pull}
 
 
 def _obstacle(branch: Branch, default: str, in_use: Mapping[str, int], not_merged: Collection[str]) -> str:
@@ -126,11 +134,16 @@ def _obstacle(branch: Branch, default: str, in_use: Mapping[str, int], not_merge
     return ""
 
 
+async def _git_is_off(repo: Repo) -> bool:
+    route = API / "settings" / "repository"
+    return (await repo.once(route, lambda: repo.gitea.get(RepositorySettings, route))).http_git_disabled
+
+
 async def _delete(call: Call, repo: Repo, branches: Sequence[Branch]) -> None:
     """A push deletes all or none, and only while each is where it was judged. The API can do neither."""
     with suppress(NoGit):
         remote = await Remote.of(repo)
-        if not (await repo.gitea.get(RepositorySettings, API / "settings" / "repository")).http_git_disabled:
+        if not await _git_is_off(repo):
             async with call.app.part(mirrors_of).scratch(remote) as scratch:
                 await remote.push(scratch.git, [Update(branch.name, branch.sha, "") for branch in branches])
             return

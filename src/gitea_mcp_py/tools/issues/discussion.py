@@ -36,7 +36,8 @@ async def comments_of(repo: Repo, number: int, since: datetime | None = None) ->
 async def timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Event]:
     """Gitea drops a review's line comments from each page after it has cut it."""
     route = repo.api / "issues" / number / "timeline"
-    return await repo.once((route, line_comments), lambda: repo.gitea.get_thinned(Event, route, line_comments))
+    empty_pages = await repo.gitea.pages_filled_by(line_comments)
+    return await repo.once((route, empty_pages), lambda: repo.gitea.get_thinned(Event, route, empty_pages))
 
 
 async def latest_events(repo: Repo, number: int, since: datetime) -> list[Event]:
@@ -61,10 +62,19 @@ async def related(repo: Repo, number: int, relation: Literal["dependencies", "bl
         return []
 
 
+async def comments_before_ours(repo: Repo, number: int) -> tuple[datetime, set[int]]:
+    """A moment, and the ids of the comments since then. They tell ours apart if its answer is lost."""
+
+    async def read() -> tuple[datetime, set[int]]:
+        since = repo.gitea.transport.now.replace(microsecond=0) - timedelta(minutes=10)
+        return since, {comment.id for comment in await comments_of(repo, number, since)}
+
+    return await repo.once(("comments before ours", number), read)
+
+
 async def post_comment(repo: Repo, number: int, body: str) -> Comment:
     gitea = repo.gitea
-    since = gitea.transport.now.replace(microsecond=0) - timedelta(minutes=10)
-    earlier = {comment.id for comment in await comments_of(repo, number, since)}
+    since, earlier = await comments_before_ours(repo, number)
 
     async def look_for() -> Comment | None:
         new = [comment for comment in await comments_of(repo, number, since) if comment.id not in earlier]

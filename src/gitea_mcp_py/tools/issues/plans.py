@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import ahead, nothing, together
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, SetChange, change, differences
 from gitea_mcp_py.toolkit.parameters import checked_title
 from gitea_mcp_py.tools.issues.assignees import AssigneeWatch
-from gitea_mcp_py.tools.issues.discussion import overwritten_title, post_comment
+from gitea_mcp_py.tools.issues.discussion import comments_before_ours, overwritten_title, post_comment
 from gitea_mcp_py.tools.issues.drafts import is_draft, retitled
 from gitea_mcp_py.tools.issues.expected import Expected, body_change, why_dropped
 from gitea_mcp_py.tools.issues.rendering import triage
@@ -101,7 +101,8 @@ async def update(repo: Repo, number: int, wanted: Wanted) -> Outcome:
     route = repo.api / "issues" / number
     watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
     try:
-        issue, _ = await together(repo.gitea.get(Issue, route), watch.start())
+        for_comment = ahead(comments_before_ours(repo, number)) if wanted.comment else nothing()
+        issue, _, _ = await together(repo.gitea.get(Issue, route), watch.start(), for_comment)
         planned = plan(wanted, issue)
     except Failure as failure:
         return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)

@@ -10,7 +10,7 @@ from gitea_mcp_py.git.merging import NoMerge, Resolution, merge
 from gitea_mcp_py.git.mirror import Mirror
 from gitea_mcp_py.git.remote import Remote, Update
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import nothing, together
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import get_pull, settled_pull
 from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
@@ -56,9 +56,10 @@ async def prepare_merge(
         raise Failure(Code.INVALID, f"#{pull.number} has no branch that you can update. Its author must push again.")
     if pull.mergeable and base == pull.base.ref and not resolutions:
         return None
-    pending, tip = PendingResolutions(resolutions), (await repo.branch(base)).sha
+    pending = PendingResolutions(resolutions)
+    branch, me = await together(repo.branch(base), committer(call.gitea, repo) if resolutions else nothing())
     await call.guard.check_texts(pull.head.repository, pending.texts)
-    commits = (pull.head.sha, tip)
+    commits = (pull.head.sha, branch.sha)
     mirror = await (open_mirror(call, repo, *commits) if resolutions else mirror_if_possible(call, repo, *commits))
     if not mirror:
         return None
@@ -66,21 +67,22 @@ async def prepare_merge(
     if merged.conflicts:
         raise unresolved(merged.conflicts, f"#{pull.number}", pull.head.label, base, call.settings.max_output_bytes)
     pending.require_all_used()
-    if not resolutions:
+    if not me:
         return None
-    me, remote = await together(committer(call.gitea, repo), Remote.of(Repo(call.gitea, pull.head.repository)))
+    is_fork = pull.head.repository != pull.base.repository
+    remote = await Remote.of(Repo(call.gitea, pull.head.repository)) if is_fork else mirror.remote
     commit = await mirror.new_commit(merged.tree, commits, f"Merge branch '{base}' into {pull.head.label}", me, me)
     return ResolvedMerge(mirror, remote, Update(pull.head.label, pull.head.sha, commit))
 
 
 async def merge_base_in(repo: Repo, pull: Pull, resolved: ResolvedMerge | None) -> tuple[bool, Stored[Pull]]:
     """Whether it is still behind its base afterwards."""
-    base_tip = (await repo.branch(pull.base.ref)).sha
     if resolved:
         stored = await change(
             push_commit(resolved.mirror, resolved.remote, resolved.update), lambda: get_pull(repo, pull.number)
         )
         return stored.error is not None, stored
+    base_tip = (await repo.branch(pull.base.ref)).sha
     if await has_nothing_beyond(repo, base_tip, pull.head.sha):
         return False, Stored(pull, None)
     route = repo.api / "pulls" / pull.number / "update"

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import ahead, nothing, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, Repository, Review
 from gitea_mcp_py.gitea.pulls import (
@@ -28,6 +28,7 @@ from gitea_mcp_py.toolkit.outcome import Accounted, Stored, change, confirmed, d
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.verdict import CheckState, is_required
+from gitea_mcp_py.tools.issues.discussion import timeline
 from gitea_mcp_py.tools.issues.drafts import is_draft
 from gitea_mcp_py.tools.pulls.merge_message import default_body
 from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict
@@ -92,13 +93,13 @@ async def merge_pull_request(
     """Merge a pull request. Refuses if the head has moved, or while a check fails or is pending. style and
     delete_branch default to the repository's."""
     target = await call.repo(repo)
-    info, pull, reviews = await together(target.writable(), settled_pull(target, number), reviews_of(target, number))
+    info, pull, reviews, _ = await together(
+        target.writable(), settled_pull(target, number), reviews_of(target, number), ahead(timeline(target, number))
+    )
     _require_mergeable(pull, head_sha)
     call.guard.keeps(pull.body)
     how = style or info.default_merge_style
-    if how not in WITHOUT_MERGE_COMMIT:
-        message = message or await default_body(target, pull, how, reviews)
-    elif title or message:
+    if how in WITHOUT_MERGE_COMMIT and (title or message):
         raise Failure(Code.INVALID, f"The style {how} makes no commit of its own, so it takes no title or message.")
     if delete_branch:
         require_writable_head(target, pull)
@@ -106,8 +107,12 @@ async def merge_pull_request(
     deletes = deletes and pull.has_branch and may_write_head(target, pull)
 
     call.progress.status = "Waiting for Gitea to check and merge"
-    merge = Merge(how, title, message, deletes, ignore_checks, when_checks_pass)
-    attempt = await _merge(target, pull, reviews, merge)
+    needs_body = how not in WITHOUT_MERGE_COMMIT and not message
+    verdict, body = await together(
+        merge_verdict(target, pull, reviews), default_body(target, pull, how, reviews) if needs_body else nothing()
+    )
+    merge = Merge(how, title, body or message, deletes, ignore_checks, when_checks_pass)
+    attempt = await _merge(target, verdict, reviews, merge)
     if not attempt.stored.state.merged:
         return _not_merged(target, attempt, how)
     return await _merged(target, attempt, merge, must_delete=bool(delete_branch))
@@ -121,11 +126,11 @@ def _require_mergeable(pull: Pull, head_sha: str) -> None:
     require_head(pull, head_sha.strip() or "?")
 
 
-async def _merge(repo: Repo, pull: Pull, reviews: Sequence[Review], merge: Merge) -> Attempt:
-    """The checks are judged afresh just before each try."""
+async def _merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review], merge: Merge) -> Attempt:
+    """The checks are judged afresh before each further try."""
+    pull = verdict.pull
     route = repo.api / "pulls" / pull.number
     for pause in SETTLING_PAUSES:
-        verdict = await merge_verdict(repo, pull, reviews)
         is_scheduled = _must_wait(verdict, merge)
         wanted = merge.as_json(pull, is_scheduled=is_scheduled)
         stored = await change(
@@ -135,6 +140,7 @@ async def _merge(repo: Repo, pull: Pull, reviews: Sequence[Review], merge: Merge
         if not (isinstance(stored.error, ApiError) and "try again later" in stored.error.detail) or stored.state.merged:
             return Attempt(verdict, is_scheduled, stored)
         await asyncio.sleep(pause)
+        verdict = await merge_verdict(repo, pull, reviews)
     raise _refused(f"Gitea keeps it unmergeable. Most likely {_conflict(pull)}")
 
 
@@ -219,7 +225,8 @@ async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bo
 async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
     """Gitea keeps a branch that it may not delete, and does not say so."""
     home = Repo(repo.gitea, pull.head.repository) if pull.head.repository else None
-    if not home or not await repo.gitea.get_or_none(Repository, home.api):
+    is_fork = pull.head.repository != pull.base.repository
+    if not home or (is_fork and not await repo.gitea.get_or_none(Repository, home.api)):
         return "may still be there, in a fork that you cannot read"
     is_there = await home.find_commit(f"refs/heads/{pull.head.label}")
     return "is still there: it is protected, in use or not yours" if is_there else DELETED

@@ -33,10 +33,11 @@ async def default_body(repo: Repo, pull: Pull, style: str, reviews: Sequence[Rev
 
 
 async def _template(repo: Repo, style: str) -> str | None:
-    commit = (await repo.resolve()).sha
-    for folder in (".forgejo", ".gitea") if await can(repo.gitea, Ability.FORGEJO_FOLDER) else (".gitea",):
-        if entry := await find_entry(repo, commit, f"{folder}/default_merge_message/{style.upper()}_TEMPLATE.md"):
-            return decode(await read_blob(repo, commit, entry))
+    revision, has_own_folder = await together(repo.resolve(), can(repo.gitea, Ability.FORGEJO_FOLDER))
+    for folder in (".forgejo", ".gitea") if has_own_folder else (".gitea",):
+        path = f"{folder}/default_merge_message/{style.upper()}_TEMPLATE.md"
+        if entry := await find_entry(repo, revision.sha, path):
+            return decode(await read_blob(repo, revision.sha, entry))
     return None
 
 

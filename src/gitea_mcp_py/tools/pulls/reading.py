@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gitea_mcp_py.gitea.client import Batch, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import ahead, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import ChangedFile, Issue, Pull, Review
 from gitea_mcp_py.gitea.pulls import reviews_of, standing
@@ -18,7 +18,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.rendering import check_line, worst_first
-from gitea_mcp_py.tools.issues.discussion import Discussion, discussion_of
+from gitea_mcp_py.tools.issues.discussion import Discussion, discussion_of, timeline
 from gitea_mcp_py.tools.issues.rendering import branches, comment_rows, discussion_rows, mentions, opening
 from gitea_mcp_py.tools.pulls.branch_merges import checked_pull
 from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
@@ -50,7 +50,7 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
         reviews_of(target, number),
         _first_files(target, number),
         unless_out_of_scope(call.gitea.get(Issue, target.api / "issues" / number)),  # a pull has no attachments
-        load_authors(target),
+        together(load_authors(target), ahead(timeline(target, number))),
     )
     verdict, threads, talk, counts = await together(
         merge_verdict(target, pull, reviews),

@@ -69,8 +69,9 @@ async def update_pull_request(
     if not (title or body or state or base or draft is not None or add_reviewers or remove_reviewers or update_branch):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
     async with call.app.lock(target, "issue", number):
-        reviewing, base = await _resolve(target, number, add_reviewers, remove_reviewers, base)
-        before = await settled_pull(target, number)
+        (reviewing, requested, base), before = await together(
+            _resolve(target, number, add_reviewers, remove_reviewers, base), settled_pull(target, number)
+        )
         call.guard.keeps(before.body)
         resolved = None
         if update_branch:
@@ -82,15 +83,17 @@ async def update_pull_request(
         plan = Plan(
             before, titles, Expected(body=body or None, state=state, draft=draft), base, reviewing, update_branch
         )
-        applied = await _apply(target, plan, resolved)
+        applied = await _apply(target, plan, resolved, requested)
     return await _verify(target, plan, applied)
 
 
-async def _apply(repo: Repo, plan: Plan, resolved: ResolvedMerge | None) -> Applied:
+async def _apply(repo: Repo, plan: Plan, resolved: ResolvedMerge | None, requested: set[str]) -> Applied:
     pull, edit_error = await edit_pull(repo, plan.before, plan.titles[0], plan.expected, plan.base)
     if plan.expected.draft and not edit_error:
         pull = await made_a_draft(repo, pull, plan.titles[1:], plain_title=plan.before.title)
-    requested, review_error = await request_reviews(repo, pull.number, plan.reviewers)
+    review_error = None
+    if plan.reviewers.names or pull is not plan.before:  # leaving the draft state can call code owners
+        requested, review_error = await request_reviews(repo, pull.number, plan.reviewers)
     is_behind, update_error = False, None
     if plan.updates_branch:
         is_behind, (pull, update_error) = await merge_base_in(repo, pull, resolved)
@@ -126,10 +129,12 @@ def _editable(pull: Pull) -> tuple[str, ...]:
 
 async def _resolve(
     repo: Repo, number: int, add: Sequence[str], remove: Sequence[str], base: str
-) -> tuple[SetChange, str]:
+) -> tuple[SetChange, set[str], str]:
+    """The change of reviewers, those who are requested now, and the base."""
     _, adding, reviews = await together(repo.writable(), pick_reviewers(repo, add), reviews_of(repo, number))
-    removing = await pick_reviewers(repo, remove, also=requested_reviewers(repo, reviews))
-    return SetChange(frozenset(adding), frozenset(removing)), (await repo.branch(base)).name if base else ""
+    requested = requested_reviewers(repo, reviews)
+    removing = await pick_reviewers(repo, remove, also=requested)
+    return SetChange(frozenset(adding), frozenset(removing)), requested, (await repo.branch(base)).name if base else ""
 
 
 async def _titles(repo: Repo, pull: Pull, title: str, draft: bool | None) -> list[str]:
