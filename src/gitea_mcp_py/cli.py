@@ -70,6 +70,7 @@ def _serve(settings: "Settings", problem: Failure | None = None) -> int:
         run = http_server(app)
     else:
         run = build_server(app).run
+    sys.setswitchinterval(0.001)  # a call waits that long for a busy thread, at each of its many steps
     gc.freeze()
     gc.enable()
     run()

@@ -26,6 +26,8 @@ from gitea_mcp_py.output.words import quoted
 
 SETTING = "GITEA_ALLOW_PRIVATE_TO_PUBLIC"
 BLOCK = 500_000
+PIECE = 16_000
+"""No other call runs while a pattern scans one."""
 BLOCK_OVERLAP = 2_000
 CREDENTIAL = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+[\w+/:]{9}|\b(?:AKIA|ASIA)(?![A-Z0-9]*EXAMPLE)[A-Z0-9]{16}\b"
@@ -68,7 +70,7 @@ class Guard:
 
     async def check_request(self, request: Request) -> None:
         route, texts = request.route, partial(_texts_of, request)
-        self._require_no_token(texts())
+        await asyncio.to_thread(self._require_no_token, texts())
         if any(map(route.matches, CLOSED_TO_READERS)):
             return
         if route.repository and route.matches("R/**") and not route.matches("R/generate"):
@@ -114,7 +116,7 @@ class Guard:
         has_credential, repeats = False, []
         is_any_elsewhere = any(sighting.place != destination for sighting in sightings)
         for text in _joined_in_blocks(texts):
-            for found in CREDENTIAL.findall(text):
+            for found in (key for piece in _blocks(text, PIECE) for key in CREDENTIAL.findall(piece)):
                 has_credential |= not any(found in old for old in self._already_there)
             if is_any_elsewhere and (repeat := self._repeat(Candidate(text), sightings, destination)):
                 repeats.append(repeat)
@@ -199,14 +201,15 @@ def _strings_in(data: object, *, holds_base64: bool) -> Iterator[str]:
     elif isinstance(data, dict):
         for name, value in data.items():
             if holds_base64 and name in BASE64_FIELDS:
-                yield from _blocks(base64.b64decode(value))
+                # A block's length and overlap are multiples of four, so each decodes alone.
+                yield from (base64.b64decode(block).decode(errors="replace") for block in _blocks(value))
             else:
                 yield from _strings_in(value, holds_base64=holds_base64)
 
 
-def _blocks(text: str | bytes) -> Iterator[str]:
-    for at in range(0, len(text), BLOCK):
-        block = text[max(at - BLOCK_OVERLAP, 0) : at + BLOCK]
+def _blocks(text: str | bytes, length: int = BLOCK) -> Iterator[str]:
+    for at in range(0, len(text), length):
+        block = text[max(at - BLOCK_OVERLAP, 0) : at + length]
         yield block if isinstance(block, str) else block.decode(errors="replace")
 
 

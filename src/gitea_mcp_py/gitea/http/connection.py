@@ -167,4 +167,4 @@ def _payload(body: object) -> dict[str, Any]:
     if isinstance(body, Upload):
         return {"files": {"attachment": (body.name, body.content)}}
     # ASCII only: Gitea's JSON reader destroys a raw UTF-8 character that straddles two of its buffers.
-    return {"content": body if isinstance(body, bytes | None) else json.dumps(body, separators=(",", ":"))}
+    return {"content": body if isinstance(body, bytes | None) else json.dumps(body, separators=(",", ":")).encode()}

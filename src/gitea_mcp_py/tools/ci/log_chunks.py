@@ -11,7 +11,7 @@ from gitea_mcp_py.output.words import clip, decode
 
 TIMESTAMP = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)
 COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\(B)")
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 18
 LONGEST_MATCHING_LINE = 1_000
 
 

@@ -1,5 +1,6 @@
 """Turns the changes that a caller asks for into operations on files, each with the SHA that was read."""
 
+import asyncio
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -140,7 +141,9 @@ class Planner:
             ]
 
         old = await self._read(_plain_file(entry))
-        new = apply_edits(old, change.edits, quoted(path)) if change.edits else _content(change)
+        new = (
+            await asyncio.to_thread(apply_edits, old, change.edits, quoted(path)) if change.edits else _content(change)
+        )
         if change.action == "overwrite" and not self.allow_shrink:
             _check_shrink(path, old, new)
         return [

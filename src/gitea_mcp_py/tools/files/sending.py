@@ -141,7 +141,7 @@ async def _request(planner: Planner, operations: Sequence[FileOperation]) -> tup
     elif confuses_lfs:
         operations = [await planner.with_data(op) if op.is_in_lfs else op for op in operations]
     attributes_first = sorted(operations, key=lambda operation: not any(map(is_attributes_file, operation.paths)))
-    return repo.api / "contents", {"files": list(map(_as_json, attributes_first))}
+    return repo.api / "contents", {"files": await asyncio.to_thread(list, map(_as_json, attributes_first))}
 
 
 def _needs_a_patch(operations: Sequence[FileOperation]) -> bool:
