@@ -120,7 +120,7 @@ class Gitea:
     async def pages_filled_by(self, items: int) -> int:
         if items and not self.facts.page_size:
             self.facts.page_size = min((await self.limits()).max_response_items, PAGE_SIZE)
-        return items and items // self.facts.page_size
+        return items // self.facts.page_size if items else 0
 
     async def limits(self) -> ApiLimits:
         return await self.get(ApiLimits, API / "settings" / "api")
