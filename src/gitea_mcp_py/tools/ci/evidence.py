@@ -20,7 +20,7 @@ POSSIBLE_SIGNS = (
 )
 PASSES = (
     r"[✓✔√]|\bPASS(ED)?\b|^\s*(ok|\[ *OK *\]) |\b(SKIP(PED)?|XFAIL)\b|^\W*[Pp]assed\b"
-    r"|(?i:\b0 fail|\bfail(ed|ures)[:=] *0\b(.*\berrors[:=] *0|[^e]*$))"
+    r"|(\.\. ?|\d ?m?s )(ok|OK)$|(?i:\b0 fail|\bfail(ed|ures)[:=] *0\b(.*\berrors[:=] *0|[^e]*$))"
 )
 ENDS_WELL = r"\b(ok|OK)\W{0,9}(\([^()]*\))?$"
 NOISE = (
