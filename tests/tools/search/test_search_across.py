@@ -1,8 +1,13 @@
+import asyncio
 import re
 
 import pytest
 from samples import b64
 
+from gitea_mcp_py.config.settings import validate
+from gitea_mcp_py.server.runner import Runner
+from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.toolkit.call import Caller
 from gitea_mcp_py.tools.search import across, code
 
 
@@ -60,3 +65,20 @@ def test_a_distant_commit_is_fetched_as_if_it_were_the_first(project, proxied, p
     proxy.seen.clear()
     assert "60 matching lines" in proxied.search_code(pattern="old", ref=old)
     assert len(proxy.seen) <= 4
+
+
+def test_users_who_search_one_commit_share_its_download(project, proxy, tmp_path):
+    project.push({f"{number}.txt": f"text {number}\n" for number in range(20)})
+    proxy.delay = 0.1
+    runner = Runner(App(validate({"host": proxy.url, "cache_dir": tmp_path})))
+    arguments = {"repo": project.name, "pattern": "text"}
+
+    async def search_at_once():
+        callers = [Caller(project.gitea.tokens[user]) for user in ("owner", "member", "reader", "outsider")]
+        searches = (runner.run(code.search_code, arguments, caller) for caller in callers)
+        results = await asyncio.gather(*searches, return_exceptions=True)
+        await runner.app.close()
+        return [str(result) for result in results]
+
+    assert ["20 matching lines" in text for text in asyncio.run(search_at_once())] == [True, True, True, False]
+    assert sum("/archive/" in seen.path for seen in proxy.seen) == 1
