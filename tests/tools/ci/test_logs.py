@@ -57,8 +57,8 @@ def test_a_log_without_any_sign_gives_its_end_and_says_so():
         ["Failure:", "CartTest#test_totals [test/cart_test.rb:9]:", "Expected: 3", "  Actual: 4"],
         ["  1) [chromium] > cart.spec.ts:3:5 > totals", "    Error: expect(locator).toHaveText(expected)", "Got: 4"],
         ["E   assert 'error' == 'ok'", "E     - ok", "Error: expected 200 OK"],
-        ["would reformat /work/src/cart.py", "Oh no!", "1 file would be reformatted."],
-        ["[ERROR] /work/src/Cart.java:[9,5] cannot find symbol", "  symbol:   variable totl"],
+        ["would reformat /build/src/cart.py", "Oh no!", "1 file would be reformatted."],
+        ["[ERROR] /build/src/Cart.java:[9,5] cannot find symbol", "  symbol:   variable totl"],
     ],
     ids=["gradle", "xunit", "rspec", "minitest", "playwright", "ends in ok", "black", "maven"],
 )

@@ -74,6 +74,16 @@ def test_a_lost_answer_is_settled_by_reading(project, proxied, proxy):
     assert project.get(f"/issues/comments/{comment}")["body"] == "See the log."
 
 
+def test_a_comment_that_is_deleted_meanwhile_is_not_called_updated(project, proxied, proxy):
+    comment = project.comment(project.issue(), "See teh log.", "member")
+
+    def delete(_):
+        project.api("DELETE", f"/issues/comments/{comment}")
+
+    done = at_write(proxy, delete)
+    assert proxied.fails("update_comment", comment_id=comment, edits=FIX).startswith("NOT_FOUND") and done.is_set()
+
+
 def test_a_team_is_asked_to_review(project, connect):
     mcp, pull = connect(project), Pull(project)
 

@@ -3,8 +3,10 @@ import sqlite3
 from contextlib import closing
 
 from inline_snapshot import snapshot
+from steps import at_write
 
 from lab.project import eventually
+from lab.proxy import Fault
 
 
 def has_recorded_a_tag(project):
@@ -86,3 +88,16 @@ def test_a_release_is_edited_and_published(project, mcp):
     assert mcp.update_release(tag="latest", title="One").startswith("No change")
     assert mcp.fails("update_release", tag="v2", title="Two").startswith("NOT_FOUND")
     assert mcp.fails("update_release", tag="v1", edits=[{"old_string": "teh", "new_string": ""}]).startswith("CONFLICT")
+
+
+def test_an_edit_keeps_a_second_writers_title_and_outlasts_a_lost_answer(project, proxied, proxy):
+    project.push({"a": "1"})
+    route = f"/releases/{project.api('POST', '/releases', {'tag_name': 'v1', 'name': 'One', 'body': 'Old.'})['id']}"
+
+    def retitle(_):
+        project.api("PATCH", route, {"name": "Theirs"})
+        return Fault.LOST_ANSWER
+
+    done = at_write(proxy, retitle)
+    assert proxied.update_release(tag="v1", body="New.").startswith("Updated") and done.is_set()
+    assert (project.get(route)["name"], project.get(route)["body"]) == ("Theirs", "New.")
