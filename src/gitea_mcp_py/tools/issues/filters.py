@@ -70,11 +70,10 @@ class IssueFilters:
             self._person("created", author, lambda issue: [issue.author]),
         )
 
-    def ended(self, status: str, since: datetime | None, until: datetime | None) -> None:
-        """Those that got this status between the two dates."""
+    def merged_between(self, since: datetime | None, until: datetime | None) -> None:
         if until:
             self._pin["until"] = until
-        self.filters.append(lambda pull: pull.status == status)
+        self.filters.append(lambda pull: pull.status == "merged")
         self.filters.append(lambda pull: (since or pull.ended_at) <= pull.ended_at <= (until or pull.ended_at))
 
     def _ask(self, same_here: Filter, **parameters: object) -> None:

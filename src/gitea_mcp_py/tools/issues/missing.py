@@ -1,8 +1,9 @@
 """Labels and a milestone that a write names, and makes on its way if it may."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Self, TypeVar
 
 from pydantic import Field
@@ -84,18 +85,17 @@ def _offering_to_create() -> Iterator[None]:
 
 
 async def _made_label(call: Call, repo: Repo, label: Label) -> Label:
+    if label.id:
+        return label
     route = repo.api / "labels"
 
     async def look_for() -> Label | None:
         return next((found for found in await repo.gitea.get_all(Label, route) if found.name == label.name), None)
 
-    # Gitea takes a second one of the same name, so it is looked for once more.
-    if existing := (label if label.id else await look_for()):
-        return existing
-    write = repo.gitea.post(Label, route, {"name": label.name, "color": COLOUR, "exclusive": label.exclusive})
-    made = await create(write, _as_echoed, look_for)
-    call.remarks.append(f"Made the label {quoted(made.name)}.")
-    return made
+    fields = {"name": label.name, "color": COLOUR, "exclusive": label.exclusive}
+    return await _made_once(
+        call, f"label {quoted(label.name)}", partial(repo.gitea.post, Label, route, fields), look_for
+    )
 
 
 async def _made_milestone(call: Call, repo: Repo, milestone: Milestone | None) -> Milestone | None:
@@ -105,11 +105,18 @@ async def _made_milestone(call: Call, repo: Repo, milestone: Milestone | None) -
     async def look_for() -> Milestone | None:
         return next((found for found in await milestones_of(repo) if found.title == milestone.title), None)
 
+    write = partial(repo.gitea.post, Milestone, repo.api / "milestones", {"title": milestone.title})
+    return await _made_once(call, f"milestone {quoted(milestone.title)}", write, look_for)
+
+
+async def _made_once(
+    call: Call, what: str, write: Callable[[], Awaitable[T]], look_for: Callable[[], Awaitable[T | None]]
+) -> T:
+    """Gitea takes a second one of the same name, so it is looked for once more."""
     if existing := await look_for():
         return existing
-    write = repo.gitea.post(Milestone, repo.api / "milestones", {"title": milestone.title})
-    made = await create(write, _as_echoed, look_for)
-    call.remarks.append(f"Made the milestone {quoted(made.title)}.")
+    made = await create(write(), _as_echoed, look_for)
+    call.remarks.append(f"Made the {what}.")
     return made
 
 

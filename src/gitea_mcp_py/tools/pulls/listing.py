@@ -52,7 +52,7 @@ async def list_pull_requests(
         until=None if state == "merged" else last,  # a comment may follow the merge
     )
     if state == "merged":
-        search.ended("merged", first, last)
+        search.merged_between(first, last)
     target = search.repo
     if not target:
         if base or head:
