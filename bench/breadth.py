@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from bench.harder_jobs import numbers_in
 from bench.measure import OURS, Wire, memory_cell, table, variables_for, verdict, wait_until_idle, wired
-from bench.seeding import add_issues
 from bench.team import FUNCTION, complaint, sibling
 from gitea_mcp_py.toolkit.app import CALL_SECONDS
 from lab.project import Project
 from lab.proxy import Proxy, running_proxy
+from lab.seeding import add_issues
 from lab.server import running_gitea
 
 DELAY, REPOSITORIES, ISSUES = 0.05, 50, 5_000

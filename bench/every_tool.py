@@ -78,7 +78,8 @@ def writes(team: Team) -> Iterator[Case]:
     yield Case("create_repo", {"repo": "member/notes"})
     yield Case("create_issue", {"title": "Crash", "labels": ["bug"], "assignees": ["@me"], "milestone": "Backlog"})
     yield Case("update_issues", {"numbers": [1], "state": "closed", "comment": "Done."})
-    yield Case("update_issues", {"numbers": [2, 3, 5], "add_labels": ["security"], "milestone": "Backlog"}, "triage")
+    triage = {"add_labels": ["security"], "milestone": "Backlog", "add_assignees": ["@me"]}
+    yield Case("update_issues", {"numbers": [2, 3, 5], **triage}, "triage")
     yield Case("add_comment", {"number": 2, "body": "On it."})
     yield Case("update_comment", {"comment_id": team.comment, "edits": CORRECTION})
     yield Case("upload_attachment", {"name": "sums.txt", "number": 2, "content": "abc"})

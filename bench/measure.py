@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -29,16 +30,18 @@ class Reply(NamedTuple):
 
 
 class PeakMemory:
-    """Samples a process for as long as it lives."""
+    """Samples a process for as long as it lives, and ends it if it reaches `ends_at` megabytes."""
 
-    def __init__(self, process: psutil.Process) -> None:
-        self.megabytes = 0.0
+    def __init__(self, process: psutil.Process, ends_at: float = math.inf) -> None:
+        self.megabytes, self._ends_at = 0.0, ends_at
         threading.Thread(target=self._sample, args=(process,), daemon=True).start()
 
     def _sample(self, process: psutil.Process) -> None:
         with suppress(psutil.Error):
             while process.is_running():
                 self.megabytes = max(self.megabytes, process.memory_info().rss / 1e6)
+                if self.megabytes >= self._ends_at:
+                    _kill_with_children(process.pid)
                 time.sleep(0.01)
 
 

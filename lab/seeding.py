@@ -1,4 +1,4 @@
-"""Thousands of issues or comments, written straight into Gitea's database. Its search by words does not know them."""
+"""Thousands of issues and the like, written straight into Gitea's database. Its search by words does not know them."""
 
 import sqlite3
 from collections.abc import Iterable, Mapping
@@ -22,6 +22,16 @@ def add_issues(project: Project, texts: Iterable[tuple[str, str]]) -> None:
 def add_comments(project: Project, number: int, bodies: Iterable[str]) -> None:
     project.comment(number, "The first of many")
     _copy_last_row(project.gitea, "comment", [{"content": body} for body in bodies])
+
+
+def add_labels(project: Project, count: int) -> None:
+    project.label("first")
+    _copy_last_row(project.gitea, "label", [{"name": f"label {number}"} for number in range(count - 1)])
+
+
+def repeat_last_task(gitea: LabGitea, times: int) -> None:
+    """As if its job had been tried so many more times."""
+    _copy_last_row(gitea, "action_task", [{"token_hash": f"copy {number}"} for number in range(times)])
 
 
 def _copy_last_row(gitea: LabGitea, table: str, changes: Iterable[Mapping[str, object]]) -> None:
