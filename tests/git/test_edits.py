@@ -8,7 +8,7 @@ from gitea_mcp_py.git.edits import Edit, apply_edits
 AROUND = (
     st.lists(st.binary(max_size=8) | st.sampled_from([b"\n", b"\r\n", b"\r", b"\xef\xbb\xbf", b"\xe9"]))
     .map(b"".join)
-    .filter(lambda data: b"<" not in data)
+    .map(lambda data: data.translate(None, b"<\0\xff"))  # without the edit's own mark, and never binary or UTF-16
 )
 LINES = st.lists(st.text("ab .*$(", max_size=5), min_size=1, max_size=4)
 

@@ -9,7 +9,7 @@ from samples import PNG, b64
 from steps import create, edit, unique, write_page
 
 from gitea_mcp_py.gitea.policy import memory
-from gitea_mcp_py.gitea.policy.passages import Candidate, fingerprints
+from gitea_mcp_py.gitea.policy.passages import Repeats, fingerprints
 
 SECRET = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
 LICENCE = "Redistribution in binary form must reproduce the above copyright notice and disclaimer"
@@ -133,6 +133,13 @@ def test_unrelated_common_or_already_public_text_passes_after_a_private_read(mcp
     assert world.public.read("leaked.txt", branch).endswith(b"version 2\n")
 
 
+def test_a_long_write_is_judged_as_a_short_one_is(mcp, world):
+    read_notes(mcp, world)
+    files = [create("long.txt", "some filler\n" * 100_000 + SECRET)]
+    assert_blocked(mcp.fails("commit_files", message="M", branch="main", files=files))
+    assert "Committed" in mcp.commit_files(repo=world.sibling.name, message="M", branch="main", files=files)
+
+
 def test_a_read_costs_no_request_and_a_harmless_write_no_look_up(mcp, world, connect, proxy):
     def requests(session):
         proxy.seen.clear()
@@ -162,16 +169,29 @@ def test_the_setting_lifts_the_guard(connect, world):
 
 @given(st.sampled_from([" ", "\n12\t", "_", "-", ", ", " `"]), st.text("abc 123\n", max_size=50))
 def test_a_passage_is_found_however_it_is_spaced_or_numbered(space, around):
-    known = set(fingerprints(f"1\tFirst line\n2\t{SECRET}\n"))
-    assert Candidate(f"{around} {SECRET.replace(' ', space)} {around}").passage_among(known)
-    assert not Candidate(f"{around} payroll exports are signed {around}").passage_among(known)
+    def repeated_in(text):
+        repeats = Repeats("a/public")
+        repeats.take([text], [("a/private", fingerprints(f"1\tFirst line\n2\t{SECRET}\n"))])
+        return repeats.first_from("a/private", public_places=[])
+
+    assert repeated_in(f"{around} {SECRET.replace(' ', space)} {around}")
+    assert not repeated_in(f"{around} payroll exports are signed {around}")
 
 
 def test_memory_is_bounded_and_kept_for_each_token(monkeypatch):
     monkeypatch.setattr(memory, "MOST_FINGERPRINTS", 1000)
     memories = memory.Memories()
     memories.note("quiet", "a/b", SECRET)
-    for _ in range(500):
-        memories.note("busy", "c/d", LICENCE)
-    assert [sighting.place for sighting in memories.of("quiet").sightings] == ["a/b"]
+    for number in range(500):
+        memories.note("busy", "c/d", f"{number} {LICENCE}")
+    assert [sighting.place for sighting in memories.of("quiet").sightings.values()] == ["a/b"]
     assert 900 < memories.of("busy").size <= 1000
+
+
+def test_reading_a_text_again_makes_the_guard_forget_nothing(monkeypatch):
+    monkeypatch.setattr(memory, "MOST_FINGERPRINTS", 1000)
+    memories = memory.Memories()
+    memories.note("token", "a/b", SECRET)
+    for _ in range(500):
+        memories.note("token", "c/d", LICENCE)
+    assert [sighting.place for sighting in memories.of("token").sightings.values()] == ["a/b", "c/d"]

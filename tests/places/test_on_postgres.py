@@ -49,6 +49,21 @@ def test_repositories_with_tied_times_are_each_listed_once(place, mcp, postgres)
     assert sorted(re.search(r"tied-\d+", row)[0] for row in rows) == names
 
 
+def test_a_triage_leaves_the_counters_of_labels_and_milestones_right(project, mcp, postgres):
+    for attempt in range(5):
+        names = [f"{name}{attempt}" for name in ("new", "bug", "docs")] + [
+            f"rank{attempt}/{n}" for n in ("low", "high")
+        ]
+        ids = new, _, _, low, _ = project.label(*names)
+        goal = project.api("POST", "/milestones", {"title": f"Goal {attempt}"})
+        numbers = [project.issue(labels=[new, low]) for _ in range(10)]
+        labels = {"remove_labels": [names[0], names[3]], "add_labels": [names[1], names[2], names[4]]}
+        mcp.update_issues(numbers=numbers, milestone=goal["title"], add_assignees=["@me"], **labels)
+        counted = postgres.sql(f"SELECT num_issues FROM label WHERE id IN ({', '.join(map(str, ids))}) ORDER BY id")
+        assert counted.split() == ["0", "10", "10", "0", "10"]
+        assert project.get(f"/milestones/{goal['id']}")["open_issues"] == 10
+
+
 def test_a_bulk_move_leaves_the_counters_of_milestones_right(project, mcp):
     def counters(milestone):
         stored = project.get(f"/milestones/{milestone['id']}")

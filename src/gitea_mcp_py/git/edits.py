@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import clip, decode, fence, is_binary, nearest, size
+from gitea_mcp_py.output.choices import nearest
+from gitea_mcp_py.output.words import clip, decode, fence, is_binary, size
 
 SHOWN_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 WIDE_ENCODING_MARKS = (b"\xff\xfe", b"\xfe\xff")
@@ -29,7 +30,7 @@ def apply_edits(data: bytes, edits: Sequence[Edit], where: str) -> bytes:
             f"{where} is UTF-16, UTF-32 or binary, so an edit of its text would corrupt it, and nothing was changed. "
             "Overwrite it whole, as base64.",
         )
-    is_utf8 = data.decode(errors="ignore").encode() == data
+    is_utf8 = data.isascii() or data.decode(errors="ignore").encode() == data
     for number, edit in enumerate(edits, 1):
         name = f"Edit {number} of {where}"
         if not edit.old_string:

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from gitea_mcp_py.errors import Code, Failure
@@ -15,7 +16,8 @@ from gitea_mcp_py.output.words import clip, decode, quoted, size
 
 LONG_MARKER = 41
 """Git is asked for markers that no file holds by chance. They are shown with the usual seven characters."""
-LARGEST_CONFLICT = 5_000_000
+LARGEST_CONFLICTS = 5_000_000
+"""All files together, with their markers."""
 MOST_CONFLICTS = 300
 ANY_MARKER = re.compile(rb"^(?:<{7}|={7}|>{7}|\|{7})(?:[ \r]|$)", re.MULTILINE)
 NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
@@ -45,7 +47,7 @@ class Conflict:
     """The text with long markers. Empty for a conflict that is not in the lines of a text."""
     about: str
 
-    @property
+    @cached_property
     def text(self) -> bytes:
         """As it is shown, and as edits see it."""
         labels = {b"<": b" ours", b"=": b"", b">": b" theirs"}
@@ -81,12 +83,16 @@ async def merge(mirror: Mirror, ours: str, theirs: str) -> Merged:
         if stage != "1":
             sides["ours" if stage == "2" else "theirs"] = TreeFile(mode, sha)
     notes = _notes(messages.replace(ours, "ours").replace(theirs, "theirs"))
-    if not stages or len(stages) > MOST_CONFLICTS:
-        why = f"{len(stages)} files conflict" if stages else clip(" ".join(dict.fromkeys(notes.values())), 600)
+    if not stages:
+        why = clip(" ".join(dict.fromkeys(notes.values())), 600)
         raise NoMerge(Code.CONFLICT, f"That merge needs a clone, so nothing was changed: {why}.")
-    return Merged(
-        tree, [await _conflict(mirror, tree, path, sides, notes, (ours, theirs)) for path, sides in stages.items()]
-    )
+    if len(stages) > MOST_CONFLICTS:
+        raise _too_large()
+    conflicts, room = [], LARGEST_CONFLICTS
+    for path, sides in stages.items():
+        conflicts.append(await _conflict(mirror, tree, path, sides, notes, (ours, theirs), room))
+        room -= len(conflicts[-1].marked)
+    return Merged(tree, conflicts)
 
 
 async def merge_change(mirror: Mirror, onto: str, before: str | None, after: str | None) -> Merged:
@@ -162,6 +168,7 @@ async def _conflict(
     sides: Mapping[MergeSide, TreeFile],
     notes: Mapping[str, str],
     labels: Sequence[str],
+    room: int,
 ) -> Conflict:
     path = re.sub(f"~(?:{'|'.join(labels)})$", "", merged_path)
     entry = await mirror.entry(tree, merged_path)
@@ -172,16 +179,18 @@ async def _conflict(
         and entry.mode.startswith("100")
         and entry.sha not in (side.sha for side in sides.values())
     ):
-        is_small = int(await mirror.git.text("cat-file", "-s", entry.sha)) <= LARGEST_CONFLICT
-        if not is_small:
-            raise NoMerge(
-                Code.TOO_LARGE, f"{quoted(path)} conflicts, and has over {size(LARGEST_CONFLICT)}. Use a clone."
-            )
+        if await mirror.size(entry.sha) > room:
+            raise _too_large()
         marked = await mirror.read(entry.sha)
     if b"<" * LONG_MARKER not in marked:
         marked = b""
     about = notes.get(path, "")
     return Conflict(path, merged_path, sides, entry.mode if entry else "", marked, "" if marked else about)
+
+
+def _too_large() -> NoMerge:
+    limit = f"{MOST_CONFLICTS} files or {size(LARGEST_CONFLICTS)}"
+    return NoMerge(Code.TOO_LARGE, f"What conflicts is over the limit of {limit}, so nothing was changed. Use a clone.")
 
 
 async def _whole_file(mirror: Mirror, conflict: Conflict, resolution: Resolution) -> dict[str, TreeFile | None]:

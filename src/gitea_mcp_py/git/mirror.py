@@ -67,6 +67,9 @@ class Mirror:
         listed = await self.git.text("ls-tree", "-z", tree, "--", path)
         return TreeFile(listed.split()[0], listed.split()[2]) if listed else None
 
+    async def size(self, sha: str) -> int:
+        return int(await self.git.text("cat-file", "-s", sha))
+
     async def read(self, sha: str) -> bytes:
         return (await self.git.run("cat-file", "blob", sha)).stdout
 

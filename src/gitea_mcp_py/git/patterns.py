@@ -20,6 +20,7 @@ class LinePattern:
     """Finds the lines that match, in a block of many."""
 
     def __init__(self, pattern: str, *, regex: bool = True, ignore_case: bool = False) -> None:
+        _check_length(pattern)
         if "\n" in pattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
         # A plain search skips ahead by the pattern's length, so for a long one it beats RE2. It is linear too.

@@ -113,8 +113,7 @@ class Remote:
     async def _unreachable(self, said: str) -> NoGit:
         if MAY_PASS.search(said):
             return NoGit(Code.UNREACHABLE, f"git could not fetch {self.name}: {_last_words(said)}. Try again.")
-        settings = await self.repo.gitea.get_or_none(RepositorySettings, API / "settings" / "repository")
-        if settings and settings.http_git_disabled:
+        if await git_is_off(self.repo):
             return NoGit(Code.UNSUPPORTED, "This needs git over HTTP, which this server has off (DISABLE_HTTP_GIT).")
         return NoGit(
             Code.FORBIDDEN if REFUSED.search(said) else Code.UNREACHABLE,
@@ -156,6 +155,12 @@ class Remote:
             *_tls(connection),
             **{f"{scheme}_proxy": address for scheme, address in getproxies().items()},
         )
+
+
+async def git_is_off(repo: Repo) -> bool:
+    route = API / "settings" / "repository"
+    settings = await repo.once(route, lambda: repo.gitea.get_or_none(RepositorySettings, route))
+    return settings is not None and settings.http_git_disabled
 
 
 def _tls(connection: Connection) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from gitea_mcp_py.git.diffs import FileDiff, Side, parse_file
 from gitea_mcp_py.output.words import quoted, size
 
 LARGEST_DIFF = 1_000_000_000
+MOST_FILES = 100_000
 LONGEST_HEADER = 30_000
 LONGEST_LINE = 20_000_000
 BLOCK = 1 << 20
@@ -35,10 +36,13 @@ class DiffSpool:
         self._file.seek(0)
         self._file.truncate()
         self._file.write(b"\n")
+        files = 0
         async for block in blocks:
-            self._file.write(block)
-            if self._file.tell() > LARGEST_DIFF:
-                raise Failure(Code.TOO_LARGE, f"The diff has over {size(LARGEST_DIFF)}. Read its files one by one.")
+            await asyncio.to_thread(self._file.write, block)  # a full write cache makes it wait for the disk
+            files += block.count(FILE_START)
+            if self._file.tell() > LARGEST_DIFF or files > MOST_FILES:
+                limit = f"{size(LARGEST_DIFF)} or {MOST_FILES} files"
+                raise Failure(Code.TOO_LARGE, f"The diff is over the limit of {limit}. Read its files one by one.")
         await asyncio.to_thread(self._index)
 
     def piece(self, file: SpooledFile, offset: int = 0, first: tuple[int, int] = (0, 0), most: int = BLOCK) -> FileDiff:

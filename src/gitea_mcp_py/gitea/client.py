@@ -16,23 +16,35 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Server
 from gitea_mcp_py.gitea.http.connection import Interruption
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
-from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE, RawPage, read_pages, read_thinned, time_field
+from gitea_mcp_py.gitea.http.paging import (
+    LARGEST_LIST,
+    LONGEST_LIST,
+    PAGE_SIZE,
+    Pages,
+    RawPage,
+    read_pages,
+    read_thinned,
+    time_field,
+)
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.http.together import aside_if
 from gitea_mcp_py.gitea.models import ApiLimits
 from gitea_mcp_py.gitea.transport import Transport, not_gitea
+from gitea_mcp_py.output.words import size
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 MANY_ITEMS = 300
+LONG_LIST = 4 * PAGE_SIZE
 LONG_ANSWER = 2_000_000
 
 
 class Answer(NamedTuple):
     data: Any
     total: int | None
+    length: int
 
 
 @dataclass
@@ -76,6 +88,8 @@ class Gitea:
         self.policy = transport.policy
         self.gaps: dict[str, int] = {}
         """How many items of each list could not be read. The result says so."""
+        self.read_whole: dict[str, int] = {}
+        """The length of each list that took many requests to filter or sort. The result says that too."""
 
     async def get(self, shape: type[T], route: Route) -> T:
         return self._typed(shape, (await self.request_json(Request("GET", route))).data)
@@ -94,28 +108,43 @@ class Gitea:
         items = as_list(await self.request_json(Request("GET", route))).items
         return await aside_if(len(items) > MANY_ITEMS, lambda: self._typed_list(shape, items, route))
 
-    async def get_all(self, shape: type[T], route: Route, most: int = LONGEST_LIST) -> list[T]:
-        batch = await self.get_pages(shape, route, count=most + 1)
-        if batch.next_page:
-            raise Failure(Code.TOO_LARGE, f"{route.path} lists more than the limit of {most} items. Ask for less.")
+    async def get_all(self, shape: type[T], route: Route) -> list[T]:
+        async def fetch(number: int, page_size: int) -> RawPage:
+            page = await self._page(route, number, page_size)
+            if (page.total or 0) > LONGEST_LIST:
+                raise _too_long(route)
+            return page
+
+        pages = await read_pages(fetch, first=1, count=LONGEST_LIST + 1, seconds=math.inf, tied_by=time_field(route))
+        if pages.next_page:
+            raise _too_long(route)
+        batch = await self._batch(shape, route, pages)
+        self.note_read_whole(route, batch.seen)
         return batch.items
 
     async def get_pages(
         self, shape: type[T], route: Route, *, count: int, page: int = 1, seconds: float = math.inf
     ) -> Batch[T]:
-        """Pages from `page` on, until they hold `count` items, the list ends or the time is up."""
+        """Pages from `page` on, until they hold `count` items, the list ends, or the time or the room is used up."""
         fetch = partial(self._page, route)
         pages = await read_pages(fetch, first=page, count=count, seconds=seconds, tied_by=time_field(route))
-        self._note_gap(route, pages.unreached)
-        typed = await aside_if(
-            len(pages.items) > MANY_ITEMS,
-            lambda: {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()},
-        )
-        return Batch(typed, len(pages.items), pages.total, pages.next_page)
+        return await self._batch(shape, route, pages)
 
-    async def get_thinned(self, shape: type[T], route: Route, empty_pages: int) -> list[T]:
-        """All of a list whose pages Gitea thins and miscounts. So many pages in a row may be empty."""
-        return self._typed_list(shape, await read_thinned(partial(self._page, route), empty_pages), route)
+    async def get_thinned(
+        self, shape: type[T], route: Route, empty_pages: int, keeps: Callable[[T], bool] = lambda _: True
+    ) -> list[T]:
+        """From all of a list whose pages Gitea thins and miscounts. So many pages in a row may be empty."""
+        kept: list[T] = []
+        seen = length = 0
+        async for page in read_thinned(partial(self._page, route), empty_pages):
+            wanted = [item for item in self._typed_list(shape, page.items, route) if keeps(item)]
+            kept += wanted
+            seen += len(page.items)
+            length += page.length * len(wanted) // max(len(page.items), 1)
+            if seen > LONGEST_LIST or length > LARGEST_LIST:
+                raise _too_long(route)
+        self.note_read_whole(route, seen)
+        return kept
 
     async def pages_filled_by(self, items: int) -> int:
         if items and not self.facts.page_size:
@@ -158,10 +187,18 @@ class Gitea:
                 raise Interruption(Code.SERVER, "Gitea's answer was cut short. Try again.") from None
             raise not_gitea(self.site, "something that is not JSON") from None
         total = reply.headers.get("x-total-count", "")
-        return Answer(data, int(total) if total.isdecimal() else None)
+        return Answer(data, int(total) if total.isdecimal() else None, len(body))
 
     async def _page(self, route: Route, number: int, size: int) -> RawPage:
         return as_list(await self.request_json(Request("GET", route.where(page=number, limit=size))))
+
+    async def _batch(self, shape: type[T], route: Route, pages: Pages) -> Batch[T]:
+        self._note_gap(route, pages.unreached)
+        typed = await aside_if(
+            len(pages.items) > MANY_ITEMS,
+            lambda: {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()},
+        )
+        return Batch(typed, len(pages.items), pages.total, pages.next_page)
 
     def _typed_list(self, shape: type[T], items: list[Any], route: Route) -> list[T]:
         """One odd item does not fail the rest. A null stands for something that was deleted."""
@@ -178,6 +215,10 @@ class Gitea:
             log.warning("%s: %s", route.path, odd[0].message)
         self._note_gap(route, len(odd))
         return typed
+
+    def note_read_whole(self, route: Route, count: int) -> None:
+        if count > LONG_LIST:
+            self.read_whole["/".join(route.segments[3:] if route.repository else route.segments)] = count
 
     def _note_gap(self, route: Route, count: int) -> None:
         if count:
@@ -204,11 +245,16 @@ async def unless_out_of_scope(reading: Awaitable[T]) -> T | None:
 
 def as_list(answer: Answer) -> RawPage:
     """The items of a page and the list's total. Some lists come inside an object, and an empty one may be null."""
-    data, total = answer
+    data, total, length = answer
     if isinstance(data, dict):
         total = data.get("total_count", total)
         data = next((value for value in data.values() if isinstance(value, list)), None)
-    return RawPage(data or [], total)
+    return RawPage(data or [], total, length)
+
+
+def _too_long(route: Route) -> Failure:
+    limit = f"{LONGEST_LIST} items or {size(LARGEST_LIST)}"
+    return Failure(Code.TOO_LARGE, f"{route.path} lists more than the limit of {limit}. Ask for less.")
 
 
 async def _parsed(body: bytes) -> Any:

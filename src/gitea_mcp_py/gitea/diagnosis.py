@@ -1,4 +1,4 @@
-"""Gitea gives the same bare 404 for a dozen causes. These look-ups, made only after a error, tell them apart."""
+"""Gitea gives the same bare 404 for a dozen causes. These look-ups, made only after an error, tell them apart."""
 
 import re
 

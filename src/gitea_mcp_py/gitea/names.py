@@ -11,7 +11,8 @@ from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import nothing, together
 from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Team, User
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import pick, quoted
+from gitea_mcp_py.output.choices import is_among, pick
+from gitea_mcp_py.output.words import quoted
 
 Written = TypeVar("Written", bound=Authored)
 
@@ -42,8 +43,8 @@ class Labels:
 
     def separated(self, names: Sequence[str], also: Iterable[str] = ()) -> list[str]:
         """Models write "bug,docs" for two labels, but a label may hold a comma too."""
-        whole = {name.casefold() for name in (*(label.name for label in self.all), *also)}
-        return [part for name in names for part in ([name] if name.strip().casefold() in whole else name.split(","))]
+        whole = [*(label.name for label in self.all), *also]
+        return [part for name in names for part in ([name] if is_among(name, whole) else name.split(","))]
 
     def pick_compatible(self, names: Sequence[str]) -> list[Label]:
         labels = self.pick(names)

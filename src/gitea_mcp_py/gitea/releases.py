@@ -3,7 +3,7 @@
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import pick
+from gitea_mcp_py.output.choices import pick
 
 
 async def find_release(repo: Repo, tag: str) -> Release | None:

@@ -13,7 +13,8 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
-from gitea_mcp_py.output.words import joined, nearest, quoted, short, some, suggest
+from gitea_mcp_py.output.choices import nearest, suggest
+from gitea_mcp_py.output.words import joined, quoted, short, some
 
 T = TypeVar("T")
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.words import quoted, suggest
+from gitea_mcp_py.output.choices import suggest
+from gitea_mcp_py.output.words import quoted
 
 PAGING = ("page", "limit")
 MAY_HOLD_SLASHES = re.compile(r"\{(filepath|ref|branch|tag|archive|basehead|head)\}$")

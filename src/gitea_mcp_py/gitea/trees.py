@@ -4,6 +4,7 @@ import base64
 import hashlib
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
@@ -12,9 +13,12 @@ from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import Blob
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import one_line, quoted, size, suggest
+from gitea_mcp_py.output.choices import suggest
+from gitea_mcp_py.output.words import one_line, quoted, size
 
 MOST_ENTRIES = 200_000
+TREE_PAGE = 1_000
+LONG_FOLDER = 4 * TREE_PAGE
 LARGEST_INLINE_BLOB = 1_000_000
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 KINDS = {"040000": "folder", "120000": "symlink", "160000": "submodule"}
@@ -73,22 +77,27 @@ def blob_sha(data: bytes, like: str) -> str:
     return digest.hexdigest()
 
 
+async def tree_page(
+    repo: Repo, tree: str, number: int, *, recursive: bool = False, prefix: str = ""
+) -> tuple[list[Entry], int]:
+    """Its entries, and how many all pages have. `tree` is the SHA of a commit or a tree, or `commit:folder`."""
+    route = (repo.api / "git" / "trees" / tree).where(recursive=recursive or None, per_page=TREE_PAGE, page=number)
+    data: dict[str, Any] = (await repo.gitea.request_json(Request("GET", route))).data
+    rows = data.get("tree") or []
+    entries = [Entry(prefix + row["path"], row["mode"].zfill(6), row["sha"], row.get("size") or 0) for row in rows]
+    return entries, data.get("total_count", 0)
+
+
 async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: str = "") -> list[Entry]:
-    """`tree` is the SHA of a commit or a tree, or `commit:folder`."""
-    route = (repo.api / "git" / "trees" / tree).where(recursive=recursive or None, per_page=1000)
-
-    async def page(number: int) -> tuple[list[Entry], int]:
-        data: dict[str, Any] = (await repo.gitea.request_json(Request("GET", route.where(page=number)))).data
-        rows = data.get("tree") or []
-        entries = [Entry(prefix + row["path"], row["mode"].zfill(6), row["sha"], row.get("size") or 0) for row in rows]
-        return entries, data.get("total_count", 0)
-
+    page = partial(tree_page, repo, tree, recursive=recursive, prefix=prefix)
     entries, total = await page(1)
     if total > MOST_ENTRIES:
         raise Failure(Code.TOO_LARGE, f"{repo} has {total} paths, over the limit of {MOST_ENTRIES}. Read by folder.")
     if entries:
-        for more, _ in await each(page(number) for number in range(2, math.ceil(total / len(entries)) + 1)):
+        for more, _ in await each(map(page, range(2, math.ceil(total / len(entries)) + 1))):
             entries += more
+    if total > LONG_FOLDER and not recursive:  # a recursive list's reader gives the count itself
+        repo.gitea.read_whole["a folder"] = total
     return entries
 
 

@@ -30,8 +30,7 @@ class Window:
     _line_is_open: bool = False
 
     def __post_init__(self) -> None:
-        if 0 < self.end_line < self.start_line:
-            raise Failure(Code.INVALID, "end_line comes before start_line. Swap them.")
+        check_line_order(self.start_line, self.end_line)
 
     def feed(self, chunk: bytes) -> None:
         line_ends = chunk.count(b"\n")
@@ -81,3 +80,8 @@ class Window:
         elif not whole:  # one line outgrows the window: it comes in parts, each cut between characters
             cut = next((at for at in range(self.room, self.room - 4, -1) if self._kept[at] & 0xC0 != 0x80), self.room)
             yield last[:cut]
+
+
+def check_line_order(start_line: int, end_line: int) -> None:
+    if 0 < end_line < start_line:
+        raise Failure(Code.INVALID, "end_line comes before start_line. Swap them.")

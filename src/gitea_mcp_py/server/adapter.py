@@ -14,8 +14,9 @@ from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.budget import flag_hidden
+from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.report import Picture
-from gitea_mcp_py.output.words import quoted, suggest
+from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.server.roots import RootsWanted, workspace_of
 from gitea_mcp_py.server.runner import Runner, SendProgress
 from gitea_mcp_py.toolkit.app import App

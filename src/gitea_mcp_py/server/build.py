@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import joined, nearest, quoted
+from gitea_mcp_py.output.choices import nearest
+from gitea_mcp_py.output.words import joined, quoted
 from gitea_mcp_py.server.adapter import GiteaServer
 from gitea_mcp_py.server.catalogue import catalogue
 from gitea_mcp_py.server.prompts import register_prompts

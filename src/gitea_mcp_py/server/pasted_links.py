@@ -12,6 +12,7 @@ from gitea_mcp_py.gitea.releases import release_by_tag
 from gitea_mcp_py.gitea.repository import FULL_SHA, Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.words import clip, compact_json, quoted
+from gitea_mcp_py.server.arguments import LONGEST_VALUE
 from gitea_mcp_py.toolkit.tool import Tool
 
 MAY_HOLD_A_LINK = (
@@ -26,8 +27,8 @@ MAY_HOLD_A_LINK = (
     "comment_id",
     "commits",
 )
-WEB_ADDRESS = re.compile(r"(?i)\s*<?(https?://\S.*?)>?\s*")
-WITHOUT_SCHEME = re.compile(r"\s*([^/\s]+(?:/[^/\s]+){3,}/?)\s*")
+WEB_ADDRESS = re.compile(r"(?i)<?(https?://\S.*?)>?")
+WITHOUT_SCHEME = re.compile(r"([^/\s]+(?:/[^/\s]+){3,}/?)")
 
 
 async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> tuple[dict[str, Any], Link | None]:
@@ -52,7 +53,10 @@ async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> 
 def _address(name: str, value: object) -> str:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    found = WEB_ADDRESS.fullmatch(str(value)) or (WITHOUT_SCHEME.fullmatch(str(value)) if name == "repo" else None)
+    if not isinstance(value, str) or len(value) > LONGEST_VALUE:
+        return ""
+    text = value.strip()
+    found = WEB_ADDRESS.fullmatch(text) or (WITHOUT_SCHEME.fullmatch(text) if name == "repo" else None)
     return found[1] if found else ""
 
 

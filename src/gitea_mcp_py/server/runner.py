@@ -161,7 +161,9 @@ def _remarks(call: Call) -> str:
     gaps = (
         f"Not shown: {plural(count, 'item')} of {path} could not be read." for path, count in call.gitea.gaps.items()
     )
-    return " ".join(f"({remark})" for remark in dict.fromkeys([*call.remarks, *gaps]))
+    lengths = [f"all {count} of {name}" for name, count in sorted(call.gitea.read_whole.items())]
+    work = [f"Read whole, to filter or sort: {some(lengths, 3)}."] if lengths else []
+    return " ".join(f"({remark})" for remark in dict.fromkeys([*call.remarks, *gaps, *work]))
 
 
 def _with_remarks(result: Result, remarks: str) -> Result:

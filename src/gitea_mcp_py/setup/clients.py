@@ -13,7 +13,7 @@ from gitea_mcp_py.config.folders import write_privately
 from gitea_mcp_py.config.launcher import shell_line
 from gitea_mcp_py.config.workspace import checkout_top
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import pick
+from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.setup import jsonc, toml
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
 

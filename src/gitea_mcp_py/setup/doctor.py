@@ -1,7 +1,6 @@
 """`doctor`: each thing that a working server needs, in order, with the cure for the first that is missing."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 
@@ -25,6 +24,7 @@ from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.setup.clients import Client, Target
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
+from gitea_mcp_py.setup.token_scopes import describe_scopes
 from gitea_mcp_py.setup.trial import as_client_starts, try_launch
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
@@ -38,22 +38,6 @@ FAILS_AT = {
     Code.TIMEOUT: "connection",
     Code.TLS: "TLS",
     Code.AUTH: "token",
-}
-# Gitea tells a token's scopes only when it refuses a request for the want of one. Forgejo names only that one.
-SCOPE_PROBES = {
-    "user": "user",
-    "organization": "orgs",
-    "notification": "notifications/new",
-    "admin": "admin/cron",
-    "repository": "repos/search",
-    "issue": "repos/issues/search",
-}
-SCOPE_USES = {
-    "repository": "code, pull requests, CI, releases and the wiki",
-    "issue": "issues and comments",
-    "user": "your own name",
-    "organization": "an organisation's labels",
-    "notification": "notifications",
 }
 
 
@@ -175,7 +159,7 @@ async def _accounts(app: App) -> AsyncIterator[str]:
             "warn", "proxy", f"The tools work, but api_read and api_write fail on a name with a slash: {DECODED_SLASH}"
         )
     yield await describe_token(gitea)
-    yield await _scopes(gitea, read_only=settings.readonly)
+    yield await describe_scopes(gitea, read_only=settings.readonly)
     yield await _repository(app)
 
 
@@ -214,36 +198,6 @@ async def describe_token(gitea: Gitea) -> str:
         return "none, so only public data can be read; set GITEA_ACCESS_TOKEN"
     user = await unless_out_of_scope(gitea.get(User, API / "user"))
     return f"signed in as {user.login}" if user else "the token is accepted"
-
-
-async def _scopes(gitea: Gitea, *, read_only: bool) -> str:
-    if not gitea.transport.token:
-        return "none, without a token"
-    lacking = []
-    for area, probe in SCOPE_PROBES.items():
-        try:
-            await gitea.get(object, API.below(probe).where(limit=1))
-        except ApiError as error:
-            if listed := re.search(r"token scope=(\S*)", error.detail):
-                return _judged(listed[1].split(","), read_only=read_only)
-            if error.code is Code.SCOPE and area in SCOPE_USES:
-                lacking.append(area)
-    if not lacking:
-        return "it may read all that the tools need; the server does not tell whether it may write"
-    readable = [f"read:{area}" for area in SCOPE_USES if area not in lacking]
-    return f"{_judged(readable, read_only=True)}; the server does not tell whether it may write"
-
-
-def _judged(scopes: list[str], *, read_only: bool) -> str:
-    lacking = []
-    for area, use in SCOPE_USES.items():
-        access = "write" if area in ("repository", "issue") and not read_only else "read"
-        if {f"write:{area}", f"{access}:{area}"}.isdisjoint(scopes):
-            lacking.append(f"{access}:{area} ({use})")
-    account = joined(", ".join(scopes), lacking and f"it lacks {', '.join(lacking)}", by="; ")
-    if not any(scope.endswith((":repository", ":issue")) for scope in scopes):
-        raise Failure(Code.SCOPE, f"{account}. Make a token with these under Settings > Applications.")
-    return account
 
 
 def _writable(folder: Path, other_cure: str) -> str:

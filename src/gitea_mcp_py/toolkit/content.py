@@ -74,6 +74,7 @@ async def content_of(
         window.feed(start)
     async for chunk in reply.chunks:
         window.feed(chunk)
+        check_text_size(window.offset)
     window.check_range()
     is_other_encoding = re.search("[\udc80-\udcff]", start.decode(errors="surrogateescape")[:2000])
     facts = joined(
@@ -86,7 +87,7 @@ async def content_of(
 
 def check_text_size(length: int) -> None:
     if length > LARGEST_TEXT:
-        raise Failure(Code.TOO_LARGE, f"It has {size(length)}, over the limit of {size(LARGEST_TEXT)}. Download it.")
+        raise Failure(Code.TOO_LARGE, f"It is over the limit of {size(LARGEST_TEXT)}. Download it.")
 
 
 async def _binary(reply: Reply, start: bytes, largest_image: int) -> Content:

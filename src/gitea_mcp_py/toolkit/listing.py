@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gitea_mcp_py.gitea.client import Batch
+from gitea_mcp_py.gitea.client import MANY_ITEMS, Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.together import aside_if
 from gitea_mcp_py.output.report import Position, Report, Row
 from gitea_mcp_py.toolkit.call import Call
 
@@ -42,6 +43,8 @@ async def listing(
     if scans:
         seconds = call.seconds_left * 0.6
         batch = await call.gitea.get_pages(shape, route, page=first_page, count=LONGEST_LIST, seconds=seconds)
+        if not batch.next_page:  # or the head says how far it looked
+            call.gitea.note_read_whole(route, batch.seen)
     else:
         fitting = max(call.settings.max_output_bytes // row_bytes, PAGE_SIZE)
         count = min(limit or fitting, fitting) + 1  # one row more than is shown anchors the next cursor
@@ -55,9 +58,13 @@ async def listing(
     found = [(page, item) for page, item in found if all(keeps(item) for keeps in filters)]
     if order:
         found = [(first_page, item) for item in sorted((item for _, item in found), key=order)]
+    rows = await aside_if(
+        len(found) > MANY_ITEMS,
+        lambda: [Row(show(item), at=PagePosition(page), repo=repo_of(item) if repo_of else "") for page, item in found],
+    )
     return Report(
         f"{head}: {_total(batch, len(found), scans=scans, from_start=first_page == 1, is_sorted=bool(order))}",
-        [Row(show(item), at=PagePosition(page), repo=repo_of(item) if repo_of else "") for page, item in found],
+        rows,
         more=PagePosition(batch.next_page) if batch.next_page else None,
         limit=limit,
         is_list=repo_of is None,

@@ -1,6 +1,6 @@
 """The one way to verify a write: against what Gitea then holds, whatever it answered."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
@@ -78,24 +78,6 @@ def differences(**fields: tuple[object, object]) -> list[str]:
         for name, (asked, stored) in fields.items()
         if asked is not None and asked != stored
     ]
-
-
-class SetChange(NamedTuple):
-    """Names to add to a set and to remove from it. What others do to the rest of the set is theirs."""
-
-    add: frozenset[str] = frozenset()
-    remove: frozenset[str] = frozenset()
-
-    def applied_to(self, present: Iterable[str]) -> set[str]:
-        return (set(present) - self.remove) | self.add
-
-    def compared_with(self, stored: set[str]) -> tuple[set[str], set[str]]:
-        """For `differences`."""
-        return self.applied_to(stored), stored
-
-    @property
-    def names(self) -> frozenset[str]:
-        return self.add | self.remove
 
 
 def _shown(value: object) -> str:

@@ -1,5 +1,6 @@
 """Arguments that several tools share. The whole tool list has a budget, so descriptions are spare."""
 
+import base64
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -33,3 +34,13 @@ def checked_title(title: str) -> str:
             Code.INVALID, f"A title is one line of 1 to {LONGEST_TITLE} characters. Put the rest in the body."
         )
     return title
+
+
+def content_bytes(content: str, encoding: str, name: str) -> bytes:
+    """The bytes of a `content` argument. Its encoding is stated, never guessed."""
+    try:
+        return base64.b64decode("".join(content.split()), validate=True) if encoding == "base64" else content.encode()
+    except ValueError:
+        raise Failure(
+            Code.INVALID, f"The content of {name} is not base64. For plain text, leave encoding out."
+        ) from None

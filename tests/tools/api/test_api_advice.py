@@ -53,3 +53,16 @@ def test_no_hidden_tool_is_named(project, connect, mcp, limit):
     everything, offered = ({tool.name for tool in session.ask("list_tools").tools} for session in (mcp, limited))
     for query in ("create an issue", "merge a pull request", "list branches"):
         assert set(re.findall(r"\w+_\w+", limited.search_api(query=query))) & everything <= offered
+
+
+@pytest.mark.parametrize(
+    ("query", "tool"),
+    [
+        ("search the wiki for a word", "get_wiki_page"),
+        ("find duplicate issues", "list_issues"),
+        ("which tests are flaky", "list_runs"),
+        ("resolve a merge conflict", "update_pull_request"),
+    ],
+)
+def test_a_job_that_only_a_tool_can_do_is_sent_there(mcp, query, tool):
+    assert mcp.search_api(query=query).endswith(f"Use the tool {tool}.")

@@ -12,7 +12,7 @@ from lab.profiles.backstage import browser
 from lab.profiles.engine import on, read
 from lab.profiles.servers import GITEA_1_27
 from lab.project import eventually
-from lab.proxy import Answer
+from lab.proxy import Answer, Fault
 from lab.runner import Runner, workflow
 
 LONG = "".join(f"line {number}\n" for number in range(1, 9_001))
@@ -192,3 +192,23 @@ def test_a_sound_workflow_is_committed(project, mcp):
         message="Add", branch="main", files=[create(".gitea/workflows/a.yml", source), create("a.yml", "[")]
     )
     assert project.read(".gitea/workflows/a.yml").decode() == source
+
+
+@pytest.mark.parametrize("is_done", [True, False])
+def test_a_rerun_without_an_answer_is_judged_by_its_jobs(project, connect, proxy, is_done):
+    project.push({".gitea/workflows/ci.yml": workflow("test")})
+    Runner(project).run(test=("failure", ["error: no"]))
+    newer = Profile(proxy, project.gitea, *GITEA_1_27)
+
+    def rule(seen):
+        if seen.method == "GET":
+            return newer(seen)
+        if is_done:
+            newer(seen)
+        return Fault.RESET
+
+    proxy.rule = rule
+    result = connect(project, host=proxy.url).call("run_workflow", rerun=newest_run(project))
+    assert result.text.startswith("Rerunning test of" if is_done else "OUTCOME_UNKNOWN")
+    assert (project.get("/actions/jobs")["jobs"][0]["status"] != "completed") == is_done
+    assert len(proxy.writes) == 1

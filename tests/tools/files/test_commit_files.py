@@ -178,7 +178,7 @@ INVALID: That would cut "big.txt" from 25000 lines (264 KB) to 7111 (70 KB). To 
 INVALID: "lib/" names a folder. Add the file's name.
 INVALID: "/" is not a path that can be written. Use one like src/app.py.
 INVALID: There is no argument "files[1].pth". Nearest: path. Choices: action, path, content, encoding, edits, new_path, sha, executable.
-INVALID: Give a message, and branch (to commit to it) or new_branch (to start one).
+INVALID: Give branch (to commit to it) or new_branch (to start one).
 NOT_FOUND: acme/app has no branch "mian". Nearest: main. Choices: main, taken. To start one, give new_branch.
 NOT_FOUND: acme/app has no branch "SHA". Choices: main, taken. To start one, give new_branch.
 CONFLICT: taken already exists. To commit to it, give it as branch alone.

@@ -3,11 +3,15 @@
 import base64
 import logging
 import os
+import random
 import shutil
+import ssl
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
+import trustme
 from histories import TEXT, git_requests, hide_git, needs_a_shell, remote_branches, with_line, wrap_git
 from steps import unique
 
@@ -283,3 +287,46 @@ def test_with_git_over_http_switched_off(new_project, connect):
         settings.write_text(switched_off, encoding="utf-8")
         gitea.start()
         assert_only_the_api_serves(connect(project), "DISABLE_HTTP_GIT")
+
+
+def test_git_trusts_the_private_ca_and_shows_the_client_certificate(project, connect, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.configure_trust(tls)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    files = {"ca_cert": tmp_path / "ca.pem", "client_cert": tmp_path / "client.pem"}
+    authority.cert_pem.write_to_path(files["ca_cert"])
+    authority.issue_cert("member").private_key_and_cert_chain_pem.write_to_path(files["client_cert"])
+    with running_proxy(project.gitea.port, tls) as proxy:
+        result = backport(connect(project, host=proxy.url, **files), new_branch="over-tls")
+    assert not result.failed, result.text
+    assert project.read("a", "over-tls").decode() == with_line(5, "fix")
+
+
+def test_git_goes_through_the_users_proxy(project, connect, proxy, monkeypatch):
+    proxy.rule = lambda seen: proxy.forward(replace(seen, path=seen.path.removeprefix(project.gitea.url)))
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", proxy.url)
+    assert "Mention" in connect(project).blame(path="a")
+    assert any(seen.path.endswith("/git-upload-pack") for seen in proxy.seen)
+
+
+def test_a_sha256_repository(new_project, connect):
+    project = fill(new_project(object_format_name="sha256"))
+    mcp = connect(project)
+    assert "Mention" in read_all(mcp)[0]
+    assert not backport(mcp, new_branch="picked").failed
+    assert project.read("a", "picked").decode() == with_line(5, "fix")
+    mcp.delete_branches(branches=["old"])
+    assert not project.has("/branches/old")
+
+
+def test_the_mirror_that_was_used_longest_ago_makes_room(new_project, connect, tmp_path):
+    first, second = new_project(), new_project()
+    for seed, project in enumerate((first, second)):
+        project.push({"a": TEXT, "noise": random.Random(seed).randbytes(700_000)})
+    mcp = connect(first, cache_mb=1)
+    for project in (first, second, first):
+        assert "Change files" in mcp.blame(repo=project.name, path="a")
+        assert len(list((tmp_path / "cache" / "mirrors").glob("*.git"))) == 1

@@ -5,7 +5,7 @@ import logging
 import socket
 import ssl
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, MutableMapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import httpx
 
 log = logging.getLogger(__name__)
+
+SLICE = 1 << 18
 
 
 class Interruption(Failure):
@@ -58,6 +60,7 @@ class Connection:
         if request.is_write and not isinstance(request.body, Upload):
             # Under any other type Gitea would fill its form from the query, which the policy does not read.
             headers["Content-Type"] = "text/plain" if isinstance(request.body, bytes) else "application/json"
+        payload = _payload(request.body, headers)
         started = time.perf_counter()
         try:
             async with self._pool.stream(
@@ -65,7 +68,7 @@ class Connection:
                 elsewhere or self.site + request.route.address,
                 headers=headers,
                 timeout=max(request.timeout or 0, self.timeout),
-                **_payload(request.body),
+                **payload,
             ) as response:
                 milliseconds = 1000 * (time.perf_counter() - started)
                 log.debug("%s -> %d in %.0f ms", request, response.status_code, milliseconds)
@@ -163,8 +166,18 @@ async def _after(unwanted: int, chunks: AsyncIterator[bytes]) -> AsyncGenerator[
         unwanted = max(unwanted - len(chunk), 0)
 
 
-def _payload(body: object) -> dict[str, Any]:
+def _payload(body: object, headers: MutableMapping[str, str]) -> dict[str, Any]:
     if isinstance(body, Upload):
         return {"files": {"attachment": (body.name, body.content)}}
+    if isinstance(body, bytes | None):
+        return {"content": body}
     # ASCII only: Gitea's JSON reader destroys a raw UTF-8 character that straddles two of its buffers.
-    return {"content": body if isinstance(body, bytes | None) else json.dumps(body, separators=(",", ":")).encode()}
+    text = json.dumps(body, separators=(",", ":"))
+    headers["Content-Length"] = str(len(text))
+    return {"content": _in_slices(text)}
+
+
+async def _in_slices(text: str) -> AsyncIterator[bytes]:
+    """Sent whole, it would be copied three times on its way to the socket."""
+    for at in range(0, len(text), SLICE):
+        yield text[at : at + SLICE].encode()

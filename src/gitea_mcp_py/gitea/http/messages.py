@@ -68,15 +68,15 @@ class Reply:
 
     @property
     def length(self) -> int:
-        """0 if it is not stated."""
-        return int(self.headers.get("content-length", 0))
+        """0 if it is not stated, or is that of a packed body."""
+        return 0 if "content-encoding" in self.headers else int(self.headers.get("content-length", 0))
 
     async def read(self, limit: int = LARGEST_ANSWER) -> bytes:
         parts, length = [], 0
         async for chunk in self.chunks:
             parts.append(chunk)
             length += len(chunk)
-            if length > limit:
+            if max(length, self.length) > limit:
                 raise Failure(Code.TOO_LARGE, f"Gitea's answer is over the limit of {size(limit)}. Ask for less.")
         return b"".join(parts)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from gitea_mcp_py.gitea.http.together import each
 
 PAGE_SIZE = 50
 LONGEST_LIST = 10_000
+LARGEST_LIST = 30_000_000
+"""Bytes of JSON. Parsed, they take over three times as much."""
 PAGES_AT_ONCE = 12
 MOST_REREADINGS = 8
 
@@ -30,6 +32,8 @@ SORT_FIELDS = {"updated": "updated_at", "created": "created_at"}
 class RawPage(NamedTuple):
     items: list[Any]
     total: int | None
+    length: int
+    """Of the answer, in bytes."""
 
 
 Fetch = Callable[[int, int], Awaitable[RawPage]]
@@ -44,9 +48,15 @@ class Pages:
     total: int | None = None
     next_page: int | None = None
     size: int = 0
+    length: int = 0
+    """Of the answers, in bytes."""
     has_shifted: bool = False
     unreached: int = 0
     """How many items the list counts that no page would show."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.length >= LARGEST_LIST or sum(map(len, self.by_number.values())) >= LONGEST_LIST
 
     @property
     def items(self) -> list[Any]:
@@ -64,7 +74,7 @@ def time_field(route: Route) -> str:
 
 
 async def read_pages(fetch: Fetch, *, first: int, count: int, seconds: float, tied_by: str = "") -> Pages:
-    """Pages from `first` on, until they hold `count` items, the list ends or the time is up."""
+    """Pages from `first` on, until they hold `count` items, the list ends, or the time or the room is used up."""
     pages, deadline = Pages(), time.monotonic() + seconds
     await _read_on(pages, fetch, first, count, deadline)
     if tied_by:
@@ -73,17 +83,17 @@ async def read_pages(fetch: Fetch, *, first: int, count: int, seconds: float, ti
     return pages
 
 
-async def read_thinned(fetch: Fetch, empty_in_a_row: int) -> list[Any]:
+async def read_thinned(fetch: Fetch, empty_in_a_row: int) -> AsyncIterator[RawPage]:
     """A list from whose pages Gitea drops items after it has cut them. So many pages may be empty before its end."""
-    found: dict[object, Any] = {}
+    seen: set[object] = set()
     following, empty, wave = 1, 0, empty_in_a_row + 2
     while empty <= empty_in_a_row:
         for page in await each(fetch(number, PAGE_SIZE) for number in range(following, following + wave)):
-            fresh = {_identity(item): item for item in page.items if _identity(item) not in found}
+            fresh = {_identity(item): item for item in page.items if _identity(item) not in seen}
             empty = 0 if fresh or None in page.items else empty + 1
-            found |= fresh
+            seen.update(fresh)
+            yield page._replace(items=list(fresh.values()))
         following, wave = following + wave, min(2 * wave, PAGES_AT_ONCE)
-    return list(found.values())
 
 
 async def _read_on(pages: Pages, fetch: Fetch, start: int, count: int, deadline: float) -> None:
@@ -100,21 +110,23 @@ async def _read_on(pages: Pages, fetch: Fetch, start: int, count: int, deadline:
             pages.by_number[number] = page.items
             # Gitea caps the size in silence, and thins some pages afterwards: a short page is not the last.
             pages.size = max(pages.size, len(page.items))
+            pages.length += page.length
             seen += len(page.items)
         left = math.inf if pages.total is None else pages.total - (first - 1) * pages.size - seen
         if not pages.by_number[wave[-1]] or left <= 0:
             return
         following = wave[-1] + 1
-        if seen >= count or time.monotonic() > deadline:
+        if seen >= count or pages.length >= LARGEST_LIST or time.monotonic() > deadline:
             pages.next_page = following
             return
         wanted = 1 if pages.total is None else math.ceil(min(left, count - seen) / pages.size)
-        wave = list(range(following, following + min(wanted, PAGES_AT_ONCE)))
+        fitting = math.ceil((LARGEST_LIST - pages.length) / (pages.length / len(pages.by_number)))
+        wave = list(range(following, following + min(wanted, fitting, PAGES_AT_ONCE)))
 
 
 async def _end_between_times(pages: Pages, fetch: Fetch, name: str, deadline: float) -> None:
     """A run of equal times is settled only as a whole, so the pages go on until one opens with a new time."""
-    while pages.next_page and len(pages.items) < LONGEST_LIST and time.monotonic() < deadline:
+    while pages.next_page and not pages.is_full and time.monotonic() < deadline:
         following = pages.next_page
         await _read_on(pages, fetch, following, 0, deadline)
         if not _is_tied(pages.by_number[following - 1], pages.by_number.get(following, []), name):

@@ -28,10 +28,15 @@ class Sighting(NamedTuple):
     """A repository's name in lower case, or an attachment's path."""
     fingerprints: "array[int]"
 
+    @property
+    def size(self) -> int:
+        return len(self.fingerprints) + PAGE_OVERHEAD
+
 
 @dataclass
 class Memory:
-    sightings: deque[Sighting] = field(default_factory=deque)
+    sightings: dict[int, Sighting] = field(default_factory=dict)
+    """By the hash of the place and the text, so that what is read again takes no more room. The oldest first."""
     size: int = 0
     last_shown: dict[str, float] = field(default_factory=dict)
     outsiders: dict[str, deque[float]] = field(default_factory=dict)
@@ -75,11 +80,15 @@ class Memories:
         for attachment in ATTACHED.findall(text):
             _put(memory.homes, attachment, memory.homes.get(attachment, place))
         _put(memory.last_shown, place, time.monotonic())
-        memory.sightings.append(Sighting(place, fingerprints(text)))
-        memory.size += len(memory.sightings[-1].fingerprints) + PAGE_OVERHEAD
+        key = hash((place, text))
+        sighting = memory.sightings.pop(key, None)
+        if not sighting:
+            sighting = Sighting(place, fingerprints(text))
+            memory.size += sighting.size
+        memory.sightings[key] = sighting
         while sum(other.size for other in self._by_token.values()) > MOST_FINGERPRINTS:
             largest = max(self._by_token.values(), key=lambda other: other.size)
-            largest.size -= len(largest.sightings.popleft().fingerprints) + PAGE_OVERHEAD
+            largest.size -= largest.sightings.pop(next(iter(largest.sightings))).size
 
 
 def _put(table: dict[K, V], key: K, value: V, most: int = MOST_PLACES) -> None:

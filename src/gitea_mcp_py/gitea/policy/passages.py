@@ -3,7 +3,10 @@
 import itertools
 import re
 from array import array
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 WORDS_IN_A_SHINGLE = 4
 LETTERS_IN_A_PASSAGE = 36
@@ -28,29 +31,77 @@ def fingerprints(text: str) -> "array[int]":
     return array("q", [*_shingles(WORD.findall(lowered)), *map(hash, SECRET_WORD.findall(lowered))])
 
 
-class Candidate:
-    """A text that is about to be written."""
+class Passage(NamedTuple):
+    """Words in a row, with their fingerprints."""
 
-    def __init__(self, text: str) -> None:
-        lowered = text.lower()
-        self._words = WORD.findall(lowered)
-        self._shingles = _shingles(self._words)
-        self._secret_words = {hash(word): word for word in SECRET_WORD.findall(lowered)}
-        self.fingerprints = {*self._shingles, *self._secret_words}
+    words: tuple[str, ...]
+    fingerprints: tuple[int, ...]
+    is_secret: bool = False
 
-    def passage_among(self, known: set[int]) -> str:
-        """The first passage that consists of such fingerprints alone, or ""."""
-        for fingerprint, word in self._secret_words.items():
-            if fingerprint in known:
-                return f"{word[:4]}…"
+    def parts_among(self, known: set[int]) -> Iterator["Passage"]:
+        """Each stretch that consists of such fingerprints alone, and is long enough to tell where it is from."""
         start = 0
-        for is_known, run in itertools.groupby(self._shingles, key=known.__contains__):
-            count = len(list(run))
-            words = self._words[start : start + count + WORDS_IN_A_SHINGLE - 1]
-            if is_known and _is_telling(words):
-                return " ".join(words[:8])
-            start += count
-        return ""
+        for is_known, group in itertools.groupby(self.fingerprints, key=known.__contains__):
+            run = tuple(group)
+            words = self.words[start : start + len(run) + WORDS_IN_A_SHINGLE - 1]
+            if is_known and (self.is_secret or _is_telling(words)):
+                yield Passage(words, run, self.is_secret)
+            start += len(run)
+
+    def __str__(self) -> str:
+        return f"{self.words[0][:4]}…" if self.is_secret else " ".join(self.words[:8])
+
+
+def passages_in(text: str) -> list[Passage]:
+    """Each word that is a passage by itself, and then the whole."""
+    lowered = text.lower()
+    words = tuple(WORD.findall(lowered))
+    secrets = [Passage((word,), (hash(word),), is_secret=True) for word in SECRET_WORD.findall(lowered)]
+    return [*secrets, Passage(words, tuple(_shingles(words)))]
+
+
+@dataclass
+class Repeats:
+    """What a write shares with the texts that were shown from other places than its destination."""
+
+    destination: str
+    passages: dict[str, None] = field(default_factory=dict)
+    """Each as its words, which take far less room than a Passage."""
+    by_place: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """The write's fingerprints that were shown from each."""
+
+    def take(self, pieces: Iterable[str], shown: Iterable[tuple[str, Iterable[int]]]) -> None:
+        """A part of the write. `shown` has each text's place and fingerprints."""
+        passages = [passage for piece in pieces for passage in passages_in(piece)]
+        written: set[int] = set()
+        for passage in passages:
+            written.update(passage.fingerprints)
+        shared: defaultdict[str, set[int]] = defaultdict(set)
+        for place, seen in shown:
+            shared[place] |= written.intersection(seen)
+        own = shared.pop(self.destination, set())
+        foreign = set().union(*shared.values()) - own
+        for passage in passages if foreign else ():
+            self.passages |= dict.fromkeys(" ".join(part.words) for part in passage.parts_among(foreign))
+        for place, found in shared.items():
+            self.by_place[place] |= found - own
+
+    def leave_out(self, pieces: Iterable[str]) -> None:
+        """What the destination holds already."""
+        for piece in pieces if self.passages else ():
+            held = fingerprints(piece)
+            for found in self.by_place.values():
+                found.difference_update(held)
+
+    @property
+    def places(self) -> list[str]:
+        return [place for place, found in self.by_place.items() if found and self.passages]
+
+    def first_from(self, place: str, public_places: Iterable[str]) -> Passage | None:
+        """The first passage that was shown from there, and from no public place."""
+        known = self.by_place[place].difference(*(self.by_place[public] for public in public_places))
+        passages = (passage for words in self.passages for passage in passages_in(words))
+        return next((part for passage in passages for part in passage.parts_among(known)), None)
 
 
 def _shingles(words: Sequence[str]) -> list[int]:

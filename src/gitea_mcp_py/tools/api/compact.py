@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import decode, is_binary, quoted, suggest
+from gitea_mcp_py.output.choices import suggest
+from gitea_mcp_py.output.words import decode, is_binary, quoted
 
 REDACTED = "[redacted]"
 CREDENTIAL_KEY = re.compile(r"(^|_)(secret|token|password|authorization_header)$|^sha1$")

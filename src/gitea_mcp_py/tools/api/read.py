@@ -93,7 +93,7 @@ async def _in_one_answer(
         data = policy.visible(answer.data)
         check_fields(data, fields)
         return Report(head, [Row(line(data), repo=home(data))])
-    sent, total = as_list(answer)
+    sent, total, _ = as_list(answer)
     check_fields(sent[0] if sent else None, fields)
     if _has_more_pages(route, operation, len(sent), total):
         return None

@@ -14,6 +14,7 @@ from gitea_mcp_py.gitea.models import Label, Milestone, Protection
 from gitea_mcp_py.gitea.names import labels_of, milestones_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.tools.api.paths import repo_of
 from gitea_mcp_py.tools.history.branches import branches_in_use
@@ -59,7 +60,7 @@ def _require_unused(request: Request, name: object, existing: Sequence[Label | M
     for found in existing:
         title = found.name if isinstance(found, Label) else found.title
         is_itself = request.method == "PATCH" and request.route.segments[-1] in (str(found.id), title)
-        if not is_itself and isinstance(name, str) and title.casefold() == name.strip().casefold():
+        if not is_itself and isinstance(name, str) and is_same_name(title, name):
             raise Failure(
                 Code.CONFLICT, f"{quoted(title)} already exists (id {found.id}), so nothing was sent. Use it."
             )

@@ -12,6 +12,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.policy.operations import gives_credential
+from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.words import clip, compact_json, decode, fence, joined
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed, differences
@@ -112,6 +113,6 @@ def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
 def _differs(name: str, asked: object, stored: object) -> bool:
     if isinstance(asked, str):
         is_respelt = RESPELT_FIELD.search(name) or TIME.match(asked)
-        return not is_respelt and asked.strip().casefold() != str(stored).strip().casefold()
+        return not is_respelt and not is_same_name(asked, str(stored))
     # A 0 asks Gitea to choose.
     return isinstance(asked, int) and asked != stored and (isinstance(asked, bool) or asked != 0)

@@ -10,8 +10,9 @@ from typing import IO
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.report import Picture, Report, lines
-from gitea_mcp_py.output.words import one_line, pick, plural, size
+from gitea_mcp_py.output.words import one_line, plural, size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
 
@@ -57,7 +58,7 @@ async def _store(reply: Reply, file: IO[bytes]) -> None:
     async for chunk in reply.chunks:
         if max(reply.length, file.tell() + len(chunk)) > LARGEST_ARCHIVE:
             raise Failure(Code.TOO_LARGE, f"The archive is over the limit of {size(LARGEST_ARCHIVE)}. Download it.")
-        file.write(chunk)
+        await asyncio.to_thread(file.write, chunk)
 
 
 async def _content(call: Call, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Content:

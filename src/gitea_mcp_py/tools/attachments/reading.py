@@ -17,8 +17,8 @@ from gitea_mcp_py.gitea.models import Attachment, Comment, Issue, Task
 from gitea_mcp_py.gitea.releases import release_by_tag
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.report import Picture, Report
-from gitea_mcp_py.output.words import pick
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.parameters import RepoName

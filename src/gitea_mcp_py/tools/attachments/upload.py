@@ -16,10 +16,10 @@ from gitea_mcp_py.gitea.models import Attachment
 from gitea_mcp_py.gitea.releases import release_by_tag
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import public_site
-from gitea_mcp_py.output.words import LINE_BREAKING, content_bytes, quoted, size
+from gitea_mcp_py.output.words import LINE_BREAKING, quoted, size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
-from gitea_mcp_py.toolkit.parameters import Encoding, RepoName
+from gitea_mcp_py.toolkit.parameters import Encoding, RepoName, content_bytes
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 
 IMAGE_NAME = re.compile(r"(?i)\.(png|jpe?g|gif|webp|svg)$")

@@ -14,14 +14,14 @@ from gitea_mcp_py.gitea.models import Run
 from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import read_blob
-from gitea_mcp_py.output.words import joined, pick
+from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.reruns import rerun_failed_jobs
 from gitea_mcp_py.tools.ci.runs import run_at_page, runs_at
-from gitea_mcp_py.tools.ci.workflow_files import workflow_files
+from gitea_mcp_py.tools.ci.workflow_files import pick_workflow, workflow_files
 from gitea_mcp_py.tools.ci.workflows import Workflow
 
 
@@ -126,13 +126,8 @@ async def _full_ref(repo: Repo, revision: Revision) -> str:
 
 
 async def _workflow(repo: Repo, commit: str, given: str) -> Workflow:
-    """By its path, or by its name with or without the ending."""
     files = await workflow_files(repo, commit)
     if not files:
         raise Failure(Code.NOT_FOUND, f"{repo} has no workflows at that ref. They live in .gitea/workflows.")
-    given = given.strip().rpartition("/workflows/")[2]
-    exact = [name for name in files if given in (name, name.rpartition(".")[0])]
-    by_name = [name for name in files if given in (name.rpartition("/")[2], name.rpartition("/")[2].rpartition(".")[0])]
-    fitting = exact or by_name
-    name = pick("workflow", fitting[0] if len(fitting) == 1 else given, files)
+    name = pick_workflow(given, files)
     return Workflow.parse(name, await read_blob(repo, commit, files[name]))

@@ -20,6 +20,7 @@ async def feed_log(reply: Reply, chunker: LogChunker, take: Callable[[LogChunk],
     check_text_size(reply.length)
     async for data in reply.chunks:
         chunk = chunker.feed(data)
+        check_text_size(chunker.offset)
         is_done = None if chunk is None else await asyncio.to_thread(take, chunk)
         if is_done:
             return

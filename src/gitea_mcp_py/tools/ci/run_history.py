@@ -10,8 +10,9 @@ from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Run, Task
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.report import Report, lines
-from gitea_mcp_py.output.words import joined, minute, one_line, pick, short, some
+from gitea_mcp_py.output.words import joined, minute, one_line, short, some
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_since
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName, Since
@@ -19,6 +20,7 @@ from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import current_checks, statuses_of
 from gitea_mcp_py.tools.ci.rendering import run_line
 from gitea_mcp_py.tools.ci.runs import recent_runs
+from gitea_mcp_py.tools.ci.workflow_files import pick_workflow
 
 RECENT_JOBS = 200
 """How many are looked at. With a filter, ten times as many."""
@@ -78,10 +80,14 @@ async def list_runs(
 async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
     """Any reader may list tasks, which are the attempts at jobs."""
     route = repo.api / "actions" / "tasks"
-    batch = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
-    if batch.next_page and looks_far and not _reaches(batch, since):
-        return await call.gitea.get_pages(Task, route, count=10 * RECENT_JOBS, seconds=call.seconds_left / 2)
-    return batch
+    newest = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
+    if not (newest.next_page and looks_far) or _reaches(newest, since):
+        return newest
+    count, seconds = 10 * RECENT_JOBS - newest.seen, call.seconds_left / 2
+    older = await call.gitea.get_pages(Task, route, page=newest.next_page, count=count, seconds=seconds)
+    known = {task.id for task in newest.items}  # a job that starts meanwhile shifts the pages
+    further = {number: [task for task in tasks if task.id not in known] for number, tasks in older.pages.items()}
+    return Batch(newest.pages | further, newest.seen + older.seen, older.total, older.next_page)
 
 
 def _reaches(batch: Batch[Task], since: datetime | None) -> bool:
@@ -119,9 +125,7 @@ def _of_workflow(given: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
     files = {run.workflow for run in runs}
     if not given or not files:
         return lambda _: True
-    name = given.strip().rpartition("/workflows/")[2]
-    by_stem = [file for file in files if file.rpartition(".")[0].casefold() == name.casefold()]
-    file = pick("workflow among the recent runs called", by_stem[0] if len(by_stem) == 1 else name, sorted(files))
+    file = pick_workflow(given, sorted(files), "workflow among the recent runs called")
     return lambda run: run.workflow == file
 
 

@@ -1,8 +1,10 @@
 """A commit's workflow files."""
 
 import itertools
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.gitea.abilities import Ability
@@ -10,6 +12,7 @@ from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_blob
+from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.tools.ci.workflows import Workflow
 
 # The first that exists hides the others.
@@ -49,3 +52,12 @@ async def workflows_at(repo: Repo, commit: str, fewest: int = 1) -> list[Workflo
         return workflows
 
     return await repo.once(("workflows", commit, fewest), read)
+
+
+def pick_workflow(given: str, files: Collection[str], kind: str = "workflow") -> str:
+    """By its path, or by its name with or without the ending."""
+    name = given.strip().rpartition("/workflows/")[2]
+    by_path = [file for file in files if is_among(name, [file, file.rpartition(".")[0]])]
+    by_name = [file for file in files if is_among(name, [PurePosixPath(file).name, PurePosixPath(file).stem])]
+    fitting = by_path or by_name
+    return fitting[0] if len(fitting) == 1 else pick(kind, name, files)

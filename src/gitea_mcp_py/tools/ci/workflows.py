@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.patterns import gitea_glob
-from gitea_mcp_py.output.words import pick, quoted
+from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.output.words import quoted
 
 YAML_TRUE = ("true", "yes", "on")
 

@@ -17,8 +17,9 @@ from gitea_mcp_py.toolkit.outcome import confirmed
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.workflow_syntax import check_workflow
+from gitea_mcp_py.tools.files.changes import EXECUTABLE_MODE, FileChange
 from gitea_mcp_py.tools.files.first_commit import push_first_commit
-from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE, FileChange, FileOperation, Planner
+from gitea_mcp_py.tools.files.planning import FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import (
     checked_branches,
     not_stored,
@@ -51,8 +52,8 @@ async def commit_files(
     text, needs no read first, and keeps every other byte. rename (which may carry edits) and delete take folders
     too."""
     target = await call.repo(repo)
-    if not message.strip() or not (branch or new_branch):
-        raise Failure(Code.INVALID, "Give a message, and branch (to commit to it) or new_branch (to start one).")
+    if not message.strip():
+        raise Failure(Code.INVALID, "The message is blank. Say what the commit does.")
     branch, new_branch = checked_branches(branch, new_branch)
 
     # Gitea fails all but one of the commits that reach a branch at the same time.
@@ -81,7 +82,7 @@ async def commit_files(
         target.link("commit", commit),
         by=" ",
     )
-    return confirmed(joined(head, *accounts, by="\n"), not_stored(operations, stored))
+    return confirmed(joined(head, *accounts, by="\n"), await asyncio.to_thread(not_stored, operations, stored))
 
 
 def _extent(old: bytes, new: bytes) -> str:

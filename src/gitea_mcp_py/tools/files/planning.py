@@ -2,16 +2,14 @@
 
 import asyncio
 import itertools
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
-
-from pydantic import Field
+from dataclasses import dataclass, field, replace
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import ATTRIBUTES_FILE, Attributes, is_attributes_file
-from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.git.edits import apply_edits
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.repository import Repo, is_same_sha
@@ -19,7 +17,6 @@ from gitea_mcp_py.gitea.trees import (
     LFS_POINTER,
     Entry,
     blob_sha,
-    clean_path,
     find_entry,
     folders_above,
     lfs_pointer,
@@ -27,37 +24,20 @@ from gitea_mcp_py.gitea.trees import (
     no_such_path,
     read_blob,
 )
-from gitea_mcp_py.output.words import content_bytes, quoted, short, size
+from gitea_mcp_py.output.words import quoted, short, size
+from gitea_mcp_py.tools.files.changes import (
+    PLAIN_MODE,
+    FileChange,
+    check_change,
+    check_shrink,
+    require_file_name,
+    writable_path,
+)
 
 LARGEST_COMMIT = 15_000_000
+LARGEST_READ = 2 * LARGEST_COMMIT
+"""What the files may hold before a commit."""
 MOST_FILES = 1_000
-SHRINK_GUARD_LINES = 100
-SHRINK_GUARD_BYTES = 10_000
-PLAIN_MODE = "100644"
-EXECUTABLE_MODE = "100755"
-NEEDS = {"create": "content", "overwrite": "content", "edit": "edits", "rename": "new_path"}
-WHO_TAKES = {
-    "content": "Whole content goes with create or overwrite; edit takes edits.",
-    "edits": "They go with edit or rename.",
-    "new_path": "It goes with rename.",
-}
-
-
-@dataclass(frozen=True)
-class FileChange:
-    action: Literal["create", "edit", "overwrite", "rename", "delete"]
-    path: str
-    content: str | None = None
-    encoding: Literal["text", "base64"] = "text"
-    edits: Sequence[Edit] = ()
-    new_path: str = ""
-    sha: Annotated[str, Field(description="From a read; overwrite needs it")] = ""
-    executable: bool | None = None
-
-    def mode_for(self, old: Entry | None) -> str:
-        if self.executable is None:
-            return old.mode if old else PLAIN_MODE
-        return EXECUTABLE_MODE if self.executable else PLAIN_MODE
 
 
 @dataclass(frozen=True)
@@ -95,10 +75,12 @@ class Planner:
     commit: str | None
     allow_shrink: bool = False
     _bytes: int = 0
+    _bytes_read: int = 0
+    _editing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def plan(self, changes: Sequence[FileChange]) -> list[list[FileOperation]]:
         """The operations for each change. A change that changes nothing has none."""
-        paths = [_writable_path(change.path) for change in changes]
+        paths = [writable_path(change.path) for change in changes]
         plans, _ = await together(each(map(self._plan, changes)), self._attribute_files(paths))
         operations = list(itertools.chain(*plans))
         if len(operations) > MOST_FILES:
@@ -120,19 +102,19 @@ class Planner:
         return replace(operation, data=data, old_data=data)
 
     async def _plan(self, change: FileChange) -> list[FileOperation]:
-        _check_fields(change)
-        path = _writable_path(change.path)
+        check_change(change)
+        path = writable_path(change.path)
         if change.action == "create":
-            _require_file_name(change.path)
-            return [FileOperation(None, path, self._counted(_content(change)), mode=change.mode_for(None))]
+            require_file_name(change.path)
+            return [FileOperation(None, path, self._counted(change.data()), mode=change.mode_for(None))]
 
         entry = await self._entry_as_read(path, change.sha)
         if change.action == "delete":
             return [FileOperation(file, None) for file in await self._files(entry)]
 
-        new_path = _writable_path(change.new_path) if change.action == "rename" else path
+        new_path = writable_path(change.new_path) if change.action == "rename" else path
         if entry.kind != "folder":
-            _require_file_name(change.new_path)
+            require_file_name(change.new_path)
         if change.action in ("rename", "edit") and not change.edits:
             files = [_plain_file(file) for file in await self._files(entry)]
             self._count(sum(file.size for file in files if file.size <= 10 << 20))  # Gitea echoes these
@@ -141,14 +123,16 @@ class Planner:
             ]
 
         old = await self._read(_plain_file(entry))
-        new = (
-            await asyncio.to_thread(apply_edits, old, change.edits, quoted(path)) if change.edits else _content(change)
-        )
+        new = await self._edited(old, change) if change.edits else self._counted(change.data())
         if change.action == "overwrite" and not self.allow_shrink:
-            _check_shrink(path, old, new)
-        return [
-            FileOperation(entry, new_path, self._counted(new), old, change.mode_for(entry), is_edit=bool(change.edits))
-        ]
+            check_shrink(path, old, new)
+        return [FileOperation(entry, new_path, new, old, change.mode_for(entry), is_edit=bool(change.edits))]
+
+    async def _edited(self, old: bytes, change: FileChange) -> bytes:
+        """One file at a time, so that none is made once the commit is too large."""
+        async with self._editing:
+            _check_size(self._bytes)
+            return self._counted(await asyncio.to_thread(apply_edits, old, change.edits, quoted(change.path)))
 
     async def _entry_as_read(self, path: str, sha: str) -> Entry:
         if not self.commit:
@@ -215,15 +199,27 @@ class Planner:
     async def _blob(self, entry: Entry) -> bytes:
         commit = self.commit
         assert commit
-        _check_size(entry.size)
-        return await self.repo.once(entry, lambda: read_blob(self.repo, commit, entry))
+
+        async def read() -> bytes:
+            self._reserve(entry.size)
+            return await read_blob(self.repo, commit, entry)
+
+        return await self.repo.once(entry, read)
 
     async def _read(self, entry: Entry) -> bytes:
         data = await self._blob(entry)
         if not data.startswith(LFS_POINTER):
             return data
+        stated = re.search(rb"\nsize (\d{1,15})\n", data)
+        self._reserve(int(stated[1]) if stated else 0)
         media = (self.repo.api / "media").below(entry.path).where(ref=self.commit)
         return await self.repo.gitea.download(media, Reply.read)
+
+    def _reserve(self, length: int) -> None:
+        _check_size(length)
+        self._bytes_read += length
+        if self._bytes_read > LARGEST_READ:
+            raise Failure(Code.TOO_LARGE, f"The files that one commit changes may hold {size(LARGEST_READ)}. Split it.")
 
     def _counted(self, data: bytes) -> bytes:
         self._count(len(data))
@@ -252,35 +248,6 @@ def _check_each_path_once(operations: Sequence[FileOperation]) -> None:
                 raise Failure(Code.INVALID, f"{quoted(folder)} would be both a file and a folder. Rename one.")
 
 
-def _check_fields(change: FileChange) -> None:
-    where, needed = f"{change.action} of {quoted(change.path)}", NEEDS.get(change.action)
-    for name, who_takes_it in WHO_TAKES.items():
-        if getattr(change, name) and name != needed and (change.action, name) != ("rename", "edits"):
-            raise Failure(Code.INVALID, f"{where} takes no {name}. {who_takes_it}")
-    has_edit = bool(change.edits) or change.executable is not None
-    is_given = {"content": change.content is not None, "edits": has_edit, "new_path": bool(change.new_path)}
-    if needed and not is_given[needed]:
-        raise Failure(Code.INVALID, f"{where} needs {needed}.")
-    if change.action == "overwrite" and not change.sha.strip():
-        raise Failure(Code.INVALID, f"{where} needs the sha that get_file_contents gives. For a part, use edit.")
-
-
-def _writable_path(written: str) -> str:
-    path = clean_path(written)
-    if not path or "\\" in path or ".git" in path.lower().split("/"):
-        raise Failure(Code.INVALID, f"{quoted(written)} is not a path that can be written. Use one like src/app.py.")
-    return path
-
-
-def _require_file_name(written: str) -> None:
-    if written.endswith("/"):
-        raise Failure(Code.INVALID, f"{quoted(written)} names a folder. Add the file's name.")
-
-
-def _content(change: FileChange) -> bytes:
-    return content_bytes(change.content or "", change.encoding, quoted(change.path))
-
-
 def _plain_file(entry: Entry) -> Entry:
     if entry.kind != "file":  # Gitea would turn a symlink into a plain file
         raise Failure(Code.INVALID, f"{quoted(entry.path)} is a {entry.kind}, which cannot be changed so. Use git.")
@@ -290,18 +257,3 @@ def _plain_file(entry: Entry) -> Entry:
 def _check_size(length: int) -> None:
     if length > LARGEST_COMMIT:
         raise Failure(Code.TOO_LARGE, f"The files of one commit may hold {size(LARGEST_COMMIT)}. Split it, or use git.")
-
-
-def _check_shrink(path: str, old: bytes, new: bytes) -> None:
-    before, after = _line_count(old), _line_count(new)
-    is_sizeable = before >= SHRINK_GUARD_LINES or len(old) >= SHRINK_GUARD_BYTES
-    if is_sizeable and (len(new) < len(old) / 2 or (before >= SHRINK_GUARD_LINES and after < before / 2)):
-        raise Failure(
-            Code.INVALID,
-            f"That would cut {quoted(path)} from {before} lines ({size(len(old))}) to {after} ({size(len(new))}). "
-            "To change a part, use edit. If the cut is meant, set allow_shrink.",
-        )
-
-
-def _line_count(data: bytes) -> int:
-    return data.count(b"\n") + bool(data and not data.endswith(b"\n"))

@@ -1,4 +1,4 @@
-"""Reading files and finding paths."""
+"""Reading files and folders."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.patterns import path_filter
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import CODE_LINKS
@@ -18,8 +17,9 @@ from gitea_mcp_py.output.report import Picture, Report, lines
 from gitea_mcp_py.output.words import joined, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
-from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName
+from gitea_mcp_py.toolkit.parameters import Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.files.changes import EXECUTABLE_MODE
 from gitea_mcp_py.tools.files.several import several_files
 
 MOST_PATHS = 50
@@ -81,21 +81,7 @@ async def _file_or_folder(
         return Report(f"{name}: {entry.kind} to {one_line(leads_to)}")
     if not entry or not content:
         raise await no_such_path(target, revision.sha, path, str(revision))
-    return content.shown(name, joined(entry.mode == "100755" and "executable", f"sha {entry.sha}"))
-
-
-@tool(title="Find files", scope="repository", replaces=["GET R/git/trees/*"], links=Takes(*CODE_LINKS, path="glob"))
-async def get_repository_tree(call: Call, repo: RepoName = "", ref: Ref = "", glob: Glob = "") -> Report:
-    """Find files by path, at any depth. Give a glob: without one, every file is listed."""
-    target = await call.repo(repo)
-    wanted = path_filter(glob)
-    revision = await target.resolve(ref)
-    files = [entry for entry in await list_tree(target, revision.sha, recursive=True) if entry.kind != "folder"]
-    found = [entry for entry in files if wanted(entry.path)]
-    count = f"{len(found)} of {plural(len(files), 'file')}" if glob else plural(len(files), "file")
-    return Report(f"{target} at {revision}: {count}", lines(*found), is_list=True).about(
-        target, revision.sha, ref=revision.sha
-    )
+    return content.shown(name, joined(entry.mode == EXECUTABLE_MODE and "executable", f"sha {entry.sha}"))
 
 
 async def _folder(repo: Repo, revision: Revision, path: str, tree: str) -> Report:

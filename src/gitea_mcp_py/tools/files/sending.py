@@ -19,7 +19,8 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, find_entry, folders_above, list_tree
 from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE
-from gitea_mcp_py.tools.files.planning import PLAIN_MODE, FileOperation, Planner
+from gitea_mcp_py.tools.files.changes import PLAIN_MODE
+from gitea_mcp_py.tools.files.planning import FileOperation, Planner
 
 RACES_SURVIVED = 12
 SECONDS_PER_FILE = 0.5  # Gitea runs git several times for each

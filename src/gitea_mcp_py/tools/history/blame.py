@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import unquote_path
@@ -14,11 +13,14 @@ from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.trees import clean_path, no_such_path
 from gitea_mcp_py.output.report import Position, Report, Row, user_text
+from gitea_mcp_py.output.window import check_line_order
 from gitea_mcp_py.output.words import clip, day, decode, is_binary, joined, one_line, plural, quoted, short
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.content import check_text_size
 from gitea_mcp_py.toolkit.mirror import open_mirror
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.history.log import commit_time
 
 LINES_IN_A_BATCH = 3_000
 LONGEST_LINE = 1_000
@@ -46,8 +48,7 @@ async def blame(
     """Who last changed each line of a file, when and why, like git blame."""
     target = await call.repo(repo)
     path = clean_path(path)
-    if 0 < end_line < start_line:
-        raise Failure(Code.INVALID, "end_line comes before start_line. Swap them.")
+    check_line_order(start_line, end_line)
     revision, _ = await together(target.resolve(ref), target.info())
     mirror = await open_mirror(call, target, revision.sha)
     line_count, ignored = await together(
@@ -76,6 +77,7 @@ async def _line_count(mirror: Mirror, revision: Revision, path: str) -> int:
         raise await no_such_path(mirror.remote.repo, revision.sha, path, str(revision))
     if not entry or entry.mode in ("040000", "160000"):
         raise Failure(Code.INVALID, f"{quoted(path)} is not a file. For a folder, use list_commits with path.")
+    check_text_size(await mirror.size(entry.sha))
     count, last = 0, b""
     async with aclosing(mirror.git.stream("cat-file", "blob", entry.sha)) as blocks:
         async for block in blocks:
@@ -116,7 +118,7 @@ async def _origins(mirror: Mirror, sha: str, path: str, numbers: range, ignored:
 
 def _heading(sha: str, origin: Origin, path: str) -> str:
     facts = origin.facts
-    date = day(datetime.fromtimestamp(min(int(facts.get("author-time") or 0), 2**35), UTC))
+    date = day(commit_time(facts.get("author-time", "")))
     earlier_path = unquote_path(facts.get("filename", path).encode())
     who = joined(
         short(sha),

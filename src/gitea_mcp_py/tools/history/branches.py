@@ -6,12 +6,11 @@ from functools import partial
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.process import NoGit
-from gitea_mcp_py.git.remote import Remote, Update
+from gitea_mcp_py.git.remote import Remote, Update, git_is_off
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import ahead, each, together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import Branch, Pull, RepositorySettings
+from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.repository import Repo, check_ref_name, has_nothing_beyond
 from gitea_mcp_py.output.words import joined, plural, short
 from gitea_mcp_py.toolkit.call import Call
@@ -66,7 +65,7 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
     names = list(dict.fromkeys(name.strip().removeprefix("refs/heads/") for name in branches))
     if len(names) > MOST_BRANCHES:
         raise Failure(Code.TOO_LARGE, f"One call deletes up to {MOST_BRANCHES} branches. Split them.")
-    later: list[Awaitable[object]] = [_git_is_off(target)] if unmerged else [_git_is_off(target), pull_heads(target)]
+    later: list[Awaitable[object]] = [git_is_off(target)] if unmerged else [git_is_off(target), pull_heads(target)]
     _, found, default, in_use, _ = await together(
         target.writable("branches"),
         each(map(target.branch, names)),
@@ -134,16 +133,11 @@ def _obstacle(branch: Branch, default: str, in_use: Mapping[str, int], not_merge
     return ""
 
 
-async def _git_is_off(repo: Repo) -> bool:
-    route = API / "settings" / "repository"
-    return (await repo.once(route, lambda: repo.gitea.get(RepositorySettings, route))).http_git_disabled
-
-
 async def _delete(call: Call, repo: Repo, branches: Sequence[Branch]) -> None:
     """A push deletes all or none, and only while each is where it was judged. The API can do neither."""
     with suppress(NoGit):
         remote = await Remote.of(repo)
-        if not await _git_is_off(repo):
+        if not await git_is_off(repo):
             async with call.app.part(mirrors_of).scratch(remote) as scratch:
                 await remote.push(scratch.git, [Update(branch.name, branch.sha, "") for branch in branches])
             return

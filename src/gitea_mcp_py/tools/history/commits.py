@@ -54,8 +54,8 @@ class Search:
         return (
             all(word.casefold() in message for word in self.words)
             and (not self.authors or any(author.casefold() in person for author in self.authors))
-            and (not self.since or entry.committed_at >= self.since.timestamp())
-            and (not self.until or entry.committed_at <= self.until.timestamp())
+            and (not self.since or entry.committed_at >= self.since)
+            and (not self.until or entry.committed_at <= self.until)
         )
 
     def git_options(self, *, follows: bool) -> list[str]:

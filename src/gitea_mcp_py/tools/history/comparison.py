@@ -42,6 +42,10 @@ class Change:
         return FileDiff(self.path, note=note)
 
 
+def unrelated() -> Failure:
+    return Failure(Code.INVALID, "base and head have no commit in common, so they cannot be compared.")
+
+
 async def merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> str:
     """`ahead` are the commits of head that base lacks. Their other parents are shared; the latest is the merge base."""
     if not ahead:
@@ -49,7 +53,7 @@ async def merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> s
     own = {commit.sha for commit in ahead}
     shared = list(dict.fromkeys(parent.sha for commit in ahead for parent in commit.parents if parent.sha not in own))
     if not shared:
-        raise Failure(Code.INVALID, "base and head have no commit in common, so they cannot be compared.")
+        raise unrelated()
     if base in shared:
         return base
 

@@ -1,6 +1,5 @@
 """How conflicts read, and taking the caller's resolutions."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated
@@ -87,15 +86,28 @@ class PendingResolutions:
 
 def _hunks(text: bytes) -> Iterator[tuple[int, str]]:
     """Each stretch of markers with a few lines around it, and the number of its first line."""
-    all_lines = decode(text).replace("\r\n", "\n").removesuffix("\n").split("\n")
-    shown: set[int] = set()
+    stretches: list[list[int]] = []
     is_inside = False
-    for index, line in enumerate(all_lines):
-        is_marker = bool(ANY_MARKER.match(line.encode()))
-        if is_marker and line[0] in "<>":
-            is_inside = line[0] == "<"
-        if is_inside or is_marker:
-            shown.update(range(max(index - CONTEXT_LINES, 0), min(index + CONTEXT_LINES + 1, len(all_lines))))
-    for _, run in itertools.groupby(enumerate(sorted(shown)), key=lambda pair: pair[1] - pair[0]):
-        indexes = [index for _, index in run]
-        yield indexes[0] + 1, "\n".join(all_lines[indexes[0] : indexes[-1] + 1])
+    for marker in ANY_MARKER.finditer(text):
+        start, end = _with_context(text, marker.start())
+        if stretches and (is_inside or start <= stretches[-1][1]):
+            stretches[-1][1] = end
+        else:
+            stretches.append([start, end])
+        if marker[0].startswith((b"<", b">")):
+            is_inside = marker[0].startswith(b"<")
+    if is_inside:
+        stretches[-1][1] = len(text)
+    number, counted = 1, 0
+    for start, end in stretches:
+        number, counted = number + text.count(b"\n", counted, start), start
+        yield number, decode(text[start:end]).replace("\r\n", "\n").removesuffix("\n")
+
+
+def _with_context(text: bytes, line_start: int) -> tuple[int, int]:
+    start = end = line_start
+    for _ in range(CONTEXT_LINES):
+        start = text.rfind(b"\n", 0, max(start - 1, 0)) + 1
+    for _ in range(CONTEXT_LINES + 1):
+        end = text.find(b"\n", end) + 1 or len(text)
+    return start, end

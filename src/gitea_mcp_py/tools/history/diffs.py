@@ -9,14 +9,14 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, lines, user_text
+from gitea_mcp_py.output.report import Report, Row, lines, user_text
 from gitea_mcp_py.output.words import joined, minute, one_line, plural, short
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.mirror import mirror_if_possible, mirrors_of, open_mirror
 from gitea_mcp_py.toolkit.parameters import Glob, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.api_comparison import FilePosition, comparison_report
-from gitea_mcp_py.tools.history.comparison import Comparison, merge_base
+from gitea_mcp_py.tools.history.comparison import Comparison, merge_base, unrelated
 from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, git_diff, served_diff
 from gitea_mcp_py.tools.history.log import commit_line, read_log
 
@@ -78,19 +78,17 @@ async def _mirror_if_worth_it(call: Call, repo: Repo, old: str, new: str) -> Mir
 async def _by_git(call: Call, mirror: Mirror, title: str, old: str, new: str, glob: str, *, with_lines: bool) -> Report:
     start = await mirror.merge_base(old, new)
     if not start:
-        raise Failure(Code.INVALID, "base and head have no commit in common, so they cannot be compared.")
+        raise unrelated()
     wanted, count, shown = path_filter(glob), 0, []
     async with aclosing(read_log(mirror.git, [f"{old}..{new}"], with_files=bool(glob))) as entries:
         async for entry in entries:
             count += 1
             if not glob or any(map(wanted, entry.files)):
-                shown.append(entry.line)
+                shown.append(Row(entry.line))
             if len(shown) > MOST_COMMITS:
                 raise Failure(Code.TOO_LARGE, f"That is over {MOST_COMMITS} commits. Compare refs that are nearer.")
     async with git_diff(mirror, start, new) as spool:
-        return await diff_report(
-            call, _counted(title, len(shown), count), spool, glob, lines(*shown), with_lines=with_lines
-        )
+        return await diff_report(call, _counted(title, len(shown), count), spool, glob, shown, with_lines=with_lines)
 
 
 async def _by_api(call: Call, repo: Repo, title: str, old: str, new: str, glob: str, *, with_lines: bool) -> Report:

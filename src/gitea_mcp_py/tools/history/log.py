@@ -1,5 +1,6 @@
 """The commits of a history as they stream from git, and how a commit reads in a list."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime
@@ -12,12 +13,14 @@ from gitea_mcp_py.output.words import clip, day, decode, one_line, short
 # No message or name holds a NUL, and never are three fields in a row empty, so nothing in a commit can pass for this.
 SEPARATOR = b"\0\0\0\0commit "
 SHAPE = "--format=%x00%x00%x00%x00commit %H%x00%at%x00%ct%x00%aN%x00%aE%x00%S%x00%B"
+COMMITS_IN_A_TURN = 100
+LATEST_SECOND = 2**35
 
 
 class LogEntry(NamedTuple):
     sha: str
-    authored_at: int
-    committed_at: int
+    authored_at: datetime
+    committed_at: datetime
     author: str
     email: str
     branch: str
@@ -26,7 +29,7 @@ class LogEntry(NamedTuple):
 
     @property
     def line(self) -> str:
-        return _line(self.sha, datetime.fromtimestamp(self.authored_at, UTC), self.author, self.message)
+        return _line(self.sha, self.authored_at, self.author, self.message)
 
 
 async def read_log(
@@ -36,12 +39,15 @@ async def read_log(
     paths = [path] if path else []
     async with aclosing(git.records("log", *options, *arguments, "--", *paths, end=SEPARATOR)) as batches:
         async for records in batches:
-            for record in records:
+            for count, record in enumerate(records):
+                if not count % COMMITS_IN_A_TURN:
+                    await asyncio.sleep(0)  # git is quicker than we are, so no read would let another call run
                 fields = decode(record).split("\0")
                 if len(fields) >= 7:
                     sha, authored, committed, author, email, branch, message, *files = fields
                     names = [name.removeprefix("\n") for name in files if name]
-                    yield LogEntry(sha, _time(authored), _time(committed), author, email, branch, message, names)
+                    times = commit_time(authored), commit_time(committed)
+                    yield LogEntry(sha, *times, author, email, branch, message, names)
 
 
 def commit_line(commit: Commit) -> str:
@@ -53,6 +59,6 @@ def _line(sha: str, date: datetime, author: str, message: str) -> str:
     return f"{short(sha)} {day(date)} {one_line(author)}: {one_line(clip(subject, 200))}"
 
 
-def _time(seconds: str) -> int:
+def commit_time(seconds: str) -> datetime:
     """A commit may carry any date, or none."""
-    return min(int(seconds), 2**35) if seconds.isdecimal() else 0
+    return datetime.fromtimestamp(min(int(seconds), LATEST_SECOND) if seconds.isdecimal() else 0, UTC)

@@ -1,6 +1,5 @@
 """Listing branches and tags."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -17,6 +16,7 @@ from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.mirror import open_mirror
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import tool
+from gitea_mcp_py.tools.history.log import commit_time
 from gitea_mcp_py.tools.history.merged import squashed
 
 
@@ -96,7 +96,7 @@ async def _listed(mirror: Mirror, space: str, *filters: str) -> dict[str, str]:
     for line in (await mirror.git.text("for-each-ref", shape, *order, *filters, f"refs/{space}")).split("\n"):
         if line:
             name, seconds, *shas = line.rstrip().split(" ")
-            found[name] = f"{name} {short(shas[-1])} {day(datetime.fromtimestamp(int(seconds or 0), UTC))}"
+            found[name] = f"{name} {short(shas[-1])} {day(commit_time(seconds))}"
     return found
 
 

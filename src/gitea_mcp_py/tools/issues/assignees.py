@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from gitea_mcp_py.gitea.models import Event, Issue
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.toolkit.outcome import SetChange
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.tools.issues.discussion import latest_events
 
 

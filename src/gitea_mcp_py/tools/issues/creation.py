@@ -12,12 +12,14 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Issue, IssueTemplate
 from gitea_mcp_py.gitea.names import mine_among, pick_users
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import joined, pick, some
+from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.output.words import joined, some
 from gitea_mcp_py.toolkit.authors import writers_of
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_date
-from gitea_mcp_py.toolkit.outcome import SetChange, confirmed, create
+from gitea_mcp_py.toolkit.outcome import confirmed, create
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.tools.issues.expected import Expected, why_dropped
 from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning

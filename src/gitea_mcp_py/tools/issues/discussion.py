@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Literal
 
 from gitea_mcp_py.gitea.client import unless_out_of_scope
@@ -25,8 +26,7 @@ class Discussion:
 async def discussion_of(repo: Repo, number: int, reviews: Sequence[Review] = ()) -> Discussion:
     """The list of comments is whole on every server, and has their attachments. The timeline is neither."""
     line_comments = sum(review.comments_count for review in reviews)
-    comments, events = await together(comments_of(repo, number), timeline(repo, number, line_comments))
-    return Discussion(comments, [event for event in events if event.type != "comment"])
+    return Discussion(*await together(comments_of(repo, number), timeline(repo, number, line_comments)))
 
 
 async def comments_of(repo: Repo, number: int, since: datetime | None = None) -> list[Comment]:
@@ -34,10 +34,11 @@ async def comments_of(repo: Repo, number: int, since: datetime | None = None) ->
 
 
 async def timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Event]:
-    """Gitea drops a review's line comments from each page after it has cut it."""
+    """Everything but the plain comments. Gitea drops a review's line comments from each page after it has cut it."""
     route = repo.api / "issues" / number / "timeline"
     empty_pages = await repo.gitea.pages_filled_by(line_comments)
-    return await repo.once((route, empty_pages), lambda: repo.gitea.get_thinned(Event, route, empty_pages))
+    read = partial(repo.gitea.get_thinned, Event, route, empty_pages, lambda event: event.type != "comment")
+    return await repo.once((route, empty_pages), read)
 
 
 async def latest_events(repo: Repo, number: int, since: datetime) -> list[Event]:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from gitea_mcp_py.gitea.models import Issue, Repository
-from gitea_mcp_py.toolkit.outcome import SetChange, differences
+from gitea_mcp_py.toolkit.outcome import differences
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.tools.issues.drafts import is_draft
 
 NEEDS_WRITE_ACCESS = "Gitea drops labels, assignees, milestones and due dates from users without write access."

@@ -12,7 +12,8 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Issue, User
 from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, my_login, pick_milestone
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import quoted, suggest
+from gitea_mcp_py.output.choices import is_among, is_same_name, suggest
+from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.everywhere import everywhere
 from gitea_mcp_py.tools.issues.queries import parse_query
@@ -30,10 +31,12 @@ class IssueFilters:
     """In the list of issues, which holds pull requests too."""
     place: str
     filters: list[Filter] = field(default_factory=list)
-    _left_to_gitea: list[Filter] = field(default_factory=list)
-    _pin: dict[str, object] = field(default_factory=dict)
-    _words: list[list[str]] = field(default_factory=list)
-    _unchecked: list[tuple[str, str, set[str]]] = field(default_factory=list)
+    left_to_gitea: list[Filter] = field(default_factory=list)
+    """What `route` does already, for a list that is read another way."""
+    pin: dict[str, object] = field(default_factory=dict)
+    words: list[list[str]] = field(default_factory=list)
+    unchecked: list[tuple[str, str, set[str]]] = field(default_factory=list)
+    """Each kind and name that no list could confirm, with the names of that kind that were seen."""
 
     @classmethod
     async def start(cls, call: Call, repo_name: str, kind: str, state: str) -> Self:
@@ -55,12 +58,12 @@ class IssueFilters:
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> None:
-        self._words = parse_query(query)
+        self.words = parse_query(query)
         if since:
-            self._pin["since"] = since
+            self.pin["since"] = since
             self._ask(lambda issue: issue.updated_at >= since, since=since)
         if until:
-            self._pin["until"] = until
+            self.pin["until"] = until
             self._ask(lambda issue: issue.updated_at <= until, before=until)
         await together(
             self._mentioned(mentioned),
@@ -72,23 +75,23 @@ class IssueFilters:
 
     def merged_between(self, since: datetime | None, until: datetime | None) -> None:
         if until:
-            self._pin["until"] = until
+            self.pin["until"] = until
         self.filters.append(lambda pull: pull.status == "merged")
         self.filters.append(lambda pull: (since or pull.ended_at) <= pull.ended_at <= (until or pull.ended_at))
 
     def _ask(self, same_here: Filter, **parameters: object) -> None:
         self.route = self.route.where(**parameters)
-        self._left_to_gitea.append(same_here)
+        self.left_to_gitea.append(same_here)
 
     def _filter_by_name(self, kind: str, name: str, names_of: Callable[[Issue], list[str]]) -> None:
         """Across repositories there is no list to check a name against, but for the names on the issues themselves."""
         seen: set[str] = set()
-        self._unchecked.append((kind, name, seen))
+        self.unchecked.append((kind, name, seen))
 
         def has_it(issue: Issue) -> bool:
             names = names_of(issue)
             seen.update(names)
-            return name.strip().casefold() in map(str.casefold, names)
+            return is_among(name, names)
 
         self.filters.append(has_it)
 
@@ -148,7 +151,7 @@ class IssueFilters:
         login = await login_of(self.call.gitea, name)
 
         def is_theirs(issue: Issue) -> bool:
-            return login.lower() in map(str.lower, people_of(issue))
+            return is_among(login, people_of(issue))
 
         if not self.repo:
             await find_user(self.call.gitea, login)
@@ -184,4 +187,4 @@ class IssueFilters:
 
 
 def _means_without(given: str, real_names: Iterable[str] = ()) -> bool:
-    return given.strip().lower() == "none" and "none" not in map(str.lower, real_names)
+    return is_same_name(given, "none") and not is_among("none", real_names)

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, Self, TypeVar
 
 from pydantic import Field
@@ -13,6 +12,7 @@ from gitea_mcp_py.gitea.http.together import each, nothing, together
 from gitea_mcp_py.gitea.models import Label, Milestone
 from gitea_mcp_py.gitea.names import Labels, labels_of, milestones_of, pick_milestone
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.choices import is_among
 from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import create
@@ -44,7 +44,7 @@ class Planning:
         choices, goals = known, list(milestones or ())
         if create_missing:
             choices = replace(known, own=[*known.own, *_new_labels(known, labels)])
-            if milestone and not _is_among(milestone, [goal.title for goal in goals]):
+            if milestone and not is_among(milestone, [goal.title for goal in goals]):
                 goals.append(Milestone(id=NOT_MADE_YET, title=checked_title(milestone)))
         with _offering_to_create():
             return cls(known, choices.pick_compatible(labels), pick_milestone(milestone, goals) if milestone else None)
@@ -52,8 +52,7 @@ class Planning:
     async def made(self, call: Call, repo: Repo) -> Self:
         async with call.app.lock(repo, "labels and milestones"):
             labels, milestone = await together(
-                each(_made_label(call, repo, label) for label in self.labels),
-                _made_milestone(call, repo, self.milestone),
+                _made_labels(call, repo, self.labels), _made_milestone(call, repo, self.milestone)
             )
         if self.known.organisation is None and not all(label.id for label in self.labels):
             call.remarks.append("The organisation may have such a label too: this token lacks read:organization.")
@@ -64,14 +63,10 @@ def _new_labels(known: Labels, names: Sequence[str]) -> list[Label]:
     groups = {label.exclusive_group for label in known.all} - {""}
     new: list[Label] = []
     for name in known.separated(names):
-        if not _is_among(name, [label.name for label in (*known.all, *new)]):
+        if not is_among(name, [label.name for label in (*known.all, *new)]):
             name = checked_title(name)
             new.append(Label(id=NOT_MADE_YET, name=name, exclusive=name.rpartition("/")[0] in groups))
     return new
-
-
-def _is_among(name: str, names: Sequence[str]) -> bool:
-    return name.strip().casefold() in (other.strip().casefold() for other in names)
 
 
 @contextmanager
@@ -84,18 +79,27 @@ def _offering_to_create() -> Iterator[None]:
         raise Failure(failure.code, f"{failure.message} To make it, set create_missing.") from None
 
 
-async def _made_label(call: Call, repo: Repo, label: Label) -> Label:
-    if label.id:
-        return label
+async def _made_labels(call: Call, repo: Repo, labels: Sequence[Label]) -> Sequence[Label]:
+    """Gitea takes a second one of the same name, so each is looked for once more."""
+    if all(label.id for label in labels):
+        return labels
     route = repo.api / "labels"
 
-    async def look_for() -> Label | None:
-        return next((found for found in await repo.gitea.get_all(Label, route) if found.name == label.name), None)
+    async def by_name() -> dict[str, Label]:
+        return {label.name: label for label in await repo.gitea.get_all(Label, route)}
 
-    fields = {"name": label.name, "color": COLOUR, "exclusive": label.exclusive}
-    return await _made_once(
-        call, f"label {quoted(label.name)}", partial(repo.gitea.post, Label, route, fields), look_for
-    )
+    async def make(label: Label) -> Label:
+        if label.id or label.name in present:
+            return label if label.id else present[label.name]
+
+        async def look_for() -> Label | None:
+            return (await by_name()).get(label.name)
+
+        write = repo.gitea.post(Label, route, {"name": label.name, "color": COLOUR, "exclusive": label.exclusive})
+        return await _made(call, f"label {quoted(label.name)}", write, look_for)
+
+    present = await by_name()
+    return await each(map(make, labels))
 
 
 async def _made_milestone(call: Call, repo: Repo, milestone: Milestone | None) -> Milestone | None:
@@ -105,17 +109,14 @@ async def _made_milestone(call: Call, repo: Repo, milestone: Milestone | None) -
     async def look_for() -> Milestone | None:
         return next((found for found in await milestones_of(repo) if found.title == milestone.title), None)
 
-    write = partial(repo.gitea.post, Milestone, repo.api / "milestones", {"title": milestone.title})
-    return await _made_once(call, f"milestone {quoted(milestone.title)}", write, look_for)
-
-
-async def _made_once(
-    call: Call, what: str, write: Callable[[], Awaitable[T]], look_for: Callable[[], Awaitable[T | None]]
-) -> T:
-    """Gitea takes a second one of the same name, so it is looked for once more."""
     if existing := await look_for():
         return existing
-    made = await create(write(), _as_echoed, look_for)
+    write = repo.gitea.post(Milestone, repo.api / "milestones", {"title": milestone.title})
+    return await _made(call, f"milestone {quoted(milestone.title)}", write, look_for)
+
+
+async def _made(call: Call, what: str, write: Awaitable[T], look_for: Callable[[], Awaitable[T | None]]) -> T:
+    made = await create(write, _as_echoed, look_for)
     call.remarks.append(f"Made the {what}.")
     return made
 

@@ -1,23 +1,27 @@
 """Bringing one issue to a wanted state: plan from a fresh read, apply, verify."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import ahead, nothing, together
+from gitea_mcp_py.gitea.http.together import ahead, each, nothing, together
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
-from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, SetChange, change, differences
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, change, differences
 from gitea_mcp_py.toolkit.parameters import checked_title
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.tools.issues.assignees import AssigneeWatch
 from gitea_mcp_py.tools.issues.discussion import comments_before_ours, overwritten_title, post_comment
 from gitea_mcp_py.tools.issues.drafts import is_draft, retitled
 from gitea_mcp_py.tools.issues.expected import Expected, body_change, why_dropped
 from gitea_mcp_py.tools.issues.rendering import triage
+
+APART_FROM_LABELS = {"milestone", "assignees"}
+"""Any other field goes first: a state recounts the labels, and a text may be refused as a conflict."""
 
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
 
@@ -50,9 +54,14 @@ class Plan:
     remove_labels: Sequence[Label]
 
     @property
+    def replaced_groups(self) -> set[str]:
+        """Gitea itself takes their other labels off."""
+        return {label.exclusive_group for label in self.add_labels} - {""}
+
+    @property
     def counters(self) -> set[str]:
         """What Gitea recounts when it takes these requests."""
-        groups = {label.exclusive_group for label in self.add_labels} - {""}
+        groups = self.replaced_groups
         kept = [label for label in self.issue.labels if "state" in self.patch or label.exclusive_group in groups]
         counters = {f"label {label.id}" for label in (*self.add_labels, *self.remove_labels, *kept)}
         if "state" in self.patch:
@@ -96,8 +105,11 @@ def plan(wanted: Wanted, issue: Issue) -> Plan:
     )
 
 
-async def update(repo: Repo, number: int, wanted: Wanted) -> Outcome:
-    """The issue is read just before its own write, so that what others did until then stays."""
+async def update(repo: Repo, number: int, wanted: Wanted, on_written: Callable[[], None]) -> Outcome:
+    """The issue is read just before its own write, so that what others did until then stays.
+
+    `on_written` is called before it is read back.
+    """
     route = repo.api / "issues" / number
     watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
     try:
@@ -108,6 +120,7 @@ async def update(repo: Repo, number: int, wanted: Wanted) -> Outcome:
         return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)
 
     async def read_back() -> Issue:
+        on_written()
         stored, undone = await together(repo.gitea.get(Issue, route), watch.undone(issue, planned.expected.assignees))
         if not undone.names:
             return stored
@@ -151,27 +164,36 @@ def _patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dic
 
 
 async def _apply(repo: Repo, planned: Plan) -> None:
-    route = repo.api / "issues" / planned.issue.number
-    writes: list[tuple[str, Route, object]] = []
-    if planned.patch:  # first, since it rests on what was read
-        writes.append(("PATCH", route, planned.patch))
-    # Labels go singly and by id: a PUT would replace them, and with them someone else's change.
-    writes += [("DELETE", route / "labels" / label.id, None) for label in planned.remove_labels]
-    if planned.add_labels:
-        writes.append(("POST", route / "labels", {"labels": [label.id for label in planned.add_labels]}))
-    if planned.expected.due_date:  # only this route puts the day in the server's own time zone
-        writes.append(("POST", route / "deadline", {"due_date": f"{planned.expected.due_date}T12:00:00Z"}))
+    route, lost_answers = repo.api / "issues" / planned.issue.number, []
 
-    lost_answer = None
-    for write in writes:
+    async def send(method: str, to: Route, body: object = None) -> None:
         try:
-            await repo.gitea.write(*write)
+            await repo.gitea.write(method, to, body)
         except Failure as failure:
             if failure.code not in MAY_BE_DONE:
                 raise
-            lost_answer = failure
-    if lost_answer:
-        raise lost_answer
+            lost_answers.append(failure)
+
+    async def patch() -> None:
+        if planned.patch:
+            await send("PATCH", route, planned.patch)
+
+    async def relabel() -> None:
+        # Labels go singly and by id: a PUT would replace them, and with them someone else's change.
+        leaving = [label for label in planned.remove_labels if label.exclusive_group not in planned.replaced_groups]
+        removals = [send("DELETE", route / "labels" / label.id) for label in leaving]
+        ids = [label.id for label in planned.add_labels]
+        await each([*removals, send("POST", route / "labels", {"labels": ids}) if ids else nothing()])
+
+    if planned.patch.keys() <= APART_FROM_LABELS:
+        await together(patch(), relabel())
+    else:
+        await patch()
+        await relabel()
+    if planned.expected.due_date:  # only this route puts the day in the server's own time zone
+        await send("POST", route / "deadline", {"due_date": f"{planned.expected.due_date}T12:00:00Z"})
+    if lost_answers:
+        raise lost_answers[0]
 
 
 async def _verify(repo: Repo, planned: Plan, stored: Issue, error: Failure | None, comment: str) -> Outcome:

@@ -106,6 +106,6 @@ async def get_issue(call: Call, number: int, repo: RepoName = "") -> Report:
             *lines(*(f"Depends on {brief(other, target)}" for other in blockers)),
             *lines(*(f"Blocks {brief(other, target)}" for other in blocked)),
             *mentions(target, said.events),
-            *discussion_rows(said),
+            *await discussion_rows(said),
         ],
     ).about(target)

@@ -1,7 +1,10 @@
 """How issues, pull requests and their discussions read."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from gitea_mcp_py.gitea.client import MANY_ITEMS
+from gitea_mcp_py.gitea.http.together import aside_if
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Row, lines
@@ -81,7 +84,11 @@ def comment_rows(kind: str, comment: Comment) -> list[Row]:
     return [authored_text(heading, comment, comment.body), *attachments(comment.assets)]
 
 
-def discussion_rows(discussion: Discussion) -> list[Row]:
+async def discussion_rows(discussion: Discussion) -> list[Row]:
+    return await aside_if(len(discussion.comments) > MANY_ITEMS, partial(_in_order, discussion))
+
+
+def _in_order(discussion: Discussion) -> list[Row]:
     changes = [event for event in discussion.events if event.type in STATE_EVENTS]
     rows = []
     for entry in sorted([*discussion.comments, *changes], key=lambda entry: (entry.created_at, entry.id)):

@@ -13,8 +13,9 @@ from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import switched_off
 from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.output.choices import is_among, suggest
 from gitea_mcp_py.output.report import Report, lines
-from gitea_mcp_py.output.words import quoted, suggest
+from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.tools.issues.filters import Filter, IssueFilters
 
@@ -24,7 +25,7 @@ FEW_PULLS = 36
 class IssueSearch(IssueFilters):
     async def candidates(self) -> Batch[Issue]:
         """The newest, as many as there is time for. `keeps` tells which of them pass the filters."""
-        self.filters += map(among, await each(map(self._matching, self._words)))
+        self.filters += map(among, await each(map(self._matching, self.words)))
         seconds = self.call.seconds_left * 0.7
         return await self.call.gitea.get_pages(Issue, self.route, count=LONGEST_LIST, seconds=seconds)
 
@@ -36,7 +37,7 @@ class IssueSearch(IssueFilters):
     ) -> Report:
         head = f"{head} in {self.place}"
         # Gitea searches for one phrase, so each term is a search of its own. The longest is likely the rarest.
-        groups = sorted(self._words, key=lambda terms: (len(terms), -len(terms[0])))
+        groups = sorted(self.words, key=lambda terms: (len(terms), -len(terms[0])))
         if groups and len(groups[0]) > 1:
             first, *others = await each(map(self._matching, groups))
             filters = [*self.filters, *map(among, others)]
@@ -47,16 +48,16 @@ class IssueSearch(IssueFilters):
             route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
             filters = [*self.filters, *map(among, await each(map(self._matching, groups[1:])))]
             report = await listing(self.call, Issue, route, show, head=head, filters=filters, order=order, limit=limit)
-        return (await self._explained(report)).about(self.repo or "", **self._pin)
+        return (await self._explained(report)).about(self.repo or "", **self.pin)
 
     async def pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
         """From a repository's list of pull requests, which has their branches but takes few filters."""
         assert self.repo
         info, matches, few = await together(
-            self.repo.info(), each(map(self._matching, self._words)), self._few_if_narrowed()
+            self.repo.info(), each(map(self._matching, self.words)), self._few_if_narrowed()
         )
         by_words = [*map(among, matches)]
-        filters = [*self.filters, *self._left_to_gitea, *by_words]
+        filters = [*self.filters, *self.left_to_gitea, *by_words]
         head = f"{head} in {self.repo}"
 
         def line(pull: Pull) -> str:
@@ -72,11 +73,11 @@ class IssueSearch(IssueFilters):
         else:
             route = route.where(poster=dict(self.route.query).get("created_by"))
             report = await listing(self.call, Pull, route, line, head=head, filters=filters, limit=limit)
-        return report.pinning(**self._pin)
+        return report.pinning(**self.pin)
 
     async def _few_if_narrowed(self) -> list[Issue] | None:
         """If the list of issues leaves only a few, it is quicker to read each than to look through them all."""
-        if not self._left_to_gitea or self._words:
+        if not self.left_to_gitea or self.words:
             return None
         batch = await self.call.gitea.get_pages(Issue, self.route, count=FEW_PULLS + 1)
         return None if batch.next_page else batch.items
@@ -97,8 +98,8 @@ class IssueSearch(IssueFilters):
             return report
         if self.repo and (off := switched_off(await self.repo.info(), self.route)):
             raise off
-        for kind, name, seen in self._unchecked:
-            if seen and name.strip().casefold() not in map(str.casefold, seen):
+        for kind, name, seen in self.unchecked:
+            if seen and not is_among(name, seen):
                 choices = suggest(name, sorted(seen))
                 raise Failure(Code.NOT_FOUND, f"None of these has the {kind} {quoted(name)}. {choices}")
         return report

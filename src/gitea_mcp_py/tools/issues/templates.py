@@ -6,7 +6,8 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import FormField, IssueConfig, IssueTemplate
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import clip, fence, joined, pick, quoted, some
+from gitea_mcp_py.output.choices import is_among, pick
+from gitea_mcp_py.output.words import clip, fence, joined, quoted, some
 
 UNREADABLE = (403, 404, 409)
 LONGEST_SHOWN = 1_500
@@ -54,7 +55,7 @@ def unanswered(template: IssueTemplate, body: str) -> list[str]:
 
 def existing(names: Sequence[str], known: Sequence[str]) -> list[str]:
     """A template may name what is gone. Gitea's form leaves that out too."""
-    return [name for name in names if name.strip().casefold() in map(str.casefold, known)]
+    return [name for name in names if is_among(name, known)]
 
 
 def _file_names(template: IssueTemplate) -> tuple[str, ...]:

@@ -19,8 +19,9 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_date
-from gitea_mcp_py.toolkit.outcome import Accounted, SetChange
+from gitea_mcp_py.toolkit.outcome import Accounted
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning
 from gitea_mcp_py.tools.issues.plans import Clearable, Outcome, Plan, Wanted, plan, update
@@ -137,22 +138,24 @@ async def _resolve(
 async def _carry_out(call: Call, repo: Repo, wanted: Wanted, plans: Sequence[Plan]) -> list[Outcome]:
     """Writes that overlap leave Gitea's counters wrong on PostgreSQL. One more to each counter, alone, recounts it."""
     slots = asyncio.Semaphore(ISSUES_AT_ONCE)
-    outcomes: dict[int, Outcome] = {}
+    written = {planned.issue.number: asyncio.Event() for planned in plans}
 
-    async def update_one(number: int) -> None:
-        async with slots, call.app.lock(repo, "issue", number):
-            if call.seconds_left:
-                outcomes[number] = await update(repo, number, wanted)
-            else:
-                late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
-                outcomes[number] = Outcome(f"#{number} was left as it is. {late.message}", late, is_changed=False)
+    async def update_one(number: int, after: Sequence[int] = ()) -> Outcome:
+        await each(written[earlier].wait() for earlier in after)
+        try:
+            async with slots, call.app.lock(repo, "issue", number):
+                if call.seconds_left:
+                    return await update(repo, number, wanted, on_written=written[number].set)
+        finally:
+            written[number].set()
+        late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
+        return Outcome(f"#{number} was left as it is. {late.message}", late, is_changed=False)
 
     alone = _last_for_each_counter(plans)
+    at_once = [number for number in written if number not in alone]
+    waits_for = {number: [*at_once, *alone[:place]] for place, number in enumerate(alone)}
     async with call.app.lock(repo, "counters") if alone else nullcontext():
-        await each(update_one(planned.issue.number) for planned in plans if planned.issue.number not in alone)
-        for number in alone:
-            await update_one(number)
-    return [outcomes[number] for number in sorted(outcomes)]
+        return await each(update_one(number, waits_for.get(number, ())) for number in written)
 
 
 def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:

@@ -7,17 +7,21 @@ from typing import Annotated, NoReturn
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Branch, Pull, Repository
 from gitea_mcp_py.gitea.names import mine_among, pick_reviewers
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
-from gitea_mcp_py.output.words import joined, pick
+from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import Accounted, SetChange, create, differences, settled
+from gitea_mcp_py.toolkit.outcome import Accounted, create, differences, settled
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.drafts import NO_PREFIX_FOUND, draft_titles, is_draft
 from gitea_mcp_py.tools.issues.expected import NEEDS_WRITE_ACCESS, Expected
@@ -142,6 +146,11 @@ async def _withdraw(repo: Repo, pull: Pull) -> NoReturn:
 async def _source(repo: Repo, owner: str) -> Repo:
     if owner.lower() in ("", repo.owner.lower()):
         return repo
+    likeliest = f"{owner}/{repo.name}"  # a popular repository has many forks to list
+    if FULL_NAME.fullmatch(likeliest) and repo.gitea.policy.allows(likeliest):
+        fork = await repo.gitea.get_or_none(Repository, API.below(f"repos/{likeliest}"))
+        if fork and fork.parent.lower() == repo.full_name.lower():
+            return Repo(repo.gitea, fork.full_name)
     forks = [fork.full_name for fork in await repo.gitea.get_all(Repository, repo.api / "forks")]
     by_owner = {name.partition("/")[0]: name for name in filter(None, [*forks, (await repo.info()).parent])}
     return Repo(repo.gitea, by_owner[pick("fork owned by", owner, by_owner)])

@@ -76,7 +76,7 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
             *(row for thread in threads for row in _thread(thread)),
             *lines(talk is None and "The comments need a token with the scope read:issue."),
             *mentions(target, said.events),
-            *discussion_rows(said),
+            *await discussion_rows(said),
         ],
     ).about(target)
 

@@ -19,7 +19,8 @@ from gitea_mcp_py.gitea.pulls import require_head, reviews_of, settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import clean_path
-from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short, suggest
+from gitea_mcp_py.output.choices import suggest
+from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed, differences
 from gitea_mcp_py.toolkit.parameters import RepoName

@@ -6,8 +6,9 @@ from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.pulls import get_pull, reviews_of, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, short
-from gitea_mcp_py.toolkit.outcome import SetChange, Stored, change
+from gitea_mcp_py.toolkit.outcome import Stored, change
 from gitea_mcp_py.toolkit.parameters import checked_title
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.tools.issues.drafts import is_draft
 from gitea_mcp_py.tools.issues.expected import Expected, body_change
 from gitea_mcp_py.tools.issues.rendering import branches, triage

@@ -14,8 +14,9 @@ from gitea_mcp_py.gitea.pulls import require_writable_head, reviews_of, settled_
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import SetChange, differences, settled
+from gitea_mcp_py.toolkit.outcome import differences, settled
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.history.conflicts import Resolutions
 from gitea_mcp_py.tools.issues.discussion import overwritten_title

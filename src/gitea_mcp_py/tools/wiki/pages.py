@@ -1,27 +1,53 @@
 """A wiki's pages."""
 
 import base64
+import itertools
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import quote_plus
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo, switched_off
-from gitea_mcp_py.output.words import pick, quoted, size
+from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.output.words import quoted, size
 
 
 async def wiki_pages(repo: Repo) -> list[WikiPage]:
-    gitea, route = repo.gitea, repo.api / "wiki" / "pages"
+    return await _with_the_rest(repo, await _first_listed(repo))
+
+
+async def read_page(repo: Repo, title: str) -> WikiPage:
+    """In a long wiki, only a title that does not open as it is written needs the whole list."""
+    first = await _first_listed(repo)
+    if (first.total or 0) > first.seen:
+        address = f"{quote_plus(title)}.-" if "-" in title else quote_plus(title.replace(" ", "-"))
+        with suppress(Failure):
+            page = await repo.gitea.get(WikiPage, (repo.api / "wiki" / "page").encoded(address))
+            if page.title == title:
+                return page
+    page, _ = await open_page(repo, page_titled(title, await _with_the_rest(repo, first)))
+    return page
+
+
+async def _first_listed(repo: Repo) -> Batch[WikiPage]:
+    route = repo.api / "wiki" / "pages"
     try:
-        first = await gitea.get_pages(WikiPage, route, count=0)
+        return await repo.gitea.get_pages(WikiPage, route, count=0)
     except ApiError as error:
         if not error.is_absent or switched_off(await repo.info(), route):
             raise
-        return []  # a wiki comes into being with its first page
+        return Batch({}, 0, 0, None)  # a wiki comes into being with its first page
+
+
+async def _with_the_rest(repo: Repo, first: Batch[WikiPage]) -> list[WikiPage]:
+    gitea, route = repo.gitea, repo.api / "wiki" / "pages"
     if (total := first.total or 0) <= first.seen:
         return first.items
     if total > LONGEST_LIST:
@@ -29,9 +55,9 @@ async def wiki_pages(repo: Repo) -> list[WikiPage]:
     # Images count towards a page of this list and are then dropped from it, so even an empty one is not the last.
     page_size = min((await gitea.limits()).max_response_items, PAGE_SIZE)
     routes = (route.where(page=number, limit=page_size) for number in range(2, math.ceil(total / page_size) + 1))
-    return first.items + [
-        page for more in await each(gitea.get_list(WikiPage, rest) for rest in routes) for page in more
-    ]
+    rest = await each(gitea.get_list(WikiPage, further) for further in routes)
+    gitea.note_read_whole(route, total)
+    return [*first.items, *itertools.chain(*rest)]
 
 
 async def open_page(repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:

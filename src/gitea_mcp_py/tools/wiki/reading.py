@@ -6,7 +6,7 @@ from gitea_mcp_py.output.words import day, decode, joined, one_line
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.wiki.pages import open_page, page_titled, reads_as_empty, text_of, wiki_pages
+from gitea_mcp_py.tools.wiki.pages import read_page, reads_as_empty, text_of, wiki_pages
 from gitea_mcp_py.tools.wiki.search import search_wiki
 
 
@@ -14,13 +14,14 @@ from gitea_mcp_py.tools.wiki.search import search_wiki
 async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query: str = "") -> Report:
     """Read a wiki page. With query, find lines with those words in all pages. With neither, list them."""
     target = await call.repo(repo)
-    pages = await wiki_pages(target)
     if query:
-        return await search_wiki(call, target, [page_titled(title, pages)] if title else pages, query)
+        pages = [await read_page(target, title)] if title else await wiki_pages(target)
+        return await search_wiki(call, target, pages, query)
     if not title:
+        pages = await wiki_pages(target)
         rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
         return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows), is_list=True).about(target)
-    page, _ = await open_page(target, page_titled(title, pages))
+    page = await read_page(target, title)
     if not text_of(page):
         raise await reads_as_empty(target, page.title)
     changed = joined("Last changed by", one_line(page.author), page.date and day(page.date), by=" ")

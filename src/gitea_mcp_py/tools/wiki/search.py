@@ -1,8 +1,9 @@
 """Searching the wiki, which Gitea's API does not offer."""
 
 import asyncio
+import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
@@ -40,7 +41,9 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
             page = pages[index]
         if not text_of(page):
             unread.append(page.title)
-        found = await asyncio.to_thread(list, _matching_lines(page, words))
+        found = await asyncio.to_thread(list, itertools.islice(_matching_lines(page, words), MOST_ROWS + 1))
+        if len(found) > MOST_ROWS:
+            found[-1] = f"{one_line(page.title)}: over {MOST_ROWS} lines match. Read the page for the rest."
         return [Row(text, at=WikiPosition(index)) for text in found]
 
     start = done = call.resume(WikiPosition()).page
@@ -67,12 +70,16 @@ def _matching_lines(page: WikiPage, words: Sequence[str]) -> Iterator[str]:
     whole = f"{page.title}\n{text}".casefold()
     if not all(word in whole for word in words):
         return
-    lines = list(enumerate(text.split("\n"), 1))
-    found = [(number, line) for number, line in lines if all(word in line.casefold() for word in words)]
-    found = found or [(number, line) for number, line in lines if any(word in line.casefold() for word in words)]
-    if not found:
+    if not any(word in text.casefold() for word in words):
         yield f"{title}: in its title"
-    for number, line in found:
+    enough = all if next(_lines_with(all, words, text), None) else any
+    for number, line in _lines_with(enough, words, text):
         first = min(at for word in words if (at := line.casefold().find(word)) >= 0)
         start = max(first - LONGEST_LINE // 3, 0) if len(line) > LONGEST_LINE else 0
         yield f"{title}:{number}:{'…' if start else ''}{clip(line[start:].rstrip(), LONGEST_LINE)}"
+
+
+def _lines_with(enough: Callable[[Iterable[bool]], bool], words: Sequence[str], text: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(io.StringIO(text), 1):
+        if enough(word in line.casefold() for word in words):
+            yield number, line.removesuffix("\n")

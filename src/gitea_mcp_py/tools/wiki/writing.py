@@ -13,6 +13,7 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.choices import is_among
 from gitea_mcp_py.output.words import decode, plural, quoted, size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
@@ -93,10 +94,10 @@ def _account(repo: Repo, before: WikiPage | None, after: WikiPage, *, is_replace
 
 
 def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may_be_new: bool) -> WikiPage | None:
-    if may_be_new and not new_title and title.casefold() not in (page.title.casefold() for page in pages):
+    if may_be_new and not new_title and not is_among(title, (page.title for page in pages)):
         return None
     page = page_titled(title, pages)
-    if new_title and any(other is not page and other.title.casefold() == new_title.casefold() for other in pages):
+    if new_title and is_among(new_title, (other.title for other in pages if other is not page)):
         raise Failure(Code.CONFLICT, f"A page {quoted(new_title)} already exists. Choose another new_title.")
     return page
 

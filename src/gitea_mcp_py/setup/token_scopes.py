@@ -1,0 +1,56 @@
+"""Which scopes a token has, and which of those that the tools need it lacks."""
+
+import re
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.output.words import joined
+
+# Gitea tells a token's scopes only when it refuses a request for the want of one. Forgejo names only that one.
+SCOPE_PROBES = {
+    "user": "user",
+    "organization": "orgs",
+    "notification": "notifications/new",
+    "admin": "admin/cron",
+    "repository": "repos/search",
+    "issue": "repos/issues/search",
+}
+SCOPE_USES = {
+    "repository": "code, pull requests, CI, releases and the wiki",
+    "issue": "issues and comments",
+    "user": "your own name",
+    "organization": "an organisation's labels",
+    "notification": "notifications",
+}
+
+
+async def describe_scopes(gitea: Gitea, *, read_only: bool) -> str:
+    if not gitea.transport.token:
+        return "none, without a token"
+    lacking = []
+    for area, probe in SCOPE_PROBES.items():
+        try:
+            await gitea.get(object, API.below(probe).where(limit=1))
+        except ApiError as error:
+            if listed := re.search(r"token scope=(\S*)", error.detail):
+                return _judged(listed[1].split(","), read_only=read_only)
+            if error.code is Code.SCOPE and area in SCOPE_USES:
+                lacking.append(area)
+    if not lacking:
+        return "it may read all that the tools need; the server does not tell whether it may write"
+    readable = [f"read:{area}" for area in SCOPE_USES if area not in lacking]
+    return f"{_judged(readable, read_only=True)}; the server does not tell whether it may write"
+
+
+def _judged(scopes: list[str], *, read_only: bool) -> str:
+    lacking = []
+    for area, use in SCOPE_USES.items():
+        access = "write" if area in ("repository", "issue") and not read_only else "read"
+        if {f"write:{area}", f"{access}:{area}"}.isdisjoint(scopes):
+            lacking.append(f"{access}:{area} ({use})")
+    account = joined(", ".join(scopes), lacking and f"it lacks {', '.join(lacking)}", by="; ")
+    if not any(scope.endswith((":repository", ":issue")) for scope in scopes):
+        raise Failure(Code.SCOPE, f"{account}. Make a token with these under Settings > Applications.")
+    return account

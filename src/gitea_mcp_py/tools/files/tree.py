@@ -1,0 +1,64 @@
+"""Finding paths."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from gitea_mcp_py.git.patterns import path_filter
+from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.links import CODE_LINKS
+from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.trees import Entry, list_tree, tree_page
+from gitea_mcp_py.output.report import Position, Report, Row
+from gitea_mcp_py.output.words import plural
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
+
+ENTRIES_IN_A_BATCH = 3_000
+
+
+@dataclass(frozen=True)
+class TreePosition(Position):
+    page: int = 1
+    page_size: int = 0
+    """As the first page showed it."""
+
+
+@tool(title="Find files", scope="repository", replaces=["GET R/git/trees/*"], links=Takes(*CODE_LINKS, path="glob"))
+async def get_repository_tree(call: Call, repo: RepoName = "", ref: Ref = "", glob: Glob = "") -> Report:
+    """Find files by path, at any depth. Give a glob: without one, every file is listed."""
+    target = await call.repo(repo)
+    wanted = path_filter(glob)
+    revision = await target.resolve(ref)
+    if glob:
+        files = _files(await list_tree(target, revision.sha, recursive=True))
+        rows = await asyncio.to_thread(lambda: [Row(str(entry)) for entry in files if wanted(entry.path)])
+        report = Report(f"{target} at {revision}: {len(rows)} of {plural(len(files), 'file')}", rows, is_list=True)
+    else:
+        report = await _every_file(target, revision, call.resume(TreePosition()))
+    return report.about(target, revision.sha, ref=revision.sha)
+
+
+async def _every_file(repo: Repo, revision: Revision, at: TreePosition) -> Report:
+    read = partial(tree_page, repo, revision.sha, recursive=True)
+    entries, total = await read(at.page)
+    page_size = at.page_size or len(entries) or 1
+    last_page = math.ceil(total / page_size)
+    following = at.page + math.ceil(ENTRIES_IN_A_BATCH / page_size)
+    for more, _ in await each(map(read, range(at.page + 1, min(following, last_page + 1)))):
+        entries += more
+    files = _files(entries)
+    count = plural(len(files), "file") if len(entries) >= total else f"{total} files and folders"
+    return Report(
+        f"{repo} at {revision}: {count}",
+        [Row(str(entry), at=at) for entry in files],
+        TreePosition(following, page_size) if following <= last_page else None,
+        is_list=True,
+    )
+
+
+def _files(entries: Sequence[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.kind != "folder"]
