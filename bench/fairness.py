@@ -61,9 +61,9 @@ def _large_diffs(project: Project) -> Iterator[Heavy]:
     yield Heavy("search_code in them", "search_code", repo | {"ref": "wide", "pattern": "marker"}, "49000 matching")
 
     for side in ("ours", "theirs"):
-        push_bulk(project, side, {f"{number}.csv": lines_of(1.1, side) for number in range(2)}, start="main")
+        push_bulk(project, side, {f"{number}.csv": lines_of(1.1, side) for number in range(4)}, start="main")
     conflicts = {"number": project.pull("ours", base="theirs"), "conflicts": True}
-    yield Heavy("4.4 MB of conflicts", "get_pull_request_diff", repo | conflicts, "in 2 files")
+    yield Heavy("9 MB of conflicts", "get_pull_request_diff", repo | conflicts, "in 4 files")
 
 
 def _large_files(project: Project) -> Iterator[Heavy]:
@@ -85,7 +85,7 @@ def _large_files(project: Project) -> Iterator[Heavy]:
 
 def _long_lists(project: Project) -> Iterator[Heavy]:
     repo, text = {"repo": project.name}, source("textwrap.py")
-    add_comments(project, project.issue(), [text[:3_000]] * 5_000)
+    add_comments(project, project.issue(), [f"{text[:3_000]} \N{THUMBS UP SIGN}", *[text[:3_000]] * 4_999])
     path = {"path": f"/repos/{project.name}/issues/1/comments"}
     yield Heavy("api_read of 5,000 comments, 20 MB", "api_read", path, "Text wrapping")
     yield Heavy("get_issue with those comments", "get_issue", repo | {"number": 1}, "Text wrapping")

@@ -97,8 +97,8 @@ def _files(project: Project) -> Iterator[Heavy]:
     push_bulk(project, "many", dict.fromkeys((f"{number}.csv" for number in range(18)), lines_of(60)), start="main")
     yield _refused("Searching 1,080 MB", "search_code", project, ref="many", pattern="marker")
     yield _refused("A diff of 1,080 MB", "get_commit", project, ref="many")
-    push_bulk(project, "line", {"bundle.js": b"a=1;" * 6_000_000}, start="main")
-    yield _refused("A diff with a line of 24 MB", "get_commit", project, ref="line")
+    push_bulk(project, "line", {"bundle.js": b"a=1;" * 3_000_000}, start="main")
+    yield _refused("A diff with a line of 12 MB", "get_commit", project, ref="line")
     by_api = {"repo": project.name, "base": "main", "head": "text"}
     yield Heavy("Comparing 510 MB without git", "compare_commits", by_api, "not compared", WITHOUT_GIT)
     blame = _refused("A repository over GITEA_MAX_MIRROR_MB", "blame", project, path="a.txt")
@@ -127,7 +127,7 @@ def _conflicts(project: Project) -> Iterator[Heavy]:
     push_bulk(project, "main", {"a.txt": b"a\n"})
     for name, count, megabytes in (
         ("301 conflicts", 301, 0.001),
-        ("A conflict of 6 MB", 1, 3),
+        ("A conflict of 12 MB", 1, 6),
         ("400 MB of them", 100, 2),
     ):
         for side in ("ours", "theirs"):

@@ -9,6 +9,7 @@ from samples import PNG, b64
 from steps import create, edit, unique, write_page
 
 from gitea_mcp_py.gitea.policy import memory
+from gitea_mcp_py.gitea.policy.credentials import credentials_in
 from gitea_mcp_py.gitea.policy.passages import Repeats, fingerprints
 
 SECRET = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
@@ -167,15 +168,28 @@ def test_the_setting_lifts_the_guard(connect, world):
     world.public.api("DELETE", "/issues/3")
 
 
-@given(st.sampled_from([" ", "\n12\t", "_", "-", ", ", " `"]), st.text("abc 123\n", max_size=50))
+@given(st.sampled_from([" ", "\n12\t", "_", "-", ", ", " `", " " * 9_000]), st.text("abc 123\n", max_size=50))
 def test_a_passage_is_found_however_it_is_spaced_or_numbered(space, around):
     def repeated_in(text):
         repeats = Repeats("a/public")
-        repeats.take([text], [("a/private", fingerprints(f"1\tFirst line\n2\t{SECRET}\n"))])
+        repeats.take(text, [("a/private", fingerprints(f"1\tFirst line\n2\t{SECRET}\n"))])
         return repeats.first_from("a/private", public_places=[])
 
     assert repeated_in(f"{around} {SECRET.replace(' ', space)} {around}")
     assert not repeated_in(f"{around} payroll exports are signed {around}")
+
+
+@pytest.mark.parametrize("shape", ["{}_prod", "用{}登录"])
+def test_a_key_of_forty_hex_digits_is_no_sha_where_it_is_part_of_a_word(shape):
+    key, repeats = shape.format("3f9a1c7e5b" * 4), Repeats("a/public")
+    repeats.take(f"Use {key}", [("a/private", fingerprints(f"The key is {key}"))])
+    assert repeats.first_from("a/private", public_places=[]) == "3f9a…"
+
+
+def test_a_pasted_private_key_is_a_credential_and_a_documented_example_is_not():
+    assert credentials_in("-----BEGIN RSA " + "PRIVATE KEY-----\n\u00a0\u00a0MIIEowIBAAKCAQEA")
+    assert credentials_in(KEY) == {KEY}
+    assert not credentials_in("AKIA" + "IOSFODNN7EXAMPLE")
 
 
 def test_memory_is_bounded_and_kept_for_each_token(monkeypatch):

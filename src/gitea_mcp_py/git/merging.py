@@ -1,6 +1,5 @@
 """Merging without a work tree, and resolving what conflicts. Git does each merge."""
 
-import io
 import itertools
 import re
 from collections import Counter, defaultdict
@@ -16,10 +15,13 @@ from gitea_mcp_py.output.words import clip, decode, quoted, size
 
 LONG_MARKER = 41
 """Git is asked for markers that no file holds by chance. They are shown with the usual seven characters."""
-LARGEST_CONFLICTS = 5_000_000
+LARGEST_CONFLICTS = 10_000_000
 """All files together, with their markers."""
 MOST_CONFLICTS = 300
-ANY_MARKER = re.compile(rb"^(?:<{7}|={7}|>{7}|\|{7})(?:[ \r]|$)", re.MULTILINE)
+MARKER = rb"(?m)([<=>|])(?<![^\n].)\1{%d}(?=[ \r]|$)"
+"""Takes its length less one. With a ^ at its start, it would scan ten times as long."""
+ANY_MARKER = re.compile(MARKER % 6)
+NEXT_SIDE = {("", b"<"): "ours", ("ours", b"="): "theirs", ("theirs", b">"): ""}
 NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
 
 MergeSide = Literal["ours", "theirs"]
@@ -51,8 +53,8 @@ class Conflict:
     def text(self) -> bytes:
         """As it is shown, and as edits see it."""
         labels = {b"<": b" ours", b"=": b"", b">": b" theirs"}
-        marker = rb"(?m)^([<=>])\1{%d}(?: [^\r\n]*)?" % (LONG_MARKER - 1)
-        return re.sub(marker, lambda found: found[1] * 7 + labels[found[1]], self.marked)
+        marker = MARKER % (LONG_MARKER - 1) + rb"[^\r\n]*"
+        return re.sub(marker, lambda found: found[1] * 7 + labels.get(found[1], b""), self.marked)
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ async def merge(mirror: Mirror, ours: str, theirs: str) -> Merged:
         why = clip(" ".join(dict.fromkeys(notes.values())), 600)
         raise NoMerge(Code.CONFLICT, f"That merge needs a clone, so nothing was changed: {why}.")
     if len(stages) > MOST_CONFLICTS:
-        raise _too_large()
+        raise _too_large(f"{len(stages)} files conflict")
     conflicts, room = [], LARGEST_CONFLICTS
     for path, sides in stages.items():
         conflicts.append(await _conflict(mirror, tree, path, sides, notes, (ours, theirs), room))
@@ -180,7 +182,7 @@ async def _conflict(
         and entry.sha not in (side.sha for side in sides.values())
     ):
         if await mirror.size(entry.sha) > room:
-            raise _too_large()
+            raise _too_large(f"{quoted(path)} conflicts")
         marked = await mirror.read(entry.sha)
     if b"<" * LONG_MARKER not in marked:
         marked = b""
@@ -188,9 +190,11 @@ async def _conflict(
     return Conflict(path, merged_path, sides, entry.mode if entry else "", marked, "" if marked else about)
 
 
-def _too_large() -> NoMerge:
+def _too_large(what: str) -> NoMerge:
     limit = f"{MOST_CONFLICTS} files or {size(LARGEST_CONFLICTS)}"
-    return NoMerge(Code.TOO_LARGE, f"What conflicts is over the limit of {limit}, so nothing was changed. Use a clone.")
+    return NoMerge(
+        Code.TOO_LARGE, f"{what}, which passes the limit of {limit} in all. Nothing was changed: use a clone."
+    )
 
 
 async def _whole_file(mirror: Mirror, conflict: Conflict, resolution: Resolution) -> dict[str, TreeFile | None]:
@@ -210,18 +214,16 @@ def _resolved_text(conflict: Conflict, resolution: Resolution) -> bytes:
         text, length = apply_edits(conflict.text, resolution.edits, quoted(conflict.path)), 7
     if not resolution.take:
         return text
-    kept, side = [], ""
-    for line in io.BytesIO(text):
-        marker = line.rstrip(b"\r\n").partition(b" ")[0]
-        following = {("", b"<"): "ours", ("ours", b"="): "theirs", ("theirs", b">"): ""}.get((side, marker[:1]))
-        if following is not None and marker == marker[:1] * length:
-            side = following
-        elif side in ("", resolution.take):
-            kept.append(line)
-    return b"".join(kept) if not side else text
+    kept, side, start = [], "", 0
+    for marker in re.finditer(MARKER % (length - 1) + rb".*\n?", text):
+        if (side, marker[1]) in NEXT_SIDE:
+            if side in ("", resolution.take):
+                kept.append(text[start : marker.start()])
+            side, start = NEXT_SIDE[side, marker[1]], marker.end()
+    return text if side else b"".join([*kept, text[start:]])
 
 
 def _has_markers(conflict: Conflict, text: bytes) -> bool:
     """A line such as ======= may be the file's own. Those stand beside the long markers, too."""
-    own, found = (Counter(marker[:1] for marker in ANY_MARKER.findall(data)) for data in (conflict.marked, text))
+    own, found = (Counter(ANY_MARKER.findall(data)) for data in (conflict.marked, text))
     return bool(found - own)

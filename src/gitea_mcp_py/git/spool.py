@@ -14,7 +14,7 @@ from gitea_mcp_py.output.words import quoted, size
 LARGEST_DIFF = 1_000_000_000
 MOST_FILES = 100_000
 LONGEST_HEADER = 30_000
-LONGEST_LINE = 20_000_000
+LONGEST_LINE = 10_000_000
 BLOCK = 1 << 20
 FILE_START = b"\ndiff --git "
 

@@ -1,8 +1,6 @@
 """A few typed verbs for the whole API, and Gitea's paging."""
 
-import asyncio
 import itertools
-import json
 import logging
 import math
 from collections.abc import Awaitable, Callable
@@ -11,6 +9,7 @@ from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Server
@@ -37,8 +36,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MANY_ITEMS = 300
-LONG_LIST = 4 * PAGE_SIZE
-LONG_ANSWER = 2_000_000
+MANY_PAGES = 4
 
 
 class Answer(NamedTuple):
@@ -119,7 +117,7 @@ class Gitea:
         if pages.next_page:
             raise _too_long(route)
         batch = await self._batch(shape, route, pages)
-        self.note_read_whole(route, batch.seen)
+        self.note_read_whole(route, len(batch.items))
         return batch.items
 
     async def get_pages(
@@ -137,11 +135,13 @@ class Gitea:
         kept: list[T] = []
         seen = length = 0
         async for page in read_thinned(partial(self._page, route), empty_pages):
-            wanted = [item for item in self._typed_list(shape, page.items, route) if keeps(item)]
+            visible = self._typed_list(shape, page.items, route)
+            wanted = list(filter(keeps, visible))
             kept += wanted
-            seen += len(page.items)
-            length += page.length * len(wanted) // max(len(page.items), 1)
-            if seen > LONGEST_LIST or length > LARGEST_LIST:
+            seen += len(visible)
+            bytes_of_an_item = page.length // max(len(page.items), 1)
+            length += bytes_of_an_item * len(wanted)
+            if len(kept) > LONGEST_LIST or length > LARGEST_LIST:
                 raise _too_long(route)
         self.note_read_whole(route, seen)
         return kept
@@ -180,8 +180,8 @@ class Gitea:
 
     async def read_json(self, reply: Reply) -> Answer:
         body = await reply.read()
-        try:
-            data = await _parsed(body) if reply.status not in (204, 205) else None
+        try:  # not the json module: for one emoji, it would first copy the whole answer at four bytes a character
+            data = from_json(body) if reply.status not in (204, 205) else None
         except ValueError:
             if "json" in reply.media_type:
                 raise Interruption(Code.SERVER, "Gitea's answer was cut short. Try again.") from None
@@ -216,9 +216,10 @@ class Gitea:
         self._note_gap(route, len(odd))
         return typed
 
-    def note_read_whole(self, route: Route, count: int) -> None:
-        if count > LONG_LIST:
-            self.read_whole["/".join(route.segments[3:] if route.repository else route.segments)] = count
+    def note_read_whole(self, route: Route, count: int, page_size: int = PAGE_SIZE) -> None:
+        if count > MANY_PAGES * page_size:
+            name = "/".join(route.segments[3:] if route.repository else route.segments)
+            self.read_whole[name] = max(count, self.read_whole.get(name, 0))
 
     def _note_gap(self, route: Route, count: int) -> None:
         if count:
@@ -255,13 +256,6 @@ def as_list(answer: Answer) -> RawPage:
 def _too_long(route: Route) -> Failure:
     limit = f"{LONGEST_LIST} items or {size(LARGEST_LIST)}"
     return Failure(Code.TOO_LARGE, f"{route.path} lists more than the limit of {limit}. Ask for less.")
-
-
-async def _parsed(body: bytes) -> Any:
-    if len(body) < LONG_ANSWER:
-        return json.loads(body)
-    # The hook changes nothing, but each call of it lets other threads run.
-    return await asyncio.to_thread(json.loads, body, object_hook=lambda found: found)
 
 
 @cache

@@ -19,7 +19,7 @@ from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.policy.credentials import credentials_in
 from gitea_mcp_py.gitea.policy.memory import Memory, Sighting
 from gitea_mcp_py.gitea.policy.passages import Repeats
-from gitea_mcp_py.gitea.policy.written_text import BLOCK, PIECE, blocks_of, joined_in_blocks, texts_of
+from gitea_mcp_py.gitea.policy.written_text import BLOCK, blocks_of, joined_in_blocks, texts_of
 from gitea_mcp_py.gitea.transport import Transport
 from gitea_mcp_py.output.words import quoted
 
@@ -107,8 +107,9 @@ class Guard:
         for block in joined_in_blocks(texts):
             has_credential |= not all(map(self._is_already_there, credentials_in(block)))
             if is_any_elsewhere:
-                repeats.take(blocks_of(block, PIECE), sightings)
-        repeats.leave_out(piece for text in self._already_there for piece in blocks_of(text, PIECE))
+                repeats.take(block, sightings)
+        for block in (block for text in self._already_there for block in blocks_of(text)):
+            repeats.leave_out(block)
         return has_credential, repeats
 
     async def _require_no_private_passage(self, repository: str, repeats: Repeats) -> None:
@@ -116,9 +117,7 @@ class Guard:
         public = list(itertools.compress(places, await each(map(self._public, places))))
         for place in places:
             if place not in public and (passage := await asyncio.to_thread(repeats.first_from, place, public)):
-                raise _refusal(
-                    repository, f"the text repeats a passage of the private {place} ({quoted(str(passage))})"
-                )
+                raise _refusal(repository, f"the text repeats a passage of the private {place} ({quoted(passage)})")
 
     async def _public(self, place: str) -> bool:
         if place not in self._is_public:

@@ -18,7 +18,6 @@ from gitea_mcp_py.output.words import one_line, quoted, size
 
 MOST_ENTRIES = 200_000
 TREE_PAGE = 1_000
-LONG_FOLDER = 4 * TREE_PAGE
 LARGEST_INLINE_BLOB = 1_000_000
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 KINDS = {"040000": "folder", "120000": "symlink", "160000": "submodule"}
@@ -96,8 +95,8 @@ async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: s
     if entries:
         for more, _ in await each(map(page, range(2, math.ceil(total / len(entries)) + 1))):
             entries += more
-    if total > LONG_FOLDER and not recursive:  # a recursive list's reader gives the count itself
-        repo.gitea.read_whole["a folder"] = total
+    if not recursive:  # whoever reads a whole tree says how many files it has
+        repo.gitea.note_read_whole(repo.api / "git" / "trees", total, TREE_PAGE)
     return entries
 
 

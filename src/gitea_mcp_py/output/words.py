@@ -73,3 +73,7 @@ def fence(text: str) -> str:
 
 def quoted(name: str) -> str:
     return json.dumps(clip(name, 200), ensure_ascii=False)
+
+
+def count_lines(data: bytes) -> int:
+    return data.count(b"\n") + bool(data and not data.endswith(b"\n"))

@@ -20,7 +20,7 @@ LARGEST_INTEGER = 2**53
 MOST_ITEMS = 1_000
 LONGEST_VALUE = 10_000
 LONG_TEXTS = ("append", "body", "comment", "content", "message", "new_string", "old_string", "value")
-"""These are only stored. Any other value is parsed or matched, so a long one could hold up other calls."""
+"""These hold users' text. Any other value is parsed, so a long one could hold up other calls."""
 SURROGATE = re.compile("[\ud800-\udfff]")
 WANTED = {
     "integer": "a whole number of 0 or more",

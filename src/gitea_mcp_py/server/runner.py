@@ -161,8 +161,8 @@ def _remarks(call: Call) -> str:
     gaps = (
         f"Not shown: {plural(count, 'item')} of {path} could not be read." for path, count in call.gitea.gaps.items()
     )
-    lengths = [f"all {count} of {name}" for name, count in sorted(call.gitea.read_whole.items())]
-    work = [f"Read whole, to filter or sort: {some(lengths, 3)}."] if lengths else []
+    lengths = [f"{count} entries of {name}" for name, count in sorted(call.gitea.read_whole.items())]
+    work = [f"Looked through, to filter or sort: {some(lengths, 3)}."] if lengths else []
     return " ".join(f"({remark})" for remark in dict.fromkeys([*call.remarks, *gaps, *work]))
 
 

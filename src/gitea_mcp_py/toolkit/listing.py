@@ -44,7 +44,7 @@ async def listing(
         seconds = call.seconds_left * 0.6
         batch = await call.gitea.get_pages(shape, route, page=first_page, count=LONGEST_LIST, seconds=seconds)
         if not batch.next_page:  # or the head says how far it looked
-            call.gitea.note_read_whole(route, batch.seen)
+            call.gitea.note_read_whole(route, len(batch.items))
     else:
         fitting = max(call.settings.max_output_bytes // row_bytes, PAGE_SIZE)
         count = min(limit or fitting, fitting) + 1  # one row more than is shown anchors the next cursor

@@ -11,6 +11,7 @@ from typing import NamedTuple
 WORDS_IN_A_SHINGLE = 4
 LETTERS_IN_A_PASSAGE = 36
 WORDS_IN_A_PASSAGE = 18
+PIECE = re.compile(r"(?s).{1,8000}\w*")
 WORD = re.compile(r"[^\W\d_\u3040-\u9fff][^\W_\u3040-\u9fff]*|[\u3040-\u9fff]")
 # One such word is a passage by itself: a key, say. A commit's SHA is not.
 SECRET_WORD = re.compile(r"(?<![a-z0-9])(?![0-9a-f]{40}\b|[0-9a-f]{64}\b)(?=[a-z]{0,19}\d)[a-z0-9]{20,}")
@@ -35,29 +36,36 @@ class Passage(NamedTuple):
     """Words in a row, with their fingerprints."""
 
     words: tuple[str, ...]
-    fingerprints: tuple[int, ...]
-    is_secret: bool = False
+    fingerprints: list[int]
 
-    def parts_among(self, known: set[int]) -> Iterator["Passage"]:
+    def parts_among(self, known: set[int]) -> Iterator[tuple[str, ...]]:
         """Each stretch that consists of such fingerprints alone, and is long enough to tell where it is from."""
         start = 0
-        for is_known, group in itertools.groupby(self.fingerprints, key=known.__contains__):
-            run = tuple(group)
-            words = self.words[start : start + len(run) + WORDS_IN_A_SHINGLE - 1]
-            if is_known and (self.is_secret or _is_telling(words)):
-                yield Passage(words, run, self.is_secret)
-            start += len(run)
-
-    def __str__(self) -> str:
-        return f"{self.words[0][:4]}…" if self.is_secret else " ".join(self.words[:8])
+        for is_known, run in itertools.groupby(self.fingerprints, key=known.__contains__):
+            count = len(list(run))
+            words = self.words[start : start + count + WORDS_IN_A_SHINGLE - 1]
+            if is_known and _is_telling(words):
+                yield words
+            start += count
 
 
-def passages_in(text: str) -> list[Passage]:
-    """Each word that is a passage by itself, and then the whole."""
-    lowered = text.lower()
-    words = tuple(WORD.findall(lowered))
-    secrets = [Passage((word,), (hash(word),), is_secret=True) for word in SECRET_WORD.findall(lowered)]
-    return [*secrets, Passage(words, tuple(_shingles(words)))]
+class Written:
+    """A text that is about to be written. It is read in pieces, since no other call runs while a pattern scans one."""
+
+    def __init__(self, text: str) -> None:
+        self.passages: list[Passage] = []
+        self.secret_words: dict[int, str] = {}
+        self.fingerprints: set[int] = set()
+        words: tuple[str, ...] = ()
+        for piece in PIECE.findall(text.lower()):
+            words = (*words[-WORDS_IN_A_PASSAGE:], *WORD.findall(piece))
+            self.passages.append(Passage(words, _shingles(words)))
+            self.secret_words |= {hash(word): word for word in SECRET_WORD.findall(piece)}
+            self.fingerprints.update(self.passages[-1].fingerprints)
+        self.fingerprints.update(self.secret_words)
+
+    def parts_among(self, known: set[int]) -> Iterator[tuple[str, ...]]:
+        return (part for passage in self.passages for part in passage.parts_among(known))
 
 
 @dataclass
@@ -65,43 +73,45 @@ class Repeats:
     """What a write shares with the texts that were shown from other places than its destination."""
 
     destination: str
-    passages: dict[str, None] = field(default_factory=dict)
-    """Each as its words, which take far less room than a Passage."""
+    texts: set[str] = field(default_factory=set)
+    secret_words: dict[int, str] = field(default_factory=dict)
     by_place: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     """The write's fingerprints that were shown from each."""
 
-    def take(self, pieces: Iterable[str], shown: Iterable[tuple[str, Iterable[int]]]) -> None:
+    def take(self, block: str, shown: Iterable[tuple[str, Iterable[int]]]) -> None:
         """A part of the write. `shown` has each text's place and fingerprints."""
-        passages = [passage for piece in pieces for passage in passages_in(piece)]
-        written: set[int] = set()
-        for passage in passages:
-            written.update(passage.fingerprints)
+        written = Written(block)
         shared: defaultdict[str, set[int]] = defaultdict(set)
         for place, seen in shown:
-            shared[place] |= written.intersection(seen)
+            shared[place] |= written.fingerprints.intersection(seen)
         own = shared.pop(self.destination, set())
         foreign = set().union(*shared.values()) - own
-        for passage in passages if foreign else ():
-            self.passages |= dict.fromkeys(" ".join(part.words) for part in passage.parts_among(foreign))
+        if not foreign:
+            return
+        self.texts.update(map(" ".join, written.parts_among(foreign)))
+        self.secret_words |= {key: word for key, word in written.secret_words.items() if key in foreign}
         for place, found in shared.items():
             self.by_place[place] |= found - own
 
-    def leave_out(self, pieces: Iterable[str]) -> None:
-        """What the destination holds already."""
-        for piece in pieces if self.passages else ():
-            held = fingerprints(piece)
+    def leave_out(self, block: str) -> None:
+        """A part of what the destination holds already."""
+        if self.places:
+            held = Written(block).fingerprints
             for found in self.by_place.values():
-                found.difference_update(held)
+                found -= held
 
     @property
     def places(self) -> list[str]:
-        return [place for place, found in self.by_place.items() if found and self.passages]
+        return [place for place, found in self.by_place.items() if found] if self.texts or self.secret_words else []
 
-    def first_from(self, place: str, public_places: Iterable[str]) -> Passage | None:
-        """The first passage that was shown from there, and from no public place."""
+    def first_from(self, place: str, public_places: Iterable[str]) -> str:
+        """The start of a passage that was shown from there and from no public place, or ""."""
         known = self.by_place[place].difference(*(self.by_place[public] for public in public_places))
-        passages = (passage for words in self.passages for passage in passages_in(words))
-        return next((part for passage in passages for part in passage.parts_among(known)), None)
+        for fingerprint, word in self.secret_words.items():
+            if fingerprint in known:
+                return f"{word[:4]}…"
+        parts = (part for text in sorted(self.texts) for part in Written(text).parts_among(known))
+        return " ".join(next(parts, ())[:8])
 
 
 def _shingles(words: Sequence[str]) -> list[int]:

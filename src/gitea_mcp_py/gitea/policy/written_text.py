@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from gitea_mcp_py.gitea.http.messages import Request, Upload
 
 BLOCK = 500_000
-PIECE = 8_000
-"""No other call runs while a pattern scans one."""
 BLOCK_OVERLAP = 2_000
 BASE64_FIELDS = ("content", "content_base64")
 
@@ -42,9 +40,9 @@ def _strings_in(data: object, *, holds_base64: bool) -> Iterator[str]:
                 yield from _strings_in(value, holds_base64=holds_base64)
 
 
-def blocks_of(text: str | bytes, length: int = BLOCK) -> Iterator[str]:
-    for at in range(0, len(text), length):
-        block = text[max(at - BLOCK_OVERLAP, 0) : at + length]
+def blocks_of(text: str | bytes) -> Iterator[str]:
+    for at in range(0, len(text), BLOCK):
+        block = text[max(at - BLOCK_OVERLAP, 0) : at + BLOCK]
         yield block if isinstance(block, str) else block.decode(errors="replace")
 
 

@@ -80,14 +80,11 @@ async def list_runs(
 async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
     """Any reader may list tasks, which are the attempts at jobs."""
     route = repo.api / "actions" / "tasks"
-    newest = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
-    if not (newest.next_page and looks_far) or _reaches(newest, since):
-        return newest
-    count, seconds = 10 * RECENT_JOBS - newest.seen, call.seconds_left / 2
-    older = await call.gitea.get_pages(Task, route, page=newest.next_page, count=count, seconds=seconds)
-    known = {task.id for task in newest.items}  # a job that starts meanwhile shifts the pages
-    further = {number: [task for task in tasks if task.id not in known] for number, tasks in older.pages.items()}
-    return Batch(newest.pages | further, newest.seen + older.seen, older.total, older.next_page)
+    if not looks_far or since:  # the recent jobs may reach back far enough
+        batch = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
+        if not (looks_far and batch.next_page) or _reaches(batch, since):
+            return batch
+    return await call.gitea.get_pages(Task, route, count=10 * RECENT_JOBS, seconds=call.seconds_left / 2)
 
 
 def _reaches(batch: Batch[Task], since: datetime | None) -> bool:

@@ -57,7 +57,7 @@ async def workflows_at(repo: Repo, commit: str, fewest: int = 1) -> list[Workflo
 def pick_workflow(given: str, files: Collection[str], kind: str = "workflow") -> str:
     """By its path, or by its name with or without the ending."""
     name = given.strip().rpartition("/workflows/")[2]
-    by_path = [file for file in files if is_among(name, [file, file.rpartition(".")[0]])]
+    by_path = [file for file in files if name in (file, file.rpartition(".")[0])]
     by_name = [file for file in files if is_among(name, [PurePosixPath(file).name, PurePosixPath(file).stem])]
     fitting = by_path or by_name
     return fitting[0] if len(fitting) == 1 else pick(kind, name, files)

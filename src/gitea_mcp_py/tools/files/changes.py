@@ -12,7 +12,7 @@ from gitea_mcp_py.gitea.trees import (
     Entry,
     clean_path,
 )
-from gitea_mcp_py.output.words import quoted, size
+from gitea_mcp_py.output.words import count_lines, quoted, size
 from gitea_mcp_py.toolkit.parameters import Encoding, content_bytes
 
 SHRINK_GUARD_LINES = 100
@@ -73,7 +73,7 @@ def require_file_name(written: str) -> None:
 
 
 def check_shrink(path: str, old: bytes, new: bytes) -> None:
-    before, after = _line_count(old), _line_count(new)
+    before, after = count_lines(old), count_lines(new)
     is_sizeable = before >= SHRINK_GUARD_LINES or len(old) >= SHRINK_GUARD_BYTES
     if is_sizeable and (len(new) < len(old) / 2 or (before >= SHRINK_GUARD_LINES and after < before / 2)):
         raise Failure(
@@ -81,7 +81,3 @@ def check_shrink(path: str, old: bytes, new: bytes) -> None:
             f"That would cut {quoted(path)} from {before} lines ({size(len(old))}) to {after} ({size(len(new))}). "
             "To change a part, use edit. If the cut is meant, set allow_shrink.",
         )
-
-
-def _line_count(data: bytes) -> int:
-    return data.count(b"\n") + bool(data and not data.endswith(b"\n"))

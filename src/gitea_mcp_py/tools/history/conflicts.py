@@ -86,20 +86,19 @@ class PendingResolutions:
 
 def _hunks(text: bytes) -> Iterator[tuple[int, str]]:
     """Each stretch of markers with a few lines around it, and the number of its first line."""
-    stretches: list[list[int]] = []
-    is_inside = False
+    ends: dict[int, int] = {}
+    start, is_inside = -1, False
     for marker in ANY_MARKER.finditer(text):
-        start, end = _with_context(text, marker.start())
-        if stretches and (is_inside or start <= stretches[-1][1]):
-            stretches[-1][1] = end
-        else:
-            stretches.append([start, end])
-        if marker[0].startswith((b"<", b">")):
-            is_inside = marker[0].startswith(b"<")
+        first, last = _with_context(text, marker.start())
+        if not is_inside and first > ends.get(start, -1):
+            start = first
+        ends[start] = last
+        if marker[1] in (b"<", b">"):
+            is_inside = marker[1] == b"<"
     if is_inside:
-        stretches[-1][1] = len(text)
+        ends[start] = len(text)
     number, counted = 1, 0
-    for start, end in stretches:
+    for start, end in ends.items():
         number, counted = number + text.count(b"\n", counted, start), start
         yield number, decode(text[start:end]).replace("\r\n", "\n").removesuffix("\n")
 

@@ -88,18 +88,18 @@ async def _made_labels(call: Call, repo: Repo, labels: Sequence[Label]) -> Seque
     async def by_name() -> dict[str, Label]:
         return {label.name: label for label in await repo.gitea.get_all(Label, route)}
 
-    async def make(label: Label) -> Label:
-        if label.id or label.name in present:
-            return label if label.id else present[label.name]
+    present = await by_name()
 
+    async def found_or_made(label: Label) -> Label:
         async def look_for() -> Label | None:
             return (await by_name()).get(label.name)
 
+        if found := label if label.id else present.get(label.name):
+            return found
         write = repo.gitea.post(Label, route, {"name": label.name, "color": COLOUR, "exclusive": label.exclusive})
         return await _made(call, f"label {quoted(label.name)}", write, look_for)
 
-    present = await by_name()
-    return await each(map(make, labels))
+    return await each(map(found_or_made, labels))
 
 
 async def _made_milestone(call: Call, repo: Repo, milestone: Milestone | None) -> Milestone | None:

@@ -20,7 +20,7 @@ from gitea_mcp_py.tools.issues.drafts import is_draft, retitled
 from gitea_mcp_py.tools.issues.expected import Expected, body_change, why_dropped
 from gitea_mcp_py.tools.issues.rendering import triage
 
-APART_FROM_LABELS = {"milestone", "assignees"}
+SENT_BESIDE_LABELS = {"milestone", "assignees"}
 """Any other field goes first: a state recounts the labels, and a text may be refused as a conflict."""
 
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
@@ -164,7 +164,8 @@ def _patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dic
 
 
 async def _apply(repo: Repo, planned: Plan) -> None:
-    route, lost_answers = repo.api / "issues" / planned.issue.number, []
+    route = repo.api / "issues" / planned.issue.number
+    lost_answers = []
 
     async def send(method: str, to: Route, body: object = None) -> None:
         try:
@@ -185,7 +186,7 @@ async def _apply(repo: Repo, planned: Plan) -> None:
         ids = [label.id for label in planned.add_labels]
         await each([*removals, send("POST", route / "labels", {"labels": ids}) if ids else nothing()])
 
-    if planned.patch.keys() <= APART_FROM_LABELS:
+    if planned.patch.keys() <= SENT_BESIDE_LABELS:
         await together(patch(), relabel())
     else:
         await patch()

@@ -16,7 +16,7 @@ from gitea_mcp_py.gitea.models import Branch, Pull, Repository
 from gitea_mcp_py.gitea.names import mine_among, pick_reviewers
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
-from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, create, differences, settled
@@ -149,7 +149,7 @@ async def _source(repo: Repo, owner: str) -> Repo:
     likeliest = f"{owner}/{repo.name}"  # a popular repository has many forks to list
     if FULL_NAME.fullmatch(likeliest) and repo.gitea.policy.allows(likeliest):
         fork = await repo.gitea.get_or_none(Repository, API.below(f"repos/{likeliest}"))
-        if fork and fork.parent.lower() == repo.full_name.lower():
+        if fork and is_same_name(fork.full_name, likeliest) and is_same_name(fork.parent, repo.full_name):
             return Repo(repo.gitea, fork.full_name)
     forks = [fork.full_name for fork in await repo.gitea.get_all(Repository, repo.api / "forks")]
     by_owner = {name.partition("/")[0]: name for name in filter(None, [*forks, (await repo.info()).parent])}

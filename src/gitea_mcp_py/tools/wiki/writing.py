@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among
-from gitea_mcp_py.output.words import decode, plural, quoted, size
+from gitea_mcp_py.output.words import count_lines, decode, plural, quoted, size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
@@ -84,10 +84,10 @@ async def _verify(
 
 
 def _account(repo: Repo, before: WikiPage | None, after: WikiPage, *, is_replaced: bool) -> str:
-    length = plural(len(text_of(after).splitlines()), "line")
+    length = plural(count_lines(text_of(after)), "line")
     verb = "Updated" if before else "Created"
     if before and is_replaced:
-        verb, length = "Replaced", f"{length}, in place of {len(text_of(before).splitlines())}"
+        verb, length = "Replaced", f"{length}, in place of {count_lines(text_of(before))}"
     if before and before.title != after.title:
         length = f"{length}, renamed from {quoted(before.title)}"
     return f"{verb} {quoted(after.title)} ({length}) {repo.link('wiki')}/{after.sub_url}"
