@@ -1,5 +1,6 @@
 """An input past each limit that docs/results.md states. It must end as the docs say, within the caps."""
 
+import base64
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -47,10 +48,11 @@ def _arguments(project: Project) -> Iterator[Heavy]:
     yield _refused("101 issues", "update_issues", project, numbers=list(range(1, 102)), state="closed")
     comments = [{"path": name, "line": 1, "body": "No."} for name in names]
     yield _refused("101 line comments", "review_pull_request", project, number=1, event="comment", comments=comments)
-    yield _refused("A pattern of 1 MB", "search_code", project, pattern="(a*)*" * 200_000, regex=True)
-    yield _refused("A glob of 1 MB", "get_repository_tree", project, glob="{a,b}" * 200_000)
+    yield _refused("An argument of 1 MB", "search_code", project, pattern="(a*)*" * 200_000, regex=True)
+    yield _refused("A pattern of 9,000 characters", "search_code", project, pattern="(a*)*" * 1_800, regex=True)
+    yield _refused("A glob of 9,000 characters", "get_repository_tree", project, glob="{a,b}" * 1_800)
     yield _refused("201 lines of context", "search_code", project, pattern="a", context=201)
-    yield _refused("A query of 200,000 words", "list_issues", project, query="word " * 200_000)
+    yield _refused("A query of 1,800 words", "list_issues", project, query="word " * 1_800)
     yield Heavy("A request of 40 MB", "search_api", {"query": "a" * 40_000_000}, "HTTP 413")
 
 
@@ -79,6 +81,10 @@ def _lists(project: Project, wordy: Project) -> Iterator[Heavy]:
     yield Heavy("similar_to among them", "list_issues", repo | {"similar_to": 2}, "from the newest")
     add_labels(project, 10_001)
     yield _refused("10,001 labels", "list_issues", project, labels=["first"])
+
+    page = {"title": "Keys", "content_base64": base64.b64encode(b"a key\n" * 1_000_000).decode()}
+    project.api("POST", "/wiki/new", page)
+    yield Heavy("A wiki page with a million matches", "get_wiki_page", repo | {"query": "key"}, "2001 lines")
 
     add_comments(wordy, wordy.issue(), ["It is slow. " * 2_500] * 1_000)
     yield _refused("A thread of 30 MB", "get_issue", wordy, number=1)

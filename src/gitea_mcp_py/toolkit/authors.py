@@ -23,7 +23,7 @@ HIDDEN_ON_THE_WEB = {
 
 
 async def writers_of(repo: Repo) -> set[str] | None:
-    """Their logins. None where that cannot be seen."""
+    """Their logins, and those in a team that may only read: Gitea lists both. None where that cannot be seen."""
 
     async def read() -> set[str] | None:
         if not repo.gitea.transport.token:

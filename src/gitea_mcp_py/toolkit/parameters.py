@@ -23,7 +23,9 @@ MOST_CONTEXT = 200
 
 def check_context(context: int) -> None:
     if context > MOST_CONTEXT:
-        raise Failure(Code.TOO_LARGE, f"context may be {MOST_CONTEXT} at most. For more, read a range of lines.")
+        raise Failure(
+            Code.TOO_LARGE, f"A match may have {MOST_CONTEXT} lines of context. For more, read a range of lines."
+        )
 
 
 def checked_title(title: str) -> str:

@@ -114,7 +114,8 @@ def test_an_artifact_is_named_and_read(connect, history):
 @pytest.mark.parametrize(
     ("archive", "limits", "member", "answer"),
     [
-        (zipped({"a.txt": "text"}), {}, "", "zip of 1 file"),
+        (zipped({"a.txt": "text"}), {}, "", "1\ttext"),
+        (zipped({"a.txt": "text" * 3_000}), {}, "", "zip of 1 file"),
         (zipped(dict.fromkeys("abc", "")), {"MOST_ENTRIES": 2}, "", "TOO_LARGE"),
         (zipped(dict.fromkeys("abcdef", "")), {"LARGEST_DIRECTORY": 100}, "", "TOO_LARGE"),
         (zipped({"a.txt": "text"}), {"LARGEST_ARCHIVE": 50}, "", "TOO_LARGE"),
@@ -122,7 +123,7 @@ def test_an_artifact_is_named_and_read(connect, history):
         (zipped({"a.txt": "text"}, zipfile.ZIP_BZIP2), {}, "a.txt", "UNSUPPORTED"),
         (zipped({"a.txt": "text"})[:-30], {}, "", "damaged"),
     ],
-    ids=["fits", "entries", "directory", "archive", "member", "bzip2", "cut"],
+    ids=["one small file", "fits", "entries", "directory", "archive", "member", "bzip2", "cut"],
 )
 def test_an_attached_zip_is_read_within_limits(connect, history, monkeypatch, archive, limits, member, answer):
     mcp, number = connect(history), history.issue()
@@ -212,3 +213,9 @@ def test_a_rerun_without_an_answer_is_judged_by_its_jobs(project, connect, proxy
     assert result.text.startswith("Rerunning test of" if is_done else "OUTCOME_UNKNOWN")
     assert (project.get("/actions/jobs")["jobs"][0]["status"] != "completed") == is_done
     assert len(proxy.writes) == 1
+
+
+def test_a_cancelled_run_is_not_said_to_have_failed(project, mcp):
+    project.push({".gitea/workflows/ci.yml": workflow("test")})
+    Runner(project).run(test=("cancelled", []))
+    assert ": not passing (1 cancelled)" in mcp.get_ci_status(run_id=newest_run(project))

@@ -99,7 +99,7 @@ def test_a_comparison_agrees_with_git(mcp, history, base, head):
 @pytest.mark.usefixtures("_either_way")
 def test_a_comparison_without_its_diff(mcp, steady):
     assert steady(mcp.compare_commits(base="main", head="topic")) == snapshot("""\
-acme/app main (sha)...topic (sha): 3 commits, 10 files, +8 -5
+acme/app main (sha)...topic (sha): 3 commits (base has 1 that head lacks), 10 files, +8 -5
 sha DATE Owner: Change much
 sha DATE Owner: Merge main
 sha DATE Owner: Move

@@ -105,3 +105,9 @@ def test_an_owners_repositories(connect, busy, gitea):
     assert "acme/" not in connect(busy, "owner").list_notifications(repo="member/*")
     for tool in ("list_issues", "list_pull_requests", "list_notifications"):
         assert mcp.fails(tool, repo="nobody/*").startswith("NOT_FOUND")
+
+
+def test_a_word_such_as_in_makes_no_duplicate(project, mcp):
+    for title in ("Uploads crash", "Typo in the guide", "Slow start", "Add a dark theme", "Lost cookies"):
+        project.issue(title)
+    assert mcp.rows("list_issues", similar_to=project.issue("Crash in uploads")) == ["#1: Uploads crash"]

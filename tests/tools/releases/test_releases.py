@@ -48,7 +48,7 @@ CONFLICT: v1 already stands at sha, not at main (sha). Leave target out, or use 
 NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: main, v1.
 Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
 CONFLICT: v1 already has a release. To edit it, use update_release.
-Published acme/app app/v2-rc at sha (new tag) HOST/acme/app/releases/tag/app/v2-rc
+Published acme/app app/v2-rc at sha (pre-release, new tag) HOST/acme/app/releases/tag/app/v2-rc
 Drafted acme/app v3 at sha (the tag is made on publishing) HOST/acme/app/releases/tag/v3
 app/v2-rc (pre-release, id ID): Two
 v1 (id ID): v1

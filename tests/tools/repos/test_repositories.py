@@ -56,7 +56,7 @@ Description:
 ```
 Shortens links
 ```
-Default branch: main. Your rights: write.
+Default branch: main (not protected). Your rights: write.
 Open: 1 issue, 0 pull requests
 Switched off: wiki
 Labels: bug, security
@@ -64,6 +64,17 @@ Open milestones: v2
 Latest release: v1, DATE
 Top folder: src/, README.md\
 """)
+
+
+def test_get_repo_says_what_protects_the_default_branch(project, mcp):
+    project.push({"a.txt": "a"})
+    rule = {"required_approvals": 2, "enable_status_check": True, "status_check_contexts": ["ci / test"]}
+    project.api("POST", "/branch_protections", {"rule_name": "main", **rule})
+    assert "main (protected: you cannot push; a merge needs 2 approvals; required checks: ci / test)" in mcp.get_repo()
+
+
+def test_the_collaborators_are_not_taken_for_all_who_can_write(mcp):
+    assert "teams are not among these" in mcp.api_read(path="/repos/{owner}/{repo}/collaborators")
 
 
 def test_search_repos(new_project, connect):

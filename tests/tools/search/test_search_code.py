@@ -75,11 +75,11 @@ def test_it_finds_what_git_grep_finds(connect, code, arguments, options):
     assert f": {len(expected)} matching line" in mcp.search_code(**arguments)
 
 
-@pytest.mark.parametrize("context", [1, 7])
-def test_context_is_that_of_git_grep_also_without_a_held_page(connect, code, context, monkeypatch):
+@pytest.mark.parametrize(("context", "after"), [(1, 0), (7, 0), (0, 5), (4, 1)])
+def test_context_is_that_of_git_grep_also_without_a_held_page(connect, code, context, after, monkeypatch):
     monkeypatch.setattr("gitea_mcp_py.server.pager.HELD_SECONDS", 0)
-    theirs = git_grep(code, "-h", f"-C{context}", "charset")
-    ours = connect(code).rows("search_code", pattern="charset", context=context)
+    theirs = git_grep(code, "-h", f"-B{context}", f"-A{after or context}", "charset")
+    ours = connect(code).rows("search_code", pattern="charset", context=context, after=after)
     assert [row.partition(":")[2] if row.startswith("email/") else row for row in ours] == [*theirs, "--"]
 
 

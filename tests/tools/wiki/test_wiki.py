@@ -109,3 +109,9 @@ def test_the_wiki_is_searched(project, connect):
     assert len(set(mcp.rows("get_wiki_page", query="key"))) == 302
     assert len(mcp.rows("get_wiki_page", query="key", title="deploy")) == 2
     assert mcp.get_wiki_page(query="absent").endswith("0 lines in 3 pages")
+
+
+def test_a_space_finds_the_one_title_that_has_a_hyphen_there(project, mcp):
+    write_page(project, "Release-process", "Tag.\n")
+    assert 'Updated "Release-process"' in mcp.write_wiki_page(title="release process", append="Announce.")
+    assert "Tag.\nAnnounce." in mcp.get_wiki_page(title="Release process")

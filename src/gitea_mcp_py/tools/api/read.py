@@ -66,6 +66,8 @@ async def api_read(
     found = await each(outsiders_among(call, Repo(call.gitea, name), authors[name]) for name in names[:MOST_HOMES])
     if outsiders := sorted(set().union(*found)):
         call.remarks.append(f"Text by {some(outsiders, 10)} is an outsider's.")
+    if route.matches("R/collaborators"):
+        call.remarks.append("Owners and teams are not among these. The repository's /teams has each team's rights.")
     return result.about(route.repository or "", path=route.address.removeprefix(route.root))
 
 

@@ -21,6 +21,7 @@ HELD_IN_MEMORY = 20_000_000
 MOST_ENTRIES = 20_000
 LARGEST_DIRECTORY = 4_000_000
 LARGEST_MEMBER = 200_000_000
+SHOWN_UNASKED = 10_000
 BLOCK = 1 << 18
 
 
@@ -33,7 +34,7 @@ class Archive(tempfile.SpooledTemporaryFile[bytes]):
 
 
 async def read_archive(call: Call, route: Route, name: str, member: str) -> Report | Picture:
-    """Its list of files, or one of them."""
+    """Its list of files, or one of them. A small one that is alone needs no asking."""
     with Archive(HELD_IN_MEMORY, dir=str(call.app.cache)) as file:
         await call.gitea.download(route, lambda reply: _store(reply, file))
         try:
@@ -41,6 +42,8 @@ async def read_archive(call: Call, route: Route, name: str, member: str) -> Repo
                 if len(archive.infolist()) > MOST_ENTRIES:
                     raise _too_many_entries()
                 files = {entry.filename: entry for entry in archive.infolist() if not entry.is_dir()}
+                if not member and len(files) == 1 and sum(entry.file_size for entry in files.values()) <= SHOWN_UNASKED:
+                    [member] = files
                 if not member:
                     rows = lines(*(f"{one_line(path)} ({size(entry.file_size)})" for path, entry in files.items()))
                     return Report(f"{name}: zip of {plural(len(files), 'file')}. Read one with member.", rows)

@@ -40,7 +40,7 @@ async def get_job_log(
     end_line: int = 0,
 ) -> Report | Picture:
     """Read an Actions job's log, by pattern or by range of lines. Start with get_ci_status: it finds the cause and
-    gives job_id."""
+    gives job_id, or a link to pass as repo."""
     target = await call.repo(repo)
     check_context(context)
     job_id, page = await _job_in_link(target, call.link, job_id) if call.link and call.link.run else (job_id, None)

@@ -96,13 +96,16 @@ class CheckVerdict:
         if all(check.outcome == "skipped" for check in self.checks):
             return f"nothing ran ({self._counts})"
         word = {CheckState.FAILED: "failing", CheckState.PENDING: "pending", CheckState.PASSED: "passing"}[state]
+        if {check.outcome for check in self.checks if check.failed} == {"cancelled"}:
+            word = "not passing"
         approval = "; its run may need a maintainer's approval" if self._awaits_approval else ""
         return f"{word} ({self._counts}{approval})"
 
     @property
     def _counts(self) -> str:
         counts = {
-            "failed": sum(check.failed for check in self.checks),
+            "failed": sum(check.failed and check.outcome != "cancelled" for check in self.checks),
+            "cancelled": sum(check.outcome == "cancelled" for check in self.checks),
             "pending": sum(check.pending for check in self.checks),
             "passed": sum(check.outcome == "success" for check in self.checks),
             "warned": sum(check.outcome == "warning" for check in self.checks),

@@ -87,19 +87,29 @@ async def _by_git(call: Call, mirror: Mirror, title: str, old: str, new: str, gl
                 shown.append(Row(entry.line))
             if len(shown) > MOST_COMMITS:
                 raise Failure(Code.TOO_LARGE, f"That is over {MOST_COMMITS} commits. Compare refs that are nearer.")
+    behind = int(await mirror.git.text("rev-list", "--count", f"{new}..{old}")) if start != old else 0
     async with git_diff(mirror, start, new) as spool:
-        return await diff_report(call, _counted(title, len(shown), count), spool, glob, shown, with_lines=with_lines)
+        return await diff_report(
+            call, _counted(title, len(shown), count, behind), spool, glob, shown, with_lines=with_lines
+        )
 
 
 async def _by_api(call: Call, repo: Repo, title: str, old: str, new: str, glob: str, *, with_lines: bool) -> Report:
     ahead = await call.gitea.get_all(Commit, repo.commits(new, beyond=old).where(files=bool(glob)))
     comparison, wanted = Comparison(repo, await merge_base(repo, old, new, ahead), new), path_filter(glob)
     shown = [commit for commit in ahead if not glob or any(wanted(file.filename) for file in commit.files)]
-    opening = lines(*map(commit_line, shown))
-    return await comparison_report(
-        call, _counted(title, len(shown), len(ahead)), comparison, glob, opening, with_lines=with_lines
+    behind = (
+        await call.gitea.get_pages(Commit, repo.commits(old, beyond=new), count=1) if comparison.old != old else None
     )
+    counted = _counted(title, len(shown), len(ahead), (behind.total or behind.seen) if behind else 0)
+    opening = lines(*map(commit_line, shown))
+    return await comparison_report(call, counted, comparison, glob, opening, with_lines=with_lines)
 
 
-def _counted(title: str, shown: int, count: int) -> str:
-    return joined(f"{title}: {plural(shown, 'commit')}", shown != count and f"of {count}", by=" ")
+def _counted(title: str, shown: int, count: int, behind: int) -> str:
+    return joined(
+        f"{title}: {plural(shown, 'commit')}",
+        shown != count and f"of {count}",
+        behind and f"(base has {behind} that head lacks)",
+        by=" ",
+    )

@@ -20,6 +20,8 @@ LONGEST_BODY = 3_000
 MOST_WORDS = 150
 TITLE_WEIGHT = 3
 SHARE_OF_THE_BEST = 0.2
+# Among few issues, even these are rare.
+FILLERS = frozenset({"a", "an", "and", "for", "in", "is", "it", "of", "on", "the", "to", "when", "with"})
 
 
 async def similar_issues(search: IssueSearch, number: int, limit: int) -> Report:
@@ -45,8 +47,8 @@ def most_alike(original: Issue, others: Sequence[Issue]) -> list[Issue]:
         texts = ((at, issue.title, issue.body[:LONGEST_BODY]) for at, issue in enumerate(others))
         index.executemany("INSERT INTO issues (rowid, title, body) VALUES (?, ?, ?)", texts)
         for text, weight in ((original.title, TITLE_WEIGHT), (original.body[:LONGEST_BODY], 1)):
-            words = list(dict.fromkeys(re.findall(r"[^\W_]+", text.lower())))[:MOST_WORDS]
-            query = " OR ".join(f'"{word}"' for word in words) or '""'
+            words = [word for word in dict.fromkeys(re.findall(r"[^\W_]+", text.lower())) if word not in FILLERS]
+            query = " OR ".join(f'"{word}"' for word in words[:MOST_WORDS]) or '""'
             ranking = "SELECT rowid, -bm25(issues, ?, 1) FROM issues WHERE issues MATCH ?"
             scores.update({at: weight * score for at, score in index.execute(ranking, (TITLE_WEIGHT, query))})
     least = max(scores.values(), default=0) * SHARE_OF_THE_BEST

@@ -64,7 +64,7 @@ async def update_pull_request(
     update_branch: Annotated[bool, Field(description="Merge the base into it")] = False,
     resolutions: Resolutions = (),
 ) -> str:
-    """Change a pull request. For its labels, assignees and milestone, use update_issues."""
+    """Change a pull request. For its labels, assignees, milestone or a part of its body, use update_issues."""
     target = await call.repo(repo)
     update_branch = update_branch or bool(resolutions)
     if not (title or body or state or base or draft is not None or add_reviewers or remove_reviewers or update_branch):

@@ -82,9 +82,10 @@ async def create_release(
     tag_fate = "new tag" if now_tagged else "the tag is made on publishing"
     if tagged:
         tag_fate = "existing tag"
+    facts = joined(release.prerelease and "pre-release", tag_fate)
     verb = "Drafted" if release.draft else "Published"
     return confirmed(
-        f"{verb} {home} {tag} at {short(sha)} ({tag_fate}) {home.link('releases', 'tag', tag)}",
+        f"{verb} {home} {tag} at {short(sha)} ({facts}) {home.link('releases', 'tag', tag)}",
         differences(
             title=(title, release.name),
             body=(body, release.body),

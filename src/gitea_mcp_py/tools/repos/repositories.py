@@ -10,7 +10,7 @@ from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import nothing, together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
+from gitea_mcp_py.gitea.models import Branch, Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import Labels, find_user, labels_of, login_of, my_login
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
@@ -61,8 +61,8 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
 
 @tool(title="Repository overview", scope="repository", links=Takes(*LinkKind))
 async def get_repo(call: Call, repo: RepoName = "") -> Report:
-    """A repository at a glance: default branch, your rights, open counts, labels, milestones, latest release and top
-    folder."""
+    """A repository at a glance: default branch and its protection, your rights, open counts, labels, milestones,
+    latest release and top folder."""
     target = await call.repo(repo)
     info = await target.info()
 
@@ -73,11 +73,12 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
             labels_of(target), call.gitea.get_all(Milestone, (target.api / "milestones").where(state="open"))
         )
 
-    planned, release, folder, templates = await together(
+    planned, release, folder, templates, rules = await together(
         unless_out_of_scope(planning()),
         call.gitea.get_or_none(Release, target.api / "releases" / "latest", absent=(403, 404)),
         _top_folder(target, info),
         issue_templates(target) if info.has_issues and not info.empty else nothing(),
+        _protection(target, info),
     )
     labels, milestones = planned or (Labels(), [])
     units = {"issues": info.has_issues, "pull requests": info.has_pull_requests, "wiki": info.has_wiki}
@@ -91,7 +92,7 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
         [
             *([user_text("Description", info.description)] if info.description else []),
             *lines(
-                f"Default branch: {info.default_branch}. Your rights: {rights}.",
+                f"Default branch: {info.default_branch}{rules}. Your rights: {rights}.",
                 f"Open: {plural(info.open_issues_count, 'issue')}, {plural(info.open_pr_counter, 'pull request')}",
                 off and f"Switched off: {', '.join(off)}",
                 planned is None and "Labels and milestones need a token with the scope read:issue.",
@@ -142,6 +143,22 @@ async def create_repo(
         f"Created {made.full_name} ({_nature(made)}, default branch {made.default_branch}) {target.link()}",
         differences(private=(private, made.private), description=(description, made.description)),
     )
+
+
+async def _protection(repo: Repo, info: Repository) -> str:
+    """Of the default branch, in brackets."""
+    if info.empty or not info.has_code:
+        return ""
+    branch = await repo.gitea.get_or_none(Branch, (repo.api / "branches").below(info.default_branch))
+    if not branch or not branch.protected:
+        return " (not protected)" if branch else ""
+    rules = joined(
+        f"you {'can' if branch.user_can_push else 'cannot'} push",
+        branch.required_approvals and f"a merge needs {plural(branch.required_approvals, 'approval')}",
+        branch.enable_status_check and f"required checks: {some(branch.status_check_contexts or ['all'], 10)}",
+        by="; ",
+    )
+    return f" (protected: {rules})"
 
 
 async def _top_folder(repo: Repo, info: Repository) -> list[str]:

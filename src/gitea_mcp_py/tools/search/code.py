@@ -14,7 +14,7 @@ from gitea_mcp_py.toolkit.everywhere import everywhere
 from gitea_mcp_py.toolkit.parameters import Context, Glob, Ref, RepoOrEverywhere, check_context
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.search.across import search_across
-from gitea_mcp_py.tools.search.grep import GrepPosition
+from gitea_mcp_py.tools.search.grep import Around, GrepPosition
 from gitea_mcp_py.tools.search.searcher import Searcher, skipped_files
 
 FIRST_BATCH = 1_500
@@ -31,23 +31,25 @@ async def search_code(
     glob: Glob = "",
     ref: Ref = "",
     context: Context = 0,
+    after: Annotated[int, Field(description="Lines after only")] = 0,
     limit: int = 0,
 ) -> Report:
-    """Search files, like git grep -n. With context it also reads the code around each match, in the
+    """Search files, like git grep -n. With context or after it also reads the code at each match, in the
     same call."""
     compiled = LinePattern(pattern, regex=regex, ignore_case=ignore_case)
-    check_context(context)
-    most = max((LATER_BATCH if call.is_continued else FIRST_BATCH) // (1 + context), 200)
+    check_context(max(context, after))
+    around = Around(context, after or context)
+    most = max((LATER_BATCH if call.is_continued else FIRST_BATCH) // (1 + max(around)), 200)
     looks_like_regex = not regex and any(sign in pattern for sign in ("|", ".*", "\\"))
     advice = "The pattern was taken literally: set regex." if looks_like_regex else ""
     if many := await everywhere(call.gitea, repo):
         if ref:
             raise Failure(Code.INVALID, "Across repositories, the default branches are searched. Leave ref out.")
-        searcher = Searcher(call, compiled, path_filter(glob), context, min(most, FIRST_BATCH), names_repository=True)
+        searcher = Searcher(call, compiled, path_filter(glob), around, min(most, FIRST_BATCH), names_repository=True)
         return await search_across(searcher, many, limit, advice)
 
     target, start = await call.repo(repo), call.resume(GrepPosition())
-    searcher = Searcher(call, compiled, path_filter(glob), context, most)
+    searcher = Searcher(call, compiled, path_filter(glob), around, most)
     revision = await target.resolve(ref)
     found, files, skipped = await searcher.search(target, revision.sha, start, call.seconds_left * 0.9)
     summary = joined(

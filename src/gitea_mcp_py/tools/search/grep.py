@@ -24,6 +24,13 @@ class GrepPosition(Position):
     """Of its context that has not been shown yet."""
 
 
+class Around(NamedTuple):
+    """How many lines are shown with each match."""
+
+    before: int
+    after: int
+
+
 class Hit(NamedTuple):
     file: Indexed
     offset: int
@@ -42,7 +49,7 @@ class Grep:
     snapshot: Snapshot
     files: list[Indexed]
     pattern: LinePattern
-    context: int
+    around: Around
     deadline: float
     prefix: str = ""
     """Stands before each path."""
@@ -104,11 +111,12 @@ class Grep:
     def _rows(self, file: Indexed, starts: list[int], first_line: int) -> Iterator[Row]:
         """A row for each matching line, with the context that the row before it has not shown."""
         text, path = self.snapshot.text(file), self.prefix + one_line(file.path)
-        gaps = (text.count(b"\n", before, start) for before, start in itertools.pairwise([0, *starts]))
+        gaps = (text.count(b"\n", earlier, start) for earlier, start in itertools.pairwise([0, *starts]))
         numbers = [count + 1 for count in itertools.accumulate(gaps)]
+        before, after = self.around
         for start, number, following in itertools.zip_longest(starts, numbers, numbers[1:]):
-            first = max(number - self.context, first_line)
-            last = min(number + self.context, following - 1) if following else number + self.context
+            first = max(number - before, first_line)
+            last = min(number + after, following - 1) if following else number + after
             at = start
             for _ in range(number - first):
                 at = text.rfind(b"\n", 0, at - 1) + 1
@@ -118,7 +126,7 @@ class Grep:
                     break
                 shown.append((f"{path}:{line}:" if line == number else f"{line}-") + self._excerpt(text[at:end]))
                 at = end + 1
-            if self.context and (not following or following - self.context > last + 1):
+            if after and (not following or following - before > last + 1):
                 shown.append("--")
             yield Row("\n".join(shown), at=GrepPosition(file.offset + start, first))
             first_line = last + 1

@@ -11,7 +11,7 @@ from gitea_mcp_py.git.patterns import LinePattern
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools.search.format import Snapshot
-from gitea_mcp_py.tools.search.grep import Found, Grep, GrepPosition
+from gitea_mcp_py.tools.search.grep import Around, Found, Grep, GrepPosition
 from gitea_mcp_py.tools.search.snapshots import Snapshots
 
 
@@ -27,7 +27,7 @@ class Searcher:
     call: Call
     pattern: LinePattern
     wanted: Callable[[str], bool]
-    context: int
+    around: Around
     most_rows: int
     names_repository: bool = False
 
@@ -44,7 +44,7 @@ class Searcher:
         with snapshot.file:
             chosen = [entry for entry in snapshot.index if self.wanted(entry.path)]
             files = [entry for entry in chosen if entry.length and not entry.skipped]
-            grep = Grep(snapshot, files, self.pattern, self.context, time.monotonic() + self.call.seconds_left, prefix)
+            grep = Grep(snapshot, files, self.pattern, self.around, time.monotonic() + self.call.seconds_left, prefix)
             skipped = Counter(entry.skipped for entry in chosen if entry.skipped)
             return Searched(grep.run(start, self.most_rows), len(chosen), skipped)
 

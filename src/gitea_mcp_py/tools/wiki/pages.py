@@ -15,7 +15,7 @@ from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo, switched_off
-from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.words import quoted, size
 
 
@@ -83,7 +83,9 @@ async def reads_as_empty(repo: Repo, title: str) -> Failure:
 
 
 def page_titled(title: str, pages: Sequence[WikiPage]) -> WikiPage:
-    title = pick("wiki page", title, (page.title for page in pages))
+    """An address writes a space as a hyphen, so people mix the two up."""
+    alike = [page.title for page in pages if is_same_name(page.title.replace("-", " "), title.replace("-", " "))]
+    title = alike[0] if len(alike) == 1 else pick("wiki page", title, (page.title for page in pages))
     page, *twins = (page for page in pages if page.title == title)
     if twins:
         raise Failure(Code.CONFLICT, f"Two files of the wiki have the title {quoted(title)}. Rename one with git.")

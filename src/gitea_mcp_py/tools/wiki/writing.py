@@ -40,7 +40,8 @@ async def write_wiki_page(
     new_title: str = "",
     message: str = "",
 ) -> str:
-    """Create, replace, append to, edit or rename a wiki page. append and edits need no read first."""
+    """Create, replace, append to, edit or rename a wiki page. append and edits need no read first, and the title
+    may be in any letter case."""
     target = await call.repo(repo)
     title, new_title = checked_title(title), checked_title(new_title) if new_title else ""
     if (content and (append or edits)) or not (content or append or edits or new_title):
