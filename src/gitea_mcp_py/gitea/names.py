@@ -8,7 +8,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import nothing, together
+from gitea_mcp_py.gitea.http.together import each, nothing, together
 from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Team, User
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among, pick
@@ -119,8 +119,11 @@ async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable
     """The logins of those who can take the `role`: "assignee" or "reviewer"."""
     if not names:
         return []
-    known = [user.login for user in (*await repo.gitea.get_list(User, repo.api / f"{role}s"), *also)]
-    return list(dict.fromkeys([pick(f"possible {role}", await login_of(repo.gitea, name), known) for name in names]))
+    users, logins = await together(
+        repo.gitea.get_list(User, repo.api / f"{role}s"), each(login_of(repo.gitea, name) for name in names)
+    )
+    known = [user.login for user in (*users, *also)]
+    return list(dict.fromkeys(pick(f"possible {role}", login, known) for login in logins))
 
 
 async def pick_reviewers(repo: Repo, names: Sequence[str], also: Collection[str] = ()) -> list[str]:
