@@ -10,6 +10,7 @@ from typing import Literal
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.git.markers import USUAL_LENGTH, markers_in
 from gitea_mcp_py.git.mirror import Mirror, Person, TreeFile
 from gitea_mcp_py.output.words import clip, decode, quoted, size
 
@@ -18,10 +19,8 @@ LONG_MARKER = 41
 LARGEST_CONFLICTS = 10_000_000
 """All files together, with their markers."""
 MOST_CONFLICTS = 300
-MARKER = rb"(?m)([<=>|])(?<![^\n].)\1{%d}(?=[ \r]|$)"
-"""Takes its length less one. With a ^ at its start, it would scan ten times as long."""
-ANY_MARKER = re.compile(MARKER % 6)
 NEXT_SIDE = {("", b"<"): "ours", ("ours", b"="): "theirs", ("theirs", b">"): ""}
+LABELS = {b"<": b" ours", b">": b" theirs"}
 NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
 
 MergeSide = Literal["ours", "theirs"]
@@ -52,9 +51,11 @@ class Conflict:
     @cached_property
     def text(self) -> bytes:
         """As it is shown, and as edits see it."""
-        labels = {b"<": b" ours", b"=": b"", b">": b" theirs"}
-        marker = MARKER % (LONG_MARKER - 1) + rb"[^\r\n]*"
-        return re.sub(marker, lambda found: found[1] * 7 + labels.get(found[1], b""), self.marked)
+        pieces, done = [], 0
+        for sign, start, end in markers_in(self.marked, LONG_MARKER):
+            pieces += [self.marked[done:start], sign * USUAL_LENGTH, LABELS.get(sign, b"")]
+            done = start + len(self.marked[start:end].rstrip(b"\r\n"))
+        return b"".join([*pieces, self.marked[done:]])
 
 
 @dataclass(frozen=True)
@@ -211,19 +212,19 @@ async def _whole_file(mirror: Mirror, conflict: Conflict, resolution: Resolution
 def _resolved_text(conflict: Conflict, resolution: Resolution) -> bytes:
     text, length = conflict.marked, LONG_MARKER
     if resolution.edits or not resolution.take:
-        text, length = apply_edits(conflict.text, resolution.edits, quoted(conflict.path)), 7
+        text, length = apply_edits(conflict.text, resolution.edits, quoted(conflict.path)), USUAL_LENGTH
     if not resolution.take:
         return text
     kept, side, start = [], "", 0
-    for marker in re.finditer(MARKER % (length - 1) + rb".*\n?", text):
-        if (side, marker[1]) in NEXT_SIDE:
+    for marker in markers_in(text, length):
+        if (side, marker.sign) in NEXT_SIDE:
             if side in ("", resolution.take):
-                kept.append(text[start : marker.start()])
-            side, start = NEXT_SIDE[side, marker[1]], marker.end()
+                kept.append(text[start : marker.start])
+            side, start = NEXT_SIDE[side, marker.sign], marker.end
     return text if side else b"".join([*kept, text[start:]])
 
 
 def _has_markers(conflict: Conflict, text: bytes) -> bool:
     """A line such as ======= may be the file's own. Those stand beside the long markers, too."""
-    own, found = (Counter(ANY_MARKER.findall(data)) for data in (conflict.marked, text))
+    own, found = (Counter(marker.sign for marker in markers_in(data)) for data in (conflict.marked, text))
     return bool(found - own)

@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.merging import ANY_MARKER, Conflict, Merged, Resolution, resolve
+from gitea_mcp_py.git.markers import markers_in
+from gitea_mcp_py.git.merging import Conflict, Merged, Resolution, resolve
 from gitea_mcp_py.git.mirror import Mirror
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.report import Row, user_text
@@ -88,13 +89,13 @@ def _hunks(text: bytes) -> Iterator[tuple[int, str]]:
     """Each stretch of markers with a few lines around it, and the number of its first line."""
     ends: dict[int, int] = {}
     start, is_inside = -1, False
-    for marker in ANY_MARKER.finditer(text):
-        first, last = _with_context(text, marker.start())
+    for marker in markers_in(text):
+        first, last = _with_context(text, marker.start)
         if not is_inside and first > ends.get(start, -1):
             start = first
         ends[start] = last
-        if marker[1] in (b"<", b">"):
-            is_inside = marker[1] == b"<"
+        if marker.sign in (b"<", b">"):
+            is_inside = marker.sign == b"<"
     if is_inside:
         ends[start] = len(text)
     number, counted = 1, 0

@@ -1,0 +1,23 @@
+"""Git's conflict markers in a text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import re2
+
+USUAL_LENGTH = 7
+
+
+class Marker(NamedTuple):
+    sign: bytes
+    """One of < | = >"""
+    start: int
+    end: int
+    """Of its line, after any line break."""
+
+
+def markers_in(text: bytes, length: int = USUAL_LENGTH) -> Iterator[Marker]:
+    """RE2 lets other calls run while it scans."""
+    for found in re2.finditer(rb"(?m)^(?:<{%d}|\|{%d}|={%d}|>{%d})(?:[ \r]|$)" % ((length,) * 4), text):
+        start = found.start()
+        yield Marker(text[start : start + 1], start, text.find(b"\n", start) + 1 or len(text))
