@@ -108,8 +108,8 @@ class Guard:
             has_credential |= not all(map(self._is_already_there, credentials_in(block)))
             if is_any_elsewhere:
                 repeats.take(block, sightings)
-        for block in (block for text in self._already_there for block in blocks_of(text)):
-            repeats.leave_out(block)
+        if repeats.places:
+            repeats.leave_out(block for text in self._already_there for block in blocks_of(text))
         return has_credential, repeats
 
     async def _require_no_private_passage(self, repository: str, repeats: Repeats) -> None:

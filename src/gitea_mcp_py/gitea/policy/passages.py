@@ -93,9 +93,9 @@ class Repeats:
         for place, found in shared.items():
             self.by_place[place] |= found - own
 
-    def leave_out(self, block: str) -> None:
-        """A part of what the destination holds already."""
-        if self.places:
+    def leave_out(self, blocks: Iterable[str]) -> None:
+        """What the destination holds already."""
+        for block in blocks:
             held = Written(block).fingerprints
             for found in self.by_place.values():
                 found -= held

@@ -80,10 +80,12 @@ async def list_runs(
 async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
     """Any reader may list tasks, which are the attempts at jobs."""
     route = repo.api / "actions" / "tasks"
-    if not looks_far or since:  # the recent jobs may reach back far enough
-        batch = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
-        if not (looks_far and batch.next_page) or _reaches(batch, since):
-            return batch
+    if not looks_far:
+        return await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
+    if since:  # the recent jobs may reach back far enough
+        recent = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
+        if not recent.next_page or _reaches(recent, since):
+            return recent
     return await call.gitea.get_pages(Task, route, count=10 * RECENT_JOBS, seconds=call.seconds_left / 2)
 
 

@@ -33,12 +33,13 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
     unread: list[str] = []
 
     async def search(index: int) -> list[Row]:
+        page = pages[index]
         try:
-            page, _ = await open_page(repo, pages[index])
+            if not page.content_base64:  # it is only listed
+                page, _ = await open_page(repo, page)
         except Failure as failure:
             if failure.code not in (Code.NOT_FOUND, Code.UNSUPPORTED, Code.TOO_LARGE):
                 raise
-            page = pages[index]
         if not text_of(page):
             unread.append(page.title)
         found = await asyncio.to_thread(list, itertools.islice(_matching_lines(page, words), MOST_ROWS + 1))
@@ -67,10 +68,10 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
 def _matching_lines(page: WikiPage, words: Sequence[str]) -> Iterator[str]:
     """Of a page that has every word: the lines that have them all, or else those that have any."""
     title, text = one_line(page.title), decode(text_of(page))
-    whole = f"{page.title}\n{text}".casefold()
-    if not all(word in whole for word in words):
+    folded = text.casefold()
+    if not all(word in folded or word in page.title.casefold() for word in words):
         return
-    if not any(word in text.casefold() for word in words):
+    if not any(word in folded for word in words):
         yield f"{title}: in its title"
     enough = all if next(_lines_with(all, words, text), None) else any
     for number, line in _lines_with(enough, words, text):
