@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from bench.long_history import BUSY_FILE, CAUSES, TOPICS, push_onto, sources, write_history
 from bench.world import CAUSE, source
-from lab.profiles.backstage import sql
 from lab.project import Project, eventually
 from lab.runner import Runner, workflow
 from lab.server import LabGitea
@@ -126,12 +125,11 @@ def _issues(project: Project) -> list[int]:
 def _backdate(project: Project, numbers: list[int]) -> None:
     then, repo = int(time.time()) - 60 * 86_400, project.get()["id"]
     chosen = f"repo_id = {repo} AND `index` IN ({', '.join(map(str, numbers))})"
-    sql(
-        project.gitea,
+    project.gitea.sql(
         f"UPDATE issue SET created_unix = {then}, updated_unix = {then}, closed_unix = {then} WHERE {chosen}",
     )
     issues = f"SELECT id FROM issue WHERE {chosen}"
-    sql(project.gitea, f"UPDATE pull_request SET merged_unix = {then} WHERE issue_id IN ({issues})")
+    project.gitea.sql(f"UPDATE pull_request SET merged_unix = {then} WHERE issue_id IN ({issues})")
 
 
 def _merged(

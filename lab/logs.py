@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gitea_mcp_py.tools.ci.causes import Cause, find_cause
-from gitea_mcp_py.tools.ci.failed_step import MARGIN, FailedStep
+from gitea_mcp_py.tools.ci.causes import MARGIN, Cause
+from gitea_mcp_py.tools.ci.failed_step import LogSplitter, find_failed_steps
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
@@ -31,12 +31,14 @@ def samples() -> list[Sample]:
 
 
 def cause_in(lines: Iterable[str]) -> Cause:
-    step, chunker = FailedStep(), LogChunker(MARGIN)
+    splitter, chunker = LogSplitter(), LogChunker(MARGIN)
     for line in lines:
         if chunk := chunker.feed(f"2026-01-02T03:04:05.1234567Z {line}\n".encode()):
-            step.take(chunk)
-    step.take(chunker.finish())
-    return find_cause(step.lines())
+            splitter.take(chunk)
+    splitter.take(chunker.finish())
+    ending = splitter.finish()
+    failed_steps = find_failed_steps(splitter.sections, [], [])
+    return failed_steps[0].cause if failed_steps else ending
 
 
 def excerpt(lines: Iterable[str]) -> str:

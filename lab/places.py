@@ -1,13 +1,10 @@
 """The places where the product must work. Each yields a populated Gitea, whose `host` is the address to use."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from lab.nginx import SUB_PATH, running_nginx
 from lab.postgres import Postgres, running_postgres
-from lab.profiles import Behaviour, Profile
-from lab.proxy import running_proxy
 from lab.server import LabGitea, free_port, running_gitea
 
 PUBLIC_ADDRESS = "https://git.public.example"
@@ -44,15 +41,4 @@ def behind_nginx() -> Iterator[LabGitea]:
 def customised() -> Iterator[LabGitea]:
     """Small pages, `Draft:` as the only draft prefix, and a ROOT_URL at which nothing answers."""
     with running_gitea(CUSTOM_SETTINGS) as gitea:
-        yield gitea
-
-
-@contextmanager
-def played(*behaviours: Behaviour, before: LabGitea | None = None) -> Iterator[LabGitea]:
-    """Another server, played by a proxy. Several can stand before one Gitea, which saves starting one for each."""
-    with ExitStack() as stack:
-        gitea = copy.copy(before or stack.enter_context(running_gitea()))
-        proxy = stack.enter_context(running_proxy(gitea.port))
-        proxy.rule = Profile(proxy, gitea, *behaviours)
-        gitea.host = proxy.url
         yield gitea

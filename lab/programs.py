@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -25,8 +26,25 @@ def gitea_binary() -> str:
     return os.environ.get("GITEA_BIN") or shutil.which("gitea") or conda_program(GITEA, "gitea")
 
 
-def conda_program(requirement: str, program: str, cache: Path = CACHE) -> str:
-    prefix = cache / "".join(filter(str.isalnum, requirement))
+def gitea_search_path() -> str:
+    """Return the server's PATH. conda-forge's Gitea has a recent git beside it."""
+    return os.pathsep.join([str(Path(gitea_binary()).parent), os.environ["PATH"]])
+
+
+def gitea_git_version() -> tuple[int, ...]:
+    git = shutil.which("git", path=gitea_search_path())
+    printed = subprocess.run([git, "--version"], check=True, capture_output=True, encoding="utf-8").stdout
+    return tuple(map(int, printed.split()[2].split(".")[:2]))
+
+
+@cache
+def gitea_version() -> str:
+    printed = subprocess.run([gitea_binary(), "--version"], check=True, capture_output=True, encoding="utf-8").stdout
+    return printed.partition(" version ")[2].split()[0]
+
+
+def conda_program(requirement: str, program: str, folder: Path = CACHE) -> str:
+    prefix = folder / "".join(filter(str.isalnum, requirement))
     installed = prefix / "installed"
     if not installed.exists():
         asyncio.run(_install(requirement, prefix))

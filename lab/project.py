@@ -1,27 +1,18 @@
 """A repository on the lab's Gitea, with a local clone through which git itself fills and checks it."""
 
-import os
-import subprocess
+import itertools
 import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from lab.server import ORGANISATION, LabGitea
 
 T = TypeVar("T")
 Files = Mapping[str, str | bytes | None]
-
-GIT_ENVIRONMENT = {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_AUTHOR_NAME": "Owner",
-    "GIT_AUTHOR_EMAIL": "owner@example.com",
-    "GIT_COMMITTER_NAME": "Owner",
-    "GIT_COMMITTER_EMAIL": "owner@example.com",
-}
 
 
 def eventually(check: Callable[[], T], seconds: float = 60) -> T:
@@ -34,13 +25,37 @@ def eventually(check: Callable[[], T], seconds: float = 60) -> T:
     return result
 
 
+class Run(NamedTuple):
+    id: int
+    workflow: str
+    event: str
+    outcome: str
+    path: str
+    """Of its web page, below the repository."""
+
+
+def _run(data: dict[str, Any]) -> Run:
+    workflow = data.get("workflow_id") or data["path"].partition("@")[0]
+    path = "/actions/" + data["html_url"].partition("/actions/")[2]
+    event = data.get("trigger_event") or data["event"]
+    return Run(data["id"], workflow, event, data.get("conclusion") or data["status"], path)
+
+
 class Project:
     def __init__(self, gitea: LabGitea, name: str, **options: object) -> None:
         self.gitea = gitea
         self.name = f"{ORGANISATION}/{name}"
         self.folder = gitea.home / "clones" / name
         self.remote = gitea.url.replace("//", f"//owner:{gitea.tokens['owner']}@") + f"/{self.name}.git"
+        self._numbers = itertools.count(1)
         gitea.api("POST", f"/orgs/{ORGANISATION}/repos", {"name": name, "private": True, **options})
+
+    def link(self, path: str = "") -> str:
+        """Return the address of one of its web pages, as a user would paste it."""
+        return f"{self.gitea.host}/{self.name}{path}"
+
+    def unique(self, word: str) -> str:
+        return f"{word}-{next(self._numbers)}"
 
     def api(self, method: str, path: str, body: object = None, **more: Any) -> Any:
         return self.gitea.api(method, f"/repos/{self.name}{path}", body, **more)
@@ -67,6 +82,26 @@ class Project:
     def status(self, sha: str, context: str, state: str, **fields: object) -> None:
         self.api("POST", f"/statuses/{sha}", {"context": context, "state": state, **fields})
 
+    def runs(self) -> list[Run]:
+        """Return the runs of Actions, oldest first."""
+        listed = self.get("/actions/runs?limit=50")["workflow_runs"] or []
+        return sorted(map(_run, listed))
+
+    def jobs(self, run_id: int) -> dict[str, dict[str, Any]]:
+        listed = self.get(f"/actions/runs/{run_id}/jobs")
+        return {job["name"]: job for job in (listed if self.gitea.is_forgejo else listed["jobs"])}
+
+    def job_path(self, branch: str, name: str) -> str:
+        """Return the path below the repository of the web page that a job's last status links to."""
+        statuses = self.get(f"/commits/{self.head(branch)}/statuses?limit=50")
+        last = max((status for status in statuses if f"/ {name} (" in status["context"]), key=itemgetter("id"))
+        return last["target_url"].partition(self.name)[2]
+
+    def rerun(self, path: str) -> None:
+        """Press the button on the web page of a run or job."""
+        with self.gitea.browser("owner") as web:
+            web.post(f"/{self.name}{path}/rerun").raise_for_status()
+
     def read(self, path: str, ref: str = "main") -> bytes:
         sha = self.get(f"/git/commits/{quote(ref, safe='')}")["sha"]
         return self.gitea.request("GET", f"/repos/{self.name}/media/{quote(path)}?ref={sha}").raise_for_status().content
@@ -77,7 +112,7 @@ class Project:
     @cached_property
     def clone(self) -> Path:
         self.folder.mkdir(parents=True)
-        _git(
+        self.gitea.run_git(
             self.folder,
             "init",
             "--quiet",
@@ -87,7 +122,7 @@ class Project:
         return self.folder
 
     def git(self, *arguments: str, check: bool = True) -> str:
-        return _git(self.clone, *arguments, check=check)
+        return self.gitea.run_git(self.clone, *arguments, check=check)
 
     def commit(self, files: Files, message: str = "Change files") -> str:
         """Commit in the clone. None deletes a file."""
@@ -118,15 +153,3 @@ class Project:
         sha = self.commit(files, message)
         self.publish()
         return sha
-
-
-def _git(folder: Path, *arguments: str, check: bool = True) -> str:
-    done = subprocess.run(
-        ["git", "-c", "core.quotePath=false", *arguments],
-        cwd=folder,
-        env={**os.environ, **GIT_ENVIRONMENT},
-        capture_output=True,
-    )
-    if check and done.returncode:
-        raise RuntimeError(f"git {arguments[0]}: {done.stderr.decode(errors='replace')}")
-    return done.stdout.decode(errors="backslashreplace")

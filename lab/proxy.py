@@ -96,7 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
         if ruling is Fault.LOST_ANSWER:
             return self._reset()
         request.answer_bytes = len(answer.body)
-        self.send_response(answer.status)
+        self.send_response_only(answer.status)
+        dates = [value for name, value in answer.headers.items() if name.lower() == "date"]
+        self.send_header("Date", dates[0] if dates else self.date_time_string())
         for name, value in answer.headers.items():
             if name.lower() not in HOP_HEADERS:
                 self.send_header(name, value)

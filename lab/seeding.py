@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 
-from lab.profiles.backstage import sql
 from lab.project import Project
 from lab.server import LabGitea
 
@@ -15,8 +14,8 @@ def add_issues(project: Project, texts: Iterable[tuple[str, str]]) -> None:
     first = project.issue("The first of many")
     rows = [{"index": number, "name": title, "content": body} for number, (title, body) in enumerate(texts, first + 1)]
     _copy_last_row(gitea, "issue", rows)
-    sql(gitea, "UPDATE issue_index SET max_index = ? WHERE group_id = ?", first + len(rows), repo)
-    sql(gitea, "UPDATE repository SET num_issues = num_issues + ? WHERE id = ?", len(rows), repo)
+    gitea.sql("UPDATE issue_index SET max_index = ? WHERE group_id = ?", first + len(rows), repo)
+    gitea.sql("UPDATE repository SET num_issues = num_issues + ? WHERE id = ?", len(rows), repo)
 
 
 def add_comments(project: Project, number: int, bodies: Iterable[str]) -> None:
@@ -35,7 +34,7 @@ def repeat_last_task(gitea: LabGitea, times: int) -> None:
 
 
 def _copy_last_row(gitea: LabGitea, table: str, changes: Iterable[Mapping[str, object]]) -> None:
-    last = dict(sql(gitea, f"SELECT * FROM {table} ORDER BY id DESC LIMIT 1")[0]) | {"id": None}
+    last = dict(gitea.sql(f"SELECT * FROM {table} ORDER BY id DESC LIMIT 1")[0]) | {"id": None}
     statement = f"INSERT INTO {table} VALUES ({', '.join(f':{column}' for column in last)})"
-    with closing(sqlite3.connect(gitea.home / "data" / "gitea.db", timeout=30)) as database, database:
+    with closing(sqlite3.connect(gitea.database, timeout=30)) as database, database:
         database.executemany(statement, (last | dict(change) for change in changes))

@@ -2,25 +2,37 @@
 
 import json
 import os
+import re
 import secrets
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from lab.programs import gitea_binary
+from lab.abilities import has_ability, is_forgejo, server_name
+from lab.programs import gitea_binary, gitea_search_path, gitea_version
 
 ORGANISATION = "acme"
 SITE_ADMIN = "siteadmin"
 # None of these is a site admin: Gitea hides the text of its errors from them.
 USERS = ("owner", "member", "reader", "outsider")
 UNITS = [f"repo.{unit}" for unit in ("code", "issues", "pulls", "releases", "wiki", "actions", "packages")]
+
+GIT_ENVIRONMENT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_AUTHOR_NAME": "Owner",
+    "GIT_AUTHOR_EMAIL": "owner@example.com",
+    "GIT_COMMITTER_NAME": "Owner",
+    "GIT_COMMITTER_EMAIL": "owner@example.com",
+}
 
 CONFIGURATION = """\
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
@@ -33,6 +45,7 @@ OFFLINE_MODE = true
 LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
+PATH = {database}
 SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 30000
 [security]
@@ -42,6 +55,10 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 DISABLE_MIGRATIONS = true
 [webhook]
 ALLOWED_HOST_LIST = loopback
+[actions]
+ENABLED = true
+[quota]
+ENABLED = true
 [cron.update_checker]
 ENABLED = false
 [log]
@@ -57,19 +74,39 @@ def free_port() -> int:
 class LabGitea:
     def __init__(self, home: Path, extra_configuration: str = "", time_zone: str = "UTC") -> None:
         self.home = home
+        self.database = home / "gitea.db"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.host = self.url
         """The address that the product is given. The lab's own REST and git go straight to `url`."""
         self.password = secrets.token_hex(8)
         self.tokens: dict[str, str] = {}
-        self.http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=300, trust_env=False)
+        self.version = gitea_version()
+        self.transport: httpx.BaseTransport | None = None
+        self.http = self.new_client("/api/v1")
         self._command = [gitea_binary(), "--work-path", str(home), "--config", str(home / "app.ini")]
-        # conda-forge's Gitea has a recent git beside it.
-        search_path = os.pathsep.join([str(Path(self._command[0]).parent), os.environ["PATH"]])
-        self._environment = {**os.environ, "TZ": time_zone, "PATH": search_path}
-        configuration = CONFIGURATION.format(port=self.port) + extra_configuration
+        self._environment = {**os.environ, "TZ": time_zone, "PATH": gitea_search_path()}
+        configuration = CONFIGURATION.format(port=self.port, database=self.database) + extra_configuration
         (home / "app.ini").write_text(configuration, encoding="utf-8")
+
+    def __str__(self) -> str:
+        return server_name(self.version)
+
+    @property
+    def series(self) -> str:
+        """Return the name under which its recordings are kept, such as gitea-1.27 or forgejo-16."""
+        major, minor = re.findall(r"\d+", self.version)[:2]
+        return f"forgejo-{major}" if self.is_forgejo else f"gitea-{major}.{minor}"
+
+    @property
+    def is_forgejo(self) -> bool:
+        return is_forgejo(self.version)
+
+    def can(self, ability: str) -> bool:
+        return has_ability(self.version, ability)
+
+    def new_client(self, path: str = "") -> httpx.Client:
+        return httpx.Client(base_url=self.url + path, transport=self.transport, timeout=300, trust_env=False)
 
     def install(self) -> None:
         self._run("migrate")
@@ -122,6 +159,34 @@ class LabGitea:
         if not answer.is_success:
             raise RuntimeError(f"{method} {path}: {answer.status_code} {answer.text[:300]}")
         return answer.json() if answer.content and "json" in answer.headers["content-type"] else answer.content
+
+    def run_git(self, folder: Path, *arguments: str, check: bool = True) -> str:
+        command = ["git", "-c", "core.quotePath=false", *arguments]
+        done = subprocess.run(command, cwd=folder, env={**os.environ, **GIT_ENVIRONMENT}, capture_output=True)
+        if check and done.returncode:
+            raise RuntimeError(f"git {arguments[0]}: {done.stderr.decode(errors='replace')}")
+        return done.stdout.decode(errors="backslashreplace")
+
+    def flush_queues(self) -> None:
+        """Wait until the server has done all its background work, such as starting the runs for a push."""
+        self._run("manager", "flush-queues")
+
+    def sql(self, statement: str, *values: object) -> list[sqlite3.Row]:
+        """Run a statement on the server's database, for a state that no API can set up."""
+        with closing(sqlite3.connect(self.database, timeout=30, isolation_level=None)) as database:
+            database.row_factory = sqlite3.Row
+            return database.execute(statement, values).fetchall()
+
+    @contextmanager
+    def browser(self, user: str) -> Iterator[httpx.Client]:
+        """Sign in to the web pages, for what the API cannot do or show."""
+        with self.new_client() as client:
+            client.get("/user/login")
+            form = {"user_name": user, "password": self.password, "_csrf": client.cookies.get("_csrf", "")}
+            client.post("/user/login", data=form)
+            client.get("/user/settings").raise_for_status()  # renews the CSRF cookie
+            client.headers["X-Csrf-Token"] = client.cookies.get("_csrf", "")
+            yield client
 
     def _run(self, *arguments: str) -> None:
         subprocess.run([*self._command, *arguments], check=True, stdout=subprocess.DEVNULL, env=self._environment)

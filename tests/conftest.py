@@ -10,8 +10,9 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from lab.profiles import Profile
-from lab.programs import gitea_binary
+from lab import recordings
+from lab.abilities import has_ability, server_name
+from lab.programs import gitea_binary, gitea_git_version, gitea_version
 from lab.project import Project
 from lab.proxy import running_proxy
 from lab.server import running_gitea
@@ -22,6 +23,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+LIVE = "live"
 NUMBERS = itertools.count(1)
 ODD_SETTINGS = """
 [api]
@@ -31,6 +33,28 @@ ENABLE_SWAGGER = false
 [service]
 REQUIRE_SIGNIN_VIEW = true
 """
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record", action="store_true", help="save the answers of GITEA_BIN for the `recorded` tests")
+
+
+def pytest_generate_tests(metafunc):
+    if mark := metafunc.definition.get_closest_marker("recorded"):
+        replays = () if metafunc.config.getoption("record") else mark.args
+        metafunc.parametrize("project", [LIVE, *replays], indirect=True)
+
+
+def pytest_runtest_setup(item):
+    """Skip a test if the server lacks what it `needs`, or has what it `lacks`. A replay has what was recorded."""
+    is_replay = hasattr(item, "callspec") and item.callspec.params.get("project", LIVE) != LIVE
+    for mark in () if is_replay else item.iter_markers():
+        for ability in mark.args if mark.name in ("needs", "lacks") else ():
+            server, has_it = server_name(gitea_version()), has_ability(gitea_version(), ability)
+            if mark.name == "needs" and not has_it:
+                pytest.skip(f"{server} cannot {ability}")
+            if mark.name == "lacks" and has_it:
+                pytest.skip(f"This tests a server that cannot {ability}, and {server} can")
 
 
 def pytest_sessionstart():
@@ -65,8 +89,41 @@ def new_project(gitea):
 
 
 @pytest.fixture
-def project(new_project):
-    return new_project()
+def project(request, tmp_path):
+    """A new repository. In a test that is marked `recorded`, it may be the replay of one."""
+    source = getattr(request, "param", None)
+    if source is None:
+        yield request.getfixturevalue("new_project")()
+    elif source == LIVE:
+        yield from _recorded_project(request)
+    else:
+        with recordings.replaying(_recording_file(request, source), tmp_path) as replayed:
+            yield Project(replayed, replayed.project_name)
+        assert not replayed.unrecorded, "The product sends new requests. Record the test again with --record."
+
+
+def _recorded_project(request):
+    gitea, name = request.getfixturevalue("gitea"), f"app-{next(NUMBERS)}"
+    with recordings.recording(gitea, name) as (view, recorder):
+        yield Project(view, name)
+    if gitea.series in request.node.get_closest_marker("recorded").args:
+        file = _recording_file(request, gitea.series)
+        if request.config.getoption("record"):
+            recorder.save(file)
+        assert recorder.differences_from(file) == []
+
+
+def _recording_file(request, series):
+    case = [part for part in request.node.callspec.id.replace(series, LIVE).split("-") if part != LIVE]
+    name = re.sub(r"\W+", "_", "_".join([request.node.originalname.removeprefix("test_"), *case]))
+    return recordings.FOLDER / series / f"{name}.json.xz"
+
+
+@pytest.fixture
+def sha256_project(new_project):
+    if gitea_git_version() < (2, 42):
+        pytest.skip("The server cannot make SHA-256 repositories, since its git is older than 2.42")
+    return new_project(object_format_name="sha256")
 
 
 @pytest.fixture
@@ -102,22 +159,12 @@ def proxied(connect, project, proxy):
     return connect(project, host=proxy.url)
 
 
-@pytest.fixture
-def play(connect, project, proxy):
-    """Connects to the project through a proxy that has these behaviours of another server."""
-
-    def open_session(*behaviours, **settings):
-        proxy.rule = Profile(proxy, project.gitea, *behaviours)
-        return connect(project, host=proxy.url, **settings)
-
-    return open_session
-
-
 @pytest.fixture(scope="session")
 def steady():
     """A result without what differs from run to run, for snapshots."""
     varying = {
         r"https?://127\.0\.0\.1:\d+": "HOST",
+        r"(Gitea|Forgejo) \d+\.\d+\.\d[\w+-]*": "SERVER",
         r"app-\d+": "app",
         r"\b[0-9a-f]{8}-[0-9a-f-]{27}\b": "UUID",
         r"\b[0-9a-f]{40}\b": "SHA",

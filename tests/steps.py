@@ -3,10 +3,12 @@
 import base64
 import itertools
 import threading
+from urllib.parse import quote
 
 from samples import b64
 
 from lab.project import eventually
+from lab.proxy import Answer
 
 NUMBERS = itertools.count(1)
 
@@ -25,22 +27,31 @@ def create(path, content="new\n"):
 
 def put(project, files, branch="main", new_branch="", **fields):
     """Commit as the owner, and give the SHA."""
-    changes = [{"operation": "upload", "path": path, "content": b64(content)} for path, content in files.items()]
+    changes = [_upload(project, branch, path) | {"content": b64(content)} for path, content in files.items()]
     wanted = {"files": changes, "branch": branch, "new_branch": new_branch, **fields}
     return project.api("POST", "/contents", wanted)["commit"]["sha"]
 
 
+def _upload(project, branch, path):
+    if project.gitea.can("upload files"):
+        return {"operation": "upload", "path": path}
+    old = project.gitea.request("GET", f"/repos/{project.name}/contents/{quote(path)}", params={"ref": branch})
+    if old.is_success and old.json():
+        return {"operation": "update", "path": path, "sha": old.json()["sha"]}
+    return {"operation": "create", "path": path}
+
+
 def new_branch(project, start="main"):
-    return project.api("POST", "/branches", {"new_branch_name": unique("work"), "old_ref_name": start})["name"]
+    return project.api("POST", "/branches", {"new_branch_name": project.unique("work"), "old_ref_name": start})["name"]
 
 
 class Pull:
     """A pull request that adds one file of three lines, from a branch of its own."""
 
-    def __init__(self, project, title="A change", base="main", start="", **fields):
-        self.project, self.base, self.branch = project, base, unique("change")
+    def __init__(self, project, title="A change", base="main", start="", files=None, **fields):
+        self.project, self.base, self.branch = project, base, project.unique("change")
         self.file = f"{self.branch}.txt"
-        self.sha = put(project, {self.file: "one\ntwo\nthree\n"}, start or base, self.branch)
+        self.sha = put(project, {self.file: "one\ntwo\nthree\n", **(files or {})}, start or base, self.branch)
         self.number = project.pull(self.branch, title, base=base, **fields)
 
     def get(self, path="", **more):
@@ -95,3 +106,15 @@ def at_write(proxy, rule, ordinal=1):
 
     proxy.rule = once
     return done
+
+
+def no_run_yet(seen):
+    """A rule for the proxy that makes the second between a push and its run last."""
+    path = seen.path.partition("?")[0]
+    if path.endswith("/statuses") or "/statuses/" in path:
+        return Answer.of([])
+    if path.endswith("/status"):
+        return Answer.of({"state": "", "statuses": None, "total_count": 0})
+    if path.endswith(("/actions/runs", "/actions/tasks")):
+        return Answer.of({"workflow_runs": [], "total_count": 0})
+    return None

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, with_two_dashes
 from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.redaction import redact, redacted_terminal
 
 if TYPE_CHECKING:
     from gitea_mcp_py.config.settings import Settings
@@ -26,9 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     command = words.pop(0) if words and words[0] in COMMANDS else ""
     try:
-        return _run(command, words)
+        # A server's stdout is the MCP wire, whose messages the adapter redacts.
+        with redacted_terminal() if command else nullcontext():
+            return _run(command, words)
     except Failure as failure:
-        print(f"{NAME}: {with_runnable_commands(failure.message)}", file=sys.stderr)
+        print(f"{NAME}: {redact(with_runnable_commands(failure.message))}", file=sys.stderr)
         if failure.code is Code.SETUP and not command and _has_a_client(words):
             _serve_the_problem(failure)
         return 2 if failure.code is Code.SETUP else 1

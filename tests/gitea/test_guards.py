@@ -12,6 +12,7 @@ from gitea_mcp_py.toolkit.tool import Effect
 from gitea_mcp_py.tools import all_tools
 from lab.project import eventually
 from lab.proxy import Answer
+from lab.runner import registration_token
 
 
 def offered(mcp):
@@ -126,9 +127,9 @@ def test_allow_dangerous_opens_guarded_operations_only(project, connect):
     for query in ("sudo=member", "Token=abc", "x=1&access%5Ftoken=abc"):
         assert "is never sent" in mcp.fails("api_read", path=f"/user?{query}")
     assert "Use the tool commit_files" in mcp.fails("api_write", method="POST", path=f"{path}/contents/a", body="{}")
-    assert project.get("/actions/runners/registration-token")["token"] in mcp.api_read(
-        path=f"{path}/actions/runners/registration-token"
-    )
+    route = f"{path}/actions/runners/registration-token"
+    shown = mcp.api_read(path=route) if project.gitea.is_forgejo else mcp.api_write(method="POST", path=route)
+    assert registration_token(project) in shown
     mcp.api_write(method="DELETE", path=path)
     assert not project.has("")
 

@@ -1,6 +1,5 @@
 """The everyday jobs, in every place."""
 
-import base64
 import itertools
 import re
 
@@ -8,28 +7,31 @@ import pytest
 from samples import numbered
 
 from lab import places
-from lab.profiles import FORGEJO_15, GITEA_1_22, GITEA_1_27
 from lab.project import eventually
 from lab.runner import Runner, workflow
+from lab.server import running_gitea
 
 pytestmark = pytest.mark.slow
 
-REAL = {"postgres": places.on_postgres, "nginx": places.behind_nginx, "customised": places.customised}
-PLAYED = {"gitea-1.22": GITEA_1_22, "gitea-1.27": GITEA_1_27, "forgejo-15": FORGEJO_15}
+PLACES = {
+    "plain": running_gitea,
+    "postgres": places.on_postgres,
+    "nginx": places.behind_nginx,
+    "customised": places.customised,
+}
 DEEP = "src/app/core/deep file.py"
 BRANCH = "feature/one/two"
 NUMBERS = itertools.count(1)
 
 
-@pytest.fixture(scope="module", params=[*REAL, *PLAYED])
+@pytest.fixture(scope="module", params=PLACES)
 def place_name(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
-def place(place_name, gitea):
-    opened = REAL[place_name]() if place_name in REAL else places.played(*PLAYED[place_name], before=gitea)
-    with opened as server:
+def place(place_name):
+    with PLACES[place_name]() as server:
         yield server
 
 
@@ -226,22 +228,22 @@ def test_a_failed_job_is_explained(new_project, place, connect):
     assert "1 failed, 1 passed" in text and "no member named 'retries'" in text
 
 
-def test_a_workflow_is_started_where_the_server_can(project, mcp, place_name):
+def test_a_workflow_is_started_where_the_server_can(project, mcp):
     project.push({".gitea/workflows/deploy.yml": workflow("deploy", on="[workflow_dispatch]")})
-    if place_name == "gitea-1.22":
+    if not project.gitea.can("dispatch workflows"):
         assert mcp.fails("run_workflow", workflow="deploy.yml").startswith("UNSUPPORTED")
     else:
         mcp.run_workflow(workflow="deploy.yml")
-        assert [run["event"] for run in project.get("/actions/runs")["workflow_runs"]] == ["workflow_dispatch"]
+        assert [run.event for run in project.runs()] == ["workflow_dispatch"]
 
 
 def test_a_wiki_page_is_written_and_read(project, mcp):
     title = "Set-up notes"
     mcp.write_wiki_page(title=title, content="One\n")
     mcp.write_wiki_page(title=title, append="Two\n")
-    [page] = project.get("/wiki/pages")
-    stored = base64.b64decode(project.get(f"/wiki/page/{page['sub_url']}")["content_base64"])
-    assert (page["title"], stored.split()) == (title, [b"One", b"Two"])
+    project.git("fetch", "--quiet", project.remote.replace(".git", ".wiki.git"))
+    [file] = project.git("ls-tree", "--name-only", "FETCH_HEAD").splitlines()
+    assert (file, project.git("show", f"FETCH_HEAD:{file}").split()) == ("Set-up notes.-.md", ["One", "Two"])
     assert "Two" in mcp.get_wiki_page(title=title)
 
 

@@ -13,7 +13,7 @@ def project(new_project):
     """main is green. #1 is an issue; #2, from fix/a, is red in the second job of run 2."""
     elsewhere = new_project()  # with a run of its own, so that no run's id here is its number
     elsewhere.push({".gitea/workflows/ci.yml": workflow("other")})
-    eventually(lambda: elsewhere.get("/actions/runs")["total_count"])
+    eventually(lambda: elsewhere.runs())
 
     project = new_project()
     project.old = project.commit({"a/b.py": numbered(30, "old"), "read me é.md": "spaced\n"}, "Start")
@@ -23,6 +23,8 @@ def project(new_project):
     runner.run(lint=("success", ["lint of main"]), test=("success", ["test of main"]))
     project.fix = project.push({"a/b.py": numbered(30, "fixed")}, "Fix", branch="fix/a")
     runner.run(lint=("success", ["lint of the fix"]), test=("failure", ["error: test of the fix"]))
+    project.lint_of_main, project.test_of_fix = project.job_path("main", "lint"), project.job_path("fix/a", "test")
+    project.run_of_main, project.run_of_fix = (run.path for run in project.runs())
     project.comment_id = project.comment(project.issue("It crashes"), "Here too.")
     project.pull("fix/a", "Fix the crash")
     for tag, target in (("v1", project.old), ("app/v2", "main")):
@@ -114,23 +116,29 @@ def test_a_link_to_a_tag_is_not_taken_for_the_branch_of_that_name(new_project, c
 
 
 @pytest.mark.parametrize("user", ["member", "owner"])
-def test_a_link_to_a_run_goes_by_its_number_not_its_id(project, connect, user):
+def test_a_link_to_a_run_goes_by_the_number_of_its_page(project, connect, user):
     mcp = connect(project, user)
-    for rest, state in (("/runs/2", "failing"), ("/runs/2/jobs/1", "failing"), ("/runs/1", "passing")):
-        assert state in mcp.get_ci_status(repo=link(project, f"/actions{rest}")).split("\n")[0]
-    assert mcp.fails("get_ci_status", repo=link(project, "/actions/runs/99")).startswith("NOT_FOUND")
+    for rest, state in (("{run_of_fix}", "failing"), ("{test_of_fix}", "failing"), ("{run_of_main}", "passing")):
+        assert state in mcp.get_ci_status(repo=link(project, rest)).split("\n")[0]
+    assert mcp.fails("get_ci_status", repo=link(project, "/actions/runs/99999")).startswith("NOT_FOUND")
 
 
+@pytest.mark.needs("serve logs by id")
 def test_a_link_to_a_job_gives_the_owner_its_log(project, connect):
     mcp = connect(project, "owner")
-    assert "test of the fix" in mcp.get_job_log(repo=link(project, "/actions/runs/2/jobs/1"))
-    assert "lint of main" in mcp.get_job_log(repo=link(project, "/actions/runs/1/jobs/0"))
-    assert "test of the fix" in mcp.get_ci_status(repo=link(project, "/actions/runs/2"))
+    assert "test of the fix" in mcp.get_job_log(repo=link(project, "{test_of_fix}"))
+    assert "lint of main" in mcp.get_job_log(repo=link(project, "{lint_of_main}"))
+    assert "test of the fix" in mcp.get_ci_status(repo=link(project, "{run_of_fix}"))
 
 
 def test_a_link_to_a_job_gives_a_member_its_log_or_the_obstacle(project, mcp):
-    result = mcp.call("get_job_log", repo=link(project, "/actions/runs/2/jobs/1"))
-    assert ("owner" if result.failed else "test of the fix") in result.text
+    text = mcp.call("get_job_log", repo=link(project, "{test_of_fix}")).text
+    if not project.gitea.can("serve logs by id"):
+        assert text.startswith("FORBIDDEN") and "signed-in browser" in text
+    elif not project.gitea.can("list runs for members"):
+        assert text.startswith("FORBIDDEN") and "owner" in text
+    else:
+        assert "test of the fix" in text
 
 
 def test_a_link_names_where_a_write_goes(project, connect):

@@ -51,7 +51,7 @@ def test_debug_logs_each_request_and_no_secret(project, variables, tmp_path):
         assert bad_token not in mcp.fails("get_file_contents", path="a", ref=bad_token)
     for log in (tmp_path / "stderr", *tmp_path.rglob("gitea-mcp-py.log")):
         text = log.read_text(encoding="utf-8")
-        assert f"GET /repos/{project.name}/git/commits/[secret] -> 401" in text and bad_token not in text
+        assert f"GET /repos/{project.name}/git/commits/[token] -> 401" in text and bad_token not in text
     assert list(tmp_path.rglob("gitea-mcp-py.log"))
 
 

@@ -34,7 +34,7 @@ ok   setting    GITEA_DEFAULT_REPO=acme/app, from the environment
 ok   setting    GITEA_SCOPES=issue, from the flag
 ok   connection reached HOST
 ok   TLS        none: this is plain HTTP
-ok   server     Gitea 1.25.5
+ok   server     SERVER
 ok   token      signed in as member
 ok   scopes     read:issue, write:repository, read:user; it lacks write:issue (issues and comments), read:organization (an organisation's labels), read:notification (notifications)
 ok   repository acme/app, from GITEA_DEFAULT_REPO; you may write

@@ -135,7 +135,11 @@ def merge(project):
 def run(project):
     name = new_branch(project)
     arguments = {"workflow": "go.yml", "ref": name}
-    return "run_workflow", arguments, lambda: project.get(f"/actions/runs?branch={name}")["total_count"]
+    return (
+        "run_workflow",
+        arguments,
+        lambda: project.get(f"/actions/runs?branch={name}&ref=refs/heads/{name}")["total_count"],
+    )
 
 
 def release(project):

@@ -319,16 +319,16 @@ def test_merge_pull_request_while_its_base_moves(project, race):
 
 
 def test_run_workflow(project, race, connect, proxy):
-    """Gitea cancels the earlier dispatch. Only an owner can see that."""
+    """Gitea 1.25 cancels the earlier dispatch, which only an owner can see."""
     result = race(
         lambda: project.api("POST", "/actions/workflows/go.yml/dispatches", {"ref": "main"}, user="member"),
         "run_workflow",
         connect(project, "owner", host=proxy.url),
         workflow="go.yml",
     )
-    theirs, ours = sorted(project.get("/actions/runs")["workflow_runs"], key=lambda run: run["id"])
-    assert re.search(rf"run_id {ours['id']}\b", result.text)
-    assert theirs.get("conclusion") != "cancelled" or re.search(rf"cancelled.*\b{theirs['id']}\b", result.text)
+    theirs, ours = project.runs()
+    assert re.search(rf"run_id {ours.id}\b", result.text)
+    assert (theirs.outcome == "cancelled") == bool(re.search(rf"cancelled.*\b{theirs.id}\b", result.text))
 
 
 def test_create_release_while_its_tag_is_made_elsewhere(project, race):

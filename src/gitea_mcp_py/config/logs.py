@@ -9,18 +9,12 @@ import platformdirs
 
 from gitea_mcp_py import NAME
 from gitea_mcp_py.config.settings import Settings
+from gitea_mcp_py.redaction import redact
 
 
-class _WithoutSecrets(logging.Formatter):
-    def __init__(self, secrets: list[str]) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
-        self._secrets = [secret for secret in secrets if len(secret) >= 8]
-
+class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        text = super().format(record)
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+        return redact(super().format(record))
 
 
 def log_folder() -> Path:
@@ -38,7 +32,7 @@ def configure_logging(settings: Settings) -> None:
         except OSError as error:
             problem = error
     for handler in handlers:
-        handler.setFormatter(_WithoutSecrets([settings.token, *settings.extra_headers.values()]))
+        handler.setFormatter(_RedactingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     # The libraries stay at WARNING: below it, they log whole URLs and message bodies.
     logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
     ours = logging.getLogger("gitea_mcp_py")

@@ -25,9 +25,11 @@ from pydantic_settings import (
 )
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.redaction import remember_secret
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 HEADER_VALUE = re.compile(r"[ -~]*")
+SECRET_HEADER = re.compile(r"(?i)auth|token|secret|key|password|cookie|jwt|signature")
 TOKEN = re.compile(r"[!-~]+")
 
 
@@ -151,6 +153,10 @@ class Settings(BaseModel):
             self.access_token = SecretStr(_read_token(self.access_token_file))
         if self.token and not TOKEN.fullmatch(self.token):
             raise ValueError(f"{source} must hold the token alone, without spaces or other text")
+        remember_secret(self.token)
+        for name, value in self.extra_headers.items():
+            if SECRET_HEADER.search(name):
+                remember_secret(value)
         return self
 
     @property

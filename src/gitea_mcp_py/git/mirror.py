@@ -67,6 +67,14 @@ class Mirror:
         listed = await self.git.text("ls-tree", "-z", tree, "--", path)
         return TreeFile(listed.split()[0], listed.split()[2]) if listed else None
 
+    async def top_files(self, commit: str) -> list[str]:
+        listed = (await self.git.text("ls-tree", "-z", commit)).split("\0")
+        return [entry.partition("\t")[2] for entry in listed if entry.startswith("100")]
+
+    async def history_of(self, commit: str, path: str) -> list[GitCommit]:
+        """Return the commits that changed a file, newest first."""
+        return await self.commits(commit, paths=[path])
+
     async def size(self, sha: str) -> int:
         return int(await self.git.text("cat-file", "-s", sha))
 
@@ -78,9 +86,9 @@ class Mirror:
         entry = await self.entry(tree, path)
         return await self.read(entry.sha) if entry and entry.mode.startswith("100") else b""
 
-    async def commits(self, *revisions: str) -> list[GitCommit]:
+    async def commits(self, *revisions: str, paths: Sequence[str] = ()) -> list[GitCommit]:
         shape = "--format=%H%n%P%n%an%n%ae%n%ad%n%B"
-        listed = decode((await self.git.run("log", "-z", "--date=raw", shape, *revisions, "--")).stdout)
+        listed = decode((await self.git.run("log", "-z", "--date=raw", shape, *revisions, "--", *paths)).stdout)
         records = [record.split("\n", 5) for record in listed.split("\0") if record]
         return [GitCommit(sha, parents.split(), Person(*author), message) for sha, parents, *author, message in records]
 

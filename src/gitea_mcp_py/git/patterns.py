@@ -96,6 +96,16 @@ def gitea_glob(glob: str, separators: str = "") -> Callable[[str], bool]:
     return lambda name: name == glob or bool(compiled.fullmatch(name.encode()))
 
 
+def workflow_glob(glob: str) -> Callable[[str], bool]:
+    """Match as the filters of a workflow do, where `?` and `+` repeat the character before them."""
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
+    try:
+        compiled = _compile(_translated(glob, wildcards).encode(), glob, dot_nl=True)
+    except Failure:
+        return lambda _name: False
+    return lambda name: bool(compiled.fullmatch(name.encode()))
+
+
 def _glob_regex(glob: str) -> str:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     at_any_depth = "" if "/" in glob else "(?:.*/)?"

@@ -71,6 +71,11 @@ class Remote:
         )
         await self._download(git, "fetch", *options, "--", self.url, *refspecs)
 
+    async def head(self, git: Git) -> str:
+        """Return the commit of the default branch, or "" if there is no such repository or it has no commit."""
+        output = await self._signed_in(git).run("ls-remote", "--", self.url, "HEAD", may_give=None)
+        return decode(output.stdout).partition("\t")[0]
+
     async def push(self, git: Git, updates: Sequence[Update]) -> None:
         """All or none, and only while each branch is where it was read.
 

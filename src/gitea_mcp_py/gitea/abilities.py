@@ -29,6 +29,7 @@ class Ability(Enum):
     ASSIGN_SINGLY = Feature("POST R/issues/*/assignees", "1.27")
     RUNS_OF_A_WORKFLOW = Feature("GET R/actions/workflows/*/runs", "1.27")
     DESCRIBE_TOKEN = Feature("GET token", "1.27")
+    ATTEMPTS = Feature("GET R/actions/runs/*/attempts/**", "1.27")
     RERUN = Feature("POST R/actions/runs/*/rerun|rerun-failed-jobs", "1.26")
     RERUN_JOB = Feature("POST R/actions/runs/*/jobs/*/rerun", "1.26")
     RESOLVE_THREAD = Feature("POST R/pulls/comments/*/resolve|unresolve", "1.26")
@@ -47,8 +48,15 @@ class Ability(Enum):
     COMMENT_IN_REVIEW = Feature("POST R/pulls/*/reviews/*/comments", forgejo="7")
     RENAME_FILE = Feature("ChangeFileOperation.operation=rename", "1.25")
     PROTECTION_PRIORITY = Feature("BranchProtection.priority", "1.23")
+    SEVERAL_BLOBS = Feature("GET R/git/blobs", forgejo="11")
+    TEMPLATE_ASSIGNEES = Feature("IssueTemplate.assignees", "1.23")
+    WIKI_ON_ANY_BRANCH = Feature("(the wiki's API reads other branches than master)", "1.24", "7")
+    LIMITED_TOKENS = Feature("CreateAccessTokenOption.repositories", forgejo="15")
+    RULE_IN_SQUASH_MESSAGE = Feature("(a line of dashes before the co-authors)", "1.27")
+    ISSUE_PROJECTS = Feature("EditIssueOption.projects", "1.27")
+    TRIGGER_ALIASES = Feature("(a YAML alias under `on` may be accepted)", "28", "1")
     FORGEJO_FOLDER = Feature("(.forgejo beside .gitea)", forgejo="1")
-    QUERY_OPERATORS = Feature("(+word and -word)", forgejo="1")
+    QUERY_OPERATORS = Feature("(bare words are fuzzy, and +word and -word are operators)", forgejo="1")
     BLAMED_POSITIONS = Feature("(a comment's position is the line where git blames it)", forgejo="1")
     LOGS_BY_ATTEMPT = Feature("(attempt/N/logs)", forgejo="1")
 
@@ -65,13 +73,14 @@ class Server:
         if self.description and not sign.startswith("("):
             method, _, pattern = sign.partition(" ")
             return self.description.offers(method, pattern) if pattern else sign in self.description.terms
-        first = ability.value.forgejo if self.is_forgejo else ability.value.gitea
-        return first not in ("", NEWER) and self._number >= _number(first)
+        return self._is_recent_enough(ability)
 
     def needs(self, ability: Ability) -> str:
         """The sentence for a server that lacks it."""
         feature = ability.value
         needed = f"Forgejo {feature.forgejo}" if self.is_forgejo and feature.forgejo else f"Gitea {feature.gitea}"
+        if self._is_recent_enough(ability):
+            return f"That comes with {needed}, but this build, {self}, lacks it. A site admin can upgrade the server."
         return f"That needs {needed}; this server is {self}."
 
     def require(self, ability: Ability, job: str) -> None:
@@ -85,6 +94,10 @@ class Server:
             if method.isupper() and route.matches(pattern) and (ability.value.gitea or self.is_forgejo):
                 return self.needs(ability)
         return ""
+
+    def _is_recent_enough(self, ability: Ability) -> bool:
+        first = ability.value.forgejo if self.is_forgejo else ability.value.gitea
+        return first not in ("", NEWER) and self._number >= _number(first)
 
     @property
     def _number(self) -> tuple[int, ...]:

@@ -23,7 +23,6 @@ from gitea_mcp_py.gitea.http.paging import (
     RawPage,
     read_pages,
     read_thinned,
-    time_field,
 )
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.http.together import aside_if
@@ -74,6 +73,7 @@ class SiteFacts:
     """What is the same for every caller, and so is kept for the life of the process."""
 
     server: Server | None = None
+    server_valid_until: float = 0
     public_site: str = ""
     page_size: int = 0
 
@@ -113,7 +113,7 @@ class Gitea:
                 raise _too_long(route)
             return page
 
-        pages = await read_pages(fetch, first=1, count=LONGEST_LIST + 1, seconds=math.inf, tied_by=time_field(route))
+        pages = await read_pages(fetch, route, first=1, count=LONGEST_LIST + 1, seconds=math.inf)
         if pages.next_page:
             raise _too_long(route)
         batch = await self._batch(shape, route, pages)
@@ -125,7 +125,7 @@ class Gitea:
     ) -> Batch[T]:
         """Pages from `page` on, until they hold `count` items, the list ends, or the time or the room is used up."""
         fetch = partial(self._page, route)
-        pages = await read_pages(fetch, first=page, count=count, seconds=seconds, tied_by=time_field(route))
+        pages = await read_pages(fetch, route, first=page, count=count, seconds=seconds)
         return await self._batch(shape, route, pages)
 
     async def get_thinned(
@@ -134,7 +134,7 @@ class Gitea:
         """From all of a list whose pages Gitea thins and miscounts. So many pages in a row may be empty."""
         kept: list[T] = []
         seen = length = 0
-        async for page in read_thinned(partial(self._page, route), empty_pages):
+        async for page in read_thinned(partial(self._page, route), route, empty_pages):
             visible = self._typed_list(shape, page.items, route)
             wanted = list(filter(keeps, visible))
             kept += wanted

@@ -3,13 +3,14 @@
 import re
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, API_ROOT, Route
 from gitea_mcp_py.gitea.models import AttachmentSettings
 from gitea_mcp_py.gitea.repository import Repo, archived, empty, read_only, switched_off
-from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.transport import not_gitea
 
 # Each message takes the number that follows the path.
@@ -73,13 +74,28 @@ async def _in_repository(repo: Repo, error: ApiError) -> Failure:
             return Failure(Code.UNSUPPORTED, "Attachments are switched off on this server. Put the text in a comment.")
     if error.status in (403, 404) and (off := switched_off(info, route)):
         return off
-    if error.status == 403 and request.is_write and not info.can_push and route.matches(WRITES_CODE):
-        return read_only(info.full_name)
+    if error.status == 403 and (cause := await _why_forbidden(repo, error)):
+        return cause
     if info.empty and error.status in (400, 404, 409) and route.matches("R/git|contents|commits|pulls/**"):
         return empty(info.full_name)
     if error.status == 404:
         return await _missing_thing(repo, route) or error
     return error
+
+
+async def _why_forbidden(repo: Repo, error: ApiError) -> Failure | None:
+    info, request = await repo.info(), error.request
+    failure = None
+    if request.is_write and not info.can_push and request.route.matches(WRITES_CODE):
+        failure = read_only(info.full_name)
+    if not re.search("owner|permission", error.detail) or not await can(repo.gitea, Ability.LIMITED_TOKENS):
+        return failure
+    # Forgejo refuses a limited token in the same words as a user without the right.
+    cure = "Make a token for all repositories under Settings > Applications."
+    if info.can_admin and "admin" in error.detail:
+        return Failure(Code.FORBIDDEN, f"{request} needs a token that is not limited to certain repositories. {cure}")
+    doubt = "If you have that access already, this token is limited to certain repositories."
+    return Failure(Code.FORBIDDEN, f"{(failure or error).message} {doubt} {cure}")
 
 
 async def _missing_thing(repo: Repo, route: Route) -> Failure | None:

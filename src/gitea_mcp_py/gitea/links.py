@@ -39,6 +39,7 @@ GIVEN_BY = {
     LinkKind.WIKI_PAGE: ("title",),
 }
 SHA = "[0-9a-fA-F]{7,64}"
+ATTEMPT = r"(?:/attempts/(?P<attempt>\d{1,6}))?"
 VIEWS = "src|raw|media|blame|commits|blob|tree|_edit"
 # The first that matches decides. A named group is a value that the link gives.
 PAGES = (
@@ -47,7 +48,7 @@ PAGES = (
     (LinkKind.PULL, r"pulls?/(?P<number>\d{1,15})(?:[./].*)?"),
     (LinkKind.PATH, rf"(?:{VIEWS})/(?:(?P<ref_kind>branch|tag|commit)/)?(?P<ref_and_path>.+)"),
     (LinkKind.COMPARISON, r"compare/(?:(?P<base>.+?)\.\.\.)?(?P<head>(?!.*\.\.).+)"),
-    (LinkKind.RUN, r"actions/runs/(?P<run>\d{1,15})(?:/jobs/(?P<job>\d{1,15}))?(?:/.*)?"),
+    (LinkKind.RUN, rf"actions/runs/(?P<run>\d{{1,15}}){ATTEMPT}(?:/jobs/(?P<job>\d{{1,15}}))?(?:/.*)?"),
     (LinkKind.RELEASE, r"releases/(?:(?:tag|edit)/|(?=latest$))(?P<tag>.+)"),
     (LinkKind.ATTACHMENT, r"(?:releases/download|attachments)/.+"),
     (LinkKind.WIKI_PAGE, r"wiki/(?!_pages$)(?P<title>.+)"),
@@ -68,6 +69,10 @@ class Link:
         return self.values.get("run", "")
 
     @property
+    def attempt(self) -> str:
+        return self.values.get("attempt", "")
+
+    @property
     def job(self) -> str:
         return self.values.get("job", "")
 
@@ -79,7 +84,7 @@ def parse_link(address: str, site: str) -> Link:
     for kind, pattern in PAGES:
         if found := re.fullmatch(pattern, below):
             written = {name: value for name, value in found.groupdict().items() if value}
-            values = {name: _title(value) if name == "title" else unquote(value) for name, value in written.items()}
+            values = {name: (wiki_title if name == "title" else unquote)(value) for name, value in written.items()}
             return Link(address, repository, kind, values | _anchor(address.partition("#")[2]))
     return Link(address, repository, LinkKind.OTHER, {})
 
@@ -93,8 +98,8 @@ def _anchor(fragment: str) -> dict[str, str]:
     return {}
 
 
-def _title(address: str) -> str:
-    """A hyphen stands for a space, unless the address ends in the mark `.-`."""
+def wiki_title(address: str) -> str:
+    """Return the title in a page's address. A hyphen stands for a space, unless the address ends in `.-`."""
     if address.endswith(".-"):
         return unquote_plus(address.removesuffix(".-"))
     return unquote_plus(address.replace("-", " "))

@@ -17,11 +17,13 @@ class Model(BaseModel):
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
 
-def _at(*path: str, default: Any = "") -> Any:
+def nested(*path: str, default: Any = "") -> Any:
+    """Declare a field that is read from inside other objects, such as `user.login`."""
     return Field(default, validation_alias=AliasPath(*path))
 
 
-def _either(*names: str, default: Any = "") -> Any:
+def first_of(*names: str, default: Any = "") -> Any:
+    """Declare a field that servers send under different names."""
     return Field(default, validation_alias=AliasChoices(*names))
 
 
@@ -47,15 +49,20 @@ class AttachmentSettings(Model):
 
 
 class User(Model):
-    login: str = _either("login", "username", "name")
+    login: str = first_of("login", "username", "name")
     id: int = 0
     full_name: str = ""
     email: str = ""
     is_admin: bool = False
 
 
+class TokenInfo(Model):
+    scopes: list[str] = []
+    login: str = nested("user", "login")
+
+
 class Authored(Model):
-    author: str = _at("user", "login", default="ghost")
+    author: str = nested("user", "login", default="ghost")
     original_author: str = ""
     created_at: datetime = Field(validation_alias=AliasChoices("created_at", "submitted_at"))
     is_imported: bool = False
@@ -87,10 +94,10 @@ class Repository(Model):
     empty: bool = False
     archived: bool = False
     mirror: bool = False
-    parent: str = _at("parent", "full_name")
+    parent: str = nested("parent", "full_name")
     language: str = ""
-    can_admin: bool = _at("permissions", "admin", default=False)
-    can_push: bool = _at("permissions", "push", default=False)
+    can_admin: bool = nested("permissions", "admin", default=False)
+    can_push: bool = nested("permissions", "push", default=False)
     open_issues_count: int = 0
     open_pr_counter: int = 0
     has_code: bool = True
@@ -124,15 +131,20 @@ class Milestone(Model):
     state: str = "open"
 
 
+class Project(Model):
+    id: int
+    title: str
+
+
 class Team(Model):
     name: str
 
 
 class FormField(Model):
     type: str = ""
-    label: str = _at("attributes", "label")
-    options: list[Any] = _at("attributes", "options", default=[])
-    required: bool = _at("validations", "required", default=False)
+    label: str = nested("attributes", "label")
+    options: list[Any] = nested("attributes", "options", default=[])
+    required: bool = nested("validations", "required", default=False)
 
 
 class IssueTemplate(Model):
@@ -143,7 +155,7 @@ class IssueTemplate(Model):
     labels: list[str] = []
     assignees: list[str] = []
     content: str = ""
-    fields: list[FormField] = _at("body", default=[])
+    fields: list[FormField] = nested("body", default=[])
 
 
 class IssueConfig(Model):
@@ -155,6 +167,13 @@ class Attachment(Model):
     name: str
     uuid: str
     size: int = 0
+    type: str = ""
+    browser_download_url: str = ""
+
+    @property
+    def external_url(self) -> str:
+        """Return the address of a release asset that is only a link, as Forgejo allows. Otherwise ""."""
+        return self.browser_download_url if self.type == "external" else ""
 
 
 class PullMarker(Model):
@@ -169,9 +188,10 @@ class Issue(Authored):
     title: str
     body: str = ""
     state: str
-    repository: str = _at("repository", "full_name")
+    repository: str = nested("repository", "full_name")
     labels: list[Label] = []
     milestone: Milestone | None = None
+    projects: list[Project] = []
     assignees: list[User] = []
     assets: list[Attachment] = []
     comments: int = 0
@@ -208,7 +228,7 @@ class Event(Comment):
     ref_issue: Issue | None = None
     ref_action: str = ""
     ref_commit_sha: str = ""
-    assignee: str = _at("assignee", "login")
+    assignee: str = nested("assignee", "login")
     removed_assignee: bool = False
     old_title: str = ""
     new_title: str = ""
@@ -218,7 +238,7 @@ class PullSide(Model):
     ref: str
     label: str = ""
     sha: str = ""
-    repository: str = _at("repo", "full_name")
+    repository: str = nested("repo", "full_name")
 
 
 class Pull(Issue):
@@ -240,6 +260,10 @@ class Pull(Issue):
         return bool(self.head.label) and not self.head.label.startswith("refs/pull/")
 
     @property
+    def is_from_fork(self) -> bool:
+        return self.head.repository != self.base.repository
+
+    @property
     def status(self) -> str:
         return "merged" if self.merged else self.state
 
@@ -250,6 +274,7 @@ class Pull(Issue):
 
 class ChangedFile(Model):
     filename: str
+    previous_filename: str = ""
     status: str = ""
     additions: int = 0
     deletions: int = 0
@@ -259,7 +284,7 @@ class Review(Authored):
     id: int
     state: str
     body: str = ""
-    team: str = _at("team", "name")
+    team: str = nested("team", "name")
     user: User | None = None
     commit_id: str = ""
     comments_count: int = 0
@@ -274,7 +299,7 @@ class ReviewComment(Comment):
     original_position: int = 0
     diff_hunk: str = ""
     pull_request_review_id: int = 0
-    resolver: str = _at("resolver", "login")
+    resolver: str = nested("resolver", "login")
 
 
 class Signature(Model):
@@ -297,14 +322,14 @@ class Commit(Model):
     sha: str
     details: CommitDetails = Field(validation_alias="commit")
     parents: list[Pointer] = []
-    author: str = _at("author", "login")
+    author: str = nested("author", "login")
     files: list[ChangedFile] = []
 
 
 class Branch(Model):
     name: str
-    sha: str = _at("commit", "id")
-    date: datetime | None = _at("commit", "timestamp", default=None)
+    sha: str = nested("commit", "id")
+    date: datetime | None = nested("commit", "timestamp", default=None)
     protected: bool = False
     user_can_push: bool = False
     user_can_merge: bool = False
@@ -316,7 +341,7 @@ class Branch(Model):
 
 
 class Protection(Model):
-    rule_name: str = _either("rule_name", "branch_name")
+    rule_name: str = first_of("rule_name", "branch_name")
     block_on_outdated_branch: bool = False
     block_on_official_review_requests: bool = False
     ignore_stale_approvals: bool = False
@@ -326,14 +351,14 @@ class Protection(Model):
 
 class Tag(Model):
     name: str
-    sha: str = _at("commit", "sha")
+    sha: str = nested("commit", "sha")
     message: str = ""
-    date: datetime | None = _at("commit", "created", default=None)
+    date: datetime | None = nested("commit", "created", default=None)
 
 
 class GitRef(Model):
     ref: str
-    sha: str = _at("object", "sha")
+    sha: str = nested("object", "sha")
 
 
 class Blob(Model):
@@ -351,82 +376,7 @@ class Contents(Model):
 
 
 class Committed(Model):
-    sha: str = _at("commit", "sha")
-
-
-class Status(Model):
-    id: int
-    context: str = ""
-    status: str
-    description: str = ""
-    target_url: str = ""
-    created_at: datetime
-
-
-class Activity(Model):
-    """What a run, job and task of Actions share. Second names are Forgejo's, whose `status` holds the outcome too."""
-
-    id: int
-    status: str
-    conclusion: str = ""
-    html_url: str = _either("html_url", "url")
-    head_sha: str = _either("head_sha", "commit_sha")
-    head_branch: str = _either("head_branch", "prettyref")
-
-    @property
-    def outcome(self) -> str:
-        return self.conclusion or self.status
-
-
-class Run(Activity):
-    run_number: int = _either("run_number", "index_in_repo", default=0)
-    path: str = _either("path", "workflow_id")
-    event: str = ""
-
-    @property
-    def workflow(self) -> str:
-        return self.path.partition("@")[0]
-
-    @property
-    def ref(self) -> str:
-        """A pull request's or tag's run has no branch."""
-        return self.head_branch or self.path.partition("@")[2]
-
-    @property
-    def page(self) -> str:
-        """Its number in web addresses: `run_number` up to Gitea 1.25, and then its id."""
-        return self.html_url.partition("/actions/runs/")[2].partition("/")[0]
-
-
-class Step(Model):
-    name: str = ""
-    conclusion: str = ""
-    started_at: datetime | None = None
-    completed_at: datetime | None = None
-
-
-class Job(Activity):
-    name: str = ""
-    run_id: int = 0
-    run_attempt: int = 0
-    completed_at: datetime | None = None
-    steps: list[Step] = []
-    """From Gitea 1.26 on."""
-
-
-class Task(Run):
-    """One attempt at a job. It tells of its run, but its id is neither the run's nor the job's."""
-
-    name: str = ""
-    created_at: datetime
-    updated_at: datetime
-
-
-class Artifact(Model):
-    id: int
-    name: str
-    size_in_bytes: int = 0
-    expired: bool = False
+    sha: str = nested("commit", "sha")
 
 
 class Release(Model):
@@ -434,7 +384,7 @@ class Release(Model):
     tag_name: str
     name: str = ""
     body: str = ""
-    author: str = _at("author", "login", default="ghost")
+    author: str = nested("author", "login", default="ghost")
     draft: bool = False
     prerelease: bool = False
     assets: list[Attachment] = []
@@ -450,24 +400,26 @@ class WikiPage(Model):
     title: str
     sub_url: str
     content_base64: str = ""
-    author: str = _at("last_commit", "author", "name")
-    date: datetime | None = _at("last_commit", "author", "date", default=None)
-    revision: str = _at("last_commit", "sha")
+    author: str = nested("last_commit", "author", "name")
+    date: datetime | None = nested("last_commit", "author", "date", default=None)
+    revision: str = nested("last_commit", "sha")
     commit_count: int = 0
+    file_in_git: tuple[str, str] | None = None
+    """The commit and the file, for a page that the API cannot find."""
 
 
 class WikiRevision(Model):
     sha: str
-    author: str = _at("author", "name")
-    date: datetime = _at("author", "date", default=...)
+    author: str = nested("author", "name")
+    date: datetime = nested("author", "date", default=...)
 
 
 class Notification(Model):
     id: int
     unread: bool = False
-    repository: str = _at("repository", "full_name")
-    title: str = _at("subject", "title")
-    kind: str = _at("subject", "type")
-    state: str = _at("subject", "state")
-    url: str = _at("subject", "url")
+    repository: str = nested("repository", "full_name")
+    title: str = nested("subject", "title")
+    kind: str = nested("subject", "type")
+    state: str = nested("subject", "state")
+    url: str = nested("subject", "url")
     updated_at: datetime

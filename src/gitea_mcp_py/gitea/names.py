@@ -9,7 +9,7 @@ from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import each, nothing, together
-from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Team, User
+from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Team, TokenInfo, User
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import quoted
@@ -95,12 +95,22 @@ async def find_user(gitea: Gitea, login: str) -> User | None:
         raise
 
 
+async def describe_own_token(gitea: Gitea) -> TokenInfo | None:
+    """Return the token's scopes and user, which need no scope to read. Only Gitea from 1.27 tells them."""
+    try:
+        return await gitea.get(TokenInfo, API / "token")
+    except ApiError:
+        return None
+
+
 async def my_login(gitea: Gitea) -> str:
     try:
         return (await gitea.get(User, API / "user")).login
     except ApiError as error:
         if error.code is not Code.SCOPE:
             raise
+        if token := await describe_own_token(gitea):
+            return token.login
         # Without read:user, an issue that the user opened still tells the name.
         opened = (API / "repos" / "issues" / "search").where(created=True, state="all")
         issues = await unless_out_of_scope(gitea.get_pages(Issue, opened, count=1))

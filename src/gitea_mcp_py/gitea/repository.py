@@ -32,6 +32,12 @@ class Revision(NamedTuple):
     def sha(self) -> str:
         return self.commit.sha
 
+    @property
+    def tag_name(self) -> str:
+        """Return the tag's name, or "" if it was named by a branch, a SHA or a form such as `main~2`."""
+        is_tag = not self.is_branch and not self.sha.startswith(self.name.lower()) and not re.search("[~^]", self.name)
+        return self.name.removeprefix("refs/tags/") if is_tag and self.name != "HEAD" else ""
+
     def __str__(self) -> str:
         return short(self.sha) if self.sha.startswith(self.name) else f"{self.name} ({short(self.sha)})"
 

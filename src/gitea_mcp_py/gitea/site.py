@@ -1,5 +1,6 @@
 """Which server stands at the site, and under which address it shows itself."""
 
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -13,19 +14,25 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Version
 from gitea_mcp_py.gitea.swagger import Description
 
+VERSION_SECONDS = 60
+"""How long the server's version is taken to stay the same."""
+
 
 async def version_of(gitea: Gitea) -> str:
     return (await gitea.get(Version, API / "version")).version
 
 
 async def server_of(gitea: Gitea) -> Server:
-    """Examined once for each version that the site reports."""
-    version = await version_of(gitea)
+    """Return what the server is and can do. It is examined once for each version that the site reports."""
     known = gitea.facts.server
+    if known and time.monotonic() < gitea.facts.server_valid_until:
+        return known
+    version = await version_of(gitea)
     if not known or known.version != version:
         is_forgejo, swagger = await together(_is_forgejo(gitea, version), _published(gitea, SITE / "swagger.v1.json"))
         description = Description.read(swagger) if swagger else None
         known = gitea.facts.server = Server(version, is_forgejo, description)
+    gitea.facts.server_valid_until = time.monotonic() + VERSION_SECONDS
     return known
 
 

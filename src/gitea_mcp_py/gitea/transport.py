@@ -139,8 +139,9 @@ class Transport:
             if not self.token and (reply.status == 401 or "signed in" in error.detail):
                 raise Failure(Code.AUTH, "This needs a token. Set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`.")
             raise error
-        # A stored HTML file comes as plain text or as a download, so a page is from something in front of Gitea.
-        is_page = reply.media_type == "text/html" and "content-disposition" not in reply.headers
+        # Gitea marks a stored file with one of these headers. Any other page is from something in front of Gitea.
+        is_stored_file = "content-disposition" in reply.headers or "x-gitea-object-type" in reply.headers
+        is_page = reply.media_type == "text/html" and not is_stored_file
         if is_page and not request.route.matches("markdown|markup/**"):
             raise not_gitea(self.connection.site, "a web page, probably a login page,")
 

@@ -16,7 +16,8 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.budget import flag_hidden
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.report import Picture
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import clip, quoted
+from gitea_mcp_py.redaction import redact
 from gitea_mcp_py.server.roots import RootsWanted, workspace_of
 from gitea_mcp_py.server.runner import Runner, SendProgress
 from gitea_mcp_py.toolkit.app import App
@@ -71,7 +72,7 @@ class GiteaServer(MCPServer[None]):
 
         async def progress(seconds: float, status: str) -> None:
             if context:
-                await context.report_progress(seconds, message=status)
+                await context.report_progress(seconds, message=self.outgoing(status))
 
         try:
             result = await self.run_tool(name, arguments, context, progress)
@@ -81,9 +82,9 @@ class GiteaServer(MCPServer[None]):
             return CallToolResult(content=[TextContent(text=self.error_text(failure))], is_error=True)
         if isinstance(result, Picture):
             image = ImageContent(data=base64.b64encode(result.data).decode(), mime_type=result.media_type)
-            caption = self.runner.safe(f"{result.caption}. {PICTURE_NOTE}", self.token())
+            caption = self.outgoing(f"{result.caption}. {PICTURE_NOTE}")
             return CallToolResult(content=[image, TextContent(text=caption)])
-        return CallToolResult(content=[TextContent(text=result)])
+        return CallToolResult(content=[TextContent(text=self.outgoing(result))])
 
     async def run_tool(
         self,
@@ -104,7 +105,11 @@ class GiteaServer(MCPServer[None]):
         printable = str(failure).encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
         if not self.runner.app.is_shared:
             printable = with_runnable_commands(printable)
-        return self.runner.safe(flag_hidden(printable), self.token())
+        return self.outgoing(flag_hidden(printable))
+
+    def outgoing(self, text: str) -> str:
+        """Return a text as the client may get it: without any token, and within the output budget."""
+        return clip(redact(text, self.token()), self.runner.app.settings.max_output_bytes)
 
 
 def _listed(tool: Card) -> ListedTool:

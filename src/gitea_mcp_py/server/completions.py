@@ -37,7 +37,8 @@ async def complete(
     with suppress(Failure, TimeoutError):  # there is nobody to tell: the user just sees no suggestions
         async with asyncio.timeout(COMPLETION_SECONDS):
             call = Call.start(server.runner.app, Caller(server.token()))
-            return Completion.model_construct(values=await _choices(call, name, argument.value, known))
+            choices = await _choices(call, name, argument.value, known)
+            return Completion.model_construct(values=[server.outgoing(choice) for choice in choices])
     return None
 
 
@@ -69,6 +70,6 @@ async def _values(call: Call, name: str, typed: str, known: Mapping[str, str]) -
         )
         return [branch.name for branch in branches.items] + [tag.name for tag in tags.items]
     if name == "title":
-        return (page.title for page in await wiki_pages(repo))
+        return (page.title for page in await wiki_pages(call, repo))
     route = (repo.api / "issues").where(type="pulls" if name == "pull" else "issues")
     return (str(issue.number) for issue in (await gitea.get_pages(Issue, route, count=LOOKED_AT)).items)

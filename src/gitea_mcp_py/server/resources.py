@@ -20,7 +20,8 @@ def register_resources(server: GiteaServer) -> None:
         except Failure as failure:
             error = ResourceNotFoundError if failure.code is Code.NOT_FOUND else ResourceError
             raise error(server.error_text(failure)) from None
-        return f"{result.caption}. get_file_contents shows it." if isinstance(result, Picture) else result
+        text = f"{result.caption}. get_file_contents shows it." if isinstance(result, Picture) else result
+        return server.outgoing(text)
 
     async def me() -> str:
         """The user, the server and the limits in force."""

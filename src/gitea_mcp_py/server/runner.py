@@ -17,7 +17,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.gitea.transport import Transport
 from gitea_mcp_py.output.report import Picture, Report, Source
-from gitea_mcp_py.output.words import clip, joined, plural, some
+from gitea_mcp_py.output.words import joined, plural, some
 from gitea_mcp_py.server.arguments import checked_arguments, typed_arguments
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
@@ -43,7 +43,7 @@ class Runner:
     async def run(
         self, tool: Tool, arguments: Mapping[str, Any], caller: Caller, progress: SendProgress | None = None
     ) -> str | Picture:
-        """The result, within the output budget. Whatever goes wrong is raised as a Failure."""
+        """Return the result, or its first page. Whatever goes wrong is raised as a Failure."""
         self._require_offered(tool)
         call = Call.start(self.app, caller, writes=tool.effect is not Effect.READS)
         try:
@@ -59,7 +59,7 @@ class Runner:
             self._remember(call, tool, Paged(failure.message))
             raise Failure(failure.code, joined(failure.message, _remarks(call), by=" ")) from None
         self._remember(call, tool, paged)
-        return paged.content if isinstance(paged.content, Picture) else self.safe(paged.content, caller.token)
+        return paged.content
 
     def _remember(self, call: Call, tool: Tool, paged: Paged) -> None:
         """For the guard on private text."""
@@ -96,13 +96,6 @@ class Runner:
     def _require_offered(self, tool: Tool) -> None:
         if setting := self.why_hidden(tool):
             raise Failure(Code.BLOCKED, f"{tool.name} is switched off by {setting}. Only the user can change that.")
-
-    def safe(self, text: str, token: str) -> str:
-        """Without the token, and within the budget. A report already is; this holds for a write or an error."""
-        for secret in (token, self.app.settings.token):
-            if len(secret) >= 8:
-                text = text.replace(secret, "[token]")
-        return clip(text, self.app.settings.max_output_bytes)
 
     def _failure(self, error: Exception, tool: Tool) -> Failure:
         if isinstance(error, Failure):

@@ -18,6 +18,7 @@ from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, decodes_slashes, diagnos
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import User
+from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import joined
@@ -196,7 +197,7 @@ async def describe_server(gitea: Gitea) -> str:
 async def describe_token(gitea: Gitea) -> str:
     if not gitea.transport.token:
         return "none, so only public data can be read; set GITEA_ACCESS_TOKEN"
-    user = await unless_out_of_scope(gitea.get(User, API / "user"))
+    user = await unless_out_of_scope(gitea.get(User, API / "user")) or await describe_own_token(gitea)
     return f"signed in as {user.login}" if user else "the token is accepted"
 
 

@@ -6,12 +6,14 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.output.words import joined
 
-# Gitea tells a token's scopes only when it refuses a request for the want of one. Forgejo names only that one.
+# Before 1.27, Gitea tells a token's scopes only when it refuses a request for the want of one. Forgejo names only that
+# one, and lists organisations for any token, so the probe asks for the labels of one that does not exist.
 SCOPE_PROBES = {
     "user": "user",
-    "organization": "orgs",
+    "organization": "orgs/-/labels",
     "notification": "notifications/new",
     "admin": "admin/cron",
     "repository": "repos/search",
@@ -29,6 +31,8 @@ SCOPE_USES = {
 async def describe_scopes(gitea: Gitea, *, read_only: bool) -> str:
     if not gitea.transport.token:
         return "none, without a token"
+    if token := await describe_own_token(gitea):
+        return _judged(token.scopes, read_only=read_only)
     lacking = []
     for area, probe in SCOPE_PROBES.items():
         try:
@@ -48,9 +52,9 @@ def _judged(scopes: list[str], *, read_only: bool) -> str:
     lacking = []
     for area, use in SCOPE_USES.items():
         access = "write" if area in ("repository", "issue") and not read_only else "read"
-        if {f"write:{area}", f"{access}:{area}"}.isdisjoint(scopes):
+        if {"all", f"write:{area}", f"{access}:{area}"}.isdisjoint(scopes):
             lacking.append(f"{access}:{area} ({use})")
     account = joined(", ".join(scopes), lacking and f"it lacks {', '.join(lacking)}", by="; ")
-    if not any(scope.endswith((":repository", ":issue")) for scope in scopes):
+    if not any(scope.endswith((":repository", ":issue", "all")) for scope in scopes):
         raise Failure(Code.SCOPE, f"{account}. Make a token with these under Settings > Applications.")
     return account

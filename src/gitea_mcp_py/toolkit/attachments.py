@@ -8,4 +8,10 @@ from gitea_mcp_py.output.words import one_line, size
 
 
 def attachments(assets: Sequence[Attachment]) -> list[Row]:
-    return [Row(f"Attached /attachments/{asset.uuid} ({size(asset.size)}): {one_line(asset.name)}") for asset in assets]
+    return [Row(f"{_where(asset)}: {one_line(asset.name)}") for asset in assets]
+
+
+def _where(asset: Attachment) -> str:
+    if asset.external_url:
+        return f"Linked {one_line(asset.external_url)}"
+    return f"Attached /attachments/{asset.uuid} ({size(asset.size)})"

@@ -38,10 +38,11 @@ def test_the_notes_of_a_release_without_assets_are_not_lost(project, mcp):
     assert ("BLOCKED" if result.failed else "Written with care.") in result.text
 
 
+@pytest.mark.needs("delete runs")
 def test_a_run_is_guarded(project, connect):
     project.api("POST", "/actions/workflows/go.yml/dispatches", {"ref": "main"})
     Runner(project).run(go=("success", ["done"]))
-    path = f"/actions/runs/{project.get('/actions/runs')['workflow_runs'][0]['id']}"
+    path = f"/actions/runs/{project.runs()[-1].id}"
     assert delete(connect(project, "owner"), project, path).text.startswith("BLOCKED")
     assert project.has(path)
 

@@ -175,10 +175,11 @@ INVALID: There is no query parameter "stat", so nothing was sent. Choices: page,
 INVALID: The path still holds {id}. Put its value there.
 INVALID: Only the API of HOST can be called. Give a path such as /repos/owner/name.
 INVALID: The path is empty. search_api finds one.
-NOT_FOUND: Gitea 1.25.5 has no operation GET /no/such. search_api finds the right one.\
+NOT_FOUND: SERVER has no operation GET /no/such. search_api finds the right one.\
 """)
 
 
+@pytest.mark.lacks("rerun jobs")
 def test_a_route_of_a_newer_server_names_its_version(project, mcp):
     for path, version in (("actions/runs/1/rerun", "1.26"), ("pulls/1/comments/1/replies", "1.27")):
         text = mcp.fails("api_write", method="POST", path=f"/repos/{project.name}/{path}")

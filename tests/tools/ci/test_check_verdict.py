@@ -5,7 +5,6 @@ import re
 import pytest
 from samples import b64
 from steps import Pull
-from web_pages import rerun
 
 from lab.project import eventually
 from lab.runner import Runner, workflow
@@ -54,7 +53,7 @@ def test_a_pass_does_not_hide_a_running_job_of_the_same_name(project, mcp):
 def test_a_rerun_that_passes_replaces_its_own_failure(project, connect, mcp):
     pull, runner = pull_with_jobs(project, TWO_FILES, "failure", "success")
     [failed] = [task for task in project.get("/actions/tasks")["workflow_runs"] if task["status"] == "failure"]
-    rerun(project, failed["run_number"])
+    project.rerun(failed["url"].partition(project.name)[2])
     runner.take().finish("success")
     for session in (mcp, connect(project, "owner")):
         assert "passing" in session.get_ci_status(pull_number=1).split("\n")[0]
@@ -72,26 +71,26 @@ def test_an_external_check_that_passes_replaces_its_failure(project, mcp):
 @pytest.fixture(scope="module")
 def two_runs(new_project):
     """The job of a run on main, and that of a run on another branch."""
-    project = new_project()
+    project = new_project(private=False)
     runner = Runner(project)
     for branch, job in (("main", "compile"), ("fix/old", "package")):
         project.push({".gitea/workflows/ci.yml": workflow(job)}, branch=branch)
         runner.run(**{job: ("failure", ["error: no"])})
-    project.jobs = {job["name"]: job for job in project.get("/actions/jobs")["jobs"]}
+    project.ids = {name: (run.id, job["id"]) for run in project.runs() for name, job in project.jobs(run.id).items()}
     return project
 
 
 @pytest.mark.parametrize(("name", "branch"), [("compile", "main"), ("package", "fix/old")])
 @pytest.mark.parametrize("user", ["member", "owner"])
 def test_a_log_and_a_run_say_whose_they_are(two_runs, connect, user, name, branch):
-    mcp, job = connect(two_runs, user), two_runs.jobs[name]
+    mcp, (run_id, job_id) = connect(two_runs, user), two_runs.ids[name]
     for text in (
-        mcp.get_job_log(job_id=job["id"]),
-        mcp.get_job_log(job_id=job["id"], pattern="error"),
-        mcp.get_ci_status(run_id=job["run_id"]),
+        mcp.get_job_log(job_id=job_id),
+        mcp.get_job_log(job_id=job_id, pattern="error"),
+        mcp.get_ci_status(run_id=run_id),
     ):
         assert name in text and branch in text and two_runs.head(branch)[:7] in text
-        assert re.search(rf"run\w* {job['run_id']}\b", text)
+        assert re.search(rf"run\w* {run_id}\b", text)
 
 
 def test_only_a_forks_run_may_await_approval(new_project, connect):

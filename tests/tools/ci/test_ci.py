@@ -3,10 +3,7 @@ import re
 import pytest
 from inline_snapshot import snapshot
 
-from lab.profiles import Profile
-from lab.profiles.servers import GITEA_1_22
 from lab.project import eventually
-from lab.proxy import Answer
 from lab.runner import Runner, workflow
 
 LOG = [
@@ -25,20 +22,22 @@ def red_project(new_project, **options):
     project.status(
         sha, "ci/woodpecker", "success", description="Pipeline passed", target_url="https://ci.example.com/7"
     )
-    project.run_id = project.get("/actions/runs")["workflow_runs"][0]["id"]
-    project.job_id = next(job["id"] for job in project.get("/actions/jobs")["jobs"] if job["name"] == "test")
+    project.run_id = project.runs()[-1].id
+    project.job_id = project.jobs(project.run_id)["test"]["id"]
     return project
 
 
 @pytest.fixture(scope="module")
 def red(new_project):
-    return red_project(new_project)
+    return red_project(new_project, private=False)
 
 
 def test_the_cause_is_found_in_the_middle_of_a_long_log(connect, red, steady):
     mcp = connect(red, "owner")
     text = mcp.get_ci_status(pull_number=1)
-    assert steady(text) == snapshot("""\
+    shown, _, rerun = text.partition("\nTo rerun the failed jobs: run_workflow with rerun ")
+    assert rerun == (str(red.run_id) if red.gitea.can("rerun jobs") else "")
+    assert steady(shown) == snapshot("""\
 acme/app#1 at sha: failing (1 failed, 2 passed)
 failure ci / test (push) (job_id ID, run_id ID)
 Log of ci / test (push) (20001 lines):
@@ -56,7 +55,9 @@ success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
     assert mcp.get_ci_status(ref="change").split("\n")[1:] == text.split("\n")[1:]
 
 
-def test_a_member_gets_every_check_and_an_account_of_the_missing_log(connect, red, steady):
+@pytest.mark.lacks("list runs for members")
+def test_a_member_gets_every_check_and_an_account_of_the_missing_log(connect, new_project, steady):
+    red = red_project(new_project)
     mcp = connect(red)
     assert steady(mcp.get_ci_status(pull_number=1)) == snapshot("""\
 acme/app#1 at sha: failing (1 failed, 2 passed)
@@ -68,10 +69,11 @@ A log is out of reach: this Gitea lets only the repository's owners list runs (1
     assert "no member named" in mcp.get_ci_status(run_id=red.run_id)
 
 
-def test_a_member_gets_the_log_of_a_public_repository(connect, new_project):
-    assert "9000\tsrc/main.c" in connect(red_project(new_project, private=False)).get_ci_status(pull_number=1)
+def test_a_member_gets_the_log_of_a_public_repository(connect, red):
+    assert "9000\tsrc/main.c" in connect(red).get_ci_status(pull_number=1)
 
 
+@pytest.mark.needs("store a skipped status")
 def test_no_checks_is_not_passing(project, mcp):
     sha = project.push({"a": "1"})
     assert "no checks, which is not the same as passing" in mcp.get_ci_status()
@@ -110,9 +112,10 @@ def test_unknown_ids(connect, red):
 
 
 def test_waiting_for_a_job(project, connect):
+    project.api("PATCH", "", {"private": False})
     project.push({".gitea/workflows/ci.yml": workflow("test")})
     mcp = connect(project, "owner")
-    [queued] = eventually(lambda: project.get("/actions/jobs")["jobs"])
+    queued = project.jobs(eventually(project.runs)[0].id)["test"]
     assert "(queued) has no log" in mcp.fails("get_job_log", job_id=queued["id"])
     job = Runner(project).take()
     assert "(in_progress) has no log" in mcp.fails("get_job_log", job_id=queued["id"])
@@ -159,85 +162,28 @@ def test_a_dispatch_is_checked_first(deployable, proxied, proxy):
             'NOT_FOUND: There is no value of dry called "maybe". Choices: true, false.',
             "INVALID: A workflow runs on a branch or tag, not on a bare commit. Name one.",
             "INVALID: nightly.yml cannot be started by hand. Add workflow_dispatch to its `on:`.",
-            "INVALID: broken.yml is not valid YAML (line 2), so it cannot run. Fix it first.",
+            "INVALID: broken.yml cannot run until it is corrected. Line 2: did not find expected node content.",
             'NOT_FOUND: There is no workflow "hidden.yml". Nearest: deploy.yml, broken.yml. Choices: broken.yml, deploy.yml, nightly.yml.',
         ]
     )
     assert proxy.writes == []
 
 
-def test_a_dispatch_gives_its_run(deployable, connect, mcp, steady):
-    owner, inputs = (
-        connect(deployable, "owner"),
-        [{"name": "target", "value": "staging"}, {"name": "dry", "value": False}],
-    )
-    first = owner.run_workflow(workflow="deploy", inputs=inputs)
-    [run] = deployable.get("/actions/runs")["workflow_runs"]
-    assert first.endswith(f"run_id {run['id']} {run['html_url']}")
-    assert f"cancelled the unfinished run_id {run['id']}" in owner.run_workflow(
-        workflow=".gitea/workflows/deploy.yml", inputs=inputs
-    )
+def test_a_dispatch_gives_its_run(deployable, connect):
+    inputs = [{"name": "target", "value": "staging"}, {"name": "dry", "value": False}]
+    text = connect(deployable, "owner").run_workflow(workflow=".gitea/workflows/deploy.yml", inputs=inputs)
+    [run] = [run for run in deployable.runs() if run.workflow == "deploy.yml"]
+    assert text.endswith(f"run_id {run.id} {deployable.link(run.path)}")
+    assert Runner(deployable).take().context["event"]["inputs"] == {"target": "Staging", "dry": "false"}
+    for user in ("owner", "member"):
+        assert "1 pending" in connect(deployable, user).get_ci_status()
 
-    runner = Runner(deployable)
-    task = eventually(lambda: runner.rpc("FetchTask").get("task"))
-    assert task["context"]["event"]["inputs"] == {"target": "Staging", "dry": "false"}
-    for session in (owner, mcp):
-        assert "pending (1 pending)" in session.get_ci_status()
-    assert steady(mcp.run_workflow(workflow="deploy.yml", inputs=inputs)) == snapshot("""\
+
+@pytest.mark.lacks("list runs for members")
+def test_a_member_is_told_why_the_new_runs_id_is_not_known(deployable, mcp, steady):
+    text = mcp.run_workflow(workflow="deploy.yml", inputs=[{"name": "target", "value": "live"}])
+    assert steady(text) == snapshot("""\
 Gitea took the request to run deploy.yml on main (sha) HOST/acme/app/actions
 Its run_id is not known: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
 """)
-    assert deployable.get("/actions/runs")["total_count"] == 3
-
-
-def playing(version, answers):
-    """Another server, as its documents describe it. What is not listed is the real Gitea's answer."""
-
-    def rule(seen):
-        path = seen.path.partition("?")[0]
-        return next(
-            (
-                answer
-                for ending, answer in {"/version": Answer.of({"version": version}), **answers}.items()
-                if path.endswith(ending)
-            ),
-            None,
-        )
-
-    return rule
-
-
-NO_ROUTE = Answer(404, b"404 page not found\n", {"Content-Type": "text/plain"})
-
-
-def test_an_older_gitea_names_the_version_needed(connect, red, proxy):
-    proxy.rule = Profile(proxy, red.gitea, *GITEA_1_22)
-    mcp = connect(red, "owner", host=proxy.url)
-    text = mcp.get_ci_status(pull_number=1)
-    assert "failing (1 failed, 2 passed)" in text and "needs Gitea 1.25; this server is Gitea 1.22.6" in text
-    assert mcp.fails("get_job_log", job_id=1).endswith("That needs Gitea 1.24; this server is Gitea 1.22.6.")
-    assert mcp.fails("list_runs").endswith("That needs Gitea 1.23; this server is Gitea 1.22.6.")
-
-
-@pytest.mark.parametrize("major", [15, 16])
-def test_forgejos_runs(connect, red, proxy, major):
-    run = {
-        "id": 70,
-        "index_in_repo": 1,
-        "title": "T",
-        "commit_sha": red.head("change"),
-        "prettyref": "change",
-        "workflow_id": "ci.yml",
-        "status": "failure",
-        "event": "push",
-        "html_url": f"https://forge.example/{red.name}/actions/runs/1",
-    }
-    jobs = [{"id": 1, "name": "lint", "status": "success"}, {"id": red.job_id, "name": "test", "status": "failure"}]
-    answers = {
-        "/actions/runs": Answer.of({"total_count": 1, "workflow_runs": [run]}),
-        "/runs/70/jobs": Answer.of(jobs) if major > 15 else NO_ROUTE,
-    }
-    proxy.rule = playing(f"{major}.0.4+gitea-1.22.0", answers)
-    text = connect(red, host=proxy.url).get_ci_status(pull_number=1)
-    assert "failing (1 failed, 2 passed)" in text and "rerun" not in text
-    assert ("no member named" if major > 15 else "needs Forgejo 16; this server is Forgejo 15.0.4") in text
+    assert len(deployable.runs()) == 1

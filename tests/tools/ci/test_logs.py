@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from gitea_mcp_py.git.patterns import LinePattern
 from gitea_mcp_py.tools.ci import log_chunks
-from gitea_mcp_py.tools.ci.causes import BUDGET
-from gitea_mcp_py.tools.ci.failed_step import MARGIN, FailedStep
+from gitea_mcp_py.tools.ci.causes import BUDGET, MARGIN
+from gitea_mcp_py.tools.ci.failed_step import LogSplitter
 from lab.logs import AFTER, BEFORE, cause_in, excerpt, samples
 
 
@@ -74,6 +74,20 @@ def test_the_first_error_is_shown_among_hundreds_that_follow_from_it():
     assert "expected ';' after struct" in found and found.count("unknown type name") <= 10
 
 
+def test_a_long_line_keeps_the_message_after_its_path():
+    line = f"e: file:///{'workspace/modules/feature/' * 12}View.kt:143:33 Unresolved reference 'total'."
+    cause = cause_in([*BEFORE, line, *AFTER])
+    assert "View.kt:143:33 Unresolved reference 'total'." in cause.text and cause.is_sure
+
+
+@pytest.mark.parametrize(
+    "line", ["./main.go:9:2: declared and not used: total", "src/cart.py:3:1: F401 `os` imported but unused"]
+)
+def test_a_compilers_message_is_no_guess(line):
+    cause = cause_in([*BEFORE, line, "##[error]Process completed with exit code 1."])
+    assert line in cause.text and cause.is_sure
+
+
 def test_deep_stacks_and_repeats_are_folded():
     frames = [f"\tat org.example.Layer{chr(65 + depth % 26)}{depth}.run(Layer.java:{depth})" for depth in range(200)]
     found = excerpt(["java.lang.IllegalStateException: no cart", *frames, "Caused by: java.io.IOException: full"] * 3)
@@ -89,11 +103,11 @@ def test_an_error_before_the_last_lines_is_kept(monkeypatch):
 
 def test_the_times_of_the_failed_step_bound_it():
     log = {1: "a.c:1:1: error: tolerated", 5: "the tag is missing", 9: "b.c:1:1: error: in clean-up"}
-    step = FailedStep((datetime(2026, 1, 2, 3, 4, 4, tzinfo=UTC), datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)))
+    step = LogSplitter(times=(datetime(2026, 1, 2, 3, 4, 4, tzinfo=UTC), datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)))
     chunker = log_chunks.LogChunker(MARGIN)
     chunker.feed("".join(f"2026-01-02T03:04:0{second}.5000000Z {line}\n" for second, line in log.items()).encode())
     step.take(chunker.finish())
-    assert step.lines() == {2: "the tag is missing"}
+    assert step.finish().text == "2\tthe tag is missing"
 
 
 @given(

@@ -1,18 +1,14 @@
 import io
+import re
 import zipfile
 
 import pytest
 from inline_snapshot import snapshot
 from samples import b64
-from steps import create
 
 from gitea_mcp_py.tools.attachments import archives
-from lab.profiles import Profile
-from lab.profiles.backstage import browser
-from lab.profiles.engine import on, read
-from lab.profiles.servers import GITEA_1_27
 from lab.project import eventually
-from lab.proxy import Answer, Fault
+from lab.proxy import Fault
 from lab.runner import Runner, workflow
 
 LONG = "".join(f"line {number}\n" for number in range(1, 9_001))
@@ -27,7 +23,7 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
 
 
 def newest_run(project):
-    return project.get("/actions/runs")["workflow_runs"][0]["id"]
+    return project.runs()[-1].id
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +33,7 @@ def history(new_project):
     project.first = project.push({".gitea/workflows/ci.yml": workflow("lint", "test")})
     runner = Runner(project)
     runner.run(lint=("success", []), test=("failure", ["error: no"]))
-    with browser(project.gitea, "owner") as web:
-        web.post(f"/{project.name}/actions/runs/1/jobs/1/rerun").raise_for_status()
+    project.rerun(project.job_path("main", "test"))
     runner.run(test=("success", []))
     project.push({"a": "1"}, branch="change")
     for _ in range(2):
@@ -52,12 +47,15 @@ def history(new_project):
 def test_a_member_sees_which_job_is_flaky(connect, history, steady):
     text = connect(history).list_runs()
     assert f"flaky: it did both on {history.first[:10]}" in text
-    assert steady(text) == snapshot("""\
-Runs of acme/app: 2, judged by the jobs that have started
+    head, _, rows = steady(text).partition("\n")
+    assert head.endswith(
+        ": 2" if history.gitea.can("list runs for members") else "judged by the jobs that have started"
+    )
+    assert re.sub(r"run(_id ID| \d)", "run", rows) == snapshot("""\
 ci.yml / lint: 2 passed, 0 failed
 ci.yml / test: 1 passed, 2 failed; flaky: it did both on sha
-failure run 2 (ci.yml, push, change at sha) DATE: lint success, test failure
-success run 1 (ci.yml, push, main at sha) DATE: lint success, test failure then success\
+failure run (ci.yml, push, change at sha) DATE: lint success, test failure
+success run (ci.yml, push, main at sha) DATE: lint success, test failure then success\
 """)
 
 
@@ -85,13 +83,13 @@ def test_two_jobs_of_one_name_are_not_one_flaky_job(project, mcp):
     project.push({".gitea/workflows/ci.yml": twins})
     Runner(project).run(a=("failure", []), b=("success", []))
     text = mcp.list_runs()
-    assert "flaky" not in text and "\nfailure run 1" in text
+    assert "flaky" not in text and "\nfailure run" in text
 
 
 def test_a_run_with_a_job_still_to_start_is_no_success(project, connect):
     project.push({".gitea/workflows/ci.yml": workflow("lint", "test")})
     mcp = connect(project, "owner")
-    assert "\nwaiting run_id" in eventually(lambda: project.get("/actions/runs")["workflow_runs"] and mcp.list_runs())
+    assert "\nwaiting run_id" in eventually(lambda: project.runs() and mcp.list_runs())
     Runner(project).take().finish("success")
     assert mcp.list_runs(status="success").startswith(f"Runs of {project.name}: 0")
 
@@ -105,7 +103,7 @@ def test_an_artifact_is_named_and_read(connect, history):
     whole = mcp.rows("get_attachment", url=url, member="long.txt")
     assert whole == [f"{number}\tline {number}" for number in range(1, 9_001)]
     assert "Nearest: out/junit.xml" in mcp.fails("get_attachment", url=url, member="junit.xml")
-    link = f"{history.gitea.url}/{history.name}/actions/runs/2/artifacts/report"
+    link = history.link(f"{history.runs()[-1].path}/artifacts/report")
     assert "zip of 2 files" in connect(history, "owner").get_attachment(url=link)
     assert connect(history, "outsider").fails("get_attachment", url=url).startswith("NOT_FOUND")
     assert connect(history, scopes="issue").fails("get_attachment", url=url).startswith("BLOCKED")
@@ -134,16 +132,18 @@ def test_an_attached_zip_is_read_within_limits(connect, history, monkeypatch, ar
     assert answer in mcp.call("get_attachment", url=f"/attachments/{uuid}", member=member).text
 
 
+@pytest.mark.lacks("rerun jobs")
 def test_a_rerun_says_which_version_can(connect, history):
     assert "needs Gitea 1.26" in connect(history).fails("run_workflow", rerun=newest_run(history))
 
 
-def test_failed_jobs_are_rerun(project, connect, proxy):
+@pytest.mark.needs("rerun jobs")
+@pytest.mark.recorded("gitea-1.27")
+def test_failed_jobs_are_rerun(project, mcp):
     project.push({".gitea/workflows/ci.yml": workflow("lint", "test", on="[push, workflow_dispatch]")})
     runner = Runner(project)
     runner.run(lint=("success", []), test=("failure", ["error: no"]))
-    proxy.rule = Profile(proxy, project.gitea, *GITEA_1_27)
-    mcp, run = connect(project, host=proxy.url), newest_run(project)
+    run = newest_run(project)
     assert mcp.get_ci_status(run_id=run).endswith(f"run_workflow with rerun {run}")
     assert mcp.run_workflow(rerun=run).startswith("Rerunning test of")
     assert "has not ended" in mcp.fails("run_workflow", rerun=run)
@@ -153,65 +153,25 @@ def test_failed_jobs_are_rerun(project, connect, proxy):
     assert f"run_id {run + 1}" in mcp.run_workflow(workflow="ci")
 
 
-def test_the_servers_steps_name_the_failed_one(connect, history, proxy):
-    @on("GET R/actions/runs/{run}/jobs")
-    def with_steps(request):
-        data = read(request.send())
-        for job in data["jobs"]:
-            times = {"started_at": job["started_at"], "completed_at": job["completed_at"]}
-            job["steps"] = [
-                {"name": "Set up", "conclusion": "success"},
-                {"name": "Check", "conclusion": "failure", **times},
-            ]
-        return Answer.of(data)
-
-    proxy.rule = Profile(proxy, history.gitea, with_steps)
-    assert 'step "Check"' in connect(history, host=proxy.url).get_ci_status(run_id=newest_run(history))
-
-
-@pytest.mark.parametrize(
-    ("source", "problem"),
-    [
-        ("on: push\njobs:\n  a:\n    runs-on: x\n   steps: []\n", "Line 5"),
-        ("on: push\njobs:\n  a:\n    steps:\n      - run: echo a: b\n", "Line 5"),
-        ("on: push\njobs:\n  a:\n    runs-on: x\n    runs-on: y\n", 'Line 5: the key "runs-on" is there twice'),
-        ("on: push\njobs:\n  - a\n", "Line 3: jobs must hold"),
-        ("on: push\njobs:\n  a:\n    steps:\n      run: make\n", "Line 5: steps must be a list"),
-        ("[" * 150, "nested too deeply"),
-    ],
-    ids=["indent", "colon", "twice", "jobs", "steps", "deep"],
-)
-def test_a_workflow_that_gitea_could_not_parse_is_refused(connect, history, source, problem):
-    files = [create(".gitea/workflows/new.yaml", source), create("other.yaml", source)]
-    assert problem in connect(history).fails("commit_files", message="Add", new_branch="broken", files=files)
-    assert not history.has("/branches/broken")
-
-
-def test_a_sound_workflow_is_committed(project, mcp):
-    source = "\ufeffon:\tpush\r\njobs:\r\n  a: &a\r\n    steps:\r\n      - run: make\r\n  b: *a\r\n"
-    mcp.commit_files(
-        message="Add", branch="main", files=[create(".gitea/workflows/a.yml", source), create("a.yml", "[")]
-    )
-    assert project.read(".gitea/workflows/a.yml").decode() == source
-
-
+@pytest.mark.needs("rerun jobs")
+@pytest.mark.recorded("gitea-1.27")
 @pytest.mark.parametrize("is_done", [True, False])
-def test_a_rerun_without_an_answer_is_judged_by_its_jobs(project, connect, proxy, is_done):
+def test_a_rerun_without_an_answer_is_judged_by_its_jobs(project, mcp, is_done):
     project.push({".gitea/workflows/ci.yml": workflow("test")})
     Runner(project).run(test=("failure", ["error: no"]))
-    newer = Profile(proxy, project.gitea, *GITEA_1_27)
+    proxy, answer = project.gitea.proxy, project.gitea.proxy.rule
 
     def rule(seen):
         if seen.method == "GET":
-            return newer(seen)
+            return answer(seen)
         if is_done:
-            newer(seen)
+            answer(seen)
         return Fault.RESET
 
     proxy.rule = rule
-    result = connect(project, host=proxy.url).call("run_workflow", rerun=newest_run(project))
+    result = mcp.call("run_workflow", rerun=newest_run(project))
     assert result.text.startswith("Rerunning test of" if is_done else "OUTCOME_UNKNOWN")
-    assert (project.get("/actions/jobs")["jobs"][0]["status"] != "completed") == is_done
+    assert (project.jobs(newest_run(project))["test"]["status"] != "completed") == is_done
     assert len(proxy.writes) == 1
 
 

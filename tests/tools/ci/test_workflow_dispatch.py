@@ -21,16 +21,18 @@ def project(new_project):
         "ops/backup.yml": BY_HAND,
         "ops/deep/restore.yaml": BY_HAND,
         "paused.yml": BY_HAND,
+        "tab.yml": BY_HAND.replace("make\n", "make\t\n"),
+        "closed.yml": f"---\n{BY_HAND}---\n",
         "ops/halted.yml": BY_HAND,
     }
     project.push({f".gitea/workflows/{name}": text for name, text in files.items()})
-    for name in ("paused.yml", "ops%2Fhalted.yml"):
+    for name in ("paused.yml", "ops%2Fhalted.yml") if project.gitea.can("disable workflows") else ():
         project.api("PUT", f"/actions/workflows/{name}/disable")
     return project
 
 
 def runs_of(project, name):
-    return sum(run["path"].startswith(f"{name}@") for run in project.get("/actions/runs")["workflow_runs"])
+    return sum(run.workflow == name for run in project.runs())
 
 
 @pytest.mark.parametrize(("name", "missing"), [("capital.yml", ["target"]), ("several.yml", ["target", "region"])])
@@ -48,6 +50,12 @@ def test_a_required_input_with_a_default_may_be_left_out(project, mcp):
     assert runs_of(project, "defaulted.yml") == 1
 
 
+@pytest.mark.parametrize("name", ["tab.yml", "closed.yml"])
+def test_yaml_that_the_server_accepts_runs(project, mcp, name):
+    mcp.run_workflow(workflow=name)
+    assert runs_of(project, name) == 1
+
+
 @pytest.mark.parametrize(
     ("user", "given", "name"),
     [
@@ -60,6 +68,7 @@ def test_a_workflow_in_a_subfolder_runs(project, connect, user, given, name):
     assert runs_of(project, name) == 1
 
 
+@pytest.mark.needs("disable workflows")
 @pytest.mark.parametrize("name", ["paused.yml", "ops/halted.yml"])
 def test_a_disabled_workflow_is_said_to_be_so(project, mcp, name):
     error = mcp.fails("run_workflow", workflow=name)

@@ -312,8 +312,8 @@ def test_git_goes_through_the_users_proxy(project, connect, proxy, monkeypatch):
     assert any(seen.path.endswith("/git-upload-pack") for seen in proxy.seen)
 
 
-def test_a_sha256_repository(new_project, connect):
-    project = fill(new_project(object_format_name="sha256"))
+def test_a_sha256_repository(sha256_project, connect):
+    project = fill(sha256_project)
     mcp = connect(project)
     assert "Mention" in read_all(mcp)[0]
     assert not backport(mcp, new_branch="picked").failed

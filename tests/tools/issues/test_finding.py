@@ -5,7 +5,6 @@ import re
 import pytest
 from steps import Pull, put
 
-from lab.profiles.backstage import sql
 from lab.project import eventually
 
 FORM = "### What happened\n{}\n### Version\n1.0\n### I have searched the existing issues"
@@ -46,8 +45,8 @@ def busy(new_project):
     put(project, {"a": "2\n"}, "main", "clash")
     put(project, {"a": "3\n"})
     project.pull("clash")
-    sql(project.gitea, "UPDATE pull_request SET merged_unix = 1590000000 WHERE id = ?", old.get()["id"])
-    sql(project.gitea, "UPDATE issue SET updated_unix = 1590000000 WHERE id = ?", project.get("/issues/4")["id"])
+    project.gitea.sql("UPDATE pull_request SET merged_unix = 1590000000 WHERE id = ?", old.get()["id"])
+    project.gitea.sql("UPDATE issue SET updated_unix = 1590000000 WHERE id = ?", project.get("/issues/4")["id"])
     eventually(lambda: project.open.get()["mergeable"] and len(project.get("/issues?state=all&q=tokenizer")) == 2)
     return project
 

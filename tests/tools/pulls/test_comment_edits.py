@@ -1,8 +1,6 @@
 import pytest
 from steps import Pull, at_write
 
-from lab.profiles import Profile
-from lab.profiles.servers import GITEA_1_27
 from lab.proxy import Fault
 
 FIX = [{"old_string": "teh", "new_string": "the"}]
@@ -37,7 +35,12 @@ def test_a_comment_is_corrected(project, mcp):
         ("member", {"edits": [{"old_string": "Text.", "new_string": ""}]}, "INVALID"),
         ("member", {"body": "New.", "number": 999}, "INVALID"),
         ("member", {"body": "New.", "comment_id": 10**9}, "NOT_FOUND"),
-        ("member", {"body": "New.", "resolved": True}, "UNSUPPORTED"),
+        pytest.param(
+            "member", {"body": "New.", "resolved": True}, "UNSUPPORTED", marks=pytest.mark.lacks("resolve threads")
+        ),
+        pytest.param(
+            "member", {"body": "New.", "resolved": True}, "INVALID", marks=pytest.mark.needs("resolve threads")
+        ),
         ("member", {}, "INVALID"),
         ("reader", {"body": "New."}, "FORBIDDEN"),
     ],
@@ -53,18 +56,6 @@ def test_a_comment_in_a_review_is_found_by_its_id_alone(project, mcp):
     comment = pull.remark(2, "Fix teh name.", "member")
     assert f"#{pull.number} " in mcp.update_comment(comment_id=comment, edits=FIX)
     assert [found["body"] for found in line_comments(pull)] == ["Fix the name."]
-
-
-def test_a_thread_is_resolved_and_opened_again(project, connect, proxy):
-    pull = Pull(project)
-    pull.remark(2, "Why?")
-    reply = pull.remark(2, "Because.", "member")
-    proxy.rule = Profile(proxy, project.gitea, *GITEA_1_27)
-    mcp = connect(project, host=proxy.url)
-    assert "(thread resolved)" in mcp.update_comment(comment_id=reply, number=pull.number, resolved=True)
-    assert line_comments(pull)[0]["resolver"]["login"] == "member"
-    assert "(thread open)" in mcp.update_comment(comment_id=reply, resolved=False)
-    assert not line_comments(pull)[0]["resolver"]
 
 
 def test_a_lost_answer_is_settled_by_reading(project, proxied, proxy):

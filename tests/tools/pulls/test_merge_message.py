@@ -29,7 +29,7 @@ def stored_message(mcp, pull, **arguments):
 
 
 def assert_stored_as_offered(mcp, pull, style, part):
-    offered = eventually(lambda: pull.get()["mergeable"] and offered_message(pull.project, pull.number, style))
+    offered = eventually(lambda: pull.get()["mergeable"] and offered_message(pull.project, pull.number, style), 15)
     assert part in offered
     stored = stored_message(mcp, pull, style=style)
     assert stored[: len(offered)] == offered

@@ -1,14 +1,11 @@
 """Whether a pull request is ready: "no", "not yet" and "cannot see" are different answers."""
 
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
-from steps import Pull, create, new_branch, put
+from steps import Pull, create, new_branch, no_run_yet, put
 
 from lab.project import eventually
-from lab.proxy import Answer
 from lab.runner import Runner, workflow
 
 
@@ -60,16 +57,6 @@ def test_a_fix_to_a_red_pull_request_is_not_merged_before_its_run(new_project, c
     pull.sha = project.head(pull.branch)
     assert merge(mcp, pull).failed
     assert_held_back(mcp, pull)
-
-
-def no_run_yet(seen):
-    """The second between a push and its run, made to last."""
-    path = seen.path.partition("?")[0]
-    if path.endswith("/statuses") or "/statuses/" in path:
-        return Answer.of([])
-    if path.endswith("/status"):
-        return Answer.of({"state": "", "statuses": None, "total_count": 0})
-    return None
 
 
 @pytest.mark.parametrize("trigger", ["[push]", "{pull_request: {branches: ['work-*']}}"])
@@ -215,10 +202,10 @@ def test_a_pull_request_pushed_by_agit_has_no_branch(new_project, connect):
 def leave_idle(pull):
     """Past DELAY_CHECK_FOR_INACTIVE_DAYS, Gitea checks a pull request only when it is read. No API sets its age."""
     query = "UPDATE issue SET updated_unix = updated_unix - 8 * 86400 WHERE repo_id = ? AND `index` = ?"
-    with closing(sqlite3.connect(pull.project.gitea.home / "data" / "gitea.db", timeout=30)) as database, database:
-        database.execute(query, [pull.project.get()["id"], pull.number])
+    pull.project.gitea.sql(query, pull.project.get()["id"], pull.number)
 
 
+@pytest.mark.needs("delay checks of idle pull requests")
 def test_an_idle_pull_request_is_checked_before_it_is_judged(project, mcp):
     base = new_branch(project)
     read, merged, conflicting = pulls = [Pull(project, base=base) for _ in range(3)]

@@ -353,7 +353,8 @@ def test_the_users_pending_review_is_never_published(project, pull, mcp):
         next(row for row in mcp.rows("get_pull_request", number=1) if row.startswith("Thread comment ")).split()[2]
     )
     assert "unpublished review" in mcp.fails("review_pull_request", number=1, event="approve")
-    assert "unpublished review" in mcp.fails("add_comment", number=1, body="Reply", reply_to=comment)
+    reply = mcp.call("add_comment", number=1, body="Reply", reply_to=comment).text
+    assert ("Replied on" if project.gitea.can("reply in threads") else "unpublished review") in reply
     assert project.get(f"/pulls/1/reviews/{draft['id']}", user="member")["state"] == "PENDING"
 
 

@@ -12,7 +12,7 @@ from lab.proxy import Fault
 def has_recorded_a_tag(project):
     """A queue gives a pushed tag its row, and would race with a release of that tag. The API does not show the row."""
     query = "SELECT 1 FROM `release` WHERE repo_id = ?"
-    with closing(sqlite3.connect(project.gitea.home / "data" / "gitea.db")) as database:
+    with closing(sqlite3.connect(project.gitea.database)) as database:
         return database.execute(query, [project.get()["id"]]).fetchone()
 
 

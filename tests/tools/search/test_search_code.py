@@ -220,8 +220,8 @@ def test_a_download_that_outlasts_the_call_goes_on(connect, code, proxy, tmp_pat
     assert sum("/archive/" in seen.path for seen in proxy.seen) == 1
 
 
-def test_a_repository_with_sha256_names(new_project, connect):
-    project = new_project(object_format_name="sha256")
+def test_a_repository_with_sha256_names(sha256_project, connect):
+    project = sha256_project
     project.push({f"f{number}": f"needle {number}\n" for number in range(12)})
     mcp = connect(project)
     mcp.commit_files(

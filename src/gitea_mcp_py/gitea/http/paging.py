@@ -1,6 +1,7 @@
 """Gitea's pages, read so that each item comes once whatever the server's page size and order."""
 
 import itertools
+import json
 import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -25,6 +26,23 @@ SORTED_BY_TIME = {
     "R/commits/*/statuses": "created_at",
     "R/activities/feeds": "created",
     "users|orgs|teams/*/activities/feeds": "created",
+}
+# The field that identifies an item. A field called `id` need not: a tag's is the SHA that other tags share.
+KEY_FIELDS = {
+    "R/tags|branches": "name",
+    "R/commits": "sha",
+    "R/pulls/*/commits": "sha",
+    "R/pulls/*/files": "filename",
+    "R/issues|pulls|labels|milestones|releases|forks|notifications": "id",
+    "R/issues/*/timeline|dependencies|blocks": "id",
+    "R/pulls/*/reviews": "id",
+    "R/actions/runs|jobs|tasks|artifacts": "id",
+    "R/actions/runs/**": "id",
+    "repos/search": "id",
+    "repos/issues/search": "id",
+    "orgs|users|teams/*/repos|labels|members|teams": "id",
+    "user/repos|orgs": "id",
+    "notifications": "id",
 }
 SORT_FIELDS = {"updated": "updated_at", "created": "created_at"}
 
@@ -73,23 +91,28 @@ def time_field(route: Route) -> str:
     return next((name for pattern, name in SORTED_BY_TIME.items() if route.matches(pattern)), "")
 
 
-async def read_pages(fetch: Fetch, *, first: int, count: int, seconds: float, tied_by: str = "") -> Pages:
+def key_field(route: Route) -> str:
+    return next((name for pattern, name in KEY_FIELDS.items() if route.matches(pattern)), "")
+
+
+async def read_pages(fetch: Fetch, route: Route, *, first: int, count: int, seconds: float) -> Pages:
     """Pages from `first` on, until they hold `count` items, the list ends, or the time or the room is used up."""
     pages, deadline = Pages(), time.monotonic() + seconds
     await _read_on(pages, fetch, first, count, deadline)
-    if tied_by:
+    if tied_by := time_field(route):
         await _end_between_times(pages, fetch, tied_by, deadline)
-    await _make_each_unique(pages, fetch, tied_by)
+    await _make_each_unique(pages, fetch, tied_by, key_field(route))
     return pages
 
 
-async def read_thinned(fetch: Fetch, empty_in_a_row: int) -> AsyncIterator[RawPage]:
+async def read_thinned(fetch: Fetch, route: Route, empty_in_a_row: int) -> AsyncIterator[RawPage]:
     """A list from whose pages Gitea drops items after it has cut them. So many pages may be empty before its end."""
     seen: set[object] = set()
     following, empty, wave = 1, 0, empty_in_a_row + 2
     while empty <= empty_in_a_row:
         for page in await each(fetch(number, PAGE_SIZE) for number in range(following, following + wave)):
-            fresh = {_identity(item): item for item in page.items if _identity(item) not in seen}
+            by_identity = {_identity(item, key_field(route)): item for item in page.items}
+            fresh = {identity: item for identity, item in by_identity.items() if identity not in seen}
             empty = 0 if fresh or None in page.items else empty + 1
             seen.update(fresh)
             yield page._replace(items=list(fresh.values()))
@@ -136,14 +159,16 @@ async def _end_between_times(pages: Pages, fetch: Fetch, name: str, deadline: fl
             return
 
 
-async def _make_each_unique(pages: Pages, fetch: Fetch, tied_by: str) -> None:
+async def _make_each_unique(pages: Pages, fetch: Fetch, tied_by: str, key: str) -> None:
     """An item that comes twice has pushed another out. Pages of other sizes cut the list elsewhere, and show it."""
     first, expected = min(pages.by_number), len(pages.items)
+    if len(pages.by_number) == 1 and not tied_by:  # nothing can move within one answer
+        return
     start = (first - 1) * pages.size
     places: dict[object, tuple[int, Any]] = {}
     for number, items in pages.by_number.items():
         for place, item in enumerate(items, (number - 1) * pages.size):
-            places.setdefault(_identity(item), (place, item))
+            places.setdefault(_identity(item, key), (place, item))
     if len(places) == expected and not pages.has_shifted and not tied_by:
         return
 
@@ -156,7 +181,7 @@ async def _make_each_unique(pages: Pages, fetch: Fetch, tied_by: str) -> None:
         for number, page in zip(numbers, await each(fetch(number, size) for number in numbers), strict=True):
             for place, item in enumerate(page.items, (number - 1) * size):
                 if start <= place < start + expected:
-                    places.setdefault(_identity(item), (place, item))
+                    places.setdefault(_identity(item, key), (place, item))
     pages.unreached = max(expected - len(places), 0)
     pages.by_number = _regrouped(sorted(places.values(), key=lambda found: found[0]), pages, tied_by)
 
@@ -186,10 +211,6 @@ def _newest_first(item: Any) -> int:
     return -number if isinstance(number, int) else 0
 
 
-def _identity(item: Any) -> object:
-    """An item without a key of its own is unlike every other."""
-    if _field(item, "id"):
-        return item["id"]
-    if _field(item, "sha") and "path" not in item:
-        return item["sha"]
-    return _field(item, "filename") or _field(item, "name") or object()
+def _identity(item: Any, key: str) -> object:
+    """Return what tells an item from the others of its list: its key, or else all that it holds."""
+    return _field(item, key) or json.dumps(item, sort_keys=True)

@@ -15,21 +15,25 @@ USER_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
 NOISE = ("avatar_url", "languages_url", "_links", "git_url", "login_name", "source_id", "verification")
 
 
-def without_credentials(data: Any, *, keep: Sequence[str] = ()) -> Any:
+def without_credentials(data: Any, *, keep: Sequence[str] = (), hook_url: str = "") -> Any:
+    """Return an answer with its credentials replaced. `hook_url` is the address of the webhook that it is part of."""
+    if isinstance(data, str) and hook_url:
+        # The path of a chat service's webhook is its password, and Forgejo repeats the address in other fields.
+        return data.replace(hook_url, re.sub(r"(://[^/?]+)[/?].+", rf"\1/{REDACTED}", hook_url))
     if isinstance(data, list):
-        return [without_credentials(item, keep=keep) for item in data]
+        return [without_credentials(item, keep=keep, hook_url=hook_url) for item in data]
     if not isinstance(data, dict):
         return data
+    if isinstance(config := data.get("config"), dict) and isinstance(config.get("url"), str):
+        hook_url = config["url"]
     safe = {}
     for key, value in data.items():
+        value = without_credentials(value, keep=keep, hook_url=hook_url)
         if isinstance(value, str) and value and CREDENTIAL_KEY.search(key) and key not in keep:
             value = REDACTED
         elif isinstance(value, str) and key.endswith(("url", "address")):
             value = USER_IN_URL.sub(f"{REDACTED}@", value)
-        elif key == "config" and isinstance(value, dict) and isinstance(url := value.get("url"), str):
-            # The path of a chat service's webhook is its password.
-            value = value | {"url": re.sub(r"(://[^/?]+)[/?].+", rf"\1/{REDACTED}", url)}
-        safe[key] = without_credentials(value, keep=keep)
+        safe[key] = value
     return safe
 
 

@@ -37,14 +37,25 @@ class SpecialJob(NamedTuple):
     ability: Ability | None = None
     """Without one, no server's API can do it."""
     tool: str = ""
+    answer: str = ""
+    """The call for a server that has the ability, where the ranking would not find it."""
 
 
 RUN = r"\b(runs?|workflows?|jobs?|builds?|pipelines?|ci|actions?)\b"
+ISSUE_IN_PROJECT = (
+    r"(\b(add|put|assign|move|remove|take|attach)\b.*\b(issues?|pull requests?|pr)\b.*"
+    r"\b(to|in|into|on|onto|from|off|out)\b|\b(set|change)\b.*\bissue's).*\b(projects?|kanban|board)\b(?!.*column)"
+)
+SET_PROJECTS = (
+    'api_write PATCH /repos/{owner}/{repo}/issues/{index} with the body {"projects": [ID]}. The list replaces the '
+    "issue's projects, which get_issue shows. A project's ID is the number at the end of its web address."
+)
 SPECIAL_JOBS = (
     SpecialJob("cancel a run", rf"\b(cancel|abort|stop|kill)\w*\b.*{RUN}", Ability.CANCEL_RUN),
     SpecialJob("approve a run", rf"\bapprove\b.*{RUN}", Ability.CANCEL_RUN),
     SpecialJob("rerun a run", rf"\bre-?run|\b(retry|restart)\b.*{RUN}|{RUN}.*\bagain\b", Ability.RERUN),
     SpecialJob("resolve a thread", r"\b(un)?resolve\b.*\b(thread|conversation|comment)", Ability.RESOLVE_THREAD),
+    SpecialJob("put an issue in a project", ISSUE_IN_PROJECT, Ability.ISSUE_PROJECTS, answer=SET_PROJECTS),
     SpecialJob("manage projects", r"\b(kanban|project (board|column)s?)\b", Ability.PROJECTS),
     SpecialJob("search code", r"\bgrep\b(?!.*wiki)|\bsearch\b.*\bcode\b|\bcode search", tool="search_code"),
     SpecialJob("blame", r"\bblame|\bwho\b.*\b(changed|wrote)\b.*\bline", tool="blame"),
@@ -97,8 +108,10 @@ def _ranking(description: Description) -> Ranking[Operation]:
 def _answer_without_operation(query: str, server: Server, offered: Collection[str]) -> str:
     """The nearest operation to a job that the API lacks is some other job."""
     for job in SPECIAL_JOBS:
-        if not re.search(job.words, query, re.IGNORECASE) or (job.ability and server.can(job.ability)):
+        if not re.search(job.words, query, re.IGNORECASE):
             continue
+        if job.ability and server.can(job.ability):
+            return job.answer
         if job.tool in offered:
             return f"The API cannot {job.name}. Use the tool {job.tool}."
         needs = server.needs(job.ability) if job.ability else "Its web pages or git can."

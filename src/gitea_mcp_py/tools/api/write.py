@@ -24,6 +24,7 @@ from gitea_mcp_py.tools.api.side_effects import check_write
 
 # Gitea stores these in a spelling of its own.
 RESPELT_FIELD = re.compile(r"color|key|interval|content")
+NAMED_LISTS = ("labels", "assignees", "projects")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
@@ -48,7 +49,8 @@ async def api_write(
     status, stored = await _send(call.gitea, request)
     stored, asked = redacted(route, call.gitea.policy.visible(stored)), sent if isinstance(sent, dict) else {}
     done = joined(f"{request}: {status}", _shown(stored, asked, room), restoring, by="\n")
-    return confirmed(done, _not_stored(without_credentials(asked), stored))
+    compare = _not_removed if method == "DELETE" else _not_stored
+    return confirmed(done, compare(without_credentials(asked), stored))
 
 
 async def _send(gitea: Gitea, request: Request) -> tuple[int, Any]:
@@ -100,14 +102,27 @@ def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
         return []
     fields: dict[str, tuple[object, object]] = {}
     for name, value in asked.items():
-        if name in ("labels", "assignees") and isinstance(value, list) and name in stored:
-            items = [item for item in stored[name] or () if isinstance(item, dict)]
-            present = {str(item.get(key)).casefold() for item in items for key in ("id", "name", "login")}
-            wanted = set(map(str, value))
-            fields[name] = (wanted, {item for item in wanted if item.casefold() in present})
+        if name in NAMED_LISTS and isinstance(value, list) and name in stored:
+            fields[name] = (set(map(str, value)), _found_in(stored[name], value))
         elif type(value) is type(stored.get(name)) and _differs(name, value, stored.get(name)):
             fields[name] = (value, stored[name])
     return differences(**fields)
+
+
+def _not_removed(asked: dict[str, Any], stored: Any) -> list[str]:
+    """Return what a DELETE's body named and the answer still lists. That body is not the wanted state."""
+    if not isinstance(stored, dict):
+        return []
+    lists = [name for name in NAMED_LISTS if isinstance(asked.get(name), list)]
+    return [
+        f"removing {item} from {name}" for name in lists for item in sorted(_found_in(stored.get(name), asked[name]))
+    ]
+
+
+def _found_in(stored: Any, names: list[Any]) -> set[str]:
+    items = [item for item in stored or () if isinstance(item, dict)]
+    present = {str(item.get(key)).casefold() for item in items for key in ("id", "name", "login")}
+    return {str(name) for name in names if str(name).casefold() in present}
 
 
 def _differs(name: str, asked: object, stored: object) -> bool:

@@ -8,23 +8,24 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.actions import OWNERS_ONLY, find_run, list_artifacts
 from gitea_mcp_py.gitea.addresses import path_on_site
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.route import SITE
+from gitea_mcp_py.gitea.http.route import SITE, Route
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import Attachment, Comment, Issue, Task
+from gitea_mcp_py.gitea.models import Attachment, Comment, Issue
 from gitea_mcp_py.gitea.releases import release_by_tag
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
-from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.output.choices import is_among, pick, suggest
 from gitea_mcp_py.output.report import Picture, Report
+from gitea_mcp_py.output.words import joined, quoted
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.attachments.archives import read_archive
-from gitea_mcp_py.tools.ci.runs import OWNERS_ONLY, artifacts_of, run_at_page
 
 BY_UUID = re.compile(r"(?:^|/)attachments/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$")
 BY_ARTIFACT = re.compile(
@@ -68,22 +69,53 @@ async def _artifact(call: Call, repo: Repo, address: re.Match[str], member: str)
     artifacts = repo.api / "actions" / "artifacts"
     if not call.gitea.policy.has_scope_for(artifacts):
         raise Failure(Code.BLOCKED, "Artifacts are outside GITEA_SCOPES: they need the scope actions.")
-    artifact_id = address["id"]
-    if address["run"]:
-        run = await run_at_page(repo, address["run"])
-        if isinstance(run, Task):
-            raise Failure(Code.FORBIDDEN, f"That run's artifacts are out of reach: {OWNERS_ONLY}")
-        ids = {artifact.name: artifact.id for artifact in await artifacts_of(repo, run)}
-        artifact_id = ids[pick("artifact", unquote(address["name"]), ids)]
-    shown = await read_archive(call, artifacts / artifact_id / "zip", f"{repo} artifact {artifact_id}", member)
-    return shown.about(repo)
+    if address["id"]:
+        route, name = artifacts / address["id"] / "zip", f"{repo} artifact {address['id']}"
+        return (await read_archive(call, route, name, member)).about(repo)
+    wanted = unquote(address["name"])
+    route, listed = await _artifact_route(repo, address["run"], wanted)
+    try:
+        return (await read_archive(call, route, f"{repo} artifact {quoted(wanted)}", member)).about(repo)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        choices = suggest(wanted, listed) if listed else "It may have expired."
+        raise Failure(Code.NOT_FOUND, f"That run has no artifact {quoted(wanted)}. {choices}") from None
+
+
+async def _artifact_route(repo: Repo, page: str, name: str) -> tuple[Route, list[str]]:
+    """Return the address of a run's artifact, and the names that the API lists.
+
+    Gitea's API omits what `upload-artifact@v3` made. The web pages serve it, but they take no token.
+    """
+    run, info = await together(find_run(repo, page), repo.info())
+    ids = {artifact.name: artifact.id for artifact in await list_artifacts(repo, run)} if run.id else {}
+    if is_among(name, ids):
+        return repo.api / "actions" / "artifacts" / ids[pick("artifact", name, ids)] / "zip", list(ids)
+    if not info.private:
+        return SITE / repo.owner / repo.name / "actions" / "runs" / page / "artifacts" / name, list(ids)
+    if not run.id:
+        raise Failure(Code.FORBIDDEN, f"That run's artifacts are out of reach: {OWNERS_ONLY}")
+    raise Failure(
+        Code.NOT_FOUND,
+        joined(
+            f"The API lists no artifact {quoted(name)} for that run.",
+            suggest(name, ids) if ids else "",
+            "Gitea does not list those of upload-artifact@v3, and in a private repository only a signed-in browser "
+            "can download them.",
+            by=" ",
+        ),
+    )
 
 
 async def _uuid(call: Call, path: str | None, repo: str, number: int) -> str:
     if download := BY_RELEASE.fullmatch(path or ""):
         release = await release_by_tag(await call.repo(download[1]), unquote(download[2]))
-        uuids = {asset.name: asset.uuid for asset in release.assets}
-        return uuids[pick("asset", unquote(download[3]), uuids)]
+        assets = {asset.name: asset for asset in release.assets}
+        asset = assets[pick("asset", unquote(download[3]), assets)]
+        if asset.external_url:
+            raise Failure(Code.UNSUPPORTED, f"That asset is only a link to another site: {quoted(asset.external_url)}")
+        return asset.uuid
     found = BY_UUID.search(path or "")
     if not found:
         raise Failure(
@@ -91,8 +123,8 @@ async def _uuid(call: Call, path: str | None, repo: str, number: int) -> str:
         )
     # A uuid does not tell its repository, so with a list of allowed ones its place must be shown.
     if call.gitea.policy.allowed_repos:
-        assets = await _assets_of(await call.repo(repo), number) if number else []
-        if found[1] not in (asset.uuid for asset in assets):
+        attached = await _assets_of(await call.repo(repo), number) if number else []
+        if found[1] not in (asset.uuid for asset in attached):
             raise Failure(
                 Code.BLOCKED,
                 "With GITEA_ALLOWED_REPOS, give repo and the number of the issue that has this attachment. "

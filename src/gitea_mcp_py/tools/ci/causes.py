@@ -8,9 +8,51 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gitea_mcp_py.output.words import clip
-from gitea_mcp_py.tools.ci.evidence import CERTAIN, evidence_in, is_a_pass, is_frame, shape_of
-from gitea_mcp_py.tools.ci.failed_step import MARGIN
 
+# Both RE2 and Python read this one.
+STRONG = (
+    r"\b(FAIL|FAILED|FAILURES?|ERROR|FATAL|PANIC)\b|(Error|Exception|Failure)\b( \[\w+\])?(:|$)|[✗✘✖✕×●⨯]"  # noqa: RUF001
+    r"|(?i:\b(error|fatal|panic)( ?\[?[a-z]+\d+\]?)?:|\[(error|fail)\]|assert(ion)? ?(fail|error)|failed assert)"
+    r"|^\s*(\d+\) \S|not ok \d|Failed )|^E   |^_{3,} .+ _{3,}$|^Traceback |panicked at|(?i:segmentation fault)"
+    r"|^e: |^\S+\.go:\d+:\d+: "
+    r"|undefined reference|command not found|No such file or directory|^\s+\d+:\d+\s+error\s|(?i:^\s*failures:)"
+)
+LIKELY_SIGNS = (
+    r"(?i)\b(fail(ed|ures?|ing)|errors?|exception|permission denied|abort(ed|ing)|killed|crashed|panic)\b"
+    r"|would reformat|\S\.\w{1,6}[:(]\d+[:,] ?\d+\)?:"
+)
+POSSIBLE_SIGNS = (
+    r"(?i)\b(fails?|cannot|can't|could ?n[o']t|unable to|not (found|defined|met|allowed|supported|available)|no such"
+    r"|denied|time[d ]*out|(un)?expected|undefined|unresolved|unknown|invalid|illegal|missing|mismatch|refused|conflict"
+    r"|does ?n[o']t|must|exceed(s|ed)|violations?|problems?|please)\b|\S\.\w{1,6}[:(]\d+[:,] ?\d+|^diff |^@@ "
+)
+PASSES = (
+    r"[✓✔√]|\bPASS(ED)?\b|^\s*(ok|\[ *OK *\]) |\b(SKIP(PED)?|XFAIL)\b|^\W*[Pp]assed\b"
+    r"|(\.\. ?|\d ?m?s )(ok|OK)$|(?i:\b0 fail|\bfail(ed|ures)[:=] *0\b(.*\berrors[:=] *0|[^e]*$))"
+)
+ENDS_WELL = r"\b(ok|OK)\W{0,9}(\([^()]*\))?$"
+NOISE = (
+    r"\b(WARN(ING)?|DEBUG)\b| -W[a-z]+|^\+{1,3} ?\w"
+    r"|(?i:\bwarning\b|deprecat|\b0 errors"
+    r"|^\W*(checking|download(ing|ed)|installing|compiling|fetching|unpacking|get:))"
+)
+CONSEQUENCE = (
+    r"^npm (ERR!|error)|^g?make(\[\d+\])?: |(?i:exit(ed)?( with)? ?(code|status)|build fail(ed|ure)|re-?run \w+ with)"
+    r"|\[Help \d\]|❌ +Failure - |Job failed"
+)
+FRAME = r'^\W*(at \S+.*[:(]|#\d+ +(0x|/)|File ".*", line \d|from \S+:\d+:in |\S+:\d+:in [`\']|# \S+:\d+)'
+VARYING = r"0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+"
+
+CERTAIN = 1.0
+LIKELY = 0.6
+POSSIBLE = 0.3
+FAINT = 0.1
+
+# A compiler's message need not hold any of the words above: `main.go:5:2: declared and not used: x`.
+LOCATED_MESSAGE = r"\S\.\w{1,6}(?::\d+(?::\d+)?:|:\d+:\d+|\(\d+, ?\d+\):) +\S"
+LONG_PATH = r"(?:[^\s/\\]*[/\\]){3,}"
+
+MARGIN = 20
 BUDGET = 4_800
 LONGEST_ERROR = 300
 LONGEST_CONTEXT = 165
@@ -47,20 +89,33 @@ class LogLine(NamedTuple):
 
 
 def find_cause(log: Mapping[int, str]) -> Cause:
-    """Numbered lines, the likeliest that fit the budget."""
+    """Choose the lines that most likely explain the failure, as many as fit the budget, and number them."""
     lines = [LogLine(number, *_read(text)) for number, text in log.items() if text.strip()]
     chosen = _within_budget(lines, _spread(lines, _weighed(lines)))
+    is_whole = len(chosen) == len({line.text.strip() for line in lines})
     return Cause(
         "\n".join(f"{line.number}\t{line.text}" for line in chosen),
-        is_sure=any(line.evidence == CERTAIN for line in chosen),
+        is_sure=is_whole or any(map(_is_plain_error, chosen)),
     )
 
 
+def _is_plain_error(line: LogLine) -> bool:
+    return line.evidence == CERTAIN or (line.evidence >= POSSIBLE and bool(re.search(LOCATED_MESSAGE, line.text)))
+
+
 def _read(text: str) -> tuple[str, float]:
-    """A progress bar writes over itself, so a terminal shows what follows the last carriage return."""
+    """Return a line as it will be shown, and its evidence. A long line keeps the message that follows its path."""
+    # A progress bar writes over itself, so a terminal shows what follows the last carriage return.
     text = re.sub(r"^\s{8,}", " " * 8, text.rpartition("\r")[2])
-    evidence = evidence_in(text[:LONGEST_ERROR])
-    return clip(text, LONGEST_ERROR if evidence == CERTAIN else LONGEST_CONTEXT), evidence
+    if text.startswith(("::", "##[")):  # the runner leaves an annotation escaped
+        text = text.replace("%0D", "").replace("%0A", " ").replace("%25", "%")
+    path = re.search(rf"(?<!\S){LONG_PATH}", text) if len(text) > LONGEST_CONTEXT else None
+    message = text[path.end() : path.end() + LONGEST_ERROR] if path else ""
+    evidence = max(evidence_in(text[:LONGEST_ERROR]), evidence_in(message))
+    shown = clip(text, LONGEST_ERROR if evidence == CERTAIN else LONGEST_CONTEXT)
+    if path and shown != text and re.search(LOCATED_MESSAGE, message):
+        return clip(text[: path.end()], LONGEST_CONTEXT) + clip(message, LONGEST_CONTEXT), evidence
+    return shown, evidence
 
 
 def _weighed(lines: Sequence[LogLine]) -> list[float]:
@@ -113,3 +168,26 @@ def _is_filler(lines: Sequence[LogLine], at: int) -> bool:
     """A frame deep in a stack, or one more in a run of passes."""
     is_deep = at >= MOST_FRAMES and all(is_frame(line.text) for line in lines[at - MOST_FRAMES : at + 1])
     return is_deep or (at >= 2 and all(is_a_pass(line.text) for line in lines[at - 2 : at + 3]))
+
+
+def evidence_in(line: str) -> float:
+    weights = ((STRONG, CERTAIN), (LIKELY_SIGNS, LIKELY), (POSSIBLE_SIGNS, POSSIBLE))
+    weight = next((weight for signs, weight in weights if re.search(signs, line)), 0)
+    if not weight or is_frame(line) or is_a_pass(line):
+        return 0
+    if re.search(NOISE, line):
+        return weight * FAINT
+    return min(weight, POSSIBLE) if re.search(CONSEQUENCE, line) else weight
+
+
+def is_a_pass(line: str) -> bool:
+    return bool(re.search(PASSES, line) or (re.search(ENDS_WELL, line) and not re.search(STRONG, line)))
+
+
+def is_frame(line: str) -> bool:
+    return bool(re.match(FRAME, line))
+
+
+def shape_of(line: str) -> str:
+    """Lines of one shape differ only in their numbers."""
+    return re.sub(VARYING, "0", line.strip())

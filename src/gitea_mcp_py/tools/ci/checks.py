@@ -1,29 +1,27 @@
-"""The checks of a commit: its statuses, joined with the jobs of Actions."""
+"""A commit's checks: the statuses that the server shows, and the jobs that those statuses hide."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+import itertools
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import NamedTuple
+from datetime import timedelta
 
-from gitea_mcp_py.errors import Failure
-from gitea_mcp_py.gitea.http.together import each, together
-from gitea_mcp_py.gitea.models import Job, Run, Status, Task
+from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Job, Run, worst
+from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.tools.ci.runs import jobs_of, runs_at, tasks_at
+from gitea_mcp_py.gitea.statuses import Status
+from gitea_mcp_py.output.words import clip, joined, one_line, short, some
 
-FAILED = ("failure", "error", "cancelled")
-PASSED = ("success", "warning", "skipped")
-JOB_PAGE = re.compile(r"/([^/]+/[^/]+)/actions/runs/(\d+)/jobs/(\d+)(?:/attempt/\d+)?$")
+COUNTED_EVENTS = ("push", "pull_request", "pull_request_target", "workflow_dispatch", "release")
+ANY_PULL = "#*"
 
-
-class JobPage(NamedTuple):
-    """A run and a job of Actions, as web addresses number them."""
-
-    run: str
-    job: str
+# Outcomes of our own, beside the server's.
+FORGIVEN = "forgiven"
+"""The job failed, but its workflow lets the run pass."""
+MISSING = "missing"
+"""It should have reported, and will not."""
+EXPECTED = "expected"
+REQUIRED = "required"
+"""The branch's protection requires it, and it has not reported yet."""
 
 
 @dataclass(frozen=True)
@@ -32,137 +30,124 @@ class Check:
     outcome: str
     description: str = ""
     url: str = ""
-    page: JobPage | None = None
     job: Job | None = None
-    run: Run | None = None
 
     @property
     def failed(self) -> bool:
-        return self.outcome in FAILED
+        return self.outcome in (*FAILED, MISSING)
 
     @property
     def passed(self) -> bool:
-        return self.outcome in PASSED
+        return self.outcome in (*PASSED, FORGIVEN)
 
     @property
     def pending(self) -> bool:
         return not self.failed and not self.passed
 
-    @property
-    def is_blocked(self) -> bool:
-        """It waits for another job, or for someone's approval."""
-        if self.job:
-            return self.outcome in ("waiting", "blocked")
-        return self.pending and self.description.startswith("Blocked")
+
+def run_counts(run: Run, refs: Collection[str]) -> bool:
+    """Return whether a run decides about these refs. With no refs, or if the run's ref is not known, any ref does."""
+    is_own = not refs or not run.ref or run.ref in refs or (run.pull_number is not None and ANY_PULL in refs)
+    return is_own and run.event in COUNTED_EVENTS
 
 
-@dataclass(frozen=True)
-class Checked:
-    checks: list[Check]
-    obstacle: str = ""
-    """Why jobs and their logs are out of reach."""
-    tasks: Sequence[Task] = ()
-    """Read only where the jobs are out of reach. They lack those that have not started."""
-    first_report: datetime | None = None
+async def checks_at(commit: CommitRuns, refs: Collection[str]) -> list[Check]:
+    """Return each current status, and then each job that counts and that no later run has replaced."""
+    current = commit.statuses.current
+    shown_pages = {status.page for status in current if status.page}
+    shown_runs = {page.run for page in shown_pages}
+    newest = {(run.workflow, run.event, run.ref): run for run in commit.runs}.values()
+    # An older run that passed can hide nothing, and a commit may have very many.
+    counted = [run for run in commit.runs if run_counts(run, refs) and (run in newest or run.outcome != "success")]
+    runs = [run for run in commit.runs if run in counted or run.page in shown_runs]
+    jobs = list(itertools.chain(*await each(map(commit.jobs_of, runs))))
+
+    jobs_by_page = {job.page: job for job in jobs if job.page}
+    checks = [_check_of_status(status, jobs_by_page.get(status.page) if status.page else None) for status in current]
+    names = {page: status.context for page, status in commit.statuses.last_of_each_job.items()}
+    named_jobs = [(names.get(job.page, "") if job.page else "", job) for job in jobs if job.run in counted]
+    checks += [check_of_job(job, name) for name, job in _not_replaced(named_jobs) if job.page not in shown_pages]
+    return without_callers(checks)
 
 
-async def checks_of(repo: Repo, sha: str) -> Checked:
-    """Gitea's own summary reads one page of the statuses, and lets a job hide another of the same name."""
-    statuses, (runs, obstacle), early_tasks = await together(
-        statuses_of(repo, sha), runs_at(repo, sha), _tasks_of_a_member(repo, sha)
-    )
-    from_runs = await each(checks_of_run(repo, run) for run in _latest(runs))
-    obstacle = obstacle or next((checked.obstacle for checked in from_runs if checked.obstacle), "")
-    tasks: list[Task] = []
-    if obstacle:
-        tasks = await tasks_at(repo, sha) if early_tasks is None else early_tasks
-
-    known = [*runs, *tasks]
-    replaced = {run.page for run in known} - {run.page for run in _latest(known)}
-    checks = [check for check in current_checks(repo, statuses) if not check.page or check.page.run not in replaced]
-    for checked in from_runs:
-        checks = _with_jobs(checks, checked.checks)
-    checks = with_tasks(checks, [task for task in tasks if task.page not in replaced], statuses)
-    return Checked(checks, obstacle, tasks, min((status.created_at for status in statuses), default=None))
+def check_of_job(job: Job, name: str = "") -> Check:
+    is_forgiven = job.outcome == "failure" and job.run.outcome == "success"
+    default_name = f"{job.run.workflow} / {job.name} ({job.run.event})".strip()
+    return Check(name or default_name, FORGIVEN if is_forgiven else job.outcome, job=job)
 
 
-async def _tasks_of_a_member(repo: Repo, sha: str) -> list[Task] | None:
-    """A member may well be refused the runs, so their stand-in is asked for at the same time."""
-    with suppress(Failure):
-        info = await repo.info()
-        if info.has_actions and not info.can_admin:
-            return await tasks_at(repo, sha)
-    return None
+def without_callers(checks: Sequence[Check]) -> list[Check]:
+    """Leave out each job that failed only because a job of the reusable workflow that it calls did."""
+    failed_jobs = [check.job for check in checks if check.job and check.outcome == "failure"]
+    explained_runs = {job.run for job in failed_jobs if job.has_runner}
+    callers = [job for job in failed_jobs if not job.has_runner and job.run in explained_runs]
+    return [check for check in checks if check.job not in callers]
 
 
-async def statuses_of(repo: Repo, sha: str) -> list[Status]:
-    """All that were ever reported, oldest first."""
-    route = (repo.api / "commits" / sha / "statuses").where(sort="highestindex")
-    return sorted(await repo.gitea.get_all(Status, route), key=lambda status: status.id)
+def _check_of_status(status: Status, job: Job | None) -> Check:
+    if not job:
+        return Check(status.context, status.status, status.description, status.target_url)
+    return Check(status.context, worst([job.outcome, status.status]), job=job)
 
 
-def current_checks(repo: Repo, statuses: Sequence[Status]) -> list[Check]:
-    """A status replaces the earlier ones of its name. A job of Actions replaces only its own, or a cancelled one."""
-    latest: dict[tuple[str, JobPage | None], Check] = {}
-    for status in statuses:
-        page = job_page(repo, status.target_url)
-        for key, earlier in list(latest.items()) if page else ():
-            if earlier.name == status.context and earlier.page != page and "cancelled" in earlier.description:
-                del latest[key]
-        latest[status.context, page] = Check(status.context, status.status, status.description, status.target_url, page)
-    return list(latest.values())
+def _not_replaced(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]]:
+    """Keep the jobs of the last run for each workflow, source, event and ref. They come oldest first.
+
+    Only the name of a job's status tells the source of a scoped workflow.
+    """
+
+    def identity(name: str, job: Job) -> tuple[str, ...]:
+        return name, job.name, job.run.workflow, job.run.event, job.run.ref
+
+    last_runs = {identity(name, job): job.run for name, job in named_jobs}
+    kept = []
+    for name, job in named_jobs:
+        # If it is not known which workflow ran, the later run may be a namesake's. So a failure stands.
+        is_in_doubt = not job.run.workflow and job.outcome not in (*PASSED, "cancelled")
+        if last_runs[identity(name, job)] == job.run or is_in_doubt:
+            kept.append((name, job))
+    return kept
 
 
-async def checks_of_run(repo: Repo, run: Run) -> Checked:
-    jobs, obstacle = await jobs_of(repo, run)
-    checks = []
-    for index, job in enumerate(jobs):
-        url = job.html_url or f"{run.html_url}/jobs/{index}"
-        name = f"{run.workflow} / {job.name} ({run.event})"
-        checks.append(Check(name, job.outcome, url=url, page=job_page(repo, url), job=job, run=run))
-    return Checked(checks or [Check(run.workflow, run.outcome, url=run.html_url, run=run)], obstacle)
+def reject_warning(check: Check) -> Check:
+    if check.outcome != "warning":
+        return check
+    reason = joined("a warning, which this server does not let pass", check.description, by=": ")
+    return replace(check, outcome="failure", description=reason)
 
 
-def job_page(repo: Repo, url: str) -> JobPage | None:
-    """Gitea writes its own addresses without the host, and leaves them as they are when the repository is renamed."""
-    found = JOB_PAGE.search(url)
-    if found and (url.startswith("/") or found[1].lower() == repo.full_name.lower()):
-        return JobPage(found[2], found[3])
-    return None
+def worst_first(checks: Sequence[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: (not check.failed, not check.pending))
 
 
-def _latest(runs: Sequence[Run]) -> list[Run]:
-    """A later run of one workflow file for one event replaces the earlier."""
-    ordered = sorted(runs, key=lambda run: run.run_number)
-    return list({(run.workflow, run.event.removesuffix("_sync")): run for run in ordered}.values())
+def check_line(repo: Repo, check: Check) -> str:
+    job, place = check.job, one_line(check.url)
+    if job and job.id:
+        place = f"job_id {job.id}, run_id {job.run.id}"
+    elif job and check.failed:
+        place = job_link(repo, job)
+    description = one_line(clip(check.description, 300))
+    if job and check.outcome == "queued":
+        description = _describe_wait(repo, job)
+    return joined(joined(check.outcome, one_line(check.name), place and f"({place})", by=" "), description, by=": ")
 
 
-def _with_jobs(checks: list[Check], of_one_run: list[Check]) -> list[Check]:
-    """The jobs tell the truth about their run, and the statuses add the names that protections require."""
-    run = of_one_run[0].run
-    assert run
-    reported = {check.page: check for check in checks if check.page and check.page.run == run.page}
-    if reported and not of_one_run[0].job:
-        return checks
-    named = [replace(job, name=reported[job.page].name) if job.page in reported else job for job in of_one_run]
-    at = next((index for index, check in enumerate(checks) if check.page in reported), len(checks))
-    return [*checks[:at], *named, *(check for check in checks[at:] if check.page not in reported)]
+def job_link(repo: Repo, job: Job) -> str:
+    run_link = repo.link("actions", "runs", job.run.page)
+    return f"{run_link}/jobs/{job.page.job}" if job.page else run_link
 
 
-def with_tasks(checks: list[Check], tasks: Sequence[Task], statuses: Sequence[Status]) -> list[Check]:
-    """Gitea stores no status for a job that was started by hand, nor one that equals the last of the same name."""
-    attempts = defaultdict(list)
-    for task in sorted(tasks, key=lambda task: task.id):
-        name = f"{task.workflow} / {task.name} ({task.event})"
-        attempts[task.page, task.name].append(Check(name, task.outcome, url=task.html_url))
-    last_url = {status.context: status.target_url for status in statuses}
+def run_line(run: Run) -> str:
+    number = f"run_id {run.id}" if run.id else f"run {run.page}"
+    facts = joined(one_line(run.workflow), run.event, one_line(run.ref))
+    return joined(number, run.attempt and f"attempt {run.attempt}", f"({facts} at {short(run.head_sha)})", by=" ")
 
-    for (run, job), tried in attempts.items():
-        own = [check for check in checks if check.page and check.page.run == run and f" / {job} (" in check.name]
-        if all(check.passed for check in own) and not (own and tried[-1].passed):
-            checks = [*(check for check in checks if not (check.run and check.run.page == run)), tried[-1]]
-        elif len(tried) >= len(own) and not any(attempt.pending for attempt in tried):
-            outcome = min(tried[-len(own) :], key=lambda attempt: attempt.passed).outcome
-            stale = [check for check in own if check.pending and check.url != last_url[check.name]]
-            checks = [replace(check, outcome=outcome) if check in stale else check for check in checks]
-    return checks
+
+def _describe_wait(repo: Repo, job: Job) -> str:
+    runner = f"a runner with the label {some(job.labels, 5)}" if job.labels else "a runner"
+    if not job.created_at:
+        return f"it waits for {runner}"
+    waited = max(repo.gitea.transport.now - job.created_at, timedelta())
+    if waited < timedelta(minutes=2):
+        return f"it has waited {waited.seconds} s for {runner}"
+    return f"it has waited {waited // timedelta(minutes=1)} min for {runner}"

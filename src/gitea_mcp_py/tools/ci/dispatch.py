@@ -1,6 +1,5 @@
-"""Starting a workflow by hand."""
+"""Starting a workflow by hand, and running a run's failed jobs again."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,21 +7,23 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.actions import FAILED, PASSED, Job, Run, find_run, get_run, jobs_of, list_runs, recent_tasks
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import Run
-from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES
 from gitea_mcp_py.gitea.repository import Repo, Revision
-from gitea_mcp_py.gitea.trees import read_blob
-from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.output.words import some
+from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored, change, settled
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.ci.reruns import rerun_failed_jobs
-from gitea_mcp_py.tools.ci.runs import run_at_page, runs_at
-from gitea_mcp_py.tools.ci.workflow_files import pick_workflow, workflow_files
-from gitea_mcp_py.tools.ci.workflows import Workflow
+from gitea_mcp_py.tools.ci.checks import run_line
+from gitea_mcp_py.tools.ci.workflows import Workflow, pick_workflow, read_workflow, workflow_files
+
+SECONDS_FOR_A_RUN_TO_APPEAR = 6
 
 
 @dataclass(frozen=True)
@@ -53,46 +54,44 @@ async def run_workflow(
         return await _start(call, target, workflow, ref, inputs)
     if workflow or ref or inputs:
         raise Failure(Code.INVALID, "A rerun keeps its run's workflow, ref and inputs. Give rerun alone.")
-    linked = (await run_at_page(target, page)).id if page else rerun
-    if rerun not in (0, linked):
+    (await server_of(call.gitea)).require(Ability.RERUN, "rerun jobs through its API")
+    run_id = (await find_run(target, page)).id if page else rerun
+    if rerun not in (0, run_id):
         raise Failure(Code.INVALID, "The link names another run than rerun does. Give one.")
-    return await rerun_failed_jobs(call, target, linked)
+    return await _rerun_failed_jobs(call, target, run_id)
 
 
-async def _start(call: Call, target: Repo, workflow: str, ref: str, inputs: Sequence[Input]) -> str:
-    if not workflow.strip():
+async def _start(call: Call, repo: Repo, name: str, ref: str, inputs: Sequence[Input]) -> str:
+    if not name.strip():
         raise Failure(Code.INVALID, "Missing or empty: workflow. Call again with it, or with rerun.")
-    revision = await target.resolve(ref)
-    full_ref = await _full_ref(target, revision)
-    file = await _workflow(target, revision.sha, workflow)
-    wanted = {"ref": full_ref, "inputs": file.checked_inputs({given.name: given.value for given in inputs})}
-    async with call.app.lock(target, "workflow", file.file):
-        before, obstacle = await runs_at(target, revision.sha)
-        run_id, error = await _dispatch(target, file.file, wanted)
-        started = f"Started {file.file} in {target} on {revision}"
-        if run_id:
-            return f"{started}: run_id {run_id} {target.link('actions', 'runs', run_id)}"
-        if obstacle and not error:
-            taken = f"Gitea took the request to run {file.file} on {revision} {target.link('actions')}"
+    revision = await repo.resolve(ref)
+    full_ref, workflow = await together(_full_ref(repo, revision), _find_workflow(repo, revision.sha, name))
+    checked_inputs = workflow.check_inputs({given.name: given.value for given in inputs})
+    async with call.app.lock(repo, "workflow", workflow.file):
+        before, obstacle = await list_runs(repo)
+        run_id, error = await _dispatch(repo, workflow.file, full_ref, checked_inputs)
+        if obstacle and error:
+            raise error
+        if obstacle:
+            taken = f"Gitea took the request to run {workflow.file} on {revision} {repo.link('actions')}"
             return f"{taken}\nIts run_id is not known: {obstacle}"
-        found = None if obstacle else await _new_run(target, revision.sha, file.file, before)
-    if not found:
+        run, after = await _find_new_run(repo, run_id, workflow.file, revision.sha, before)
+    if not run:
         raise error or Accounted(
-            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but no run has appeared. See {target.link('actions')}"
+            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but no run has appeared. See {repo.link('actions')}"
         )
-    run, cancelled = found
-    return joined(
-        f"{started}: run_id {run.id} {target.link('actions', 'runs', run.page)}",
-        cancelled and f"Gitea cancelled the unfinished run_id {', '.join(map(str, cancelled))} for it.",
-        by="\n",
-    )
+    text = f"Started {workflow.file} in {repo} on {revision}: run_id {run.id} {repo.link('actions', 'runs', run.page)}"
+    if cancelled := await _cancelled_runs(repo, before, [other for other in after if other.id != run.id]):
+        text += f"\nGitea cancelled the unfinished run_id {', '.join(str(run.id) for run in cancelled)} for it."
+    return text
 
 
-async def _dispatch(repo: Repo, file: str, wanted: Mapping[str, object]) -> Stored[int | None]:
-    """Gitea names the run from 1.26 on."""
+async def _dispatch(repo: Repo, file: str, ref: str, inputs: Mapping[str, str]) -> Stored[int | None]:
+    """Send the request, and return the new run's id if the server tells it. Gitea does from 1.26, and Forgejo does."""
     route = (repo.api / "actions" / "workflows" / file / "dispatches").where(return_run_details=True)
+    request = Request("POST", route, {"ref": ref, "inputs": inputs, "return_run_info": True})
     try:
-        answer = (await repo.gitea.request_json(Request("POST", route, wanted))).data
+        answer = (await repo.gitea.request_json(request)).data or {}
     except Failure as failure:
         if isinstance(failure, ApiError) and "disabled" in failure.detail:
             enable = f"api_write PUT {(repo.api / 'actions' / 'workflows' / file).path}/enable"
@@ -100,34 +99,68 @@ async def _dispatch(repo: Repo, file: str, wanted: Mapping[str, object]) -> Stor
         if failure.code not in MAY_BE_DONE:
             raise
         return Stored(None, failure)
-    return Stored(answer.get("workflow_run_id") if isinstance(answer, dict) else None, None)
+    return Stored(answer.get("workflow_run_id") or answer.get("id"), None)
 
 
-async def _new_run(repo: Repo, sha: str, file: str, before: Sequence[Run]) -> tuple[Run, list[int]] | None:
-    """The run that has appeared, and the ids of those that Gitea cancelled for it."""
-    earlier = {run.id: run.outcome for run in before}
-    for pause in SETTLING_PAUSES[:5]:
-        runs = [run for run in (await runs_at(repo, sha))[0] if run.workflow == file]
-        new = [run for run in runs if run.id not in earlier and run.event == "workflow_dispatch"]
-        if new:
-            cancelled = [run.id for run in runs if run.outcome == "cancelled" and earlier.get(run.id) != "cancelled"]
-            return new[0], [run_id for run_id in cancelled if run_id != new[0].id]
-        await asyncio.sleep(pause)
-    return None
+async def _find_new_run(
+    repo: Repo, run_id: int | None, file: str, sha: str, before: Sequence[Run]
+) -> tuple[Run | None, list[Run]]:
+    """Return the run that the dispatch started, and all recent runs as they are now."""
+    earlier_ids = {run.id for run in before}
+    async for _ in poll(SECONDS_FOR_A_RUN_TO_APPEAR):
+        runs, _ = await list_runs(repo)
+        for run in runs:
+            is_alike = (run.workflow, run.event, run.head_sha) == (file, "workflow_dispatch", sha)
+            if run.id == run_id or (not run_id and is_alike and run.id not in earlier_ids):
+                return run, runs
+    return None, []
+
+
+async def _cancelled_runs(repo: Repo, before: Sequence[Run], after: Sequence[Run]) -> list[Run]:
+    """Return the runs that were unfinished before the dispatch, and that are now cancelled."""
+    finished_ids = {run.id for run in before if run.outcome in (*FAILED, *PASSED)}
+    others = [run for run in after if run.id not in finished_ids]
+    # Gitea 1.27 lets a running job clean up first, and only its task shows that.
+    tasks = await recent_tasks(repo) if any(run.outcome == "in_progress" for run in others) else []
+    ending = {task.run.page for task in tasks if task.outcome == "cancelling"}
+    return [run for run in others if run.outcome == "cancelled" or run.page in ending]
 
 
 async def _full_ref(repo: Repo, revision: Revision) -> str:
     if revision.is_branch:
         return f"refs/heads/{revision.name}"
-    tag = f"refs/tags/{revision.name.removeprefix('refs/tags/')}"
-    if not await repo.find_commit(tag):
+    if not revision.tag_name or not await repo.find_commit(f"refs/tags/{revision.tag_name}"):
         raise Failure(Code.INVALID, "A workflow runs on a branch or tag, not on a bare commit. Name one.")
-    return tag
+    return f"refs/tags/{revision.tag_name}"
 
 
-async def _workflow(repo: Repo, commit: str, given: str) -> Workflow:
+async def _find_workflow(repo: Repo, commit: str, given: str) -> Workflow:
     files = await workflow_files(repo, commit)
     if not files:
         raise Failure(Code.NOT_FOUND, f"{repo} has no workflows at that ref. They live in .gitea/workflows.")
-    name = pick_workflow(given, files)
-    return Workflow.parse(name, await read_blob(repo, commit, files[name]))
+    return await read_workflow(repo, commit, files[pick_workflow(given, files)])
+
+
+async def _rerun_failed_jobs(call: Call, repo: Repo, run_id: int) -> str:
+    async with call.app.lock(repo, "run", run_id):
+        _, run = await together(repo.writable("actions"), get_run(repo, run_id))
+        if run.outcome not in (*FAILED, *PASSED):
+            raise Failure(Code.CONFLICT, f"{run_line(run)} has not ended. get_ci_status can wait for it.")
+        failed = [job for job in await jobs_of(repo, run) if job.outcome in FAILED]
+        if not failed:
+            raise Failure(Code.CONFLICT, f"{run_line(run)} has no failed job, so nothing was rerun.")
+        write = call.gitea.write("POST", repo.api / "actions" / "runs" / run_id / "rerun-failed-jobs")
+        after, error = await change(write, lambda: jobs_of(repo, run))
+    # A job that is run again differs from its old self, even if it has already failed once more.
+    untouched = [job for job in failed if job in after]
+    started = _names([job for job in failed if job not in untouched]) or "nothing"
+    return settled(
+        f"Rerunning {started} of {repo} {run_line(run)} {repo.link('actions', 'runs', run.page)}",
+        [f"rerunning {_names(untouched)}"] if untouched else [],
+        error,
+        is_changed=untouched != failed,
+    )
+
+
+def _names(jobs: Sequence[Job]) -> str:
+    return some([job.name for job in jobs], 10)

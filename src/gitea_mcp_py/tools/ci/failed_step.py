@@ -1,88 +1,271 @@
-"""Gathers the lines of a job's failed step, in bounded memory."""
+"""Cuts a job's log to the step that failed the job, in bounded memory.
+
+In the log and in the API, a step with `continue-on-error` looks like any other step that failed. So the sections of the
+log are matched with the steps of the workflow, which tells them apart.
+"""
 
 import itertools
+import re
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from gitea_mcp_py.git.patterns import LinePattern
+from gitea_mcp_py.gitea.actions import FAILED, Step
 from gitea_mcp_py.output.words import decode
-from gitea_mcp_py.tools.ci.evidence import STRONG, shape_of
+from gitea_mcp_py.tools.ci.causes import MARGIN, STRONG, Cause, find_cause, shape_of
 from gitea_mcp_py.tools.ci.log_chunks import LogChunk
+from gitea_mcp_py.tools.ci.workflow_steps import PlannedStep
 
-MARGIN = 20
 LAST_LINES = 5_000
 EARLIER_ERRORS = 100
 """Before the last lines, this many of the first and of the last kinds of error are kept, with what follows each."""
 ERRORS_IN_A_CHUNK = 500
 LONGEST_LINE = 2_000
+LONGEST_SCRIPT = 200
+MOST_SECTIONS = 2_000
+MOST_FAILED_SECTIONS = 30
 
-STEP_STARTS = r"✅\s+Success - |Failed but continue next step|^(⭐ +)?Run Main "
-STEP_FAILED = r"❌\s+Failure - |^exitcode '\d+': failure|Process completed with exit code [1-9]|^(🏁 +)?Job failed"
-FORGIVEN = b"Failed but continue next step"
+# Gitea's runner 3 opens a step with a group. Older runners print the other markers.
+HEADER = "::group::Run "
+END_OF_GROUP = "::endgroup::"
+ERROR = "##[error]"
+STEP_STARTS = r"✅\s+Success - |^(⭐ +)?Run (Pre|Main|Post) |^Complete job name: "
+STEP_FAILED = (
+    r"❌\s+Failure - |^exitcode '\d+': failure|Process completed with exit code -?[1-9]|this step has been cancelled"
+)
+FORGIVEN = "Failed but continue next step"
+JOB_ENDS = r"^Cleaning up container for job|^(🏁 +)?Job (failed|succeeded)"
+MARKERS = "|".join([f"^{HEADER}|^{END_OF_GROUP}|^shell: |^##\\[error\\]", STEP_STARTS, STEP_FAILED, FORGIVEN, JOB_ENDS])
+ACTION_TITLE = re.compile(r"\S+/\S+@\S+|\./\S*|docker://\S+")
 
 Line = tuple[int, bytes]
 
 
-@dataclass
-class FailedStep:
-    """A runner marks where steps start and fail. From Gitea 1.26 on, the server also tells when that was."""
+class Output:
+    """The lines of one section that are worth ranking: the last ones, and some errors before those."""
 
-    times: tuple[datetime, datetime] | None = None
-    line_count: int = 0
-    has_ended: bool = False
-    _start: int = 0
-    _last: deque[Line] = field(default_factory=lambda: deque(maxlen=LAST_LINES))
-    _errors: dict[str, list[Line]] = field(default_factory=dict)
-    _tail: list[Line] = field(default_factory=list)
+    def __init__(self) -> None:
+        self._last: deque[Line] = deque(maxlen=LAST_LINES)
+        self._errors: dict[str, list[Line]] = {}
 
-    def take(self, chunk: LogChunk) -> None:
-        self.line_count = chunk.first_number + chunk.end - 1
-        if self.has_ended or not chunk.raw:  # what follows the failed step is clean-up
-            return
-        self._tail = _lines(chunk, max(chunk.end - MARGIN, 0), chunk.end)
-        start, end = self._in_time(chunk)
-        failures = (at for at in chunk.own_matches(_finder(STEP_FAILED)) if start <= at < end)
-        failure = next((at for at in failures if FORGIVEN not in b"".join(chunk.lines[max(at - 2, 0) : at + 3])), None)
-        if failure is not None:
-            end, self.has_ended = failure + 1, True
-        for at in chunk.own_matches(_finder(STEP_STARTS)):
-            if start <= at < end:
-                self._start = chunk.first_number + at + 1
+    def add(self, chunk: LogChunk, start: int, end: int, error_indexes: Sequence[int]) -> None:
         self._last += _lines(chunk, max(start, end - LAST_LINES), end)
-        self._keep_errors(chunk, start, end)
-
-    def lines(self) -> dict[int, str]:
-        """By number. Where no step is seen to fail, they are those of the whole job."""
-        kept = dict(itertools.chain(*self._errors.values(), self._last or self._tail))
-        first = self._start if self.has_ended else 0
-        return {number: decode(kept[number]).rstrip() for number in sorted(kept) if number >= first}
-
-    def _in_time(self, chunk: LogChunk) -> tuple[int, int]:
-        if not self.times:
-            return chunk.start, chunk.end
-        started, ended = self.times
-        start = bisect_left(chunk.raw, _stamp(started), chunk.start, chunk.end)
-        return start, bisect_left(chunk.raw, _stamp(ended + timedelta(seconds=1)), start, chunk.end)
-
-    def _keep_errors(self, chunk: LogChunk, start: int, end: int) -> None:
-        errors = (at for at in chunk.matches(_finder(STRONG)) if start <= at < end)
-        for at in itertools.islice(errors, ERRORS_IN_A_CHUNK):
-            shape = shape_of(chunk.text(at, 200))
-            if shape not in self._errors or self._errors[shape][-1][0] < self._start:
-                self._errors[shape] = _lines(chunk, max(at - 5, start), min(at + MARGIN, end))
+        first = bisect_left(error_indexes, start)
+        for index in error_indexes[first : min(bisect_left(error_indexes, end), first + ERRORS_IN_A_CHUNK)]:
+            shape = shape_of(chunk.text(index, 200))
+            if shape not in self._errors:
+                self._errors[shape] = _lines(chunk, max(index - 5, start), min(index + MARGIN, end))
         for shape in list(self._errors)[EARLIER_ERRORS:-EARLIER_ERRORS]:
             del self._errors[shape]
 
+    @property
+    def last_line(self) -> str:
+        return decode(self._last[-1][1]) if self._last else ""
+
+    def lines(self) -> dict[int, str]:
+        kept = dict(itertools.chain(*self._errors.values(), self._last))
+        return {number: decode(kept[number]).rstrip() for number in sorted(kept)}
+
+
+@dataclass
+class Section:
+    """The part of a log that one step printed. Each step of a composite action has its own."""
+
+    title: str = ""
+    first_line: int = 0
+    script: list[str] = field(default_factory=list)
+    """The runner's echo of the script. It is no evidence, since most of it may never have run."""
+    has_failed: bool = False
+    is_forgiven: bool = False
+    cause: Cause | None = None
+
+
+@dataclass(frozen=True)
+class FailedStep:
+    section: Section
+    cause: Cause
+    name: str = ""
+
+
+class LogSplitter:
+    """Splits a log into sections. Only of those that failed, and of the last one, does it keep an excerpt."""
+
+    def __init__(self, action_titles: Sequence[str] = (), times: tuple[datetime, datetime] | None = None) -> None:
+        """`times` bound the failed step. They are only whole seconds, so they count only in a log without headers."""
+        self.sections = [Section()]
+        self.line_count = 0
+        self._action_titles = set(action_titles)
+        self._times = times
+        self._output = Output()
+        self._last_output = self._output
+        self._tail: list[Line] = []
+        self._state = "output"
+
+    def take(self, chunk: LogChunk) -> None:
+        self.line_count = chunk.first_number + chunk.end - 1
+        if not chunk.raw:
+            return
+        self._tail = _lines(chunk, max(chunk.end - MARGIN, 0), chunk.end)
+        errors = list(chunk.matches(_finder(STRONG)))
+        start = chunk.start
+        for index in chunk.own_matches(_finder(MARKERS)):
+            self._add_lines(chunk, start, index, errors)
+            start = index if self._take_marker(chunk, index) else index + 1
+        self._add_lines(chunk, start, chunk.end, errors)
+
+    def finish(self) -> Cause:
+        """Close the last section. Return an excerpt of the log's end, for the case that no step is seen to fail."""
+        self._start(Section())
+        return find_cause(self._last_output.lines() or {number: decode(line) for number, line in self._tail})
+
+    def _take_marker(self, chunk: LogChunk, index: int) -> bool:
+        """Act on a line that may be the runner's. Return True if it belongs to the section's output."""
+        line, section = chunk.text(index, LONGEST_LINE), self.sections[-1]
+        if self._state == "script":
+            self._state = "settings" if line.startswith("shell: ") else "script"
+            return self._state == "script"
+        if line.startswith(HEADER):
+            return not self._take_header(chunk, index)
+        if line == END_OF_GROUP:
+            self._state = "output" if self._state == "settings" else self._state
+            return False
+        if FORGIVEN in line:
+            section.is_forgiven = True
+        elif re.search(JOB_ENDS, line):
+            self._state = "clean-up"
+        elif re.search(STEP_STARTS, line):
+            self._start(Section(line.partition("Run Main ")[2], chunk.first_number + index))
+            self._state = "clean-up" if "Run Post " in line else "output"
+        elif re.search(STEP_FAILED, line) or line.startswith(ERROR):
+            self._take_error(chunk, index, line)
+        else:
+            return True
+        if section.has_failed and section.is_forgiven and section is self.sections[-1]:
+            self._start(Section())  # an older runner does not mark the start of the next step
+            self._state = "output"
+        return False
+
+    def _take_error(self, chunk: LogChunk, index: int, line: str) -> None:
+        section = self.sections[-1]
+        if not section.has_failed:
+            self._output.add(chunk, index, index + 1, [])
+        if re.search(STEP_FAILED, line):
+            # What follows, up to the next step, is a composite action's repeat of the error, or other steps' output.
+            section.has_failed, self._state = True, "clean-up"
+
+    def _take_header(self, chunk: LogChunk, index: int) -> bool:
+        """Start a section, unless the line opens a group of the script's own."""
+        title = chunk.text(index, LONGEST_LINE).removeprefix(HEADER).replace("%25", "%")
+        following = [decode(line).strip() for line in chunk.lines[index + 1 : index + MARGIN] if line.strip()]
+        next_line = following[0] if following else ""
+        if next_line.startswith(title.removesuffix("…").strip()):
+            state = "script"
+        elif title in self._action_titles or ACTION_TITLE.fullmatch(title) or next_line in ("with:", "env:"):
+            state = "inputs"
+        else:
+            return False
+        self._start(Section(title, chunk.first_number + index))
+        self._state = state
+        return True
+
+    def _add_lines(self, chunk: LogChunk, start: int, end: int, errors: Sequence[int]) -> None:
+        section = self.sections[-1]
+        if self._state == "script":
+            room = LONGEST_SCRIPT - len(section.script)
+            section.script += [chunk.text(index, LONGEST_LINE) for index in range(start, min(end, start + room))]
+            return
+        while self._state == "inputs" and start < end:
+            if chunk.lines[start].startswith((b"with:", b"env:", b"  ")):
+                start += 1
+            else:
+                self._state = "output"
+        if self._times and not section.title:
+            start = bisect_left(chunk.raw, _stamp(self._times[0]), start, end)
+            end = bisect_left(chunk.raw, _stamp(self._times[1] + timedelta(seconds=1)), start, end)
+        if self._state == "output" and start < end:
+            self._output.add(chunk, start, end, errors)
+            self._last_output = self._output
+
+    def _start(self, section: Section) -> None:
+        ended = self.sections[-1]
+        ended.has_failed |= self._output.last_line.startswith(ERROR)
+        if ended.has_failed and sum(other.has_failed for other in self.sections) <= MOST_FAILED_SECTIONS:
+            ended.cause = find_cause(self._output.lines())
+        if len(self.sections) >= MOST_SECTIONS and not ended.cause:
+            self.sections.pop()
+        self.sections.append(section)
+        self._output = Output()
+
+
+def find_failed_steps(
+    sections: Sequence[Section], plans: Sequence[Sequence[PlannedStep]], steps: Sequence[Step]
+) -> list[FailedStep]:
+    """Return the step that failed the job, or the first and last of several if that cannot be told.
+
+    `plans` are the steps of each job in the workflows that this job may be, the likeliest first.
+    """
+    matches = max((_match(sections, plan, steps) for plan in plans), key=len, default={})
+    last_ordinary = max((index for index, planned in matches.items() if not planned.runs_after_failure), default=-1)
+    suspects: list[tuple[PlannedStep | None, FailedStep]] = []
+    planned = None
+    for index, section in enumerate(sections):
+        planned = matches.get(index, planned)  # the steps of a remote action belong to the step that uses it
+        if not section.cause or section.is_forgiven or (planned and planned.is_forgiven):
+            continue
+        is_sure = index in matches and matches[index].is_forgiven is False
+        if is_sure or index >= last_ordinary:
+            suspects.append((planned, FailedStep(section, section.cause, _name(planned, steps))))
+    alike = [failed for planned, failed in suspects if planned is suspects[0][0]]
+    return alike[:1] + alike[1:][-1:]
+
+
+def failed_step_times(steps: Sequence[Step], plan: Sequence[PlannedStep]) -> tuple[datetime, datetime] | None:
+    """Return when the first step that failed and was not forgiven ran, if the server tells."""
+    forgiven = {planned.number for planned in plan if planned.is_forgiven and not planned.is_inner}
+    failed = [step for number, step in enumerate(steps) if step.conclusion in FAILED and number not in forgiven]
+    if not failed or not failed[0].started_at or not failed[0].completed_at:
+        return None
+    started, ended = failed[0].started_at, failed[0].completed_at
+    return (started, ended) if started.year > 1970 and started <= ended else None
+
+
+def _match(sections: Sequence[Section], plan: Sequence[PlannedStep], steps: Sequence[Step]) -> dict[int, PlannedStep]:
+    """Pair sections, by their index, with the steps that printed them. Both are in order, but steps may be skipped."""
+    skipped = {number for number, step in enumerate(steps) if step.conclusion == "skipped"}
+    remaining = [planned for planned in plan if planned.number not in skipped]
+    matches = {}
+    has_failed = False
+    for index, section in enumerate(sections):
+        fitting = [planned for planned in remaining if section.title and planned.has_title(section.title)]
+        if not fitting:
+            continue
+        best = min(
+            fitting,
+            key=lambda planned: (not planned.has_script(section.script), has_failed and not planned.runs_after_failure),
+        )
+        matches[index] = best
+        remaining = remaining[remaining.index(best) + 1 :]
+        has_failed |= section.has_failed and best.is_forgiven is False
+    return matches
+
+
+def _name(planned: PlannedStep | None, steps: Sequence[Step]) -> str:
+    if planned and (planned.number >= len(steps) or steps[planned.number].conclusion in FAILED):
+        return planned.step_name
+    failed = [step.name for step in steps if step.conclusion in FAILED]
+    return failed[0] if len(failed) == 1 else ""
+
 
 def _lines(chunk: LogChunk, start: int, end: int) -> list[Line]:
-    return [(chunk.first_number + at, chunk.lines[at][:LONGEST_LINE]) for at in range(start, end)]
+    return [(chunk.first_number + index, chunk.lines[index][:LONGEST_LINE]) for index in range(start, end)]
 
 
 def _stamp(moment: datetime) -> bytes:
-    """How a log's line of that second starts."""
+    """Return how a log's line from that second starts."""
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S").encode()
 
 

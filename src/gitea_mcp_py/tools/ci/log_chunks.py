@@ -1,13 +1,16 @@
 """A CI log of any length, as chunks that each fit in memory."""
 
+import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from gitea_mcp_py.git.patterns import LinePattern
+from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import clip, decode
+from gitea_mcp_py.toolkit.content import check_text_size
 
 TIMESTAMP = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)
 COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\(B)")
@@ -80,6 +83,18 @@ class LogChunker:
     def finish(self) -> LogChunk:
         raw = self._carried + (bytes(self._pending).removesuffix(b"\n").split(b"\n") if self._pending else [])
         return LogChunk(raw, self._done, len(raw), self.number, self.offset)
+
+
+async def feed_log(reply: Reply, chunker: LogChunker, take: Callable[[LogChunk], bool | None]) -> None:
+    """Hand each chunk of a log to `take`, until that returns something true."""
+    check_text_size(reply.length)
+    async for data in reply.chunks:
+        chunk = chunker.feed(data)
+        check_text_size(chunker.offset)
+        is_done = None if chunk is None else await asyncio.to_thread(take, chunk)
+        if is_done:
+            return
+    await asyncio.to_thread(take, chunker.finish())
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """Recent runs, and how each job fared in them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal
 
+from gitea_mcp_py.gitea import actions
+from gitea_mcp_py.gitea.actions import Run, Task, jobs_of, list_tasks
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import Run, Task
+from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.report import Report, lines
@@ -17,16 +20,15 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_since
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName, Since
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.ci.checks import current_checks, statuses_of
-from gitea_mcp_py.tools.ci.rendering import run_line
-from gitea_mcp_py.tools.ci.runs import recent_runs
-from gitea_mcp_py.tools.ci.workflow_files import pick_workflow
+from gitea_mcp_py.tools.ci.checks import run_line
+from gitea_mcp_py.tools.ci.workflows import pick_workflow
 
 RECENT_JOBS = 200
 """How many are looked at. With a filter, ten times as many."""
 JOBS_AT_THE_EDGE = 10
 RUNS_ON_A_PAGE = 20
-OUTCOMES = {"in_progress": "running", "queued": "waiting", "blocked": "waiting"}
+RECENT_PULLS = 100
+OUTCOMES = {"in_progress": "running", "cancelling": "running", "queued": "waiting"}
 
 JobName = tuple[str, str]
 """Its workflow and its name."""
@@ -48,29 +50,29 @@ async def list_runs(
     target = await call.repo(repo)
     first = parse_since(since)
     is_filtered = bool(ref or workflow or job or status or first)
-    batch, listed = await together(_tasks(call, target, first, looks_far=is_filtered), recent_runs(target))
-    filters = [await _on_ref(target, ref, batch.items), _of_workflow(workflow, [*batch.items, *listed])]
-    tasks = [task for task in _of_whole_runs(batch, first) if all(keeps(task) for keeps in filters)]
+    batch, (listed, _) = await together(_tasks(call, target, first, looks_far=is_filtered), actions.list_runs(target))
+    known_runs = [*(task.run for task in batch.items), *listed]
+    filters = [await _on_ref(target, ref, known_runs), _of_workflow(workflow, known_runs)]
+    tasks = [task for task in _of_whole_runs(batch, first) if all(keeps(task.run) for keeps in filters)]
     if job and tasks:
         tasks = _of_job(job, tasks)
     by_run: dict[str, Attempts] = defaultdict(lambda: defaultdict(list))
     for task in sorted(tasks, key=lambda task: task.id):
-        by_run[task.page][task.name].append(task)
+        by_run[task.run.page][task.name].append(task)
 
-    runs: dict[str, Run] = {task.page: task for task in tasks}
-    runs |= {run.page: run for run in listed if run.page in runs}
+    runs = {task.run.page: task.run for task in tasks}
+    # A task tells the real event, which Gitea 1.25 does not always give for a run.
+    runs |= {run.page: replace(run, event=runs[run.page].event) for run in listed if run.page in runs}
     if not job:
         runs |= {run.page: run for run in _without_a_task(listed, batch, first) if all(keeps(run) for keeps in filters)}
-    twins = await _twins(target, by_run)
+    twins = await _twins(target, runs, by_run)
     outcomes = {page: _outcome(None if job else run, by_run[page], twins) for page, run in runs.items()}
-    shown = sorted(
-        (run for run in runs.values() if status in (None, outcomes[run.page])), key=lambda run: -run.run_number
-    )
+    shown = sorted((run for run in runs.values() if status in (None, outcomes[run.page])), key=lambda run: -run.number)
 
     head = joined(
         f"Runs of {target}: {len(shown)}",
         batch.next_page and not _reaches(batch, first) and f"from the newest {batch.seen} jobs",
-        any(isinstance(run, Task) for run in shown) and "judged by the jobs that have started",
+        any(not run.id for run in shown) and "judged by the jobs that have started",
     )
     summary = lines(*_job_counts(tasks, twins))
     rows = lines(*(_run_row(run, outcomes[run.page], by_run[run.page]) for run in shown))
@@ -78,15 +80,13 @@ async def list_runs(
 
 
 async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
-    """Any reader may list tasks, which are the attempts at jobs."""
-    route = repo.api / "actions" / "tasks"
     if not looks_far:
-        return await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
+        return await list_tasks(repo, RECENT_JOBS)
     if since:  # the recent jobs may reach back far enough
-        recent = await call.gitea.get_pages(Task, route, count=RECENT_JOBS)
+        recent = await list_tasks(repo, RECENT_JOBS)
         if not recent.next_page or _reaches(recent, since):
             return recent
-    return await call.gitea.get_pages(Task, route, count=10 * RECENT_JOBS, seconds=call.seconds_left / 2)
+    return await list_tasks(repo, 10 * RECENT_JOBS, seconds=call.seconds_left / 2)
 
 
 def _reaches(batch: Batch[Task], since: datetime | None) -> bool:
@@ -97,27 +97,34 @@ def _of_whole_runs(batch: Batch[Task], since: datetime | None) -> list[Task]:
     """A run at the batch's edge, or an older one that was rerun, may have jobs beyond it."""
     tasks = batch.items
     edge = max(task.run_number for task in tasks[-JOBS_AT_THE_EDGE:]) if batch.next_page and tasks else 0
-    recent = {task.page for task in tasks if task.run_number > edge and task.created_at >= (since or task.created_at)}
-    return [task for task in tasks if task.page in recent]
+    recent = {
+        task.run.page for task in tasks if task.run_number > edge and task.created_at >= (since or task.created_at)
+    }
+    return [task for task in tasks if task.run.page in recent]
 
 
 def _without_a_task(listed: Sequence[Run], batch: Batch[Task], since: datetime | None) -> list[Run]:
     """Those that wait, or were cancelled while they did. They have no date, so their numbers place them."""
-    started = {task.page for task in batch.items}
+    started = {task.run.page for task in batch.items}
     too_old = [task.run_number for task in batch.items if since and task.created_at < since]
     edge = max([*too_old, *(task.run_number for task in batch.items[-1:] if batch.next_page)], default=0)
-    return [run for run in listed if run.page not in started and run.run_number > edge]
+    return [run for run in listed if run.page not in started and run.number > edge]
 
 
-async def _on_ref(repo: Repo, ref: str, tasks: Sequence[Task]) -> Callable[[Run], bool]:
-    """A pull request's runs have `#12` for their ref. A branch that is gone may still have runs."""
+async def _on_ref(repo: Repo, ref: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
+    """Return a filter for the runs of a ref. Those of a branch include its pull requests', even if it is gone."""
     name = ref.strip().removeprefix("refs/heads/").removeprefix("refs/tags/")
-    if not name:
-        return lambda _: True
-    if name.startswith("#") or any(task.ref == name for task in tasks):
-        return lambda run: run.ref in (name, f"refs/tags/{name}", f"refs/pull/{name[1:]}/head")
+    if not name or name.startswith("#"):
+        return lambda run: name in ("", run.ref)
+    refs = {name}
+    if any(run.pull_number for run in runs):
+        route = (repo.api / "pulls").where(state="all", sort="recentupdate")
+        pulls = (await repo.gitea.get_pages(Pull, route, count=RECENT_PULLS)).items
+        refs.update(f"#{pull.number}" for pull in pulls if pull.head.label == name and not pull.is_from_fork)
+    if any(run.ref in refs for run in runs):
+        return lambda run: run.ref in refs
     revision = await repo.resolve(ref)
-    return lambda run: run.ref == name or run.head_sha == revision.sha
+    return lambda run: run.head_sha == revision.sha
 
 
 def _of_workflow(given: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
@@ -135,15 +142,13 @@ def _of_job(given: str, tasks: Sequence[Task]) -> list[Task]:
     return [task for task in tasks if name in (task.name, task.name.partition(" (")[0])]
 
 
-async def _twins(repo: Repo, by_run: dict[str, Attempts]) -> set[JobName]:
-    """The names that two jobs of a workflow share, so that one's pass is no second attempt at the other's failure."""
+async def _twins(repo: Repo, runs: Mapping[str, Run], by_run: Mapping[str, Attempts]) -> set[JobName]:
+    """Return the names that two jobs of a workflow share. There, a pass is no second attempt at a failure."""
     mixed = [tried[0] for jobs in by_run.values() for tried in jobs.values() if _did_both(tried)]
-    newest = {(task.workflow, task.name): task for task in mixed}
+    newest = {(task.workflow_id, task.name): task for task in mixed}
 
     async def has_twin(task: Task) -> bool:
-        checks = current_checks(repo, await statuses_of(repo, task.head_sha))
-        in_its_run = [check for check in checks if check.page and check.page.run == task.page]
-        return sum(f" / {task.name} (" in check.name for check in in_its_run) > 1
+        return sum(job.name == task.name for job in await jobs_of(repo, runs[task.run.page])) > 1
 
     return {name for name, has in zip(newest, await each(map(has_twin, newest.values())), strict=True) if has}
 
@@ -154,24 +159,26 @@ def _did_both(tasks: Sequence[Task]) -> bool:
 
 def _outcome(run: Run | None, jobs: Attempts, twins: set[JobName]) -> str:
     """The run's own where that is known, or else the worst of its jobs' last attempts."""
-    if run and not isinstance(run, Task):
+    if run and run.id:
         return OUTCOMES.get(run.outcome, run.outcome)
     last = {
-        task.outcome
+        _task_word(task)
         for name, tried in jobs.items()
-        for task in (tried if (tried[0].workflow, name) in twins else tried[-1:])
+        for task in (tried if (tried[0].workflow_id, name) in twins else tried[-1:])
     }
     return next((outcome for outcome in ("failure", "running", "cancelled", "success") if outcome in last), "waiting")
 
 
 def _job_counts(tasks: Sequence[Task], twins: set[JobName]) -> list[str]:
-    by_job: dict[JobName, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
+    by_job: dict[JobName, dict[tuple[str, str, str], list[Task]]] = defaultdict(lambda: defaultdict(list))
     for task in tasks:
-        by_job[task.workflow, task.name][task.head_sha].append(task)
+        by_job[task.workflow_id, task.name][task.head_sha, task.event, task.head_branch].append(task)
     rows = []
     for (workflow, name), by_commit in sorted(by_job.items()):
         counts = Counter(task.outcome for tried in by_commit.values() for task in tried)
-        flaky = [short(sha) for sha, tried in by_commit.items() if _did_both(tried) and (workflow, name) not in twins]
+        # Only the same commit, event and ref make the same job: a nightly run or a deploy may do other work.
+        mixed = [short(sha) for (sha, _, _), tried in by_commit.items() if _did_both(tried)]
+        flaky = [] if (workflow, name) in twins else list(dict.fromkeys(mixed))
         rows.append(
             joined(
                 f"{one_line(workflow)} / {one_line(name)}: {counts['success']} passed, {counts['failure']} failed",
@@ -182,7 +189,11 @@ def _job_counts(tasks: Sequence[Task], twins: set[JobName]) -> list[str]:
     return rows
 
 
+def _task_word(task: Task) -> str:
+    return OUTCOMES.get(task.outcome, task.outcome)
+
+
 def _run_row(run: Run, outcome: str, jobs: Attempts) -> str:
     started = min((tried[0].created_at for tried in jobs.values()), default=None)
-    told = (f"{one_line(name)} {' then '.join(task.outcome for task in tried)}" for name, tried in jobs.items())
+    told = (f"{one_line(name)} {' then '.join(map(_task_word, tried))}" for name, tried in jobs.items())
     return joined(joined(outcome, run_line(run), started and minute(started), by=" "), ", ".join(told), by=": ")

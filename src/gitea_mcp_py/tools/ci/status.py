@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-import time
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, NamedTuple
@@ -11,31 +11,34 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_artifacts, log_route, why_no_log
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.together import ahead, each, together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import Run, Task
 from gitea_mcp_py.gitea.pulls import settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, Row, lines, user_text
-from gitea_mcp_py.output.words import joined, one_line, plural, quoted, short, size
+from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short, size
+from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.authors import attribute, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.ci.causes import find_cause
-from gitea_mcp_py.tools.ci.checks import FAILED, Check
-from gitea_mcp_py.tools.ci.failed_step import MARGIN, FailedStep
-from gitea_mcp_py.tools.ci.log_chunks import LogChunker
-from gitea_mcp_py.tools.ci.log_sources import feed_log, log_route
-from gitea_mcp_py.tools.ci.rendering import check_line, run_line, worst_first
-from gitea_mcp_py.tools.ci.runs import artifacts_of, note_authors, run_at_page
+from gitea_mcp_py.tools.ci.causes import MARGIN, evidence_in
+from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, worst_first
+from gitea_mcp_py.tools.ci.failed_step import FailedStep, LogSplitter, Section, failed_step_times, find_failed_steps
+from gitea_mcp_py.tools.ci.job_logs import note_authors
+from gitea_mcp_py.tools.ci.log_chunks import LogChunker, feed_log
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
+from gitea_mcp_py.tools.ci.workflow_steps import plans_for
 from gitea_mcp_py.tools.issues.discussion import timeline
 
-POLL_SECONDS = 1.5
 LOGS_READ = 8
+COMMAND_LINES = 6
+ECHO = re.compile(r"""\b(echo|printf) +((?:"[^"]*"|'[^']*'|[^;|&"'])+)""")
+# A shell reports a signal as 128 and its number, and the runner as -1.
+EXIT_CODES = {"124": "timed out", "137": "killed, perhaps for lack of memory", "143": "killed", "-1": "killed"}
 
 
 class Subject(NamedTuple):
@@ -62,57 +65,55 @@ async def get_ci_status(
     target = await call.repo(repo)
     if sum(map(bool, (pull_number, ref, run_id))) > 1:
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
-    subject, judge, pin = await _subject(call, target, pull_number, ref, run_id)
+    subject, judge, pin = await _find_subject(call, target, pull_number, ref, run_id)
 
-    deadline = time.monotonic() + min(wait_seconds, call.seconds_left * 0.75)
-    verdict = await judge()
-    # A run appears about a second after its push, so no checks at all is also worth the wait.
-    while (verdict.may_change or not verdict.checks) and time.monotonic() < deadline:
-        call.progress.status = f"Checks: {verdict}"
-        await asyncio.sleep(min(POLL_SECONDS, deadline - time.monotonic()))
+    async for _ in poll(min(wait_seconds, call.seconds_left * 0.75)):
         verdict = await judge()
+        # Without any checks, another CI system may yet send its first. A note says why none will come.
+        if not verdict.is_pending and (verdict.checks or verdict.notes):
+            break
+        call.progress.status = f"Checks: {verdict}"
 
     call.progress.status = "Reading logs"
-    checks = verdict.checks
-    runs_here = f"/{target}/actions/runs/".lower()  # an external CI keeps its logs to itself
-    failed = [check for check in checks if check.failed and (check.run or check.page or runs_here in check.url.lower())]
-    causes, artifacts, _ = await together(
-        each(_cause(call, target, check) for check in failed[:LOGS_READ]),
+    checks = [check for check in worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
+    failed_jobs = [(check.name, check.job) for check in checks if check.job and check.failed]
+    causes, artifacts, rerun_hint, _ = await together(
+        each(_explain_failure(call, target, name, job) for name, job in failed_jobs[:LOGS_READ]),
         _artifact_lines(target, checks),
-        note_authors(call, target, [check.run for check in failed if check.run and not pull_number]),
+        _rerun_hint(target, [job for _, job in failed_jobs]),
+        note_authors(call, target, [] if pull_number else [job.run for _, job in failed_jobs]),
     )
-    rerun = next((check.run.id for check in failed if check.job and check.run), None)
-    can_rerun = rerun is not None and await can(call.gitea, Ability.RERUN)
+    notes = [*verdict.notes, *artifacts]
+    if None in causes:
+        unread_job = failed_jobs[causes.index(None)][1]
+        notes.append(f"A log is out of reach: {await why_no_log(target, job_link(target, unread_job))}")
+    if len(failed_jobs) > LOGS_READ:
+        notes.append(f"Only {LOGS_READ} logs were read. For the others, use get_job_log.")
     return Report(
         f"{subject}: {verdict}",
         [
             *lines(*(check_line(target, check) for check in checks if check.failed)),
-            *(cause for cause in causes if cause),
-            *lines(*(check_line(target, check) for check in worst_first(checks) if not check.failed)),
-            *lines(
-                *artifacts,
-                None in causes and f"A log is out of reach: {verdict.log_obstacle or 'its run was not found.'}",
-                len(failed) > LOGS_READ and f"Only {LOGS_READ} logs were read. For the others, use get_job_log.",
-                can_rerun and f"To rerun the failed jobs: run_workflow with rerun {rerun}",
-                not checks and "A push starts its runs within seconds. A workflow file with a mistake starts none.",
-            ),
+            *itertools.chain(*filter(None, causes)),
+            *lines(*(check_line(target, check) for check in checks if not check.failed)),
+            *lines(*notes, rerun_hint),
         ],
     ).about(target, **pin)
 
 
-async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
-    if pull_number and not (call.link and call.link.run):
+async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
+    link = call.link
+    if link and link.run:
+        run = await find_run(repo, link.run, attempt=link.attempt, job=link.job)
+        if pull_number or ref or run_id not in (0, run.id):
+            raise Failure(Code.INVALID, "The link names a run, and another argument names something else. Give one.")
+    elif run_id:
+        run = await get_run(repo, run_id)
+    elif pull_number:
         pull, _, _ = await together(
             settled_pull(repo, pull_number), load_authors(repo), ahead(timeline(repo, pull_number))
         )
         await attribute(call, repo, [pull])  # its author decides what its logs say
         return Subject(f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
-    if call.link and call.link.run:
-        run = await run_at_page(repo, call.link.run)
-        if pull_number or ref or run_id not in (0, run.id):
-            raise Failure(Code.INVALID, "The link names a run, and another argument names something else. Give one.")
-    elif run_id:
-        run = await call.gitea.get(Run, repo.api / "actions" / "runs" / run_id)
     else:
         revision = await repo.resolve(ref)
         return Subject(f"{repo} at {revision}", partial(verdict_on_commit, repo, revision), {"ref": revision.sha})
@@ -120,41 +121,81 @@ async def _subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: i
 
 
 async def _artifact_lines(repo: Repo, checks: Sequence[Check]) -> list[str]:
-    runs = {check.run.id: check.run for check in worst_first(checks) if check.run and not isinstance(check.run, Task)}
-    found = itertools.chain(*await each(artifacts_of(repo, run) for run in list(runs.values())[:LOGS_READ]))
+    runs = list(dict.fromkeys(check.job.run for check in checks if check.job and check.job.run.id))
+    found = itertools.chain(*await each(list_artifacts(repo, run) for run in runs[:LOGS_READ]))
     return [
         f"Artifact /{repo}/actions/artifacts/{artifact.id} ({size(artifact.size_in_bytes)}): {one_line(artifact.name)}"
         for artifact in found
     ]
 
 
-async def _cause(call: Call, repo: Repo, check: Check) -> Row | None:
-    """None if the log is out of reach."""
-    route = await log_route(repo, check.job.id if check.job else 0, check.page)
+async def _rerun_hint(repo: Repo, failed_jobs: Sequence[Job]) -> str:
+    run_ids = [job.run.id for job in failed_jobs if job.id and not job.run.attempt]
+    if run_ids and await can(repo.gitea, Ability.RERUN):
+        return f"To rerun the failed jobs: run_workflow with rerun {run_ids[0]}"
+    return ""
+
+
+async def _explain_failure(call: Call, repo: Repo, check_name: str, job: Job) -> list[Row] | None:
+    """Return the lines of a job's log that say why it failed. None if the log is out of reach."""
+    route, plans = await together(log_route(repo, job), plans_for(repo, job))
     if not route:
         return None
+    action_titles = [step.name for plan in plans for step in plan if step.uses]
+    times = failed_step_times(job.steps, plans[0] if plans else [])
 
-    steps = [step for step in check.job.steps if step.conclusion in FAILED] if check.job else []
-    started, ended = (steps[0].started_at, steps[-1].completed_at) if steps else (None, None)
+    async def split(reply: Reply) -> LogSplitter:
+        splitter = LogSplitter(action_titles, times)
+        await feed_log(reply, LogChunker(MARGIN), splitter.take)
+        return splitter
 
-    async def consume(reply: Reply) -> FailedStep:
-        step = FailedStep((started, ended) if started and ended and started <= ended else None)
-        await feed_log(reply, LogChunker(MARGIN), step.take)
-        return step
-
-    name = f"Log of {one_line(check.name)}"
+    heading = f"Log of {one_line(check_name)}"
     try:
         async with asyncio.timeout(call.seconds_left):
-            step = await call.gitea.download(route, consume)
+            splitter = await call.gitea.download(route, split)
     except TimeoutError:
-        return Row(f"{name}: not read in time. Use get_job_log.")
+        return [Row(f"{heading}: not read in time. Use get_job_log.")]
     except Failure as failure:
-        is_absent = isinstance(failure, ApiError) and failure.status in (404, 500) and check.job is not None
-        return Row(f"{name}: {'there is none' if is_absent else f'not read. {failure.message}'}")
-    cause = await asyncio.to_thread(find_cause, step.lines())
-    facts = joined(
-        plural(step.line_count, "line"),
-        len(steps) == 1 and f"step {quoted(steps[0].name)}",
-        not cause.is_sure and "no clear error, so this is a guess",
-    )
-    return user_text(f"{name} ({facts})", cause.text)
+        is_absent = isinstance(failure, ApiError) and failure.status in (404, 500) and job.id
+        return [Row(f"{heading}: there is none" if is_absent else f"{heading}: not read. {failure.message}")]
+    ending = await asyncio.to_thread(splitter.finish)
+    failed_steps = await asyncio.to_thread(find_failed_steps, splitter.sections, plans, job.steps)
+    if not failed_steps:
+        names = [step.name for step in job.steps if step.conclusion in FAILED]
+        failed_steps = [FailedStep(Section(), ending, names[0] if len(names) == 1 else "")]
+    facts = plural(splitter.line_count, "line")
+    if len(failed_steps) > 1:
+        facts += ", one of two steps that failed"
+    return [_step_row(heading, facts, step, job) for step in failed_steps]
+
+
+def _step_row(heading: str, log_facts: str, step: FailedStep, job: Job) -> Row:
+    facts = [log_facts]
+    if step.name:
+        facts.append(f"step {quoted(step.name)}")
+    if ending := _describe_ending(step.cause.text.rpartition("\n")[2], job):
+        facts.append(ending)
+    elif not step.cause.is_sure:
+        facts.append("no clear error, so this is a guess")
+    return user_text(f"{heading} ({', '.join(facts)})", joined(*_command(step.section), step.cause.text, by="\n"))
+
+
+def _describe_ending(last_line: str, job: Job) -> str:
+    """Say how a step ended, if it did not end by itself. The runner prints the same for a timeout as for a cancel."""
+    if "this step has been cancelled" in last_line or "context deadline exceeded" in last_line:
+        return "cancelled" if job.outcome == "cancelled" else "timed out"
+    exit_code = re.search(r"(?:exit code |exitcode ')(-?\d+)", last_line)
+    return EXIT_CODES.get(exit_code[1], "") if exit_code else ""
+
+
+def _command(section: Section) -> list[str]:
+    """Return the start of a step's script. An error message that it would echo is left out, as it may not have."""
+
+    def without_error(echo: re.Match[str]) -> str:
+        return f"{echo[1]} …" if evidence_in(echo[2]) else echo[0]
+
+    numbered = [(number, line) for number, line in enumerate(section.script, section.first_line + 1) if line.strip()]
+    shown = [f"{number}\t$ {clip(ECHO.sub(without_error, line), 200)}" for number, line in numbered[:COMMAND_LINES]]
+    if len(numbered) > COMMAND_LINES:
+        shown[-1] = f"{numbered[COMMAND_LINES - 1][0]}\t$ …"
+    return shown

@@ -1,257 +1,223 @@
-"""The one verdict on a commit's checks. Every tool that shows them or acts on them asks here."""
+"""The one verdict on a commit's checks. Every tool that shows them or acts on them asks here.
 
-import re
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+The verdict is never greener than the server's own status for the commit. It is redder where a run that counts shows a
+failure that the statuses hide. docs/results.md states the whole rule.
+"""
+
+from collections import Counter
+from collections.abc import Awaitable, Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from enum import Enum, auto
 from functools import partial
 
 from gitea_mcp_py.git.patterns import gitea_glob
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.actions import FAILED, CommitRuns, Run, jobs_of
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import each, together
-from gitea_mcp_py.gitea.models import Branch, Commit, Pull, Run, Task
+from gitea_mcp_py.gitea.http.together import nothing, together
+from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.pulls import base_branch
-from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision
-from gitea_mcp_py.output.words import joined, some
+from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.output.words import joined, short, some
 from gitea_mcp_py.tools.ci.checks import (
+    ANY_PULL,
+    COUNTED_EVENTS,
+    EXPECTED,
+    FORGIVEN,
+    MISSING,
+    REQUIRED,
     Check,
-    Checked,
-    checks_of,
-    checks_of_run,
-    current_checks,
-    statuses_of,
-    with_tasks,
+    check_of_job,
+    checks_at,
+    reject_warning,
+    run_line,
+    without_callers,
 )
-from gitea_mcp_py.tools.ci.runs import OWNERS_ONLY, SWITCHED_OFF, tasks_at
-from gitea_mcp_py.tools.ci.workflow_files import workflows_at
-from gitea_mcp_py.tools.issues.discussion import timeline
+from gitea_mcp_py.tools.ci.expectations import Push, explain_waits, look_ahead, push_of_pull, push_of_revision
 
-FRESH = timedelta(minutes=2)
-"""How long after a push its checks may take to appear."""
-EARLIER_HEADS = 6
-
-
-class CheckState(Enum):
-    PASSED = auto()
-    FAILED = auto()
-    PENDING = auto()
-    NOT_REPORTED = auto()
-    """Nothing fails or runs, but a check is expected that has not appeared."""
-    NO_CI = auto()
-    UNSEEN = auto()
+COUNT_WORDS = {
+    "failure": "failed",
+    "error": "failed",
+    "cancelled": "cancelled",
+    MISSING: "missing",
+    "pending": "pending",
+    "success": "passed",
+    FORGIVEN: "failed with continue-on-error",
+    "warning": "warned",
+    "skipped": "skipped",
+}
+OBSTACLE_WORDS = {
+    **dict.fromkeys(FAILED, "failing checks"),
+    MISSING: "checks that should have run and did not",
+    "pending": "pending checks",
+    REQUIRED: "required checks that have not reported",
+    EXPECTED: "pending checks that have not reported yet",
+}
 
 
 @dataclass(frozen=True)
 class CheckVerdict:
     checks: Sequence[Check] = ()
-    required: Sequence[str] = ()
-    """What the branch's protection requires, and has not reported."""
-    expected: Sequence[str] = ()
-    """What an earlier head had or a workflow will bring, and has not reported."""
+    notes: Sequence[str] = ()
     unseen: str = ""
     """Why some checks cannot be read."""
-    log_obstacle: str = ""
+    may_need_approval: bool = False
 
     @property
-    def state(self) -> CheckState:
-        if any(check.failed for check in self.checks):
-            return CheckState.FAILED
-        if self.unseen:
-            return CheckState.UNSEEN
-        if any(check.pending for check in self.checks):
-            return CheckState.PENDING
-        if self.required or self.expected:
-            return CheckState.NOT_REPORTED
-        return CheckState.PASSED if self.checks else CheckState.NO_CI
+    def is_failing(self) -> bool:
+        return any(check.failed for check in self.checks)
 
     @property
-    def may_change(self) -> bool:
-        return bool(self.required or self.expected) or any(check.pending for check in self.checks)
+    def is_pending(self) -> bool:
+        return any(check.pending for check in self.checks)
 
     @property
     def obstacles(self) -> list[str]:
-        groups = {
-            "failing checks": [check.name for check in self.checks if check.failed],
-            "pending checks": [check.name for check in self.checks if check.pending],
-            "required checks that have not reported": self.required,
-            "pending checks that have not reported yet": self.expected,
-        }
-        obstacles = [f"{kind}: {some(names, 5)}" for kind, names in groups.items() if names]
+        groups: dict[str, list[str]] = {words: [] for words in OBSTACLE_WORDS.values()}
+        for check in self.checks:
+            if not check.passed:
+                groups[OBSTACLE_WORDS.get(check.outcome, "pending checks")].append(check.name)
+        obstacles = [f"{words}: {some(names, 5)}" for words, names in groups.items() if names]
         if self.unseen:
             obstacles.append(f"the checks cannot be seen ({self.unseen})")
         return obstacles
 
     def __str__(self) -> str:
-        state = self.state
-        if state is CheckState.NO_CI:
-            return "no checks, which is not the same as passing"
-        if state is CheckState.UNSEEN:
-            return f"not known, since they cannot be seen ({self.unseen})"
-        if state is CheckState.NOT_REPORTED:
-            awaited = f"not reported yet: {some([*self.required, *self.expected], 5)}"
-            return f"pending ({joined(self._counts, awaited, by='; ')})"
-        if all(check.outcome == "skipped" for check in self.checks):
-            return f"nothing ran ({self._counts})"
-        word = {CheckState.FAILED: "failing", CheckState.PENDING: "pending", CheckState.PASSED: "passing"}[state]
-        if {check.outcome for check in self.checks if check.failed} == {"cancelled"}:
+        outcomes = {check.outcome for check in self.checks}
+        if outcomes & {"failure", "error"}:
+            word = "failing"
+        elif self.is_failing:
             word = "not passing"
-        approval = "; its run may need a maintainer's approval" if self._awaits_approval else ""
-        return f"{word} ({self._counts}{approval})"
+        elif self.unseen:
+            return f"not known, since they cannot be seen ({self.unseen})"
+        elif not self.checks:
+            return "no checks, which is not the same as passing"
+        elif self.is_pending:
+            word = "pending"
+        else:
+            word = "nothing ran" if outcomes == {"skipped"} else "passing"
+        return f"{word} ({self._details()})"
 
-    @property
-    def _counts(self) -> str:
-        counts = {
-            "failed": sum(check.failed and check.outcome != "cancelled" for check in self.checks),
-            "cancelled": sum(check.outcome == "cancelled" for check in self.checks),
-            "pending": sum(check.pending for check in self.checks),
-            "passed": sum(check.outcome == "success" for check in self.checks),
-            "warned": sum(check.outcome == "warning" for check in self.checks),
-            "skipped": sum(check.outcome == "skipped" for check in self.checks),
-        }
-        return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
-
-    @property
-    def _awaits_approval(self) -> bool:
-        """A run of a fork's pull request is held with all of its jobs blocked."""
-        runs = defaultdict(list)
-        for check in self.checks:
-            if check.page and "(pull_request" in check.name:
-                runs[check.page.run].append(check.is_blocked)
-        return any(map(all, runs.values()))
-
-
-@dataclass(frozen=True)
-class _Head:
-    """A commit, and how it came to be where checks would run on it."""
-
-    sha: str
-    pushed_at: datetime
-    events: Mapping[str, str]
-    """Each event that it sets off, and the branch that a workflow's filter looks at."""
-    earlier: Callable[[], Awaitable[list[str]]]
-    """The heads before it, newest first."""
-    is_awaited_for_good: bool = False
+    def _details(self) -> str:
+        awaited = [check.name for check in self.checks if check.outcome in (REQUIRED, EXPECTED)]
+        reported = [check for check in self.checks if check.outcome not in (REQUIRED, EXPECTED)]
+        counts = Counter(COUNT_WORDS.get(check.outcome, "pending") for check in reported)
+        details = [", ".join(f"{counts[word]} {word}" for word in dict.fromkeys(COUNT_WORDS.values()) if counts[word])]
+        if awaited:
+            details.append(f"not reported yet: {some(awaited, 5)}")
+        if self.may_need_approval:
+            details.append("its run may need a maintainer's approval")
+        return joined(*details, by="; ")
 
 
 async def verdict_on_pull(repo: Repo, pull: Pull) -> CheckVerdict:
-    events = {"pull_request": pull.base.ref, "pull_request_target": pull.base.ref}
-    if pull.has_branch and pull.head.repository == pull.base.repository:
-        events["push"] = pull.head.label
-    is_open = pull.state == "open"
-    head = _Head(pull.head.sha, pull.updated_at, events if is_open else {}, partial(_heads_of, repo, pull), is_open)
-    verdict, base = await together(_verdict(repo, head), base_branch(repo, pull))
-    required = _missing(base, verdict.checks) if is_open else []
-    return replace(verdict, required=required, expected=[name for name in verdict.expected if name not in required])
+    refs = {f"#{pull.number}"} if pull.is_from_fork else {f"#{pull.number}", pull.head.label}
+    if pull.state != "open":
+        return await _verdict(repo, pull.head.sha, refs, nothing(), nothing())
+    push = repo.once(("push", pull.number, pull.head.sha), partial(push_of_pull, repo, pull))
+    verdict = await _verdict(repo, pull.head.sha, refs, push, base_branch(repo, pull))
+    return replace(verdict, may_need_approval=pull.is_from_fork and _has_held_run(verdict.checks))
 
 
 async def verdict_on_commit(repo: Repo, revision: Revision) -> CheckVerdict:
-    async def parent() -> list[str]:
-        return [parent.sha for parent in revision.commit.parents[:1]]
-
-    pushed_at = revision.commit.details.committer.date
-    return await _verdict(repo, _Head(revision.sha, pushed_at, {"push": revision.name}, parent))
+    refs = set()
+    if revision.is_branch:
+        refs = {revision.name, ANY_PULL}  # a pull request at the branch's own commit is most likely the branch's
+    elif revision.tag_name:
+        refs = {revision.tag_name}
+    return await _verdict(repo, revision.sha, refs, push_of_revision(repo, revision), nothing())
 
 
 async def verdict_on_run(repo: Repo, run: Run) -> CheckVerdict:
-    if not isinstance(run, Task):
-        checked = await checks_of_run(repo, run)
-        return CheckVerdict(checked.checks, log_obstacle=checked.obstacle)
-    # Only a task of it is known, so its jobs are picked from the statuses of its commit.
-    statuses, tasks = await together(statuses_of(repo, run.head_sha), tasks_at(repo, run.head_sha))
-    checks = [check for check in current_checks(repo, statuses) if check.page and check.page.run == run.page]
-    own_tasks = [task for task in tasks if task.page == run.page]
-    return CheckVerdict(with_tasks(checks, own_tasks, statuses), log_obstacle=OWNERS_ONLY)
+    """Judge one run by its own conclusion, whatever the commit's statuses say."""
+    checks = without_callers([check_of_job(job) for job in await jobs_of(repo, run)])
+    as_a_whole = Check(run.workflow, run.outcome, url=repo.link("actions", "runs", run.page))
+    if run.outcome and (not checks or (as_a_whole.failed and not any(check.failed for check in checks))):
+        checks.append(as_a_whole)
+    return CheckVerdict(checks, may_need_approval=run.needs_approval)
 
 
 def is_required(branch: Branch | None, name: str) -> bool:
     return any(gitea_glob(pattern)(name) for pattern in _required_patterns(branch))
 
 
-def _required_patterns(branch: Branch | None) -> list[str]:
-    if not branch or not branch.enable_status_check:
-        return []
-    return branch.status_check_contexts or ["*"]
-
-
-def _missing(branch: Branch | None, checks: Sequence[Check]) -> list[str]:
-    names = [check.name for check in checks]
-    return [pattern for pattern in _required_patterns(branch) if not any(map(gitea_glob(pattern), names))]
-
-
-async def _verdict(repo: Repo, head: _Head) -> CheckVerdict:
+async def _verdict(
+    repo: Repo, sha: str, refs: Collection[str], read_push: Awaitable[Push | None], read_base: Awaitable[Branch | None]
+) -> CheckVerdict:
     try:
-        checked = await checks_of(repo, head.sha)
+        (commit, checks), push, base = await together(_read_checks(repo, sha, refs), read_push, read_base)
     except ApiError as error:
         if error.status != 403:
             raise
         return CheckVerdict(unseen=error.message)
+    checks = [_judge_warning(check, commit, base) for check in checks]
+    checks, notes = explain_waits(checks, push) if push else (checks, [])
+    if push and all(check.passed for check in checks):
+        checks, notes = await _with_outlook(commit, refs, checks, push)
     has_gap = any(path.endswith(("/statuses", "/runs", "/jobs")) for path in repo.gitea.gaps)
-    verdict = CheckVerdict(
-        checked.checks, unseen="Gitea sent one that cannot be read" if has_gap else "", log_obstacle=checked.obstacle
+    return CheckVerdict(
+        [*checks, *_unreported(base, commit, checks)],
+        [*notes, *_uncounted_failures(commit)],
+        unseen="Gitea sent one that cannot be read" if has_gap else "",
     )
-    if verdict.state not in (CheckState.PASSED, CheckState.NO_CI):
-        return verdict
-    by_history, by_workflow = await together(
-        _expected_by_history(repo, head, checked), _expected_by_workflows(repo, head, checked)
-    )
-    return replace(verdict, expected=by_history or by_workflow)
 
 
-async def _expected_by_history(repo: Repo, head: _Head, checked: Checked) -> list[str]:
-    is_fresh = _is_fresh(repo, checked.first_report or head.pushed_at)
-    if not head.events or not (is_fresh or (head.is_awaited_for_good and not checked.checks)):
+async def _read_checks(repo: Repo, sha: str, refs: Collection[str]) -> tuple[CommitRuns, list[Check]]:
+    commit = await CommitRuns.read(repo, sha)
+    return commit, await checks_at(commit, refs)
+
+
+async def _with_outlook(
+    commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push
+) -> tuple[list[Check], list[str]]:
+    """Add the checks that are still to come. If nothing has run and nothing will, give the last verdict."""
+    outlook = await look_ahead(commit, refs, checks, push)
+    checks, notes = [*checks, *outlook.checks], outlook.notes
+    if any(check.outcome != "skipped" for check in checks):
+        return checks, notes
+    if outlook.why_no_run:
+        notes.append(f"No run will come: {'; '.join(list(dict.fromkeys(outlook.why_no_run))[:3])}.")
+    if sha := outlook.last_checked_head:
+        _, earlier = await _read_checks(commit.repo, sha, refs)
+        notes.append(f"The last verdict, at {short(sha)}, is {CheckVerdict(earlier)}.")
+        if push.pull:  # a commit that skips CI does not repair the one before it
+            checks += [replace(check, name=f"{check.name} at {short(sha)}") for check in earlier if not check.passed]
+    return checks, notes
+
+
+def _judge_warning(check: Check, commit: CommitRuns, base: Branch | None) -> Check:
+    """Judge a warning as the server does: a pass on Gitea 1.25, a failure from 1.26, and on Forgejo if required."""
+    states = commit.statuses.server_states
+    is_fatal = "failure" in states and not any(status.status in FAILED for status in commit.statuses.current)
+    return reject_warning(check) if is_fatal or ("warning" in states and is_required(base, check.name)) else check
+
+
+def _unreported(base: Branch | None, commit: CommitRuns, checks: Sequence[Check]) -> list[Check]:
+    """Return the required checks without a status. Actions brings none unless something is still under way."""
+    contexts = [status.context for status in commit.statuses.current]
+    is_idle = not any(check.pending for check in checks)
+    unreported = []
+    for pattern in _required_patterns(base):
+        if any(map(gitea_glob(pattern), [*contexts, *(check.name for check in checks if check.outcome == EXPECTED)])):
+            continue
+        if is_idle and " / " in pattern and pattern.endswith(("(push)", "(pull_request)")):
+            unreported.append(Check(pattern, MISSING, "the branch's protection requires it, but no run will come"))
+        else:
+            unreported.append(Check(pattern, REQUIRED))
+    return unreported
+
+
+def _uncounted_failures(commit: CommitRuns) -> list[str]:
+    newest = {run.workflow: run for run in commit.runs if run.event not in COUNTED_EVENTS}
+    failed = [run for run in newest.values() if run.outcome == "failure"]
+    return [f"Failed, but not counted, since the commit did not start it: {run_line(run)}" for run in failed[-3:]]
+
+
+def _has_held_run(checks: Sequence[Check]) -> bool:
+    """Return whether all jobs of some run are blocked, as they are while a fork's run waits for approval."""
+    jobs = [check.job for check in checks if check.job and check.job.run.event.startswith("pull_request")]
+    return bool({job.run for job in jobs} - {job.run for job in jobs if job.outcome != "waiting"})
+
+
+def _required_patterns(branch: Branch | None) -> list[str]:
+    if not branch or not branch.enable_status_check:
         return []
-    earlier = await each(statuses_of(repo, sha) for sha in await head.earlier())
-    before = current_checks(repo, next((statuses for statuses in earlier if statuses), []))
-    # The workflows for one event start together, so a job that is missing beside others of its event is not coming.
-    names = {check.name for check in checked.checks}
-    events = {_event_of(check) for check in checked.checks if check.page}
-    return [
-        check.name for check in before if check.name not in names and not (check.page and _event_of(check) in events)
-    ]
-
-
-async def _expected_by_workflows(repo: Repo, head: _Head, checked: Checked) -> list[str]:
-    if checked.tasks:
-        return await _twins_not_started(repo, head.sha, checked.tasks)
-    has_started = any(check.page or check.run for check in checked.checks)
-    if has_started or checked.obstacle == SWITCHED_OFF or not head.events or not _is_fresh(repo, head.pushed_at):
-        return []
-    info, workflows = await together(repo.info(), workflows_at(repo, head.sha))
-    if not info.has_actions:
-        return []
-    return [workflow.file for workflow in workflows if any(workflow.runs_on(*event) for event in head.events.items())]
-
-
-async def _twins_not_started(repo: Repo, sha: str, tasks: Sequence[Task]) -> list[str]:
-    """Of two workflows with one name, the second sets no status while it waits, and it has no task yet."""
-    workflows = {workflow.file: workflow for workflow in await workflows_at(repo, sha, fewest=2)}
-    started = {task.workflow: task.event.removesuffix("_sync") for task in tasks if task.workflow in workflows}
-    return [
-        twin.file
-        for twin in workflows.values()
-        if twin.file not in started and any(twin.is_twin_of(workflows[file], event) for file, event in started.items())
-    ]
-
-
-async def _heads_of(repo: Repo, pull: Pull) -> list[str]:
-    """The timeline also remembers the heads that a forced push has replaced."""
-    events = await unless_out_of_scope(timeline(repo, pull.number))
-    if events is None:
-        route = repo.commits(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
-        shas = [commit.sha for commit in await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) or ()]
-    else:
-        pushes = [re.findall(FULL_SHA, event.body) for event in reversed(events) if event.type == "pull_push"]
-        shas = [push[-1] for push in pushes if push] + [sha for push in pushes for sha in reversed(push)]
-    return [sha for sha in dict.fromkeys(shas) if sha != pull.head.sha][:EARLIER_HEADS]
-
-
-def _is_fresh(repo: Repo, moment: datetime) -> bool:
-    return repo.gitea.transport.now - moment < FRESH
-
-
-def _event_of(check: Check) -> str:
-    return check.name.rpartition("(")[2]
+    return branch.status_check_contexts or ["*"]

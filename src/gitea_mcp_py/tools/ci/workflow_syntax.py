@@ -1,81 +1,92 @@
-"""Whether Gitea could parse a workflow file. If not, it starts no run and tells nobody."""
+"""Finds the mistakes for which Gitea ignores a workflow without telling anybody.
+
+Only mistakes that are sure to be rejected belong here. For the others, `commit_files` checks whether a run starts.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
-from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import one_line, quoted
-from gitea_mcp_py.tools.ci.workflow_files import WORKFLOW_FOLDERS
+from gitea_mcp_py.gitea.yaml_files import MERGE_KEY, Mistake
+from gitea_mcp_py.output.words import quoted
 
-DEEPEST = 100
-Problem = tuple[int, str]
-"""A line, counted from 0, and what is wrong there."""
+NULLS = ("", "~", "null", "Null", "NULL")
+
+# The parts that Gitea decodes into typed fields. A dict is a mapping, in which "*" stands for any key, and a list is a
+# sequence of its one item. Gitea passes the other parts on to the runner as they are.
+TEXT = "text"
+TEXTS = {"*": TEXT}
+DEFAULTS = {"run": {"shell": TEXT, "working-directory": TEXT}}
+STEP = {"with": TEXTS} | dict.fromkeys(("id", "name", "uses", "run", "shell", "working-directory"), TEXT)
+JOB = {
+    "name": TEXT,
+    "uses": TEXT,
+    "with": {},
+    "steps": [STEP],
+    "outputs": TEXTS,
+    "strategy": {},
+    "services": {},
+    "defaults": DEFAULTS,
+}
+WORKFLOW = {"name": TEXT, "env": TEXTS, "defaults": DEFAULTS, "jobs": {"*": JOB}}
 
 
-def check_workflow(path: str, source: bytes) -> None:
-    """Any other file passes."""
-    if not (path.endswith((".yml", ".yaml")) and path.startswith(tuple(f"{folder}/" for folder in WORKFLOW_FOLDERS))):
+def find_wrong_shape(top: Any) -> Mistake | None:
+    """Find a part that has the wrong type, such as `env` as a list, or a key that is there twice."""
+    return next(_check_shape(top, WORKFLOW, "the file", set()), None)
+
+
+def find_trigger_alias(top: Any) -> Mistake | None:
+    for key, value in _pairs(top):
+        if key.value == "on":
+            return next(_find_aliases(key, value, depth=2), None)
+    return None
+
+
+def _check_shape(node: Any, shape: Any, name: str, seen: set[tuple[int, int]]) -> Iterator[Mistake]:
+    """Check a node against its part of WORKFLOW. `seen` keeps aliases from multiplying the work."""
+    if (id(node), id(shape)) in seen or (_kind(node) == "scalar" and node.value in NULLS):
         return
-    for line, problem in _problems(source):
-        raise Failure(
-            Code.INVALID,
-            f"Gitea could not parse {one_line(path)}, so nothing was committed. Line {line + 1}: {problem}.",
-        )
+    seen.add((id(node), id(shape)))
+    line = node.start_mark.line + 1
+    if shape == TEXT:
+        if _kind(node) != "scalar":
+            yield Mistake(line, f"{name} must be text")
+    elif isinstance(shape, list):
+        if _kind(node) != "sequence":
+            yield Mistake(line, f"{name} must be a list, each step after a dash")
+            return
+        for item in node.value:
+            yield from _check_shape(item, shape[0], "a step", seen)
+    elif _kind(node) != "mapping":
+        yield Mistake(line, f"{name} must hold keys and values")
+    else:
+        yield from _check_mapping(node, shape, seen)
 
 
-def _problems(source: bytes) -> Iterator[Problem]:
-    import yaml  # slow to load, and few calls need it
-
-    # Gitea's parser is a port of this one, libyaml. Its composer recurses, so the depth is checked first.
-    try:
-        depth = 0
-        for event in yaml.parse(source, yaml.CBaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEEPEST:
-                yield event.start_mark.line if event.start_mark else 0, "it is nested too deeply"
-        top = next(yaml.compose_all(source, yaml.CBaseLoader), None)
-    except yaml.YAMLError as error:
-        mark, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
-        within = f", in what starts at line {context.line + 1}" if context and mark and context.line < mark.line else ""
-        yield mark.line if mark else 0, f"{getattr(error, 'problem', None) or 'it is not valid text'}{within}"
-        return
-    if top:
-        yield from _in_workflow(top)
+def _check_mapping(node: Any, shape: dict[str, Any], seen: set[tuple[int, int]]) -> Iterator[Mistake]:
+    keys = set()
+    for key, value in node.value:
+        if key.value in keys:
+            yield Mistake(key.start_mark.line + 1, f"the key {quoted(key.value)} is there twice")
+        keys.add(key.value)
+        if key.value in shape:
+            yield from _check_shape(value, shape[key.value], key.value, seen)
+        elif "*" in shape and key.value != MERGE_KEY:
+            yield from _check_shape(value, shape["*"], quoted(key.value), seen)
 
 
-def _in_workflow(top: Any) -> Iterator[Problem]:
-    yield from _as_mapping(top, "the file")
-    jobs = _value(top, "jobs")
-    yield from _as_mapping(jobs, "jobs")
-    for name, job in jobs.value if _is(jobs, "mapping") else ():
-        yield from _as_mapping(job, f"the job {quoted(name.value)}")
-        steps = _value(job, "steps")
-        if steps and steps.value and not _is(steps, "sequence"):
-            yield steps.start_mark.line, "steps must be a list, each step after a dash"
-        for step in steps.value if _is(steps, "sequence") else ():
-            yield from _as_mapping(step, "a step")
+def _find_aliases(key: Any, value: Any, depth: int) -> Iterator[Mistake]:
+    """Find an alias as the value of `on`, of an event or of a filter. Its node starts before its own key does."""
+    if value.start_mark.index < key.start_mark.index:
+        yield Mistake(key.start_mark.line + 1, "an alias cannot be used under `on`. Repeat the value")
+    elif depth:
+        for inner_key, inner_value in _pairs(value):
+            yield from _find_aliases(inner_key, inner_value, depth - 1)
 
 
-def _as_mapping(node: Any, name: str) -> Iterator[Problem]:
-    if node is None or node.value in ("", "~", "null"):
-        return
-    if not _is(node, "mapping"):
-        yield node.start_mark.line, f"{name} must hold keys and values"
-        return
-    seen = set()
-    for key, _ in node.value:
-        if not _is(key, "scalar"):
-            yield key.start_mark.line, "a key must be plain text"
-        if key.value in seen:
-            yield key.start_mark.line, f"the key {quoted(key.value)} is there twice"
-        seen.add(key.value)
+def _pairs(node: Any) -> list[tuple[Any, Any]]:
+    return list(node.value) if _kind(node) == "mapping" else []
 
 
-def _value(mapping: Any, key: str) -> Any:
-    return (
-        next((value for name, value in mapping.value if name.value == key), None) if _is(mapping, "mapping") else None
-    )
-
-
-def _is(node: Any, kind: str) -> bool:
-    return type(node).__name__.lower() == f"{kind}node"
+def _kind(node: Any) -> str:
+    return type(node).__name__.removesuffix("Node").lower()

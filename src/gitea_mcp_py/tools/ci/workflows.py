@@ -1,99 +1,234 @@
-"""What a workflow file says: when it runs, and with which inputs."""
+"""A commit's workflows: their files, when each one runs, and its jobs and inputs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+import itertools
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import PurePosixPath
+from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.patterns import gitea_glob
-from gitea_mcp_py.output.choices import pick
+from gitea_mcp_py.git.patterns import workflow_glob
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.together import aside_if, each
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_blob
+from gitea_mcp_py.gitea.yaml_files import Mistake, as_list, as_mapping, load_yaml
+from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.tools.ci.workflow_syntax import find_trigger_alias, find_wrong_shape
 
+# The first of these folders that exists hides the others.
+WORKFLOW_FOLDERS = (".forgejo/workflows", ".gitea/workflows", ".github/workflows")
+MOST_WORKFLOWS = 100
+LARGEST_WORKFLOW = 1 << 20
+"""Gitea reads no more of a file than this."""
+EXPRESSION = re.compile(r"\$\{\{[^\n]{0,500}?\}\}")
 YAML_TRUE = ("true", "yes", "on")
+DEFAULT_PULL_TYPES = ["opened", "synchronize", "reopened"]
+FILTER_KINDS = {"push": ("branches", "tags", "paths"), "pull_request": ("branches", "paths")}
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened to a commit and may start workflows."""
+
+    name: str
+    branch: str = ""
+    """The branch that was pushed, or the base of the pull request."""
+    tag: str = ""
+    action: str = ""
+    """For a pull request: `opened` or `synchronize`."""
 
 
 @dataclass(frozen=True)
 class Workflow:
     file: str
-    name: str
-    triggers: Mapping[str, Mapping[str, Any]]
-    """Each event, with its filters or inputs."""
+    """Its path below the workflows folder, by which Actions knows it."""
+    path: str
+    content: Mapping[str, Any]
+    mistake: Mistake | None = None
+    """Why the server ignores the file."""
 
-    @classmethod
-    def parse(cls, file: str, source: bytes) -> Self:
-        import yaml  # slow to load, and few calls need it
+    @property
+    def name(self) -> str:
+        return str(self.content.get("name", "")).strip()
 
-        try:
-            # BaseLoader keeps every scalar as text; the others read the key `on` as True.
-            content = _mapping(yaml.load(source, yaml.BaseLoader))
-        except (yaml.YAMLError, RecursionError) as error:
-            mark = getattr(error, "problem_mark", None)
-            line = f" (line {mark.line + 1})" if mark else ""
-            raise Failure(Code.INVALID, f"{file} is not valid YAML{line}, so it cannot run. Fix it first.") from None
-        events = content.get("on", {})
-        triggers = {str(event): _mapping(_mapping(events).get(str(event))) for event in _list(events)}
-        return cls(file, str(content.get("name") or file), triggers)
+    @cached_property
+    def triggers(self) -> dict[str, dict[str, Any]]:
+        """Return each event that the workflow runs on, with its filters or inputs."""
+        events = self.content.get("on")
+        if isinstance(events, dict):
+            return {event: as_mapping(filters) for event, filters in events.items()}
+        return {event: {} for event in as_list(events) if isinstance(event, str)}
 
-    def runs_on(self, event: str, branch: str) -> bool:
-        """A filter on paths is taken to match."""
-        if event not in self.triggers:
+    @cached_property
+    def jobs(self) -> dict[str, dict[str, Any]]:
+        return {job_id: as_mapping(job) for job_id, job in as_mapping(self.content.get("jobs")).items()}
+
+    @property
+    def unknown_needs(self) -> list[str]:
+        """Return the jobs that others wait for, although the workflow has none of that name."""
+        needed = (name for job in self.jobs.values() for name in _texts(job.get("needs")))
+        return [name for name in dict.fromkeys(needed) if name and name not in self.jobs]
+
+    def jobs_named(self, name: str) -> list[dict[str, Any]]:
+        """Return the jobs that may run under this name. A matrix adds its values in brackets."""
+        names = (name, name.rpartition(" (")[0], name.partition(" (")[0])
+        templates = [(str(job.get("name") or job_id), job) for job_id, job in self.jobs.items()]
+        return [job for template, job in templates if any(fits_template(template, text) for text in names)]
+
+    def labels_of(self, job_name: str) -> list[str]:
+        return [label for job in self.jobs_named(job_name) for label in _texts(job.get("runs-on"))]
+
+    def filters_by_path(self, event: Event) -> bool:
+        return any(name.startswith("paths") for name in self.triggers.get(event.name, ()))
+
+    def runs_on(self, event: Event, changed_files: Sequence[str]) -> bool:
+        """Return whether the event starts this workflow, by the rules of Gitea's `modules/actions/workflows.go`."""
+        if event.name not in self.triggers:
             return False
-        filters = self.triggers[event]
-        if "types" in filters and {"opened", "synchronize", "synchronized"}.isdisjoint(
-            map(str, _list(filters["types"]))
-        ):
-            return False
-        if "branches" in filters:
-            return _selects(filters["branches"], branch)
-        if "branches-ignore" in filters:
-            return not _selects(filters["branches-ignore"], branch)
-        return "tags" not in filters and "tags-ignore" not in filters
+        filters = {name: _texts(value) for name, value in self.triggers[event.name].items()}
+        if event.action:
+            types = filters.pop("types", DEFAULT_PULL_TYPES)
+            if not any(workflow_glob(pattern)(event.action) for pattern in types):
+                return False
+        failed = [name for name, patterns in filters.items() if not _passes(name, patterns, event, changed_files)]
+        # A push is to a branch or to a tag, so of filters for both kinds, one may fail.
+        kinds = {name.removesuffix("-ignore") for name in filters}
+        return len(failed) == (event.name == "push" and {"branches", "tags"} <= kinds)
 
-    def is_twin_of(self, other: Self, event: str) -> bool:
-        """Whether it has the other's name, and is sure to run on an event on which the other did."""
-        is_automatic = event == "push" or event.startswith("pull_request")
-        return (
-            is_automatic and self.name == other.name and self.triggers.get(event) in ({}, other.triggers.get(event, {}))
-        )
-
-    def checked_inputs(self, given: Mapping[str, str]) -> dict[str, str]:
-        """Spelt as the file spells them. Gitea accepts a missing trigger and any inputs without a word."""
+    def check_inputs(self, given: Mapping[str, str]) -> dict[str, str]:
+        """Return the inputs as the file spells them. Gitea accepts a missing trigger and any inputs without a word."""
+        if self.mistake:
+            raise Failure(Code.INVALID, f"{self.file} cannot run until it is corrected. {self.mistake}.")
         if "workflow_dispatch" not in self.triggers:
             raise Failure(Code.INVALID, f"{self.file} cannot be started by hand. Add workflow_dispatch to its `on:`.")
-        declared = _mapping(self.triggers["workflow_dispatch"].get("inputs"))
+        declared = as_mapping(self.triggers["workflow_dispatch"].get("inputs"))
         inputs = {pick("input", name, declared): value for name, value in given.items()}
         missing = [name for name, rules in declared.items() if _needs_value(rules) and not inputs.get(name, "").strip()]
         if missing:
             names = ", ".join(map(quoted, missing))
             advice = f"the input {names}. Add it" if len(missing) == 1 else f"the inputs {names}. Add them"
             raise Failure(Code.INVALID, f"{self.file} needs {advice} to inputs.")
-        return {name: _checked_value(name, value, _mapping(declared[name])) for name, value in inputs.items() if value}
+        return {name: _check_input(name, value, as_mapping(declared[name])) for name, value in inputs.items() if value}
+
+
+def fits_template(template: str, text: str) -> bool:
+    """Return whether `text` is what a workflow's text can become when its `${{ }}` expressions are filled in."""
+    first, *others = ("".join(piece.split()) for piece in EXPRESSION.split(template))
+    rest = "".join(text.split())
+    if not others or not rest.startswith(first):
+        return rest == first
+    rest = rest.removeprefix(first)
+    for piece in others[:-1]:
+        if piece not in rest:
+            return False
+        rest = rest[rest.index(piece) + len(piece) :]
+    return rest.endswith(others[-1])
+
+
+def workflow_file_name(path: str) -> str:
+    """Return a path's part below the workflows folder, or "" if the path is not that of a workflow."""
+    for folder in WORKFLOW_FOLDERS:
+        if path.startswith(f"{folder}/") and path.endswith((".yml", ".yaml")):
+            return path.removeprefix(f"{folder}/")
+    return ""
+
+
+async def parse_workflow(repo: Repo, path: str, source: bytes) -> Workflow:
+    content, top, mistake = await aside_if(len(source) > 20_000, partial(load_yaml, source[:LARGEST_WORKFLOW]))
+    if top is not None:
+        mistake = find_wrong_shape(top)
+    if not mistake and (alias := find_trigger_alias(top)) and not await can(repo.gitea, Ability.TRIGGER_ALIASES):
+        mistake = alias
+    return Workflow(workflow_file_name(path), path, as_mapping(content), mistake)
+
+
+async def workflow_files(repo: Repo, commit: str) -> dict[str, Entry]:
+    """Return the files that the server takes for workflows, by their path below the workflows folder."""
+    listings = await each(list_folder(repo, commit, folder) for folder in WORKFLOW_FOLDERS)
+    if listings[0] and not await can(repo.gitea, Ability.FORGEJO_FOLDER):
+        listings[0] = None
+    for folder, entries in zip(WORKFLOW_FOLDERS, listings, strict=True):
+        if entries:
+            inner = [entry for entry in entries if entry.kind == "folder"]
+            below = await each(list_tree(repo, entry.sha, recursive=True, prefix=f"{entry.path}/") for entry in inner)
+            return {
+                entry.path: replace(entry, path=f"{folder}/{entry.path}")
+                for entry in itertools.chain(entries, *below)
+                if entry.kind == "file" and entry.path.endswith((".yml", ".yaml"))
+            }
+    return {}
+
+
+async def read_workflow(repo: Repo, commit: str, entry: Entry) -> Workflow:
+    return await parse_workflow(repo, entry.path, await repo.once(entry, partial(read_blob, repo, commit, entry)))
+
+
+async def workflows_at(repo: Repo, commit: str) -> list[Workflow]:
+    """Read a commit's workflows. There are none for a user who may not read the code."""
+
+    async def read() -> list[Workflow]:
+        try:
+            files = await workflow_files(repo, commit)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return []
+        entries = [entry for entry in files.values() if entry.size <= LARGEST_WORKFLOW]
+        return await each(read_workflow(repo, commit, entry) for entry in entries[:MOST_WORKFLOWS])
+
+    return await repo.once(("workflows", commit), read)
+
+
+def pick_workflow(given: str, files: Collection[str], kind: str = "workflow") -> str:
+    """Return the file that `given` means: its path, or its name with or without the extension."""
+    name = given.strip().rpartition("/workflows/")[2]
+    by_path = [file for file in files if name in (file, file.rpartition(".")[0])]
+    by_name = [file for file in files if is_among(name, [PurePosixPath(file).name, PurePosixPath(file).stem])]
+    fitting = by_path or by_name
+    return fitting[0] if len(fitting) == 1 else pick(kind, name, files)
+
+
+def _passes(filter_name: str, patterns: Sequence[str], event: Event, changed_files: Sequence[str]) -> bool:
+    kind = filter_name.removesuffix("-ignore")
+    if kind not in FILTER_KINDS[event.name.removesuffix("_target")]:
+        return False
+    if kind == "paths" and event.tag:
+        return True
+    names = {"branches": [event.branch], "tags": [event.tag], "paths": changed_files}[kind]
+    if names == [""]:
+        return False
+    if not patterns:
+        return True
+    globs = [(workflow_glob(pattern.removeprefix("!")), pattern.startswith("!")) for pattern in patterns]
+    if kind != filter_name:
+        return not all(any(matches(name) != is_negated for matches, is_negated in globs) for name in names)
+    for name in names:
+        negations = [is_negated for matches, is_negated in globs if matches(name)]
+        if negations and not negations[-1]:  # the last pattern that matches decides
+            return True
+    return False
+
+
+def _texts(value: object) -> list[str]:
+    return [item for item in as_list(value) if isinstance(item, str)]
 
 
 def _needs_value(rules: object) -> bool:
-    return str(_mapping(rules).get("required")).lower() in YAML_TRUE and not _mapping(rules).get("default")
+    return str(as_mapping(rules).get("required")).lower() in YAML_TRUE and not as_mapping(rules).get("default")
 
 
-def _checked_value(name: str, value: str, rules: Mapping[str, Any]) -> str:
+def _check_input(name: str, value: str, rules: Mapping[str, Any]) -> str:
     kind = rules.get("type")
     if kind == "choice":
-        return pick(f"value of {name} called", value, map(str, _list(rules.get("options", []))))
+        return pick(f"value of {name} called", value, _texts(rules.get("options")))
     if kind == "boolean":
         return pick(f"value of {name} called", value, ["true", "false"])
     if kind == "number" and not value.lstrip("-").replace(".", "", 1).isdecimal():
         raise Failure(Code.INVALID, f"The input {quoted(name)} must be a number.")
     return value
-
-
-def _selects(patterns: object, branch: str) -> bool:
-    """The last pattern that matches decides, and one that starts with ! excludes."""
-    matching = [text for text in map(str, _list(patterns)) if gitea_glob(text.removeprefix("!"), "/")(branch)]
-    return bool(matching) and not matching[-1].startswith("!")
-
-
-def _list(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str) else list(value)
-
-
-def _mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.differ import diff_bytes
+from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.trees import Entry
 from gitea_mcp_py.output.words import joined, one_line, plural, short, size
@@ -16,7 +17,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.ci.workflow_syntax import check_workflow
+from gitea_mcp_py.tools.ci.workflow_commits import parse_new_workflows, remarks_on_workflows
 from gitea_mcp_py.tools.files.changes import EXECUTABLE_MODE, FileChange
 from gitea_mcp_py.tools.files.first_commit import push_first_commit
 from gitea_mcp_py.tools.files.planning import FileOperation, Planner
@@ -67,14 +68,17 @@ async def commit_files(
             return f"No commit: the files in {target} {destination.branch} are already so{not_made}."
         for operation in operations:
             call.guard.keeps(operation.old_data)
-            if operation.path and operation.data and (await target.info()).has_actions:
-                await asyncio.to_thread(check_workflow, operation.path, operation.data)
+        workflows = await parse_new_workflows(target, {op.path: op.data for op in operations if op.path and op.data})
         if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
             commit = await push_first_commit(call, target, operations, message, destination.branch)
         else:
             commit = await send_commit(call.guard, planner, operations, message, destination)
 
-    stored = await stored_entries(target, commit, operations)
+    paths = [path for operation in operations for path in operation.paths]
+    stored, remarks = await together(
+        stored_entries(target, commit, operations),
+        remarks_on_workflows(target, workflows, commit, branch=str(destination), message=message, paths=paths),
+    )
     accounts = await asyncio.to_thread(lambda: [_account(*pair, stored) for pair in zip(files, plans, strict=True)])
     head = joined(
         f"Committed to {target} {destination}",
@@ -82,7 +86,7 @@ async def commit_files(
         target.link("commit", commit),
         by=" ",
     )
-    return confirmed(joined(head, *accounts, by="\n"), await asyncio.to_thread(not_stored, operations, stored))
+    return confirmed("\n".join([head, *accounts, *remarks]), await asyncio.to_thread(not_stored, operations, stored))
 
 
 def _extent(old: bytes, new: bytes) -> str:

@@ -1,18 +1,20 @@
 """A first commit that holds an executable file. The API can set a mode only by a patch, which needs a parent."""
 
-import asyncio
 from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.mirror import TreeFile
 from gitea_mcp_py.git.remote import Remote, Update
 from gitea_mcp_py.gitea.http.together import nothing, together
-from gitea_mcp_py.gitea.pulls import SETTLING_PAUSES
+from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.mirror import committer, mirrors_of
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, change
 from gitea_mcp_py.tools.files.planning import FileOperation
+
+SECONDS_TO_TAKE_IN_A_PUSH = 10
 
 
 async def push_first_commit(
@@ -27,10 +29,11 @@ async def push_first_commit(
         stored = {path: TreeFile(file.mode, await mirror.store(file.data or b"")) for path, file in files.items()}
         commit = await mirror.new_commit(await mirror.changed_tree(None, stored), [], message, me, me)
         _, error = await change(remote.push(mirror.git, [Update(branch, "", commit)]), nothing)
-    for pause in SETTLING_PAUSES:  # Gitea calls the repository empty until its queue has seen the push
-        if (head := await repo.find_commit(f"refs/heads/{branch}")) and head.sha == commit:
+    async for _ in poll(SECONDS_TO_TAKE_IN_A_PUSH):
+        # Gitea calls the repository empty, and refuses to work on it, until its queue has seen the push.
+        head, info = await together(repo.find_commit(f"refs/heads/{branch}"), repo.gitea.get(Repository, repo.api))
+        if head and head.sha == commit and not info.empty:
             return commit
         if error and error.code not in (*MAY_BE_DONE, Code.CONFLICT):  # it may have met its own first try
             break
-        await asyncio.sleep(pause)
     raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the push, but does not show {branch} yet.")

@@ -75,18 +75,20 @@ async def send_commit(
         try:
             return (await repo.gitea.post(Committed, route, body, len(operations) * SECONDS_PER_FILE)).sha
         except Failure as failure:
-            if failure.code not in MAY_BE_DONE:
+            if failure.code not in (*MAY_BE_DONE, Code.FORBIDDEN, Code.CONFLICT):
                 raise _explained(failure, to) from None
             error = failure
         try:
             head, made = await _find_made(repo, replace(to, parent=parent), message, operations)
         except Failure:
-            raise Failure(Code.OUTCOME_UNKNOWN, error.message) from None
-        if made:
+            raise Failure(Code.OUTCOME_UNKNOWN, error.message) if error.code in MAY_BE_DONE else error from None
+        if made and error.code in MAY_BE_DONE:
             return made
-        if not isinstance(error, ApiError) or error.status != 500 or to.new_branch or head in (None, parent):
-            raise Failure(error.code, f"{error.message} Read back just now, {to} does not have the commit.")
-        # A 500 is how Gitea says that another push came first. The SHAs that we send keep its work from being lost.
+        # A lost race is a 500 up to Gitea 1.25, and a 403 from 1.26. Only the branch tells that it was one.
+        has_lost_race = isinstance(error, ApiError) and not to.new_branch and head not in (None, parent)
+        if not has_lost_race:
+            raise _explained(error, to)
+        # The SHAs that we send keep the other push's work from being lost.
         await _require_unchanged(repo, head or "", operations)
         parent = head
     raise Failure(Code.CONFLICT, f"{to} keeps moving, so nothing was committed. Try again.")
@@ -197,6 +199,8 @@ async def _require_unchanged(repo: Repo, head: str, operations: Sequence[FileOpe
 
 
 def _explained(failure: Failure, to: Destination) -> Failure:
+    if failure.code in MAY_BE_DONE:
+        return Failure(failure.code, f"{failure.message} Read back just now, {to} does not have the commit.")
     if not isinstance(failure, ApiError):
         return failure
     if failure.status == 403 and "cannot commit" in failure.detail:
@@ -205,7 +209,7 @@ def _explained(failure: Failure, to: Destination) -> Failure:
             f"{to} is protected, so nothing was committed. "
             "Commit to a new_branch that no rule protects, then use create_pull_request.",
         )
-    if "branch already exists" in failure.detail:
+    if "branch already exists" in failure.detail or (to.new_branch and "reference already exists" in failure.detail):
         return already_there(to.new_branch)
     if any(sign in failure.detail for sign in STALE_FILE_SIGNS):
         return _pushed_meanwhile(failure.detail)

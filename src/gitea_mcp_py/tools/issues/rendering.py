@@ -22,6 +22,7 @@ def triage(issue: Issue) -> str:
         issue.labels and f"[{', '.join(one_line(label.name) for label in issue.labels)}]",
         joined(
             issue.milestone and f"milestone {one_line(issue.milestone.title)}",
+            *(f"project {one_line(project.title)} (id {project.id})" for project in issue.projects),
             issue.assignees and "for " + " ".join(f"@{user.login}" for user in issue.assignees),
             issue.due_date and f"due {issue.due_date.date()}",
         ),
@@ -44,8 +45,7 @@ def issue_line(issue: Issue, here: Repo | None, *remarks: object, dated: bool = 
 
 def branches(pull: Pull) -> str:
     """`label` keeps the name of a deleted branch, and never holds a fork's owner."""
-    is_fork = pull.head.repository != pull.base.repository
-    owner = f"{pull.head.repository.partition('/')[0] or '(a fork)'}:" if is_fork else ""
+    owner = f"{pull.head.repository.partition('/')[0] or '(a fork)'}:" if pull.is_from_fork else ""
     if not pull.has_branch:
         return f"{pull.head.ref} (it has no branch) into {pull.base.ref}"
     deleted = " (deleted)" if pull.head.ref.startswith("refs/pull/") else ""

@@ -1,6 +1,7 @@
 """Lists of the issues or pull requests that pass some filters."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
@@ -47,6 +48,8 @@ class IssueSearch(IssueFilters):
         else:
             route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
             filters = [*self.filters, *map(among, await each(map(self._matching, groups[1:])))]
+            if groups and groups[0][0].isdecimal():
+                filters.append(partial(_is_not_only_its_number, groups[0][0]))
             report = await listing(self.call, Issue, route, show, head=head, filters=filters, order=order, limit=limit)
         return (await self._explained(report)).about(self.repo or "", **self.pin)
 
@@ -84,13 +87,17 @@ class IssueSearch(IssueFilters):
 
     async def _matching(self, terms: Sequence[str]) -> list[Issue]:
         async def search(term: str) -> list[Issue]:
-            return await self.call.gitea.get_all(Issue, self.route.where(q=await self._as_typed(term)))
+            found = await self.call.gitea.get_all(Issue, self.route.where(q=await self._as_typed(term)))
+            return [issue for issue in found if _is_not_only_its_number(term, issue)]
 
         return list({issue.id: issue for found in await each(map(search, terms)) for issue in found}.values())
 
     async def _as_typed(self, term: str) -> str:
-        is_special = term.startswith(("-", "+")) or " " in term
-        return f'"{term}"' if is_special and await can(self.call.gitea, Ability.QUERY_OPERATORS) else term
+        """Return a query for exactly this term. Without quotes, Forgejo finds "Locker" for "docker"."""
+        if not await can(self.call.gitea, Ability.QUERY_OPERATORS):
+            return term
+        escaped = term.replace("\\", "\\\\").replace('"', '\\"')
+        return f'"{escaped}"'
 
     async def _explained(self, report: Report) -> Report:
         """Nothing found may mean that nothing could be."""
@@ -103,6 +110,11 @@ class IssueSearch(IssueFilters):
                 choices = suggest(name, sorted(seen))
                 raise Failure(Code.NOT_FOUND, f"None of these has the {kind} {quoted(name)}. {choices}")
         return report
+
+
+def _is_not_only_its_number(term: str, issue: Issue) -> bool:
+    """Return False for the issue that a server found only because a bare number in the query is that issue's."""
+    return term != str(issue.number) or term in issue.title or term in issue.body
 
 
 def among(issues: Sequence[Issue]) -> Filter:

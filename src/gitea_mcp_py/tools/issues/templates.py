@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import FormField, IssueConfig, IssueTemplate
 from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.trees import find_entry, read_blob
+from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import clip, fence, joined, quoted, some
 
@@ -36,9 +40,21 @@ async def choose_template(repo: Repo, given: str) -> IssueTemplate | None:
     templates = await issue_templates(repo)
     by_name = {template.name: template for template in templates}
     by_file = [template for template in templates if given.strip().lower() in _file_names(template)]
-    if len(by_file) == 1 and given not in by_name:
-        return by_file[0]
-    return by_name[pick("issue template", given, by_name)]
+    is_named_by_file = len(by_file) == 1 and given not in by_name
+    template = by_file[0] if is_named_by_file else by_name[pick("issue template", given, by_name)]
+    if not template.assignees and not await can(repo.gitea, Ability.TEMPLATE_ASSIGNEES):
+        template.assignees = await _assignees_in_file(repo, template.file_name)
+    return template
+
+
+async def _assignees_in_file(repo: Repo, path: str) -> list[str]:
+    """Read a template's assignees from its file, since Forgejo's API leaves them out."""
+    commit = (await repo.resolve()).sha
+    entry = await find_entry(repo, commit, path)
+    source = await read_blob(repo, commit, entry) if entry else b""
+    # A Markdown template's front matter is the file's first YAML document.
+    listed = as_list(as_mapping(load_yaml(source).content).get("assignees"))
+    return [name.strip() for names in listed if isinstance(names, str) for name in names.split(",") if name.strip()]
 
 
 def titled_by(template: IssueTemplate, title: str) -> str:

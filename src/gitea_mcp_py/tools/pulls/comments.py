@@ -23,10 +23,10 @@ from gitea_mcp_py.tools.issues.discussion import post_comment
 from gitea_mcp_py.tools.pulls.threads import (
     Thread,
     code_of,
-    placed,
     post_review,
     require_no_pending_review,
     review_comments,
+    stored_place,
     threads_of,
 )
 
@@ -61,7 +61,7 @@ async def add_comment(
         reviews = await reviews_of(target, number) if issue.pull_request else []
         threads = await threads_of(target, number, reviews)
         thread = _thread_with(reply_to, threads, number)
-        if server.can(Ability.REPLY) or server.can(Ability.COMMENT_IN_REVIEW):
+        if server.can(Ability.REPLY) or (server.can(Ability.COMMENT_IN_REVIEW) and _is_addressable(thread, threads)):
             reply = await _reply(target, number, thread, body, has_own_route=server.can(Ability.REPLY))
         else:
             reply = await _reply_by_review(target, number, thread, body, reviews)
@@ -86,13 +86,24 @@ def _thread_with(comment_id: int, threads: Sequence[Thread], number: int) -> Thr
     return by_comment[comment_id]
 
 
+def _is_addressable(thread: Thread, threads: Sequence[Thread]) -> bool:
+    """Return whether a reply within its review reaches the thread. Forgejo takes the first with that stored number."""
+    first = thread.comments[0]
+    for other in (other.comments[0] for other in threads if other.comments[0].id < first.id):
+        if (other.pull_request_review_id, stored_place(other)) == (first.pull_request_review_id, stored_place(first)):
+            return False
+    return True
+
+
 async def _reply(repo: Repo, number: int, thread: Thread, body: str, *, has_own_route: bool) -> ReviewComment:
     first, route = thread.comments[0], repo.api / "pulls" / number
     if has_own_route:
         write = repo.gitea.post(Comment, route / "comments" / first.id / "replies", {"body": body})
     else:
+        # Forgejo finds a thread on the new side by its stored number, and one on the old side by the diff's.
+        place = stored_place(first) if thread.place.side == "new" else thread.place
         in_review = route / "reviews" / first.pull_request_review_id / "comments"
-        write = repo.gitea.post(Comment, in_review, placed(thread.place, body))
+        write = repo.gitea.post(Comment, in_review, place.with_body(body))
     newest = max(comment.id for comment in thread.comments)
 
     async def replies() -> list[ReviewComment]:
@@ -115,7 +126,8 @@ async def _reply_by_review(
 ) -> ReviewComment:
     """Without a route for replies, a review of one comment on the same line joins the thread."""
     await require_no_pending_review(repo, number, reviews)
-    review = await post_review(repo, number, {"event": "COMMENT", "comments": [placed(thread.place, body)]}, reviews)
+    wanted = {"event": "COMMENT", "commit_id": thread.commit, "comments": [thread.place.with_body(body)]}
+    review = await post_review(repo, number, wanted, reviews)
     stored = await review_comments(repo, number, review)
     if not stored or review.state == "PENDING":
         raise Accounted(

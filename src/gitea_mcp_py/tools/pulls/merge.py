@@ -27,7 +27,8 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, Stored, change, confirmed, differences
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.ci.verdict import CheckState, is_required
+from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
+from gitea_mcp_py.tools.ci.verdict import is_required
 from gitea_mcp_py.tools.issues.discussion import timeline
 from gitea_mcp_py.tools.issues.drafts import is_draft
 from gitea_mcp_py.tools.pulls.merge_message import default_body
@@ -149,12 +150,12 @@ def _must_wait(verdict: MergeVerdict, merge: Merge) -> bool:
     checks = verdict.checks
     if verdict.blockers:  # Gitea would answer with a bare 500
         raise _refused(f"{verdict.by_dependency[0]}. Close that first.")
-    if checks.state is CheckState.NO_CI and merge.may_be_scheduled:
+    if not checks.checks and not checks.unseen and merge.may_be_scheduled:
         raise _refused("it has no checks to wait for. To merge without any, leave when_checks_pass out.")
     if not checks.obstacles or (merge.ignores_checks and not merge.may_be_scheduled):
         return False
     obstacles = "; ".join(checks.obstacles)
-    if not merge.may_be_scheduled or checks.state in (CheckState.FAILED, CheckState.UNSEEN):
+    if not merge.may_be_scheduled or checks.is_failing or checks.unseen:
         raise _refused(
             f"{obstacles}. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that."
         )
@@ -168,8 +169,8 @@ def _must_wait(verdict: MergeVerdict, merge: Merge) -> bool:
 
 def _gitea_would_wait(verdict: MergeVerdict) -> bool:
     checks = verdict.checks
-    names = [check.name for check in checks.checks]
-    awaited = [*(check.name for check in checks.checks if check.pending), *checks.expected]
+    names = [check.name for check in checks.checks if check.outcome not in (REQUIRED, EXPECTED)]
+    awaited = [check.name for check in checks.checks if check.pending and check.outcome != REQUIRED]
     # Of two checks with one name, Gitea heeds only the one that reports last.
     is_each_required = all(is_required(verdict.base, name) and names.count(name) <= 1 for name in awaited)
     return is_each_required and bool(names or (verdict.base and verdict.base.status_check_contexts))
@@ -211,6 +212,7 @@ async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bo
     done = joined(
         f"Merged {repo}#{after.number} into {after.base.ref} ({merge.style}) as {short(after.merge_commit_sha)}.",
         f"Checks: {attempt.verdict.checks}.",
+        *attempt.verdict.checks.notes,
         fate and f"The branch {before.head.label} {fate}.",
         must_delete and not before.has_branch and "It has no branch to delete.",
         repo.link("pulls", after.number),
@@ -225,8 +227,7 @@ async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bo
 async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
     """Gitea keeps a branch that it may not delete, and does not say so."""
     home = Repo(repo.gitea, pull.head.repository) if pull.head.repository else None
-    is_fork = pull.head.repository != pull.base.repository
-    if not home or (is_fork and not await repo.gitea.get_or_none(Repository, home.api)):
+    if not home or (pull.is_from_fork and not await repo.gitea.get_or_none(Repository, home.api)):
         return "may still be there, in a fork that you cannot read"
     is_there = await home.find_commit(f"refs/heads/{pull.head.label}")
     return "is still there: it is protected, in use or not yours" if is_there else DELETED

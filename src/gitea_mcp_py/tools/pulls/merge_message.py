@@ -53,7 +53,11 @@ async def _squashed(repo: Repo, pull: Pull, style: str) -> str:
     description = pull.body.strip()
     if not description:
         return trailers
-    return description + ("\n" if ENDS_IN_TRAILERS.search(description) else "\n\n") + trailers
+    if ENDS_IN_TRAILERS.search(description):
+        return f"{description}\n{trailers}"
+    if trailers and await can(repo.gitea, Ability.RULE_IN_SQUASH_MESSAGE):
+        return f"{description}\n\n---------\n\n{trailers}"
+    return f"{description}\n\n{trailers}"
 
 
 def _variables(pull: Pull) -> dict[str, str]:

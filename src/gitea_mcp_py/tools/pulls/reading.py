@@ -1,5 +1,6 @@
 """Reading a pull request."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from gitea_mcp_py.gitea.client import Batch, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import ahead, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import ChangedFile, Issue, Pull, Review
+from gitea_mcp_py.gitea.models import ChangedFile, Event, Issue, Pull, Review
 from gitea_mcp_py.gitea.pulls import reviews_of, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, lines
@@ -17,14 +18,16 @@ from gitea_mcp_py.toolkit.authors import attribute, authored_text, load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.ci.rendering import check_line, worst_first
+from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, check_line, worst_first
 from gitea_mcp_py.tools.issues.discussion import Discussion, discussion_of, timeline
 from gitea_mcp_py.tools.issues.rendering import branches, comment_rows, discussion_rows, mentions, opening
 from gitea_mcp_py.tools.pulls.branch_merges import checked_pull
 from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
-from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
+from gitea_mcp_py.tools.pulls.threads import Thread, quote_renamed_files, threads_of
 
 FILES_NAMED = 50
+UNLISTED_OUTCOMES = ("success", REQUIRED, EXPECTED)
+SCHEDULING_EVENTS = ("pull_scheduled_merge", "pull_cancel_scheduled_merge")
 REVIEW_VERBS = {"APPROVED": "approved", "REQUEST_CHANGES": "requested changes", "COMMENT": "commented"}
 
 
@@ -60,9 +63,12 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
     )
     said = talk or Discussion()
     line_comments = [comment for thread in threads for comment in thread.comments]
-    await attribute(call, target, [pull, *reviews, *line_comments, *said.comments])
+    await together(
+        attribute(call, target, [pull, *reviews, *line_comments, *said.comments]),
+        quote_renamed_files(target, pull, threads),
+    )
     awaited = [review.team or review.by for review in standing(reviews) if review.state == "REQUEST_REVIEW"]
-    unpassed = [check for check in worst_first(verdict.checks.checks) if check.outcome != "success"]
+    unpassed = [check for check in worst_first(verdict.checks.checks) if check.outcome not in UNLISTED_OUTCOMES]
     return Report(
         f"{target}#{number} {replace(verdict, conflicts=conflicts)}",
         [
@@ -70,10 +76,11 @@ async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Repo
             *opening(pull),
             *attachments(issue.assets if issue else ()),
             *lines(_files(counts, files), f"Checks: {verdict.checks}"),
-            *lines(*(check_line(target, check) for check in unpassed)),
+            *lines(*(check_line(target, check) for check in unpassed), *verdict.checks.notes),
+            *lines(_scheduled_merge(pull, said.events)),
             *lines(awaited and f"Review requested from {some(awaited, 20)}"),
             *(row for review in reviews for row in _review(review)),
-            *(row for thread in threads for row in _thread(thread)),
+            *(row for thread in threads for row in _thread(thread, pull.head.sha)),
             *lines(talk is None and "The comments need a token with the scope read:issue."),
             *mentions(target, said.events),
             *await discussion_rows(said),
@@ -127,9 +134,18 @@ def _review(review: Review) -> list[Row]:
     return [authored_text(joined(heading, remark), review, review.body)]
 
 
-def _thread(thread: Thread) -> list[Row]:
+def _scheduled_merge(pull: Pull, events: Sequence[Event]) -> str:
+    scheduling = [event for event in events if event.type in SCHEDULING_EVENTS]
+    if pull.state != "open" or not scheduling or scheduling[-1].type != SCHEDULING_EVENTS[0]:
+        return ""
+    return f"A merge is scheduled, by {scheduling[-1].by}: Gitea will merge whatever the head is when its checks pass."
+
+
+def _thread(thread: Thread, head_sha: str) -> list[Row]:
     state = f"Resolved thread (by @{thread.resolver})" if thread.resolver else "Open thread"
     path, side, line = thread.place
     place = joined(f"{one_line(path)}:{line}", side == "old" and "(old side)", by=" ")
+    if thread.commit not in ("", head_sha):
+        place += f" at the earlier head {short(thread.commit)}"
     rows = lines(joined(f"{state} on {place}", one_line(clip(thread.code, 160)), by=": "))
     return rows + [row for comment in thread.comments for row in comment_rows("Thread comment", comment)]

@@ -14,7 +14,7 @@ from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import ReviewComment
+from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.pulls import require_head, reviews_of, settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
@@ -28,11 +28,11 @@ from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.pulls.diffs import pull_diff
 from gitea_mcp_py.tools.pulls.threads import (
     Place,
-    place_of,
-    placed,
+    delete_review_comment,
     post_review,
     require_no_pending_review,
     review_comments,
+    stands_at,
 )
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
@@ -87,20 +87,14 @@ async def review_pull_request(
         if comments:
             async with pull_diff(call, target, number) as spool:
                 await asyncio.to_thread(_check_places, comments, spool)
-        wanted = {
-            "event": EVENTS[event],
-            "body": body,
-            "commit_id": pull.head.sha,
-            "comments": [placed(comment.place, comment.body) for comment in comments],
-        }
-        review = await post_review(target, number, wanted, reviews)
+                await _refuse_old_side_of_renames(target, comments, spool)
+        review = await _post(target, pull, EVENTS[event], body, comments, reviews)
+        lost = await _find_lost(target, pull, review, comments)
 
-    stored = await review_comments(target, number, review) if comments else []
-    lost = await _lost(target, comments, stored)
     return confirmed(
         joined(
             f"{VERBS[event]} {target}#{number} at {short(pull.head.sha)}",
-            stored and f"with {plural(len(stored), 'line comment')}",
+            len(lost) < len(comments) and f"with {plural(len(comments) - len(lost), 'line comment')}",
             review.stale and "(the head has moved since)",
             target.link("pulls", number),
             by=" ",
@@ -110,13 +104,51 @@ async def review_pull_request(
     )
 
 
-async def _lost(repo: Repo, comments: Sequence[LineComment], stored: Sequence[ReviewComment]) -> list[LineComment]:
-    landed = {(await place_of(repo, comment), comment.body) for comment in stored}
-    lost = [comment for comment in comments if (comment.place, comment.body) not in landed]
-    if lost and await can(repo.gitea, Ability.BLAMED_POSITIONS):  # it may give another line, or the other side
-        in_their_file = {(comment.path, comment.body) for comment in stored}
-        return [comment for comment in lost if (comment.path, comment.body) not in in_their_file]
-    return lost
+async def _post(
+    repo: Repo, pull: Pull, event: str, body: str, comments: Sequence[LineComment], earlier: Sequence[Review]
+) -> Review:
+    # In this order Forgejo misplaces none, unless lines above them were removed. See _find_lost.
+    in_order = sorted(comments, key=lambda comment: comment.line)
+    wanted = {
+        "event": event,
+        "body": body,
+        "commit_id": pull.head.sha,
+        "comments": [comment.place.with_body(comment.body) for comment in in_order],
+    }
+    return await post_review(repo, pull.number, wanted, earlier)
+
+
+async def _find_lost(repo: Repo, pull: Pull, review: Review, comments: Sequence[LineComment]) -> list[LineComment]:
+    """Read the comments back, and return those that are not at their place.
+
+    Forgejo puts a comment into the thread of an earlier one in the same review, if its line has the number under which
+    the earlier one is stored. Such comments are deleted, and posted again in a review of their own.
+    """
+    stored = await review_comments(repo, pull.number, review) if comments else []
+    lost = []
+    for comment in comments:
+        at_its_place = [found for found in stored if await stands_at(repo, found, comment.place)]
+        if match := next((found for found in at_its_place if found.body == comment.body), None):
+            stored.remove(match)
+        else:
+            lost.append(comment)
+    if not 0 < len(lost) < len(comments) or not await can(repo.gitea, Ability.BLAMED_POSITIONS):
+        return lost
+    for misplaced in stored:
+        await delete_review_comment(repo, pull.number, misplaced)
+    second = await _post(repo, pull, "COMMENT", "", lost, await reviews_of(repo, pull.number))
+    return await _find_lost(repo, pull, second, lost)
+
+
+async def _refuse_old_side_of_renames(repo: Repo, comments: Sequence[LineComment], spool: DiffSpool) -> None:
+    renamed = {file.outline.path for file in spool.files if file.outline.old_path}
+    paths = [comment.path for comment in comments if comment.side == "old" and comment.path in renamed]
+    if paths and await can(repo.gitea, Ability.BLAMED_POSITIONS):
+        raise Failure(
+            Code.UNSUPPORTED,
+            f"Nothing was posted: Forgejo cannot store a comment on the old side of the renamed {quoted(paths[0])}. "
+            "Comment on a line of the new side, and quote the old line there.",
+        )
 
 
 def _check_places(comments: Sequence[LineComment], spool: DiffSpool) -> None:

@@ -1,8 +1,13 @@
-"""A pull request's line comments, which Gitea hands out only review by review."""
+"""A pull request's line comments, which Gitea hands out only review by review.
+
+Forgejo stores a comment under the number that its line had in the commit that wrote the line. The quoted hunk is then
+the only thing that tells where the comment stands in the diff.
+"""
 
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,15 +15,18 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import Side
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import each
-from gitea_mcp_py.gitea.models import Review, ReviewComment
+from gitea_mcp_py.gitea.models import ChangedFile, Pull, Review, ReviewComment
 from gitea_mcp_py.gitea.names import mine_among, my_login
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.toolkit.outcome import Accounted, create
+from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob
+from gitea_mcp_py.output.words import decode
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, create
 
-HUNK_START = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+HUNK_HEADER = re.compile(r"@@ -(?P<old>\d+)(?:,(?P<old_count>\d+))? \+(?P<new>\d+)(?:,(?P<new_count>\d+))?")
 
 
 class Place(NamedTuple):
@@ -26,11 +34,17 @@ class Place(NamedTuple):
     side: Side
     line: int
 
+    def with_body(self, body: str) -> dict[str, object]:
+        """Return the JSON of a comment at this place."""
+        return {"path": self.path, f"{self.side}_position": self.line, "body": body}
+
 
 @dataclass
 class Thread:
     place: Place
     code: str
+    commit: str
+    """The head at which the thread began. Its line number holds for that commit."""
     comments: list[ReviewComment] = field(default_factory=list)
 
     @property
@@ -39,41 +53,69 @@ class Thread:
 
 
 async def threads_of(repo: Repo, number: int, reviews: Sequence[Review]) -> list[Thread]:
-    """Gitea has no thread ids: comments on the same code at the same place are a thread. Open ones come first."""
+    """Return the threads, the open ones first. They have no ids: comments on the same code at one place are one."""
     commented = [review for review in reviews if review.comments_count and review.state != "PENDING"]
+    heads = {review.id: review.commit_id for review in commented}
     batches = await each(review_comments(repo, number, review) for review in commented)
-    comments = sorted(itertools.chain(*batches), key=lambda comment: comment.id)
     threads: dict[tuple[Place, str], Thread] = {}
-    for comment in comments:
-        key = (await place_of(repo, comment), code_of(comment))
-        threads.setdefault(key, Thread(*key)).comments.append(comment)
+    for comment in sorted(itertools.chain(*batches), key=lambda comment: comment.id):
+        place, code = await place_of(repo, comment), code_of(comment)
+        thread = threads.setdefault((place, code), Thread(place, code, heads.get(comment.pull_request_review_id, "")))
+        thread.comments.append(comment)
     return sorted(threads.values(), key=lambda thread: bool(thread.resolver))
+
+
+async def quote_renamed_files(repo: Repo, pull: Pull, threads: Sequence[Thread]) -> None:
+    """Correct the code of threads on the old side of a renamed file. Gitea quotes the new file there, or nothing."""
+    on_old_side = [thread for thread in threads if thread.place.side == "old"]
+    in_doubt = [thread for thread in on_old_side if not re.search(r"\n[+-]", thread.comments[0].diff_hunk)]
+    if not in_doubt:
+        return
+    files = await repo.gitea.get_all(ChangedFile, repo.api / "pulls" / pull.number / "files")
+    old_paths = {file.filename: file.previous_filename for file in files if file.previous_filename}
+    for path in {thread.place.path for thread in in_doubt} & old_paths.keys():
+        entry = await find_entry(repo, pull.merge_base, old_paths[path])
+        is_readable = entry and entry.size <= LARGEST_INLINE_BLOB
+        lines = (await read_blob(repo, pull.merge_base, entry)).split(b"\n") if entry and is_readable else []
+        for thread in in_doubt:
+            if thread.place.path == path:
+                thread.code = decode(b"".join(lines[thread.place.line - 1 : thread.place.line])).strip()
 
 
 async def review_comments(repo: Repo, number: int, review: Review) -> list[ReviewComment]:
     return await repo.gitea.get_list(ReviewComment, repo.api / "pulls" / number / "reviews" / review.id / "comments")
 
 
+def stored_place(comment: ReviewComment) -> Place:
+    if comment.original_position:
+        return Place(comment.path, "old", comment.original_position)
+    return Place(comment.path, "new", comment.position)
+
+
 async def place_of(repo: Repo, comment: ReviewComment) -> Place:
-    side: Side = "old" if comment.original_position else "new"
-    line = comment.original_position or comment.position
-    quoted_line = _last_quoted_line(comment.diff_hunk, side)
-    if quoted_line not in (0, line) and await can(repo.gitea, Ability.BLAMED_POSITIONS):
-        line = quoted_line
-    return Place(comment.path, side, line)
+    """Return where a comment stands in the diff that its author saw."""
+    place = stored_place(comment)
+    quoted_line = _last_quoted_line(comment.diff_hunk, place.side)
+    if quoted_line not in (0, place.line) and await can(repo.gitea, Ability.BLAMED_POSITIONS):
+        return place._replace(line=quoted_line)
+    return place
+
+
+async def stands_at(repo: Repo, comment: ReviewComment, place: Place) -> bool:
+    """Return whether a stored comment is at this place. Forgejo moves one on an unchanged line to the new side."""
+    if await place_of(repo, comment) == place:
+        return True
+    is_unchanged = place.side == "old" and _last_quoted_text(comment.diff_hunk).startswith(" ")
+    return is_unchanged and (comment.path, _last_quoted_line(comment.diff_hunk, "old")) == (place.path, place.line)
 
 
 def code_of(comment: ReviewComment) -> str:
-    """The line that it is about, as it then stood."""
-    quoted_lines = [line for line in comment.diff_hunk.rstrip("\n").split("\n") if not line.startswith("\\")]
-    return quoted_lines[-1][1:].strip() if quoted_lines else ""
-
-
-def placed(place: Place, body: str) -> dict[str, object]:
-    return {"path": place.path, f"{place.side}_position": place.line, "body": body}
+    """Return the line that a comment is about, as it was then."""
+    return _last_quoted_text(comment.diff_hunk)[1:].strip()
 
 
 async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlier: Sequence[Review]) -> Review:
+    """Publish a review. If the server fails halfway, discard the draft that it leaves, which would block the next."""
     route = repo.api / "pulls" / number / "reviews"
     known = {review.id for review in earlier}
 
@@ -82,9 +124,15 @@ async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlie
         alike = [review for review in new if review.state == "PENDING" or review.body == wanted.get("body", "")]
         return await mine_among(repo.gitea, [review for review in alike if review.state != "REQUEST_REVIEW"])
 
-    review = await create(
-        repo.gitea.post(Review, route, wanted), lambda echo: repo.gitea.get(Review, route / echo.id), look_for
-    )
+    async def send() -> Review:
+        try:
+            return await repo.gitea.post(Review, route, wanted)
+        except ApiError as error:
+            if error.code in MAY_BE_DONE and (draft := await look_for()) and draft.state == "PENDING":
+                await _discard_if_ours(repo, number, draft, wanted["comments"], error)
+            raise
+
+    review = await create(send(), lambda echo: repo.gitea.get(Review, route / echo.id), look_for)
     if review.comments_count > len(wanted["comments"]):
         raise Accounted(
             Code.PARTIAL,
@@ -94,18 +142,14 @@ async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlie
     return review
 
 
-def _last_quoted_line(hunk: str, side: Side) -> int:
-    """A comment's hunk ends at its line. 0 if it has none."""
-    header, *rest = hunk.rstrip("\n").split("\n")
-    start = HUNK_START.match(header)
-    if not start:
-        return 0
-    first, absent = (start[1], "+") if side == "old" else (start[2], "-")
-    return int(first) - 1 + sum(not line.startswith((absent, "\\")) for line in rest)
+async def delete_review_comment(repo: Repo, number: int, comment: ReviewComment) -> None:
+    """Delete a line comment. Only Forgejo has this route, and only Forgejo misplaces comments."""
+    route = repo.api / "pulls" / number / "reviews" / comment.pull_request_review_id / "comments" / comment.id
+    await repo.gitea.write("DELETE", route)
 
 
 async def require_no_pending_review(repo: Repo, number: int, reviews: Sequence[Review]) -> None:
-    """Gitea would publish the user's draft with ours, and replace its text. Only an admin sees those of others."""
+    """Refuse to post while the user has a draft, which Gitea would publish with ours. Only admins see others'."""
     drafts = [review for review in reviews if review.state == "PENDING"]
     me = await unless_out_of_scope(my_login(repo.gitea)) if drafts else None
     if any(me in (None, draft.author) for draft in drafts):
@@ -114,3 +158,31 @@ async def require_no_pending_review(repo: Repo, number: int, reviews: Sequence[R
             f"You have an unpublished review on #{number}, which this would publish, so nothing was posted. "
             f"Submit or discard it first: {repo.link('pulls', number, 'files')}",
         )
+
+
+async def _discard_if_ours(
+    repo: Repo, number: int, draft: Review, sent: Sequence[Mapping[str, Any]], error: ApiError
+) -> None:
+    bodies = {comment["body"] for comment in sent}
+    if all(comment.body in bodies for comment in await review_comments(repo, number, draft)):
+        with suppress(ApiError):
+            await repo.gitea.write("DELETE", repo.api / "pulls" / number / "reviews" / draft.id)
+            raise Accounted(error.code, f"{error.message} Nothing was posted, and no draft is left.")
+
+
+def _last_quoted_text(hunk: str) -> str:
+    lines = [line for line in hunk.rstrip("\n").split("\n") if not line.startswith("\\")]
+    return lines[-1] if lines else ""
+
+
+def _last_quoted_line(hunk: str, side: Side) -> int:
+    """Return the number of the line at which a comment's hunk ends, which is the comment's own. 0 without a hunk."""
+    first_line, *lines = hunk.rstrip("\n").split("\n")
+    header = HUNK_HEADER.match(first_line)
+    if not header:
+        return 0
+    on_side = [line for line in lines if not line.startswith("+" if side == "old" else "-")]
+    count = sum(not line.startswith("\\") for line in on_side)
+    if str(len(on_side)) == header[f"{side}_count"]:  # where the server cuts a hunk, it counts "\ No newline" too
+        count = len(on_side)
+    return int(header[side]) - 1 + count

@@ -5,6 +5,7 @@ from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import User
+from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import joined, some
 from gitea_mcp_py.toolkit.call import Call
@@ -24,7 +25,10 @@ async def get_me(call: Call) -> str:
             unless_out_of_scope(gitea.get_all(User, API / "user" / "orgs")),
         )
         if user is None:
-            return "User: not known, since the token lacks the scope read:user."
+            token = await describe_own_token(gitea)
+            if not token:
+                return "User: not known, since the token lacks the scope read:user."
+            return f"User: @{token.login}, with a token for {', '.join(token.scopes)}"
         return joined(
             f"User: @{user.login}",
             user.is_admin and "site admin",

@@ -16,9 +16,9 @@ from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
-from gitea_mcp_py.gitea.models import Contents
+from gitea_mcp_py.gitea.models import Blob
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.trees import (
     LARGEST_INLINE_BLOB,
     LFS_POINTER,
@@ -70,7 +70,7 @@ class Builder:
             await asyncio.to_thread(self._take_from_relatives, path)
             if len(self._missing) > max(FETCHED_SINGLY, wanted // FILES_WORTH_A_REQUEST):
                 await self._take_from_archive()
-            if len(self._missing) > FETCHED_SINGLY and await can(self._repo.gitea, Ability.SEVERAL_FILES):
+            if len(self._missing) > FETCHED_SINGLY:
                 await self._take_in_batches()
             await self._fetch_the_rest()
             await asyncio.to_thread(self._cache.store, path, self._in_order(entries))
@@ -101,12 +101,18 @@ class Builder:
                         self._keep(content, member.size, spool)
 
     async def _take_in_batches(self) -> None:
-        spool = self._spool()
+        """Fetch many files with each request: on Gitea by their paths, and on Forgejo by their SHAs."""
+        server, spool = await server_of(self._repo.gitea), self._spool()
+        if not server.can(Ability.SEVERAL_FILES) and not server.can(Ability.SEVERAL_BLOBS):
+            return
 
-        async def fetch(paths: list[str]) -> None:
-            route = (self._repo.api / "file-contents").where(ref=self._commit, body=compact_json({"files": paths}))
+        async def fetch(batch: list[Entry]) -> None:
+            route = (self._repo.api / "git" / "blobs").where(shas=",".join(entry.sha for entry in batch))
+            if server.can(Ability.SEVERAL_FILES):
+                paths = compact_json({"files": [entry.path for entry in batch]})
+                route = (self._repo.api / "file-contents").where(ref=self._commit, body=paths)
             with suppress(ApiError):
-                for found in await self._repo.gitea.get_list(Contents, route):
+                for found in await self._repo.gitea.get_list(Blob, route):
                     data = base64.b64decode(found.content or "")
                     self._keep(io.BytesIO(data), len(data), spool)
 
@@ -162,8 +168,8 @@ class Builder:
             yield Indexed(entry.path, entry.sha, skipped=skipped), source.blocks(at)
 
 
-def _batches(entries: Iterable[Entry]) -> list[list[str]]:
-    """Paths, in groups that fit one address and one answer."""
+def _batches(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """Split files into groups that fit one address and one answer."""
     batches: list[list[Entry]] = []
     for entry in entries:
         if entry.size > LARGEST_INLINE_BLOB:
@@ -174,7 +180,7 @@ def _batches(entries: Iterable[Entry]) -> list[list[str]]:
             batches[-1] = grown
         else:
             batches.append([entry])
-    return [[entry.path for entry in batch] for batch in batches]
+    return batches
 
 
 def _why_unread(entry: Entry) -> str:

@@ -5,45 +5,86 @@ import itertools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from urllib.parse import quote_plus
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.process import NoGit
+from gitea_mcp_py.git.remote import Remote
+from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.links import wiki_title
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo, switched_off
+from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.words import quoted, size
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.mirror import mirrors_of, open_mirror
 
 
-async def wiki_pages(repo: Repo) -> list[WikiPage]:
-    return await _with_the_rest(repo, await _first_listed(repo))
+async def wiki_pages(call: Call, repo: Repo) -> list[WikiPage]:
+    return await _with_the_rest(repo, await _first_listed(call, repo))
 
 
-async def read_page(repo: Repo, title: str) -> WikiPage:
+async def read_page(call: Call, repo: Repo, title: str) -> WikiPage:
     """In a long wiki, only a title that does not open as it is written needs the whole list."""
-    first = await _first_listed(repo)
+    first = await _first_listed(call, repo)
     if (first.total or 0) > first.seen:
         address = f"{quote_plus(title)}.-" if "-" in title else quote_plus(title.replace(" ", "-"))
         with suppress(Failure):
             page = await repo.gitea.get(WikiPage, (repo.api / "wiki" / "page").encoded(address))
             if page.title == title:
                 return page
-    page, _ = await open_page(repo, page_titled(title, await _with_the_rest(repo, first)))
+    page, _ = await open_page(call, repo, page_titled(title, await _with_the_rest(repo, first)))
     return page
 
 
-async def _first_listed(repo: Repo) -> Batch[WikiPage]:
+async def _first_listed(call: Call, repo: Repo) -> Batch[WikiPage]:
     route = repo.api / "wiki" / "pages"
     try:
         return await repo.gitea.get_pages(WikiPage, route, count=0)
     except ApiError as error:
         if not error.is_absent or switched_off(await repo.info(), route):
             raise
-        return Batch({}, 0, 0, None)  # a wiki comes into being with its first page
+    # A wiki comes into being with its first page. But before 1.24, the API finds none that is not on `master`.
+    pages = [] if await can(repo.gitea, Ability.WIKI_ON_ANY_BRANCH) else await _list_with_git(call, repo)
+    return Batch({1: pages}, len(pages), len(pages), None)
+
+
+async def _list_with_git(call: Call, repo: Repo) -> list[WikiPage]:
+    try:
+        remote = await Remote.of(repo, wiki=True)
+        async with call.app.part(mirrors_of).scratch(remote) as scratch:
+            head = await remote.head(scratch.git)
+    except NoGit as failure:
+        call.remarks.append(f"This Gitea shows a wiki that is not on the branch master only to git. {failure.message}")
+        return []
+    if not head:
+        return []
+    files = await (await open_mirror(call, repo, head, wiki=True)).top_files(head)
+    addresses = {file: file.removesuffix(".md").replace(" ", "+") for file in files if file.endswith(".md")}
+    return [
+        WikiPage(title=wiki_title(address), sub_url=address, file_in_git=(head, file))
+        for file, address in addresses.items()
+    ]
+
+
+async def _read_with_git(call: Call, repo: Repo, listed: WikiPage, head: str, file: str) -> WikiPage:
+    mirror = await open_mirror(call, repo, head, wiki=True)
+    text, history = await together(mirror.file(head, file), mirror.history_of(head, file))
+    details = {
+        "content_base64": base64.b64encode(text).decode(),
+        "author": history[0].author.name,
+        "date": datetime.fromtimestamp(int(history[0].author.date.split()[0]), UTC),
+        "revision": history[0].sha,
+        "commit_count": len(history),
+    }
+    return listed.model_copy(update=details)
 
 
 async def _with_the_rest(repo: Repo, first: Batch[WikiPage]) -> list[WikiPage]:
@@ -60,9 +101,11 @@ async def _with_the_rest(repo: Repo, first: Batch[WikiPage]) -> list[WikiPage]:
     return [*first.items, *itertools.chain(*rest)]
 
 
-async def open_page(repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:
+async def open_page(call: Call, repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:
     """The page with its text, and its address."""
     route = (repo.api / "wiki" / "page").encoded(listed.sub_url)
+    if listed.file_in_git:
+        return await _read_with_git(call, repo, listed, *listed.file_in_git), route
     page = await repo.gitea.get_or_none(WikiPage, route)
     if page and page.title == listed.title:
         return page, route

@@ -15,13 +15,13 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
     """Read a wiki page. With query, find lines with those words in all pages. With neither, list them."""
     target = await call.repo(repo)
     if query:
-        pages = [await read_page(target, title)] if title else await wiki_pages(target)
+        pages = [await read_page(call, target, title)] if title else await wiki_pages(call, target)
         return await search_wiki(call, target, pages, query)
     if not title:
-        pages = await wiki_pages(target)
+        pages = await wiki_pages(call, target)
         rows = (joined(page.date and day(page.date), one_line(page.title), by=" ") for page in pages)
         return Report(f"Wiki pages of {target}: {len(pages)}", lines(*rows), is_list=True).about(target)
-    page = await read_page(target, title)
+    page = await read_page(call, target, title)
     if not text_of(page):
         raise await reads_as_empty(target, page.title)
     changed = joined("Last changed by", one_line(page.author), page.date and day(page.date), by=" ")

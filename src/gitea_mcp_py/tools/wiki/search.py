@@ -36,7 +36,7 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
         page = pages[index]
         try:
             if not page.content_base64:  # it is only listed
-                page, _ = await open_page(repo, page)
+                page, _ = await open_page(call, repo, page)
         except Failure as failure:
             if failure.code not in (Code.NOT_FOUND, Code.UNSUPPORTED, Code.TOO_LARGE):
                 raise

@@ -49,9 +49,9 @@ async def write_wiki_page(
 
     async with call.app.lock(target, "wiki"):
         read_at = call.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=1)
-        _, pages, limits = await together(target.writable("wiki"), wiki_pages(target), call.gitea.limits())
+        _, pages, limits = await together(target.writable("wiki"), wiki_pages(call, target), call.gitea.limits())
         listed = _page_to_write(pages, title, new_title, may_be_new=bool(content))
-        before, route = await open_page(target, listed) if listed else (None, target.api / "wiki" / "new")
+        before, route = await open_page(call, target, listed) if listed else (None, target.api / "wiki" / "new")
         old = text_of(before) if before else b""
         call.guard.keeps(old)
         if not old and not content:
@@ -63,7 +63,7 @@ async def write_wiki_page(
             return f"No change: {quoted(title)} in the wiki of {target} is already so."
         wanted = {"title": title, "content_base64": base64.b64encode(text).decode(), "message": message}
         write = call.gitea.write("PATCH" if before else "POST", route, wanted)
-        after, error = await change(write, lambda: _read_back(target, title, None if new_title else listed))
+        after, error = await change(write, lambda: _read_back(call, target, title, None if new_title else listed))
 
         if not after or (error and text_of(after) != text):
             raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the write, but lists no page {quoted(title)}.")
@@ -113,9 +113,10 @@ def _check_text(text: bytes, largest: int) -> None:
         )
 
 
-async def _read_back(repo: Repo, title: str, listed: WikiPage | None) -> WikiPage | None:
-    listed = listed or next((page for page in await wiki_pages(repo) if page.title == title), None)
-    return (await open_page(repo, listed))[0] if listed else None
+async def _read_back(call: Call, repo: Repo, title: str, listed: WikiPage | None) -> WikiPage | None:
+    if not listed or listed.file_in_git:
+        listed = next((page for page in await wiki_pages(call, repo) if page.title == title), None)
+    return (await open_page(call, repo, listed))[0] if listed else None
 
 
 def _appended(text: bytes, addition: str) -> bytes:

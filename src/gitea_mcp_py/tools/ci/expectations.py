@@ -1,0 +1,261 @@
+"""Which checks are still to come. For some seconds after a push there are none, and that must not read as green."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import PurePosixPath
+
+from gitea_mcp_py.gitea.actions import OWNERS_ONLY, SWITCHED_OFF, CommitRuns
+from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.models import ChangedFile, Commit, Model, Pull
+from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision
+from gitea_mcp_py.gitea.statuses import Status, status_history
+from gitea_mcp_py.output.words import one_line, some
+from gitea_mcp_py.tools.ci.checks import EXPECTED, MISSING, Check, run_counts
+from gitea_mcp_py.tools.ci.workflows import Event, Workflow, workflows_at
+from gitea_mcp_py.tools.issues.discussion import timeline
+
+FRESH = timedelta(minutes=2)
+"""How long after a push its checks may take to appear."""
+EARLIER_HEADS = 6
+SKIP_MARKER = re.compile(r"\[(?:skip ci|ci skip|no ci|skip actions|actions skip)\]")
+
+
+class WorkflowState(Model):
+    id: str
+    state: str = ""
+
+
+@dataclass(frozen=True)
+class Push:
+    """How a commit came to be the head of a branch, tag or open pull request."""
+
+    commit: Commit
+    events: dict[Event, datetime]
+    """Each event that it set off, and when."""
+    earlier_heads: Sequence[str]
+    """Newest first."""
+    workflows: Sequence[Workflow]
+    pull: Pull | None = None
+    has_several_commits: bool = False
+
+
+@dataclass
+class Outlook:
+    checks: list[Check] = field(default_factory=list)
+    """Those that are expected or missing."""
+    notes: list[str] = field(default_factory=list)
+    why_no_run: list[str] = field(default_factory=list)
+    last_checked_head: str = ""
+
+
+async def push_of_revision(repo: Repo, revision: Revision) -> Push:
+    event = Event("push")  # a bare commit may have been pushed anywhere, so only unfiltered workflows are sure to run
+    if revision.is_branch:
+        event = Event("push", branch=revision.name)
+    elif revision.tag_name:
+        event = Event("push", tag=revision.tag_name)
+    commit = revision.commit
+    parents = [parent.sha for parent in commit.parents[:1]]
+    return Push(commit, {event: commit.details.committer.date}, parents, await workflows_at(repo, commit.sha))
+
+
+async def push_of_pull(repo: Repo, pull: Pull) -> Push:
+    """Describe the last push to a pull request. The timeline also remembers the heads that a forced push replaced."""
+    events, revision, workflows = await together(
+        unless_out_of_scope(timeline(repo, pull.number)),
+        repo.resolve(pull.head.sha),
+        workflows_at(repo, pull.head.sha),
+    )
+    pushes = [(event, FULL_SHA.findall(event.body)) for event in events or () if event.type == "pull_push"]
+    committed_at = revision.commit.details.committer.date
+    pushed_at, pushed = max(pull.updated_at, committed_at), []
+    if pushes and pull.head.sha in pushes[-1][1]:
+        pushed_at, pushed = pushes[-1][0].created_at, pushes[-1][1]
+    shas = [shas[-1] for _, shas in reversed(pushes) if shas] + [sha for _, shas in pushes[::-1] for sha in shas[::-1]]
+    if events is None:
+        route = repo.commits(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
+        shas = [commit.sha for commit in await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) or ()]
+    earlier_heads = [sha for sha in dict.fromkeys(shas) if sha != pull.head.sha][:EARLIER_HEADS]
+
+    is_first_head = len(pushes) == 1 and bool(pushed)
+    action = "opened" if is_first_head else "synchronize"
+    times = {Event(name, pull.base.ref, action=action): pushed_at for name in ("pull_request", "pull_request_target")}
+    if pull.has_branch and not pull.is_from_fork:
+        times[Event("push", pull.head.label)] = committed_at if is_first_head else pushed_at
+    return Push(revision.commit, times, earlier_heads, workflows, pull, len(pushed) > 1 and not is_first_head)
+
+
+async def look_ahead(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
+    """Find the checks that have not appeared, for a commit on which nothing fails or runs."""
+    outlook = Outlook()
+    await together(_add_workflows(outlook, commit, refs, checks, push), _add_other_systems(outlook, commit, push))
+    return outlook
+
+
+async def disabled_workflows(repo: Repo) -> set[str]:
+    """Return the files of the disabled workflows. Forgejo and Gitea before 1.24 do not tell."""
+    try:
+        states = await repo.gitea.get_list(WorkflowState, repo.api / "actions" / "workflows")
+    except ApiError:
+        return set()
+    return {workflow.id for workflow in states if workflow.state.startswith("disabled")}
+
+
+async def _add_workflows(
+    outlook: Outlook, commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push
+) -> None:
+    repo = commit.repo
+    if commit.obstacle == SWITCHED_OFF or not (await repo.info()).has_actions:
+        return
+    due: dict[str, tuple[Workflow, Event]] = {}
+    for event, workflows in await _workflows_by_event(repo, push):
+        for workflow in workflows:
+            is_unreadable = workflow.mistake is not None and not workflow.triggers
+            if (event.name not in workflow.triggers and not is_unreadable) or workflow.file in due:
+                continue
+            if has_started(workflow, event, commit, refs):
+                outlook.checks += _hidden_jobs(workflow, event, commit, checks)
+            elif reason := await _why_no_run(repo, push, workflow, event):
+                outlook.why_no_run.append(reason)
+            else:
+                due[workflow.file] = (workflow, event)
+    disabled = await disabled_workflows(repo) if due else set()
+    for file, (workflow, event) in due.items():
+        if file in disabled:
+            outlook.why_no_run.append(f"{one_line(file)} is disabled")
+        elif not workflow.mistake and _may_still_start(workflow, event, commit, refs, push):
+            outlook.checks.append(Check(file, EXPECTED))
+        else:
+            await _add_missing(outlook, repo, push, workflow)
+
+
+async def _workflows_by_event(repo: Repo, push: Push) -> list[tuple[Event, Sequence[Workflow]]]:
+    """Pair each event with the workflows that it may start. Those for pull_request_target are the base's."""
+    pairs = []
+    for event, moment in push.events.items():
+        if event.name != "pull_request_target":
+            pairs.append((event, push.workflows))
+        elif push.pull and _is_fresh(repo, moment):
+            workflows = await workflows_at(repo, push.pull.base.sha)
+            pairs.append((event, [workflow for workflow in workflows if not workflow.mistake]))
+    return pairs
+
+
+async def _why_no_run(repo: Repo, push: Push, workflow: Workflow, event: Event) -> str:
+    if marker := SKIP_MARKER.search(push.commit.details.message):
+        return f"the commit's message has {marker[0]}"
+    if push.pull and event.action and (marker := SKIP_MARKER.search(push.pull.title)):
+        return f"the title has {marker[0]}"
+    files = await _changed_files(repo, push, event) if workflow.filters_by_path(event) else []
+    if workflow.triggers and not workflow.runs_on(event, files):
+        return f"the filters of {one_line(workflow.file)} leave this change out"
+    return ""
+
+
+async def _add_missing(outlook: Outlook, repo: Repo, push: Push, workflow: Workflow) -> None:
+    """Name a workflow that started no run. That fails the change that touched it, and not every later one."""
+    cause = f" {workflow.mistake}." if workflow.mistake else ""
+    event = next(iter(push.events))
+    if workflow.path in await _changed_files(repo, push, event):
+        outlook.checks.append(Check(workflow.file, MISSING, f"it should have run, and did not.{cause}"))
+    else:
+        outlook.notes.append(f"{one_line(workflow.file)} should have run, and did not.{cause}")
+
+
+def has_started(workflow: Workflow, event: Event, commit: CommitRuns, refs: Collection[str]) -> bool:
+    runs = [run for run in commit.runs if run.event == event.name and run_counts(run, refs)]
+    if any(run.workflow == workflow.file for run in runs):
+        return True
+    # Where the run's workflow is not known, or the server has skipped it, only the name of a status tells.
+    unnamed_runs = {run.page for run in runs if not run.workflow}
+    prefixes = (f"{workflow.name} / ",) if workflow.name else ("/ ", f"{PurePosixPath(workflow.file).name} / ")
+    for status in commit.statuses.history:
+        is_unaccounted = status.page.run in unnamed_runs if status.page else not status.is_external
+        if is_unaccounted and status.event == event.name and status.context.startswith(prefixes):
+            return True
+    return False
+
+
+def _may_still_start(workflow: Workflow, event: Event, commit: CommitRuns, refs: Collection[str], push: Push) -> bool:
+    """Return whether a run may yet appear. The workflows for one event start together, within seconds."""
+    started = {run.workflow for run in commit.runs if run.event == event.name and run_counts(run, refs)}
+    # A member on Gitea 1.25 cannot see a queued run whose namesake has reported: it has no status and no task.
+    if commit.obstacle == OWNERS_ONLY and workflow.name in {w.name for w in push.workflows if w.file in started}:
+        return True
+    return not started and _is_fresh(commit.repo, push.events[event])
+
+
+def _hidden_jobs(workflow: Workflow, event: Event, commit: CommitRuns, checks: Sequence[Check]) -> list[Check]:
+    """Find a queued job that a member on Gitea 1.25 cannot see, because another job of its name has reported."""
+    runs = [check.job.run for check in checks if check.job]
+    seen = sum((run.workflow, run.event) == (workflow.file, event.name) for run in runs)
+    is_hidden = commit.obstacle == OWNERS_ONLY and 0 < seen < len(workflow.jobs)
+    return [Check(f"a job of {workflow.file}", EXPECTED)] if is_hidden else []
+
+
+async def _changed_files(repo: Repo, push: Push, event: Event) -> list[str]:
+    """Return the files that a filter looks at. For a push of several commits, the pull request's stand in."""
+
+    async def of_commit() -> list[ChangedFile]:
+        route = (repo.api / "git" / "commits" / push.commit.sha).where(stat=False, verification=False)
+        return (await repo.gitea.get(Commit, route)).files
+
+    if push.pull and (event.action or push.has_several_commits):
+        route = repo.api / "pulls" / push.pull.number / "files"
+        files = await repo.once(route, partial(repo.gitea.get_all, ChangedFile, route))
+    else:
+        files = await repo.once(("files of", push.commit.sha), of_commit)
+    return [name for file in files for name in (file.filename, file.previous_filename) if name]
+
+
+async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -> None:
+    """Expect what other CI systems reported for the last head that they checked, or else for the base."""
+    repo, history = commit.repo, commit.statuses.history
+    is_fresh = _is_fresh(repo, max([*push.events.values(), *(status.created_at for status in history[:1])]))
+    has_run = any(status.status != "skipped" for status in history)
+    if has_run and not is_fresh:
+        return
+    bases = list({push.pull.base.sha, push.pull.merge_base} - {""}) if push.pull and is_fresh else []
+    of_heads, of_bases = await together(
+        each(status_history(repo, sha) for sha in push.earlier_heads), each(status_history(repo, sha) for sha in bases)
+    )
+    checked = [(sha, statuses) for sha, statuses in zip(push.earlier_heads, of_heads, strict=True) if statuses]
+    outlook.last_checked_head, earlier = checked[0] if checked else ("", [])
+    if marker := SKIP_MARKER.search(push.commit.details.message):
+        outlook.why_no_run.append(f"the commit's message has {marker[0]}")
+        return
+    reported = _external_names(history)
+    names = [name for name in _external_names(earlier) if name not in reported and (is_fresh or push.pull)]
+    # A system may name its check of a pull request differently, so any report of its ends the wait for the base's.
+    if not names and not reported:
+        names = _external_names([status for statuses in of_bases for status in statuses])
+    outlook.checks += [Check(name, EXPECTED) for name in names]
+
+
+def explain_waits(checks: Sequence[Check], push: Push) -> tuple[list[Check], list[str]]:
+    """Give queued jobs their runner's labels where the server did not, and name the `needs` that cannot be met."""
+    explained, notes = [], []
+    for check in checks:
+        job = check.job
+        workflows = [workflow for workflow in push.workflows if job and job.run.workflow in ("", workflow.file)]
+        if job and check.outcome == "queued" and not job.labels:
+            labels = [label for workflow in workflows for label in workflow.labels_of(job.name)]
+            check = replace(check, job=replace(job, labels=list(dict.fromkeys(labels))))
+        for workflow in workflows if check.outcome == "waiting" else ():
+            if workflow.unknown_needs:
+                notes.append(f"{one_line(workflow.file)} needs a job that it lacks: {some(workflow.unknown_needs, 5)}.")
+        explained.append(check)
+    return explained, list(dict.fromkeys(notes))
+
+
+def _external_names(statuses: Sequence[Status]) -> list[str]:
+    return list(dict.fromkeys(status.context for status in statuses if status.is_external))
+
+
+def _is_fresh(repo: Repo, moment: datetime) -> bool:
+    return repo.gitea.transport.now - moment < FRESH

@@ -1,0 +1,80 @@
+"""Checks the workflows in a commit of ours, since Gitea ignores a workflow with a mistake and tells nobody."""
+
+from collections.abc import Mapping, Sequence
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.actions import CommitRuns
+from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.trees import find_entry
+from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping
+from gitea_mcp_py.output.words import one_line, some
+from gitea_mcp_py.polling import poll
+from gitea_mcp_py.tools.ci.expectations import SKIP_MARKER, disabled_workflows, has_started
+from gitea_mcp_py.tools.ci.workflow_steps import local_action_folder
+from gitea_mcp_py.tools.ci.workflows import Event, Workflow, parse_workflow, workflow_file_name, workflow_files
+
+SECONDS_FOR_RUNS_TO_START = 6
+
+
+async def parse_new_workflows(repo: Repo, files: Mapping[str, bytes]) -> list[Workflow]:
+    """Parse the workflows among the files of a planned commit. Refuse one that the server is sure to reject."""
+    paths = [path for path in files if workflow_file_name(path)]
+    if not paths or not (await repo.info()).has_actions:
+        return []
+    workflows = [await parse_workflow(repo, path, files[path]) for path in paths]
+    for workflow in workflows:
+        if workflow.mistake:
+            path = one_line(workflow.path)
+            raise Failure(Code.INVALID, f"Gitea could not parse {path}, so nothing was committed. {workflow.mistake}.")
+    return workflows
+
+
+async def remarks_on_workflows(
+    repo: Repo, workflows: Sequence[Workflow], commit: str, *, branch: str, message: str, paths: Sequence[str]
+) -> list[str]:
+    """Say what will keep the committed workflows from running, and which of them the server has not started."""
+    if not workflows:
+        return []
+    remarks = []
+    for workflow in workflows:
+        if workflow.unknown_needs:
+            remarks.append(f"{one_line(workflow.file)} needs a job that it lacks: {some(workflow.unknown_needs, 5)}.")
+        if absent := await _absent_local_uses(repo, commit, workflow):
+            remarks.append(f"{one_line(workflow.file)} uses what this commit does not have: {some(absent, 5)}.")
+
+    event = Event("push", branch)
+    due = [workflow for workflow in workflows if workflow.runs_on(event, paths) and not SKIP_MARKER.search(message)]
+    return remarks + await _remarks_on_runs(repo, commit, due, event)
+
+
+async def _absent_local_uses(repo: Repo, commit: str, workflow: Workflow) -> list[str]:
+    steps = [as_mapping(step) for job in workflow.jobs.values() for step in as_list(job.get("steps"))]
+    used = [str(part.get("uses", "")) for part in (*workflow.jobs.values(), *steps)]
+    paths = {uses: path for uses in used if (path := local_action_folder(uses))}
+    entries = await each(find_entry(repo, commit, path) for path in paths.values())
+    return [uses for uses, entry in zip(paths, entries, strict=True) if not entry]
+
+
+async def _remarks_on_runs(repo: Repo, commit: str, due: Sequence[Workflow], event: Event) -> list[str]:
+    if not due:
+        return []
+    active = {entry.path for entry in (await workflow_files(repo, commit)).values()}
+    disabled = await disabled_workflows(repo)
+    awaited = [workflow for workflow in due if workflow.path in active and workflow.file not in disabled]
+    async for _ in poll(SECONDS_FOR_RUNS_TO_START):
+        runs = await CommitRuns.read(repo, commit)
+        awaited = [workflow for workflow in awaited if not has_started(workflow, event, runs, {event.branch})]
+        if not awaited:
+            break
+    remarks = []
+    if awaited:
+        remarks.append(
+            f"Gitea has started no run of {some([workflow.file for workflow in awaited], 5)} within "
+            f"{SECONDS_FOR_RUNS_TO_START} s, although this push should start one. It may have rejected the file. "
+            "Its Actions page gives the reason."
+        )
+    # Forgejo answers a workflow that it cannot parse with a run that has failed from the start.
+    if failed := [run.workflow for run in runs.runs if run.outcome == "failure"]:
+        remarks.append(f"The run of {some(failed, 5)} has failed already. If it has no log, the file was rejected.")
+    return remarks
