@@ -23,6 +23,7 @@ ABILITIES = {
     "disable workflows": Since((1, 24)),
     "delete runs": Since((1, 25)),
     "rerun jobs": Since((1, 26)),
+    "keep scheduled runs out of statuses": Since((1, 26), (1,)),
     "link runs by id": Since((1, 26)),
     "queue runs by concurrency group": Since((1, 26)),
     "keep attempts": Since((1, 27)),
@@ -65,3 +66,9 @@ def is_forgejo(version: str) -> bool:
 
 def server_name(version: str) -> str:
     return f"Forgejo {version.partition('+')[0]}" if is_forgejo(version) else f"Gitea {version}"
+
+
+def series_of(version: str) -> str:
+    """Return the name under which a server's recordings are kept, such as gitea-1.27 or forgejo-16."""
+    major, minor = re.findall(r"\d+", version)[:2]
+    return f"forgejo-{major}" if is_forgejo(version) else f"gitea-{major}.{minor}"

@@ -34,11 +34,8 @@ def workflow(*jobs: str, on: str = "[push]") -> str:
 
 
 def registration_token(project: Project) -> str:
-    if project.gitea.is_forgejo:
-        return project.get("/actions/runners/registration-token")["token"]
-    if project.gitea.can("dispatch workflows"):
-        return project.api("POST", "/actions/runners/registration-token")["token"]
-    return project.get("/runners/registration-token")["token"]
+    can_post = project.gitea.can("dispatch workflows") and not project.gitea.is_forgejo
+    return project.api("POST" if can_post else "GET", "/actions/runners/registration-token")["token"]
 
 
 class Runner:

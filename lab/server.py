@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import secrets
 import socket
 import sqlite3
@@ -16,7 +15,7 @@ from typing import Any
 
 import httpx
 
-from lab.abilities import has_ability, is_forgejo, server_name
+from lab.abilities import has_ability, is_forgejo, series_of, server_name
 from lab.programs import gitea_binary, gitea_search_path, gitea_version
 
 ORGANISATION = "acme"
@@ -94,9 +93,7 @@ class LabGitea:
 
     @property
     def series(self) -> str:
-        """Return the name under which its recordings are kept, such as gitea-1.27 or forgejo-16."""
-        major, minor = re.findall(r"\d+", self.version)[:2]
-        return f"forgejo-{major}" if self.is_forgejo else f"gitea-{major}.{minor}"
+        return series_of(self.version)
 
     @property
     def is_forgejo(self) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lab import recordings
-from lab.abilities import has_ability, server_name
+from lab.abilities import has_ability, series_of, server_name
 from lab.programs import gitea_binary, gitea_git_version, gitea_version
 from lab.project import Project
 from lab.proxy import running_proxy
@@ -48,6 +48,8 @@ def pytest_generate_tests(metafunc):
 def pytest_runtest_setup(item):
     """Skip a test if the server lacks what it `needs`, or has what it `lacks`. A replay has what was recorded."""
     is_replay = hasattr(item, "callspec") and item.callspec.params.get("project", LIVE) != LIVE
+    if item.config.getoption("record") and not _is_recorded_here(item):
+        pytest.skip("--record runs only the tests that are recorded on this server")
     for mark in () if is_replay else item.iter_markers():
         for ability in mark.args if mark.name in ("needs", "lacks") else ():
             server, has_it = server_name(gitea_version()), has_ability(gitea_version(), ability)
@@ -55,6 +57,11 @@ def pytest_runtest_setup(item):
                 pytest.skip(f"{server} cannot {ability}")
             if mark.name == "lacks" and has_it:
                 pytest.skip(f"This tests a server that cannot {ability}, and {server} can")
+
+
+def _is_recorded_here(item):
+    mark = item.get_closest_marker("recorded")
+    return mark is not None and series_of(gitea_version()) in mark.args
 
 
 def pytest_sessionstart():

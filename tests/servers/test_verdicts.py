@@ -90,10 +90,14 @@ def test_a_scheduled_run_decides_nothing(project, connect, by_push, by_schedule)
 
     for job in eventually(scheduled_job):
         job.finish(by_schedule)
+    verdict = "failing (1 failed)" if by_push == "failure" else "passing (1 passed)"
+    if not project.gitea.can("keep scheduled runs out of statuses"):
+        # Gitea 1.25 lets the scheduled run overwrite the commit's status, and the verdict is never greener than that.
+        eventually(lambda: project.get("/commits/main/status")["state"] == by_schedule)
+        verdict = "failing (1 failed, 1 passed)"
     for mcp in (connect(project), connect(project, "owner")):
-        assert head(mcp.get_ci_status()).endswith(
-            "failing (1 failed)" if by_push == "failure" else "passing (1 passed)"
-        )
+        text = mcp.get_ci_status()
+        assert head(text).endswith(verdict), text
         assert "flaky" not in mcp.list_runs()
     project.api("PATCH", "", {"archived": True})  # ends the schedule
 

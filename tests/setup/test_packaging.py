@@ -17,9 +17,9 @@ from gitea_mcp_py.cli import main
 from gitea_mcp_py.setup.clients import known_clients
 from gitea_mcp_py.tools import all_tools
 from lab.programs import node_tool
-from lab.project import GIT_ENVIRONMENT
 from lab.registry import REGISTRY_ENTRY, registry_entry
 from lab.sandbox import instructions, sample_project
+from lab.server import GIT_ENVIRONMENT
 from lab.session import connected
 
 pytestmark = pytest.mark.slow

@@ -93,7 +93,8 @@ def test_one_search_gives_enough_to_make_the_call(project, proxied, proxy):
     assert sum("swagger" in seen.path for seen in proxy.seen) == 1
 
 
-def test_the_description_is_read_again_for_another_version(proxied, proxy):
+def test_the_description_is_read_again_for_another_version(proxied, proxy, monkeypatch):
+    monkeypatch.setattr("gitea_mcp_py.gitea.site.VERSION_SECONDS", 0)
     proxied.search_api(query="star this")
     proxy.rule = lambda seen: Answer.of({"version": "28.0.0"}) if seen.path.endswith("/version") else None
     proxied.search_api(query="star this")

@@ -69,7 +69,7 @@ Opened by @owner DATE:
 Why not.
 ```
 1 file, +1 -1: a.txt
-Checks: failing (1 failed, 1 passed)
+Checks: failing (1 failed, 1 passed; not reported yet: deploy/*)
 failure build (https://ci.example.com/7): 2 tests failed
 Review requested from @reader
 Review ID @member requested changes DATE at sha:
