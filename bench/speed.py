@@ -15,7 +15,13 @@ from bench.world import PULL, world
 from lab.project import Project
 from lab.proxy import Proxy, Seen, running_proxy
 
-EMPTY_SERVER = [sys.executable, "-c", "from mcp.server.mcpserver import MCPServer; MCPServer('empty').run()"]
+EMPTY_SOURCE = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("empty")
+server.tool(name="get_me")(lambda: "nothing")
+server.run()
+"""
+EMPTY_SERVER = [sys.executable, "-c", EMPTY_SOURCE]
 READS = {
     "get_issue": {"number": 7},
     "list_issues": {},
@@ -43,10 +49,11 @@ def _start(project: Project) -> Iterator[Row]:
 
     def start(command: Sequence[str]) -> None:
         with wired(command, variables_for(project)) as wire:
+            wire.call("get_me")
             megabytes[command is OURS] = wire.megabytes
 
     ours, empty = side_by_side(15, partial(start, OURS), partial(start, EMPTY_SERVER))
-    yield ratio_row("Spawn to the tool list", ours, "an empty SDK server", empty, 1.1)
+    yield ratio_row("Spawn to the first result", ours, "an empty SDK server", empty, 1.25)
     used, bare = megabytes[True], megabytes[False]
     yield (
         "Memory then",

@@ -29,7 +29,7 @@ async def weigh(call: Call, ratio: float, count: Annotated[int, Field(le=100)] =
 
 
 def offer(monkeypatch, declared):
-    monkeypatch.setattr("gitea_mcp_py.server.build.catalogue", lambda: [one.card for one in declared])
+    monkeypatch.setattr("gitea_mcp_py.server.build.all_tools", lambda: declared)
     monkeypatch.setattr("gitea_mcp_py.server.adapter.all_tools", lambda: declared)
 
 

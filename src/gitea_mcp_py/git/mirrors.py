@@ -22,9 +22,6 @@ from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import size
 
-UPKEEP_DELAY = 0.5
-"""The call that fetched has the processor first."""
-
 
 class Mirrors:
     def __init__(self, cache: Path, most_bytes: int, largest_repository: int) -> None:
@@ -123,7 +120,6 @@ class Mirrors:
 
     async def _keep_up(self, git: Git) -> None:
         """The graph speeds up blame and a file's history. Nothing waits for it."""
-        await asyncio.sleep(UPKEEP_DELAY)
         with suppress(Failure, OSError):
             await git.configured(("gc.writeCommitGraph", "false")).run("gc", "--auto", "--quiet", may_give=None)
             await git.run("commit-graph", "write", "--reachable", "--changed-paths", "--split", may_give=None)

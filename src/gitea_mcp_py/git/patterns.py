@@ -9,7 +9,6 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import decode, quoted
 
 LONGEST_PATTERN = 1_000
-LONG_LITERAL = 16
 NEVER = r"(?:\b\B)"
 LISTED_GLOB = re2.compile(r"(?s)(?:\{[^}]*\}|\\.|[^,])+")
 REGEX_PART = re2.compile(r"(?s)\\Q.*?\\E|\\.|\(\?-m\)|\[\^?\]?(?:\\.|[^\]])*\]|.")
@@ -23,8 +22,6 @@ class LinePattern:
         _check_length(pattern)
         if "\n" in pattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
-        # A plain search skips ahead by the pattern's length, so for a long one it beats RE2. It is linear too.
-        self._literal = None if regex or ignore_case or len(pattern) < LONG_LITERAL else pattern.encode()
         source = f"(?m){_with_anchors(pattern, '^', '$')}".encode() if regex else re2.escape(pattern.encode())
         self._pattern, self._ignores_case = pattern, ignore_case
         self.has_text_anchors = regex and _with_anchors(pattern, "^", "$") != pattern
@@ -46,8 +43,6 @@ class LinePattern:
         return max(self._find(line, 0, len(line)), 0)
 
     def _find(self, block: bytes, start: int, end: int) -> int:
-        if self._literal:
-            return block.find(self._literal, start, end)
         found = self._compiled.search(block, start, end)
         return found.start() if found else -1
 

@@ -22,7 +22,7 @@ from gitea_mcp_py.server.roots import RootsWanted, workspace_of
 from gitea_mcp_py.server.runner import Runner, SendProgress
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Caller, no_workspace
-from gitea_mcp_py.toolkit.tool import Card, Effect
+from gitea_mcp_py.toolkit.tool import Effect, Tool
 from gitea_mcp_py.tools import all_tools
 
 # Zed does not show a server's instructions to the model, so the first tool's description carries these.
@@ -52,7 +52,7 @@ class GiteaServer(MCPServer[None]):
         self.runner = Runner(app)
         self.token = token
 
-    def register(self, tool: Card) -> None:
+    def register(self, tool: Tool) -> None:
         self.runner.app.offered[tool.name] = tool
 
     def offers(self, name: str) -> bool:
@@ -112,13 +112,13 @@ class GiteaServer(MCPServer[None]):
         return clip(redact(text, self.token()), self.runner.app.settings.max_output_bytes)
 
 
-def _listed(tool: Card) -> ListedTool:
+def _listed(tool: Tool) -> ListedTool:
     reads = tool.effect is Effect.READS
     return ListedTool(
         name=tool.name,
         title=tool.title,
         description=tool.description,
-        input_schema=tool.schema,
+        input_schema=tool.listed_schema,
         annotations=ToolAnnotations(
             read_only_hint=reads,
             destructive_hint=tool.effect is Effect.CHANGES,

@@ -26,7 +26,7 @@ from gitea_mcp_py.server.sightings import content_shown
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.outcome import Accounted
-from gitea_mcp_py.toolkit.tool import Card, Effect, Result, Tool
+from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class Runner:
             tool, arguments, call.gitea.transport.token, run, partial(_check_access, call.gitea)
         )
 
-    def why_hidden(self, tool: Tool | Card) -> str:
+    def why_hidden(self, tool: Tool) -> str:
         return self.app.policy.why_hidden(tool.name, tool.scope, writes=tool.effect is not Effect.READS)
 
     def _require_offered(self, tool: Tool) -> None:

@@ -25,7 +25,7 @@ from gitea_mcp_py.gitea.policy.operations import SCOPES
 from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.transport import Transport
-from gitea_mcp_py.toolkit.tool import Card
+from gitea_mcp_py.toolkit.tool import Tool
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class App:
         )
         self.cache_folder = settings.cache_dir or platformdirs.user_cache_path(NAME, appauthor=False)
         self.site_facts = SiteFacts()
-        self.offered: dict[str, Card] = {}
+        self.offered: dict[str, Tool] = {}
         """The tools that the settings allow, by name."""
         self._parts: dict[object, Any] = {}
         self.on_close = AsyncExitStack()

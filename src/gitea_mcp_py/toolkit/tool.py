@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import Field
 
@@ -38,17 +38,6 @@ class Takes:
         """Those that a link may stand in for."""
         given = {name for kind in self.kinds for name in GIVEN_BY.get(kind, ())}
         return {self.renamed.get(name, name) for name in given}
-
-
-class Card(NamedTuple):
-    """What the tool list says of a tool."""
-
-    name: str
-    title: str
-    scope: str | None
-    effect: Effect
-    description: str
-    schema: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -84,13 +73,13 @@ class Tool:
         return object_schema(self.parameters.values(), self.name)
 
     @property
-    def card(self) -> Card:
-        """Its schema does not require what a link can give."""
+    def listed_schema(self) -> dict[str, Any]:
+        """Return the schema for the tool list. It does not require an argument that a link can give."""
         schema = dict(self.schema)
         required = [name for name in schema.pop("required", ()) if name not in self.links.arguments]
         if required:
             schema["required"] = required
-        return Card(self.name, self.title, self.scope, self.effect, self.description, schema)
+        return schema
 
 
 def tool(

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import httpx
+import truststore
 
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Reply, Request, Upload
-
-if TYPE_CHECKING:
-    import httpx
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Interruption(Failure):
 
 @dataclass
 class Connection:
-    """Shared by every caller, so it holds no token and no cookie. httpx loads on first use, to start faster."""
+    """Shared by every caller, so it holds no token and no cookie."""
 
     site: str
     timeout: float
@@ -49,8 +49,6 @@ class Connection:
     @asynccontextmanager
     async def open(self, request: Request, token: str, elsewhere: str = "") -> AsyncIterator[Reply]:
         """Send the request once. To a URL `elsewhere` go neither the token nor the extra headers."""
-        import httpx
-
         headers = httpx.Headers(None if elsewhere else self.extra_headers)
         if token and not elsewhere:
             headers["Authorization"] = f"token {token}"
@@ -86,9 +84,7 @@ class Connection:
             await pool.aclose()
 
     @cached_property
-    def _pool(self) -> "httpx.AsyncClient":
-        import httpx
-
+    def _pool(self) -> httpx.AsyncClient:
         tls = self._tls()
         try:
             return httpx.AsyncClient(
@@ -102,8 +98,6 @@ class Connection:
             raise Failure(Code.SETUP, "A proxy variable is not usable. Check HTTPS_PROXY and ALL_PROXY.") from error
 
     def _tls(self) -> ssl.SSLContext:
-        import truststore
-
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if self.insecure:
             context.check_hostname = False
@@ -120,8 +114,6 @@ class Connection:
         return context
 
     def _explain(self, error: Exception) -> Failure:
-        import httpx
-
         cause: BaseException = error
         while not isinstance(cause, ssl.SSLError | socket.gaierror) and (
             deeper := cause.__cause__ or cause.__context__
