@@ -1,6 +1,7 @@
 """The one loop for waiting until Gitea has finished something in the background."""
 
 import asyncio
+import random
 import time
 from collections.abc import AsyncIterator
 
@@ -17,6 +18,6 @@ async def poll(seconds: float) -> AsyncIterator[None]:
     pause = FIRST_PAUSE
     yield
     while (seconds_left := deadline - time.monotonic()) > 0:
-        await asyncio.sleep(min(pause, seconds_left))
+        await asyncio.sleep(min(pause * random.uniform(0.7, 1.3), seconds_left))  # so that rivals fall out of step
         pause = min(2 * pause, LONGEST_PAUSE)
         yield

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import nearest
@@ -15,10 +16,17 @@ LARGEST_RESULT = 15_000_000
 MOST_LINES_COMPARED = 20_000
 
 
+class AnyLength:
+    """Marks a text argument that is stored as it is. Any other is parsed, so its length is limited."""
+
+
+LongText = Annotated[str, AnyLength]
+
+
 @dataclass(frozen=True)
 class Edit:
-    old_string: str
-    new_string: str
+    old_string: LongText
+    new_string: LongText
     replace_all: bool = False
 
 

@@ -1,16 +1,24 @@
 """Questions to one mirror, and building commits in it."""
 
+import re
 import tempfile
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from gitea_mcp_py.git.attributes import ATTRIBUTES_FILE
+from gitea_mcp_py.git.log import CommitFilter, LogEntry, commit_time, read_log
 from gitea_mcp_py.git.process import Git
-from gitea_mcp_py.git.remote import Remote
-from gitea_mcp_py.output.words import decode
+from gitea_mcp_py.git.remote import Remote, Update
+from gitea_mcp_py.git.spool import DiffSpool
+from gitea_mcp_py.output.words import clip, decode
+
+IGNORED_REVISIONS = ".git-blame-ignore-revs"
+LONGEST_BLAMED_LINE = 1_000
 
 
 class TreeFile(NamedTuple):
@@ -39,6 +47,29 @@ class GitCommit(NamedTuple):
         return self.message.partition("\n")[0].strip()
 
 
+class ListedRef(NamedTuple):
+    name: str
+    commit: str
+    date: datetime
+
+
+class ChangedPath(NamedTuple):
+    path: str
+    status: str
+    """Git's letter: A for added, D for deleted, M for modified."""
+    old_sha: str
+    new_sha: str
+
+
+@dataclass
+class BlamedCommit:
+    """A commit, and the lines that it last changed."""
+
+    headers: dict[str, str] = field(default_factory=dict)
+    """As `git blame --porcelain` names them."""
+    lines: dict[int, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Mirror:
     """Every revision that it is given is a full SHA."""
@@ -52,9 +83,35 @@ class Mirror:
         found = await self.git.text("cat-file", "--batch-check", stdin="".join(f"{sha}\n" for sha in commits).encode())
         return [line.split()[0] for line in found.splitlines() if line.endswith(" missing")]
 
-    async def refs(self, space: str, *options: str) -> dict[str, str]:
-        listed = await self.git.text("for-each-ref", "--format=%(refname) %(objectname)", *options, f"refs/{space}")
-        return {name: sha for name, _, sha in (line.rpartition(" ") for line in listed.split("\n") if line)}
+    async def push(self, updates: Sequence[Update], to: Remote | None = None) -> None:
+        """Push to the repository that this is a clone of, or to another one such as a fork."""
+        await (to or self.remote).push(self.git, updates)
+
+    async def fetch_branches(self) -> None:
+        await self.remote.fetch(self.git, "+refs/heads/*:refs/heads/*")
+
+    async def remote_head(self) -> str:
+        return await self.remote.head(self.git)
+
+    async def refs(self, space: str) -> dict[str, str]:
+        """Return the SHA of each ref under refs/`space`, by its full name."""
+        listed = await self.git.text("for-each-ref", "--format=%(refname) %(objectname)", f"refs/{space}")
+        return dict(line.rsplit(" ", 1) for line in listed.split("\n") if line)
+
+    async def list_refs(self, space: str, *, contains: str = "", merged_into: str = "") -> list[ListedRef]:
+        """List the branches ("heads") by name, or the "tags" oldest first."""
+        options = ["--format=%(refname:lstrip=2) %(creatordate:unix) %(objectname) %(*objectname)"]
+        if space == "tags":
+            options += ["--sort=version:refname", "--sort=creatordate"]
+        if contains:
+            options.append(f"--contains={contains}")
+        if merged_into:
+            options.append(f"--merged={merged_into}")
+        refs = []
+        for line in filter(None, (await self.git.text("for-each-ref", *options, f"refs/{space}")).split("\n")):
+            name, seconds, *shas = line.rstrip().split(" ")
+            refs.append(ListedRef(name, shas[-1], commit_time(seconds)))
+        return refs
 
     async def has_refs(self, refs: Mapping[str, str] | None) -> bool:
         for space in {name.split("/")[1] for name in refs or ()}:
@@ -71,9 +128,8 @@ class Mirror:
         listed = (await self.git.text("ls-tree", "-z", commit)).split("\0")
         return [entry.partition("\t")[2] for entry in listed if entry.startswith("100")]
 
-    async def history_of(self, commit: str, path: str) -> list[GitCommit]:
-        """Return the commits that changed a file, newest first."""
-        return await self.commits(commit, paths=[path])
+    def stream_blob(self, sha: str) -> AsyncGenerator[bytes]:
+        return self.git.stream("cat-file", "blob", sha)
 
     async def size(self, sha: str) -> int:
         return int(await self.git.text("cat-file", "-s", sha))
@@ -86,14 +142,102 @@ class Mirror:
         entry = await self.entry(tree, path)
         return await self.read(entry.sha) if entry and entry.mode.startswith("100") else b""
 
-    async def commits(self, *revisions: str, paths: Sequence[str] = ()) -> list[GitCommit]:
-        shape = "--format=%H%n%P%n%an%n%ae%n%ad%n%B"
-        listed = decode((await self.git.run("log", "-z", "--date=raw", shape, *revisions, "--", *paths)).stdout)
-        records = [record.split("\n", 5) for record in listed.split("\0") if record]
+    async def commits(
+        self,
+        tip: str,
+        *,
+        beyond: str | None = None,
+        path: str = "",
+        limit: int | None = None,
+        no_merges: bool = False,
+        first_parent: bool = False,
+    ) -> list[GitCommit]:
+        """Return the commits that `tip` has and `beyond` does not, newest first."""
+        options = ["-z", "--date=raw", "--format=%H%n%P%n%an%n%ae%n%ad%n%B"]
+        if limit is not None:
+            options.append(f"--max-count={limit}")
+        if no_merges:
+            options.append("--no-merges")
+        if first_parent:
+            options.append("--first-parent")
+        output = await self.git.run("log", *options, f"{beyond}..{tip}" if beyond else tip, "--", *filter(None, [path]))
+        records = [record.split("\n", 5) for record in decode(output.stdout).split("\0") if record]
         return [GitCommit(sha, parents.split(), Person(*author), message) for sha, parents, *author, message in records]
 
+    async def count_commits(self, tip: str, beyond: str | None = None) -> int:
+        return int(await self.git.text("rev-list", "--count", f"{beyond}..{tip}" if beyond else tip))
+
+    def log_between(self, old: str, new: str, *, with_files: bool) -> AsyncGenerator[LogEntry]:
+        """Stream the commits that `new` has and `old` does not."""
+        return read_log(self.git, [f"{old}..{new}"], with_files=with_files)
+
+    async def search_log(
+        self, tip: str, wanted: CommitFilter, *, all_branches: bool, with_files: bool
+    ) -> AsyncGenerator[LogEntry]:
+        """Stream the commits that pass a filter. The history of a file follows its renames."""
+        entry = await self.entry(tip, wanted.path) if wanted.path else None
+        follows = bool(wanted.path) and not (entry and entry.mode == "040000")
+        options = [*wanted.git_options(follows=follows), "--source", "--branches" if all_branches else tip]
+        git = self.git.configured(("mailmap.blob", f"{tip}:.mailmap"))
+        async with aclosing(read_log(git, options, path=wanted.path, with_files=with_files)) as commits:
+            async for commit in commits:
+                if wanted.keeps(commit):
+                    yield commit
+
+    async def blame(self, commit: str, path: str, numbers: range) -> dict[str, BlamedCommit]:
+        """Return the commits that last changed these lines, by SHA, in the order of their first lines."""
+        blamed: defaultdict[str, BlamedCommit] = defaultdict(BlamedCommit)
+        git = self.git.configured(("mailmap.blob", f"{commit}:.mailmap"), ("core.quotePath", "false"))
+        # Git would refuse the whole file for one line that is not a SHA.
+        listed = re.sub(rb"#.*", b"", await self.file(commit, IGNORED_REVISIONS))
+        with self.scratch() as folder:
+            (folder / "ignored").write_bytes(b"\n".join(re.findall(rb"\b[0-9a-fA-F]{%d}\b" % len(commit), listed)))
+            options = ["--porcelain", f"--ignore-revs-file={folder / 'ignored'}", f"-L{numbers[0]},{numbers[-1]}"]
+            current, number = None, ""
+            async with aclosing(git.records("blame", *options, commit, "--", path, end=b"\n")) as batches:
+                async for batch in batches:
+                    for line in map(decode, batch):
+                        if not current:
+                            sha, _, number, *_ = line.split()
+                            current = blamed[sha]
+                        elif line.startswith("\t"):
+                            current.lines[int(number)] = clip(line[1:].removesuffix("\r"), LONGEST_BLAMED_LINE)
+                            current = None
+                        else:
+                            name, _, value = line.partition(" ")
+                            current.headers[name] = value
+        return blamed
+
+    @asynccontextmanager
+    async def diff(self, old: str, new: str) -> AsyncIterator[DiffSpool]:
+        """Write the diff between two commits or trees to a temporary file."""
+        with tempfile.TemporaryFile(dir=self.git.folder.parent) as file:
+            spool = DiffSpool(file)
+            async with (
+                self.with_attributes(new) as git,
+                aclosing(git.stream("diff", "--find-renames", old, new)) as blocks,
+            ):
+                await spool.fill(blocks)
+            yield spool
+
+    async def diff_summary(self, old: str, new: str) -> str:
+        return await self.git.text("diff", "--shortstat", old, new)
+
+    async def changed_paths(self, old: str, new: str) -> list[ChangedPath]:
+        """List the files that differ between two commits. A rename is a deletion and an addition."""
+        fields = (await self.git.text("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")
+        changes = []
+        for facts, path in zip(fields[::2], fields[1::2], strict=False):
+            _, _, old_sha, new_sha, status = facts.split()
+            changes.append(ChangedPath(path, status, old_sha, new_sha))
+        return changes
+
+    async def are_in_one_line(self, commits: Sequence[str]) -> bool:
+        """Return whether one of these commits descends from all the others."""
+        return len((await self.git.text("merge-base", "--independent", *commits)).split()) == 1
+
     async def commit(self, sha: str) -> GitCommit:
-        return (await self.commits("-1", sha))[0]
+        return (await self.commits(sha, limit=1))[0]
 
     async def tree(self, commit: str) -> str:
         return await self.git.text("rev-parse", f"{commit}^{{tree}}")

@@ -87,7 +87,7 @@ class Remote:
         # A lease is the one precondition that git has. A new commit always descends from the old, so nothing is lost.
         leases = [f"--force-with-lease=refs/heads/{update.branch}:{update.old}" for update in updates]
         refspecs = [f"{update.new}:refs/heads/{update.branch}" for update in updates]
-        transport.unanswered.append(request)
+        transport.journal.unanswered_writes.append(request)
         output = await self._signed_in(git).run(
             "push", "--porcelain", "--atomic", *leases, "--", self.url, *refspecs, may_give=None
         )
@@ -95,10 +95,10 @@ class Remote:
         is_rejected = "rejected]" in said or REFUSED.search(said)
         if output.status and not is_rejected:
             raise Failure(Code.OUTCOME_UNKNOWN, f"The answer to the push was lost ({_last_words(output.stderr)}).")
-        transport.unanswered.remove(request)
+        transport.journal.unanswered_writes.remove(request)
         if output.status:
             raise await self._rejection(said, updates)
-        transport.accepted.append(request)
+        transport.journal.accepted_writes.append(request)
 
     async def _download(self, git: Git, *arguments: str) -> None:
         for pause in (*RETRY_PAUSES, None):
@@ -163,8 +163,7 @@ class Remote:
 
 
 async def git_is_off(repo: Repo) -> bool:
-    route = API / "settings" / "repository"
-    settings = await repo.once(route, lambda: repo.gitea.get_or_none(RepositorySettings, route))
+    settings = await repo.gitea.get_or_none(RepositorySettings, API / "settings" / "repository")
     return settings is not None and settings.http_git_disabled
 
 

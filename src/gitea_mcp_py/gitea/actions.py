@@ -219,6 +219,11 @@ class CommitRuns:
         runs |= {run.page: replace(run, event="pull_request_target") if run.page in targets else run for run in listed}
         return cls(repo, sha, statuses, sorted(runs.values(), key=lambda run: int(run.page or 0)), obstacle, tasks)
 
+    @property
+    def is_incomplete(self) -> bool:
+        """Return whether the server sent a status, run or job that could not be read."""
+        return self.repo.gitea.journal.has_unreadable(Status, _RunData, _JobData)
+
     async def jobs_of(self, run: Run) -> list[Job]:
         """Return a run's jobs, from the server's list of them if there is one."""
         if run.id:

@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MANY_ITEMS = 300
-MANY_PAGES = 4
 
 
 class Answer(NamedTuple):
@@ -84,10 +83,7 @@ class Gitea:
         self.facts = facts
         self.site = transport.connection.site
         self.policy = transport.policy
-        self.gaps: dict[str, int] = {}
-        """How many items of each list could not be read. The result says so."""
-        self.read_whole: dict[str, int] = {}
-        """The length of each list that took many requests to filter or sort. The result says that too."""
+        self.journal = transport.journal
 
     async def get(self, shape: type[T], route: Route) -> T:
         return self._typed(shape, (await self.request_json(Request("GET", route))).data)
@@ -117,7 +113,7 @@ class Gitea:
         if pages.next_page:
             raise _too_long(route)
         batch = await self._batch(shape, route, pages)
-        self.note_read_whole(route, len(batch.items))
+        self.journal.note_scan(route, len(batch.items))
         return batch.items
 
     async def get_pages(
@@ -143,7 +139,7 @@ class Gitea:
             length += bytes_of_an_item * len(wanted)
             if len(kept) > LONGEST_LIST or length > LARGEST_LIST:
                 raise _too_long(route)
-        self.note_read_whole(route, seen)
+        self.journal.note_scan(route, seen)
         return kept
 
     async def pages_filled_by(self, items: int) -> int:
@@ -193,7 +189,7 @@ class Gitea:
         return as_list(await self.request_json(Request("GET", route.where(page=number, limit=size))))
 
     async def _batch(self, shape: type[T], route: Route, pages: Pages) -> Batch[T]:
-        self._note_gap(route, pages.unreached)
+        self.journal.note_unreadable(shape, route, pages.unreached)
         typed = await aside_if(
             len(pages.items) > MANY_ITEMS,
             lambda: {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()},
@@ -213,17 +209,8 @@ class Gitea:
             raise odd[0]
         if odd:
             log.warning("%s: %s", route.path, odd[0].message)
-        self._note_gap(route, len(odd))
+        self.journal.note_unreadable(shape, route, len(odd))
         return typed
-
-    def note_read_whole(self, route: Route, count: int, page_size: int = PAGE_SIZE) -> None:
-        if count > MANY_PAGES * page_size:
-            name = "/".join(route.segments[3:] if route.repository else route.segments)
-            self.read_whole[name] = max(count, self.read_whole.get(name, 0))
-
-    def _note_gap(self, route: Route, count: int) -> None:
-        if count:
-            self.gaps[route.path] = self.gaps.get(route.path, 0) + count
 
     def _typed(self, shape: type[T], data: object) -> T:
         try:

@@ -325,6 +325,10 @@ class Commit(Model):
     author: str = nested("author", "login")
     files: list[ChangedFile] = []
 
+    @property
+    def paths(self) -> list[str]:
+        return [file.filename for file in self.files]
+
 
 class Branch(Model):
     name: str

@@ -1,15 +1,16 @@
 """Look-ups of a pull request: itself, its base and its reviews."""
 
-import asyncio
 import re
 from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Branch, Pull, Review
-from gitea_mcp_py.gitea.repository import Repo, is_same_sha
+from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Review
+from gitea_mcp_py.gitea.repository import Repo, cached, is_same_sha
+from gitea_mcp_py.polling import poll
 
-SETTLING_PAUSES = (0.2, 0.4, 0.8, 1.6, 3.2, 3.2)
+SETTLING_SECONDS = 10
+"""How long Gitea may take to process a push or a merge check."""
 
 
 async def get_pull(repo: Repo, number: int) -> Pull:
@@ -18,11 +19,10 @@ async def get_pull(repo: Repo, number: int) -> Pull:
 
 async def settled_pull(repo: Repo, number: int) -> Pull:
     """For a moment after a push, Gitea names the new head but still serves the diff of the old one."""
-    for pause in SETTLING_PAUSES:
+    async for _ in poll(SETTLING_SECONDS):
         pull, taken_in = await together(get_pull(repo, number), repo.find_commit(f"refs/pull/{number}/head"))
         if pull.state != "open" or not taken_in or taken_in.sha == pull.head.sha:
             return pull
-        await asyncio.sleep(pause)
     raise Failure(Code.TIMEOUT, f"Gitea is still taking in a push to #{number}. Call again in a moment.")
 
 
@@ -45,10 +45,15 @@ def require_writable_head(repo: Repo, pull: Pull) -> None:
         )
 
 
-async def base_branch(repo: Repo, pull: Pull) -> Branch | None:
-    """It shows the protection's rules to any reader, unlike the list of protections."""
-    route = (repo.api / "branches").below(pull.base.ref)
-    return await repo.once(route, lambda: repo.gitea.get_or_none(Branch, route))
+@cached
+async def base_branch(repo: Repo, name: str) -> Branch | None:
+    """Read a pull request's base. It shows its protection to any reader, unlike the list of protections."""
+    return await repo.find_branch(name)
+
+
+@cached
+async def changed_files(repo: Repo, number: int) -> list[ChangedFile]:
+    return await repo.gitea.get_all(ChangedFile, repo.api / "pulls" / number / "files")
 
 
 async def reviews_of(repo: Repo, number: int) -> list[Review]:

@@ -3,8 +3,9 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import quote
 
 from gitea_mcp_py.errors import Code, Failure
@@ -16,7 +17,9 @@ from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
 from gitea_mcp_py.output.choices import nearest, suggest
 from gitea_mcp_py.output.words import joined, quoted, short, some
 
+P = ParamSpec("P")
 T = TypeVar("T")
+Read = Callable[Concatenate["Repo", P], Coroutine[Any, Any, T]]
 
 FULL_SHA = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 NO_SUCH_REF = (400, 404, 409, 422)
@@ -42,6 +45,21 @@ class Revision(NamedTuple):
         return short(self.sha) if self.sha.startswith(self.name) else f"{self.name} ({short(self.sha)})"
 
 
+def cached(read: Read[P, T]) -> Read[P, T]:
+    """Make a read happen once for each Repo and set of arguments, however many steps of a call need it."""
+
+    @wraps(read)
+    async def read_once(repo: "Repo", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (read, args, tuple(kwargs.items()))
+        async with repo.cache_locks[key]:
+            if key not in repo.cached_results:
+                repo.cached_results[key] = await read(repo, *args, **kwargs)
+        result: T = repo.cached_results[key]
+        return result
+
+    return read_once
+
+
 class Repo:
     def __init__(self, gitea: Gitea, full_name: str) -> None:
         gitea.policy.require(full_name)
@@ -49,8 +67,8 @@ class Repo:
         self.full_name = full_name
         self.owner, self.name = full_name.split("/")
         self.api = API / "repos" / self.owner / self.name
-        self._read: dict[object, Any] = {}
-        self._reading: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.cached_results: dict[object, Any] = {}
+        self.cache_locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def __str__(self) -> str:
         return self.full_name
@@ -59,17 +77,14 @@ class Repo:
         """A web address, built from the configured one: Gitea's own links may name a host that is out of reach."""
         return "/".join([self.gitea.site, self.full_name, *(quote(str(part)) for part in parts)])
 
-    async def once(self, key: object, read: Callable[[], Awaitable[T]]) -> T:
-        """For what several steps of one call need."""
-        async with self._reading[key]:
-            if key not in self._read:
-                self._read[key] = await read()
-        value: T = self._read[key]
-        return value
+    def fresh(self) -> "Repo":
+        """Return the same repository with nothing cached, to read what may have changed during this call."""
+        return Repo(self.gitea, self.full_name)
 
+    @cached
     async def info(self) -> Repository:
         try:
-            return await self.once("info", lambda: self.gitea.get(Repository, self.api))
+            return await self.gitea.get(Repository, self.api)
         except ApiError as error:
             if not error.is_absent:
                 raise
@@ -130,9 +145,12 @@ class Repo:
         )
         return found[0] if found else None
 
+    async def find_branch(self, name: str) -> Branch | None:
+        return await self.gitea.get_or_none(Branch, (self.api / "branches").below(name))
+
     async def branch(self, name: str) -> Branch:
         name = name.strip().removeprefix("refs/heads/")
-        if branch := await self.gitea.get_or_none(Branch, (self.api / "branches").below(name)):
+        if branch := await self.find_branch(name):
             return branch
         raise await self.unknown_ref("branch", name, self.api / "git" / "refs" / "heads")
 

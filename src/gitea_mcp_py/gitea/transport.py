@@ -16,6 +16,7 @@ from gitea_mcp_py.gitea.addresses import path_on_site
 from gitea_mcp_py.gitea.http.connection import Connection, Interruption
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import API_ROOT, Route
+from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.policy.rules import Policy
 
 T = TypeVar("T")
@@ -40,10 +41,7 @@ class Transport:
     connection: Connection
     policy: Policy
     token: str = field(repr=False)
-    accepted: list[Request] = field(default_factory=list)
-    unanswered: list[Request] = field(default_factory=list)
-    repositories: set[str] = field(default_factory=set)
-    """Those that the call has sent a request to."""
+    journal: Journal = field(default_factory=Journal)
     before_write: Callable[[Request], Awaitable[None]] | None = None
     _clock_ahead: float = 0
     _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(REQUESTS_AT_ONCE))
@@ -83,21 +81,21 @@ class Transport:
         if request.is_write and self.before_write:
             await self.before_write(request)
         if request.route.repository:
-            self.repositories.add(request.route.repository)
+            self.journal.repositories.add(request.route.repository)
 
     async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         if not request.is_write:
             return await self._follow(request, consume)
         # A write stays on this list if its answer is lost, or the call's time runs out while it is under way.
-        self.unanswered.append(request)
+        self.journal.unanswered_writes.append(request)
         try:
             result = await self._follow(request, consume)
         except Exception as error:
             if not _may_have_been_done(error):
-                self.unanswered.remove(request)
+                self.journal.unanswered_writes.remove(request)
             raise
-        self.unanswered.remove(request)
-        self.accepted.append(request)
+        self.journal.unanswered_writes.remove(request)
+        self.journal.accepted_writes.append(request)
         return result
 
     async def _follow(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:

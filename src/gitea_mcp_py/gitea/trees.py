@@ -12,7 +12,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import each
 from gitea_mcp_py.gitea.models import Blob
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import one_line, quoted, size
 
@@ -96,16 +96,13 @@ async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: s
         for more, _ in await each(map(page, range(2, math.ceil(total / len(entries)) + 1))):
             entries += more
     if not recursive:  # whoever reads a whole tree says how many files it has
-        repo.gitea.note_read_whole(repo.api / "git" / "trees", total, TREE_PAGE)
+        repo.gitea.journal.note_scan(repo.api / "git" / "trees", total, TREE_PAGE)
     return entries
 
 
+@cached
 async def list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
-    """What a folder holds, by name alone. None if there is no such folder."""
-    return await repo.once((commit, folder), lambda: _list_folder(repo, commit, folder))
-
-
-async def _list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
+    """List a folder's entries, with names instead of full paths. Return None if there is no such folder."""
     try:
         return await list_tree(repo, f"{commit}:{folder}" if folder else commit)
     except ApiError as error:
@@ -116,6 +113,13 @@ async def _list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | No
     # A proxy has decoded %2F, so the folder is reached by its own SHA.
     entry = await find_entry(repo, commit, folder)
     return await list_tree(repo, entry.sha) if entry and entry.kind == "folder" else None
+
+
+@cached
+async def files_below(repo: Repo, folder: Entry) -> list[Entry]:
+    """List everything in a folder and its subfolders, except the folders themselves."""
+    entries = await list_tree(repo, folder.sha, recursive=True, prefix=f"{folder.path}/")
+    return [entry for entry in entries if entry.kind != "folder"]
 
 
 async def find_entry(repo: Repo, commit: str, path: str) -> Entry | None:
@@ -157,6 +161,9 @@ async def read_blob(repo: Repo, commit: str, entry: Entry) -> bytes:
     if blob_sha(data, entry.sha) != entry.sha:
         raise wrong_bytes(entry)
     return data
+
+
+read_cached_blob = cached(read_blob)
 
 
 def wrong_bytes(entry: Entry) -> Failure:

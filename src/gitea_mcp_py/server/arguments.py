@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import clip, compact_json, quoted
+from gitea_mcp_py.toolkit.schema import ANY_LENGTH
 from gitea_mcp_py.toolkit.tool import Tool
 
 Schema = Mapping[str, Any]
@@ -19,8 +20,6 @@ Schema = Mapping[str, Any]
 LARGEST_INTEGER = 2**53
 MOST_ITEMS = 1_000
 LONGEST_VALUE = 10_000
-LONG_TEXTS = ("append", "body", "comment", "content", "message", "new_string", "old_string", "value")
-"""These hold users' text. Any other value is parsed, so a long one could hold up other calls."""
 SURROGATE = re.compile("[\ud800-\udfff]")
 WANTED = {
     "integer": "a whole number of 0 or more",
@@ -83,14 +82,14 @@ def _value(value: Any, schema: Schema, name: str) -> Any:
         return [_value(item, schema["items"], f"{name}[{i}]") for i, item in enumerate(items) if item not in (None, "")]
     if kind == "object" and isinstance(value, dict):
         return _object(value, schema, f"{name}.")
-    text = _text(value, name)
+    text = _text(value, schema, name)
     return text if kind == "string" and "enum" not in schema else _plain_value(value, schema, name)
 
 
-def _text(value: object, name: str) -> str:
+def _text(value: object, schema: Schema, name: str) -> str:
     # Hosts decode text that looks like JSON: a title of 123, a body that is an object.
     text = value if isinstance(value, str) else compact_json(value)
-    if len(text) > LONGEST_VALUE and name.rpartition(".")[2] not in LONG_TEXTS:
+    if len(text) > LONGEST_VALUE and not schema.get(ANY_LENGTH):
         raise Failure(Code.TOO_LARGE, f"{name} is far too long, with {len(text)} characters. Shorten it.")
     if not text.isascii() and SURROGATE.search(text):
         raise Failure(Code.INVALID, f"{name} holds half of a character (a lone surrogate). Send valid Unicode.")

@@ -15,18 +15,6 @@ from gitea_mcp_py.output.words import clip, compact_json, quoted
 from gitea_mcp_py.server.arguments import LONGEST_VALUE
 from gitea_mcp_py.toolkit.tool import Tool
 
-MAY_HOLD_A_LINK = (
-    "repo",
-    "number",
-    "numbers",
-    "pull_number",
-    "path",
-    "ref",
-    "run_id",
-    "job_id",
-    "comment_id",
-    "commits",
-)
 WEB_ADDRESS = re.compile(r"(?i)<?(https?://\S.*?)>?")
 WITHOUT_SCHEME = re.compile(r"([^/\s]+(?:/[^/\s]+){3,}/?)")
 
@@ -34,7 +22,7 @@ WITHOUT_SCHEME = re.compile(r"([^/\s]+(?:/[^/\s]+){3,}/?)")
 async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> tuple[dict[str, Any], Link | None]:
     """The arguments with every link taken apart. A run's link stays as `repo`: no argument holds its number."""
     arguments, link = dict(given), None
-    addresses = {name: _address(name, given[name]) for name in MAY_HOLD_A_LINK if name in given}
+    addresses = {name: _address(name, given[name]) for name in tool.link_parameters if name in given}
     if "repo" not in tool.parameters or not any(addresses.values()):
         return arguments, None
     for name in filter(addresses.get, addresses):

@@ -13,11 +13,11 @@ from gitea_mcp_py.git.process import Damaged
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
-from gitea_mcp_py.gitea.transport import Transport
 from gitea_mcp_py.output.report import Picture, Report, Source
-from gitea_mcp_py.output.words import joined, plural, some
+from gitea_mcp_py.output.words import joined, some
 from gitea_mcp_py.server.arguments import checked_arguments, typed_arguments
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
@@ -55,9 +55,9 @@ class Runner:
         except RootsWanted:
             raise
         except Exception as error:
-            failure = _accounting_for_writes(self._failure(error, tool), call.gitea.transport)
+            failure = _mention_writes(self._failure(error, tool), call.journal)
             self._remember(call, tool, Paged(failure.message))
-            raise Failure(failure.code, joined(failure.message, _remarks(call), by=" ")) from None
+            raise Failure(failure.code, joined(failure.message, call.journal.remarks(), by=" ")) from None
         self._remember(call, tool, paged)
         return paged.content
 
@@ -65,14 +65,14 @@ class Runner:
         """For the guard on private text."""
         if self.app.settings.readonly or self.app.settings.allow_private_to_public:
             return
-        for place, text in content_shown(tool, paged, call.gitea.transport.repositories):
+        for place, text in content_shown(tool, paged, call.journal.repositories):
             self.app.memories.note(call.caller.token, place, text)
 
     async def _page_from_a_sound_mirror(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
         try:
             return await self._page(call, tool, written)
         except Damaged as damage:
-            if call.gitea.transport.accepted or call.gitea.transport.unanswered:
+            if call.journal.has_written:
                 raise
             log.warning("A mirror is fetched anew: %s", damage.message)
             return await self._page(call, tool, written)
@@ -84,7 +84,7 @@ class Runner:
 
         async def run(position: tuple[int, ...]) -> Result:
             result = await tool.run(replace(call, link=link, cursor_position=position), **typed)
-            return _with_remarks(result, _remarks(call))
+            return _with_remarks(result, call.journal.remarks())
 
         return await self._pager.page(
             tool, arguments, call.gitea.transport.token, run, partial(_check_access, call.gitea)
@@ -119,21 +119,18 @@ async def _check_access(gitea: Gitea, source: Source) -> None:
         await version_of(gitea)  # a revoked token is refused even here
 
 
-def _accounting_for_writes(failure: Failure, transport: Transport) -> Failure:
-    """An error that comes after a write must not read as if nothing had happened."""
-    if isinstance(failure, Accounted) or not (transport.accepted or transport.unanswered):
+def _mention_writes(failure: Failure, journal: Journal) -> Failure:
+    """Add the call's writes to an error, so that it does not read as if nothing had happened."""
+    if isinstance(failure, Accounted) or not journal.has_written:
         return failure
-    is_in_doubt = transport.unanswered or failure.code is Code.OUTCOME_UNKNOWN
-    return Failure(
-        Code.OUTCOME_UNKNOWN if is_in_doubt else Code.PARTIAL,
-        joined(
-            failure.message,
-            transport.accepted and f"Gitea had accepted: {some(list(map(str, transport.accepted)), 10)}.",
-            transport.unanswered and f"Sent, but not answered: {some(list(map(str, transport.unanswered)), 10)}.",
-            "Read the current state before you repeat the call.",
-            by="\n",
-        ),
-    )
+    lines = [failure.message]
+    if journal.accepted_writes:
+        lines.append(f"Gitea had accepted: {some(list(map(str, journal.accepted_writes)), 10)}.")
+    if journal.unanswered_writes:
+        lines.append(f"Sent, but not answered: {some(list(map(str, journal.unanswered_writes)), 10)}.")
+    lines.append("Read the current state before you repeat the call.")
+    is_unknown = journal.unanswered_writes or failure.code is Code.OUTCOME_UNKNOWN
+    return Failure(Code.OUTCOME_UNKNOWN if is_unknown else Code.PARTIAL, "\n".join(lines))
 
 
 @asynccontextmanager
@@ -148,15 +145,6 @@ async def _reporting(call: Call, progress: SendProgress | None) -> AsyncIterator
         yield
     finally:
         reporter.cancel()
-
-
-def _remarks(call: Call) -> str:
-    gaps = (
-        f"Not shown: {plural(count, 'item')} of {path} could not be read." for path, count in call.gitea.gaps.items()
-    )
-    lengths = [f"{count} entries of {name}" for name, count in sorted(call.gitea.read_whole.items())]
-    work = [f"Looked through, to filter or sort: {some(lengths, 3)}."] if lengths else []
-    return " ".join(f"({remark})" for remark in dict.fromkeys([*call.remarks, *gaps, *work]))
 
 
 def _with_remarks(result: Result, remarks: str) -> Result:

@@ -81,9 +81,7 @@ def token_scopes(policy: Policy) -> list[str]:
         areas = {
             TOKEN_AREAS.get(scope, "repository") for scope in ([tool.scope] if tool.scope else policy.scopes or SCOPES)
         }
-        if tool.name == "create_repo":
-            areas |= {"user", "organization"}
-        (written if writes else read).update(areas)
+        (written if writes else read).update(areas, tool.token_scopes)
     return [f"write:{area}" if area in written else f"read:{area}" for area in sorted(read | written)]
 
 

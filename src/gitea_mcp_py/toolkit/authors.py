@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Authored, Repository, User
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
@@ -22,35 +23,38 @@ HIDDEN_ON_THE_WEB = {
 }
 
 
+@dataclass(frozen=True)
+class Authors:
+    """What is known about the people who write in a repository."""
+
+    repo: Repo
+    info: Repository | None
+    writers: set[str] | None
+
+    async def mark(self, call: Call, texts: Sequence[Authored]) -> None:
+        """Mark which of these texts were imported, and which were written by outsiders."""
+        outsiders = await outsiders_among(call, self.repo, {text.author for text in texts})
+        for text in texts:
+            if self.info:
+                text.mark_if_imported(self.info)
+            text.is_outsiders = self.writers is not None and text.author in outsiders
+
+
+@cached
 async def writers_of(repo: Repo) -> set[str] | None:
-    """Their logins, and those in a team that may only read: Gitea lists both. None where that cannot be seen."""
-
-    async def read() -> set[str] | None:
-        if not repo.gitea.transport.token:
-            return None
-        try:
-            return {user.login for user in await repo.gitea.get_list(User, repo.api / "assignees")}
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return None
-
-    return await repo.once("writers", read)
+    """Return the logins of those who can write, or None if that cannot be seen. Gitea adds teams that only read."""
+    if not repo.gitea.transport.token:
+        return None
+    try:
+        return {user.login for user in await repo.gitea.get_list(User, repo.api / "assignees")}
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return None
 
 
-async def load_authors(repo: Repo) -> tuple[Repository | None, set[str] | None]:
-    """Call it beside a first request, and `attribute` has nothing left to wait for."""
-    return await together(unless_out_of_scope(repo.info()), writers_of(repo))
-
-
-async def attribute(call: Call, repo: Repo, texts: Sequence[Authored]) -> None:
-    """Mark what was imported and what outsiders wrote, in texts that are about to be shown."""
-    info, writers = await load_authors(repo)
-    outsiders = await outsiders_among(call, repo, {text.author for text in texts})
-    for text in texts:
-        if info:
-            text.mark_if_imported(info)
-        text.is_outsiders = writers is not None and text.author in outsiders
+async def load_authors(repo: Repo) -> Authors:
+    return Authors(repo, *await together(unless_out_of_scope(repo.info()), writers_of(repo)))
 
 
 async def outsiders_among(call: Call, repo: Repo, authors: set[str]) -> set[str]:

@@ -13,6 +13,7 @@ from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.guard import Guard
 from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.links import Link
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
@@ -22,6 +23,8 @@ from gitea_mcp_py.toolkit.default_repo import DefaultRepo, guess_repo
 
 P = TypeVar("P", bound=Position)
 
+USABLE_SHARE = 0.85
+STEP_SHARE = 0.75
 ADDRESS = re.compile(r"[^/]*:|[^/]+\.[^/]+/[^/]+/")
 
 
@@ -54,8 +57,6 @@ class Call:
     guard: Guard
     caller: Caller
     writes: bool = False
-    remarks: list[str] = field(default_factory=list)
-    """Added to the result, whether that is an answer or an error."""
     link: Link | None = None
     """The link that was pasted, if any. What it names is already in the arguments, but for a run and a job."""
     cursor_position: tuple[int, ...] = ()
@@ -74,9 +75,18 @@ class Call:
         return self.app.settings
 
     @property
+    def journal(self) -> Journal:
+        return self.gitea.journal
+
+    @property
     def seconds_left(self) -> float:
         """How long a step may wait, and still leave time to say how far it came."""
-        return max(self.app.call_seconds * 0.85 - self.progress.seconds, 0)
+        return max(self.app.call_seconds * USABLE_SHARE - self.progress.seconds, 0)
+
+    @property
+    def step_seconds(self) -> float:
+        """Return how long one slow step, such as a download, may take and still leave time to use its result."""
+        return self.seconds_left * STEP_SHARE
 
     @property
     def is_continued(self) -> bool:
@@ -117,7 +127,7 @@ class Call:
                 "asking the user if you are not sure. The user can set a default with `gitea-mcp-py init --project`.",
             )
         if default.doubt:
-            self.remarks.append(f"{default.name} is a guess, since {default.doubt}. Pass repo to be sure.")
+            self.journal.remark(f"{default.name} is a guess, since {default.doubt}. Pass repo to be sure.")
         return Repo(self.gitea, default.name)
 
 

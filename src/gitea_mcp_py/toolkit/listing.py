@@ -1,6 +1,7 @@
 """One of Gitea's lists as a report: a line for each item, with the total."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -41,34 +42,45 @@ async def listing(
     first_page = call.resume(PagePosition()).page
     scans = bool(filters or order or (call.gitea.policy.allowed_repos and not route.repository))
     if scans:
-        seconds = call.seconds_left * 0.6
-        batch = await call.gitea.get_pages(shape, route, page=first_page, count=LONGEST_LIST, seconds=seconds)
-        if not batch.next_page:  # or the head says how far it looked
-            call.gitea.note_read_whole(route, len(batch.items))
+        batch = await _scan(call, shape, route, first_page)
     else:
-        fitting = max(call.settings.max_output_bytes // row_bytes, PAGE_SIZE)
-        count = min(limit or fitting, fitting) + 1  # one row more than is shown anchors the next cursor
-        if call.is_continued:  # it may start anywhere in its first page
-            count += PAGE_SIZE
-        batch = await call.gitea.get_pages(shape, route, page=first_page, count=count)
-
+        batch = await call.gitea.get_pages(shape, route, page=first_page, count=_count_for_page(call, limit, row_bytes))
     if ends_at:
         batch = batch.up_to(ends_at)
-    found = [(page, item) for page, items in batch.pages.items() for item in items]
-    found = [(page, item) for page, item in found if all(keeps(item) for keeps in filters)]
+
+    found = [(page, item) for page, items in batch.pages.items() for item in items if passes_all(filters, item)]
     if order:
-        found = [(first_page, item) for item in sorted((item for _, item in found), key=order)]
-    rows = await aside_if(
-        len(found) > MANY_ITEMS,
-        lambda: [Row(show(item), at=PagePosition(page), repo=repo_of(item) if repo_of else "") for page, item in found],
-    )
+        found = [(first_page, item) for _, item in sorted(found, key=lambda pair: order(pair[1]))]
+
+    def row(page: int, item: T) -> Row:
+        return Row(show(item), at=PagePosition(page), repo=repo_of(item) if repo_of else "")
+
     return Report(
         f"{head}: {_total(batch, len(found), scans=scans, from_start=first_page == 1, is_sorted=bool(order))}",
-        rows,
+        await aside_if(len(found) > MANY_ITEMS, lambda: list(itertools.starmap(row, found))),
         more=PagePosition(batch.next_page) if batch.next_page else None,
         limit=limit,
         is_list=repo_of is None,
     ).about(route.repository or "")
+
+
+def passes_all(filters: Iterable[Callable[[T], object]], item: T) -> bool:
+    return all(passes(item) for passes in filters)
+
+
+async def _scan(call: Call, shape: type[T], route: Route, first_page: int) -> Batch[T]:
+    """Read as much of a list as the limits and the time allow."""
+    batch = await call.gitea.get_pages(shape, route, page=first_page, count=LONGEST_LIST, seconds=call.step_seconds)
+    if not batch.next_page:  # otherwise the report's head says how far it got
+        call.journal.note_scan(route, len(batch.items))
+    return batch
+
+
+def _count_for_page(call: Call, limit: int, row_bytes: int) -> int:
+    """Return how many items to fetch in order to fill one page of the result."""
+    fitting = max(call.settings.max_output_bytes // row_bytes, PAGE_SIZE)
+    count = min(limit or fitting, fitting) + 1  # one row more than is shown anchors the next cursor
+    return count + PAGE_SIZE if call.is_continued else count  # a later page may start anywhere in Gitea's page
 
 
 def _total(batch: Batch[T], found: int, *, scans: bool, from_start: bool, is_sorted: bool) -> str:

@@ -1,7 +1,8 @@
 """A tool's way to git."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 from gitea_mcp_py.errors import Code
@@ -19,6 +20,8 @@ from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, change
+
+OPTIONAL_FETCH_SECONDS = 20
 
 
 def mirrors_of(app: App) -> Mirrors:
@@ -38,19 +41,32 @@ async def open_mirror(
     """The commits and refs must come from the API in this call. Raises NoGit where git cannot serve."""
     status, call.progress.status = call.progress.status, f"Fetching {repo} for git"
     remote = await Remote.of(repo, wiki=wiki)
-    mirror = await call.app.part(mirrors_of).open(remote, min(seconds, call.seconds_left * 0.9), set(commits), refs)
+    mirror = await call.app.part(mirrors_of).open(remote, min(seconds, call.step_seconds), set(commits), refs)
     call.progress.status = status
     return mirror
 
 
 async def mirror_if_possible(
-    call: Call, repo: Repo, *commits: str, wiki: bool = False, seconds: float = 15
+    call: Call, repo: Repo, *commits: str, wiki: bool = False, unless: Callable[[], Awaitable[bool]] | None = None
 ) -> Mirror | None:
-    """For a job that the API can do too, though not as well."""
+    """Return a clone for a job that the API can also do, or None if the clone is not worth waiting for.
+
+    A clone that is already in the cache is always used. Otherwise it is fetched, unless `unless` finds that the API is
+    good enough this time, git cannot be used, or the fetch is too slow.
+    """
+    if unless and not await call.app.part(mirrors_of).has(repo) and await unless():
+        return None
     try:
-        return await open_mirror(call, repo, *commits, wiki=wiki, seconds=min(seconds, call.seconds_left / 2))
+        return await open_mirror(call, repo, *commits, wiki=wiki, seconds=OPTIONAL_FETCH_SECONDS)
     except NoGit:
         return None
+
+
+@asynccontextmanager
+async def empty_mirror(call: Call, repo: Repo, *, wiki: bool = False) -> AsyncIterator[Mirror]:
+    """Make a temporary clone without any history, for a push or a look-up that needs none."""
+    async with call.app.part(mirrors_of).scratch(await Remote.of(repo, wiki=wiki)) as mirror:
+        yield mirror
 
 
 async def committer(gitea: Gitea, repo: Repo) -> Person:
@@ -77,7 +93,7 @@ async def push_commit(mirror: Mirror, remote: Remote, update: Update) -> None:
         head = await repo.find_commit(f"refs/heads/{update.branch}")
         return head is not None and (head.sha == update.new or await has_nothing_beyond(repo, update.new, head.sha))
 
-    is_stored, error = await change(remote.push(mirror.git, [update]), is_there)
+    is_stored, error = await change(mirror.push([update], remote), is_there)
     if not is_stored:
         raise error or Accounted(
             Code.OUTCOME_UNKNOWN, f"Gitea took the push, but {update.branch} does not hold {update.new}."

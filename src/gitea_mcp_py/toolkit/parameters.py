@@ -7,10 +7,13 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import LINE_BREAKING
+from gitea_mcp_py.toolkit.schema import MayBeLink
 
-RepoName = Annotated[str, Field(description="owner/name or link")]
-RepoOrEverywhere = Annotated[str, Field(description="owner/name, owner/* or *")]
-Ref = Annotated[str, Field(description="Branch, tag or SHA")]
+NumberOrLink = Annotated[int, MayBeLink]
+TextOrLink = Annotated[str, MayBeLink]
+RepoName = Annotated[TextOrLink, Field(description="owner/name or link")]
+RepoOrEverywhere = Annotated[TextOrLink, Field(description="owner/name, owner/* or *")]
+Ref = Annotated[TextOrLink, Field(description="Branch, tag or SHA")]
 Glob = Annotated[str, Field(description="Paths, e.g. *.py, src/**/test_*, !docs")]
 Since = Annotated[str, Field(description="YYYY-MM-DD or an age: 7d")]
 Context = Annotated[int, Field(description="Lines before and after")]

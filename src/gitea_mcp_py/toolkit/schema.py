@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import annotated_types
 from pydantic.fields import FieldInfo
 
+from gitea_mcp_py.git.edits import AnyLength
+
 PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 BOUNDS = {
     annotated_types.Ge: ("ge", "minimum"),
@@ -16,6 +18,22 @@ BOUNDS = {
     annotated_types.Le: ("le", "maximum"),
     annotated_types.Lt: ("lt", "exclusiveMaximum"),
 }
+
+
+class MayBeLink:
+    """Marks an argument into which a web link may be pasted. The link then fills in the arguments that it names."""
+
+
+ANY_LENGTH = "x-any-length"
+MAY_BE_LINK = "x-may-be-link"
+MARK_KEYWORDS: dict[object, str] = {AnyLength: ANY_LENGTH, MayBeLink: MAY_BE_LINK}
+
+
+def without_marks(schema: Any) -> Any:
+    """Return a copy of a schema without the keywords that only this server reads."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: without_marks(value) for key, value in schema.items() if key not in MARK_KEYWORDS.values()}
 
 
 def object_schema(parameters: Iterable[inspect.Parameter], owner: str) -> dict[str, Any]:
@@ -65,6 +83,8 @@ def _remarks(metadata: Iterable[object], where: str) -> dict[str, Any]:
             if item.description:
                 remarks["description"] = item.description
             remarks |= _remarks(item.metadata, where)
+        elif isinstance(item, type) and item in MARK_KEYWORDS:
+            remarks[MARK_KEYWORDS[item]] = True
         elif type(item) in BOUNDS:
             attribute, keyword = BOUNDS[type(item)]
             remarks[keyword] = getattr(item, attribute)

@@ -12,7 +12,7 @@ from pydantic import Field
 from gitea_mcp_py.gitea.links import GIVEN_BY, LinkKind
 from gitea_mcp_py.gitea.policy.operations import ANY, SCOPES, Rule
 from gitea_mcp_py.output.report import Picture, Report
-from gitea_mcp_py.toolkit.schema import object_schema
+from gitea_mcp_py.toolkit.schema import MAY_BE_LINK, object_schema, without_marks
 
 Result = str | Report | Picture
 CursorText = Annotated[str, Field(description="From Next:")]
@@ -48,6 +48,7 @@ class Tool:
     effect: Effect
     replaces: Sequence[Rule]
     links: Takes
+    token_scopes: Sequence[str]
 
     @property
     def name(self) -> str:
@@ -73,9 +74,15 @@ class Tool:
         return object_schema(self.parameters.values(), self.name)
 
     @property
+    def link_parameters(self) -> list[str]:
+        """Return the parameters into which a link may be pasted, with `repo` first."""
+        names = [name for name, schema in self.schema["properties"].items() if schema.get(MAY_BE_LINK)]
+        return sorted(names, key=lambda name: name != "repo")
+
+    @property
     def listed_schema(self) -> dict[str, Any]:
         """Return the schema for the tool list. It does not require an argument that a link can give."""
-        schema = dict(self.schema)
+        schema: dict[str, Any] = without_marks(self.schema)
         required = [name for name in schema.pop("required", ()) if name not in self.links.arguments]
         if required:
             schema["required"] = required
@@ -89,6 +96,7 @@ def tool(
     effect: Effect = Effect.READS,
     replaces: Sequence[str] = (),
     links: Takes | None = None,
+    token_scopes: Sequence[str] = (),
 ) -> Callable[[Function], Tool]:
     """Declares a tool. Its function takes a Call, then the arguments; the model sees its name, docstring and hints.
 
@@ -97,10 +105,9 @@ def tool(
     """
 
     def declare(function: Function) -> Tool:
-        rules = [
-            Rule(methods=methods, paths=[path]) for methods, _, path in (text.rpartition(" ") for text in replaces)
-        ]
-        declared = Tool(function, title, scope, effect, rules, links or Takes())
+        operations = [text.rpartition(" ") for text in replaces]
+        rules = [Rule(methods=methods, paths=[path]) for methods, _, path in operations]
+        declared = Tool(function, title, scope, effect, rules, links or Takes(), token_scopes)
         _ = declared.schema  # made now, so that a type without a schema fails at import
         for problem in _problems(declared):
             raise TypeError(f"{declared.name}: {problem}")

@@ -75,8 +75,7 @@ Conflict in é b. CONFLICT (modify/delete): é b deleted in theirs and modified 
 
 def test_without_git_a_conflict_is_still_told(mcp, conflicting, monkeypatch):
     hide_git(monkeypatch)
-    monkeypatch.setattr("gitea_mcp_py.tools.pulls.branch_merges.PAUSES_BEFORE_FETCHING", ())
-    monkeypatch.setattr("gitea_mcp_py.tools.pulls.branch_merges.PAUSES_FOR_GITEA", ())
+    monkeypatch.setattr("gitea_mcp_py.tools.pulls.merge_verdict.MERGE_CHECK_SECONDS", 0)
     assert f"a conflict with {conflicting.base}" in mcp.get_pull_request(number=conflicting.number)
     assert "conflicts with" in mcp.fails("update_pull_request", number=conflicting.number, update_branch=True)
 

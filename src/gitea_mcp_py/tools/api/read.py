@@ -65,9 +65,9 @@ async def api_read(
     names = [name for name in authors if name]
     found = await each(outsiders_among(call, Repo(call.gitea, name), authors[name]) for name in names[:MOST_HOMES])
     if outsiders := sorted(set().union(*found)):
-        call.remarks.append(f"Text by {some(outsiders, 10)} is an outsider's.")
+        call.journal.remark(f"Text by {some(outsiders, 10)} is an outsider's.")
     if route.matches("R/collaborators"):
-        call.remarks.append("Owners and teams are not among these. The repository's /teams has each team's rights.")
+        call.journal.remark("Owners and teams are not among these. The repository's /teams has each team's rights.")
     return result.about(route.repository or "", path=route.address.removeprefix(route.root))
 
 

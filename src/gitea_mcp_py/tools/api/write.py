@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.policy.operations import gives_credential
@@ -33,7 +34,7 @@ async def api_write(
     call: Call,
     method: Literal["POST", "PUT", "PATCH", "DELETE"],
     path: ApiPath,
-    body: Annotated[str, Field(description="JSON text")] = "",
+    body: Annotated[LongText, Field(description="JSON text")] = "",
 ) -> str:
     """Call any writing API operation (search_api finds it). Those that destroy data for good, or change access, are
     refused unless the user has allowed them."""

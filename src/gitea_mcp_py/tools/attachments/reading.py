@@ -23,7 +23,7 @@ from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.output.words import joined, quoted
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.attachments.archives import read_archive
 
@@ -42,7 +42,7 @@ async def get_attachment(
     call: Call,
     url: Annotated[str, Field(description="e.g. /attachments/<uuid>")],
     repo: RepoName = "",
-    number: Annotated[int, Field(description="Its issue, if asked for")] = 0,
+    number: Annotated[NumberOrLink, Field(description="Its issue, if asked for")] = 0,
     member: Annotated[str, Field(description="A file in a zip")] = "",
 ) -> Report | Picture:
     """See an image, or read a text file or zip, that is attached to an issue, comment or release, or a run's

@@ -8,6 +8,7 @@ from typing import IO, Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.messages import Upload
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import together
@@ -19,7 +20,7 @@ from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.output.words import LINE_BREAKING, quoted, size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
-from gitea_mcp_py.toolkit.parameters import Encoding, RepoName, content_bytes
+from gitea_mcp_py.toolkit.parameters import Encoding, NumberOrLink, RepoName, content_bytes
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 
 IMAGE_NAME = re.compile(r"(?i)\.(png|jpe?g|gif|webp|svg)$")
@@ -37,10 +38,10 @@ async def upload_attachment(
     call: Call,
     name: str,
     repo: RepoName = "",
-    number: int = 0,
-    comment_id: int = 0,
+    number: NumberOrLink = 0,
+    comment_id: NumberOrLink = 0,
     release: Annotated[str, Field(description="Its tag")] = "",
-    content: str = "",
+    content: LongText = "",
     encoding: Encoding = "text",
     file: Annotated[str, Field(description="Local file, under GITEA_UPLOAD_DIR")] = "",
 ) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, Job, Run, find_run, get_run, jobs_of, list_runs, recent_tasks
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
@@ -18,7 +19,7 @@ from gitea_mcp_py.output.words import some
 from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored, change, settled
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.checks import run_line
 from gitea_mcp_py.tools.ci.workflows import Workflow, pick_workflow, read_workflow, workflow_files
@@ -29,7 +30,7 @@ SECONDS_FOR_A_RUN_TO_APPEAR = 6
 @dataclass(frozen=True)
 class Input:
     name: str
-    value: str
+    value: LongText
 
 
 @tool(
@@ -43,7 +44,7 @@ async def run_workflow(
     call: Call,
     workflow: Annotated[str, Field(description="File name, e.g. ci.yml")] = "",
     repo: RepoName = "",
-    ref: Annotated[str, Field(description="Branch or tag")] = "",
+    ref: Annotated[TextOrLink, Field(description="Branch or tag")] = "",
     inputs: Sequence[Input] = (),
     rerun: Annotated[int, Field(description="A run_id: rerun its failed jobs")] = 0,
 ) -> str:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import partial
 from pathlib import PurePosixPath
 
 from gitea_mcp_py.gitea.actions import OWNERS_ONLY, SWITCHED_OFF, CommitRuns
@@ -12,7 +11,8 @@ from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.models import ChangedFile, Commit, Model, Pull
-from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision
+from gitea_mcp_py.gitea.pulls import changed_files
+from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision, cached
 from gitea_mcp_py.gitea.statuses import Status, status_history
 from gitea_mcp_py.output.words import one_line, some
 from gitea_mcp_py.tools.ci.checks import EXPECTED, MISSING, Check, run_counts
@@ -151,7 +151,7 @@ async def _why_no_run(repo: Repo, push: Push, workflow: Workflow, event: Event) 
         return f"the commit's message has {marker[0]}"
     if push.pull and event.action and (marker := SKIP_MARKER.search(push.pull.title)):
         return f"the title has {marker[0]}"
-    files = await _changed_files(repo, push, event) if workflow.filters_by_path(event) else []
+    files = await _changed_paths(repo, push, event) if workflow.filters_by_path(event) else []
     if workflow.triggers and not workflow.runs_on(event, files):
         return f"the filters of {one_line(workflow.file)} leave this change out"
     return ""
@@ -161,7 +161,7 @@ async def _add_missing(outlook: Outlook, repo: Repo, push: Push, workflow: Workf
     """Name a workflow that started no run. That fails the change that touched it, and not every later one."""
     cause = f" {workflow.mistake}." if workflow.mistake else ""
     event = next(iter(push.events))
-    if workflow.path in await _changed_files(repo, push, event):
+    if workflow.path in await _changed_paths(repo, push, event):
         outlook.checks.append(Check(workflow.file, MISSING, f"it should have run, and did not.{cause}"))
     else:
         outlook.notes.append(f"{one_line(workflow.file)} should have run, and did not.{cause}")
@@ -198,19 +198,19 @@ def _hidden_jobs(workflow: Workflow, event: Event, commit: CommitRuns, checks: S
     return [Check(f"a job of {workflow.file}", EXPECTED)] if is_hidden else []
 
 
-async def _changed_files(repo: Repo, push: Push, event: Event) -> list[str]:
+async def _changed_paths(repo: Repo, push: Push, event: Event) -> list[str]:
     """Return the files that a filter looks at. For a push of several commits, the pull request's stand in."""
-
-    async def of_commit() -> list[ChangedFile]:
-        route = (repo.api / "git" / "commits" / push.commit.sha).where(stat=False, verification=False)
-        return (await repo.gitea.get(Commit, route)).files
-
     if push.pull and (event.action or push.has_several_commits):
-        route = repo.api / "pulls" / push.pull.number / "files"
-        files = await repo.once(route, partial(repo.gitea.get_all, ChangedFile, route))
+        files = await changed_files(repo, push.pull.number)
     else:
-        files = await repo.once(("files of", push.commit.sha), of_commit)
+        files = await _files_of_commit(repo, push.commit.sha)
     return [name for file in files for name in (file.filename, file.previous_filename) if name]
+
+
+@cached
+async def _files_of_commit(repo: Repo, sha: str) -> list[ChangedFile]:
+    route = (repo.api / "git" / "commits" / sha).where(stat=False, verification=False)
+    return (await repo.gitea.get(Commit, route)).files
 
 
 async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -> None:

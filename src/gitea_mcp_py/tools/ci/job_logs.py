@@ -17,10 +17,10 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.output.words import joined, plural, quoted
-from gitea_mcp_py.toolkit.authors import attribute
+from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
-from gitea_mcp_py.toolkit.parameters import Context, RepoName, check_context
+from gitea_mcp_py.toolkit.parameters import Context, NumberOrLink, RepoName, check_context
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import job_link, run_line
 from gitea_mcp_py.tools.ci.log_chunks import LogChunk, LogChunker, LogPosition, LogSearch, feed_log, plain
@@ -31,7 +31,7 @@ ROWS_IN_A_BATCH = 20_000
 @tool(title="Read a job's log", scope="actions", replaces=["GET R/actions/jobs/*/logs"], links=Takes(LinkKind.RUN))
 async def get_job_log(
     call: Call,
-    job_id: int = 0,
+    job_id: NumberOrLink = 0,
     repo: RepoName = "",
     pattern: Annotated[str, Field(description="Regex, any case")] = "",
     context: Context = 0,
@@ -74,7 +74,7 @@ async def note_authors(call: Call, repo: Repo, runs: Iterable[Run]) -> None:
     routes = {repo.api / "pulls" / run.pull_number for run in runs if run.pull_number}
     pulls = await each(repo.gitea.get_or_none(Pull, route, absent=(403, 404)) for route in routes)
     if pulls:
-        await attribute(call, repo, [pull for pull in pulls if pull])
+        await (await load_authors(repo)).mark(call, [pull for pull in pulls if pull])
 
 
 async def _job_in_link(repo: Repo, link: Link, job_id: int) -> Job:

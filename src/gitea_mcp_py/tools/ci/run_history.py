@@ -86,7 +86,7 @@ async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: b
         recent = await list_tasks(repo, RECENT_JOBS)
         if not recent.next_page or _reaches(recent, since):
             return recent
-    return await list_tasks(repo, 10 * RECENT_JOBS, seconds=call.seconds_left / 2)
+    return await list_tasks(repo, 10 * RECENT_JOBS, seconds=call.step_seconds)
 
 
 def _reaches(batch: Batch[Task], since: datetime | None) -> bool:

@@ -21,9 +21,9 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, Row, lines, user_text
 from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short, size
 from gitea_mcp_py.polling import poll
-from gitea_mcp_py.toolkit.authors import attribute, load_authors
+from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.causes import MARGIN, evidence_in
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, worst_first
@@ -56,9 +56,9 @@ class Subject(NamedTuple):
 async def get_ci_status(
     call: Call,
     repo: RepoName = "",
-    pull_number: int = 0,
+    pull_number: NumberOrLink = 0,
     ref: Ref = "",
-    run_id: int = 0,
+    run_id: NumberOrLink = 0,
     wait_seconds: Annotated[int, Field(description="Wait up to 30 s for pending checks")] = 0,
 ) -> Report:
     """Why is CI red? Every check of a pull request, ref or run, and for each failed job the log lines that say why."""
@@ -67,7 +67,7 @@ async def get_ci_status(
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
     subject, judge, pin = await _find_subject(call, target, pull_number, ref, run_id)
 
-    async for _ in poll(min(wait_seconds, call.seconds_left * 0.75)):
+    async for _ in poll(min(wait_seconds, call.step_seconds)):
         verdict = await judge()
         # Without any checks, another CI system may yet send its first. A note says why none will come.
         if not verdict.is_pending and (verdict.checks or verdict.notes):
@@ -109,10 +109,10 @@ async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_
     elif run_id:
         run = await get_run(repo, run_id)
     elif pull_number:
-        pull, _, _ = await together(
+        pull, authors, _ = await together(
             settled_pull(repo, pull_number), load_authors(repo), ahead(timeline(repo, pull_number))
         )
-        await attribute(call, repo, [pull])  # its author decides what its logs say
+        await authors.mark(call, [pull])  # its author decides what its logs say
         return Subject(f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
     else:
         revision = await repo.resolve(ref)

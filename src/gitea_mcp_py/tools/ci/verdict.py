@@ -7,7 +7,6 @@ failure that the statuses hide. docs/results.md states the whole rule.
 from collections import Counter
 from collections.abc import Awaitable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from gitea_mcp_py.git.patterns import gitea_glob
 from gitea_mcp_py.gitea.actions import FAILED, CommitRuns, Run, jobs_of
@@ -112,8 +111,7 @@ async def verdict_on_pull(repo: Repo, pull: Pull) -> CheckVerdict:
     refs = {f"#{pull.number}"} if pull.is_from_fork else {f"#{pull.number}", pull.head.label}
     if pull.state != "open":
         return await _verdict(repo, pull.head.sha, refs, nothing(), nothing())
-    push = repo.once(("push", pull.number, pull.head.sha), partial(push_of_pull, repo, pull))
-    verdict = await _verdict(repo, pull.head.sha, refs, push, base_branch(repo, pull))
+    verdict = await _verdict(repo, pull.head.sha, refs, push_of_pull(repo, pull), base_branch(repo, pull.base.ref))
     return replace(verdict, may_need_approval=pull.is_from_fork and _has_held_run(verdict.checks))
 
 
@@ -152,11 +150,10 @@ async def _verdict(
     checks, notes = explain_waits(checks, push) if push else (checks, [])
     if push and all(check.passed for check in checks):
         checks, notes = await _with_outlook(commit, refs, checks, push)
-    has_gap = any(path.endswith(("/statuses", "/runs", "/jobs")) for path in repo.gitea.gaps)
     return CheckVerdict(
         [*checks, *_unreported(base, commit, checks)],
         [*notes, *_uncounted_failures(commit)],
-        unseen="Gitea sent one that cannot be read" if has_gap else "",
+        unseen="Gitea sent one that cannot be read" if commit.is_incomplete else "",
     )
 
 

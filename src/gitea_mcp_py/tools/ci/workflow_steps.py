@@ -8,7 +8,7 @@ from typing import Any
 
 from gitea_mcp_py.gitea.actions import Job
 from gitea_mcp_py.gitea.http.together import each
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.gitea.trees import entry_among, list_folder, read_blob
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.tools.ci.workflows import LARGEST_WORKFLOW, fits_template, workflows_at
@@ -86,18 +86,19 @@ def _within(outer: PlannedStep, step: object) -> PlannedStep:
     )
 
 
+@cached
 async def _action_steps(repo: Repo, commit: str, uses: str) -> list[Any]:
-    async def read() -> list[Any]:
-        entries = await list_folder(repo, commit, folder or "")
-        for name in ACTION_FILES:
-            entry = entry_among(entries, posixpath.join(folder or "", name))
-            if entry and entry.size <= LARGEST_WORKFLOW:
-                action = as_mapping(load_yaml(await read_blob(repo, commit, entry)).content)
-                return as_list(as_mapping(action.get("runs")).get("steps"))[:MOST_STEPS]
-        return []
-
+    """Read the steps of a local composite action. Any other action has none that we can know."""
     folder = local_action_folder(uses)
-    return [] if folder is None else await repo.once(("action", commit, folder), read)
+    if folder is None:
+        return []
+    entries = await list_folder(repo, commit, folder)
+    for name in ACTION_FILES:
+        entry = entry_among(entries, posixpath.join(folder, name))
+        if entry and entry.size <= LARGEST_WORKFLOW:
+            action = as_mapping(load_yaml(await read_blob(repo, commit, entry)).content)
+            return as_list(as_mapping(action.get("runs")).get("steps"))[:MOST_STEPS]
+    return []
 
 
 def _read_step(number: int, step: object) -> PlannedStep:

@@ -13,9 +13,9 @@ from gitea_mcp_py.git.patterns import workflow_glob
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import aside_if, each
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_blob
+from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_cached_blob
 from gitea_mcp_py.gitea.yaml_files import Mistake, as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import quoted
@@ -166,23 +166,20 @@ async def workflow_files(repo: Repo, commit: str) -> dict[str, Entry]:
 
 
 async def read_workflow(repo: Repo, commit: str, entry: Entry) -> Workflow:
-    return await parse_workflow(repo, entry.path, await repo.once(entry, partial(read_blob, repo, commit, entry)))
+    return await parse_workflow(repo, entry.path, await read_cached_blob(repo, commit, entry))
 
 
+@cached
 async def workflows_at(repo: Repo, commit: str) -> list[Workflow]:
     """Read a commit's workflows. There are none for a user who may not read the code."""
-
-    async def read() -> list[Workflow]:
-        try:
-            files = await workflow_files(repo, commit)
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return []
-        entries = [entry for entry in files.values() if entry.size <= LARGEST_WORKFLOW]
-        return await each(read_workflow(repo, commit, entry) for entry in entries[:MOST_WORKFLOWS])
-
-    return await repo.once(("workflows", commit), read)
+    try:
+        files = await workflow_files(repo, commit)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return []
+    entries = [entry for entry in files.values() if entry.size <= LARGEST_WORKFLOW]
+    return await each(read_workflow(repo, commit, entry) for entry in entries[:MOST_WORKFLOWS])
 
 
 def pick_workflow(given: str, files: Collection[str], kind: str = "workflow") -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import Edit
+from gitea_mcp_py.git.edits import Edit, LongText
 from gitea_mcp_py.gitea.trees import (
     Entry,
     clean_path,
@@ -31,7 +31,7 @@ WHO_TAKES = {
 class FileChange:
     action: Literal["create", "edit", "overwrite", "rename", "delete"]
     path: str
-    content: str | None = None
+    content: LongText | None = None
     encoding: Encoding = "text"
     edits: Sequence[Edit] = ()
     new_path: str = ""

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.differ import diff_bytes
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.trees import Entry
@@ -42,7 +43,7 @@ LARGEST_COUNTED = 2_000_000
 )
 async def commit_files(
     call: Call,
-    message: str,
+    message: LongText,
     files: Sequence[FileChange],
     repo: RepoName = "",
     branch: Annotated[str, Field(description="To commit to, or where new_branch starts")] = "",

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.mirror import TreeFile
-from gitea_mcp_py.git.remote import Remote, Update
+from gitea_mcp_py.git.remote import Update
 from gitea_mcp_py.gitea.http.together import nothing, together
-from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import committer, mirrors_of
+from gitea_mcp_py.toolkit.mirror import committer, empty_mirror
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, change
 from gitea_mcp_py.tools.files.planning import FileOperation
 
@@ -24,16 +23,21 @@ async def push_first_commit(
         raise Failure(Code.UNSUPPORTED, "Gitea cannot set a mode beside LFS content. Make two commits.")
     files = {operation.path: operation for operation in operations if operation.path}
     await call.guard.check_texts(repo.full_name, [message, *files, *(file.data or b"" for file in files.values())])
-    remote, me = await together(Remote.of(repo), committer(call.gitea, repo))
-    async with call.app.part(mirrors_of).scratch(remote) as mirror:
+    me = await committer(call.gitea, repo)
+    async with empty_mirror(call, repo) as mirror:
         stored = {path: TreeFile(file.mode, await mirror.store(file.data or b"")) for path, file in files.items()}
         commit = await mirror.new_commit(await mirror.changed_tree(None, stored), [], message, me, me)
-        _, error = await change(remote.push(mirror.git, [Update(branch, "", commit)]), nothing)
+        _, error = await change(mirror.push([Update(branch, "", commit)]), nothing)
+    await _wait_for_first_commit(repo, branch, commit, error)
+    return commit
+
+
+async def _wait_for_first_commit(repo: Repo, branch: str, commit: str, error: Failure | None) -> None:
     async for _ in poll(SECONDS_TO_TAKE_IN_A_PUSH):
         # Gitea calls the repository empty, and refuses to work on it, until its queue has seen the push.
-        head, info = await together(repo.find_commit(f"refs/heads/{branch}"), repo.gitea.get(Repository, repo.api))
+        head, info = await together(repo.find_commit(f"refs/heads/{branch}"), repo.fresh().info())
         if head and head.sha == commit and not info.empty:
-            return commit
+            return
         if error and error.code not in (*MAY_BE_DONE, Code.CONFLICT):  # it may have met its own first try
             break
     raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the push, but does not show {branch} yet.")

@@ -17,12 +17,12 @@ from gitea_mcp_py.gitea.trees import (
     LFS_POINTER,
     Entry,
     blob_sha,
+    files_below,
     find_entry,
     folders_above,
     lfs_pointer,
-    list_tree,
     no_such_path,
-    read_blob,
+    read_cached_blob,
 )
 from gitea_mcp_py.output.words import quoted, short, size
 from gitea_mcp_py.tools.files.changes import (
@@ -76,6 +76,7 @@ class Planner:
     allow_shrink: bool = False
     _bytes: int = 0
     _bytes_read: int = 0
+    _entries_read: set[Entry] = field(default_factory=set)
     _editing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def plan(self, changes: Sequence[FileChange]) -> list[list[FileOperation]]:
@@ -91,8 +92,14 @@ class Planner:
         await each(self._require_room(operation, leaving) for operation in arriving)
 
         before, after = await self._attributes(operations)
-        plans = await each(each(self._as_git_stores(op, before, after) for op in plan) for plan in plans)
-        return [[operation for operation in plan if not _is_idle(operation)] for plan in plans]
+        return await each(self._finish_plan(plan, before, after) for plan in plans)
+
+    async def _finish_plan(
+        self, plan: Sequence[FileOperation], before: Attributes, after: Attributes
+    ) -> list[FileOperation]:
+        """Apply .gitattributes to each operation, and drop those that then change nothing."""
+        operations = await each(self._as_git_stores(operation, before, after) for operation in plan)
+        return [operation for operation in operations if not _is_idle(operation)]
 
     async def with_data(self, operation: FileOperation) -> FileOperation:
         """For a move that Gitea can make only by writing the bytes again."""
@@ -189,22 +196,14 @@ class Planner:
 
     async def _files(self, entry: Entry) -> list[Entry]:
         """Gitea knows no operation on a folder."""
-        if entry.kind != "folder":
-            return [entry]
-        below = await self.repo.once(
-            entry, lambda: list_tree(self.repo, entry.sha, recursive=True, prefix=f"{entry.path}/")
-        )
-        return [found for found in below if found.kind != "folder"]
+        return await files_below(self.repo, entry) if entry.kind == "folder" else [entry]
 
     async def _blob(self, entry: Entry) -> bytes:
-        commit = self.commit
-        assert commit
-
-        async def read() -> bytes:
+        assert self.commit
+        if entry not in self._entries_read:
+            self._entries_read.add(entry)
             self._reserve(entry.size)
-            return await read_blob(self.repo, commit, entry)
-
-        return await self.repo.once(entry, read)
+        return await read_cached_blob(self.repo, self.commit, entry)
 
     async def _read(self, entry: Entry) -> bytes:
         data = await self._blob(entry)

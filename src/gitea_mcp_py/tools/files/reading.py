@@ -17,7 +17,7 @@ from gitea_mcp_py.output.report import Picture, Report, lines
 from gitea_mcp_py.output.words import joined, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName
+from gitea_mcp_py.toolkit.parameters import Ref, RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.files.changes import EXECUTABLE_MODE
 from gitea_mcp_py.tools.files.several import several_files
@@ -33,7 +33,7 @@ MOST_PATHS = 50
 )
 async def get_file_contents(
     call: Call,
-    path: Annotated[str, Field(description="Default: the top folder")] = "",
+    path: Annotated[TextOrLink, Field(description="Default: the top folder")] = "",
     repo: RepoName = "",
     ref: Ref = "",
     start_line: int = 0,

@@ -1,31 +1,27 @@
 """Who last changed each line."""
 
-import re
-from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import unquote_path
-from gitea_mcp_py.git.mirror import Mirror
+from gitea_mcp_py.git.log import commit_time
+from gitea_mcp_py.git.mirror import BlamedCommit, Mirror
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.trees import clean_path, no_such_path
 from gitea_mcp_py.output.report import Position, Report, Row, user_text
 from gitea_mcp_py.output.window import check_line_order
-from gitea_mcp_py.output.words import clip, day, decode, is_binary, joined, one_line, plural, quoted, short
+from gitea_mcp_py.output.words import clip, day, is_binary, joined, one_line, plural, quoted, short
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import check_text_size
 from gitea_mcp_py.toolkit.mirror import open_mirror
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName
+from gitea_mcp_py.toolkit.parameters import Ref, RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.history.log import commit_time
 
 LINES_IN_A_BATCH = 3_000
-LONGEST_LINE = 1_000
-CR = "\r"
-IGNORED_REVISIONS = ".git-blame-ignore-revs"
 
 
 @dataclass(frozen=True)
@@ -33,17 +29,9 @@ class BlamePosition(Position):
     line: int
 
 
-@dataclass
-class Origin:
-    """A commit, and the lines that it last changed."""
-
-    facts: dict[str, str] = field(default_factory=dict)
-    lines: list[str] = field(default_factory=list)
-
-
 @tool(title="Blame a file", scope="commit", links=Takes(LinkKind.PATH))
 async def blame(
-    call: Call, path: str, repo: RepoName = "", ref: Ref = "", start_line: int = 0, end_line: int = 0
+    call: Call, path: TextOrLink, repo: RepoName = "", ref: Ref = "", start_line: int = 0, end_line: int = 0
 ) -> Report:
     """Who last changed each line of a file, when and why, like git blame."""
     target = await call.repo(repo)
@@ -51,17 +39,15 @@ async def blame(
     check_line_order(start_line, end_line)
     revision, _ = await together(target.resolve(ref), target.info())
     mirror = await open_mirror(call, target, revision.sha)
-    line_count, ignored = await together(
-        _line_count(mirror, revision, path), mirror.file(revision.sha, IGNORED_REVISIONS)
-    )
+    line_count = await _line_count(mirror, revision, path)
     first, end = call.resume(BlamePosition(max(start_line, 1))).line, min(end_line or line_count, line_count)
     if first > max(line_count, 1):
         raise Failure(Code.INVALID, f"start_line {first} is past the end: it has {plural(line_count, 'line')}.")
 
     last = min(end, first + LINES_IN_A_BATCH - 1)
-    origins = await _origins(mirror, revision.sha, path, range(first, last + 1), ignored)
+    origins = await mirror.blame(revision.sha, path, range(first, last + 1)) if line_count else {}
     at = BlamePosition(first)
-    rows = [Row(_heading(sha, origin, path), "\n".join(origin.lines), at=at) for sha, origin in origins.items()]
+    rows = [Row(_heading(sha, origin, path), _numbered(origin.lines), at=at) for sha, origin in origins.items()]
     if len(origins) == 1:
         rows += await _reason(mirror, next(iter(origins)), at)
     span = f"lines {first}-{last} of {line_count}" if line_count else "no lines"
@@ -79,7 +65,7 @@ async def _line_count(mirror: Mirror, revision: Revision, path: str) -> int:
         raise Failure(Code.INVALID, f"{quoted(path)} is not a file. For a folder, use list_commits with path.")
     check_text_size(await mirror.size(entry.sha))
     count, last = 0, b""
-    async with aclosing(mirror.git.stream("cat-file", "blob", entry.sha)) as blocks:
+    async with aclosing(mirror.stream_blob(entry.sha)) as blocks:
         async for block in blocks:
             if not last and is_binary(block):
                 raise Failure(
@@ -89,35 +75,12 @@ async def _line_count(mirror: Mirror, revision: Revision, path: str) -> int:
     return count if last in (b"", b"\n") else count + 1
 
 
-async def _origins(mirror: Mirror, sha: str, path: str, numbers: range, ignored: bytes) -> dict[str, Origin]:
-    """In the order of their first lines."""
-    origins: defaultdict[str, Origin] = defaultdict(Origin)
-    if not numbers:
-        return origins
-    git = mirror.git.configured(("mailmap.blob", f"{sha}:.mailmap"), ("core.quotePath", "false"))
-    with mirror.scratch() as folder:
-        # Git would refuse the whole file for one line that is not a SHA.
-        shas = re.findall(rb"\b[0-9a-fA-F]{%d}\b" % len(sha), re.sub(rb"#.*", b"", ignored))
-        (folder / "ignored").write_bytes(b"\n".join(shas))
-        options = ["--porcelain", f"--ignore-revs-file={folder / 'ignored'}", f"-L{numbers[0]},{numbers[-1]}"]
-        origin, number = None, ""
-        async with aclosing(git.records("blame", *options, sha, "--", path, end=b"\n")) as batches:
-            async for batch in batches:
-                for line in map(decode, batch):
-                    if not origin:
-                        commit, _, number, *_ = line.split()
-                        origin = origins[commit]
-                    elif line.startswith("\t"):
-                        origin.lines.append(f"{number}\t{clip(line[1:].removesuffix(CR), LONGEST_LINE)}")
-                        origin = None
-                    else:
-                        name, _, value = line.partition(" ")
-                        origin.facts[name] = value
-    return origins
+def _numbered(lines: Mapping[int, str]) -> str:
+    return "\n".join(f"{number}\t{text}" for number, text in lines.items())
 
 
-def _heading(sha: str, origin: Origin, path: str) -> str:
-    facts = origin.facts
+def _heading(sha: str, origin: BlamedCommit, path: str) -> str:
+    facts = origin.headers
     date = day(commit_time(facts.get("author-time", "")))
     earlier_path = unquote_path(facts.get("filename", path).encode())
     who = joined(

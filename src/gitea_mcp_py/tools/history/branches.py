@@ -1,24 +1,24 @@
 """Creating and deleting branches."""
 
-from collections.abc import Awaitable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.process import NoGit
-from gitea_mcp_py.git.remote import Remote, Update, git_is_off
+from gitea_mcp_py.git.remote import Update, git_is_off
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import ahead, each, together
+from gitea_mcp_py.gitea.http.together import each, nothing, together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.repository import Repo, check_ref_name, has_nothing_beyond
 from gitea_mcp_py.output.words import joined, plural, short
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import mirrors_of
+from gitea_mcp_py.toolkit.mirror import empty_mirror
 from gitea_mcp_py.toolkit.outcome import change, confirmed, create, differences, settled
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.history.merged import pull_heads, squashed
+from gitea_mcp_py.tools.history.merged import squashed
 
 MOST_BRANCHES = 100
 
@@ -43,7 +43,7 @@ async def create_branch(call: Call, branch: str, repo: RepoName = "", from_ref: 
     made = await create(
         call.gitea.post(Branch, target.api / "branches", wanted),
         lambda echo: target.branch(echo.name),
-        lambda: call.gitea.get_or_none(Branch, (target.api / "branches").below(branch)),
+        lambda: target.find_branch(branch),
     )
     return confirmed(
         f"Created {made.name} in {target} from {start} {target.link('src', 'branch', made.name)}",
@@ -65,20 +65,19 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
     names = list(dict.fromkeys(name.strip().removeprefix("refs/heads/") for name in branches))
     if len(names) > MOST_BRANCHES:
         raise Failure(Code.TOO_LARGE, f"One call deletes up to {MOST_BRANCHES} branches. Split them.")
-    later: list[Awaitable[object]] = [git_is_off(target)] if unmerged else [git_is_off(target), pull_heads(target)]
-    _, found, default, in_use, _ = await together(
+    _, found, default, in_use, (has_no_git, pull_refs) = await together(
         target.writable("branches"),
         each(map(target.branch, names)),
         target.resolve(),
         branches_in_use(target),
-        ahead(*later),
+        together(git_is_off(target), nothing() if unmerged else target.refs("pull")),
     )
-    not_merged = set() if unmerged else await _not_merged(target, found, default.sha)
+    not_merged = set() if pull_refs is None else await _not_merged(target, found, default.sha, pull_refs)
     obstacles = [obstacle for branch in found if (obstacle := _obstacle(branch, default.name, in_use, not_merged))]
     if obstacles:
         raise Failure(Code.CONFLICT, joined("Nothing was deleted.", *obstacles, by="\n"))
 
-    left, error = await change(_delete(call, target, found), lambda: target.refs("heads"))
+    left, error = await change(_delete(call, target, found, has_no_git=has_no_git), lambda: target.refs("heads"))
     gone = [branch for branch in found if f"refs/heads/{branch.name}" not in left]
     head = f"Deleted {plural(len(gone), 'branch', 'branches')} of {target}. create_branch with from_ref restores one."
     done = joined(head, *(f"{branch.name} {branch.sha}" for branch in gone), by="\n")
@@ -95,7 +94,7 @@ async def branches_in_use(repo: Repo) -> dict[str, int]:
         if (await repo.info()).has_pull_requests:
             raise
         return {}
-    heads = {pull.head.label: pull.number for pull in pulls if pull.head.repository == pull.base.repository}
+    heads = {pull.head.label: pull.number for pull in pulls if not pull.is_from_fork}
     return {pull.base.ref: pull.number for pull in pulls} | heads | await _proposed_upstream(repo)
 
 
@@ -114,10 +113,10 @@ async def _proposed_upstream(repo: Repo) -> dict[str, int]:
     return {pull.head.label: pull.number for pull in pulls if pull.head.repository == info.full_name}
 
 
-async def _not_merged(repo: Repo, branches: Sequence[Branch], default: str) -> set[str]:
+async def _not_merged(repo: Repo, branches: Sequence[Branch], default: str, pull_refs: Mapping[str, str]) -> set[str]:
     holds = partial(has_nothing_beyond, repo, other=default)
     tips = {branch.name: branch.sha for branch in branches}
-    are_held, by_pull = await together(each(map(holds, tips.values())), squashed(repo, tips, holds))
+    are_held, by_pull = await together(each(map(holds, tips.values())), squashed(repo, tips, pull_refs, holds))
     return {name for name, is_held in zip(tips, are_held, strict=True) if not is_held and name not in by_pull}
 
 
@@ -133,13 +132,12 @@ def _obstacle(branch: Branch, default: str, in_use: Mapping[str, int], not_merge
     return ""
 
 
-async def _delete(call: Call, repo: Repo, branches: Sequence[Branch]) -> None:
+async def _delete(call: Call, repo: Repo, branches: Sequence[Branch], *, has_no_git: bool) -> None:
     """A push deletes all or none, and only while each is where it was judged. The API can do neither."""
-    with suppress(NoGit):
-        remote = await Remote.of(repo)
-        if not await git_is_off(repo):
-            async with call.app.part(mirrors_of).scratch(remote) as scratch:
-                await remote.push(scratch.git, [Update(branch.name, branch.sha, "") for branch in branches])
+    if not has_no_git:
+        with suppress(NoGit):
+            async with empty_mirror(call, repo) as mirror:
+                await mirror.push([Update(branch.name, branch.sha, "") for branch in branches])
             return
     for branch in branches:
         if (await repo.branch(branch.name)).sha != branch.sha:

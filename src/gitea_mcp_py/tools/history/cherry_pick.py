@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.git.merging import Merged, merge_change
 from gitea_mcp_py.git.mirror import Mirror, Person
 from gitea_mcp_py.git.remote import Update
@@ -15,6 +16,7 @@ from gitea_mcp_py.output.words import clip, joined, one_line
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.mirror import committer, open_mirror, push_commit
 from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.files.sending import Destination, already_there, checked_branches, resolve_destination
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, unresolved
@@ -38,12 +40,12 @@ class Step(NamedTuple):
 )
 async def cherry_pick(
     call: Call,
-    commits: Annotated[Sequence[str], Field(description="SHAs, or #12 for a merged pull request")],
+    commits: Annotated[Sequence[str], Field(description="SHAs, or #12 for a merged pull request"), MayBeLink],
     repo: RepoName = "",
     revert: bool = False,
     branch: str = "",
     new_branch: str = "",
-    message: str = "",
+    message: LongText = "",
     resolutions: Resolutions = (),
 ) -> str:
     """Backport commits, or with revert undo them. branch and new_branch as in commit_files. A conflict changes nothing
@@ -125,7 +127,7 @@ async def _account(mirror: Mirror, to: Destination, steps: Sequence[Step], made:
         not_made = f", and {to.new_branch} was not created" if to.new_branch else ""
         return joined(f"No commit: {repo} {to.branch} is already so{not_made}.", *rows, by="\n")
     head = joined(f"Committed to {repo} {to}", to.new_branch and "(new)", repo.link("commit", made), by=" ")
-    return joined(head, *rows, await mirror.git.text("diff", "--shortstat", str(to.parent), made), by="\n")
+    return joined(head, *rows, await mirror.diff_summary(str(to.parent), made), by="\n")
 
 
 def _outcome(step: Step, *, reverts: bool) -> str:

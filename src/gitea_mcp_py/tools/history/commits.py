@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from gitea_mcp_py.git.log import CommitFilter, LogEntry, format_commit
 from gitea_mcp_py.git.mirror import Mirror
 from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -26,9 +26,8 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_period
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.mirror import mirror_if_possible, open_mirror
-from gitea_mcp_py.toolkit.parameters import RepoName, Since
+from gitea_mcp_py.toolkit.parameters import RepoName, Since, TextOrLink
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.history.log import LogEntry, commit_line, read_log
 
 ALL_BRANCHES = "*"
 BATCH = 500
@@ -39,45 +38,12 @@ class SkipPosition(Position):
     skipped: int = 0
 
 
-@dataclass(frozen=True)
-class Search:
-    path: str
-    words: Sequence[str]
-    authors: Sequence[str]
-    """Any of these, in the name or the address."""
-    changed: str
-    since: datetime | None
-    until: datetime | None
-
-    def keeps(self, entry: LogEntry) -> bool:
-        message, person = entry.message.casefold(), f"{entry.author} <{entry.email}>".casefold()
-        return (
-            all(word.casefold() in message for word in self.words)
-            and (not self.authors or any(author.casefold() in person for author in self.authors))
-            and (not self.since or entry.committed_at >= self.since)
-            and (not self.until or entry.committed_at <= self.until)
-        )
-
-    def git_options(self, *, follows: bool) -> list[str]:
-        """Git narrows the stream where it can. It loses a file's trail at a rename that it has filtered out."""
-        options = [f"-S{self.changed}"] if self.changed else []
-        if self.since:
-            options.append(f"--max-age={int(self.since.timestamp())}")
-        if follows:
-            return [*options, "--follow"]
-        options += ["--fixed-strings", "--regexp-ignore-case", "--all-match"]
-        options += [f"--grep={word}" for word in self.words if word.isascii()]
-        if all(author.isascii() for author in self.authors):
-            options += [f"--author={author}" for author in self.authors]
-        return options
-
-
 @tool(title="List or search commits", scope="commit", replaces=["GET R/commits"], links=Takes(*CODE_LINKS))
 async def list_commits(
     call: Call,
     repo: RepoName = "",
-    ref: Annotated[str, Field(description="* for all branches")] = "",
-    path: str = "",
+    ref: Annotated[TextOrLink, Field(description="* for all branches")] = "",
+    path: TextOrLink = "",
     query: Annotated[str, Field(description="Words in the message")] = "",
     changed: Annotated[str, Field(description="Text that it added or removed (git log -S)")] = "",
     author: str = "",
@@ -98,7 +64,7 @@ async def list_commits(
         _names_of(call.gitea, author),
         target.info(),
     )
-    search = Search(path, query.split(), authors, changed, start, end)
+    search = CommitFilter(path, query.split(), authors, changed, start, end)
     mirror = None
     if is_everywhere or search.words or authors or changed or end or count_by or call.resumes(SkipPosition):
         mirror = await open_mirror(call, target, revision.sha, refs=branches)
@@ -121,7 +87,7 @@ async def list_commits(
     )
 
 
-async def _by_api(call: Call, repo: Repo, head: str, revision: Revision, search: Search, limit: int) -> Report:
+async def _by_api(call: Call, repo: Repo, head: str, revision: Revision, search: CommitFilter, limit: int) -> Report:
     path, since = search.path, search.since
     if path:
         head += " (without git, renames are not followed)"
@@ -141,30 +107,25 @@ async def _by_git(
     mirror: Mirror,
     head: str,
     sha: str,
-    search: Search,
+    search: CommitFilter,
     count_by: str | None,
     limit: int,
     *,
     is_everywhere: bool,
 ) -> Report:
-    entry = await mirror.entry(sha, search.path) if search.path else None
-    follows = bool(search.path) and not (entry and entry.mode == "040000")
-    options = [*search.git_options(follows=follows), "--source", "--branches" if is_everywhere else sha]
-    git = mirror.git.configured(("mailmap.blob", f"{sha}:.mailmap"))
-    async with aclosing(read_log(git, options, path=search.path, with_files=count_by == "file")) as log:
-        found = (entry async for entry in log if search.keeps(entry))
-        async with aclosing(found):
-            if count_by:
-                return await _counts(head, found, count_by, limit)
-            skipped = call.resume(SkipPosition()).skipped
-            rows = await _rows(found, search, skipped, shows_branch=is_everywhere)
+    log = mirror.search_log(sha, search, all_branches=is_everywhere, with_files=count_by == "file")
+    async with aclosing(log) as found:
+        if count_by:
+            return await _counts(head, found, count_by, limit)
+        skipped = call.resume(SkipPosition()).skipped
+        rows = await _rows(found, search, skipped, shows_branch=is_everywhere)
     has_more = len(rows) > BATCH
     total = f"over {skipped + BATCH}" if has_more else skipped + len(rows)
     more = SkipPosition(skipped + BATCH) if has_more else None
     return Report(f"{head}: {total}", rows[:BATCH], more, limit, is_list=not search.words)
 
 
-async def _rows(found: AsyncIterator[LogEntry], search: Search, skipped: int, *, shows_branch: bool) -> list[Row]:
+async def _rows(found: AsyncIterator[LogEntry], search: CommitFilter, skipped: int, *, shows_branch: bool) -> list[Row]:
     rows, number = [], 0
     async for entry in found:
         if number >= skipped:
@@ -211,3 +172,7 @@ async def _names_of(gitea: Gitea, author: str) -> list[str]:
 async def _ever_existed(repo: Repo, sha: str, path: str) -> bool:
     route = repo.commits(sha).where(path=f":(literal){path}", page=1, limit=1)
     return bool(await repo.gitea.get_or_none(list[Commit], route))
+
+
+def commit_line(commit: Commit) -> str:
+    return format_commit(commit.sha, commit.details.author.date, commit.details.author.name, commit.details.message)

@@ -3,12 +3,11 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from gitea_mcp_py.config.folders import private_folder
 from gitea_mcp_py.git.diffs import LEGEND, reading_order, totals
-from gitea_mcp_py.git.mirror import Mirror
 from gitea_mcp_py.git.patterns import path_filter
 from gitea_mcp_py.git.spool import DiffSpool, SpooledFile
 from gitea_mcp_py.gitea.http.route import Route
@@ -36,19 +35,6 @@ async def served_diff(call: Call, route: Route) -> AsyncIterator[DiffSpool]:
     with tempfile.TemporaryFile(dir=private_folder(call.app.cache / "snapshots")) as file:
         spool = DiffSpool(file)
         await call.gitea.download(route, lambda reply: spool.fill(reply.chunks))
-        yield spool
-
-
-@asynccontextmanager
-async def git_diff(mirror: Mirror, old: str, new: str) -> AsyncIterator[DiffSpool]:
-    """Between two commits or trees."""
-    with tempfile.TemporaryFile(dir=mirror.git.folder.parent) as file:
-        spool = DiffSpool(file)
-        async with (
-            mirror.with_attributes(new) as git,
-            aclosing(git.stream("diff", "--find-renames", old, new)) as blocks,
-        ):
-            await spool.fill(blocks)
         yield spool
 
 

@@ -12,13 +12,13 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, lines, user_text
 from gitea_mcp_py.output.words import joined, minute, one_line, plural, short
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import mirror_if_possible, mirrors_of, open_mirror
-from gitea_mcp_py.toolkit.parameters import Glob, RepoName
+from gitea_mcp_py.toolkit.mirror import mirror_if_possible, open_mirror
+from gitea_mcp_py.toolkit.parameters import Glob, RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.api_comparison import FilePosition, comparison_report
+from gitea_mcp_py.tools.history.commits import commit_line
 from gitea_mcp_py.tools.history.comparison import Comparison, merge_base, unrelated
-from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, git_diff, served_diff
-from gitea_mcp_py.tools.history.log import commit_line, read_log
+from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, served_diff
 
 CHEAP_MIRROR_KIB = 200_000
 MANY_COMMITS = 50
@@ -31,7 +31,7 @@ MOST_COMMITS = 100_000
     replaces=["GET R/git/commits/*"],
     links=Takes(LinkKind.COMMIT, LinkKind.REF, LinkKind.RELEASE),
 )
-async def get_commit(call: Call, ref: str, repo: RepoName = "", glob: Glob = "") -> Report:
+async def get_commit(call: Call, ref: TextOrLink, repo: RepoName = "", glob: Glob = "") -> Report:
     """Read a commit: its message, and its diff against its first parent."""
     target = await call.repo(repo)
     commit = (await target.resolve(ref)).commit
@@ -53,7 +53,7 @@ async def compare_commits(
     lines. Good for release notes."""
     target = await call.repo(repo)
     old, new, _ = await together(target.resolve(base), target.resolve(head), target.info())
-    mirror = await _mirror_if_worth_it(call, target, old.sha, new.sha)
+    mirror = await _mirror_for_comparison(call, target, old.sha, new.sha)
     title = f"{target} {old}...{new}"
     if mirror:
         report = await _by_git(call, mirror, title, old.sha, new.sha, glob, with_lines=diff)
@@ -62,17 +62,20 @@ async def compare_commits(
     return report.about(target, new.sha, base=old.sha, head=new.sha)
 
 
-async def _mirror_if_worth_it(call: Call, repo: Repo, old: str, new: str) -> Mirror | None:
-    """The API takes two requests for each changed file and folder. A large repository takes longer to fetch."""
+async def _mirror_for_comparison(call: Call, repo: Repo, old: str, new: str) -> Mirror | None:
+    """Return a clone, or None to compare through the API. A later page uses the same source as the first."""
+
+    async def is_small_change_in_large_repo() -> bool:
+        if (await repo.info()).size <= CHEAP_MIRROR_KIB:
+            return False
+        commits = await call.gitea.get_pages(Commit, repo.commits(new, beyond=old), count=1)
+        return (commits.total or 0) <= MANY_COMMITS
+
     if call.resumes(FilePosition):
         return None
     if call.resumes(DiffPosition):
         return await open_mirror(call, repo, old, new)
-    if (await repo.info()).size > CHEAP_MIRROR_KIB and not await call.app.part(mirrors_of).has(repo):
-        ahead = await call.gitea.get_pages(Commit, repo.commits(new, beyond=old), count=1)
-        if (ahead.total or 0) <= MANY_COMMITS:
-            return None
-    return await mirror_if_possible(call, repo, old, new, seconds=30)
+    return await mirror_if_possible(call, repo, old, new, unless=is_small_change_in_large_repo)
 
 
 async def _by_git(call: Call, mirror: Mirror, title: str, old: str, new: str, glob: str, *, with_lines: bool) -> Report:
@@ -80,15 +83,15 @@ async def _by_git(call: Call, mirror: Mirror, title: str, old: str, new: str, gl
     if not start:
         raise unrelated()
     wanted, count, shown = path_filter(glob), 0, []
-    async with aclosing(read_log(mirror.git, [f"{old}..{new}"], with_files=bool(glob))) as entries:
+    async with aclosing(mirror.log_between(old, new, with_files=bool(glob))) as entries:
         async for entry in entries:
             count += 1
             if not glob or any(map(wanted, entry.files)):
                 shown.append(Row(entry.line))
             if len(shown) > MOST_COMMITS:
                 raise Failure(Code.TOO_LARGE, f"That is over {MOST_COMMITS} commits. Compare refs that are nearer.")
-    behind = int(await mirror.git.text("rev-list", "--count", f"{new}..{old}")) if start != old else 0
-    async with git_diff(mirror, start, new) as spool:
+    behind = await mirror.count_commits(old, beyond=new) if start != old else 0
+    async with mirror.diff(start, new) as spool:
         return await diff_report(
             call, _counted(title, len(shown), count, behind), spool, glob, shown, with_lines=with_lines
         )
@@ -97,7 +100,7 @@ async def _by_git(call: Call, mirror: Mirror, title: str, old: str, new: str, gl
 async def _by_api(call: Call, repo: Repo, title: str, old: str, new: str, glob: str, *, with_lines: bool) -> Report:
     ahead = await call.gitea.get_all(Commit, repo.commits(new, beyond=old).where(files=bool(glob)))
     comparison, wanted = Comparison(repo, await merge_base(repo, old, new, ahead), new), path_filter(glob)
-    shown = [commit for commit in ahead if not glob or any(wanted(file.filename) for file in commit.files)]
+    shown = [commit for commit in ahead if not glob or any(map(wanted, commit.paths))]
     behind = (
         await call.gitea.get_pages(Commit, repo.commits(old, beyond=new), count=1) if comparison.old != old else None
     )

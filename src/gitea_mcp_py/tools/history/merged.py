@@ -12,14 +12,10 @@ Holds = Callable[[str], Awaitable[bool]]
 """Whether the default branch has that commit."""
 
 
-async def pull_heads(repo: Repo) -> dict[str, str]:
-    return await repo.once("pull heads", lambda: repo.refs("pull"))
-
-
-async def squashed(repo: Repo, tips: Mapping[str, str], holds: Holds) -> dict[str, int]:
+async def squashed(repo: Repo, tips: Mapping[str, str], pull_refs: Mapping[str, str], holds: Holds) -> dict[str, int]:
     """The branches that a squashed or rebased pull request brought in whole, each with its number."""
     by_head = defaultdict(list)
-    for ref, sha in (await pull_heads(repo) if tips else {}).items():
+    for ref, sha in pull_refs.items():
         if ref.endswith("/head") and sha in tips.values():
             by_head[sha].append(int(ref.split("/")[2]))
     numbers = [(sha, number) for sha, found in by_head.items() for number in found]

@@ -60,9 +60,9 @@ async def pick_of(mirror: Mirror, given: Given) -> Pick:
         before = pull.merge_base
     elif len(commit.parents) == 1 and given.pull_head:
         before = await _before_rebased(
-            mirror, commit, await mirror.commits("--no-merges", f"{pull.merge_base}..{given.pull_head}")
+            mirror, commit, await mirror.commits(given.pull_head, beyond=pull.merge_base, no_merges=True)
         )
-    commits = await mirror.commits("--no-merges", "--reverse", f"{before}..{commit.sha}") or [commit]
+    commits = (await mirror.commits(commit.sha, beyond=before, no_merges=True))[::-1] or [commit]
     subject = f"{pull.title} (#{pull.number})"
     listed = "".join(f"* {made.subject}\n" for made in commits)
     message = commits[0].message if len(commits) == 1 else f"{subject}\n\n{listed}"
@@ -72,9 +72,9 @@ async def pick_of(mirror: Mirror, given: Given) -> Pick:
 async def in_order(mirror: Mirror, picks: Sequence[Pick], *, reverts: bool) -> list[Pick]:
     """Commits of one line of history are applied oldest first, and undone newest first. Others stay as given."""
     shas = [pick.after for pick in picks]
-    if len(picks) < 2 or len((await mirror.git.text("merge-base", "--independent", *shas)).split()) > 1:
+    if len(picks) < 2 or not await mirror.are_in_one_line(shas):
         return list(picks)
-    depths = {sha: int(await mirror.git.text("rev-list", "--count", sha)) for sha in shas}
+    depths = {sha: await mirror.count_commits(sha) for sha in shas}
     return sorted(picks, key=lambda pick: depths[pick.after], reverse=reverts)
 
 
@@ -83,7 +83,9 @@ async def _before_rebased(mirror: Mirror, last: GitCommit, originals: Sequence[G
     copies = {(commit.author, commit.subject) for commit in originals}
     is_copy = any(last.author == commit.author or last.subject == commit.subject for commit in originals)
     before = last.parents[0]
-    for commit in await mirror.commits("--first-parent", f"-{max(len(originals) - 1, 0)}", before) if is_copy else ():
+    if not is_copy:
+        return before
+    for commit in await mirror.commits(before, first_parent=True, limit=len(originals) - 1):
         if (commit.author, commit.subject) not in copies or len(commit.parents) != 1:
             break
         before = commit.parents[0]

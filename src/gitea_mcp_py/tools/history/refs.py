@@ -1,14 +1,15 @@
 """Listing branches and tags."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.git.mirror import Mirror
+from gitea_mcp_py.git.mirror import ListedRef, Mirror
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Branch, Tag
 from gitea_mcp_py.gitea.pulls import get_pull, pull_number_in
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import day, joined, short
 from gitea_mcp_py.toolkit.call import Call
@@ -16,7 +17,6 @@ from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.mirror import open_mirror
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import tool
-from gitea_mcp_py.tools.history.log import commit_time
 from gitea_mcp_py.tools.history.merged import squashed
 
 
@@ -53,30 +53,34 @@ async def list_refs(
 async def _by_history(call: Call, repo: Repo, space: str, contains: str, *, is_merged: bool) -> Report:
     refs, default, commit = await together(repo.refs(space), repo.resolve(), _commit_of(repo, contains))
     mirror = await open_mirror(call, repo, default.sha, *filter(None, [commit]), refs=refs)
-    found = await _listed(mirror, space, *([f"--contains={commit}"] if commit else []))
-    found = {name: line for name, line in found.items() if f"refs/{space}/{name}" in refs}
+    found = [ref for ref in await mirror.list_refs(space, contains=commit) if f"refs/{space}/{ref.name}" in refs]
+    rows = {ref.name: f"{ref.name} {short(ref.commit)} {day(ref.date)}" for ref in found}
+    head = f"{'Tags' if space == 'tags' else 'Branches'} of {repo}"
+    if commit:
+        head += f" that contain {short(commit)}"
     if is_merged:
-        held = await _listed(mirror, space, f"--merged={default.sha}")
+        merged = await _merged_refs(mirror, space, found, default)
+        rows = {name: joined(row, merged[name]) for name, row in rows.items() if name in merged}
+        head += f" that {default.name} holds"
+    if space == "tags":
+        head += " (oldest first)"
+    return Report(f"{head}: {len(rows)}", lines(*rows.values()), is_list=True).about(repo, default.sha)
 
-        async def holds(sha: str) -> bool:
-            return not await mirror.lacks([sha]) and await mirror.is_ancestor(sha, default.sha)
 
-        by_pull = await squashed(
-            repo, {name: refs[f"refs/{space}/{name}"] for name in found.keys() - held.keys()}, holds
-        )
-        found = {
-            name: joined(line, name in by_pull and f"by #{by_pull[name]}")
-            for name, line in found.items()
-            if (name in held or name in by_pull) and (space, name) != ("heads", default.name)
-        }
-    head = joined(
-        f"{'Tags' if space == 'tags' else 'Branches'} of {repo}",
-        commit and f"that contain {short(commit)}",
-        is_merged and f"that {default.name} holds",
-        space == "tags" and "(oldest first)",
-        by=" ",
-    )
-    return Report(f"{head}: {len(found)}", lines(*found.values()), is_list=True).about(repo, default.sha)
+async def _merged_refs(mirror: Mirror, space: str, refs: Sequence[ListedRef], default: Revision) -> dict[str, str]:
+    """Return the names of the refs that are merged, each with a remark if it was squashed or rebased."""
+
+    async def holds(sha: str) -> bool:
+        return not await mirror.lacks([sha]) and await mirror.is_ancestor(sha, default.sha)
+
+    repo = mirror.remote.repo
+    merged = {ref.name: "" for ref in await mirror.list_refs(space, merged_into=default.sha)}
+    if tips := {ref.name: ref.commit for ref in refs if ref.name not in merged}:
+        by_pull = await squashed(repo, tips, await repo.refs("pull"), holds)
+        merged |= {name: f"by #{number}" for name, number in by_pull.items()}
+    if space == "heads":
+        merged.pop(default.name, None)
+    return merged
 
 
 async def _commit_of(repo: Repo, given: str) -> str:
@@ -86,18 +90,6 @@ async def _commit_of(repo: Repo, given: str) -> str:
         pull = await get_pull(repo, number)
         return pull.merge_commit_sha if pull.merged else pull.head.sha
     return (await repo.resolve(given)).sha
-
-
-async def _listed(mirror: Mirror, space: str, *filters: str) -> dict[str, str]:
-    """Each one's line, by name."""
-    shape = "--format=%(refname:lstrip=2) %(creatordate:unix) %(objectname) %(*objectname)"
-    order = ["--sort=version:refname", "--sort=creatordate"] if space == "tags" else []
-    found = {}
-    for line in (await mirror.git.text("for-each-ref", shape, *order, *filters, f"refs/{space}")).split("\n"):
-        if line:
-            name, seconds, *shas = line.rstrip().split(" ")
-            found[name] = f"{name} {short(shas[-1])} {day(commit_time(seconds))}"
-    return found
 
 
 def _line(ref: Branch | Tag) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Issue, IssueTemplate
@@ -32,7 +33,7 @@ async def create_issue(
     call: Call,
     title: str,
     repo: RepoName = "",
-    body: str = "",
+    body: LongText = "",
     labels: Sequence[str] = (),
     assignees: Sequence[str] = (),
     milestone: str = "",
@@ -55,7 +56,7 @@ async def create_issue(
         title = checked_title(titled_by(form, title))
         planning, people = await _with_defaults_of(call, target, form, planning, people)
         if lacking := unanswered(form, body):
-            call.remarks.append(f"The body lacks these required fields of its template: {some(lacking, 10)}.")
+            call.journal.remark(f"The body lacks these required fields of its template: {some(lacking, 10)}.")
     await call.guard.check_texts(target.full_name, [title, body] if create_missing else [])
     planning = await planning.made(call, target)
     chosen, goal = planning.labels, planning.milestone
@@ -89,12 +90,12 @@ async def _with_defaults_of(
     """A label that was asked for wins over one of the template's that it excludes."""
     if not (await repo.info()).can_push:
         if form.labels or form.assignees:
-            call.remarks.append("The template's labels and assignees need write access, so they were left out.")
+            call.journal.remark("The template's labels and assignees need write access, so they were left out.")
         return planning, list(people)
     taken = {label.exclusive_group or label.name for label in planning.labels}
     own = planning.known.pick(existing(form.labels, [label.name for label in planning.known.all]))
     if len(own) < len(form.labels) and planning.known.organisation is None:
-        call.remarks.append("Some of the template's labels were left out. An organisation's need read:organization.")
+        call.journal.remark("Some of the template's labels were left out. An organisation's need read:organization.")
     labels = {label.exclusive_group or label.name: label for label in own}
     more = [label for key, label in labels.items() if key not in taken]
     writers = sorted(await writers_of(repo) or ()) if form.assignees else []

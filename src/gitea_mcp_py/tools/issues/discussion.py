@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import mine_among
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.words import quoted
 from gitea_mcp_py.toolkit.outcome import create
 
@@ -35,10 +34,13 @@ async def comments_of(repo: Repo, number: int, since: datetime | None = None) ->
 
 async def timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Event]:
     """Everything but the plain comments. Gitea drops a review's line comments from each page after it has cut it."""
+    return await _read_timeline(repo, number, await repo.gitea.pages_filled_by(line_comments))
+
+
+@cached
+async def _read_timeline(repo: Repo, number: int, empty_pages: int) -> list[Event]:
     route = repo.api / "issues" / number / "timeline"
-    empty_pages = await repo.gitea.pages_filled_by(line_comments)
-    read = partial(repo.gitea.get_thinned, Event, route, empty_pages, lambda event: event.type != "comment")
-    return await repo.once((route, empty_pages), read)
+    return await repo.gitea.get_thinned(Event, route, empty_pages, lambda event: event.type != "comment")
 
 
 async def latest_events(repo: Repo, number: int, since: datetime) -> list[Event]:
@@ -63,22 +65,23 @@ async def related(repo: Repo, number: int, relation: Literal["dependencies", "bl
         return []
 
 
-async def comments_before_ours(repo: Repo, number: int) -> tuple[datetime, set[int]]:
-    """A moment, and the ids of the comments since then. They tell ours apart if its answer is lost."""
+class RecentComments(NamedTuple):
+    """The comments that were there before ours. If our write's answer is lost, they tell which comment is new."""
 
-    async def read() -> tuple[datetime, set[int]]:
-        since = repo.gitea.transport.now.replace(microsecond=0) - timedelta(minutes=10)
-        return since, {comment.id for comment in await comments_of(repo, number, since)}
-
-    return await repo.once(("comments before ours", number), read)
+    since: datetime
+    ids: set[int]
 
 
-async def post_comment(repo: Repo, number: int, body: str) -> Comment:
+async def recent_comments(repo: Repo, number: int) -> RecentComments:
+    since = repo.gitea.transport.now.replace(microsecond=0) - timedelta(minutes=10)
+    return RecentComments(since, {comment.id for comment in await comments_of(repo, number, since)})
+
+
+async def post_comment(repo: Repo, number: int, body: str, earlier: RecentComments) -> Comment:
     gitea = repo.gitea
-    since, earlier = await comments_before_ours(repo, number)
 
     async def look_for() -> Comment | None:
-        new = [comment for comment in await comments_of(repo, number, since) if comment.id not in earlier]
+        new = [comment for comment in await comments_of(repo, number, earlier.since) if comment.id not in earlier.ids]
         return await mine_among(gitea, [comment for comment in new if comment.body == body])
 
     return await create(

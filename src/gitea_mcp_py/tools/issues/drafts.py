@@ -22,6 +22,11 @@ def is_draft(issue: Issue) -> bool:
     return bool(DEFAULT_PREFIX.match(issue.title)) if stated is None else bool(stated)  # Gitea 1.21 does not say
 
 
+def may_conflict(pull: Pull) -> bool:
+    """Return whether it has a conflict or is still being checked. Gitea calls both unmergeable, as it does a draft."""
+    return pull.state == "open" and not pull.mergeable and not is_draft(pull)
+
+
 def prefix_of(issue: Issue) -> str:
     """What makes it a draft, with the space that follows. "" if it is none."""
     found = DEFAULT_PREFIX.match(issue.title) or ANY_PREFIX.match(issue.title)
@@ -53,8 +58,10 @@ async def draft_titles(repo: Repo, title: str) -> list[str]:
     recent = await repo.gitea.get_list(Pull, (repo.api / "pulls").where(state="all", page=1, limit=20))
     working = [prefix_of(pull) for pull in recent if is_draft(pull)]
     plain = [pull.title.lower() for pull in recent if not is_draft(pull)]
-    untried = [prefix for prefix in COMMON_PREFIXES if not any(t.startswith(prefix.strip().lower()) for t in plain)]
-    prefixes = working[:1] + untried
+    prefixes = working[:1]
+    for prefix in COMMON_PREFIXES:
+        if not any(other.startswith(prefix.strip().lower()) for other in plain):
+            prefixes.append(prefix)
     if not prefixes:
         raise Failure(Code.UNSUPPORTED, f"Nothing was done. {NO_PREFIX_FOUND}")
     own = [title] if any(with_prefix(prefix, title) == title for prefix in prefixes) else []

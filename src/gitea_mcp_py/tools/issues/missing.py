@@ -55,7 +55,7 @@ class Planning:
                 _made_labels(call, repo, self.labels), _made_milestone(call, repo, self.milestone)
             )
         if self.known.organisation is None and not all(label.id for label in self.labels):
-            call.remarks.append("The organisation may have such a label too: this token lacks read:organization.")
+            call.journal.remark("The organisation may have such a label too: this token lacks read:organization.")
         return replace(self, labels=labels, milestone=milestone)
 
 
@@ -117,7 +117,7 @@ async def _made_milestone(call: Call, repo: Repo, milestone: Milestone | None) -
 
 async def _made(call: Call, what: str, write: Awaitable[T], look_for: Callable[[], Awaitable[T | None]]) -> T:
     made = await create(write, _as_echoed, look_for)
-    call.remarks.append(f"Made the {what}.")
+    call.journal.remark(f"Made the {what}.")
     return made
 
 

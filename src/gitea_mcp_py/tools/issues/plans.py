@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import ahead, each, nothing, together
+from gitea_mcp_py.gitea.http.together import each, nothing, together
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
@@ -15,7 +15,7 @@ from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, change, differences
 from gitea_mcp_py.toolkit.parameters import checked_title
 from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.tools.issues.assignees import AssigneeWatch
-from gitea_mcp_py.tools.issues.discussion import comments_before_ours, overwritten_title, post_comment
+from gitea_mcp_py.tools.issues.discussion import RecentComments, overwritten_title, post_comment, recent_comments
 from gitea_mcp_py.tools.issues.drafts import is_draft, retitled
 from gitea_mcp_py.tools.issues.expected import Expected, body_change, why_dropped
 from gitea_mcp_py.tools.issues.rendering import triage
@@ -113,8 +113,9 @@ async def update(repo: Repo, number: int, wanted: Wanted, on_written: Callable[[
     route = repo.api / "issues" / number
     watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
     try:
-        for_comment = ahead(comments_before_ours(repo, number)) if wanted.comment else nothing()
-        issue, _, _ = await together(repo.gitea.get(Issue, route), watch.start(), for_comment)
+        issue, earlier_comments, _ = await together(
+            repo.gitea.get(Issue, route), recent_comments(repo, number) if wanted.comment else nothing(), watch.start()
+        )
         planned = plan(wanted, issue)
     except Failure as failure:
         return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)
@@ -132,7 +133,7 @@ async def update(repo: Repo, number: int, wanted: Wanted, on_written: Callable[[
         stored, error = await change(_apply(repo, planned), read_back)
     except Failure as failure:
         return Outcome(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
-    return await _verify(repo, planned, stored, error, wanted.comment)
+    return await _verify(repo, planned, stored, error, wanted.comment, earlier_comments)
 
 
 def _body(wanted: Wanted, issue: Issue) -> str | None:
@@ -197,7 +198,9 @@ async def _apply(repo: Repo, planned: Plan) -> None:
         raise lost_answers[0]
 
 
-async def _verify(repo: Repo, planned: Plan, stored: Issue, error: Failure | None, comment: str) -> Outcome:
+async def _verify(
+    repo: Repo, planned: Plan, stored: Issue, error: Failure | None, comment: str, earlier: RecentComments | None
+) -> Outcome:
     before = planned.issue
     line = joined(
         f"#{stored.number} {stored.status}",
@@ -209,9 +212,9 @@ async def _verify(repo: Repo, planned: Plan, stored: Issue, error: Failure | Non
     missed = planned.expected.missed_by(stored) + await overwritten_title(repo, before, planned.patch.get("title"))
     if comment and missed:  # a comment must not announce what did not happen
         missed.append("the comment")
-    elif comment:
+    elif earlier:
         try:
-            posted = await post_comment(repo, stored.number, comment)
+            posted = await post_comment(repo, stored.number, comment, earlier)
             line, missed = f"{line} (comment {posted.id})", differences(comment=(comment, posted.body))
         except Failure as failure:
             error, missed = failure, ["the comment"]

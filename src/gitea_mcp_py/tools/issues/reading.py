@@ -13,12 +13,13 @@ from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import day, joined, one_line, plural
-from gitea_mcp_py.toolkit.authors import attribute, load_authors
+from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_period
-from gitea_mcp_py.toolkit.parameters import RepoName, RepoOrEverywhere, Since, State
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName, RepoOrEverywhere, Since, State
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.discussion import discussion_of, related
+from gitea_mcp_py.tools.issues.filters import Criteria
 from gitea_mcp_py.tools.issues.rendering import brief, discussion_rows, issue_line, mentions, opening
 from gitea_mcp_py.tools.issues.search import IssueSearch
 from gitea_mcp_py.tools.issues.similarity import similar_issues
@@ -52,8 +53,7 @@ async def list_issues(
     """List or search issues, a line each, hundreds in one call. All filters and words must match. Use names; @me is
     you, and "none" finds those without. since and until go by the last update."""
     first, last = parse_period(since, until)
-    search = await IssueSearch.start(call, repo, "issues", "all" if similar_to and state == "open" else state)
-    await search.narrow(
+    criteria = Criteria(
         query=query,
         labels=labels,
         milestone=milestone,
@@ -63,6 +63,8 @@ async def list_issues(
         since=first,
         until=last,
     )
+    listed_state = "all" if similar_to and state == "open" else state
+    search = await IssueSearch.create(call, repo, "issues", listed_state, criteria)
     if similar_to:
         return await similar_issues(search, similar_to, limit)
 
@@ -74,7 +76,8 @@ async def list_issues(
         )
         return issue_line(issue, search.repo, remarks, dated=bool(shows_update))
 
-    return await search.issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
+    report = await search.report_issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
+    return report.pinning(since=first, until=last)
 
 
 @tool(
@@ -83,17 +86,17 @@ async def list_issues(
     replaces=["GET R/issues/*/comments|timeline|dependencies|blocks", "GET R/issues/{index}"],
     links=Takes(*NUMBERED_LINKS),
 )
-async def get_issue(call: Call, number: int, repo: RepoName = "") -> Report:
+async def get_issue(call: Call, number: NumberOrLink, repo: RepoName = "") -> Report:
     """Read an issue whole: body, comments, linked pull requests, dependencies and attachments."""
     target = await call.repo(repo)
-    issue, said, _ = await together(
+    issue, said, authors = await together(
         call.gitea.get(Issue, target.api / "issues" / number),
         discussion_of(target, number),
         load_authors(target),
     )
     if issue.pull_request:
         said = await discussion_of(target, number, await unless_out_of_scope(reviews_of(target, number)) or ())
-    await attribute(call, target, [issue, *said.comments])
+    await authors.mark(call, [issue, *said.comments])
     blockers: list[Issue] = []
     blocked: list[Issue] = []
     if any(event.type == "add_dependency" for event in said.events):

@@ -1,39 +1,78 @@
 """Lists of the issues or pull requests that pass some filters."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
-from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.gitea.pulls import get_pull
-from gitea_mcp_py.gitea.repository import switched_off
+from gitea_mcp_py.gitea.repository import Repo, switched_off
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.choices import is_among, suggest
 from gitea_mcp_py.output.report import Report, lines
-from gitea_mcp_py.output.words import quoted
-from gitea_mcp_py.toolkit.listing import listing
-from gitea_mcp_py.tools.issues.filters import Filter, IssueFilters
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.everywhere import everywhere
+from gitea_mcp_py.toolkit.listing import listing, passes_all
+from gitea_mcp_py.tools.issues.filters import Criteria, Filter, NameTest, Test, resolve_filters
+from gitea_mcp_py.tools.issues.queries import parse_query
 
 FEW_PULLS = 36
 
 
-class IssueSearch(IssueFilters):
-    async def candidates(self) -> Batch[Issue]:
-        """The newest, as many as there is time for. `keeps` tells which of them pass the filters."""
-        self.filters += map(among, await each(map(self._matching, self.words)))
-        seconds = self.call.seconds_left * 0.7
-        return await self.call.gitea.get_pages(Issue, self.route, count=LONGEST_LIST, seconds=seconds)
+@dataclass(frozen=True)
+class IssueSearch:
+    call: Call
+    repo: Repo | None
+    """None for a search across repositories."""
+    place: str
+    unfiltered_route: Route
+    words: Sequence[Sequence[str]]
+    filters: Sequence[Filter]
 
-    def keeps(self, issue: Issue) -> bool:
-        return all(keeps(issue) for keeps in self.filters)
+    @classmethod
+    async def create(cls, call: Call, repo_name: str, kind: str, state: str, criteria: Criteria) -> Self:
+        """Look up the names in the criteria. `kind` is "issues" or "pulls"."""
+        if many := await everywhere(call.gitea, repo_name):
+            repo, route = None, (API / "repos" / "issues" / "search").where(owner=many.owner, type=kind, state=state)
+        else:
+            repo = await call.repo(repo_name)
+            route = (repo.api / "issues").where(type=kind, state=state)
+        words = parse_query(criteria.query)
+        filters = await resolve_filters(call.gitea, repo, route, criteria)
+        return cls(call, repo, str(many or repo), route, words, filters)
 
-    async def issues(
+    def narrowed(self, *filters: Filter) -> Self:
+        return replace(self, filters=[*self.filters, *filters])
+
+    @property
+    def route(self) -> Route:
+        """Return the list of issues, with the filters that Gitea applies."""
+        route = self.unfiltered_route
+        for condition in self.filters:
+            route = route.where(**condition.parameters)
+        return route
+
+    @property
+    def local_tests(self) -> list[Test]:
+        """Return the filters that this server must apply to what `route` lists."""
+        return [condition.test for condition in self.filters if condition.test and not condition.parameters]
+
+    @property
+    def all_tests(self) -> list[Test]:
+        return [condition.test for condition in self.filters if condition.test]
+
+    async def newest_matches(self) -> tuple[list[Issue], Batch[Issue]]:
+        """Read as many of the newest issues as there is time for. Return those that match, and all that were read."""
+        tests = [*self.local_tests, *map(among, await each(map(self._matching, self.words)))]
+        batch = await self.call.gitea.get_pages(Issue, self.route, count=LONGEST_LIST, seconds=self.call.step_seconds)
+        return [issue for issue in batch.items if passes_all(tests, issue)], batch
+
+    async def report_issues(
         self, head: str, show: Callable[[Issue], str], order: Callable[[Issue], Any] | None = None, limit: int = 0
     ) -> Report:
         head = f"{head} in {self.place}"
@@ -41,46 +80,46 @@ class IssueSearch(IssueFilters):
         groups = sorted(self.words, key=lambda terms: (len(terms), -len(terms[0])))
         if groups and len(groups[0]) > 1:
             first, *others = await each(map(self._matching, groups))
-            filters = [*self.filters, *map(among, others)]
-            found = [issue for issue in first if all(keeps(issue) for keeps in filters)]
+            tests = [*self.local_tests, *map(among, others)]
+            found = [issue for issue in first if passes_all(tests, issue)]
             found.sort(key=order or (lambda issue: (-issue.created_at.timestamp(), -issue.id)))
             report = Report(f"{head}: {len(found)}", lines(*map(show, found)), limit=limit, is_list=True)
         else:
             route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
-            filters = [*self.filters, *map(among, await each(map(self._matching, groups[1:])))]
+            tests = [*self.local_tests, *map(among, await each(map(self._matching, groups[1:])))]
             if groups and groups[0][0].isdecimal():
-                filters.append(partial(_is_not_only_its_number, groups[0][0]))
-            report = await listing(self.call, Issue, route, show, head=head, filters=filters, order=order, limit=limit)
-        return (await self._explained(report)).about(self.repo or "", **self.pin)
+                tests.append(partial(_is_not_only_its_number, groups[0][0]))
+            report = await listing(self.call, Issue, route, show, head=head, filters=tests, order=order, limit=limit)
+        if not (report.rows or report.more or self.call.is_continued):
+            await self._explain_empty_result()
+        return report.about(self.repo or "")
 
-    async def pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
-        """From a repository's list of pull requests, which has their branches but takes few filters."""
+    async def report_pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
+        """Report on a repository's own list of pull requests, which has their branches but takes few filters."""
         assert self.repo
         info, matches, few = await together(
             self.repo.info(), each(map(self._matching, self.words)), self._few_if_narrowed()
         )
         by_words = [*map(among, matches)]
-        filters = [*self.filters, *self.left_to_gitea, *by_words]
         head = f"{head} in {self.repo}"
 
         def line(pull: Pull) -> str:
             pull.mark_if_imported(info)
             return show(pull)
 
-        known = [found for found in (*matches, few) if found is not None and len(found) <= FEW_PULLS]
-        if known:
-            numbers = [issue.number for issue in min(known, key=len) if all(keeps(issue) for keeps in by_words)]
-            pulls = await each(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
-            rows = lines(*(line(pull) for pull in pulls if self.keeps(pull)))
-            report = Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).about(self.repo)
-        else:
+        short_lists = [found for found in (*matches, few) if found is not None and len(found) <= FEW_PULLS]
+        if not short_lists:
             route = route.where(poster=dict(self.route.query).get("created_by"))
-            report = await listing(self.call, Pull, route, line, head=head, filters=filters, limit=limit)
-        return report.pinning(**self.pin)
+            tests = [*self.all_tests, *by_words]
+            return await listing(self.call, Pull, route, line, head=head, filters=tests, limit=limit)
+        numbers = [issue.number for issue in min(short_lists, key=len) if passes_all(by_words, issue)]
+        pulls = await each(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
+        rows = lines(*(line(pull) for pull in pulls if passes_all(self.local_tests, pull)))
+        return Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).about(self.repo)
 
     async def _few_if_narrowed(self) -> list[Issue] | None:
-        """If the list of issues leaves only a few, it is quicker to read each than to look through them all."""
-        if not self.left_to_gitea or self.words:
+        """Return the matches if Gitea's filters leave only a few. Reading each is then quicker than scanning all."""
+        if self.words or not any(condition.parameters for condition in self.filters):
             return None
         batch = await self.call.gitea.get_pages(Issue, self.route, count=FEW_PULLS + 1)
         return None if batch.next_page else batch.items
@@ -99,17 +138,13 @@ class IssueSearch(IssueFilters):
         escaped = term.replace("\\", "\\\\").replace('"', '\\"')
         return f'"{escaped}"'
 
-    async def _explained(self, report: Report) -> Report:
-        """Nothing found may mean that nothing could be."""
-        if report.rows or report.more or self.call.is_continued:
-            return report
+    async def _explain_empty_result(self) -> None:
+        """Raise an error if nothing could have been found: issues are switched off, or a name is misspelt."""
         if self.repo and (off := switched_off(await self.repo.info(), self.route)):
             raise off
-        for kind, name, seen in self.unchecked:
-            if seen and not is_among(name, seen):
-                choices = suggest(name, sorted(seen))
-                raise Failure(Code.NOT_FOUND, f"None of these has the {kind} {quoted(name)}. {choices}")
-        return report
+        for test in self.local_tests:
+            if isinstance(test, NameTest):
+                test.refuse_if_never_seen()
 
 
 def _is_not_only_its_number(term: str, issue: Issue) -> bool:
@@ -117,7 +152,7 @@ def _is_not_only_its_number(term: str, issue: Issue) -> bool:
     return term != str(issue.number) or term in issue.title or term in issue.body
 
 
-def among(issues: Sequence[Issue]) -> Filter:
+def among(issues: Sequence[Issue]) -> Test:
     # A pull request has one id as an issue and another as a pull request.
     keys = {(issue.repository, issue.number) for issue in issues}
     return lambda issue: (issue.base.repository if isinstance(issue, Pull) else issue.repository, issue.number) in keys

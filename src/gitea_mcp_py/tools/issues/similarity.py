@@ -28,8 +28,10 @@ async def similar_issues(search: IssueSearch, number: int, limit: int) -> Report
     repo = search.repo
     if not repo:
         raise Failure(Code.INVALID, "similar_to is a number in one repository. Name the repository.")
-    original, batch = await together(repo.gitea.get(Issue, repo.api / "issues" / number), search.candidates())
-    others = [issue for issue in batch.items if issue.number != number and search.keeps(issue)]
+    original, (matches, batch) = await together(
+        repo.gitea.get(Issue, repo.api / "issues" / number), search.newest_matches()
+    )
+    others = [issue for issue in matches if issue.number != number]
     best = (await asyncio.to_thread(most_alike, original, others))[: limit or MOST_SHOWN]
     how_far = f"the newest {batch.seen} of {batch.total or 'more'}" if batch.next_page else f"all {batch.seen}"
     return Report(

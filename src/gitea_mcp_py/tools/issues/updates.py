@@ -10,7 +10,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import Edit
+from gitea_mcp_py.git.edits import Edit, LongText
 from gitea_mcp_py.gitea.http.together import each, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Issue
@@ -21,6 +21,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_date
 from gitea_mcp_py.toolkit.outcome import Accounted
 from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning
@@ -50,10 +51,10 @@ class Names(NamedTuple):
 )
 async def update_issues(
     call: Call,
-    numbers: Sequence[int],
+    numbers: Annotated[Sequence[int], MayBeLink],
     repo: RepoName = "",
     title: str = "",
-    body: str = "",
+    body: LongText = "",
     edits: Annotated[Sequence[Edit], Field(description="Change part of the body")] = (),
     state: Literal["open", "closed"] | None = None,
     add_labels: Sequence[str] = (),
@@ -64,7 +65,7 @@ async def update_issues(
     create_missing: CreateMissing = False,
     due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
     clear: Annotated[Sequence[Clearable], Field(description="The only way to erase")] = (),
-    comment: Annotated[str, Field(description="Added to each, e.g. why it is closed")] = "",
+    comment: Annotated[LongText, Field(description="Added to each, e.g. why it is closed")] = "",
 ) -> str:
     """Change up to 100 issues or pull requests in one call: close, label, assign, edit. Use names; an unknown name or
     number changes nothing."""

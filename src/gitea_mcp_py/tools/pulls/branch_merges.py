@@ -1,12 +1,10 @@
 """Merging a pull request's base with its branch: whether that conflicts, and doing it with resolutions."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.merging import NoMerge, Resolution, merge
+from gitea_mcp_py.git.merging import Resolution, merge
 from gitea_mcp_py.git.mirror import Mirror
 from gitea_mcp_py.git.remote import Remote, Update
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -15,30 +13,9 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import get_pull, settled_pull
 from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import committer, mirror_if_possible, mirrors_of, open_mirror, push_commit
+from gitea_mcp_py.toolkit.mirror import committer, mirror_if_possible, open_mirror, push_commit
 from gitea_mcp_py.toolkit.outcome import Stored, change
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, unresolved
-from gitea_mcp_py.tools.issues.drafts import is_draft
-
-PAUSES_BEFORE_FETCHING = (0.3, 0.5, 0.7, 1)
-PAUSES_FOR_GITEA = (0.3, 0.7, 1, 1)
-
-
-async def checked_pull(call: Call, repo: Repo, number: int) -> tuple[Pull, list[str] | None]:
-    """With the files that conflict, if git was asked.
-
-    `mergeable` is false while Gitea checks, too. For an idle pull request, our own request has just started that.
-    """
-    pull = await settled_pull(repo, number)
-    if _is_in_doubt(pull) and not await call.app.part(mirrors_of).has(repo):
-        pull = await _after_the_check(repo, pull, PAUSES_BEFORE_FETCHING)
-    if not _is_in_doubt(pull):
-        return pull, None
-    conflicts = None
-    with suppress(NoMerge):
-        if mirror := await mirror_if_possible(call, repo, pull.head.sha, pull.base.sha, seconds=10):
-            conflicts = [conflict.path for conflict in (await merge(mirror, pull.head.sha, pull.base.sha)).conflicts]
-    return pull if conflicts else await _after_the_check(repo, pull, PAUSES_FOR_GITEA), conflicts
 
 
 @dataclass(frozen=True)
@@ -69,8 +46,7 @@ async def prepare_merge(
     pending.require_all_used()
     if not me:
         return None
-    is_fork = pull.head.repository != pull.base.repository
-    remote = await Remote.of(Repo(call.gitea, pull.head.repository)) if is_fork else mirror.remote
+    remote = await Remote.of(Repo(call.gitea, pull.head.repository)) if pull.is_from_fork else mirror.remote
     commit = await mirror.new_commit(merged.tree, commits, f"Merge branch '{base}' into {pull.head.label}", me, me)
     return ResolvedMerge(mirror, remote, Update(pull.head.label, pull.head.sha, commit))
 
@@ -92,16 +68,3 @@ async def merge_base_in(repo: Repo, pull: Pull, resolved: ResolvedMerge | None) 
             Code.CONFLICT, f"It conflicts with {pull.base.ref}. get_pull_request_diff with conflicts shows where."
         )
     return not await has_nothing_beyond(repo, base_tip, pull.head.sha), Stored(pull, error)
-
-
-def _is_in_doubt(pull: Pull) -> bool:
-    return pull.state == "open" and not pull.mergeable and not is_draft(pull)
-
-
-async def _after_the_check(repo: Repo, pull: Pull, pauses: Sequence[float]) -> Pull:
-    for pause in pauses:
-        await asyncio.sleep(pause)
-        pull = await get_pull(repo, pull.number)
-        if not _is_in_doubt(pull):
-            break
-    return pull

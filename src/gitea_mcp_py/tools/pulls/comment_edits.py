@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.git.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.together import each, nothing, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
@@ -17,7 +17,7 @@ from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import change, differences, settled
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.discussion import timeline
 from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
@@ -44,10 +44,10 @@ class Located(NamedTuple):
 )
 async def update_comment(
     call: Call,
-    comment_id: int,
+    comment_id: NumberOrLink,
     repo: RepoName = "",
-    number: Annotated[int, Field(description="Its pull request, if in a review")] = 0,
-    body: str = "",
+    number: Annotated[NumberOrLink, Field(description="Its pull request, if in a review")] = 0,
+    body: LongText = "",
     edits: Sequence[Edit] = (),
     resolved: bool | None = None,
 ) -> str:
@@ -70,7 +70,7 @@ async def update_comment(
         if not text.strip() and edits:
             raise Failure(Code.INVALID, "That would leave the comment blank. Write what it should say.")
         write = _write(target, before, text, resolved)
-        after, error = await change(write, lambda: _find(Repo(call.gitea, target.full_name), comment_id, before.number))
+        after, error = await change(write, lambda: _find(target.fresh(), comment_id, before.number))
 
     is_resolved = bool(after.thread and after.thread.resolver)
     is_changed = after.comment.body != before.comment.body or is_resolved != bool(

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
@@ -17,9 +18,9 @@ from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import joined, some
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, change, confirmed, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.issues.discussion import post_comment
+from gitea_mcp_py.tools.issues.discussion import post_comment, recent_comments
 from gitea_mcp_py.tools.pulls.threads import (
     Thread,
     code_of,
@@ -40,8 +41,8 @@ from gitea_mcp_py.tools.pulls.threads import (
 )
 async def add_comment(
     call: Call,
-    number: int,
-    body: str,
+    number: NumberOrLink,
+    body: LongText,
     repo: RepoName = "",
     reply_to: Annotated[int, Field(description="Id of a comment in a review thread")] = 0,
 ) -> str:
@@ -50,7 +51,7 @@ async def add_comment(
     if not body.strip():
         raise Failure(Code.INVALID, "The body is blank. Write the comment.")
     if not reply_to:
-        comment = await post_comment(target, number, body)
+        comment = await post_comment(target, number, body, await recent_comments(target, number))
         done = f"Commented on {target}#{number} (comment {comment.id}) {target.link('issues', number)}"
         return confirmed(f"{done}#issuecomment-{comment.id}", differences(body=(body, comment.body)))
 

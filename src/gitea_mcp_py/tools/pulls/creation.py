@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
@@ -43,7 +44,7 @@ async def create_pull_request(
     title: str,
     repo: RepoName = "",
     base: str = "",
-    body: str = "",
+    body: LongText = "",
     draft: bool = False,
     reviewers: Annotated[Sequence[str], Field(description="Users, or org/team")] = (),
     labels: Sequence[str] = (),

@@ -19,13 +19,13 @@ from gitea_mcp_py.gitea.pulls import require_head, reviews_of, settled_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, lines
 from gitea_mcp_py.output.words import joined, plural, short, some
-from gitea_mcp_py.toolkit.authors import attribute, load_authors
+from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.mirror import open_mirror
-from gitea_mcp_py.toolkit.parameters import Glob, RepoName
+from gitea_mcp_py.toolkit.parameters import Glob, NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows
-from gitea_mcp_py.tools.history.diff_reports import diff_report, git_diff, served_diff
+from gitea_mcp_py.tools.history.diff_reports import diff_report, served_diff
 
 MY_REVIEW = "my_review"
 
@@ -38,7 +38,7 @@ MY_REVIEW = "my_review"
 )
 async def get_pull_request_diff(
     call: Call,
-    number: int,
+    number: NumberOrLink,
     repo: RepoName = "",
     glob: Glob = "",
     head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
@@ -49,9 +49,9 @@ async def get_pull_request_diff(
     target = await call.repo(repo)
     if since and conflicts:
         raise Failure(Code.INVALID, "Give one of since and conflicts.")
-    pull, _ = await together(settled_pull(target, number), load_authors(target))
+    pull, authors = await together(settled_pull(target, number), load_authors(target))
     require_head(pull, head_sha)
-    await attribute(call, target, [pull])
+    await authors.mark(call, [pull])
     head = joined(f"{target}#{number} at {short(pull.head.sha)}", pull.is_outsiders and f"by {pull.by}", by=" ")
     if conflicts:
         report = await _conflicts(call, target, pull, head, glob)
@@ -90,7 +90,7 @@ async def _since(call: Call, repo: Repo, pull: Pull, head: str, earlier: str, gl
     opening = lines(
         paths and f"It conflicted with what came from the base, so these show how that was resolved: {paths}"
     )
-    async with git_diff(mirror, start, pull.head.sha) as spool:
+    async with mirror.diff(start, pull.head.sha) as spool:
         report = await diff_report(call, f"{head} since {short(earlier)}", spool, glob, opening)
     return report.pinning(since=earlier)
 

@@ -1,6 +1,7 @@
 """Listing pull requests."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Literal
 
@@ -9,12 +10,14 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue, Pull
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_period
 from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since
 from gitea_mcp_py.toolkit.tool import tool
-from gitea_mcp_py.tools.issues.drafts import is_draft
+from gitea_mcp_py.tools.issues.drafts import may_conflict
+from gitea_mcp_py.tools.issues.filters import Criteria, Filter
 from gitea_mcp_py.tools.issues.rendering import branches, issue_line
 from gitea_mcp_py.tools.issues.search import IssueSearch, among
 
@@ -38,11 +41,8 @@ async def list_pull_requests(
 ) -> Report:
     """List or search pull requests, newest first, filtered as list_issues does. With state merged, since and until go
     by the merge."""
-    title = f"{state.capitalize()} pull requests"
     first, last = parse_period(since, until)
-    listed_as = "closed" if state == "merged" else state
-    search = await IssueSearch.start(call, repo, "pulls", listed_as)
-    await search.narrow(
+    criteria = Criteria(
         query=query,
         labels=labels,
         milestone=milestone,
@@ -51,33 +51,49 @@ async def list_pull_requests(
         since=first,
         until=None if state == "merged" else last,  # a comment may follow the merge
     )
+    listed_state = "closed" if state == "merged" else state
+    search = await IssueSearch.create(call, repo, "pulls", listed_state, criteria)
     if state == "merged":
-        search.merged_between(first, last)
-    target = search.repo
-    if not target:
-        if base or head:
-            raise Failure(Code.INVALID, "base and head are branches of one repository. Name the repository.")
-        search.route = search.route.where(review_requested=review_requested or None)
-        return await search.issues(
+        search = search.narrowed(Filter(partial(_was_merged_between, first, last)))
+    title = f"{state.capitalize()} pull requests"
+    if target := search.repo:
+        base = (await target.branch(base)).name if base else ""
+        search = search.narrowed(*await _pull_filters(call, listed_state, base, head, review_requested))
+        route = (target.api / "pulls").where(state=listed_state, base_branch=base)
+        report = await search.report_pulls(title, route, partial(_pull_line, target), limit)
+    elif base or head:
+        raise Failure(Code.INVALID, "base and head are branches of one repository. Name the repository.")
+    else:
+        search = search.narrowed(Filter(parameters={"review_requested": review_requested or None}))
+        report = await search.report_issues(
             title, lambda pull: issue_line(pull, None, f"author {pull.by}", dated=True), limit=limit
         )
+    return report.pinning(since=first, until=last)
 
+
+async def _pull_filters(call: Call, state: str, base: str, head: str, review_requested: bool) -> list[Filter]:
+    """Return the filters that apply only to the pull requests of one repository."""
+    filters = []
     if base:
-        base = (await target.branch(base)).name
-        search.filters.append(lambda pull: pull.base.ref == base)  # before 1.24, Gitea ignores the parameter
+        filters.append(Filter(lambda pull: pull.base.ref == base))  # before 1.24, Gitea ignores the parameter
     if head:
-        search.filters.append(partial(_comes_from, head))
+        filters.append(Filter(partial(_comes_from, head)))
     if review_requested:
-        mine = (API / "repos" / "issues" / "search").where(type="pulls", state=listed_as, review_requested=True)
-        search.filters.append(among(await call.gitea.get_all(Issue, mine)))
+        mine = (API / "repos" / "issues" / "search").where(type="pulls", state=state, review_requested=True)
+        filters.append(Filter(among(await call.gitea.get_all(Issue, mine))))
+    return filters
 
-    def line(pull: Pull) -> str:
-        # Gitea calls a draft unmergeable too, and one that it has not checked since the base moved.
-        may_conflict = pull.state == "open" and not pull.mergeable and not is_draft(pull)
-        remarks = (f"author {pull.by}", branches(pull), may_conflict and "conflict (or unchecked)")
-        return issue_line(pull, target, *remarks, dated=True)
 
-    return await search.pulls(title, (target.api / "pulls").where(state=listed_as, base_branch=base), line, limit)
+def _pull_line(repo: Repo, pull: Pull) -> str:
+    conflict = "conflict (or unchecked)" if may_conflict(pull) else ""
+    return issue_line(pull, repo, f"author {pull.by}", branches(pull), conflict, dated=True)
+
+
+def _was_merged_between(since: datetime | None, until: datetime | None, pull: Issue) -> bool:
+    merged_at = pull.ended_at
+    if pull.status != "merged" or not merged_at:
+        return False
+    return (since or merged_at) <= merged_at <= (until or merged_at)
 
 
 def _comes_from(head: str, pull: Pull) -> bool:

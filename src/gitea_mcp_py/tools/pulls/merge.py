@@ -1,6 +1,5 @@
 """Merging. Gitea itself merges over failing checks, unless a protection requires them."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
@@ -8,12 +7,13 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import ahead, nothing, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, Repository, Review
 from gitea_mcp_py.gitea.pulls import (
-    SETTLING_PAUSES,
+    SETTLING_SECONDS,
     get_pull,
     may_write_head,
     require_head,
@@ -23,9 +23,10 @@ from gitea_mcp_py.gitea.pulls import (
 )
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, short
+from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import Accounted, Stored, change, confirmed, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.verdict import is_required
@@ -79,12 +80,12 @@ class Attempt(NamedTuple):
 )
 async def merge_pull_request(
     call: Call,
-    number: int,
+    number: NumberOrLink,
     head_sha: Annotated[str, Field(description="The head that you read")],
     repo: RepoName = "",
     style: Style | None = None,
     title: str = "",
-    message: str = "",
+    message: LongText = "",
     delete_branch: bool | None = None,
     ignore_checks: bool = False,
     when_checks_pass: Annotated[
@@ -131,7 +132,10 @@ async def _merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review], m
     """The checks are judged afresh before each further try."""
     pull = verdict.pull
     route = repo.api / "pulls" / pull.number
-    for pause in SETTLING_PAUSES:
+    is_retry = False
+    async for _ in poll(SETTLING_SECONDS):
+        if is_retry:
+            verdict = await merge_verdict(repo, pull, reviews)
         is_scheduled = _must_wait(verdict, merge)
         wanted = merge.as_json(pull, is_scheduled=is_scheduled)
         stored = await change(
@@ -140,8 +144,7 @@ async def _merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review], m
         # This one answer stands both for "still checking" and for a lasting conflict.
         if not (isinstance(stored.error, ApiError) and "try again later" in stored.error.detail) or stored.state.merged:
             return Attempt(verdict, is_scheduled, stored)
-        await asyncio.sleep(pause)
-        verdict = await merge_verdict(repo, pull, reviews)
+        is_retry = True
     raise _refused(f"Gitea keeps it unmergeable. Most likely {_conflict(pull)}")
 
 

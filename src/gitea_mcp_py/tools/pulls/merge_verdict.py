@@ -4,17 +4,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gitea_mcp_py.git.merging import NoMerge, merge
 from gitea_mcp_py.git.patterns import gitea_glob
 from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Branch, ChangedFile, Issue, Protection, Pull, Review
-from gitea_mcp_py.gitea.pulls import base_branch, standing
+from gitea_mcp_py.gitea.models import Branch, Issue, Protection, Pull, Review
+from gitea_mcp_py.gitea.pulls import base_branch, changed_files, get_pull, settled_pull, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, short, some
+from gitea_mcp_py.polling import poll
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.mirror import mirror_if_possible
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related
-from gitea_mcp_py.tools.issues.drafts import is_draft
+from gitea_mcp_py.tools.issues.drafts import is_draft, may_conflict
+
+MERGE_CHECK_SECONDS = 2.5
 
 
 @dataclass(frozen=True)
@@ -66,23 +72,56 @@ class MergeVerdict:
         return f"shows no obstacle, but {self.doubt}." if self.doubt else "is ready to merge."
 
 
-async def merge_verdict(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> MergeVerdict:
+async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[Pull, list[str] | None]:
+    """Read a pull request, and the files that conflict with its base. Those are None if git was not asked.
+
+    Gitea also calls a pull request unmergeable while it checks it. For an idle one, our read has just started that.
+    """
+
+    async def gitea_finds_no_conflict() -> bool:
+        return not may_conflict(await _wait_for_merge_check(repo, number))
+
+    pull = await settled_pull(repo, number)
+    if not may_conflict(pull):
+        return pull, None
+    conflicts = None
+    with suppress(NoMerge):
+        if mirror := await mirror_if_possible(call, repo, pull.head.sha, pull.base.sha, unless=gitea_finds_no_conflict):
+            conflicts = [conflict.path for conflict in (await merge(mirror, pull.head.sha, pull.base.sha)).conflicts]
+    if not conflicts:
+        pull = await _wait_for_merge_check(repo, number)
+    return pull, conflicts
+
+
+async def _wait_for_merge_check(repo: Repo, number: int) -> Pull:
+    async for _ in poll(MERGE_CHECK_SECONDS):
+        pull = await get_pull(repo, number)
+        if not may_conflict(pull):
+            break
+    return pull
+
+
+async def merge_verdict(
+    repo: Repo, pull: Pull, reviews: Sequence[Review], conflicts: Sequence[str] | None = None
+) -> MergeVerdict:
     async def protection() -> tuple[Branch | None, Protection | None, list[str]]:
-        base = await base_branch(repo, pull)
+        base = await base_branch(repo, pull.base.ref)
         rule = await _rule_of(repo, base) if base and pull.state == "open" else None
         return base, rule, await _by_protection(repo, pull, base, rule, reviews) if base and rule else []
 
     checks, (base, rule, by_protection), blockers = await together(
         verdict_on_pull(repo, pull), protection(), unless_out_of_scope(related(repo, pull.number, "dependencies"))
     )
-    doubts = joined(
-        base and base.protected and not rule and _unseen_rules(pull, base, reviews),
-        rule and rule.require_signed_commits and "the merge must be signed, and only Gitea knows if it will sign",
-        blockers is None and "its dependencies cannot be seen without the scope read:issue",
-        by=", and ",
-    )
+    doubts = []
+    if base and base.protected and not rule:
+        doubts.append(_unseen_rules(pull, base, reviews))
+    if rule and rule.require_signed_commits:
+        doubts.append("the merge must be signed, and only Gitea knows if it will sign")
+    if blockers is None:
+        doubts.append("its dependencies cannot be seen without the scope read:issue")
     open_blockers = [issue for issue in blockers or () if issue.state == "open"]
-    return MergeVerdict(pull, base, checks, open_blockers, _by_review(base, rule, reviews), by_protection, doubts)
+    by_review = _by_review(base, rule, reviews)
+    return MergeVerdict(pull, base, checks, open_blockers, by_review, by_protection, ", and ".join(doubts), conflicts)
 
 
 async def _rule_of(repo: Repo, base: Branch) -> Protection | None:
@@ -145,5 +184,9 @@ async def _has_signing_key(repo: Repo) -> bool:
 
 async def _protected_files(repo: Repo, pull: Pull, rule: Protection) -> list[str]:
     patterns = [gitea_glob(text.strip(), "./") for text in rule.protected_file_patterns.lower().split(";")]
-    files = await repo.gitea.get_all(ChangedFile, repo.api / "pulls" / pull.number / "files")
-    return [file.filename for file in files if any(matches(file.filename.lower()) for matches in patterns)]
+    files = await changed_files(repo, pull.number)
+
+    def is_protected(path: str) -> bool:
+        return any(matches(path.lower()) for matches in patterns)
+
+    return [file.filename for file in files if is_protected(file.filename)]

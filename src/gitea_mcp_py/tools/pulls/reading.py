@@ -1,28 +1,27 @@
 """Reading a pull request."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from gitea_mcp_py.gitea.client import Batch, unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import ahead, together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import ChangedFile, Event, Issue, Pull, Review
-from gitea_mcp_py.gitea.pulls import reviews_of, standing
+from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Event, Issue, Pull, Review
+from gitea_mcp_py.gitea.pulls import changed_files, reviews_of, standing
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, lines
 from gitea_mcp_py.output.words import clip, joined, minute, one_line, plural, short, some
 from gitea_mcp_py.toolkit.attachments import attachments
-from gitea_mcp_py.toolkit.authors import attribute, authored_text, load_authors
+from gitea_mcp_py.toolkit.authors import authored_text, load_authors
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, check_line, worst_first
-from gitea_mcp_py.tools.issues.discussion import Discussion, discussion_of, timeline
+from gitea_mcp_py.tools.ci.verdict import CheckVerdict
+from gitea_mcp_py.tools.issues.discussion import discussion_of, timeline
 from gitea_mcp_py.tools.issues.rendering import branches, comment_rows, discussion_rows, mentions, opening
-from gitea_mcp_py.tools.pulls.branch_merges import checked_pull
-from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import get_pull_with_conflicts, merge_verdict
 from gitea_mcp_py.tools.pulls.threads import Thread, quote_renamed_files, threads_of
 
 FILES_NAMED = 50
@@ -31,10 +30,14 @@ SCHEDULING_EVENTS = ("pull_scheduled_merge", "pull_cancel_scheduled_merge")
 REVIEW_VERBS = {"APPROVED": "approved", "REQUEST_CHANGES": "requested changes", "COMMENT": "commented"}
 
 
-class Counts(NamedTuple):
-    files: int
-    additions: int
-    deletions: int
+class Basics(NamedTuple):
+    """What can be read about a pull request from its number alone."""
+
+    pull: Pull
+    conflicts: list[str] | None
+    reviews: list[Review]
+    first_files: Batch[ChangedFile] | None
+    attachments: Sequence[Attachment]
 
 
 @tool(
@@ -43,49 +46,50 @@ class Counts(NamedTuple):
     replaces=["GET R/pulls/{index}", "GET R/pulls/*/reviews|files/**"],
     links=Takes(*NUMBERED_LINKS),
 )
-async def get_pull_request(call: Call, number: int, repo: RepoName = "") -> Report:
+async def get_pull_request(call: Call, number: NumberOrLink, repo: RepoName = "") -> Report:
     """Read a pull request: whether it can be merged and what is in the way, its head SHA, description, files, checks,
     reviews, threads and comments."""
     target = await call.repo(repo)
-
-    (pull, conflicts), reviews, files, issue, _ = await together(
-        checked_pull(call, target, number),
-        reviews_of(target, number),
-        _first_files(target, number),
-        unless_out_of_scope(call.gitea.get(Issue, target.api / "issues" / number)),  # a pull has no attachments
-        together(load_authors(target), ahead(timeline(target, number))),
+    basics, authors, _ = await together(
+        _read_basics(call, target, number), load_authors(target), ahead(timeline(target, number))
     )
-    verdict, threads, talk, counts = await together(
-        merge_verdict(target, pull, reviews),
-        threads_of(target, number, reviews),
+    pull, reviews = basics.pull, basics.reviews
+    verdict, threads, discussion, files = await together(
+        merge_verdict(target, pull, reviews, basics.conflicts),
+        _read_threads(target, pull, reviews),
         unless_out_of_scope(discussion_of(target, number, reviews)),
-        _counts(target, pull, files),
+        _describe_files(target, pull, basics.first_files),
     )
-    said = talk or Discussion()
+    comments = discussion.comments if discussion else ()
     line_comments = [comment for thread in threads for comment in thread.comments]
-    await together(
-        attribute(call, target, [pull, *reviews, *line_comments, *said.comments]),
-        quote_renamed_files(target, pull, threads),
+    await authors.mark(call, [pull, *reviews, *line_comments, *comments])
+
+    rows = lines(f"Title: {one_line(pull.title)}", f"{branches(pull)}, head_sha {pull.head.sha}")
+    rows += opening(pull) + attachments(basics.attachments) + lines(files)
+    rows += _check_rows(target, verdict.checks)
+    rows += lines(_scheduled_merge(pull, discussion.events if discussion else ()))
+    rows += _review_rows(pull, reviews, threads)
+    if discussion:
+        rows += mentions(target, discussion.events) + await discussion_rows(discussion)
+    else:
+        rows += lines("The comments need a token with the scope read:issue.")
+    return Report(f"{target}#{number} {verdict}", rows).about(target)
+
+
+async def _read_basics(call: Call, repo: Repo, number: int) -> Basics:
+    (pull, conflicts), reviews, first_files, issue = await together(
+        get_pull_with_conflicts(call, repo, number),
+        reviews_of(repo, number),
+        _first_files(repo, number),
+        unless_out_of_scope(call.gitea.get(Issue, repo.api / "issues" / number)),  # only this lists the attachments
     )
-    awaited = [review.team or review.by for review in standing(reviews) if review.state == "REQUEST_REVIEW"]
-    unpassed = [check for check in worst_first(verdict.checks.checks) if check.outcome not in UNLISTED_OUTCOMES]
-    return Report(
-        f"{target}#{number} {replace(verdict, conflicts=conflicts)}",
-        [
-            *lines(f"Title: {one_line(pull.title)}", f"{branches(pull)}, head_sha {pull.head.sha}"),
-            *opening(pull),
-            *attachments(issue.assets if issue else ()),
-            *lines(_files(counts, files), f"Checks: {verdict.checks}"),
-            *lines(*(check_line(target, check) for check in unpassed), *verdict.checks.notes),
-            *lines(_scheduled_merge(pull, said.events)),
-            *lines(awaited and f"Review requested from {some(awaited, 20)}"),
-            *(row for review in reviews for row in _review(review)),
-            *(row for thread in threads for row in _thread(thread, pull.head.sha)),
-            *lines(talk is None and "The comments need a token with the scope read:issue."),
-            *mentions(target, said.events),
-            *await discussion_rows(said),
-        ],
-    ).about(target)
+    return Basics(pull, conflicts, reviews, first_files, issue.assets if issue else ())
+
+
+async def _read_threads(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> list[Thread]:
+    threads = await threads_of(repo, pull.number, reviews)
+    await quote_renamed_files(repo, pull, threads)
+    return threads
 
 
 async def _first_files(repo: Repo, number: int) -> Batch[ChangedFile] | None:
@@ -98,26 +102,44 @@ async def _first_files(repo: Repo, number: int) -> Batch[ChangedFile] | None:
         return None
 
 
-async def _counts(repo: Repo, pull: Pull, files: Batch[ChangedFile] | None) -> Counts:
-    """Gitea 1.21 has no counts, and no version has them for a pull request without a branch."""
-    if pull.changed_files or not files:
-        return Counts(pull.changed_files, pull.additions, pull.deletions)
-    route = repo.api / "pulls" / pull.number / "files"
-    every = await repo.gitea.get_all(ChangedFile, route) if files.next_page else files.items
-    return Counts(len(every), sum(file.additions for file in every), sum(file.deletions for file in every))
+async def _describe_files(repo: Repo, pull: Pull, first_files: Batch[ChangedFile] | None) -> str:
+    """Return the number of changed files and lines, and the names of the first files."""
+    count, additions, deletions = pull.changed_files, pull.additions, pull.deletions
+    if first_files and not count:  # Gitea has no counts for a pull request without a branch
+        files = await changed_files(repo, pull.number) if first_files.next_page else first_files.items
+        count = len(files)
+        additions, deletions = sum(file.additions for file in files), sum(file.deletions for file in files)
+    totals = f"{plural(count, 'file')}, +{additions} -{deletions}"
+    if first_files is None:
+        return joined(totals if count else "", "Gitea cannot list its files. See get_pull_request_diff.", by=". ")
+    names = [_name_with_status(file) for file in first_files.items[:FILES_NAMED]]
+    if count > len(names):
+        names.append(f"and {count - len(names)} more (see get_pull_request_diff)")
+    return joined(totals, ", ".join(names), by=": ")
 
 
-def _files(counts: Counts, files: Batch[ChangedFile] | None) -> str:
-    totals = f"{plural(counts.files, 'file')}, +{counts.additions} -{counts.deletions}"
-    if files is None:
-        return joined(counts.files and totals, "Gitea cannot list its files. See get_pull_request_diff.", by=". ")
-    named = [
-        joined(one_line(file.filename), file.status not in ("changed", "modified") and f"({file.status})", by=" ")
-        for file in files.items[:FILES_NAMED]
+def _name_with_status(file: ChangedFile) -> str:
+    name = one_line(file.filename)
+    return name if file.status in ("changed", "modified") else f"{name} ({file.status})"
+
+
+def _check_rows(repo: Repo, verdict: CheckVerdict) -> list[Row]:
+    """Return the verdict, and a line for each check that has not passed."""
+    listed = [
+        check_line(repo, check) for check in worst_first(verdict.checks) if check.outcome not in UNLISTED_OUTCOMES
     ]
-    if counts.files > len(named):
-        named.append(f"and {counts.files - len(named)} more (see get_pull_request_diff)")
-    return joined(totals, ", ".join(named), by=": ")
+    return lines(f"Checks: {verdict}", *listed, *verdict.notes)
+
+
+def _review_rows(pull: Pull, reviews: Sequence[Review], threads: Sequence[Thread]) -> list[Row]:
+    rows = []
+    if awaited := [review.team or review.by for review in standing(reviews) if review.state == "REQUEST_REVIEW"]:
+        rows.append(Row(f"Review requested from {some(awaited, 20)}"))
+    for review in reviews:
+        rows += _review(review)
+    for thread in threads:
+        rows += _thread(thread, pull.head.sha)
+    return rows
 
 
 def _review(review: Review) -> list[Row]:

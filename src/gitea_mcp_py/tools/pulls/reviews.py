@@ -10,6 +10,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import Side, spans
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.together import together
@@ -23,7 +24,7 @@ from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import confirmed, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.pulls.diffs import pull_diff
 from gitea_mcp_py.tools.pulls.threads import (
@@ -45,7 +46,7 @@ MOST_COMMENTS = 100
 class LineComment:
     path: str
     line: int
-    body: str
+    body: LongText
     side: Side = "new"
 
     @property
@@ -62,10 +63,10 @@ class LineComment:
 )
 async def review_pull_request(
     call: Call,
-    number: int,
+    number: NumberOrLink,
     event: Literal["approve", "request_changes", "comment"],
     repo: RepoName = "",
-    body: str = "",
+    body: LongText = "",
     comments: Sequence[LineComment] = (),
     head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
 ) -> str:

@@ -17,9 +17,9 @@ from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.together import each
-from gitea_mcp_py.gitea.models import ChangedFile, Pull, Review, ReviewComment
+from gitea_mcp_py.gitea.models import Pull, Review, ReviewComment
 from gitea_mcp_py.gitea.names import mine_among, my_login
-from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.pulls import changed_files, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob
@@ -71,7 +71,7 @@ async def quote_renamed_files(repo: Repo, pull: Pull, threads: Sequence[Thread])
     in_doubt = [thread for thread in on_old_side if not re.search(r"\n[+-]", thread.comments[0].diff_hunk)]
     if not in_doubt:
         return
-    files = await repo.gitea.get_all(ChangedFile, repo.api / "pulls" / pull.number / "files")
+    files = await changed_files(repo, pull.number)
     old_paths = {file.filename: file.previous_filename for file in files if file.previous_filename}
     for path in {thread.place.path for thread in in_doubt} & old_paths.keys():
         entry = await find_entry(repo, pull.merge_base, old_paths[path])

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
@@ -15,7 +16,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined, one_line
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import differences, settled
-from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName, checked_title
 from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.history.conflicts import Resolutions
@@ -52,10 +53,10 @@ class Applied(NamedTuple):
 )
 async def update_pull_request(
     call: Call,
-    number: int,
+    number: NumberOrLink,
     repo: RepoName = "",
     title: str = "",
-    body: str = "",
+    body: LongText = "",
     state: Literal["open", "closed"] | None = None,
     base: str = "",
     draft: bool | None = None,
@@ -119,7 +120,7 @@ async def _verify(repo: Repo, plan: Plan, applied: Applied) -> str:
         was_up_to_date and "The branch was already up to date.",
         by="\n",
     )
-    is_changed = bool(repo.gitea.transport.accepted) or _editable(pull) != _editable(before)
+    is_changed = bool(repo.gitea.journal.accepted_writes) or _editable(pull) != _editable(before)
     advice = NO_PREFIX_FOUND if plan.expected.draft and not is_draft(pull) else ""
     return settled(done, not_done, applied.error, is_changed=is_changed, advice=advice)
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Release
@@ -44,7 +45,7 @@ async def create_release(
     repo: RepoName = "",
     target: Annotated[str, Field(description="Where to make the tag; default: the default branch")] = "",
     title: str = "",
-    body: str = "",
+    body: LongText = "",
     draft: bool = False,
     prerelease: bool = False,
 ) -> str:

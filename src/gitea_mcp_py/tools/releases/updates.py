@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.git.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Release
@@ -27,7 +27,7 @@ async def update_release(
     tag: str,
     repo: RepoName = "",
     title: str = "",
-    body: str = "",
+    body: LongText = "",
     edits: Sequence[Edit] = (),
     draft: bool | None = None,
     prerelease: bool | None = None,

@@ -11,12 +11,13 @@ from gitea_mcp_py.output.words import day, joined, one_line
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.everywhere import everywhere
 from gitea_mcp_py.toolkit.listing import listing
+from gitea_mcp_py.toolkit.parameters import TextOrLink
 from gitea_mcp_py.toolkit.tool import tool
 
 
 @tool(title="List notifications", scope="notification", replaces=["GET notifications", "GET R/notifications"])
 async def list_notifications(
-    call: Call, repo: Annotated[str, Field(description="Default: all")] = "", all: bool = False
+    call: Call, repo: Annotated[TextOrLink, Field(description="Default: all")] = "", all: bool = False
 ) -> Report:
     """List your unread notifications, or with all the read ones too."""
     among = await everywhere(call.gitea, repo.strip() or "*")

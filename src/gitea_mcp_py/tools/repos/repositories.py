@@ -10,7 +10,7 @@ from gitea_mcp_py.gitea.client import unless_out_of_scope
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import nothing, together
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.models import Branch, Milestone, Release, Repository, User
+from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import Labels, find_user, labels_of, login_of, my_login
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
@@ -19,7 +19,7 @@ from gitea_mcp_py.output.words import clip, day, joined, one_line, plural, some
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import listing
 from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.templates import issue_templates
 from gitea_mcp_py.tools.pulls.templates import pull_template
@@ -111,10 +111,11 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
     scope="repository",
     effect=Effect.ADDS,
     replaces=["POST user/repos", "POST orgs/*/repos"],
+    token_scopes=["user", "organization"],
 )
 async def create_repo(
     call: Call,
-    repo: Annotated[str, Field(description="owner/name of the new one, under you or an organisation")],
+    repo: Annotated[TextOrLink, Field(description="owner/name of the new one, under you or an organisation")],
     description: str = "",
     private: bool = True,
 ) -> str:
@@ -149,7 +150,7 @@ async def _protection(repo: Repo, info: Repository) -> str:
     """Of the default branch, in brackets."""
     if info.empty or not info.has_code:
         return ""
-    branch = await repo.gitea.get_or_none(Branch, (repo.api / "branches").below(info.default_branch))
+    branch = await repo.find_branch(info.default_branch)
     if not branch or not branch.protected:
         return " (not protected)" if branch else ""
     rules = joined(

@@ -1,6 +1,7 @@
 """A search through the default branches of many repositories."""
 
 import math
+import time
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -76,7 +77,7 @@ async def _search_until_full(
     searcher: Searcher, repositories: Sequence[Repository], start: AcrossPosition
 ) -> list[Part]:
     call, parts, row_count = searcher.call, [], 0
-    time_to_stop = call.seconds_left * 0.6
+    deadline = time.monotonic() + call.step_seconds
     for first in range(0, len(repositories), REPOSITORIES_AT_ONCE):
         wave = repositories[first : first + REPOSITORIES_AT_ONCE]
         for part in await each(_search(searcher, info, start) for info in wave):
@@ -84,7 +85,7 @@ async def _search_until_full(
             row_count += len(part.rows)
             if part.more or row_count >= searcher.most_rows:
                 return parts
-        if call.seconds_left < time_to_stop:
+        if time.monotonic() > deadline:
             break
     return parts
 
@@ -103,7 +104,7 @@ async def _search(searcher: Searcher, info: Repository, start: AcrossPosition) -
     """A slow download is put off to the next page, which waits longer for it, and then goes on without it."""
     call = searcher.call
     repo, is_second_try = Repo(call.gitea, info.full_name), start.repository == info.id
-    seconds = min(call.seconds_left * 0.7, math.inf if is_second_try else DOWNLOAD_SECONDS)
+    seconds = min(call.step_seconds, math.inf if is_second_try else DOWNLOAD_SECONDS)
     try:
         commit = (await repo.resolve(f"refs/heads/{info.default_branch}")).sha
         here = AcrossPosition(info.id, zlib.crc32(commit.encode()) % 10_000)

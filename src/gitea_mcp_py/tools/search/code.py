@@ -51,7 +51,7 @@ async def search_code(
     target, start = await call.repo(repo), call.resume(GrepPosition())
     searcher = Searcher(call, compiled, path_filter(glob), around, most)
     revision = await target.resolve(ref)
-    found, files, skipped = await searcher.search(target, revision.sha, start, call.seconds_left * 0.9)
+    found, files, skipped = await searcher.search(target, revision.sha, start, call.step_seconds)
     summary = joined(
         f"{plural(found.lines, 'matching line')} in {found.files} of {plural(files, 'file')}.",
         skipped_files(skipped),

@@ -10,7 +10,6 @@ from urllib.parse import quote_plus
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.process import NoGit
-from gitea_mcp_py.git.remote import Remote
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -24,7 +23,7 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.words import quoted, size
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import mirrors_of, open_mirror
+from gitea_mcp_py.toolkit.mirror import empty_mirror, open_mirror
 
 
 async def wiki_pages(call: Call, repo: Repo) -> list[WikiPage]:
@@ -58,11 +57,10 @@ async def _first_listed(call: Call, repo: Repo) -> Batch[WikiPage]:
 
 async def _list_with_git(call: Call, repo: Repo) -> list[WikiPage]:
     try:
-        remote = await Remote.of(repo, wiki=True)
-        async with call.app.part(mirrors_of).scratch(remote) as scratch:
-            head = await remote.head(scratch.git)
+        async with empty_mirror(call, repo, wiki=True) as mirror:
+            head = await mirror.remote_head()
     except NoGit as failure:
-        call.remarks.append(f"This Gitea shows a wiki that is not on the branch master only to git. {failure.message}")
+        call.journal.remark(f"This Gitea shows a wiki that is not on the branch master only to git. {failure.message}")
         return []
     if not head:
         return []
@@ -76,7 +74,7 @@ async def _list_with_git(call: Call, repo: Repo) -> list[WikiPage]:
 
 async def _read_with_git(call: Call, repo: Repo, listed: WikiPage, head: str, file: str) -> WikiPage:
     mirror = await open_mirror(call, repo, head, wiki=True)
-    text, history = await together(mirror.file(head, file), mirror.history_of(head, file))
+    text, history = await together(mirror.file(head, file), mirror.commits(head, path=file))
     details = {
         "content_base64": base64.b64encode(text).decode(),
         "author": history[0].author.name,
@@ -97,7 +95,7 @@ async def _with_the_rest(repo: Repo, first: Batch[WikiPage]) -> list[WikiPage]:
     page_size = min((await gitea.limits()).max_response_items, PAGE_SIZE)
     routes = (route.where(page=number, limit=page_size) for number in range(2, math.ceil(total / page_size) + 1))
     rest = await each(gitea.get_list(WikiPage, further) for further in routes)
-    gitea.note_read_whole(route, total)
+    gitea.journal.note_scan(route, total)
     return [*first.items, *itertools.chain(*rest)]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import itertools
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -48,8 +49,8 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
         return [Row(text, at=WikiPosition(index)) for text in found]
 
     start = done = call.resume(WikiPosition()).page
-    time_to_stop, rows = call.seconds_left * 0.4, list[Row]()
-    while done < len(pages) and len(rows) < MOST_ROWS and call.seconds_left >= time_to_stop:
+    deadline, rows = time.monotonic() + call.step_seconds, list[Row]()
+    while done < len(pages) and len(rows) < MOST_ROWS and time.monotonic() <= deadline:
         indexes = range(done, min(done + PAGES_AT_ONCE, len(pages)))
         rows += itertools.chain(*await each(map(search, indexes)))
         done = indexes.stop

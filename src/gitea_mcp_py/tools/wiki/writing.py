@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.git.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import WikiPage
@@ -34,11 +34,11 @@ async def write_wiki_page(
     call: Call,
     title: str,
     repo: RepoName = "",
-    content: Annotated[str, Field(description="Creates the page, or replaces all of it")] = "",
-    append: Annotated[str, Field(description="Text to add at the end")] = "",
+    content: Annotated[LongText, Field(description="Creates the page, or replaces all of it")] = "",
+    append: Annotated[LongText, Field(description="Text to add at the end")] = "",
     edits: Sequence[Edit] = (),
     new_title: str = "",
-    message: str = "",
+    message: LongText = "",
 ) -> str:
     """Create, replace, append to, edit or rename a wiki page. append and edits need no read first, and the title
     may be in any letter case."""

@@ -1,13 +1,13 @@
-"""The commits of a history as they stream from git, and how a commit reads in a list."""
+"""Searching the output of `git log` as it streams."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gitea_mcp_py.git.process import Git
-from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.output.words import clip, day, decode, one_line, short
 
 # No message or name holds a NUL, and never are three fields in a row empty, so nothing in a commit can pass for this.
@@ -29,7 +29,40 @@ class LogEntry(NamedTuple):
 
     @property
     def line(self) -> str:
-        return _line(self.sha, self.authored_at, self.author, self.message)
+        return format_commit(self.sha, self.authored_at, self.author, self.message)
+
+
+@dataclass(frozen=True)
+class CommitFilter:
+    path: str
+    words: Sequence[str]
+    authors: Sequence[str]
+    """Any of these, in the name or the address."""
+    changed: str
+    since: datetime | None
+    until: datetime | None
+
+    def keeps(self, entry: LogEntry) -> bool:
+        message, person = entry.message.casefold(), f"{entry.author} <{entry.email}>".casefold()
+        return (
+            all(word.casefold() in message for word in self.words)
+            and (not self.authors or any(author.casefold() in person for author in self.authors))
+            and (not self.since or entry.committed_at >= self.since)
+            and (not self.until or entry.committed_at <= self.until)
+        )
+
+    def git_options(self, *, follows: bool) -> list[str]:
+        """Git narrows the stream where it can. It loses a file's trail at a rename that it has filtered out."""
+        options = [f"-S{self.changed}"] if self.changed else []
+        if self.since:
+            options.append(f"--max-age={int(self.since.timestamp())}")
+        if follows:
+            return [*options, "--follow"]
+        options += ["--fixed-strings", "--regexp-ignore-case", "--all-match"]
+        options += [f"--grep={word}" for word in self.words if word.isascii()]
+        if all(author.isascii() for author in self.authors):
+            options += [f"--author={author}" for author in self.authors]
+        return options
 
 
 async def read_log(
@@ -50,15 +83,11 @@ async def read_log(
                     yield LogEntry(sha, *times, author, email, branch, message, names)
 
 
-def commit_line(commit: Commit) -> str:
-    return _line(commit.sha, commit.details.author.date, commit.details.author.name, commit.details.message)
-
-
-def _line(sha: str, date: datetime, author: str, message: str) -> str:
-    subject = message.partition("\n")[0].rstrip()
-    return f"{short(sha)} {day(date)} {one_line(author)}: {one_line(clip(subject, 200))}"
-
-
 def commit_time(seconds: str) -> datetime:
     """A commit may carry any date, or none."""
     return datetime.fromtimestamp(min(int(seconds), LATEST_SECOND) if seconds.isdecimal() else 0, UTC)
+
+
+def format_commit(sha: str, date: datetime, author: str, message: str) -> str:
+    subject = message.partition("\n")[0].rstrip()
+    return f"{short(sha)} {day(date)} {one_line(author)}: {one_line(clip(subject, 200))}"
