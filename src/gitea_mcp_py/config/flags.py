@@ -67,5 +67,5 @@ def flag_values(options: argparse.Namespace) -> dict[str, str]:
 
 def with_two_dashes(words: Sequence[str]) -> list[str]:
     """Go's flags take one dash or two, so configurations for Gitea's own server say -host."""
-    long_flags = {f"-{name}" for name in ("help", "version", "env-file", *(flag.name for flag in FLAGS))}
+    long_flags = {"-help", "-version", "-env-file", *(f"-{flag.name}" for flag in FLAGS)}
     return [f"-{word}" if word.partition("=")[0] in long_flags else word for word in words]

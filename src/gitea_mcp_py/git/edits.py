@@ -62,8 +62,20 @@ def _as_shown(text: bytes, name: str) -> bytes:
 
 def _replace(data: bytes, old: bytes, new: bytes, replace_all: bool, name: str) -> bytes:
     # Reads hide the CR of CRLF, so a plain line break stands for either kind.
-    literal = b"\r\n" in old or b"\r\n" not in data
-    finder = re.compile(re.escape(old) if literal else rb"\r?\n".join(map(re.escape, old.split(b"\n"))))
+    is_literal = b"\r\n" in old or b"\r\n" not in data
+    finder = re.compile(re.escape(old) if is_literal else rb"\r?\n".join(map(re.escape, old.split(b"\n"))))
+    _check_matches(finder, data, old, replace_all, name)
+    with_crlf = new if is_literal else re.sub(rb"\r?\n", b"\r\n", new)
+    count = data.count(old) if is_literal or b"\n" not in old else sum(1 for _ in finder.finditer(data))
+    if len(data) + count * (len(with_crlf) - len(old)) > max(LARGEST_RESULT, len(data)):
+        raise Failure(Code.TOO_LARGE, f"{name} would make it larger than {size(LARGEST_RESULT)}. Use git.")
+    if is_literal or (b"\n" not in old and b"\n" not in new):
+        return data.replace(old, new)
+    return _replace_keeping_line_endings(finder, data, new, with_crlf)
+
+
+def _check_matches(finder: re.Pattern[bytes], data: bytes, old: bytes, replace_all: bool, name: str) -> None:
+    """Refuse an edit whose text is not found, or is found several times without replace_all."""
     first = finder.search(data)
     if first is None:
         raise Failure(Code.CONFLICT, f"{name}: old_string is not there, so nothing was changed. {_near(data, old)}")
@@ -74,20 +86,17 @@ def _replace(data: bytes, old: bytes, new: bytes, replace_all: bool, name: str) 
             f"{name}: old_string is not unique (line {_lines_of(finder, data)}), so nothing was changed. "
             "Add the text around it, or set replace_all.",
         )
-    with_crlf = new if literal else re.sub(rb"\r?\n", b"\r\n", new)
-    count = data.count(old) if literal or b"\n" not in old else sum(1 for _ in finder.finditer(data))
-    if len(data) + count * (len(with_crlf) - len(old)) > max(LARGEST_RESULT, len(data)):
-        raise Failure(Code.TOO_LARGE, f"{name} would make it larger than {size(LARGEST_RESULT)}. Use git.")
-    if literal or (b"\n" not in old and b"\n" not in new):
-        return data.replace(old, new)
 
+
+def _replace_keeping_line_endings(finder: re.Pattern[bytes], data: bytes, with_lf: bytes, with_crlf: bytes) -> bytes:
+    """Replace each match with the version of the new text that has the line ending of the match's own line."""
     result, done = bytearray(), 0
     last_break, line_end = data.rfind(b"\n"), -1
     for found in finder.finditer(data):
         if line_end < min(found.start(), last_break):
             line_end = data.find(b"\n", min(found.start(), last_break))
         result += data[done : found.start()]
-        result += with_crlf if data[line_end - 1 : line_end] == b"\r" else new
+        result += with_crlf if data[line_end - 1 : line_end] == b"\r" else with_lf
         done = found.end()
     return bytes(result + data[done:])
 

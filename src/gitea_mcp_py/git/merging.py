@@ -226,5 +226,6 @@ def _resolved_text(conflict: Conflict, resolution: Resolution) -> bytes:
 
 def _has_markers(conflict: Conflict, text: bytes) -> bool:
     """A line such as ======= may be the file's own. Those stand beside the long markers, too."""
-    own, found = (Counter(marker.sign for marker in markers_in(data)) for data in (conflict.marked, text))
+    own = Counter(marker.sign for marker in markers_in(conflict.marked))
+    found = Counter(marker.sign for marker in markers_in(text))
     return bool(found - own)

@@ -34,12 +34,13 @@ class Labels:
         by_name = {label.name: label for label in reversed([*self.all, *also])}
         names = self.separated(names, by_name)
         try:
-            return [by_name[name] for name in dict.fromkeys(pick("label", name, reversed(by_name)) for name in names)]
+            spelt = [pick("label", name, reversed(by_name)) for name in names]
         except Failure as failure:
             if self.organisation is None:
                 hidden = "An organisation's labels need a token with the scope read:organization."
                 raise Failure(failure.code, f"{failure.message} {hidden}") from None
             raise
+        return [by_name[name] for name in dict.fromkeys(spelt)]
 
     def separated(self, names: Sequence[str], also: Iterable[str] = ()) -> list[str]:
         """Models write "bug,docs" for two labels, but a label may hold a comma too."""

@@ -83,9 +83,13 @@ def take_page(report: Report, index: int, offset: int, budget: int, next_line: C
     cursor = _cursor(report, index, offset)
     if cursor is None:
         return Page("\n".join(shown), None, index, full=True)
-    later = [row.name for row in rows[index:] if row.name] if names_room else []
-    left = clip(f"Left for later: {some(later, 30)}", names_room - 1) if later else ""
+    left = _left_for_later(rows[index:], names_room) if names_room else ""
     return Page(joined(*shown, left, next_line(str(cursor)), by="\n"), cursor, index, full=index < end)
+
+
+def _left_for_later(rows: Sequence[Row], room: int) -> str:
+    names = [row.name for row in rows if row.name]
+    return clip(f"Left for later: {some(names, 30)}", room - 1) if names else ""
 
 
 def flag_hidden(text: str) -> str:

@@ -50,14 +50,7 @@ async def _choices(call: Call, name: str, typed: str, known: Mapping[str, str]) 
 async def _values(call: Call, name: str, typed: str, known: Mapping[str, str]) -> Iterable[str]:
     gitea, owner = call.gitea, known.get("owner", "")
     if name in ("owner", "repo"):
-        route = (API / "repos" / "search").where(q=typed if name == "repo" else None, sort="updated", order="desc")
-        names = [
-            found.full_name.split("/") for found in (await gitea.get_pages(Repository, route, count=LOOKED_AT)).items
-        ]
-        if name == "owner":
-            return (found_owner for found_owner, _ in names)
-        return (repo for found_owner, repo in names if owner.lower() in ("", found_owner.lower()))
-
+        return await _owners_or_repos(call, name, typed, owner)
     repo = await call.repo(f"{owner}/{known.get('repo', '')}")
     if name == "path":
         folder = clean_path(typed.rpartition("/")[0])
@@ -73,3 +66,12 @@ async def _values(call: Call, name: str, typed: str, known: Mapping[str, str]) -
         return (page.title for page in await wiki_pages(call, repo))
     route = (repo.api / "issues").where(type="pulls" if name == "pull" else "issues")
     return (str(issue.number) for issue in (await gitea.get_pages(Issue, route, count=LOOKED_AT)).items)
+
+
+async def _owners_or_repos(call: Call, name: str, typed: str, owner: str) -> Iterable[str]:
+    route = (API / "repos" / "search").where(q=typed if name == "repo" else None, sort="updated", order="desc")
+    batch = await call.gitea.get_pages(Repository, route, count=LOOKED_AT)
+    names = [found.full_name.split("/") for found in batch.items]
+    if name == "owner":
+        return (found_owner for found_owner, _ in names)
+    return (repo for found_owner, repo in names if owner.lower() in ("", found_owner.lower()))

@@ -75,7 +75,7 @@ class Connection:
                     yield Reply(response.status_code, response.headers, chunks)
         except (httpx.RequestError, ssl.SSLError) as error:
             log.debug("%s -> %s", request, type(error).__name__)
-            raise self._explain(error) from error
+            raise self._explain_tls_or_dns(error) or self._explain_interruption(error) from error
         except httpx.InvalidURL as error:
             raise Failure(Code.SETUP, f"{self.site} is not a usable address ({error}). Check GITEA_HOST.") from error
 
@@ -113,7 +113,8 @@ class Connection:
             raise Failure(Code.TLS, f"{setting} cannot be loaded. Give PEM files without a passphrase.") from error
         return context
 
-    def _explain(self, error: Exception) -> Failure:
+    def _explain_tls_or_dns(self, error: Exception) -> Failure | None:
+        """Return a failure for a problem with TLS or the host name. Trying again would not help with these."""
         cause: BaseException = error
         while not isinstance(cause, ssl.SSLError | socket.gaierror) and (
             deeper := cause.__cause__ or cause.__context__
@@ -135,6 +136,9 @@ class Connection:
             return Failure(
                 Code.TLS, f"{self.site} does not speak TLS ({reason}). For plain HTTP, start GITEA_HOST with http://."
             )
+        return None
+
+    def _explain_interruption(self, error: Exception) -> Interruption:
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
             how = "timed out" if isinstance(error, httpx.ConnectTimeout) else "was refused"
             return Interruption(

@@ -72,6 +72,13 @@ class Pages:
     unreached: int = 0
     """How many items the list counts that no page would show."""
 
+    def add(self, number: int, page: RawPage) -> None:
+        self.has_shifted |= bool(page.items) and page.total != self.total
+        self.by_number[number] = page.items
+        # Gitea caps the size silently, and drops items from some pages. So a short page need not be the last.
+        self.size = max(self.size, len(page.items))
+        self.length += page.length
+
     @property
     def is_full(self) -> bool:
         return self.length >= LARGEST_LIST or sum(map(len, self.by_number.values())) >= LONGEST_LIST
@@ -129,11 +136,7 @@ async def _read_on(pages: Pages, fetch: Fetch, start: int, count: int, deadline:
                 return  # this list ignores paging
             if number == first:
                 pages.total = page.total
-            pages.has_shifted |= bool(page.items) and page.total != pages.total
-            pages.by_number[number] = page.items
-            # Gitea caps the size in silence, and thins some pages afterwards: a short page is not the last.
-            pages.size = max(pages.size, len(page.items))
-            pages.length += page.length
+            pages.add(number, page)
             seen += len(page.items)
         left = math.inf if pages.total is None else pages.total - (first - 1) * pages.size - seen
         if not pages.by_number[wave[-1]] or left <= 0:

@@ -1,5 +1,6 @@
 """What the settings allow. Every request passes `check`, and every answer `visible`."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +33,6 @@ READS_ACROSS_REPOSITORIES = (
 WITHIN_ONE_OWNER = ("orgs/*/labels|repos|actions/**", "packages/*/**")
 REACH_A_SECOND_REPOSITORY = ("R/forks|generate|transfer|merge-upstream|sync_fork/**", "R/pulls/*/update")
 COMMIT_LINK = re.compile(r'href="[^"]*?([^/"]+/[^/"]+)/commit/')
-BODY_KEYS = ("name", "owner", "repo", "head")
 
 
 class Redirected(Failure):
@@ -124,15 +124,16 @@ class Policy:
             return False
         if route.matches("R/compare/**"):
             return ":" not in "".join(route.segments)
-        # Go reads JSON keys in any letter case, so every spelling of a key counts.
-        fields = request.body.items() if isinstance(request.body, dict) else ()
-        given = {key: [str(value) for name, value in fields if name.casefold() == key] for key in BODY_KEYS}
-        owner, name = route.repository.split("/", 1)
-        if route.matches("R"):
-            return all(self.allows(f"{owner}/{new_name}") for new_name in given["name"])
-        if route.matches("R/issues/*/blocks|dependencies"):
-            return all(self.allows(f"{o}/{n}") for o in given["owner"] or [owner] for n in given["repo"] or [name])
-        return not any(":" in head for head in given["head"])
+        return self._body_stays_inside(request, *route.repository.split("/", 1))
+
+    def _body_stays_inside(self, request: Request, owner: str, name: str) -> bool:
+        """Return whether each repository that the body names is allowed."""
+        if request.route.matches("R"):
+            return all(self.allows(f"{owner}/{new_name}") for new_name in _body_values(request, "name"))
+        if request.route.matches("R/issues/*/blocks|dependencies"):
+            owners, names = _body_values(request, "owner") or [owner], _body_values(request, "repo") or [name]
+            return all(self.allows("/".join(pair)) for pair in itertools.product(owners, names))
+        return not any(":" in head for head in _body_values(request, "head"))
 
     def _is_foreign(self, value: Any) -> bool:
         if not isinstance(value, dict):
@@ -149,3 +150,9 @@ class Policy:
     def _outside(self, subject: str) -> Failure:
         allowed = ", ".join(self.allowed_repos)
         return Failure(Code.BLOCKED, f"{subject} is outside GITEA_ALLOWED_REPOS. Allowed: {allowed}.")
+
+
+def _body_values(request: Request, key: str) -> list[str]:
+    """Return the values of a key in the body. Go reads JSON keys in any letter case, so every spelling counts."""
+    fields = request.body.items() if isinstance(request.body, dict) else ()
+    return [str(value) for name, value in fields if name.casefold() == key]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from gitea_mcp_py.gitea.client import Gitea
@@ -33,17 +34,7 @@ async def way_back(gitea: Gitea, request: Request, room: int) -> str:
     route = _readable_route(request.route)
     if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
         return await _in_git(repo_of(gitea, route), route)
-    if route.matches("R/issues/*/times/*"):
-        times = await gitea.get_all(dict[str, Any], replace(route, segments=route.segments[:-1]))
-        was: Any = [entry for entry in times if str(entry["id"]) == route.segments[-1]]
-    elif any(map(route.matches, READABLE)):
-        was = (
-            await gitea.get_all(object, route)
-            if route.matches("R/issues/*/times")
-            else await gitea.get_or_none(object, route)
-        )
-    else:
-        return ""
+    was = await _read_before_deletion(gitea, route)
     if isinstance(was, dict):
         if was.get("assets") or (route.matches("R/issues/comments/*") and await gitea.get(object, route / "assets")):
             gitea.policy.require_dangerous(request, FOR_GOOD.format("its attached files"))
@@ -55,6 +46,16 @@ async def way_back(gitea: Gitea, request: Request, room: int) -> str:
     if len(text.encode()) > room:
         gitea.policy.require_dangerous(request, FOR_GOOD.format("more text than a result can keep"))
     return f"To restore it, make it again as it was: {clip(text, room)}" if was else ""
+
+
+async def _read_before_deletion(gitea: Gitea, route: Route) -> Any:
+    """Return what is about to be deleted, or None if deleting it loses nothing."""
+    if route.matches("R/issues/*/times/*"):
+        times = await gitea.get_all(dict[str, Any], replace(route, segments=route.segments[:-1]))
+        return [entry for entry in times if str(entry["id"]) == route.segments[-1]]
+    if route.matches("R/issues/*/times"):
+        return await gitea.get_all(object, route)
+    return await gitea.get_or_none(object, route) if any(map(route.matches, READABLE)) else None
 
 
 def _readable_route(route: Route) -> Route:
@@ -82,4 +83,4 @@ async def _issues_with(repo: Repo, thing: Mapping[str, Any]) -> list[int]:
         issues = await repo.gitea.get_all(Issue, route.where(milestones=thing["id"]))
         return [issue.number for issue in issues if issue.milestone and issue.milestone.id == thing["id"]]
     issues = await repo.gitea.get_all(Issue, route.where(labels=thing["name"]))
-    return [issue.number for issue in issues if any(label.id == thing["id"] for label in issue.labels)]
+    return [issue.number for issue in issues if thing["id"] in map(attrgetter("id"), issue.labels)]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -51,8 +51,7 @@ class Ranking(Generic[T]):
         asks_for_list = request.lstrip().lower().startswith("list")
         scored = []
         for operation, weights in zip(self.operations, self._weights, strict=True):
-            matches = [sorted((weights.get(word, 0) for word in idea), reverse=True) for idea in meaning.ideas]
-            score = sum(best + sum(others) / 3 for best, *others in matches)
+            score = sum(_score(idea, weights) for idea in meaning.ideas)
             if score:
                 scored.append((score + _fit(operation, meaning, said, asks_for_list=asks_for_list), operation))
         return sorted(scored, key=lambda pair: -pair[0])
@@ -71,8 +70,16 @@ class Ranking(Generic[T]):
             )
             places.append({word: weight for weight, words in groups for word in words})
         counts = Counter(word for words in places for word, weight in words.items() if weight > IN_FIELDS)
-        rarity = {word: math.log(1 + len(places) / (counts[word] + 3)) for words in places for word in words}
-        return [{word: weight * rarity[word] for word, weight in words.items()} for words in places]
+        for words in places:
+            for word in words:
+                words[word] *= math.log(1 + len(places) / (counts[word] + 3))
+        return places
+
+
+def _score(idea: set[str], weights: Mapping[str, float]) -> float:
+    """Score one idea against an operation's words. The best match counts in full, and the others a third each."""
+    best, *others = sorted((weights.get(word, 0) for word in idea), reverse=True)
+    return best + sum(others) / 3
 
 
 def _fit(operation: Rankable, meaning: Meaning, said: set[str], *, asks_for_list: bool) -> float:

@@ -1,7 +1,7 @@
 """Any reading operation of the API, by its path."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -62,13 +62,17 @@ async def api_read(
         result = whole or await listing(
             call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES, repo_of=home
         )
-    names = [name for name in authors if name]
-    found = await each(outsiders_among(call, Repo(call.gitea, name), authors[name]) for name in names[:MOST_HOMES])
-    if outsiders := sorted(set().union(*found)):
-        call.journal.remark(f"Text by {some(outsiders, 10)} is an outsider's.")
+    await _remark_on_outsiders(call, authors)
     if route.matches("R/collaborators"):
         call.journal.remark("Owners and teams are not among these. The repository's /teams has each team's rights.")
     return result.about(route.repository or "", path=route.address.removeprefix(route.root))
+
+
+async def _remark_on_outsiders(call: Call, authors_by_repo: Mapping[str, set[str]]) -> None:
+    names = [name for name in authors_by_repo if name][:MOST_HOMES]
+    found = await each(outsiders_among(call, Repo(call.gitea, name), authors_by_repo[name]) for name in names)
+    if outsiders := sorted(set().union(*found)):
+        call.journal.remark(f"Text by {some(outsiders, 10)} is an outsider's.")
 
 
 async def _in_one_answer(

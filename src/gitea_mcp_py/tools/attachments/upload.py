@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -9,6 +10,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import LongText
+from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Upload
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import together
@@ -50,9 +52,7 @@ async def upload_attachment(
     target = await call.repo(repo)
     if not (number or comment_id or release) or (release and (number or comment_id)) or bool(content) == bool(file):
         raise Failure(Code.INVALID, "Give one of number, comment_id and release, and one of content and file.")
-    name = name.strip()
-    if not name or len(name) > 200 or LINE_BREAKING.search(name) or re.search(r"[/\\]", name):
-        raise Failure(Code.INVALID, "name must be a plain file name, such as trace.txt.")
+    name = _checked_file_name(name)
 
     with _local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quoted(name))) as source:
         _, (route, place), site = await together(
@@ -63,22 +63,32 @@ async def upload_attachment(
             raise Failure(Code.CONFLICT, f"The {place} already has {quoted(name)}. Choose another name.")
         length = source.seek(0, io.SEEK_END)
         call.progress.status = f"Uploading {size(length)}"
-
-        async def look_for() -> Attachment | None:
-            new = [asset for asset in await call.gitea.get_list(Attachment, route) if asset not in earlier]
-            return next((asset for asset in new if (asset.name, asset.size) == (name, length)), None)
-
-        stored = await create(
-            call.gitea.post(Attachment, route.where(name=name), Upload(name, source), UPLOAD_SECONDS),
-            lambda echo: call.gitea.get(Attachment, route / echo.id),
-            look_for,
-        )
+        stored = await _upload(call.gitea, route, Upload(name, source), length, earlier)
 
     label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
     link = f"[{label}]({site}/attachments/{stored.uuid})"
     return confirmed(
         f"Attached {size(stored.size)} to {target} {place}: " + (f"!{link}" if IMAGE_NAME.search(name) else link),
         differences(name=(name, stored.name), bytes=(length, stored.size)),
+    )
+
+
+def _checked_file_name(name: str) -> str:
+    name = name.strip()
+    if not name or len(name) > 200 or LINE_BREAKING.search(name) or re.search(r"[/\\]", name):
+        raise Failure(Code.INVALID, "name must be a plain file name, such as trace.txt.")
+    return name
+
+
+async def _upload(gitea: Gitea, route: Route, file: Upload, length: int, earlier: Sequence[Attachment]) -> Attachment:
+    async def look_for() -> Attachment | None:
+        new = [asset for asset in await gitea.get_list(Attachment, route) if asset not in earlier]
+        return next((asset for asset in new if (asset.name, asset.size) == (file.name, length)), None)
+
+    return await create(
+        gitea.post(Attachment, route.where(name=file.name), file, UPLOAD_SECONDS),
+        lambda echo: gitea.get(Attachment, route / echo.id),
+        look_for,
     )
 
 

@@ -56,18 +56,21 @@ async def checks_at(commit: CommitRuns, refs: Collection[str]) -> list[Check]:
     current = commit.statuses.current
     shown_pages = {status.page for status in current if status.page}
     shown_runs = {page.run for page in shown_pages}
-    newest = {(run.workflow, run.event, run.ref): run for run in commit.runs}.values()
-    # An older run that passed can hide nothing, and a commit may have very many.
-    counted = [run for run in commit.runs if run_counts(run, refs) and (run in newest or run.outcome != "success")]
+    counted = _runs_that_count(commit.runs, refs)
     runs = [run for run in commit.runs if run in counted or run.page in shown_runs]
     jobs = list(itertools.chain(*await each(map(commit.jobs_of, runs))))
 
-    jobs_by_page = {job.page: job for job in jobs if job.page}
-    checks = [_check_of_status(status, jobs_by_page.get(status.page) if status.page else None) for status in current]
+    checks = _checks_of_statuses(current, jobs)
     names = {page: status.context for page, status in commit.statuses.last_of_each_job.items()}
     named_jobs = [(names.get(job.page, "") if job.page else "", job) for job in jobs if job.run in counted]
     checks += [check_of_job(job, name) for name, job in _not_replaced(named_jobs) if job.page not in shown_pages]
     return without_callers(checks)
+
+
+def _runs_that_count(runs: Sequence[Run], refs: Collection[str]) -> list[Run]:
+    """Return the runs for these refs, without older ones that passed. Those hide nothing, and may be very many."""
+    newest = {(run.workflow, run.event, run.ref): run for run in runs}.values()
+    return [run for run in runs if run_counts(run, refs) and (run in newest or run.outcome != "success")]
 
 
 def check_of_job(job: Job, name: str = "") -> Check:
@@ -84,10 +87,16 @@ def without_callers(checks: Sequence[Check]) -> list[Check]:
     return [check for check in checks if check.job not in callers]
 
 
-def _check_of_status(status: Status, job: Job | None) -> Check:
-    if not job:
-        return Check(status.context, status.status, status.description, status.target_url)
-    return Check(status.context, worst([job.outcome, status.status]), job=job)
+def _checks_of_statuses(statuses: Sequence[Status], jobs: Sequence[Job]) -> list[Check]:
+    """Return a check for each status. Where the status and its job disagree, the worse one counts."""
+    jobs_by_page = {job.page: job for job in jobs}
+    checks = []
+    for status in statuses:
+        if status.page and (job := jobs_by_page.get(status.page)):
+            checks.append(Check(status.context, worst([job.outcome, status.status]), job=job))
+        else:
+            checks.append(Check(status.context, status.status, status.description, status.target_url))
+    return checks
 
 
 def _not_replaced(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]]:

@@ -1,7 +1,8 @@
 """Which checks are still to come. For some seconds after a push there are none, and that must not read as green."""
 
+import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
@@ -76,10 +77,10 @@ async def push_of_pull(repo: Repo, pull: Pull) -> Push:
     pushed_at, pushed = max(pull.updated_at, committed_at), []
     if pushes and pull.head.sha in pushes[-1][1]:
         pushed_at, pushed = pushes[-1][0].created_at, pushes[-1][1]
-    shas = [shas[-1] for _, shas in reversed(pushes) if shas] + [sha for _, shas in pushes[::-1] for sha in shas[::-1]]
     if events is None:
-        route = repo.commits(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
-        shas = [commit.sha for commit in await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) or ()]
+        shas = await _last_commits(repo, pull)
+    else:
+        shas = _pushed_commits([shas for _, shas in pushes])
     earlier_heads = [sha for sha in dict.fromkeys(shas) if sha != pull.head.sha][:EARLIER_HEADS]
 
     is_first_head = len(pushes) == 1 and bool(pushed)
@@ -88,6 +89,17 @@ async def push_of_pull(repo: Repo, pull: Pull) -> Push:
     if pull.has_branch and not pull.is_from_fork:
         times[Event("push", pull.head.label)] = committed_at if is_first_head else pushed_at
     return Push(revision.commit, times, earlier_heads, workflows, pull, len(pushed) > 1 and not is_first_head)
+
+
+def _pushed_commits(pushes: Sequence[Sequence[str]]) -> list[str]:
+    """Return the last commit of each push, newest first, and then all of their commits."""
+    heads = [shas[-1] for shas in reversed(pushes) if shas]
+    return heads + list(itertools.chain(*pushes))[::-1]
+
+
+async def _last_commits(repo: Repo, pull: Pull) -> list[str]:
+    route = repo.commits(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
+    return [commit.sha for commit in await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) or ()]
 
 
 async def look_ahead(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
@@ -124,7 +136,16 @@ async def _add_workflows(
                 outlook.why_no_run.append(reason)
             else:
                 due[workflow.file] = (workflow, event)
-    disabled = await disabled_workflows(repo) if due else set()
+    if due:
+        await _add_unstarted(outlook, commit, refs, push, due)
+
+
+async def _add_unstarted(
+    outlook: Outlook, commit: CommitRuns, refs: Collection[str], push: Push, due: Mapping[str, tuple[Workflow, Event]]
+) -> None:
+    """Sort the workflows that should have started into disabled, still expected, and missing."""
+    repo = commit.repo
+    disabled = await disabled_workflows(repo)
     for file, (workflow, event) in due.items():
         if file in disabled:
             outlook.why_no_run.append(f"{one_line(file)} is disabled")
@@ -221,20 +242,29 @@ async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -
     if has_run and not is_fresh:
         return
     bases = list({push.pull.base.sha, push.pull.merge_base} - {""}) if push.pull and is_fresh else []
-    of_heads, of_bases = await together(
-        each(status_history(repo, sha) for sha in push.earlier_heads), each(status_history(repo, sha) for sha in bases)
+    (outlook.last_checked_head, earlier), of_bases = await together(
+        _last_checked(repo, push.earlier_heads), each(status_history(repo, sha) for sha in bases)
     )
-    checked = [(sha, statuses) for sha, statuses in zip(push.earlier_heads, of_heads, strict=True) if statuses]
-    outlook.last_checked_head, earlier = checked[0] if checked else ("", [])
     if marker := SKIP_MARKER.search(push.commit.details.message):
         outlook.why_no_run.append(f"the commit's message has {marker[0]}")
-        return
-    reported = _external_names(history)
-    names = [name for name in _external_names(earlier) if name not in reported and (is_fresh or push.pull)]
+    elif is_fresh or push.pull:
+        names = _unreported_external_names(history, earlier, list(itertools.chain(*of_bases)))
+        outlook.checks += [Check(name, EXPECTED) for name in names]
+
+
+async def _last_checked(repo: Repo, shas: Sequence[str]) -> tuple[str, list[Status]]:
+    """Return the first of these commits that has any status, with its statuses."""
+    for sha, statuses in zip(shas, await each(status_history(repo, sha) for sha in shas), strict=True):
+        if statuses:
+            return sha, statuses
+    return "", []
+
+
+def _unreported_external_names(now: Sequence[Status], earlier: Sequence[Status], base: Sequence[Status]) -> list[str]:
+    reported = _external_names(now)
+    names = [name for name in _external_names(earlier) if name not in reported]
     # A system may name its check of a pull request differently, so any report of its ends the wait for the base's.
-    if not names and not reported:
-        names = _external_names([status for statuses in of_bases for status in statuses])
-    outlook.checks += [Check(name, EXPECTED) for name in names]
+    return names if names or reported else _external_names(base)
 
 
 def explain_waits(checks: Sequence[Check], push: Push) -> tuple[list[Check], list[str]]:

@@ -18,6 +18,7 @@ from gitea_mcp_py.output.report import Report, lines
 from gitea_mcp_py.output.words import joined, minute, one_line, short, some
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_since
+from gitea_mcp_py.toolkit.listing import passes_all
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName, Since
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import run_line
@@ -49,34 +50,48 @@ async def list_runs(
     """Recent Actions runs with their jobs' outcomes. Counts each job's passes and failures, and marks flaky ones."""
     target = await call.repo(repo)
     first = parse_since(since)
-    is_filtered = bool(ref or workflow or job or status or first)
+    is_filtered = any([ref, workflow, job, status, first])
     batch, (listed, _) = await together(_tasks(call, target, first, looks_far=is_filtered), actions.list_runs(target))
     known_runs = [*(task.run for task in batch.items), *listed]
     filters = [await _on_ref(target, ref, known_runs), _of_workflow(workflow, known_runs)]
-    tasks = [task for task in _of_whole_runs(batch, first) if all(keeps(task.run) for keeps in filters)]
-    if job and tasks:
-        tasks = _of_job(job, tasks)
-    by_run: dict[str, Attempts] = defaultdict(lambda: defaultdict(list))
-    for task in sorted(tasks, key=lambda task: task.id):
-        by_run[task.run.page][task.name].append(task)
-
-    runs = {task.run.page: task.run for task in tasks}
-    # A task tells the real event, which Gitea 1.25 does not always give for a run.
-    runs |= {run.page: replace(run, event=runs[run.page].event) for run in listed if run.page in runs}
-    if not job:
-        runs |= {run.page: run for run in _without_a_task(listed, batch, first) if all(keeps(run) for keeps in filters)}
+    tasks = [task for task in _of_whole_runs(batch, first) if passes_all(filters, task.run)]
+    runs_without_task = [run for run in _without_a_task(listed, batch, first) if passes_all(filters, run)]
+    if job:
+        tasks, runs_without_task = _of_job(job, tasks), []
+    by_run = _attempts_by_run(tasks)
+    runs = _runs_by_page(tasks, listed, runs_without_task)
     twins = await _twins(target, runs, by_run)
     outcomes = {page: _outcome(None if job else run, by_run[page], twins) for page, run in runs.items()}
     shown = sorted((run for run in runs.values() if status in (None, outcomes[run.page])), key=lambda run: -run.number)
 
-    head = joined(
-        f"Runs of {target}: {len(shown)}",
-        batch.next_page and not _reaches(batch, first) and f"from the newest {batch.seen} jobs",
-        any(not run.id for run in shown) and "judged by the jobs that have started",
-    )
+    head = _describe_list(target, shown, batch, first)
     summary = lines(*_job_counts(tasks, twins))
     rows = lines(*(_run_row(run, outcomes[run.page], by_run[run.page]) for run in shown))
     return Report(head, [*summary, *rows], limit=len(summary) + RUNS_ON_A_PAGE, is_list=True).about(target, since=first)
+
+
+def _attempts_by_run(tasks: Sequence[Task]) -> dict[str, Attempts]:
+    by_run: dict[str, Attempts] = defaultdict(lambda: defaultdict(list))
+    for task in sorted(tasks, key=lambda task: task.id):
+        by_run[task.run.page][task.name].append(task)
+    return by_run
+
+
+def _runs_by_page(tasks: Sequence[Task], listed: Sequence[Run], without_task: Sequence[Run]) -> dict[str, Run]:
+    """Return the runs of these tasks, with the details from the server's list of runs, and those without a task."""
+    runs = {task.run.page: task.run for task in tasks}
+    # A task tells the real event, which Gitea 1.25 does not always give for a run.
+    runs |= {run.page: replace(run, event=runs[run.page].event) for run in listed if run.page in runs}
+    return runs | {run.page: run for run in without_task}
+
+
+def _describe_list(repo: Repo, runs: Sequence[Run], batch: Batch[Task], since: datetime | None) -> str:
+    head = f"Runs of {repo}: {len(runs)}"
+    if batch.next_page and not _reaches(batch, since):
+        head += f", from the newest {batch.seen} jobs"
+    if any(not run.id for run in runs):
+        head += ", judged by the jobs that have started"
+    return head
 
 
 async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
@@ -137,6 +152,8 @@ def _of_workflow(given: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
 
 def _of_job(given: str, tasks: Sequence[Task]) -> list[Task]:
     """`test` also stands for each `test (3.12)` of a matrix."""
+    if not tasks:
+        return []
     names = sorted({name for task in tasks for name in (task.name, task.name.partition(" (")[0])})
     name = pick("job in those runs called", given, names)
     return [task for task in tasks if name in (task.name, task.name.partition(" (")[0])]

@@ -31,7 +31,7 @@ from gitea_mcp_py.tools.ci.failed_step import FailedStep, LogSplitter, Section, 
 from gitea_mcp_py.tools.ci.job_logs import note_authors
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker, feed_log
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
-from gitea_mcp_py.tools.ci.workflow_steps import plans_for
+from gitea_mcp_py.tools.ci.workflow_steps import PlannedStep, plans_for
 from gitea_mcp_py.tools.issues.discussion import timeline
 
 LOGS_READ = 8
@@ -67,37 +67,45 @@ async def get_ci_status(
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
     subject, judge, pin = await _find_subject(call, target, pull_number, ref, run_id)
 
-    async for _ in poll(min(wait_seconds, call.step_seconds)):
+    verdict = await _wait_for_verdict(call, judge, wait_seconds)
+
+    call.progress.status = "Reading logs"
+    checks = [check for check in worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
+    failed = [check for check in checks if check.failed]
+    failed_jobs = [check.job for check in failed if check.job]
+    (causes, log_notes), artifacts, rerun_hint, _ = await together(
+        _explain_failures(call, target, failed),
+        _artifact_lines(target, checks),
+        _rerun_hint(target, failed_jobs),
+        note_authors(call, target, [] if pull_number else [job.run for job in failed_jobs]),
+    )
+    rows = [*lines(*(check_line(target, check) for check in failed)), *causes]
+    rows += lines(*(check_line(target, check) for check in checks if not check.failed))
+    rows += lines(*verdict.notes, *artifacts, *log_notes, rerun_hint)
+    return Report(f"{subject}: {verdict}", rows).about(target, **pin)
+
+
+async def _wait_for_verdict(call: Call, judge: Callable[[], Awaitable[CheckVerdict]], seconds: float) -> CheckVerdict:
+    async for _ in poll(min(seconds, call.step_seconds)):
         verdict = await judge()
         # Without any checks, another CI system may yet send its first. A note says why none will come.
         if not verdict.is_pending and (verdict.checks or verdict.notes):
             break
         call.progress.status = f"Checks: {verdict}"
+    return verdict
 
-    call.progress.status = "Reading logs"
-    checks = [check for check in worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
-    failed_jobs = [(check.name, check.job) for check in checks if check.job and check.failed]
-    causes, artifacts, rerun_hint, _ = await together(
-        each(_explain_failure(call, target, name, job) for name, job in failed_jobs[:LOGS_READ]),
-        _artifact_lines(target, checks),
-        _rerun_hint(target, [job for _, job in failed_jobs]),
-        note_authors(call, target, [] if pull_number else [job.run for _, job in failed_jobs]),
-    )
-    notes = [*verdict.notes, *artifacts]
+
+async def _explain_failures(call: Call, repo: Repo, failed: Sequence[Check]) -> tuple[list[Row], list[str]]:
+    """Return the cause of each failed job, and notes about the logs that were not read."""
+    jobs = [(check.name, check.job) for check in failed if check.job]
+    causes = await each(_explain_failure(call, repo, name, job) for name, job in jobs[:LOGS_READ])
+    notes = []
     if None in causes:
-        unread_job = failed_jobs[causes.index(None)][1]
-        notes.append(f"A log is out of reach: {await why_no_log(target, job_link(target, unread_job))}")
-    if len(failed_jobs) > LOGS_READ:
+        _, unread_job = jobs[causes.index(None)]
+        notes.append(f"A log is out of reach: {await why_no_log(repo, job_link(repo, unread_job))}")
+    if len(jobs) > LOGS_READ:
         notes.append(f"Only {LOGS_READ} logs were read. For the others, use get_job_log.")
-    return Report(
-        f"{subject}: {verdict}",
-        [
-            *lines(*(check_line(target, check) for check in checks if check.failed)),
-            *itertools.chain(*filter(None, causes)),
-            *lines(*(check_line(target, check) for check in checks if not check.failed)),
-            *lines(*notes, rerun_hint),
-        ],
-    ).about(target, **pin)
+    return list(itertools.chain(*filter(None, causes))), notes
 
 
 async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
@@ -158,8 +166,12 @@ async def _explain_failure(call: Call, repo: Repo, check_name: str, job: Job) ->
     except Failure as failure:
         is_absent = isinstance(failure, ApiError) and failure.status in (404, 500) and job.id
         return [Row(f"{heading}: there is none" if is_absent else f"{heading}: not read. {failure.message}")]
-    ending = await asyncio.to_thread(splitter.finish)
-    failed_steps = await asyncio.to_thread(find_failed_steps, splitter.sections, plans, job.steps)
+    return await asyncio.to_thread(_cause_rows, heading, splitter, plans, job)
+
+
+def _cause_rows(heading: str, splitter: LogSplitter, plans: Sequence[Sequence[PlannedStep]], job: Job) -> list[Row]:
+    ending = splitter.finish()
+    failed_steps = find_failed_steps(splitter.sections, plans, job.steps)
     if not failed_steps:
         names = [step.name for step in job.steps if step.conclusion in FAILED]
         failed_steps = [FailedStep(Section(), ending, names[0] if len(names) == 1 else "")]

@@ -78,8 +78,11 @@ class Workflow:
     def jobs_named(self, name: str) -> list[dict[str, Any]]:
         """Return the jobs that may run under this name. A matrix adds its values in brackets."""
         names = (name, name.rpartition(" (")[0], name.partition(" (")[0])
-        templates = [(str(job.get("name") or job_id), job) for job_id, job in self.jobs.items()]
-        return [job for template, job in templates if any(fits_template(template, text) for text in names)]
+        jobs = []
+        for job_id, job in self.jobs.items():
+            if any(fits_template(str(job.get("name") or job_id), text) for text in names):
+                jobs.append(job)
+        return jobs
 
     def labels_of(self, job_name: str) -> list[str]:
         return [label for job in self.jobs_named(job_name) for label in _texts(job.get("runs-on"))]
@@ -203,13 +206,15 @@ def _passes(filter_name: str, patterns: Sequence[str], event: Event, changed_fil
     if not patterns:
         return True
     globs = [(workflow_glob(pattern.removeprefix("!")), pattern.startswith("!")) for pattern in patterns]
-    if kind != filter_name:
-        return not all(any(matches(name) != is_negated for matches, is_negated in globs) for name in names)
-    for name in names:
-        negations = [is_negated for matches, is_negated in globs if matches(name)]
-        if negations and not negations[-1]:  # the last pattern that matches decides
-            return True
-    return False
+
+    def is_ignored(name: str) -> bool:
+        return any(matches(name) != is_negated for matches, is_negated in globs)
+
+    def is_selected(name: str) -> bool:
+        # The last pattern that matches decides.
+        return next((not is_negated for matches, is_negated in reversed(globs) if matches(name)), False)
+
+    return any(map(is_selected, names)) if kind == filter_name else not all(map(is_ignored, names))
 
 
 def _texts(value: object) -> list[str]:

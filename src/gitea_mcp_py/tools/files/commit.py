@@ -65,8 +65,7 @@ async def commit_files(
         plans = await planner.plan(files)
         operations = list(itertools.chain(*plans))
         if not operations:
-            not_made = f", and {new_branch} was not created" if new_branch else ""
-            return f"No commit: the files in {target} {destination.branch} are already so{not_made}."
+            return destination.describe_no_commit(target)
         for operation in operations:
             call.guard.keeps(operation.old_data)
         workflows = await parse_new_workflows(target, {op.path: op.data for op in operations if op.path and op.data})
@@ -81,12 +80,7 @@ async def commit_files(
         remarks_on_workflows(target, workflows, commit, branch=str(destination), message=message, paths=paths),
     )
     accounts = await asyncio.to_thread(lambda: [_account(*pair, stored) for pair in zip(files, plans, strict=True)])
-    head = joined(
-        f"Committed to {target} {destination}",
-        destination.new_branch and "(new)",
-        target.link("commit", commit),
-        by=" ",
-    )
+    head = destination.describe_commit(target, commit)
     return confirmed("\n".join([head, *accounts, *remarks]), await asyncio.to_thread(not_stored, operations, stored))
 
 

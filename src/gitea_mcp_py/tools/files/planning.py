@@ -57,6 +57,11 @@ class FileOperation:
         return self.old.path if self.old else None
 
     @property
+    def is_move(self) -> bool:
+        """Return whether the file keeps its bytes, and changes only its path or mode."""
+        return self.data is None and self.path is not None
+
+    @property
     def paths(self) -> set[str]:
         return {path for path in (self.source, self.path) if path}
 

@@ -38,6 +38,13 @@ class Destination:
     def __str__(self) -> str:
         return self.new_branch or self.branch
 
+    def describe_commit(self, repo: Repo, commit: str) -> str:
+        return f"Committed to {repo} {self}{' (new)' if self.new_branch else ''} {repo.link('commit', commit)}"
+
+    def describe_no_commit(self, repo: Repo) -> str:
+        not_created = f", and {self.new_branch} was not created" if self.new_branch else ""
+        return f"No commit: the files in {repo} {self.branch} are already up to date{not_created}."
+
 
 def checked_branches(branch: str, new_branch: str) -> tuple[str, str]:
     branch = branch.strip().removeprefix("refs/heads/")
@@ -69,7 +76,7 @@ async def send_commit(
     repo, parent = planner.repo, to.parent
     route, changes = await _request(planner, operations)
     if route.matches("R/diffpatch"):  # a patch is packed, so the guard is shown what it holds
-        await guard.check_texts(repo.full_name, [text for op in operations for text in (op.path, op.data) if text])
+        await guard.check_texts(repo.full_name, _written_texts(operations))
     body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
     for _ in range(RACES_SURVIVED):
         try:
@@ -92,6 +99,10 @@ async def send_commit(
         await _require_unchanged(repo, head or "", operations)
         parent = head
     raise Failure(Code.CONFLICT, f"{to} keeps moving, so nothing was committed. Try again.")
+
+
+def _written_texts(operations: Sequence[FileOperation]) -> list[str | bytes]:
+    return [text for operation in operations for text in (operation.path, operation.data) if text]
 
 
 async def stored_entries(repo: Repo, commit: str, operations: Sequence[FileOperation]) -> dict[str, Entry]:
@@ -126,10 +137,7 @@ async def _request(planner: Planner, operations: Sequence[FileOperation]) -> tup
     """`contents` stores LFS files, and a patch does not. But only a patch can reuse a path or set a mode."""
     repo, like = planner.repo, planner.commit or ""
     uploads_to_lfs = any(operation.is_in_lfs and operation.data is not None for operation in operations)
-    moves = [operation for operation in operations if operation.data is None and operation.path]
-    touched = [path for operation in operations for path in operation.paths]
-    # Gitea judges a moved file by the attributes as they stand halfway through the commit.
-    confuses_lfs = any(move.is_in_lfs for move in moves) and any(map(is_attributes_file, touched))
+    confuses_lfs = _moves_lfs_beside_attributes(operations)
     if _needs_a_patch(operations) or (confuses_lfs and not uploads_to_lfs):
         if uploads_to_lfs:
             raise Failure(
@@ -139,12 +147,18 @@ async def _request(planner: Planner, operations: Sequence[FileOperation]) -> tup
         patch = await asyncio.to_thread(_patch, operations, like)
         return repo.api / "diffpatch", {"content": patch, "sha": like}
 
-    if moves and not await can(repo.gitea, Ability.RENAME_FILE):
+    if any(operation.is_move for operation in operations) and not await can(repo.gitea, Ability.RENAME_FILE):
         operations = await each(map(planner.with_data, operations))
     elif confuses_lfs:
         operations = [await planner.with_data(op) if op.is_in_lfs else op for op in operations]
     attributes_first = sorted(operations, key=lambda operation: not any(map(is_attributes_file, operation.paths)))
     return repo.api / "contents", {"files": await asyncio.to_thread(list, map(_as_json, attributes_first))}
+
+
+def _moves_lfs_beside_attributes(operations: Sequence[FileOperation]) -> bool:
+    """Return whether Gitea would misjudge a moved LFS file. It uses the attributes as they are halfway through."""
+    paths = [path for operation in operations for path in operation.paths]
+    return any(op.is_move and op.is_in_lfs for op in operations) and any(map(is_attributes_file, paths))
 
 
 def _needs_a_patch(operations: Sequence[FileOperation]) -> bool:

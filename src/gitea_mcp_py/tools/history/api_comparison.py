@@ -12,7 +12,7 @@ from gitea_mcp_py.output.report import Position, Report, Row, lines
 from gitea_mcp_py.output.words import joined, plural
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.tools.history.comparison import Change, Comparison
+from gitea_mcp_py.tools.history.comparison import Change, Changes, Comparison
 
 FILES_IN_A_BATCH = 300
 BYTES_IN_A_BATCH = 20_000_000
@@ -28,15 +28,14 @@ class TreeWalks:
     """The changes between two commits, kept for the comparison's later batches. Each call has resolved both first."""
 
     def __init__(self, _app: App) -> None:
-        self._recent: dict[tuple[str, str | None, str], tuple[list[Change], str]] = {}
+        self._recent: dict[tuple[str, str | None, str], Changes] = {}
 
-    async def changes(self, comparison: Comparison) -> list[Change]:
+    async def changes(self, comparison: Comparison) -> Changes:
         key = (comparison.repo.full_name, comparison.old, comparison.new)
         if key not in self._recent:
-            walked = await comparison.changes(), comparison.remark
-            self._recent = dict([*self._recent.items(), (key, walked)][-WALKS_KEPT:])
-        changes, comparison.remark = self._recent[key]
-        return changes
+            changes = await comparison.changes()
+            self._recent = dict([*self._recent.items(), (key, changes)][-WALKS_KEPT:])
+        return self._recent[key]
 
 
 async def comparison_report(
@@ -44,27 +43,34 @@ async def comparison_report(
 ) -> Report:
     start = call.resume(FilePosition()).index
     wanted = path_filter(glob)
-    all_changes = await call.app.part(TreeWalks).changes(comparison)
-    changes = [change for change in all_changes if any(wanted(side.path) for side in change.sides)]
+    all_changes, remark = await call.app.part(TreeWalks).changes(comparison)
+    changes = [change for change in all_changes if any(map(wanted, change.paths))]
     changes.sort(key=lambda change: reading_order(change.path))
-
-    is_first_of_several = not start and len(changes) > FILES_IN_A_BATCH
-    batch = changes[start : start + (FILES_IN_A_BATCH // 2 if is_first_of_several else FILES_IN_A_BATCH)]
-    weights = itertools.accumulate(sum(side.size for side in change.sides) for change in batch)
-    batch = batch[: max(sum(weight <= BYTES_IN_A_BATCH for weight in weights), 1)]
+    batch = _next_batch(changes, start)
     is_whole = len(batch) == len(changes)
-    head = joined(head, not is_whole and plural(len(changes), "file"))
+    if not is_whole:
+        head += f", {plural(len(changes), 'file')}"
     if not with_lines and not is_whole:
         outlines = lines(*(change.outline.summary for change in changes))
-        return Report(joined(head, "too many to count their lines", comparison.remark), [*opening, *outlines])
+        return Report(joined(head, "too many to count their lines", remark), [*opening, *outlines])
 
     files = await each(map(comparison.diff, batch))
-    head = joined(head, is_whole and totals(files), comparison.remark)
+    head = joined(head, totals(files) if is_whole else "", remark)
     if not with_lines:
         return Report(head, [*opening, *lines(*(file.summary for file in files))])
-    positions = [FilePosition(index) if index else None for index in range(start, start + len(files))]
-    rows = await asyncio.to_thread(list, map(FileDiff.row, files, positions))
-    if not start:
-        rows = [*opening, *lines(rows and LEGEND), *rows]
+    rows = await asyncio.to_thread(_file_rows, files, start, opening)
     end = start + len(batch)
     return Report(head, rows, FilePosition(end) if end < len(changes) else None)
+
+
+def _next_batch(changes: Sequence[Change], start: int) -> Sequence[Change]:
+    """Return the changes to compare in this call. The first of several batches is smaller, to answer sooner."""
+    is_first_of_several = not start and len(changes) > FILES_IN_A_BATCH
+    batch = changes[start : start + (FILES_IN_A_BATCH // 2 if is_first_of_several else FILES_IN_A_BATCH)]
+    running_totals = itertools.accumulate(change.size for change in batch)
+    return batch[: max(sum(total <= BYTES_IN_A_BATCH for total in running_totals), 1)]
+
+
+def _file_rows(files: Sequence[FileDiff], start: int, opening: Sequence[Row]) -> list[Row]:
+    rows = [file.row(FilePosition(index) if index else None) for index, file in enumerate(files, start)]
+    return rows if start else [*opening, *lines(LEGEND if rows else ""), *rows]

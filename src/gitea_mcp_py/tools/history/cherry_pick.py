@@ -107,14 +107,19 @@ async def _commit(
     for group in groups:
         picks = [step.pick for step in group]
         authors = [me] if reverts else [commit.author for pick in picks for commit in pick.commits]
-        text = message.strip() or (f'Revert "{picks[0].subject}"' if reverts else picks[0].message.strip())
-        sources = [
-            f"This reverts {pick.source}." if reverts else f"(cherry picked from {pick.source})" for pick in picks
-        ]
-        others = dict.fromkeys(f"Co-authored-by: {author}" for author in authors if str(author) != str(authors[0]))
-        whole = joined(text, "\n".join(sources), "\n".join(others), by="\n\n")
-        parent = await mirror.new_commit(group[-1].tree, [parent], whole, authors[0], me)
+        text = _commit_message(picks, authors, message.strip(), reverts=reverts)
+        parent = await mirror.new_commit(group[-1].tree, [parent], text, authors[0], me)
     return parent if steps else ""
+
+
+def _commit_message(picks: Sequence[Pick], authors: Sequence[Person], given: str, *, reverts: bool) -> str:
+    """Return the given message or git's usual one, followed by the sources and the co-authors."""
+    if reverts:
+        default, sources = f'Revert "{picks[0].subject}"', [f"This reverts {pick.source}." for pick in picks]
+    else:
+        default, sources = picks[0].message.strip(), [f"(cherry picked from {pick.source})" for pick in picks]
+    co_authors = dict.fromkeys(f"Co-authored-by: {author}" for author in authors if str(author) != str(authors[0]))
+    return joined(given or default, "\n".join(sources), "\n".join(co_authors), by="\n\n")
 
 
 async def _account(mirror: Mirror, to: Destination, steps: Sequence[Step], made: str, *, reverts: bool) -> str:
@@ -124,10 +129,8 @@ async def _account(mirror: Mirror, to: Destination, steps: Sequence[Step], made:
         for step in steps
     ]
     if not made:
-        not_made = f", and {to.new_branch} was not created" if to.new_branch else ""
-        return joined(f"No commit: {repo} {to.branch} is already so{not_made}.", *rows, by="\n")
-    head = joined(f"Committed to {repo} {to}", to.new_branch and "(new)", repo.link("commit", made), by=" ")
-    return joined(head, *rows, await mirror.diff_summary(str(to.parent), made), by="\n")
+        return joined(to.describe_no_commit(repo), *rows, by="\n")
+    return joined(to.describe_commit(repo, made), *rows, await mirror.diff_summary(str(to.parent), made), by="\n")
 
 
 def _outcome(step: Step, *, reverts: bool) -> str:

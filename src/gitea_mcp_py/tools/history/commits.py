@@ -66,7 +66,7 @@ async def list_commits(
     )
     search = CommitFilter(path, query.split(), authors, changed, start, end)
     mirror = None
-    if is_everywhere or search.words or authors or changed or end or count_by or call.resumes(SkipPosition):
+    if any([is_everywhere, search.words, authors, changed, end, count_by, call.resumes(SkipPosition)]):
         mirror = await open_mirror(call, target, revision.sha, refs=branches)
     elif path and not call.is_continued:
         mirror = await mirror_if_possible(call, target, revision.sha)
@@ -152,8 +152,10 @@ def _matching_line(entry: LogEntry, words: Sequence[str]) -> str:
     """Of the body, for a word that the subject lacks."""
     subject, *body = entry.message.split("\n")
     missing = [word.casefold() for word in words if word.casefold() not in subject.casefold()]
-    line = next((line for line in body if any(word in line.casefold() for word in missing)), "")
-    return f"  > {one_line(clip(line.strip(), 200))}" if line else ""
+    for line in body:
+        if any(word in line.casefold() for word in missing):
+            return f"  > {one_line(clip(line.strip(), 200))}"
+    return ""
 
 
 async def _names_of(gitea: Gitea, author: str) -> list[str]:

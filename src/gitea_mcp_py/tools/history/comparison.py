@@ -1,8 +1,11 @@
 """`git diff base...head`, worked out from commits and trees, since Gitea 1.25 has no diff between refs."""
 
 import asyncio
+import itertools
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.differ import diff_bytes, renames
@@ -32,6 +35,14 @@ class Change:
         return self.sides[-1].path
 
     @property
+    def paths(self) -> list[str]:
+        return [entry.path for entry in self.sides]
+
+    @property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.sides)
+
+    @property
     def outline(self) -> FileDiff:
         """All that the trees tell, without the lines."""
         if not self.old or not self.new:
@@ -40,6 +51,11 @@ class Change:
         if self.old.path != self.new.path:
             return FileDiff(self.path, "renamed", self.old.path, note)
         return FileDiff(self.path, note=note)
+
+
+class Changes(NamedTuple):
+    changes: list[Change]
+    remark: str = ""
 
 
 def unrelated() -> Failure:
@@ -77,10 +93,9 @@ class Comparison:
     repo: Repo
     old: str | None
     new: str
-    remark: str = ""
     _fetched: dict[str, bytes] = field(default_factory=dict)
 
-    async def changes(self) -> list[Change]:
+    async def changes(self) -> Changes:
         return await self._with_renames(await self._walk(self.old, self.new, ""))
 
     async def diff(self, change: Change) -> FileDiff:
@@ -99,45 +114,37 @@ class Comparison:
         async def listed(tree: str | None) -> list[Entry]:
             return await list_tree(self.repo, tree, recursive=not (old and new), prefix=folder) if tree else []
 
-        sides = await together(listed(old), listed(new))
-        before, after = ({entry.path: entry for entry in side if entry.kind != "folder"} for side in sides)
-        changes = [
-            Change(before.get(path), after.get(path)) for path in before | after if before.get(path) != after.get(path)
-        ]
+        old_entries, new_entries = await together(listed(old), listed(new))
+        before, after = _files_by_path(old_entries), _files_by_path(new_entries)
+        changes = [Change(before.get(path), after.get(path)) for path in _differing_keys(before, after)]
         if old and new:
-            was, now = ({entry.path: entry.sha for entry in side if entry.kind == "folder"} for side in sides)
-            differing = [path for path in was | now if was.get(path) != now.get(path)]
-            for inner in await each(self._walk(was.get(path), now.get(path), f"{path}/") for path in differing):
-                changes += inner
+            was, now = _folder_shas(old_entries), _folder_shas(new_entries)
+            walks = (self._walk(was.get(path), now.get(path), f"{path}/") for path in _differing_keys(was, now))
+            changes += itertools.chain(*await each(walks))
         return changes
 
-    async def _with_renames(self, changes: list[Change]) -> list[Change]:
-        deleted = {change.path: change.old for change in changes if change.old and not change.new}
-        added = {change.path: change.new for change in changes if change.new and not change.old}
-        paired = [change for change in changes if change.old and change.new]
+    async def _with_renames(self, changes: list[Change]) -> Changes:
+        """Pair deleted and added files that have the same or similar content."""
+        deleted: dict[str, Entry] = {}
+        added: dict[str, Entry] = {}
+        paired = []
+        for change in changes:
+            if change.old and change.new:
+                paired.append(change)
+            else:
+                (added if change.new else deleted)[change.path] = change.sides[0]
+        paired += _take_exact_renames(deleted, added)
 
-        by_content = defaultdict(list)
-        for entry in deleted.values():
-            by_content[entry.sha].append(entry.path)
-        for entry in list(added.values()):
-            if sources := by_content[entry.sha]:
-                name = entry.path.rpartition("/")[2]
-                source = next((path for path in sources[:100] if path.rpartition("/")[2] == name), sources[0])
-                sources.remove(source)
-                paired.append(Change(deleted.pop(source), added.pop(entry.path)))
-
+        remark = ""
         candidates = [*deleted.values(), *added.values()] if deleted and added else []
         if len(candidates) > MOST_RENAME_CANDIDATES or sum(entry.size for entry in candidates) > MOST_RENAME_BYTES:
-            self.remark = "too many to look for renames with edits"
+            remark = "too many to look for renames with edits"
         elif candidates:
             before, after = await together(self._read_all(self.old, deleted), self._read_all(self.new, added))
             pairs = await asyncio.to_thread(list, renames(before, after))
             paired += [Change(deleted.pop(old), added.pop(new)) for old, new in pairs]
-        return [
-            *paired,
-            *(Change(old, None) for old in deleted.values()),
-            *(Change(None, new) for new in added.values()),
-        ]
+        deletions = [Change(old, None) for old in deleted.values()]
+        return Changes([*paired, *deletions, *(Change(None, new) for new in added.values())], remark)
 
     async def _read_all(self, commit: str | None, entries: dict[str, Entry]) -> dict[str, bytes]:
         files = [entry for entry in entries.values() if entry.kind == "file"]
@@ -151,3 +158,30 @@ class Comparison:
         if entry.kind == "submodule":
             return f"Subproject commit {entry.sha}\n".encode()
         return self._fetched.get(entry.sha) or await read_blob(self.repo, commit, entry)
+
+
+def _files_by_path(entries: Sequence[Entry]) -> dict[str, Entry]:
+    return {entry.path: entry for entry in entries if entry.kind != "folder"}
+
+
+def _folder_shas(entries: Sequence[Entry]) -> dict[str, str]:
+    return {entry.path: entry.sha for entry in entries if entry.kind == "folder"}
+
+
+def _differing_keys(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return [key for key in {**before, **after} if before.get(key) != after.get(key)]
+
+
+def _take_exact_renames(deleted: dict[str, Entry], added: dict[str, Entry]) -> list[Change]:
+    """Remove the files that moved unchanged from both dicts, and return them. A file of the same name is preferred."""
+    by_content = defaultdict(list)
+    for entry in deleted.values():
+        by_content[entry.sha].append(entry.path)
+    renamed = []
+    for entry in list(added.values()):
+        if sources := by_content[entry.sha]:
+            name = entry.path.rpartition("/")[2]
+            source = next((path for path in sources[:100] if path.rpartition("/")[2] == name), sources[0])
+            sources.remove(source)
+            renamed.append(Change(deleted.pop(source), added.pop(entry.path)))
+    return renamed

@@ -10,7 +10,7 @@ from pydantic import Field
 from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.together import together
-from gitea_mcp_py.gitea.models import Issue, IssueTemplate
+from gitea_mcp_py.gitea.models import Issue, IssueTemplate, Label
 from gitea_mcp_py.gitea.names import mine_among, pick_users
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import pick
@@ -63,7 +63,7 @@ async def create_issue(
     fields = {
         "title": title,
         "body": body,
-        "labels": [label.id for label in chosen],
+        "labels": planning.label_ids,
         "assignees": people,
         "milestone": goal.id if goal else None,
         # Noon in the server's own zone is that day there, summer time or not.
@@ -92,15 +92,23 @@ async def _with_defaults_of(
         if form.labels or form.assignees:
             call.journal.remark("The template's labels and assignees need write access, so they were left out.")
         return planning, list(people)
-    taken = {label.exclusive_group or label.name for label in planning.labels}
-    own = planning.known.pick(existing(form.labels, [label.name for label in planning.known.all]))
-    if len(own) < len(form.labels) and planning.known.organisation is None:
-        call.journal.remark("Some of the template's labels were left out. An organisation's need read:organization.")
-    labels = {label.exclusive_group or label.name: label for label in own}
-    more = [label for key, label in labels.items() if key not in taken]
+    labels = planning.known.pick(existing(form.labels, [label.name for label in planning.known.all]))
+    if len(labels) < len(form.labels) and planning.known.organisation is None:
+        call.journal.remark(
+            "Some of the template's labels were left out. An organisation's labels need the scope read:organization."
+        )
     writers = sorted(await writers_of(repo) or ()) if form.assignees else []
     assignees = [pick("assignee", name, writers) for name in existing(form.assignees, writers)]
-    return replace(planning, labels=[*planning.labels, *more]), list(dict.fromkeys([*people, *assignees]))
+    return replace(planning, labels=_add_compatible(planning.labels, labels)), list(
+        dict.fromkeys([*people, *assignees])
+    )
+
+
+def _add_compatible(chosen: Sequence[Label], defaults: Sequence[Label]) -> list[Label]:
+    """Add each default label that does not repeat or exclude a chosen one."""
+    taken = {label.exclusive_group or label.name for label in chosen}
+    by_group = {label.exclusive_group or label.name: label for label in defaults}
+    return [*chosen, *(label for group, label in by_group.items() if group not in taken)]
 
 
 async def _open(repo: Repo, fields: Mapping[str, object], after: int) -> Issue:

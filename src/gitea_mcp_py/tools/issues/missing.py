@@ -49,6 +49,10 @@ class Planning:
         with _offering_to_create():
             return cls(known, choices.pick_compatible(labels), pick_milestone(milestone, goals) if milestone else None)
 
+    @property
+    def label_ids(self) -> list[int]:
+        return [label.id for label in self.labels]
+
     async def made(self, call: Call, repo: Repo) -> Self:
         async with call.app.lock(repo, "labels and milestones"):
             labels, milestone = await together(

@@ -14,7 +14,6 @@ from gitea_mcp_py.gitea.models import Comment, Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import change, differences, settled
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
@@ -29,6 +28,10 @@ class Located(NamedTuple):
     comment: Comment
     number: int
     thread: Thread | None = None
+
+    @property
+    def is_resolved(self) -> bool:
+        return bool(self.thread and self.thread.resolver)
 
 
 @tool(
@@ -66,31 +69,31 @@ async def update_comment(
         if resolved is not None and not before.thread:
             raise Failure(Code.INVALID, f"Comment {comment_id} is in no review thread, so it cannot be resolved.")
         call.guard.keeps(before.comment.body)
-        text = body or apply_edits(before.comment.body.encode(), edits, f"comment {comment_id}").decode()
-        if not text.strip() and edits:
-            raise Failure(Code.INVALID, "That would leave the comment blank. Write what it should say.")
+        text = _new_text(before.comment, body, edits)
         write = _write(target, before, text, resolved)
         after, error = await change(write, lambda: _find(target.fresh(), comment_id, before.number))
 
-    is_resolved = bool(after.thread and after.thread.resolver)
-    is_changed = after.comment.body != before.comment.body or is_resolved != bool(
-        before.thread and before.thread.resolver
-    )
-    done = joined(
-        f"{'Updated' if is_changed else 'No change to'} comment {comment_id} by {after.comment.by}",
-        f"on {target}#{after.number}",
-        resolved is not None and f"(thread {'resolved' if is_resolved else 'open'})",
-        f"{target.link('issues', after.number)}#issuecomment-{comment_id}",
-        by=" ",
-    )
-    missed = differences(body=(text, after.comment.body), resolved=(resolved, is_resolved))
+    is_changed = (after.comment.body, after.is_resolved) != (before.comment.body, before.is_resolved)
+    done = f"{'Updated' if is_changed else 'No change to'} comment {comment_id} by {after.comment.by}"
+    done += f" on {target}#{after.number}"
+    if resolved is not None:
+        done += f" (thread {'resolved' if after.is_resolved else 'open'})"
+    done += f" {target.link('issues', after.number)}#issuecomment-{comment_id}"
+    missed = differences(body=(text, after.comment.body), resolved=(resolved, after.is_resolved))
     return settled(done, missed, error, is_changed=is_changed)
+
+
+def _new_text(comment: Comment, body: str, edits: Sequence[Edit]) -> str:
+    text = body or apply_edits(comment.body.encode(), edits, f"comment {comment.id}").decode()
+    if edits and not text.strip():
+        raise Failure(Code.INVALID, "That would leave the comment blank. Write what it should say.")
+    return text
 
 
 async def _write(repo: Repo, found: Located, text: str, resolved: bool | None) -> None:
     if text != found.comment.body:
         await repo.gitea.write("PATCH", repo.api / "issues" / "comments" / found.comment.id, {"body": text})
-    if found.thread and resolved not in (None, bool(found.thread.resolver)):
+    if found.thread and resolved not in (None, found.is_resolved):
         first = found.thread.comments[0]  # it holds the state of the thread
         await repo.gitea.write(
             "POST", repo.api / "pulls" / "comments" / first.id / ("resolve" if resolved else "unresolve")

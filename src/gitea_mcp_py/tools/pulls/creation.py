@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 from pydantic import Field
 
@@ -74,16 +74,14 @@ async def create_pull_request(
         "base": into.name,
         "title": checked_title(titles[0]),
         "body": body,
-        "labels": [label.id for label in planning.labels],
+        "labels": planning.label_ids,
         "milestone": planning.milestone.id if planning.milestone else None,
         # Nobody is called to it before it is known to be a draft.
         **reviewer_fields([] if draft else people),
     }
     pull = await _open(target, fields, out_of.sha, after=max((pull.number for pull in newest), default=0))
     if draft:
-        pull = await made_a_draft(target, pull, titles[1:], plain_title=title)
-    if draft and not is_draft(pull):
-        await _withdraw(target, pull)
+        pull = await _make_draft_or_close(target, pull, titles[1:], title)
     # Before 1.23, and in Forgejo, a new pull request takes no reviewers.
     reviewing = SetChange(frozenset(people))
     requested, error = await request_reviews(target, pull.number, reviewing)
@@ -138,7 +136,11 @@ async def _open(repo: Repo, fields: Mapping[str, object], head_sha: str, after: 
         raise
 
 
-async def _withdraw(repo: Repo, pull: Pull) -> NoReturn:
+async def _make_draft_or_close(repo: Repo, pull: Pull, other_titles: Sequence[str], plain_title: str) -> Pull:
+    """Make sure that a new pull request is a draft. If no title makes it one, close it and raise."""
+    pull = await made_a_draft(repo, pull, other_titles, plain_title)
+    if is_draft(pull):
+        return pull
     closed, _ = await edit_pull(repo, pull, "", Expected(state="closed"), "")
     fate = "so it was closed again" if closed.state == "closed" else "and it could not be closed again"
     raise Accounted(Code.PARTIAL, f"{repo}#{pull.number} did not become a draft, {fate}. {NO_PREFIX_FOUND}")

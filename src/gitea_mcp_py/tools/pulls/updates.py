@@ -68,7 +68,7 @@ async def update_pull_request(
     """Change a pull request. For its labels, assignees, milestone or a part of its body, use update_issues."""
     target = await call.repo(repo)
     update_branch = update_branch or bool(resolutions)
-    if not (title or body or state or base or draft is not None or add_reviewers or remove_reviewers or update_branch):
+    if draft is None and not any([title, body, state, base, add_reviewers, remove_reviewers, update_branch]):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
     async with call.app.lock(target, "issue", number):
         (reviewing, requested, base), before = await together(

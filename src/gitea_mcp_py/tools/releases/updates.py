@@ -1,6 +1,6 @@
 """Changing a release."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, LongText, apply_edits
@@ -8,6 +8,7 @@ from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.releases import release_by_tag
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import joined
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.outcome import change, differences, settled
@@ -37,31 +38,42 @@ async def update_release(
     body = body if body.strip() else ""
     if body and edits:
         raise Failure(Code.INVALID, "edits changes part of the notes, and body replaces them. Give one.")
-    if not (title or body or edits) and draft is None and prerelease is None:
+    if not any([title, body, edits]) and (draft, prerelease) == (None, None):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
     title = checked_title(title) if title else ""
 
     async with call.app.lock(target, "releases"):
         _, before = await together(target.writable("releases"), release_by_tag(target, tag))
         call.guard.keeps(before.body)
-        if edits and not (body := apply_edits(before.body.encode(), edits, f"the notes of {before.tag_name}").decode()):
-            raise Failure(Code.INVALID, "That would empty the notes, which Gitea's API cannot do. Leave some text.")
+        body = body or _edited_notes(before, edits)
         wanted = {"name": title or None, "body": body or None, "draft": draft, "prerelease": prerelease}
         patch = {name: value for name, value in wanted.items() if value not in (None, getattr(before, name))}
         if not patch:
-            return f"No change: the release {before.tag_name} of {target} is already so."
+            return f"No change: the release {before.tag_name} of {target} is already up to date."
         route = target.api / "releases" / before.id
         after, error = await change(call.gitea.write("PATCH", route, patch), lambda: call.gitea.get(Release, route))
+    return await _verify_update(target, before, after, patch, error)
 
+
+def _edited_notes(release: Release, edits: Sequence[Edit]) -> str:
+    notes = apply_edits(release.body.encode(), edits, f"the notes of {release.tag_name}").decode()
+    if edits and not notes:
+        raise Failure(Code.INVALID, "That would empty the notes, which Gitea's API cannot do. Leave some text.")
+    return notes
+
+
+async def _verify_update(
+    repo: Repo, before: Release, after: Release, patch: Mapping[str, object], error: Failure | None
+) -> str:
     missed = differences(**{name: (value, getattr(after, name)) for name, value in patch.items()})
     is_published = before.draft and not after.draft
-    if is_published and not await target.find_commit(f"refs/tags/{after.tag_name}"):
+    if is_published and not await repo.find_commit(f"refs/tags/{after.tag_name}"):
         missed.append("making its tag")
     done = joined(
-        f"{'Published' if is_published else 'Updated'} {target} {after.tag_name}",
+        f"{'Published' if is_published else 'Updated'} {repo} {after.tag_name}",
         after.draft and "(draft)",
         after.prerelease and "(pre-release)",
-        target.link("releases", "tag", after.tag_name),
+        repo.link("releases", "tag", after.tag_name),
         by=" ",
     )
     return settled(done, missed, error, is_changed=after != before)

@@ -11,10 +11,10 @@ from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.http.together import nothing, together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
-from gitea_mcp_py.gitea.names import Labels, find_user, labels_of, login_of, my_login
+from gitea_mcp_py.gitea.names import find_user, labels_of, login_of, my_login
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
-from gitea_mcp_py.output.report import Report, lines, user_text
+from gitea_mcp_py.output.report import Report, Row, lines, user_text
 from gitea_mcp_py.output.words import clip, day, joined, one_line, plural, some
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import listing
@@ -65,45 +65,25 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
     latest release and top folder."""
     target = await call.repo(repo)
     info = await target.info()
-
-    async def planning() -> tuple[Labels, list[Milestone]]:
-        if not info.has_issues and not info.has_pull_requests:
-            return Labels(), []
-        return await together(
-            labels_of(target), call.gitea.get_all(Milestone, (target.api / "milestones").where(state="open"))
-        )
-
-    planned, release, folder, templates, rules = await together(
-        unless_out_of_scope(planning()),
+    triage, release, folder, templates, rules = await together(
+        _labels_and_milestones(target, info),
         call.gitea.get_or_none(Release, target.api / "releases" / "latest", absent=(403, 404)),
         _top_folder(target, info),
         issue_templates(target) if info.has_issues and not info.empty else nothing(),
         _protection(target, info),
     )
-    labels, milestones = planned or (Labels(), [])
-    units = {"issues": info.has_issues, "pull requests": info.has_pull_requests, "wiki": info.has_wiki}
-    units |= {"releases": info.has_releases, "Actions": info.has_actions}
-    off = [unit for unit, is_on in units.items() if not is_on]
-    rights = "write" if info.can_push else "read"
-    if info.can_admin:
-        rights = "admin"
-    return Report(
-        f"{info.full_name} ({_nature(info)}) {target.link()}",
-        [
-            *([user_text("Description", info.description)] if info.description else []),
-            *lines(
-                f"Default branch: {info.default_branch}{rules}. Your rights: {rights}.",
-                f"Open: {plural(info.open_issues_count, 'issue')}, {plural(info.open_pr_counter, 'pull request')}",
-                off and f"Switched off: {', '.join(off)}",
-                planned is None and "Labels and milestones need a token with the scope read:issue.",
-                labels.all and f"Labels: {', '.join(one_line(label.name) for label in labels.all)}",
-                milestones and f"Open milestones: {', '.join(one_line(milestone.title) for milestone in milestones)}",
-                release and joined(f"Latest release: {release.tag_name}", release.day),
-                templates and f"Issue templates: {some([template.name for template in templates], 20)}",
-                *folder,
-            ),
-        ],
-    ).about(target)
+    rows = [user_text("Description", info.description)] if info.description else []
+    rows += lines(
+        f"Default branch: {info.default_branch}{rules}. Your rights: {_own_rights(info)}.",
+        f"Open: {plural(info.open_issues_count, 'issue')}, {plural(info.open_pr_counter, 'pull request')}",
+        _disabled_units(info),
+        *triage,
+    )
+    if release:
+        rows.append(Row(joined(f"Latest release: {release.tag_name}", release.day)))
+    if templates:
+        rows.append(Row(f"Issue templates: {some([template.name for template in templates], 20)}"))
+    return Report(f"{info.full_name} ({_nature(info)}) {target.link()}", rows + lines(*folder)).about(target)
 
 
 @tool(
@@ -144,6 +124,35 @@ async def create_repo(
         f"Created {made.full_name} ({_nature(made)}, default branch {made.default_branch}) {target.link()}",
         differences(private=(private, made.private), description=(description, made.description)),
     )
+
+
+def _own_rights(info: Repository) -> str:
+    if info.can_admin:
+        return "admin"
+    return "write" if info.can_push else "read"
+
+
+def _disabled_units(info: Repository) -> str:
+    units = {"issues": info.has_issues, "pull requests": info.has_pull_requests, "wiki": info.has_wiki}
+    units |= {"releases": info.has_releases, "Actions": info.has_actions}
+    disabled = [unit for unit, is_on in units.items() if not is_on]
+    return f"Switched off: {', '.join(disabled)}" if disabled else ""
+
+
+async def _labels_and_milestones(repo: Repo, info: Repository) -> list[str]:
+    """Return a line with the labels and a line with the open milestones, where there are any."""
+    if not info.has_issues and not info.has_pull_requests:
+        return []
+    open_milestones = (repo.api / "milestones").where(state="open")
+    found = await unless_out_of_scope(together(labels_of(repo), repo.gitea.get_all(Milestone, open_milestones)))
+    if found is None:
+        return ["Labels and milestones need a token with the scope read:issue."]
+    labels, milestones = found
+    names = {
+        "Labels": [label.name for label in labels.all],
+        "Open milestones": [milestone.title for milestone in milestones],
+    }
+    return [f"{heading}: {', '.join(map(one_line, listed))}" for heading, listed in names.items() if listed]
 
 
 async def _protection(repo: Repo, info: Repository) -> str:

@@ -53,24 +53,31 @@ async def search_across(searcher: Searcher, where: Everywhere, limit: int, advic
     more = parts[-1].more if parts else None
     if waiting and not more:
         more = AcrossPosition(waiting[0].id)
+    head = f"{where}: {_summarise(call, repositories, parts)}"
+    if waiting:
+        head += f" Not searched yet: {some([info.full_name for info in waiting], 10)}."
+    if not any(part.searched and part.searched.found.lines for part in parts):
+        head = joined(head, advice, by=" ")
+    # It names no source, so no page is held: each one checks its repositories' access anew.
+    return Report(head, [row for part in parts for row in part.rows], more, limit)
 
+
+def _summarise(call: Call, repositories: Sequence[Repository], parts: Sequence[Part]) -> str:
+    """Say how much was found, and which files and repositories could not be searched."""
     searched = [part.searched for part in parts if part.searched]
+    line_counts = [one.found.lines for one in searched]
+    found = f"{plural(sum(line_counts), 'matching line')} in {sum(map(bool, line_counts))} of"
+    if call.is_continued:
+        found = "more matches in"
     failed = [
         info.full_name for info, part in zip(repositories, parts, strict=False) if part.rows and not part.searched
     ]
-    lines_found = sum(one.found.lines for one in searched)
-    counted = f"{plural(lines_found, 'matching line')} in {sum(bool(one.found.lines) for one in searched)} of"
-    head = joined(
-        f"{where}: {'more matches in' if call.is_continued else counted}",
-        f"{plural(len(searched), 'repository', 'repositories')}.",
+    return joined(
+        f"{found} {plural(len(searched), 'repository', 'repositories')}.",
         skipped_files(sum((one.skipped for one in searched), Counter())),
-        failed and f"Could not be searched: {some(failed, 10)}.",
-        waiting and f"Not searched yet: {some([info.full_name for info in waiting], 10)}.",
-        not lines_found and advice,
+        f"Could not be searched: {some(failed, 10)}." if failed else "",
         by=" ",
     )
-    # It names no source, so no page is held: each one checks its repositories' access anew.
-    return Report(head, [row for part in parts for row in part.rows], more, limit)
 
 
 async def _search_until_full(

@@ -3,12 +3,13 @@
 import base64
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, LongText, apply_edits
+from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.http.together import together
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import WikiPage
@@ -21,6 +22,23 @@ from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.wiki.pages import open_page, page_titled, reads_as_empty, text_of, wiki_pages
 from gitea_mcp_py.tools.wiki.races import Edited, settle_races
+
+
+class PageChange(NamedTuple):
+    title: str
+    new_title: str
+    content: str
+    append: str
+    edits: Sequence[Edit]
+
+
+class PagePlan(NamedTuple):
+    before: WikiPage | None
+    route: Route
+    title: str
+    text: bytes
+    listed: WikiPage | None
+    """The page's entry in the list of pages, if that entry will still be right after the write."""
 
 
 @tool(
@@ -44,34 +62,46 @@ async def write_wiki_page(
     may be in any letter case."""
     target = await call.repo(repo)
     title, new_title = checked_title(title), checked_title(new_title) if new_title else ""
-    if (content and (append or edits)) or not (content or append or edits or new_title):
+    if (content and (append or edits)) or not any([content, append, edits, new_title]):
         raise Failure(Code.INVALID, "Give content for the whole page, or any of append, edits and new_title.")
+    wanted = PageChange(title, new_title, content, append, edits)
 
     async with call.app.lock(target, "wiki"):
         read_at = call.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=1)
-        _, pages, limits = await together(target.writable("wiki"), wiki_pages(call, target), call.gitea.limits())
-        listed = _page_to_write(pages, title, new_title, may_be_new=bool(content))
-        before, route = await open_page(call, target, listed) if listed else (None, target.api / "wiki" / "new")
-        old = text_of(before) if before else b""
-        call.guard.keeps(old)
-        if not old and not content:
-            raise await reads_as_empty(target, title)
-        title = new_title or (before.title if before else title)
-        text = content.encode() or _appended(apply_edits(old, edits, quoted(title)), append)
-        _check_text(text, limits.default_max_blob_size)
-        if before and (text, title) == (old, before.title):
-            return f"No change: {quoted(title)} in the wiki of {target} is already so."
-        wanted = {"title": title, "content_base64": base64.b64encode(text).decode(), "message": message}
-        write = call.gitea.write("PATCH" if before else "POST", route, wanted)
-        after, error = await change(write, lambda: _read_back(call, target, title, None if new_title else listed))
-
-        if not after or (error and text_of(after) != text):
-            raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the write, but lists no page {quoted(title)}.")
+        plan = await _plan(call, target, wanted)
+        before = plan.before
+        if before and (plan.text, plan.title) == (text_of(before), before.title):
+            return f"No change: {quoted(plan.title)} in the wiki of {target} is already up to date."
+        after = await _write(call, target, plan, message)
         done = _account(target, before, after, is_replaced=bool(content))
-        edited = Edited(before, after, text, only_appends=not (content or edits)) if before else None
-        return await _verify(
-            call, target, edited, read_at, done, differences(text=(decode(text), decode(text_of(after))))
-        )
+        edited = Edited(before, after, plan.text, only_appends=not (content or edits)) if before else None
+        not_done = differences(text=(decode(plan.text), decode(text_of(after))))
+        return await _verify(call, target, edited, read_at, done, not_done)
+
+
+async def _plan(call: Call, repo: Repo, wanted: PageChange) -> PagePlan:
+    """Read the page if it exists, and work out its new title and text."""
+    _, pages, limits = await together(repo.writable("wiki"), wiki_pages(call, repo), call.gitea.limits())
+    listed = _page_to_write(pages, wanted.title, wanted.new_title, may_be_new=bool(wanted.content))
+    before, route = await open_page(call, repo, listed) if listed else (None, repo.api / "wiki" / "new")
+    old = text_of(before) if before else b""
+    call.guard.keeps(old)
+    if not old and not wanted.content:
+        raise await reads_as_empty(repo, wanted.title)
+    title = wanted.new_title or (before.title if before else wanted.title)
+    text = wanted.content.encode() or _appended(apply_edits(old, wanted.edits, quoted(title)), wanted.append)
+    _check_text(text, limits.default_max_blob_size)
+    return PagePlan(before, route, title, text, None if wanted.new_title else listed)
+
+
+async def _write(call: Call, repo: Repo, plan: PagePlan, message: str) -> WikiPage:
+    """Send the page, and return it as Gitea then holds it."""
+    body = {"title": plan.title, "content_base64": base64.b64encode(plan.text).decode(), "message": message}
+    write = call.gitea.write("PATCH" if plan.before else "POST", plan.route, body)
+    after, error = await change(write, lambda: _read_back(call, repo, plan.title, plan.listed))
+    if not after or (error and text_of(after) != plan.text):
+        raise error or Accounted(Code.OUTCOME_UNKNOWN, f"Gitea took the write, but lists no page {quoted(plan.title)}.")
+    return after
 
 
 async def _verify(
