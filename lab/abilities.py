@@ -21,6 +21,8 @@ ABILITIES = {
     "serve logs by id": Since((1, 25)),
     "list artifacts": Since((1, 24), (16,)),
     "disable workflows": Since((1, 24)),
+    "cancel runs": Since(None),
+    "tell a token's write scopes": Since((1, 23)),
     "delete runs": Since((1, 25)),
     "rerun jobs": Since((1, 26)),
     "keep scheduled runs out of statuses": Since((1, 26), (1,)),

@@ -15,7 +15,8 @@ def add_issues(project: Project, texts: Iterable[tuple[str, str]]) -> None:
     rows = [{"index": number, "name": title, "content": body} for number, (title, body) in enumerate(texts, first + 1)]
     _copy_last_row(gitea, "issue", rows)
     gitea.sql("UPDATE issue_index SET max_index = ? WHERE group_id = ?", first + len(rows), repo)
-    gitea.sql("UPDATE repository SET num_issues = num_issues + ? WHERE id = ?", len(rows), repo)
+    if not gitea.is_forgejo:  # which counts them when it is asked
+        gitea.sql("UPDATE repository SET num_issues = num_issues + ? WHERE id = ?", len(rows), repo)
 
 
 def add_comments(project: Project, number: int, bodies: Iterable[str]) -> None:

@@ -177,6 +177,9 @@ def steady():
         r"\b[0-9a-f]{40}\b": "SHA",
         r"\b[0-9a-f]{10}\b": "sha",
         r"\b202[5-9]-\d\d-\d\d( \d\d:\d\d)?": "DATE",
+        # Forgejo's own wording.
+        r"cannot close this issue because": "cannot close this issue or pull request because",
+        r"not allowed to merge \[reason: (.*?)\]": r"\1",
         r"(?i)(comment[ -]|review |job_id |run_id |reply_to )\d+": r"\1ID",
     }
 

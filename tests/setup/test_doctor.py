@@ -20,6 +20,7 @@ def doctor(signed_in, capsys):
     return run
 
 
+@pytest.mark.needs("tell a token's write scopes")
 def test_a_healthy_set_up(doctor, project, proxy, monkeypatch, steady):
     token = project.gitea.new_token("member", "write:repository", "read:issue", "read:user")
     monkeypatch.setenv("GITEA_DEFAULT_REPO", project.name)

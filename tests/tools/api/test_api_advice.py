@@ -10,21 +10,23 @@ def project(new_project):
     return new_project()
 
 
-@pytest.mark.parametrize(
-    ("query", "tool"),
-    [
-        ("cancel a workflow run", None),
-        ("stop a running workflow", None),
-        ("rerun", "run_workflow"),
-        ("rerun the failed jobs of a run", "run_workflow"),
-        ("blame", "blame"),
-    ],
-)
-def test_what_the_api_lacks_is_said_or_sent_to_its_tool(mcp, query, tool):
-    text = mcp.call("search_api", query=query).text
-    offered = {found.name for found in mcp.ask("list_tools").tools}
-    assert not re.search(r"^DELETE ", text, re.M)
-    assert "cannot" in text or (tool in offered and tool in text)
+@pytest.mark.lacks("cancel runs")
+@pytest.mark.parametrize("query", ["cancel a workflow run", "stop a running workflow"])
+def test_a_server_that_cannot_cancel_says_so(mcp, query):
+    assert mcp.fails("search_api", query=query).startswith("UNSUPPORTED: This server's API cannot cancel a run.")
+
+
+@pytest.mark.lacks("rerun jobs")
+@pytest.mark.parametrize("query", ["rerun", "rerun the failed jobs of a run"])
+def test_a_server_that_cannot_rerun_says_so(mcp, query):
+    assert mcp.fails("search_api", query=query).startswith("UNSUPPORTED: This server's API cannot rerun a run.")
+
+
+@pytest.mark.needs("rerun jobs")
+@pytest.mark.parametrize("query", ["rerun", "rerun the failed jobs of a run"])
+def test_a_rerun_is_sent_to_its_tool(mcp, query):
+    [row] = [row for row in mcp.rows("search_api", query=query) if "/rerun-failed-jobs:" in row]
+    assert row.endswith("Use the tool run_workflow.")
 
 
 @pytest.mark.parametrize("query", ["close a milestone", "archive a label", "restore a branch"])
@@ -32,7 +34,9 @@ def test_a_deletion_is_not_offered_for_another_verb(mcp, query):
     assert not re.search(r"^DELETE ", mcp.call("search_api", query=query).text, re.M)
 
 
-@pytest.mark.parametrize("query", ["delete a workflow run", "remove a milestone"])
+@pytest.mark.parametrize(
+    "query", [pytest.param("delete a workflow run", marks=pytest.mark.needs("delete runs")), "remove a milestone"]
+)
 def test_a_deletion_is_offered_when_it_is_asked_for(mcp, query):
     assert mcp.rows("search_api", query=query)[0].startswith("DELETE ")
 
@@ -58,6 +62,7 @@ def test_no_hidden_tool_is_named(project, connect, mcp, limit):
 @pytest.mark.parametrize(
     ("query", "tool"),
     [
+        ("blame", "blame"),
         ("search the wiki for a word", "get_wiki_page"),
         ("find duplicate issues", "list_issues"),
         ("which tests are flaky", "list_runs"),

@@ -16,56 +16,56 @@ def operations(gitea):
     return list(read_operations(gitea.http.get(f"{gitea.url}/swagger.v1.json").json()))
 
 
-def test_every_operation_has_a_scope_and_a_class(operations):
+def test_every_operation_has_a_scope_and_a_class(gitea, operations):
     verdicts = {f"{found.method} {found.path}": classify(found.method, found.route) for found in operations}
     assert [found.path for found in operations if scope_of(found.route) not in SCOPES] == []
-    assert dict(Counter(verdict.kind.value for verdict in verdicts.values())) == snapshot(
-        {"open": 335, "guarded": 118, "redirected": 14}
-    )
-    assert [name for name, verdict in verdicts.items() if "not known" in verdict.reason] == snapshot(
-        ["POST /activitypub/user-id/{user-id}/inbox"]
-    )
-    assert sorted(
-        name for name, verdict in verdicts.items() if verdict.kind == "open" and name.startswith("DELETE")
-    ) == snapshot(
-        [
-            "DELETE /orgs/{org}/actions/variables/{variablename}",
-            "DELETE /orgs/{org}/avatar",
-            "DELETE /orgs/{org}/public_members/{username}",
-            "DELETE /repos/{owner}/{repo}/actions/variables/{variablename}",
-            "DELETE /repos/{owner}/{repo}/avatar",
-            "DELETE /repos/{owner}/{repo}/branches/{branch}",
-            "DELETE /repos/{owner}/{repo}/issues/comments/{id}",
-            "DELETE /repos/{owner}/{repo}/issues/comments/{id}/reactions",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/blocks",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/comments/{id}",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/dependencies",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/labels",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/labels/{id}",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/lock",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/pin",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/reactions",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/stopwatch/delete",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/subscriptions/{user}",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/times",
-            "DELETE /repos/{owner}/{repo}/issues/{index}/times/{id}",
-            "DELETE /repos/{owner}/{repo}/labels/{id}",
-            "DELETE /repos/{owner}/{repo}/milestones/{id}",
-            "DELETE /repos/{owner}/{repo}/pulls/{index}/merge",
-            "DELETE /repos/{owner}/{repo}/pulls/{index}/requested_reviewers",
-            "DELETE /repos/{owner}/{repo}/pulls/{index}/reviews/{id}",
-            "DELETE /repos/{owner}/{repo}/releases/tags/{tag}",
-            "DELETE /repos/{owner}/{repo}/releases/{id}",
-            "DELETE /repos/{owner}/{repo}/subscription",
-            "DELETE /repos/{owner}/{repo}/tags/{tag}",
-            "DELETE /repos/{owner}/{repo}/topics/{topic}",
-            "DELETE /repos/{owner}/{repo}/wiki/page/{pageName}",
-            "DELETE /user/actions/variables/{variablename}",
-            "DELETE /user/avatar",
-            "DELETE /user/following/{username}",
-            "DELETE /user/starred/{owner}/{repo}",
-        ]
-    )
+    if gitea.series == "gitea-1.25":  # the figures in docs/security.md
+        kinds = Counter(verdict.kind.value for verdict in verdicts.values())
+        assert kinds == {"open": 335, "guarded": 118, "redirected": 14}
+    unknown = [name for name, verdict in verdicts.items() if "not known" in verdict.reason]
+    assert {verdicts[name].kind for name in unknown} <= {"guarded"}
+    if not gitea.is_forgejo:  # whose own extras, such as quotas and flags, are left guarded
+        assert [name for name in unknown if "/activitypub/" not in name] == []
+    deletions = {name for name, verdict in verdicts.items() if verdict.kind == "open" and name.startswith("DELETE")}
+    assert deletions <= {
+        "DELETE /orgs/{org}/actions/variables/{variablename}",
+        "DELETE /orgs/{org}/avatar",
+        "DELETE /orgs/{org}/public_members/{username}",
+        "DELETE /repos/{owner}/{repo}/actions/variables/{variablename}",
+        "DELETE /repos/{owner}/{repo}/avatar",
+        "DELETE /repos/{owner}/{repo}/branches/{branch}",
+        "DELETE /repos/{owner}/{repo}/issues/comments/{id}",
+        "DELETE /repos/{owner}/{repo}/issues/comments/{id}/reactions",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/assignees",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/blocks",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/comments/{id}",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/dependencies",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/labels",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/labels/{id}",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/lock",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/pin",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/reactions",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/stopwatch/delete",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/subscriptions/{user}",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/times",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/times/{id}",
+        "DELETE /repos/{owner}/{repo}/labels/{id}",
+        "DELETE /repos/{owner}/{repo}/milestones/{id}",
+        "DELETE /repos/{owner}/{repo}/pulls/{index}/merge",
+        "DELETE /repos/{owner}/{repo}/pulls/{index}/requested_reviewers",
+        "DELETE /repos/{owner}/{repo}/pulls/{index}/reviews/{id}",
+        "DELETE /repos/{owner}/{repo}/pulls/{index}/reviews/{id}/comments/{comment}",
+        "DELETE /repos/{owner}/{repo}/releases/tags/{tag}",
+        "DELETE /repos/{owner}/{repo}/releases/{id}",
+        "DELETE /repos/{owner}/{repo}/subscription",
+        "DELETE /repos/{owner}/{repo}/tags/{tag}",
+        "DELETE /repos/{owner}/{repo}/topics/{topic}",
+        "DELETE /repos/{owner}/{repo}/wiki/page/{pageName}",
+        "DELETE /user/actions/variables/{variablename}",
+        "DELETE /user/avatar",
+        "DELETE /user/following/{username}",
+        "DELETE /user/starred/{owner}/{repo}",
+    }
 
 
 def test_search_reaches_nine_in_ten_requests(mcp):
@@ -75,11 +75,11 @@ def test_search_reaches_nine_in_ten_requests(mcp):
 
 def test_one_search_gives_enough_to_make_the_call(project, proxied, proxy):
     project.issue()
-    assert proxied.search_api(query="log hours").split("\n")[:3] == snapshot(
+    assert proxied.search_api(query="log hours").partition(" user_name ")[0].split("\n") == snapshot(
         [
             "The nearest that this server has. * is required; a field without a type is text.",
             "POST /repos/{owner}/{repo}/issues/{index}/times: Add tracked time to a issue.",
-            "  body: created:RFC3339, time*:int (time in seconds), user_name (username of the user who spent the time working on the issue (optional))",
+            "  body: created:RFC3339, time*:int (time in seconds),",
         ]
     )
     proxied.api_write(method="post", path="/repos/{owner}/{repo}/issues/1/times", body={"time": 7200})
@@ -167,7 +167,7 @@ def test_unknown_and_missing_names_are_refused(project, proxied, proxy, steady):
     not_a_number = proxied.fails("api_write", method="POST", path=path, body='{"name": NaN}')
     assert not_a_number.startswith("INVALID: body is not JSON (Out of range float values are not JSON compliant")
     assert proxy.writes == []
-    assert steady("\n".join(errors)) == snapshot("""\
+    assert steady("\n".join(errors)).replace("Choices: sort, ", "Choices: ") == snapshot("""\
 INVALID: There is no body field "colour", so nothing was sent. Nearest: color. Choices: color, description, exclusive, is_archived, name.
 INVALID: The body field color is required, so nothing was sent. Add it.
 INVALID: body is not JSON (Expecting property name enclosed in double quotes: line 1 column 2 (char 1)), so nothing was sent.

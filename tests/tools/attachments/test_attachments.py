@@ -60,7 +60,7 @@ def test_no_file_outside_the_upload_folder_is_read(project, connect, proxy, tmp_
 
 def test_a_type_that_gitea_refuses(project, mcp):
     project.issue()
-    assert "forbidden file extension" in mcp.fails("upload_attachment", number=1, name="a.py", content="pass")
+    assert "ends in .txt, or zip it" in mcp.fails("upload_attachment", number=1, name="a.py", content="pass")
     assert project.get("/issues/1/assets") == []
 
 

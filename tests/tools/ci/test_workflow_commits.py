@@ -78,6 +78,7 @@ def test_a_sound_workflow_is_committed_without_a_remark(project, mcp, source):
 
 
 @pytest.mark.parametrize("source", UNSURE.values(), ids=UNSURE)
+@pytest.mark.lacks("use its own workflow parser")
 def test_the_result_tells_whether_the_server_accepted_a_workflow(project, mcp, source, monkeypatch):
     monkeypatch.setattr("gitea_mcp_py.tools.ci.workflow_commits.SECONDS_FOR_RUNS_TO_START", 3)
     branch, result = commit(project, mcp, source)

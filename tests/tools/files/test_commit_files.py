@@ -95,7 +95,7 @@ def test_an_lfs_file_is_edited_as_its_data(project, mcp):
     add_lfs_file(project, "big.dat", "one two")
     mcp.commit_files(message="M", branch="main", files=[edit("big.dat", "two", "three")])
     assert project.read("big.dat") == b"one three"
-    assert project.get("/contents/big.dat")["lfs_size"] == 9
+    assert project.get("/raw/big.dat").endswith(b"\nsize 9\n")
 
 
 @pytest.fixture(scope="module")

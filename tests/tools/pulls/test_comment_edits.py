@@ -76,7 +76,8 @@ def test_a_comment_that_is_deleted_meanwhile_is_not_called_updated(project, prox
 
 
 def test_a_team_is_asked_to_review(project, connect):
-    mcp, pull = connect(project), Pull(project)
+    # Forgejo answers 500 if anyone but the author changes only the teams.
+    mcp, pull = connect(project), Pull(project, user="member")
 
     def teams(number):
         return [review["team"]["name"] for review in project.get(f"/pulls/{number}/reviews") if review["team"]]

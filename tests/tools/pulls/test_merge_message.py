@@ -32,6 +32,8 @@ def assert_stored_as_offered(mcp, pull, style, part):
     offered = eventually(lambda: pull.get()["mergeable"] and offered_message(pull.project, pull.number, style), 15)
     assert part in offered
     stored = stored_message(mcp, pull, style=style)
+    if pull.project.gitea.is_forgejo:  # its form has one more blank line before a template's body
+        offered = offered.replace(">\n\nWhy", ">\nWhy")
     assert stored[: len(offered)] == offered
     # Gitea itself credits the poster of a squash that someone else merges.
     assert all("owner" in line for line in stored[len(offered) :].split("\n") if line)

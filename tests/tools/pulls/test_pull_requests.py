@@ -206,7 +206,8 @@ def test_list(project, pull, mcp, steady):
     bug, docs = project.label("bug", "docs")
     project.push({"b": "b"}, branch="other")
     project.pull("other", "WIP: Another", user="member", labels=[bug, docs])
-    project.pull("other", "Stacked", base="change", labels=[bug], reviewers=["member"])
+    project.pull("other", "Stacked", base="change", labels=[bug])
+    project.api("POST", "/pulls/3/requested_reviewers", {"reviewers": ["member"]})
 
     def numbers(**filters):
         return [

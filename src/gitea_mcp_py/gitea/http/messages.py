@@ -24,6 +24,7 @@ STATUS_MEANINGS = {
 }
 BETTER_ADVICE = {
     "forbidden file extension": "Give it a name that ends in .txt, or zip it.",
+    "type is not allowed to be uploaded": "Give it a name that ends in .txt, or zip it.",
     "quota exceeded": "The storage quota of the repository's owner is full. Delete old files, or ask a site admin.",
     "your own pull": "Use the event comment, or ask someone else to review.",
     "IsErrRepoNotExist": "The body needs the other issue's owner and repo too.",

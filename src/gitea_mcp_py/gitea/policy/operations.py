@@ -57,7 +57,7 @@ SCOPE_PATTERNS = (
     ("project", "R/projects/**", "orgs|users/*/projects/**", "user/projects/**"),
     ("repository", "repos|repositories|gitignore|licenses/**", "user/repos|starred|subscriptions/**"),
     ("repository", "org|orgs|users|teams/*/repos|starred|subscriptions/**", "admin/unadopted/**"),
-    ("version", "version|nodeinfo|settings|signing-key.gpg|signing-key.pub|markdown|markup/**"),
+    ("version", "version|nodeinfo|settings|signing-key.gpg|signing-key.pub|signing-key.ssh|markdown|markup/**"),
     ("user", "user|users|org|orgs|teams|admin|activitypub|token/**"),
 )
 SCOPES = tuple(dict.fromkeys(scope for scope, *_ in SCOPE_PATTERNS))
