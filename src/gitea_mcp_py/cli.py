@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitea_mcp_py import NAME, __version__
-from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, with_two_dashes
+from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, normalise_dashes
 from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.redaction import redact, redacted_terminal
@@ -27,35 +27,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     command = words.pop(0) if words and words[0] in COMMANDS else ""
     try:
-        # A server's stdout is the MCP wire, whose messages the adapter redacts.
+        # When serving, stdout carries MCP messages, and the adapter redacts those.
         with redacted_terminal() if command else nullcontext():
             return _run(command, words)
     except Failure as failure:
         print(f"{NAME}: {redact(with_runnable_commands(failure.message))}", file=sys.stderr)
-        if failure.code is Code.SETUP and not command and _has_a_client(words):
-            _serve_the_problem(failure)
+        if failure.code is Code.SETUP and not command and _is_started_by_client(words):
+            _serve_setup_error(failure)
         return 2 if failure.code is Code.SETUP else 1
     except KeyboardInterrupt:
         return 130
 
 
 def _run(command: str, words: Sequence[str]) -> int:
-    options = _parser(command).parse_args(with_two_dashes(words))
+    options = _build_parser(command).parse_args(normalise_dashes(words))
     flags = flag_values(options)
     if command == "doctor":
         from gitea_mcp_py.setup.doctor import doctor
 
-        return doctor(flags, options.env_file, _target(options))
+        return doctor(flags, options.env_file, _entry_target(options))
     # Loading makes many objects and no garbage, so the collector would only slow the start.
     gc.disable()
-    from gitea_mcp_py.config.sources import load
+    from gitea_mcp_py.config.sources import load_settings
 
-    settings, _ = load(flags, options.env_file)
+    settings, _ = load_settings(flags, options.env_file)
     if command == "init":
         from gitea_mcp_py.setup.wizard import Choices, init
 
         return init(
-            settings, Choices(_target(options), options.yes, options.print, options.docker, options.allow_reads)
+            settings, Choices(_entry_target(options), options.yes, options.print, options.docker, options.allow_reads)
         )
     return _serve(settings)
 
@@ -73,15 +73,15 @@ def _serve(settings: "Settings", problem: Failure | None = None) -> int:
         run = http_server(app)
     else:
         run = build_server(app).run
-    sys.setswitchinterval(0.001)  # a call waits that long for a busy thread, at each of its many steps
+    sys.setswitchinterval(0.001)  # so that a busy thread delays other calls as little as possible
     gc.freeze()
     gc.enable()
     run()
     return 0
 
 
-def _has_a_client(words: Sequence[str]) -> bool:
-    """Whether a program waits on stdio. Zed would show our exit only as a timeout, and never our stderr."""
+def _is_started_by_client(words: Sequence[str]) -> bool:
+    """Return whether an MCP client is waiting on stdio. Zed would show our exit only as a timeout."""
     wants_http = re.search(r"(?i)(^| )-(t|-?transport)[ =]http\b", " ".join(words))
     try:
         return not os.isatty(sys.stdin.fileno()) and not wants_http and os.environ.get("MCP_MODE", "").lower() != "http"
@@ -89,7 +89,8 @@ def _has_a_client(words: Sequence[str]) -> bool:
         return False
 
 
-def _serve_the_problem(failure: Failure) -> None:
+def _serve_setup_error(failure: Failure) -> None:
+    """Run a server that answers every call with this error, so that the user gets to see it."""
     from gitea_mcp_py.config.settings import Settings
 
     advice = "Tell the user to correct this server's entry in the client's settings, then restart the client."
@@ -97,13 +98,13 @@ def _serve_the_problem(failure: Failure) -> None:
         _serve(Settings(), Failure(Code.SETUP, f"{failure.message} {advice}"))
 
 
-def _target(options: argparse.Namespace) -> "Target":
+def _entry_target(options: argparse.Namespace) -> "Target":
     from gitea_mcp_py.setup.clients import Target
 
     return Target(options.client, options.name, options.project, options.file)
 
 
-def _parser(command: str) -> Parser:
+def _build_parser(command: str) -> Parser:
     listing = "\n".join(f"  {NAME} {name:<8}{about}" for name, about in COMMANDS.items())
     parser = Parser(
         f"{NAME} {command}".strip(),
@@ -117,7 +118,9 @@ def _parser(command: str) -> Parser:
             "--client",
             help="zed, zed-flatpak, claude-desktop, claude-code, vscode, cursor, codex, gemini-cli or opencode",
         )
-        parser.add_argument("--name", default="gitea", help="of the client's entry; another name is another Gitea")
+        parser.add_argument(
+            "--name", default="gitea", help="name of the client's entry; use another for a second Gitea"
+        )
         parser.add_argument("--project", action="store_true", help="use this checkout's own client file")
         parser.add_argument("--file", type=Path, metavar="PATH", help="use this file, in the client's format")
     if command == "init":
@@ -126,7 +129,7 @@ def _parser(command: str) -> Parser:
         )
         parser.add_argument("--print", action="store_true", help="print the entry and write nothing")
         parser.add_argument("--docker", nargs="?", const=NAME, metavar="IMAGE", help="start the server in Docker")
-        parser.add_argument("--allow-reads", action="store_true", help="let Zed or Gemini CLI read unasked")
+        parser.add_argument("--allow-reads", action="store_true", help="let Zed or Gemini CLI read without asking")
     parser.add_argument("-v", "--version", action="version", version=f"{NAME} {__version__}")
     add_server_flags(parser)
     return parser

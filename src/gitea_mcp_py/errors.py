@@ -25,7 +25,7 @@ class Code(StrEnum):
 
 
 class Failure(Exception):
-    """Its message says what happened, then what to do next."""
+    """An error for the caller. Its message says what happened, and then what to do next."""
 
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(f"{code}: {message}")

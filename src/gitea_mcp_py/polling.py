@@ -18,6 +18,6 @@ async def poll(seconds: float) -> AsyncIterator[None]:
     pause = FIRST_PAUSE
     yield
     while (seconds_left := deadline - time.monotonic()) > 0:
-        await asyncio.sleep(min(pause * random.uniform(0.7, 1.3), seconds_left))  # so that rivals fall out of step
+        await asyncio.sleep(min(pause * random.uniform(0.7, 1.3), seconds_left))  # jitter separates competing writers
         pause = min(2 * pause, LONGEST_PAUSE)
         yield

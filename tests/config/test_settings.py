@@ -3,7 +3,7 @@ import os
 import pytest
 
 from gitea_mcp_py.cli import main
-from gitea_mcp_py.config.sources import load
+from gitea_mcp_py.config.sources import load_settings
 
 
 @pytest.fixture
@@ -77,10 +77,10 @@ def test_an_env_file_is_read_only_when_named(started, tmp_path, monkeypatch):
     assert started().host == ""
     assert started("--env-file", ".env").mcp_mode == "http"
     monkeypatch.setenv("GITEA_TIMEOUT", "7")
-    settings, sources = load({"debug": "true"}, tmp_path / ".env")
+    settings, sources = load_settings({"debug": "true"}, tmp_path / ".env")
     assert (settings.host, settings.timeout) == ("https://file.example", 7)
     assert sources == {"host": "env file", "mcp_mode": "env file", "timeout": "environment", "debug": "flag"}
-    assert load({}, entry={"gitea_readonly": "1"})[1] == {"readonly": "client's entry"}
+    assert load_settings({}, entry={"gitea_readonly": "1"})[1] == {"readonly": "client's entry"}
 
 
 @pytest.mark.parametrize(

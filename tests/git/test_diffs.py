@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitea_mcp_py.git.differ import diff_bytes
-from gitea_mcp_py.git.diffs import parse_diff, spans
+from gitea_mcp_py.git.diffs import format_ranges, parse_diff
 
 FILE = st.lists(
     st.sampled_from([b"a", b"b", b"", b"-- x", b"++ y", b"@@ -1 +1 @@", b"diff --git a/x b/x", b"\\ z", b"\xe9\r"]),
@@ -59,4 +59,4 @@ def test_a_change_of_line_ending_can_be_seen():
 
 
 def test_spans():
-    assert spans([1, 2, 3, 7, 9, 10]) == "1-3, 7, 9-10"
+    assert format_ranges([1, 2, 3, 7, 9, 10]) == "1-3, 7, 9-10"

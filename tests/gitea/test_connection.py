@@ -197,7 +197,7 @@ def test_a_write_is_sent_once_and_succeeds_only_if_it_is_stored(project, connect
 
 def test_a_long_retry_after_is_passed_on(proxied, proxy):
     proxy.rule = lambda _: Answer(429, headers={"Retry-After": "120"})
-    assert proxied.fails("list_issues").endswith("It asks for a pause of 120 s.")
+    assert proxied.fails("list_issues").endswith("It asks us to wait 120 s.")
     assert len(proxy.seen) == 1
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitea_mcp_py.errors import Failure
-from gitea_mcp_py.gitea.addresses import api_path
+from gitea_mcp_py.gitea.addresses import split_api_path
 from gitea_mcp_py.gitea.http.route import API, Route
 
 SITE = "https://git.example.com"
@@ -54,6 +54,6 @@ def test_a_value_is_one_segment_or_refused(value):
 @given(TEXT)
 def test_what_is_sent_is_what_the_policy_saw(written):
     with suppress(Failure):
-        route = Route.parse(*api_path(written, SITE))
+        route = Route.parse(*split_api_path(written, SITE))
         assert segments_on_the_wire(route) == route.segments
         assert sorted(httpx.URL(SITE + route.address).params.multi_items()) == sorted(route.query)

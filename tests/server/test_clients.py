@@ -80,7 +80,11 @@ def test_a_caption_says_that_there_is_a_picture(project, mcp):
 @pytest.mark.parametrize(
     ("variables", "flags", "named"),
     [
-        ({"GITEA_ACCESS_TOKEN": "${GITEA_TOKEN}"}, [], "GITEA_ACCESS_TOKEN: it holds the placeholder ${GITEA_TOKEN}"),
+        (
+            {"GITEA_ACCESS_TOKEN": "${GITEA_TOKEN}"},
+            [],
+            "GITEA_ACCESS_TOKEN: it contains the placeholder ${GITEA_TOKEN}",
+        ),
         ({"GITEA_TOOLS": "issue_read"}, [], "GITEA_TOOLS"),
         ({}, ["--tokn"], "--tokn"),
     ],

@@ -25,7 +25,7 @@ class Other(Position):
     index: int = 0
 
 
-@tool(title="Rows", scope=None)
+@tool(title="Rows", toolset=None)
 async def rows(call: Call, repo: str = "", ref: str = "") -> Report:
     """Stands for any tool that pages."""
 

@@ -236,7 +236,7 @@ def test_a_job_that_needs_an_unknown_one_is_explained(project, connect):
     pull = open_pull(project)
     eventually(lambda: project.get(f"/commits/{pull.sha}/statuses"))
     text = connect(project, "owner").get_ci_status(pull_number=1)
-    assert "ci.yml needs a job that it lacks: ghost." in text and "approv" not in text
+    assert "ci.yml needs a job that it does not define: ghost." in text and "approv" not in text
 
 
 @everywhere

@@ -26,7 +26,7 @@ def test_a_healthy_set_up(doctor, project, proxy, monkeypatch, steady):
     monkeypatch.setenv("GITEA_DEFAULT_REPO", project.name)
     status, report = doctor("--host", proxy.url, "--token", token, "-S", "issue")
     assert (status, proxy.writes) == (0, []) and token not in report
-    offered = sum(tool.scope in ("issue", None) for tool in all_tools())
+    offered = sum(tool.toolset in ("issue", None) for tool in all_tools())
     report = report.replace(f"{offered} of {len(all_tools())} offered", "SOME offered")
     assert re.sub(r"(?<=ok   )(git|cache|log)( +).*", r"\1\2FOLDER", steady(report)) == snapshot("""\
 ok   setting    GITEA_HOST=HOST, from the flag

@@ -22,7 +22,7 @@ class Span:
     hours: Annotated[float, Field(gt=0)]
 
 
-@tool(title="Weigh", scope=None)
+@tool(title="Weigh", toolset=None)
 async def weigh(call: Call, ratio: float, count: Annotated[int, Field(le=100)] = 0, span: Span | None = None) -> str:
     """Gives its arguments back."""
     return repr((ratio, count, span))
@@ -34,7 +34,7 @@ def offer(monkeypatch, declared):
 
 
 def test_a_tool_without_an_effect_sends_no_write(project, connect, monkeypatch):
-    @tool(title="Plan", scope=None)
+    @tool(title="Plan", toolset=None)
     async def plan(call: Call) -> str:
         """It lacks `effect`."""
         await call.gitea.write("POST", (await call.repo("")).api / "milestones", {"title": "v1"})
@@ -63,7 +63,7 @@ def test_a_type_without_a_flat_schema_fails_at_once(hint):
         """Never offered."""
 
     with pytest.raises(TypeError, match=r"^broken\.value: "):
-        tool(title="Broken", scope=None)(broken)
+        tool(title="Broken", toolset=None)(broken)
 
 
 @pytest.mark.parametrize(

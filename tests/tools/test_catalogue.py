@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from gitea_mcp_py.config.settings import Settings, variable
+from gitea_mcp_py.config.settings import Settings, variable_name
 from gitea_mcp_py.errors import Code
-from gitea_mcp_py.gitea.policy.operations import SCOPES
+from gitea_mcp_py.gitea.policy.operations import TOOLSETS
 from gitea_mcp_py.server.build import INSTRUCTIONS
 from gitea_mcp_py.tools import all_tools
 from lab.reference import REFERENCE, listed_tools, reference
@@ -56,7 +56,7 @@ def test_schemas_are_flat(tools):
 
 
 def test_titles_scopes_and_annotations(tools):
-    assert {tool.scope for tool in all_tools()} <= {*SCOPES, None}
+    assert {tool.toolset for tool in all_tools()} <= {*TOOLSETS, None}
     for tool in tools:
         assert tool.title and tool.output_schema is None
         assert tool.annotations.read_only_hint == (
@@ -71,7 +71,7 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("configuration.md", [*map(variable, Settings.model_fields), *SCOPES]), ("troubleshooting.md", list(Code))],
+    [("configuration.md", [*map(variable_name, Settings.model_fields), *TOOLSETS]), ("troubleshooting.md", list(Code))],
 )
 def test_every_setting_and_error_code_is_documented(page, names):
     text = (DOCS / page).read_text(encoding="utf-8")

@@ -79,7 +79,7 @@ def little_room(monkeypatch):
 def test_a_list_of_long_texts_is_looked_through_a_part_at_a_time(project, mcp, little_room):
     add_issues(project, ((f"Issue {number}", "x" * 1_000) for number in range(199)))
     pages = list(mcp.pages("list_issues", milestone="none"))
-    assert "100 among the first 100 of 200 that were looked at" in pages[0]
+    assert "100 among the first 100 of 200 that were read" in pages[0]
     assert sorted(map(int, re.findall(r"^#(\d+)", "\n".join(pages), re.MULTILINE))) == list(range(1, 201))
 
 

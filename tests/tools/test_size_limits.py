@@ -35,14 +35,14 @@ def test_conflicts_are_limited_in_all(project, mcp, monkeypatch):
         project.push({f"{number}.txt": f"{side}\n" * 100 for number in range(3)}, branch=side)
     conflicts = {"number": project.pull("ours", base="theirs"), "conflicts": True}
     assert "in 3 files" in mcp.get_pull_request_diff(**conflicts)
-    for limit, value in (("LARGEST_CONFLICTS", 3_000), ("MOST_CONFLICTS", 2)):
+    for limit, value in (("LARGEST_CONFLICTS", 3_000), ("MAX_CONFLICTS", 2)):
         with monkeypatch.context() as patch:
             patch.setattr(merging, limit, value)
             assert mcp.fails("get_pull_request_diff", **conflicts).startswith("TOO_LARGE")
 
 
 def test_a_diff_of_too_many_files_and_the_blame_of_too_large_a_file_are_refused(project, mcp, monkeypatch):
-    monkeypatch.setattr(spool, "MOST_FILES", 3)
+    monkeypatch.setattr(spool, "MAX_FILES", 3)
     monkeypatch.setattr(content, "LARGEST_TEXT", 100)
     project.push({f"{number}.txt": "line\n" * 30 for number in range(6)})
     assert mcp.fails("get_commit", ref="main").startswith("TOO_LARGE")
@@ -50,7 +50,7 @@ def test_a_diff_of_too_many_files_and_the_blame_of_too_large_a_file_are_refused(
 
 
 def test_a_wiki_page_with_too_many_matches_says_so(project, mcp, monkeypatch):
-    monkeypatch.setattr(search, "MOST_ROWS", 2)
+    monkeypatch.setattr(search, "MAX_ROWS", 2)
     write_page(project, "Keys", "a key\n" * 5)
     assert mcp.rows("get_wiki_page", query="key") == [
         "Keys:1:a key",

@@ -9,12 +9,13 @@ ABANDONED_SECONDS = 600
 ABANDONED_CLONE_SECONDS = 24 * 3600
 
 
-def make_room(cache: Path, most_bytes: int, keep: Path) -> None:
+def evict_to_fit(cache: Path, max_bytes: int, keep: Path) -> None:
+    """Delete the least recently used snapshots and clones until the cache fits, and any abandoned temporary files."""
     used = 0
-    kept_first = sorted(by_last_use(cache, "snapshots/*.snapshot", "mirrors/*.git"), key=lambda path: path != keep)
+    kept_first = sorted(sort_by_last_use(cache, "snapshots/*.snapshot", "mirrors/*.git"), key=lambda path: path != keep)
     for path in kept_first:
-        used += _size(path)
-        if used > most_bytes and path != keep:
+        used += _disk_size(path)
+        if used > max_bytes and path != keep:
             discard(path)
     for pattern, seconds in (("snapshots/*.draft", ABANDONED_SECONDS), ("mirrors/*.draft", ABANDONED_CLONE_SECONDS)):
         for path in cache.glob(pattern):
@@ -23,8 +24,8 @@ def make_room(cache: Path, most_bytes: int, keep: Path) -> None:
                     discard(path)
 
 
-def by_last_use(folder: Path, *patterns: str) -> list[Path]:
-    """The last used first. A use sets the modification time."""
+def sort_by_last_use(folder: Path, *patterns: str) -> list[Path]:
+    """Return the matching paths, the most recently used first. Each use sets the modification time."""
     times = {}
     for path in (path for pattern in patterns for path in folder.glob(pattern)):
         with suppress(OSError):  # another process has just evicted it
@@ -33,7 +34,7 @@ def by_last_use(folder: Path, *patterns: str) -> list[Path]:
 
 
 def discard(path: Path) -> None:
-    """A folder is moved aside first, so that no other process sees half of it."""
+    """Delete a file or folder. A folder is moved aside first, so that no other process sees half of it."""
     with suppress(OSError):
         if not path.is_dir():
             path.unlink()
@@ -43,7 +44,7 @@ def discard(path: Path) -> None:
             path.rename(Path(bin_folder, "old"))
 
 
-def _size(path: Path) -> int:
+def _disk_size(path: Path) -> int:
     total = 0
     for file in path.rglob("*") if path.is_dir() else [path]:
         with suppress(OSError):

@@ -23,7 +23,7 @@ FLAGS = (
     Flag("host", "host", "-H", "URL", "the Gitea to use"),
     Flag("access_token", "token", "-T", "TOKEN", "access token; other users can see a flag, so prefer the variable"),
     Flag("readonly", "read-only", "-r", SWITCH, "offer no tool that writes"),
-    Flag("scopes", "scope", "-S", "LIST", "offer only the tools of these scopes"),
+    Flag("scopes", "scope", "-S", "LIST", "offer only the tools of these toolsets"),
     Flag("tools", "tools", "-O", "LIST", "offer only these tools, and those of --scope"),
     Flag("insecure", "insecure", "-k", SWITCH, "do not check the server's certificate"),
     Flag("ca_cert", "ca-cert", None, "FILE", "a private CA, as PEM"),
@@ -60,12 +60,12 @@ def add_server_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def flag_values(options: argparse.Namespace) -> dict[str, str]:
-    """By setting, for the flags that were given."""
+    """Return the value of each flag that was given, by the name of its setting."""
     values = {flag.setting: getattr(options, flag.setting) for flag in FLAGS}
     return {setting: value for setting, value in values.items() if value is not None}
 
 
-def with_two_dashes(words: Sequence[str]) -> list[str]:
-    """Go's flags take one dash or two, so configurations for Gitea's own server say -host."""
+def normalise_dashes(words: Sequence[str]) -> list[str]:
+    """Turn -host into --host. Gitea's own server is written in Go, where a flag takes one dash or two."""
     long_flags = {"-help", "-version", "-env-file", *(f"-{flag.name}" for flag in FLAGS)}
     return [f"-{word}" if word.partition("=")[0] in long_flags else word for word in words]

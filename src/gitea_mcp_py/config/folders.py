@@ -1,4 +1,4 @@
-"""Folders and files that are the user's alone."""
+"""Folders and files that only the user can read, and the size limit of the cache."""
 
 import os
 import shutil
@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 
-def private_folder(folder: Path) -> Path:
-    """Make sure that the folder is there, is this user's alone, and can be written."""
+def ensure_private_folder(folder: Path) -> Path:
+    """Create the folder if needed, restrict it to this user, and check that it can be written."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)
     tempfile.TemporaryFile(dir=folder).close()
@@ -15,19 +15,22 @@ def private_folder(folder: Path) -> Path:
 
 
 def write_privately(file: Path, data: bytes, like: Path | None = None) -> None:
-    """Atomically, and for its owner alone unless it takes the owner and permissions of `like`."""
+    """Write a file atomically. Only its owner can read it, unless it copies the owner and mode of `like`."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(dir=file.parent)
-    draft = Path(name)
+    temporary = Path(name)
     try:
         with os.fdopen(handle, "wb") as opened:
             opened.write(data)
             opened.flush()
             os.fsync(handle)
         if like:
-            if (owner := (like.stat().st_uid, like.stat().st_gid)) != (draft.stat().st_uid, draft.stat().st_gid):
-                shutil.chown(draft, *owner)
-            shutil.copymode(like, draft)
-        draft.replace(file)
+            if (owner := (like.stat().st_uid, like.stat().st_gid)) != (
+                temporary.stat().st_uid,
+                temporary.stat().st_gid,
+            ):
+                shutil.chown(temporary, *owner)
+            shutil.copymode(like, temporary)
+        temporary.replace(file)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

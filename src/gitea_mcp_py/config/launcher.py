@@ -17,15 +17,16 @@ from gitea_mcp_py.errors import Code, Failure
 
 
 def installed_command() -> list[str]:
+    """Return the command that starts this installation from anywhere."""
     # uvx runs us from its cache, which it marks as disposable. There, only uv can bring us back.
     if _runs_from_a_cache():
-        return [program_path("uv", os.environ.get("UV")), "tool", "run", "--from", _origin(), NAME]
+        return [program_path("uv", os.environ.get("UV")), "tool", "run", "--from", _install_source(), NAME]
     script = shutil.which(NAME, path=sysconfig.get_path("scripts"))
     return [script] if script else [sys.executable, "-P", "-m", "gitea_mcp_py"]  # -P: import nothing from the project
 
 
 def with_runnable_commands(message: str) -> str:
-    """A message writes our commands as `gitea-mcp-py init`. This spells them so that they work as printed."""
+    """Replace `gitea-mcp-py` in a message with a command that works in the user's shell."""
     if f"`{NAME} " not in message:
         return message
     with suppress(Failure):
@@ -46,8 +47,8 @@ def _runs_from_a_cache() -> bool:
     return any((folder / "CACHEDIR.TAG").exists() for folder in Path(sys.prefix).resolve().parents)
 
 
-def _origin() -> str:
-    """Where this installation came from, as PEP 610 records it. Without a record, that was a package index."""
+def _install_source() -> str:
+    """Return where this installation came from, as PEP 610 records it. Without a record, it was a package index."""
     record = json.loads(metadata.distribution(NAME).read_text("direct_url.json") or "{}")
     if not record:
         return f"{NAME}=={__version__}"

@@ -33,7 +33,7 @@ SECRET_HEADER = re.compile(r"(?i)auth|token|secret|key|password|cookie|jwt|signa
 TOKEN = re.compile(r"[!-~]+")
 
 
-def _comma_list(value: object) -> object:
+def _split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
@@ -44,7 +44,7 @@ def _expand_home(value: str | Path) -> Path:
         raise ValueError("names a home folder that does not exist") from error
 
 
-Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_list)]
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
 File = Annotated[FilePath, BeforeValidator(_expand_home)]
 Folder = Annotated[DirectoryPath, BeforeValidator(_expand_home)]
 AnyPath = Annotated[Path, AfterValidator(_expand_home)]
@@ -93,7 +93,7 @@ class Settings(BaseModel):
 
     @field_validator("host", "mcp_public_url")
     @classmethod
-    def _site_address(cls, value: str) -> str:
+    def _normalise_site_url(cls, value: str) -> str:
         if not value:
             return value
         try:
@@ -115,7 +115,7 @@ class Settings(BaseModel):
 
     @field_validator("extra_headers", mode="before")
     @classmethod
-    def _header_object(cls, value: object) -> object:
+    def _parse_headers(cls, value: object) -> object:
         headers = json.loads(value) if isinstance(value, str) else value
         if not isinstance(headers, dict) or not all(
             HEADER_NAME.fullmatch(name) and isinstance(text, str) and HEADER_VALUE.fullmatch(text)
@@ -126,21 +126,22 @@ class Settings(BaseModel):
 
     @field_validator("allowed_repos")
     @classmethod
-    def _repository_patterns(cls, patterns: tuple[str, ...], /) -> tuple[str, ...]:
+    def _check_repository_patterns(cls, patterns: tuple[str, ...], /) -> tuple[str, ...]:
         if not all(re.fullmatch(r"[\w.-]+/([\w.-]+|\*)", pattern, re.ASCII) for pattern in patterns):
             raise ValueError("must be a comma list of owner/name or owner/*")
         return patterns
 
     @field_validator("allowed_repos", "scopes", "tools", mode="before")
     @classmethod
-    def _names_something(cls, value: object) -> object:
+    def _refuse_empty_list(cls, value: object) -> object:
         # A lone comma would otherwise read as "no limit".
-        if value and not _comma_list(value):
+        if value and not _split_commas(value):
             raise ValueError("names nothing; fill it in or remove it")
         return value
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_combinations(self) -> Self:
+        """Check the settings that depend on each other, and read the token from its file."""
         if self.client_key and not self.client_cert:
             raise ValueError("GITEA_CLIENT_KEY needs GITEA_CLIENT_CERT")
         if self.mcp_oauth and self.mcp_mode != "http":
@@ -168,17 +169,18 @@ def _read_token(file: Path) -> str:
     try:
         token = file.read_text(encoding="utf-8-sig").strip()
     except (OSError, UnicodeError) as error:
-        raise ValueError(f"GITEA_ACCESS_TOKEN_FILE {unreadable(error)}") from error
+        raise ValueError(f"GITEA_ACCESS_TOKEN_FILE {describe_read_error(error)}") from error
     if not token:
         raise ValueError("GITEA_ACCESS_TOKEN_FILE names an empty file")
     return token
 
 
-def unreadable(error: OSError | UnicodeError) -> str:
+def describe_read_error(error: OSError | UnicodeError) -> str:
     return f"cannot be read: {error.strerror}" if isinstance(error, OSError) else "must be saved as UTF-8"
 
 
-def variable(field: str) -> str:
+def variable_name(field: str) -> str:
+    """Return the name of the environment variable for a setting."""
     return "MCP_MODE" if field == "mcp_mode" else f"GITEA_{field.upper()}"
 
 
@@ -189,12 +191,12 @@ def validate(values: Mapping[str, Any], kind: type[Settings] = Settings) -> Sett
         problem = error.errors()[0]
         reason = problem["msg"].removeprefix("Value error, ")
         raise Failure(
-            Code.SETUP, f"{variable(str(problem['loc'][0]))}: {reason}." if problem["loc"] else f"{reason}."
+            Code.SETUP, f"{variable_name(str(problem['loc'][0]))}: {reason}." if problem["loc"] else f"{reason}."
         ) from None
 
 
 def as_text(value: object) -> str:
-    """A setting's value as its variable would spell it."""
+    """Format a setting's value as it would be written in its variable."""
     if isinstance(value, tuple):
         return ",".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -19,7 +19,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from gitea_mcp_py.config.settings import Settings, unreadable, validate, variable
+from gitea_mcp_py.config.settings import Settings, describe_read_error, validate, variable_name
 from gitea_mcp_py.errors import Code, Failure
 
 PLACEHOLDER = re.compile(r"\$\{[\w.:-]{1,60}\}|\{env:\w{1,60}\}|^\$[A-Z_]{2,60}\b|^%[A-Z_]{2,60}%")
@@ -30,8 +30,8 @@ class EnvFile(DotEnvSettingsSource):
         return {name.lower(): value for name, value in read_env_file(file_path).items()}
 
 
-class Tidied(PydanticBaseSettingsSource):
-    """A source's values as people type them: outer spaces do not count, and a blank value is none."""
+class TrimmedSource(PydanticBaseSettingsSource):
+    """Wraps a source of settings. It trims spaces, drops blank values and refuses unexpanded placeholders."""
 
     def __init__(self, source: PydanticBaseSettingsSource) -> None:
         super().__init__(source.settings_cls)
@@ -50,17 +50,17 @@ class Tidied(PydanticBaseSettingsSource):
             self.values.pop("access_token", None)
         for name, value in self.values.items():
             if name not in self.current_state and (found := PLACEHOLDER.search(value)):
-                raise _unexpanded(variable(name), found[0])
+                raise _placeholder_error(variable_name(name), found[0])
         return self.values
 
 
-def load(
+def load_settings(
     flags: Mapping[str, str], env_file: Path | None = None, entry: Mapping[str, str] | None = None
 ) -> tuple[Settings, dict[str, str]]:
-    """The settings, and where each came from. The variables of a client's `entry` stand in for the environment."""
-    if env_file and (env_file.is_dir() or not env_file.exists()):  # the library would pass over it
+    """Return the settings, and the source of each. If `entry` is given, its variables replace the environment's."""
+    if env_file and (env_file.is_dir() or not env_file.exists()):  # the library would silently skip it
         raise Failure(Code.SETUP, f"--env-file {env_file} cannot be read: there is no such file.")
-    sources: dict[str, Tidied] = {}
+    sources: dict[str, TrimmedSource] = {}
 
     class FromSources(Settings, BaseSettings):
         model_config = SettingsConfigDict(env_prefix="GITEA_", validate_default=False)
@@ -74,19 +74,21 @@ def load(
             dotenv_settings: PydanticBaseSettingsSource,  # noqa: ARG003
             file_secret_settings: PydanticBaseSettingsSource,  # noqa: ARG003
         ) -> tuple[PydanticBaseSettingsSource, ...]:
-            sources["flag"] = Tidied(init_settings)
-            sources["environment" if entry is None else "client's entry"] = Tidied(env_settings)
-            sources["env file"] = Tidied(EnvFile(settings_cls, env_file=env_file, dotenv_filtering="only_existing"))
+            sources["flag"] = TrimmedSource(init_settings)
+            sources["environment" if entry is None else "client's entry"] = TrimmedSource(env_settings)
+            sources["env file"] = TrimmedSource(
+                EnvFile(settings_cls, env_file=env_file, dotenv_filtering="only_existing")
+            )
             return tuple(sources.values())
 
-    with nullcontext() if entry is None else _only_variables(entry):
+    with nullcontext() if entry is None else _replace_environment(entry):
         settings = validate(flags, FromSources)
     return settings, {name: label for label, source in reversed(sources.items()) for name in source.values}
 
 
 @contextmanager
-def _only_variables(variables: Mapping[str, str]) -> Iterator[None]:
-    """For a while, our variables are those that a client would give us."""
+def _replace_environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Temporarily replace our environment variables with those that a client would give us."""
     saved = dict(os.environ)
     for name in saved:
         if name.upper().startswith(("GITEA_", "MCP_MODE")):
@@ -103,8 +105,8 @@ def read_env_file(file: Path) -> dict[str, str]:
     try:
         content = file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise Failure(Code.SETUP, f"--env-file {file} {unreadable(error)}.") from None
-    # The library would pass over a broken line, and with it over any limit that stands there.
+        raise Failure(Code.SETUP, f"--env-file {file} {describe_read_error(error)}.") from None
+    # The library would silently skip a broken line, which may hold a restriction.
     for name, value, (text, first_line), is_broken in parse_stream(StringIO(content)):
         if is_broken or (name and value is None):
             line = first_line + text.removesuffix(text.lstrip()).count("\n")
@@ -112,24 +114,25 @@ def read_env_file(file: Path) -> dict[str, str]:
     values = {name: value or "" for name, value in dotenv_values(stream=StringIO(content)).items()}
     for name, written in dotenv_values(stream=StringIO(content), interpolate=False).items():
         if name.upper().startswith("GITEA_") and not values[name] and (found := PLACEHOLDER.search(written or "")):
-            raise _unexpanded(name, found[0])
+            raise _placeholder_error(name, found[0])
     return values
 
 
-def _unexpanded(name: str, placeholder: str) -> Failure:
+def _placeholder_error(name: str, placeholder: str) -> Failure:
     return Failure(
-        Code.SETUP, f"{name}: it holds the placeholder {placeholder}, which was not expanded. Write the value itself."
+        Code.SETUP,
+        f"{name}: it contains the placeholder {placeholder}, which was not expanded. Write the value itself.",
     )
 
 
 def _check_spelling(variables: Mapping[str, str | None]) -> None:
-    """GITEA_READ_ONLY must not leave the server writing. Names that are further off belong to other programs."""
+    """Refuse a variable that is nearly one of ours, so that GITEA_READ_ONLY does not leave writing on."""
     given = {name.upper() for name, value in variables.items() if value and value.strip()}
-    not_given = {_root(name): name for name in map(variable, Settings.model_fields) if name not in given}
+    not_given = {_spelling_key(name): name for name in map(variable_name, Settings.model_fields) if name not in given}
     for name in sorted(given):
-        if meant := not_given.get(_root(name)):
+        if meant := not_given.get(_spelling_key(name)):
             raise Failure(Code.SETUP, f"{name.strip()} is not a setting. Write {meant}.")
 
 
-def _root(name: str) -> str:
+def _spelling_key(name: str) -> str:
     return re.sub(r"[\s_-]|S$", "", name)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 class Workspace(NamedTuple):
     folders: Sequence[Path] = ()
     doubt: str = ""
-    """Why they may not be where the user works."""
+    """Why these folders may not be where the user works. Empty if they are certain."""
 
 
 def working_directory() -> Workspace:
@@ -19,16 +19,16 @@ def working_directory() -> Workspace:
 
 
 def remote_urls(folder: Path) -> dict[str, str]:
-    """By name: `origin` first, then `upstream`, then the rest. Empty outside a checkout, or without git."""
-    listing = _git(folder, "remote", "-v")
+    """Return a checkout's remotes by name, with `origin` and `upstream` first. Empty without a checkout or git."""
+    listing = _run_git(folder, "remote", "-v")
     remotes = [line.split()[:2] for line in listing.splitlines() if " (fetch)" in line]
     return dict(
         sorted(((name, url) for name, url in remotes), key=lambda pair: (pair[0] != "origin", pair[0] != "upstream"))
     )
 
 
-def checkout_top(folder: Path) -> Path | None:
-    top = _git(folder, "rev-parse", "--show-toplevel").strip()
+def checkout_root(folder: Path) -> Path | None:
+    top = _run_git(folder, "rev-parse", "--show-toplevel").strip()
     return Path(top) if top else None
 
 
@@ -39,7 +39,7 @@ def find_git() -> str | None:
     return shutil.which("git", path=os.pathsep.join(folders)) if folders else None
 
 
-def _git(folder: Path, *arguments: str) -> str:
+def _run_git(folder: Path, *arguments: str) -> str:
     program = find_git()
     if not program:
         return ""
@@ -47,7 +47,7 @@ def _git(folder: Path, *arguments: str) -> str:
         return subprocess.run(
             [program, *arguments],
             cwd=folder,
-            stdin=subprocess.DEVNULL,  # our own is the MCP wire
+            stdin=subprocess.DEVNULL,  # our own stdin carries MCP messages
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -1,1 +1,1 @@
-"""Git's formats, and the mirror on which the git program works."""
+"""Git's formats, and the cached clones that the git program works on."""

@@ -1,4 +1,4 @@
-"""What .gitattributes says of a path."""
+"""Reads .gitattributes files, and tells the attributes of a path."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ class _Rule(NamedTuple):
 
 
 class Attributes:
-    """A later line beats an earlier one, and a deeper file one above it."""
+    """The rules of some .gitattributes files. A later line overrides an earlier one, and a deeper file a higher one."""
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._rules: list[_Rule] = []
@@ -33,22 +33,22 @@ class Attributes:
                 if (rule := RULE.match(line)) and not line.lstrip().startswith("#"):
                     self._add(path.removesuffix(ATTRIBUTES_FILE), rule[1] or rule[2] or "", rule[3].split())
 
-    def of(self, path: str, name: str) -> str | bool | None:
+    def get(self, path: str, name: str) -> str | bool | None:
         for folder, matches, values in reversed(self._rules):
             if name in values and path.startswith(folder) and matches(path[len(folder) :]):
                 return values[name]
         return None
 
     def is_marked_binary(self, path: str) -> bool:
-        return self.of(path, "diff") is False
+        return self.get(path, "diff") is False
 
     def is_in_lfs(self, path: str) -> bool:
-        return self.of(path, "filter") == "lfs"
+        return self.get(path, "filter") == "lfs"
 
-    def as_added(self, path: str, data: bytes, before: bytes = b"") -> bytes:
-        """The bytes that `git add` would store. `before` is what the file held."""
-        text = self.of(path, "text")
-        if text is None and self.of(path, "eol") in ("lf", "crlf"):
+    def normalise_line_endings(self, path: str, data: bytes, before: bytes = b"") -> bytes:
+        """Return the bytes that `git add` would store. `before` is the file's previous content."""
+        text = self.get(path, "text")
+        if text is None and self.get(path, "eol") in ("lf", "crlf"):
             text = True
         if text == "auto":
             text = not is_binary(data) and not re.search(rb"\r(?!\n)", data) and b"\r\n" not in before
@@ -64,7 +64,7 @@ class Attributes:
         if pattern.startswith("[attr]"):
             self._macros[pattern.removeprefix("[attr]")] = values
             return
-        with suppress(Failure):  # git passes over a broken pattern too
+        with suppress(Failure):  # git ignores a broken pattern too
             self._rules.append(_Rule(folder, glob_matcher(pattern.replace("{", "\\{")), values))
 
 

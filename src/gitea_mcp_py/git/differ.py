@@ -11,19 +11,19 @@ RENAME_SIMILARITY = 0.5
 
 
 def diff_bytes(old: bytes, new: bytes) -> FileDiff:
-    """The hunks, or the note that it is binary. The caller gives it its path."""
+    """Compare two versions of a file as git does. The result has no path."""
     import pygit2  # slow to load, and few calls need it
 
     patch = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.INDENT_HEURISTIC)
     return next(iter(parse_diff(patch.data)), FileDiff(""))
 
 
-def renames(deleted: Mapping[str, bytes], added: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
-    """Pairs of paths whose files share at least half of their bytes, the most alike first."""
-    before = {path: _pieces(data) for path, data in deleted.items()}
+def find_renames(deleted: Mapping[str, bytes], added: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Pair deleted and added files that share at least half of their bytes, the most similar first."""
+    before = {path: _count_pieces(data) for path, data in deleted.items()}
     scored = []
     for new_path, data in added.items():
-        after = _pieces(data)
+        after = _count_pieces(data)
         for old_path, pieces in before.items():
             shared = sum(len(piece) * min(pieces[piece], after[piece]) for piece in pieces.keys() & after.keys())
             scored.append((-shared / max(len(data), len(deleted[old_path]), 1), old_path, new_path))
@@ -34,5 +34,5 @@ def renames(deleted: Mapping[str, bytes], added: Mapping[str, bytes]) -> Iterato
             yield old_path, new_path
 
 
-def _pieces(data: bytes) -> Counter[bytes]:
+def _count_pieces(data: bytes) -> Counter[bytes]:
     return Counter(PIECE.findall(data.replace(b"\r\n", b"\n")))

@@ -1,4 +1,4 @@
-"""Reads git's diff format, and shows it with the line numbers that a review comment needs."""
+"""Git's diff format: reading it, showing it with line numbers, and making diffs and patches."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gitea_mcp_py.output.report import Position, Row
-from gitea_mcp_py.output.words import decode, joined, one_line, plural
+from gitea_mcp_py.output.words import decode, join_parts, one_line, plural
 
 Side = Literal["new", "old"]
 
@@ -30,9 +30,9 @@ class FileDiff:
     note: str = ""
     hunks: bytes = b""
     counts: tuple[int, int] | None = None
-    """Lines added and removed, where `hunks` holds only a part of them."""
-    first: tuple[int, int] = (0, 0)
-    """The old and new number at which such a part starts."""
+    """The numbers of added and removed lines, if `hunks` holds only a part of the diff."""
+    first_numbers: tuple[int, int] = (0, 0)
+    """The old and new line number at which that part starts."""
 
     @property
     def added(self) -> int:
@@ -45,17 +45,17 @@ class FileDiff:
     @property
     def summary(self) -> str:
         status = f"{self.status} from {one_line(self.old_path)}" if self.old_path else self.status
-        remark = joined(status != "modified" and status, self.note)
-        return joined(
+        remark = join_parts(status if status != "modified" else "", self.note)
+        return join_parts(
             one_line(self.path),
-            remark and f"({remark})",
-            (self.added or self.removed) and f"+{self.added} -{self.removed}",
+            f"({remark})" if remark else "",
+            f"+{self.added} -{self.removed}" if self.added or self.removed else "",
             by=" ",
         )
 
     def lines(self) -> Iterator[tuple[int, int, bytes]]:
-        """Each line of the hunks with its old and new number; 0 on a side where it does not stand."""
-        old, new = self.first
+        """Yield each line of the hunks with its old and new number. The number is 0 on a side that lacks the line."""
+        old, new = self.first_numbers
         for line in self.hunks.removesuffix(b"\n").split(b"\n") if self.hunks else ():
             if hunk := HUNK.match(line):
                 old, new = int(hunk[1]), int(hunk[2])
@@ -82,12 +82,12 @@ class FileDiff:
         # Where every line ends in CRLF the CR is noise; where only some do, it may be the change itself.
         uniform = b"\r" in body and all(line.endswith(b"\r") for old, new, line in numbered if old or new)
         body = (body + b"\n").replace(b"\r\n", b"\n" if uniform else "␍\n".encode())[:-1]
-        heading = joined(f"File {self.summary}", self.first != (0, 0) and "(continued)", by=" ")
+        heading = join_parts(f"File {self.summary}", "(continued)" if self.first_numbers != (0, 0) else "", by=" ")
         return Row(heading, decode(body), at=at, name=self.path)
 
     def numbers_after(self) -> tuple[int, int]:
-        """Where the part that follows this one starts."""
-        old, new = self.first
+        """Return the old and new line number at which the next part of the diff starts."""
+        old, new = self.first_numbers
         headers = list(HUNK_LINE.finditer(self.hunks))
         if headers:
             old, new = int(headers[-1][1]), int(headers[-1][2])
@@ -97,33 +97,33 @@ class FileDiff:
 
 
 def parse_diff(diff: bytes) -> list[FileDiff]:
-    return [parse_file(section) for section in FILE_START.split(diff)[1:]]
+    return [parse_file_diff(section) for section in FILE_START.split(diff)[1:]]
 
 
-def totals(files: Sequence[FileDiff]) -> str:
+def describe_totals(files: Sequence[FileDiff]) -> str:
     return f"{plural(len(files), 'file')}, +{sum(f.added for f in files)} -{sum(f.removed for f in files)}"
 
 
 def reading_order(path: str) -> tuple[bool, str]:
-    """Source comes before lock files and generated ones."""
+    """Return a sort key that puts source files before lock files and generated files."""
     return bool(GENERATED.search(path)), path
 
 
-def spans(numbers: list[int]) -> str:
-    """1, 2, 3, 7 as "1-3, 7"."""
+def format_ranges(numbers: list[int]) -> str:
+    """Format 1, 2, 3, 7 as "1-3, 7"."""
     present = set(numbers)
     starts = [number for number in numbers if number - 1 not in present]
     ends = [number for number in numbers if number + 1 not in present]
     return ", ".join(f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True))
 
 
-def parse_file(section: bytes) -> FileDiff:
+def parse_file_diff(section: bytes) -> FileDiff:
     header, separator, hunks = section.partition(b"\n@@ ")
     hunks = separator[1:] + hunks
     facts = {key.decode(): value for key, value in HEADER.findall(header)}
-    note = joined(
-        b"\nBinary files " in header and "binary",
-        "new mode" in facts and f"mode {decode(facts.get('old mode', b''))} to {decode(facts['new mode'])}",
+    note = join_parts(
+        "binary" if b"\nBinary files " in header else "",
+        f"mode {decode(facts.get('old mode', b''))} to {decode(facts['new mode'])}" if "new mode" in facts else "",
     )
     for verb in ("rename", "copy"):
         if f"{verb} to" in facts and f"{verb} from" in facts:

@@ -1,4 +1,4 @@
-"""Exact replacements in bytes. Whatever an edit does not name stays as it was."""
+"""Exact replacements in a file's bytes. Everything that an edit does not match stays as it was."""
 
 import itertools
 import re
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.choices import nearest
-from gitea_mcp_py.output.words import clip, decode, fence, is_binary, size
+from gitea_mcp_py.output.choices import closest_matches
+from gitea_mcp_py.output.words import clip, decode, fence, format_size, is_binary
 
 SHOWN_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 WIDE_ENCODING_MARKS = (b"\xff\xfe", b"\xfe\xff")
 LARGEST_RESULT = 15_000_000
-MOST_LINES_COMPARED = 20_000
+MAX_LINES_COMPARED = 20_000
 
 
 class AnyLength:
@@ -45,12 +45,13 @@ def apply_edits(data: bytes, edits: Sequence[Edit], where: str) -> bytes:
             raise Failure(Code.INVALID, f"{name} has an empty old_string. Give the text to replace.")
         old, new = edit.old_string.encode(), edit.new_string.encode()
         if not is_utf8:
-            old, new = _as_shown(old, name), _as_shown(new, name)
+            old, new = _unescape_bytes(old, name), _unescape_bytes(new, name)
         data = _replace(data, old, new, edit.replace_all, name)
     return data
 
 
-def _as_shown(text: bytes, name: str) -> bytes:
+def _unescape_bytes(text: bytes, name: str) -> bytes:
+    """Turn each \\xNN back into its byte, for an edit of a file that is not UTF-8."""
     if not text.isascii():
         raise Failure(
             Code.INVALID,
@@ -68,7 +69,7 @@ def _replace(data: bytes, old: bytes, new: bytes, replace_all: bool, name: str) 
     with_crlf = new if is_literal else re.sub(rb"\r?\n", b"\r\n", new)
     count = data.count(old) if is_literal or b"\n" not in old else sum(1 for _ in finder.finditer(data))
     if len(data) + count * (len(with_crlf) - len(old)) > max(LARGEST_RESULT, len(data)):
-        raise Failure(Code.TOO_LARGE, f"{name} would make it larger than {size(LARGEST_RESULT)}. Use git.")
+        raise Failure(Code.TOO_LARGE, f"{name} would make it larger than {format_size(LARGEST_RESULT)}. Use git.")
     if is_literal or (b"\n" not in old and b"\n" not in new):
         return data.replace(old, new)
     return _replace_keeping_line_endings(finder, data, new, with_crlf)
@@ -78,12 +79,15 @@ def _check_matches(finder: re.Pattern[bytes], data: bytes, old: bytes, replace_a
     """Refuse an edit whose text is not found, or is found several times without replace_all."""
     first = finder.search(data)
     if first is None:
-        raise Failure(Code.CONFLICT, f"{name}: old_string is not there, so nothing was changed. {_near(data, old)}")
+        raise Failure(
+            Code.CONFLICT,
+            f"{name}: old_string is not there, so nothing was changed. {_describe_closest_lines(data, old)}",
+        )
     overlapping_from = first.start() + 1 + (old.startswith(b"\n") and first[0].startswith(b"\r"))
     if not replace_all and finder.search(data, overlapping_from):
         raise Failure(
             Code.INVALID,
-            f"{name}: old_string is not unique (line {_lines_of(finder, data)}), so nothing was changed. "
+            f"{name}: old_string is not unique (line {_list_match_lines(finder, data)}), so nothing was changed. "
             "Add the text around it, or set replace_all.",
         )
 
@@ -101,20 +105,21 @@ def _replace_keeping_line_endings(finder: re.Pattern[bytes], data: bytes, with_l
     return bytes(result + data[done:])
 
 
-def _lines_of(finder: re.Pattern[bytes], data: bytes) -> str:
+def _list_match_lines(finder: re.Pattern[bytes], data: bytes) -> str:
     found = list(itertools.islice(finder.finditer(data), 9))
     numbers = [str(data.count(b"\n", 0, match.start()) + 1) for match in found[:8]]
     return ", ".join(numbers) + (" and more" if len(found) > 8 else "")
 
 
-def _near(data: bytes, old: bytes) -> str:
+def _describe_closest_lines(data: bytes, old: bytes) -> str:
+    """Return the lines that are most like a text that was not found, or else general advice."""
     present = [
-        line.rstrip("\r") for line in decode(data[:2_000_000]).split("\n", MOST_LINES_COMPARED)[:MOST_LINES_COMPARED]
+        line.rstrip("\r") for line in decode(data[:2_000_000]).split("\n", MAX_LINES_COMPARED)[:MAX_LINES_COMPARED]
     ]
     trimmed = [line.strip()[:200] for line in present]
     wanted = decode(old).split("\n")
     anchor = max(wanted, key=lambda line: len(line.strip()))
-    close = nearest(anchor.strip(), trimmed, 1)
+    close = closest_matches(anchor.strip(), trimmed, 1)
     if not close:
         return "Read it again and copy the text exactly."
     first = max(trimmed.index(close[0]) - wanted.index(anchor) - 1, 0)

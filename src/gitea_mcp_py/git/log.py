@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gitea_mcp_py.git.process import Git
-from gitea_mcp_py.output.words import clip, day, decode, one_line, short
+from gitea_mcp_py.output.words import clip, decode, format_day, one_line, short_sha
 
-# No message or name holds a NUL, and never are three fields in a row empty, so nothing in a commit can pass for this.
+# No message or name contains a NUL, and three fields in a row are never empty, so no commit can contain this.
 SEPARATOR = b"\0\0\0\0commit "
-SHAPE = "--format=%x00%x00%x00%x00commit %H%x00%at%x00%ct%x00%aN%x00%aE%x00%S%x00%B"
+LOG_FORMAT = "--format=%x00%x00%x00%x00commit %H%x00%at%x00%ct%x00%aN%x00%aE%x00%S%x00%B"
 COMMITS_IN_A_TURN = 100
 LATEST_SECOND = 2**35
 
@@ -37,12 +37,12 @@ class CommitFilter:
     path: str
     words: Sequence[str]
     authors: Sequence[str]
-    """Any of these, in the name or the address."""
+    """A commit matches if its author's name or address contains any of these."""
     changed: str
     since: datetime | None
     until: datetime | None
 
-    def keeps(self, entry: LogEntry) -> bool:
+    def matches(self, entry: LogEntry) -> bool:
         message, person = entry.message.casefold(), f"{entry.author} <{entry.email}>".casefold()
         return (
             all(word.casefold() in message for word in self.words)
@@ -52,7 +52,10 @@ class CommitFilter:
         )
 
     def git_options(self, *, follows: bool) -> list[str]:
-        """Git narrows the stream where it can. It loses a file's trail at a rename that it has filtered out."""
+        """Return the options with which git can narrow the log.
+
+        With --follow there are fewer, or it would miss renames.
+        """
         options = [f"-S{self.changed}"] if self.changed else []
         if self.since:
             options.append(f"--max-age={int(self.since.timestamp())}")
@@ -68,13 +71,13 @@ class CommitFilter:
 async def read_log(
     git: Git, arguments: Sequence[str], *, path: str = "", with_files: bool = False
 ) -> AsyncGenerator[LogEntry]:
-    options = ["-z", "--no-show-signature", SHAPE, *(["--name-only"] if with_files else [])]
+    options = ["-z", "--no-show-signature", LOG_FORMAT, *(["--name-only"] if with_files else [])]
     paths = [path] if path else []
     async with aclosing(git.records("log", *options, *arguments, "--", *paths, end=SEPARATOR)) as batches:
         async for records in batches:
             for count, record in enumerate(records):
                 if not count % COMMITS_IN_A_TURN:
-                    await asyncio.sleep(0)  # git is quicker than we are, so no read would let another call run
+                    await asyncio.sleep(0)  # reads never block here, so let other calls run
                 fields = decode(record).split("\0")
                 if len(fields) >= 7:
                     sha, authored, committed, author, email, branch, message, *files = fields
@@ -84,10 +87,10 @@ async def read_log(
 
 
 def commit_time(seconds: str) -> datetime:
-    """A commit may carry any date, or none."""
+    """Convert a commit's timestamp, which may be missing or absurdly large."""
     return datetime.fromtimestamp(min(int(seconds), LATEST_SECOND) if seconds.isdecimal() else 0, UTC)
 
 
 def format_commit(sha: str, date: datetime, author: str, message: str) -> str:
     subject = message.partition("\n")[0].rstrip()
-    return f"{short(sha)} {day(date)} {one_line(author)}: {one_line(clip(subject, 200))}"
+    return f"{short_sha(sha)} {format_day(date)} {one_line(author)}: {one_line(clip(subject, 200))}"

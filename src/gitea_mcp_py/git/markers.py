@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import re2
 
-USUAL_LENGTH = 7
+USUAL_MARKER_LENGTH = 7
 
 
 class Marker(NamedTuple):
@@ -13,11 +13,11 @@ class Marker(NamedTuple):
     """One of < | = >"""
     start: int
     end: int
-    """Of its line, after any line break."""
+    """The offset just after the marker's line break."""
 
 
-def markers_in(text: bytes, length: int = USUAL_LENGTH) -> Iterator[Marker]:
-    """RE2 lets other calls run while it scans."""
+def find_markers(text: bytes, length: int = USUAL_MARKER_LENGTH) -> Iterator[Marker]:
+    """Find the conflict markers in a text. This uses RE2, which lets other calls run while it scans."""
     for found in re2.finditer(rb"(?m)^(?:<{%d}|\|{%d}|={%d}|>{%d})(?:[ \r]|$)" % ((length,) * 4), text):
         start = found.start()
         yield Marker(text[start : start + 1], start, text.find(b"\n", start) + 1 or len(text))

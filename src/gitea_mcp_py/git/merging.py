@@ -10,15 +10,15 @@ from typing import Literal
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
-from gitea_mcp_py.git.markers import USUAL_LENGTH, markers_in
-from gitea_mcp_py.git.mirror import Mirror, Person, TreeFile
-from gitea_mcp_py.output.words import clip, decode, quoted, size
+from gitea_mcp_py.git.markers import USUAL_MARKER_LENGTH, find_markers
+from gitea_mcp_py.git.mirror import Clone, Person, TreeFile
+from gitea_mcp_py.output.words import clip, decode, format_size, quote_name
 
 LONG_MARKER = 41
 """Git is asked for markers that no file holds by chance. They are shown with the usual seven characters."""
-LARGEST_CONFLICTS = 10_000_000
-"""All files together, with their markers."""
-MOST_CONFLICTS = 300
+MAX_CONFLICT_BYTES = 10_000_000
+"""For all conflicting files together, including their markers."""
+MAX_CONFLICTS = 300
 NEXT_SIDE = {("", b"<"): "ours", ("ours", b"="): "theirs", ("theirs", b">"): ""}
 LABELS = {b"<": b" ours", b">": b" theirs"}
 NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
@@ -26,8 +26,8 @@ NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
 MergeSide = Literal["ours", "theirs"]
 
 
-class NoMerge(Failure):
-    """One that cannot be made or shown here."""
+class UnsupportedMerge(Failure):
+    """A merge that cannot be made or shown without a work tree."""
 
 
 @dataclass(frozen=True)
@@ -41,42 +41,42 @@ class Resolution:
 class Conflict:
     path: str
     merged_path: str
-    """Where git has put it: beside its path, if a folder is in the way."""
+    """The file's path in the merged tree. It differs from `path` if a folder of that name is in the way."""
     sides: Mapping[MergeSide, TreeFile]
     mode: str
-    marked: bytes
+    marked_text: bytes
     """The text with long markers. Empty for a conflict that is not in the lines of a text."""
-    about: str
+    description: str
 
     @cached_property
     def text(self) -> bytes:
-        """As it is shown, and as edits see it."""
+        """Return the text with markers of the usual length. This is what the caller sees and edits."""
         pieces, done = [], 0
-        for sign, start, end in markers_in(self.marked, LONG_MARKER):
-            pieces += [self.marked[done:start], sign * USUAL_LENGTH, LABELS.get(sign, b"")]
-            done = start + len(self.marked[start:end].rstrip(b"\r\n"))
-        return b"".join([*pieces, self.marked[done:]])
+        for sign, start, end in find_markers(self.marked_text, LONG_MARKER):
+            pieces += [self.marked_text[done:start], sign * USUAL_MARKER_LENGTH, LABELS.get(sign, b"")]
+            done = start + len(self.marked_text[start:end].rstrip(b"\r\n"))
+        return b"".join([*pieces, self.marked_text[done:]])
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergeResult:
     tree: str
-    """With markers in the files that conflict."""
+    """The merged tree. Files that conflict have markers in them."""
     conflicts: Sequence[Conflict] = ()
 
 
-async def merge(mirror: Mirror, ours: str, theirs: str) -> Merged:
-    """Of two commits."""
-    async with mirror.with_attributes(ours, b"* conflict-marker-size=%d\n" % LONG_MARKER) as git:
-        output = await git.run("merge-tree", "--write-tree", "-z", ours, theirs, may_give=None)
+async def merge(clone: Clone, ours: str, theirs: str) -> MergeResult:
+    """Merge two commits, and return the tree and any conflicts."""
+    async with clone.with_attributes(ours, b"* conflict-marker-size=%d\n" % LONG_MARKER) as git:
+        output = await git.run("merge-tree", "--write-tree", "-z", ours, theirs, ok_statuses=None)
     if "unrelated histories" in output.stderr:
-        raise NoMerge(Code.INVALID, "The two have no commit in common, so they cannot be merged.")
+        raise UnsupportedMerge(Code.INVALID, "The two have no commit in common, so they cannot be merged.")
     if output.status not in (0, 1) or not output.stdout:
-        raise await mirror.git.failure("merge-tree", output.stderr)
+        raise await clone.git.failure("merge-tree", output.stderr)
     files, _, messages = output.stdout.decode(errors="surrogateescape").partition("\0\0")
     tree, *entries = files.rstrip("\0").split("\0")
     if not output.status:
-        return Merged(tree)
+        return MergeResult(tree)
 
     stages: defaultdict[str, dict[MergeSide, TreeFile]] = defaultdict(dict)
     for entry in entries:
@@ -85,75 +85,76 @@ async def merge(mirror: Mirror, ours: str, theirs: str) -> Merged:
         sides = stages[path]
         if stage != "1":
             sides["ours" if stage == "2" else "theirs"] = TreeFile(mode, sha)
-    notes = _notes(messages.replace(ours, "ours").replace(theirs, "theirs"))
+    notes = _parse_conflict_messages(messages.replace(ours, "ours").replace(theirs, "theirs"))
     if not stages:
         why = clip(" ".join(dict.fromkeys(notes.values())), 600)
-        raise NoMerge(Code.CONFLICT, f"That merge needs a clone, so nothing was changed: {why}.")
-    if len(stages) > MOST_CONFLICTS:
-        raise _too_large(f"{len(stages)} files conflict")
-    conflicts, room = [], LARGEST_CONFLICTS
+        raise UnsupportedMerge(Code.CONFLICT, f"That merge needs a clone, so nothing was changed: {why}.")
+    if len(stages) > MAX_CONFLICTS:
+        raise _too_large_error(f"{len(stages)} files conflict")
+    conflicts, budget = [], MAX_CONFLICT_BYTES
     for path, sides in stages.items():
-        conflicts.append(await _conflict(mirror, tree, path, sides, notes, (ours, theirs), room))
-        room -= len(conflicts[-1].marked)
-    return Merged(tree, conflicts)
+        conflicts.append(await _read_conflict(clone, tree, path, sides, notes, (ours, theirs), budget))
+        budget -= len(conflicts[-1].marked_text)
+    return MergeResult(tree, conflicts)
 
 
-async def merge_change(mirror: Mirror, onto: str, before: str | None, after: str | None) -> Merged:
-    """Applies what changes from `before` to `after`. None is the empty tree.
+async def merge_change(clone: Clone, onto: str, before: str | None, after: str | None) -> MergeResult:
+    """Apply the change from `before` to `after` onto another tree. None stands for the empty tree.
 
-    Git 2.39 cannot be told a merge base, so it is given three commits whose history implies that one.
+    Git 2.39 cannot be told a merge base, so it is given three commits whose history implies the right one.
     """
 
-    async def stand_in(commit: str | None, *parents: str) -> str:
-        tree = f"{commit}^{{tree}}" if commit else await mirror.git.text("mktree")
-        return await mirror.new_commit(tree, parents, f"Stands for {commit}", NOBODY, NOBODY)
+    async def placeholder_commit(commit: str | None, *parents: str) -> str:
+        tree = f"{commit}^{{tree}}" if commit else await clone.git.text("mktree")
+        return await clone.new_commit(tree, parents, f"Stands for {commit}", NOBODY, NOBODY)
 
-    base = await stand_in(before)
-    return await merge(mirror, await stand_in(onto, base), await stand_in(after, base))
+    base = await placeholder_commit(before)
+    return await merge(clone, await placeholder_commit(onto, base), await placeholder_commit(after, base))
 
 
-async def resolve(mirror: Mirror, merged: Merged, resolutions: Mapping[str, Resolution]) -> Merged:
-    """What is left of the conflicts, each as it then stands."""
+async def resolve_conflicts(clone: Clone, merged: MergeResult, resolutions: Mapping[str, Resolution]) -> MergeResult:
+    """Apply the resolutions, and return the new tree or the conflicts that remain."""
     changes: dict[str, TreeFile | None] = {}
     left = []
     for conflict in merged.conflicts:
         resolution = resolutions.get(conflict.path)
         if not resolution:
             left.append(conflict)
-        elif not conflict.marked:
-            changes |= await _whole_file(mirror, conflict, resolution)
+        elif not conflict.marked_text:
+            changes |= await _resolve_whole_file(clone, conflict, resolution)
         else:
-            text = _resolved_text(conflict, resolution)
+            text = _resolve_text(conflict, resolution)
             if _has_markers(conflict, text):
-                left.append(replace(conflict, marked=text, about="A marker is left after the edits"))
+                left.append(replace(conflict, marked_text=text, description="A marker is left after the edits"))
             else:
-                changes[conflict.path] = TreeFile(conflict.mode, await mirror.store(text))
+                changes[conflict.path] = TreeFile(conflict.mode, await clone.write_blob(text))
     if left or not changes:
-        return Merged(merged.tree, left)
-    tree = await mirror.changed_tree(merged.tree, changes)
+        return MergeResult(merged.tree, left)
+    tree = await clone.write_tree(merged.tree, changes)
     # Where renames collide, git merges twice, and a side itself holds the markers of the first merge.
-    marked = await mirror.git.run("grep", "-l", "-z", "-F", "<" * LONG_MARKER, tree, "--", *changes, may_give=(0, 1))
+    marked = await clone.git.run("grep", "-l", "-z", "-F", "<" * LONG_MARKER, tree, "--", *changes, ok_statuses=(0, 1))
     if marked.stdout:
         path = decode(marked.stdout.partition(b"\0")[0]).removeprefix(f"{tree}:")
-        raise NoMerge(
-            Code.CONFLICT, f"Nothing was written: {quoted(path)} conflicts in both its name and its lines. Use a clone."
+        raise UnsupportedMerge(
+            Code.CONFLICT,
+            f"Nothing was written: {quote_name(path)} conflicts in both its name and its lines. Use a clone.",
         )
-    return Merged(tree)
+    return MergeResult(tree)
 
 
-async def merge_texts(mirror: Mirror, base: bytes, first: bytes, second: bytes, *, keeps_both: bool) -> bytes | None:
-    """None if they conflict."""
-    with mirror.scratch() as folder:
+async def merge_texts(clone: Clone, base: bytes, first: bytes, second: bytes, *, keeps_both: bool) -> bytes | None:
+    """Merge two versions of a text. Return None if they conflict."""
+    with clone.temporary_folder() as folder:
         files = [folder / name for name in ("first", "base", "second")]
         for file, text in zip(files, (first, base, second), strict=True):
             file.write_bytes(text)
         options = ["--union"] if keeps_both else []
-        output = await mirror.git.run("merge-file", "--stdout", *options, *map(str, files), may_give=None)
+        output = await clone.git.run("merge-file", "--stdout", *options, *map(str, files), ok_statuses=None)
     return None if output.status else output.stdout
 
 
-def _notes(messages: str) -> dict[str, str]:
-    """What git says of each path that conflicts. A message is a count, as many paths, its kind and its text."""
+def _parse_conflict_messages(messages: str) -> dict[str, str]:
+    """Return git's message for each conflicting path. Each is a count, that many paths, a kind and a text."""
     notes: dict[str, str] = {}
     fields = iter(messages.split("\0"))
     for count in itertools.takewhile(str.isdecimal, fields):
@@ -164,17 +165,17 @@ def _notes(messages: str) -> dict[str, str]:
     return notes
 
 
-async def _conflict(
-    mirror: Mirror,
+async def _read_conflict(
+    clone: Clone,
     tree: str,
     merged_path: str,
     sides: Mapping[MergeSide, TreeFile],
     notes: Mapping[str, str],
     labels: Sequence[str],
-    room: int,
+    budget: int,
 ) -> Conflict:
     path = re.sub(f"~(?:{'|'.join(labels)})$", "", merged_path)
-    entry = await mirror.entry(tree, merged_path)
+    entry = await clone.entry(tree, merged_path)
     marked = b""
     if (
         entry
@@ -182,41 +183,42 @@ async def _conflict(
         and entry.mode.startswith("100")
         and entry.sha not in (side.sha for side in sides.values())
     ):
-        if await mirror.size(entry.sha) > room:
-            raise _too_large(f"{quoted(path)} conflicts")
-        marked = await mirror.read(entry.sha)
+        if await clone.blob_size(entry.sha) > budget:
+            raise _too_large_error(f"{quote_name(path)} conflicts")
+        marked = await clone.read_blob(entry.sha)
     if b"<" * LONG_MARKER not in marked:
         marked = b""
     about = notes.get(path, "")
     return Conflict(path, merged_path, sides, entry.mode if entry else "", marked, "" if marked else about)
 
 
-def _too_large(what: str) -> NoMerge:
-    limit = f"{MOST_CONFLICTS} files or {size(LARGEST_CONFLICTS)}"
-    return NoMerge(
-        Code.TOO_LARGE, f"{what}, which passes the limit of {limit} in all. Nothing was changed: use a clone."
+def _too_large_error(what: str) -> UnsupportedMerge:
+    limit = f"{MAX_CONFLICTS} files or {format_size(MAX_CONFLICT_BYTES)}"
+    return UnsupportedMerge(
+        Code.TOO_LARGE, f"{what}, which exceeds the limit of {limit} in all. Nothing was changed: use a clone."
     )
 
 
-async def _whole_file(mirror: Mirror, conflict: Conflict, resolution: Resolution) -> dict[str, TreeFile | None]:
-    """A side that lacks the file deletes it."""
+async def _resolve_whole_file(clone: Clone, conflict: Conflict, resolution: Resolution) -> dict[str, TreeFile | None]:
+    """Resolve a conflict that has no markers by taking one side. If that side lacks the file, it is deleted."""
     if not resolution.take:
-        raise Failure(Code.INVALID, f"{quoted(conflict.path)} has no markers to edit. Give take: ours or theirs.")
+        raise Failure(Code.INVALID, f"{quote_name(conflict.path)} has no markers to edit. Give take: ours or theirs.")
     taken = conflict.sides.get(resolution.take)
     if taken and resolution.edits:
-        text = apply_edits(await mirror.read(taken.sha), resolution.edits, quoted(conflict.path))
-        taken = TreeFile(taken.mode, await mirror.store(text))
+        text = apply_edits(await clone.read_blob(taken.sha), resolution.edits, quote_name(conflict.path))
+        taken = TreeFile(taken.mode, await clone.write_blob(text))
     return {conflict.merged_path: None, conflict.path: taken} if taken else {conflict.merged_path: None}
 
 
-def _resolved_text(conflict: Conflict, resolution: Resolution) -> bytes:
-    text, length = conflict.marked, LONG_MARKER
+def _resolve_text(conflict: Conflict, resolution: Resolution) -> bytes:
+    """Apply a resolution's edits, and then keep its chosen side of each remaining hunk."""
+    text, length = conflict.marked_text, LONG_MARKER
     if resolution.edits or not resolution.take:
-        text, length = apply_edits(conflict.text, resolution.edits, quoted(conflict.path)), USUAL_LENGTH
+        text, length = apply_edits(conflict.text, resolution.edits, quote_name(conflict.path)), USUAL_MARKER_LENGTH
     if not resolution.take:
         return text
     kept, side, start = [], "", 0
-    for marker in markers_in(text, length):
+    for marker in find_markers(text, length):
         if (side, marker.sign) in NEXT_SIDE:
             if side in ("", resolution.take):
                 kept.append(text[start : marker.start])
@@ -225,7 +227,7 @@ def _resolved_text(conflict: Conflict, resolution: Resolution) -> bytes:
 
 
 def _has_markers(conflict: Conflict, text: bytes) -> bool:
-    """A line such as ======= may be the file's own. Those stand beside the long markers, too."""
-    own = Counter(marker.sign for marker in markers_in(conflict.marked))
-    found = Counter(marker.sign for marker in markers_in(text))
+    """Return whether a conflict marker remains. Lines such as ======= that the file already had do not count."""
+    own = Counter(marker.sign for marker in find_markers(conflict.marked_text))
+    found = Counter(marker.sign for marker in find_markers(text))
     return bool(found - own)

@@ -1,4 +1,4 @@
-"""Questions to one mirror, and building commits in it."""
+"""One cached clone: every git command that the tools need."""
 
 import re
 import tempfile
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gitea_mcp_py.git.attributes import ATTRIBUTES_FILE
 from gitea_mcp_py.git.log import CommitFilter, LogEntry, commit_time, read_log
 from gitea_mcp_py.git.process import Git
-from gitea_mcp_py.git.remote import Remote, Update
+from gitea_mcp_py.git.remote import RefUpdate, Remote
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.output.words import clip, decode
 
@@ -30,7 +30,7 @@ class Person(NamedTuple):
     name: str
     email: str
     date: str = ""
-    """As git writes it. Empty for now."""
+    """In git's raw format. Empty means the current time."""
 
     def __str__(self) -> str:
         return f"{self.name} <{self.email}>"
@@ -71,19 +71,19 @@ class BlamedCommit:
 
 
 @dataclass(frozen=True)
-class Mirror:
-    """Every revision that it is given is a full SHA."""
+class Clone:
+    """A bare clone. Every revision that is passed to its methods must be a full SHA."""
 
     git: Git
     remote: Remote
 
-    async def lacks(self, commits: Collection[str]) -> list[str]:
+    async def missing_commits(self, commits: Collection[str]) -> list[str]:
         if not commits:
             return []
         found = await self.git.text("cat-file", "--batch-check", stdin="".join(f"{sha}\n" for sha in commits).encode())
         return [line.split()[0] for line in found.splitlines() if line.endswith(" missing")]
 
-    async def push(self, updates: Sequence[Update], to: Remote | None = None) -> None:
+    async def push(self, updates: Sequence[RefUpdate], to: Remote | None = None) -> None:
         """Push to the repository that this is a clone of, or to another one such as a fork."""
         await (to or self.remote).push(self.git, updates)
 
@@ -114,6 +114,7 @@ class Mirror:
         return refs
 
     async def has_refs(self, refs: Mapping[str, str] | None) -> bool:
+        """Return whether the clone's branches or tags are exactly these."""
         for space in {name.split("/")[1] for name in refs or ()}:
             wanted = {name: sha for name, sha in (refs or {}).items() if name.startswith(f"refs/{space}/")}
             if await self.refs(space) != wanted:
@@ -131,16 +132,16 @@ class Mirror:
     def stream_blob(self, sha: str) -> AsyncGenerator[bytes]:
         return self.git.stream("cat-file", "blob", sha)
 
-    async def size(self, sha: str) -> int:
+    async def blob_size(self, sha: str) -> int:
         return int(await self.git.text("cat-file", "-s", sha))
 
-    async def read(self, sha: str) -> bytes:
+    async def read_blob(self, sha: str) -> bytes:
         return (await self.git.run("cat-file", "blob", sha)).stdout
 
-    async def file(self, tree: str, path: str) -> bytes:
-        """Empty if there is no such file."""
+    async def read_file(self, tree: str, path: str) -> bytes:
+        """Return a file's bytes, or no bytes if there is no such file."""
         entry = await self.entry(tree, path)
-        return await self.read(entry.sha) if entry and entry.mode.startswith("100") else b""
+        return await self.read_blob(entry.sha) if entry and entry.mode.startswith("100") else b""
 
     async def commits(
         self,
@@ -178,19 +179,19 @@ class Mirror:
         entry = await self.entry(tip, wanted.path) if wanted.path else None
         follows = bool(wanted.path) and not (entry and entry.mode == "040000")
         options = [*wanted.git_options(follows=follows), "--source", "--branches" if all_branches else tip]
-        git = self.git.configured(("mailmap.blob", f"{tip}:.mailmap"))
+        git = self.git.with_config(("mailmap.blob", f"{tip}:.mailmap"))
         async with aclosing(read_log(git, options, path=wanted.path, with_files=with_files)) as commits:
             async for commit in commits:
-                if wanted.keeps(commit):
+                if wanted.matches(commit):
                     yield commit
 
     async def blame(self, commit: str, path: str, numbers: range) -> dict[str, BlamedCommit]:
         """Return the commits that last changed these lines, by SHA, in the order of their first lines."""
         blamed: defaultdict[str, BlamedCommit] = defaultdict(BlamedCommit)
-        git = self.git.configured(("mailmap.blob", f"{commit}:.mailmap"), ("core.quotePath", "false"))
+        git = self.git.with_config(("mailmap.blob", f"{commit}:.mailmap"), ("core.quotePath", "false"))
         # Git would refuse the whole file for one line that is not a SHA.
-        listed = re.sub(rb"#.*", b"", await self.file(commit, IGNORED_REVISIONS))
-        with self.scratch() as folder:
+        listed = re.sub(rb"#.*", b"", await self.read_file(commit, IGNORED_REVISIONS))
+        with self.temporary_folder() as folder:
             (folder / "ignored").write_bytes(b"\n".join(re.findall(rb"\b[0-9a-fA-F]{%d}\b" % len(commit), listed)))
             options = ["--porcelain", f"--ignore-revs-file={folder / 'ignored'}", f"-L{numbers[0]},{numbers[-1]}"]
             current, number = None, ""
@@ -243,22 +244,22 @@ class Mirror:
         return await self.git.text("rev-parse", f"{commit}^{{tree}}")
 
     async def merge_base(self, one: str, other: str) -> str:
-        """Empty if they have no commit in common."""
-        return decode((await self.git.run("merge-base", one, other, may_give=(0, 1))).stdout).strip()
+        """Return the merge base of two commits, or "" if they have no commit in common."""
+        return decode((await self.git.run("merge-base", one, other, ok_statuses=(0, 1))).stdout).strip()
 
     async def is_ancestor(self, older: str, newer: str) -> bool:
-        return (await self.git.run("merge-base", "--is-ancestor", older, newer, may_give=(0, 1))).status == 0
+        return (await self.git.run("merge-base", "--is-ancestor", older, newer, ok_statuses=(0, 1))).status == 0
 
-    async def store(self, data: bytes) -> str:
+    async def write_blob(self, data: bytes) -> str:
         return await self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=data)
 
-    async def changed_tree(self, tree: str | None, changes: Mapping[str, TreeFile | None]) -> str:
-        """None removes a file. A file takes the place of a folder of its name."""
+    async def write_tree(self, tree: str | None, changes: Mapping[str, TreeFile | None]) -> str:
+        """Write a copy of a tree with these changes. None deletes a file, and a file replaces a folder of its name."""
         absent = TreeFile("0", "0" * len(tree or ""))
         entries = sorted(((blob or absent, path) for path, blob in changes.items()), key=lambda pair: pair[0] != absent)
         listing = b"".join(f"{mode} {sha}\t{path}\0".encode(errors="surrogateescape") for (mode, sha), path in entries)
-        with self.scratch() as folder:
-            git = self.git.configured(GIT_INDEX_FILE=str(folder / "index"))
+        with self.temporary_folder() as folder:
+            git = self.git.with_config(GIT_INDEX_FILE=str(folder / "index"))
             await git.run("read-tree", tree or "--empty")
             await git.run("update-index", "--add", "--replace", "-z", "--index-info", stdin=listing)
             return await git.text("write-tree")
@@ -272,18 +273,18 @@ class Mirror:
             "GIT_AUTHOR_DATE": f"@{author.date}" if author.date else "",  # without the @, git refuses an early date
         }
         people |= {"GIT_COMMITTER_NAME": committer.name, "GIT_COMMITTER_EMAIL": committer.email}
-        git = self.git.configured(**{name: value for name, value in people.items() if value or "EMAIL" in name})
+        git = self.git.with_config(**{name: value for name, value in people.items() if value or "EMAIL" in name})
         options = [word for parent in parents for word in ("-p", parent)]
         return await git.text("commit-tree", *options, tree, stdin=f"{message.strip()}\n".replace("\0", "").encode())
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
+    def temporary_folder(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(".draft", dir=self.git.folder.parent, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
     @asynccontextmanager
     async def with_attributes(self, commit: str, more: bytes = b"") -> AsyncIterator[Git]:
-        """A bare repository reads no .gitattributes by itself. This gives it the one at the commit's top."""
-        with self.scratch() as folder:
-            (folder / "attributes").write_bytes(await self.file(commit, ATTRIBUTES_FILE) + b"\n" + more)
-            yield self.git.configured(("core.attributesFile", str(folder / "attributes")))
+        """Yield a Git that uses the commit's top .gitattributes, which a bare repository would not read."""
+        with self.temporary_folder() as folder:
+            (folder / "attributes").write_bytes(await self.read_file(commit, ATTRIBUTES_FILE) + b"\n" + more)
+            yield self.git.with_config(("core.attributesFile", str(folder / "attributes")))

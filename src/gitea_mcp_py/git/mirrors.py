@@ -1,4 +1,4 @@
-"""The bare mirrors in the cache. Any number of processes can share them."""
+"""The cache of bare clones. Any number of processes can share it."""
 
 import asyncio
 import hashlib
@@ -11,23 +11,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from gitea_mcp_py.config.cache_room import make_room
-from gitea_mcp_py.config.folders import private_folder
+from gitea_mcp_py.config.cache_room import evict_to_fit
+from gitea_mcp_py.config.folders import ensure_private_folder
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.mirror import Mirror
-from gitea_mcp_py.git.process import Git, NoGit, usable_git
+from gitea_mcp_py.git.mirror import Clone
+from gitea_mcp_py.git.process import Git, GitUnavailable, find_usable_git
 from gitea_mcp_py.git.remote import Remote
-from gitea_mcp_py.gitea.http.shared_work import SharedWork
+from gitea_mcp_py.gitea.http.shared_work import SingleFlight
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import size
+from gitea_mcp_py.output.words import format_size
 
 
-class Mirrors:
-    def __init__(self, cache: Path, most_bytes: int, largest_repository: int) -> None:
-        self._cache, self._most_bytes, self._largest = cache, most_bytes, largest_repository
+class CloneCache:
+    def __init__(self, cache: Path, max_bytes: int, largest_repository: int) -> None:
+        self._cache, self._max_bytes, self._largest = cache, max_bytes, largest_repository
         self._program = ""
-        self._downloads: SharedWork[Path] = SharedWork()
+        self._downloads: SingleFlight[Path] = SingleFlight()
         self._upkeep: dict[Path, asyncio.Task[None]] = {}
 
     async def has(self, repo: Repo) -> bool:
@@ -35,44 +35,52 @@ class Mirrors:
 
     async def open(
         self, remote: Remote, seconds: float, commits: Collection[str], refs: Mapping[str, str] | None
-    ) -> Mirror:
-        """It holds these commits, and if `refs` are given just those branches or tags.
+    ) -> Clone:
+        """Return a clone that has these commits and exactly these `refs`, and fetch whatever it lacks.
 
-        They must have been read with the caller's token just now: that is the check of access.
+        The commits and refs must have just been read with the caller's token, since that is the check of access.
         """
         info = await remote.repo.info()
-        git = Git(await self._git(), self._path(info, remote.repo.gitea.site, wiki=remote.name != info.full_name))
+        git = Git(
+            await self._git_program(), self._path(info, remote.repo.gitea.site, wiki=remote.name != info.full_name)
+        )
         if not git.folder.exists() and info.size * 1024 > self._largest:
-            raise NoGit(
+            raise GitUnavailable(
                 Code.TOO_LARGE,
-                f"{info.full_name} has {size(info.size * 1024)}, over the {size(self._largest)} that is fetched for "
+                f"{info.full_name} has {format_size(info.size * 1024)}, "
+                f"over the {format_size(self._largest)} that may be cloned with "
                 "git. The user can raise GITEA_MAX_MIRROR_MB.",
             )
-        mirror, deadline = Mirror(git, remote), time.monotonic() + seconds
+        clone, deadline = Clone(git, remote), time.monotonic() + seconds
         is_fetched = False
-        while not git.folder.exists() or await mirror.lacks(commits) or not (is_fetched or await mirror.has_refs(refs)):
+        while (
+            not git.folder.exists()
+            or await clone.missing_commits(commits)
+            or not (is_fetched or await clone.has_refs(refs))
+        ):
             if is_fetched:
                 raise await git.failure("fetch", "missing object after a fetch")
             try:
-                is_fetched = await self._downloads.join(
-                    git.folder, partial(self._download, mirror, commits, refs), deadline
+                is_fetched = await self._downloads.run(
+                    git.folder, partial(self._download, clone, commits, refs), deadline
                 )
             except TimeoutError:
-                raise NoGit(
-                    Code.TIMEOUT, f"{remote.name} is still being fetched for git. That goes on: call again."
+                raise GitUnavailable(
+                    Code.TIMEOUT,
+                    f"{remote.name} is still being cloned. That continues in the background, so call again.",
                 ) from None
         with suppress(OSError):
             os.utime(git.folder)
-        return mirror
+        return clone
 
     @asynccontextmanager
-    async def scratch(self, remote: Remote) -> AsyncIterator[Mirror]:
-        """An empty repository, for a push that needs no history."""
-        program, object_format = await self._git(), (await remote.repo.info()).object_format_name
-        with self._draft() as draft:
+    async def empty(self, remote: Remote) -> AsyncIterator[Clone]:
+        """Make an empty temporary repository, for a push that needs no history."""
+        program, object_format = await self._git_program(), (await remote.repo.info()).object_format_name
+        with self._temporary_folder() as draft:
             git = Git(program, Path(draft, "git"))
             await git.run("init", "--bare", "--quiet", "--template=", f"--object-format={object_format}")
-            yield Mirror(git, remote)
+            yield Clone(git, remote)
 
     async def close(self) -> None:
         await self._downloads.close()
@@ -80,9 +88,9 @@ class Mirrors:
             task.cancel()
         await asyncio.gather(*self._upkeep.values(), return_exceptions=True)
 
-    async def _git(self) -> str:
+    async def _git_program(self) -> str:
         if not self._program:
-            self._program, _ = await usable_git()
+            self._program, _ = await find_usable_git()
         return self._program
 
     def _path(self, info: Repository, site: str, *, wiki: bool) -> Path:
@@ -90,27 +98,27 @@ class Mirrors:
         key = hashlib.sha256(f"{site} {info.id} {info.created_at.timestamp()} {wiki}".encode()).hexdigest()[:24]
         return self._cache / "mirrors" / f"{key}.git"
 
-    def _draft(self) -> tempfile.TemporaryDirectory[str]:
+    def _temporary_folder(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(
-            ".draft", dir=private_folder(self._cache / "mirrors"), ignore_cleanup_errors=True
+            ".draft", dir=ensure_private_folder(self._cache / "mirrors"), ignore_cleanup_errors=True
         )
 
-    async def _download(self, mirror: Mirror, commits: Collection[str], refs: Mapping[str, str] | None) -> None:
-        git, remote = mirror.git, mirror.remote
+    async def _download(self, clone: Clone, commits: Collection[str], refs: Mapping[str, str] | None) -> None:
+        git, remote = clone.git, clone.remote
         is_new = not git.folder.exists()
         if is_new:
             await self._clone(git, remote)
-        if not await mirror.has_refs(refs):
+        if not await clone.has_refs(refs):
             await remote.fetch(git, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        if missing := await mirror.lacks(commits):
+        if missing := await clone.missing_commits(commits):
             await remote.fetch(git, *(f"+{sha}:refs/fetched/{sha}" for sha in missing))
         running = self._upkeep.get(git.folder)
         if not running or running.done():
-            self._upkeep[git.folder] = asyncio.create_task(self._keep_up(git))
-        await asyncio.to_thread(make_room, self._cache, self._most_bytes, keep=git.folder)
+            self._upkeep[git.folder] = asyncio.create_task(self._optimise(git))
+        await asyncio.to_thread(evict_to_fit, self._cache, self._max_bytes, keep=git.folder)
 
     async def _clone(self, git: Git, remote: Remote) -> None:
-        with self._draft() as draft:
+        with self._temporary_folder() as draft:
             fresh = replace(git, folder=Path(draft, "git"))
             await remote.clone(fresh)
             # Git reads some settings from the files at HEAD, which need not be the commit that is asked about.
@@ -118,8 +126,8 @@ class Mirrors:
             with suppress(OSError):  # another process was first
                 fresh.folder.rename(git.folder)
 
-    async def _keep_up(self, git: Git) -> None:
-        """The graph speeds up blame and a file's history. Nothing waits for it."""
+    async def _optimise(self, git: Git) -> None:
+        """Pack the clone and write its commit graph, which speeds up blame and a file's history."""
         with suppress(Failure, OSError):
-            await git.configured(("gc.writeCommitGraph", "false")).run("gc", "--auto", "--quiet", may_give=None)
-            await git.run("commit-graph", "write", "--reachable", "--changed-paths", "--split", may_give=None)
+            await git.with_config(("gc.writeCommitGraph", "false")).run("gc", "--auto", "--quiet", ok_statuses=None)
+            await git.run("commit-graph", "write", "--reachable", "--changed-paths", "--split", ok_statuses=None)

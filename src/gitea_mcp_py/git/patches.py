@@ -8,14 +8,17 @@ BYTES_IN_A_LINE = 52
 LENGTH_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
-def removal(path: str, mode: str, sha: str) -> str:
-    """It applies only while the file has that SHA."""
-    return f"{_header(path)}deleted file mode {mode}\nindex {sha}..{'0' * len(sha)}\nBinary files differ\n"
+def deletion_patch(path: str, mode: str, sha: str) -> str:
+    """Return a patch that deletes a file. It applies only while the file has this SHA."""
+    return f"{_patch_header(path)}deleted file mode {mode}\nindex {sha}..{'0' * len(sha)}\nBinary files differ\n"
 
 
-def addition(path: str, mode: str, sha: str, data: bytes | None) -> str:
-    """Without `data`, the repository must already hold the blob."""
-    header = f"{_header(path)}new file mode {mode}\nindex {'0' * len(sha)}..{sha}\n"
+def addition_patch(path: str, mode: str, sha: str, data: bytes | None) -> str:
+    """Return a patch that adds a file. It is binary, because Gitea has git change the whitespace in text hunks.
+
+    Without `data`, the repository must already hold the blob.
+    """
+    header = f"{_patch_header(path)}new file mode {mode}\nindex {'0' * len(sha)}..{sha}\n"
     if data is None:
         return f"{header}Binary files differ\n"
     packed = zlib.compress(data)
@@ -24,6 +27,6 @@ def addition(path: str, mode: str, sha: str, data: bytes | None) -> str:
     return f"{header}GIT binary patch\nliteral {len(data)}\n{''.join(lines)}\n"
 
 
-def _header(path: str) -> str:
+def _patch_header(path: str) -> str:
     escaped = "".join(f"\\{byte:03o}" if byte != ord("/") else "/" for byte in path.encode())
     return f'diff --git "a/{escaped}" "b/{escaped}"\n'

@@ -6,7 +6,7 @@ from typing import Any
 import re2
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import decode, quoted
+from gitea_mcp_py.output.words import decode, quote_name
 
 LONGEST_PATTERN = 1_000
 NEVER = r"(?:\b\B)"
@@ -16,27 +16,27 @@ GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.")
 
 
 class LinePattern:
-    """Finds the lines that match, in a block of many."""
+    """Finds the matching lines in a block of text."""
 
     def __init__(self, pattern: str, *, regex: bool = True, ignore_case: bool = False) -> None:
         _check_length(pattern)
         if "\n" in pattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
-        source = f"(?m){_with_anchors(pattern, '^', '$')}".encode() if regex else re2.escape(pattern.encode())
+        source = f"(?m){_replace_text_anchors(pattern, '^', '$')}".encode() if regex else re2.escape(pattern.encode())
         self._pattern, self._ignores_case = pattern, ignore_case
-        self.has_text_anchors = regex and _with_anchors(pattern, "^", "$") != pattern
+        self.has_text_anchors = regex and _replace_text_anchors(pattern, "^", "$") != pattern
         self._compiled = _compile(source, pattern, never_nl=True, case_sensitive=not ignore_case)
 
     def lines(self, block: bytes) -> Iterator[int]:
-        """The offset at which each matching line starts. What follows the last line break is not a line."""
+        """Yield the offset at which each matching line starts. Text after the last line break is ignored."""
         start, end = 0, block.rfind(b"\n")
         while start <= end and (hit := self._find(block, start, end)) >= 0:
             yield block.rfind(b"\n", 0, hit) + 1
             start = block.find(b"\n", hit) + 1
 
     def matches_in_place(self, line: bytes, *, at_start: bool, at_end: bool) -> bool:
-        """`lines` takes \\A and \\Z for the ends of any line. Here they hold only where they are said to."""
-        source = _with_anchors(self._pattern, "^" if at_start else NEVER, "$" if at_end else NEVER)
+        """Match one line, where \\A and \\Z match only if it is at the start or end of the text."""
+        source = _replace_text_anchors(self._pattern, "^" if at_start else NEVER, "$" if at_end else NEVER)
         return bool(_compile(source.encode(), self._pattern, case_sensitive=not self._ignores_case).search(line))
 
     def column(self, line: bytes) -> int:
@@ -47,7 +47,8 @@ class LinePattern:
         return found.start() if found else -1
 
 
-def _with_anchors(pattern: str, start: str, end: str) -> str:
+def _replace_text_anchors(pattern: str, start: str, end: str) -> str:
+    """Replace the anchors that mean the start and end of the whole text."""
     anchors = {"\\A": start, "\\z": end, "\\Z": end}
     if "(?-m)" in pattern:
         anchors |= {"(?-m)": "", "^": start, "$": end}
@@ -55,37 +56,39 @@ def _with_anchors(pattern: str, start: str, end: str) -> str:
 
 
 def path_filter(globs: str) -> Callable[[str], bool]:
-    """As in .gitignore: without a slash a glob matches at any depth, and a folder brings all below it.
+    """Return a test for paths. As in .gitignore, a glob without a slash matches at any depth.
 
-    `{a,b}` gives choices, commas list several globs, and a leading `!` excludes. No glob matches everything.
+    A folder matches everything below it. `{a,b}` gives choices, commas separate globs, and a leading `!` excludes.
+    Without any glob, every path matches.
     """
     _check_length(globs)
     listed = [glob.strip() for glob in LISTED_GLOB.findall(globs) if glob.strip()]
-    wanted = [_with_all_below(glob) for glob in listed if not glob.startswith("!")]
-    excluded = [_with_all_below(glob[1:]) for glob in listed if glob.startswith("!")]
+    wanted = [_folder_glob_matcher(glob) for glob in listed if not glob.startswith("!")]
+    excluded = [_folder_glob_matcher(glob[1:]) for glob in listed if glob.startswith("!")]
     if not listed:
         return lambda _path: True
     return lambda path: (not wanted or any(fits(path) for fits in wanted)) and not any(fits(path) for fits in excluded)
 
 
-def _with_all_below(glob: str) -> Callable[[str], bool]:
+def _folder_glob_matcher(glob: str) -> Callable[[str], bool]:
+    """Return a test that matches the glob, and everything below a folder that it matches."""
     pattern = glob.removeprefix("./").rstrip("/")
     compiled = _compile(f"{_glob_regex(pattern)}(?:/.*)?".encode(), glob, dot_nl=True)
     return lambda path: path == pattern or bool(compiled.fullmatch(path.encode()))
 
 
 def glob_matcher(glob: str) -> Callable[[str], bool]:
-    """Matches the path itself, not what lies below it."""
+    """Return a test that matches the path itself, and not what is below it."""
     compiled = _compile(_glob_regex(glob).encode(), glob, dot_nl=True)
     return lambda path: bool(compiled.fullmatch(path.encode()))
 
 
 def gitea_glob(glob: str, separators: str = "") -> Callable[[str], bool]:
-    """As Gitea matches a protection's patterns. Only `**` passes one of the `separators`."""
+    """Return a test that matches as Gitea's protection patterns do. Only `**` matches one of the `separators`."""
     one = f"[^{re2.escape(separators)}]" if separators else "."
     wildcards = {"**/": ".*/", "**": ".*", "*": f"{one}*", "?": one}
     try:
-        compiled = _compile(_translated(glob, wildcards).encode(), glob, dot_nl=True)
+        compiled = _compile(_translate_glob(glob, wildcards).encode(), glob, dot_nl=True)
     except Failure:
         return lambda name: name == glob
     return lambda name: name == glob or bool(compiled.fullmatch(name.encode()))
@@ -95,7 +98,7 @@ def workflow_glob(glob: str) -> Callable[[str], bool]:
     """Match as the filters of a workflow do, where `?` and `+` repeat the character before them."""
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
     try:
-        compiled = _compile(_translated(glob, wildcards).encode(), glob, dot_nl=True)
+        compiled = _compile(_translate_glob(glob, wildcards).encode(), glob, dot_nl=True)
     except Failure:
         return lambda _name: False
     return lambda name: bool(compiled.fullmatch(name.encode()))
@@ -104,10 +107,10 @@ def workflow_glob(glob: str) -> Callable[[str], bool]:
 def _glob_regex(glob: str) -> str:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     at_any_depth = "" if "/" in glob else "(?:.*/)?"
-    return at_any_depth + _translated(glob.removeprefix("/"), wildcards)
+    return at_any_depth + _translate_glob(glob.removeprefix("/"), wildcards)
 
 
-def _translated(glob: str, wildcards: Mapping[str, str]) -> str:
+def _translate_glob(glob: str, wildcards: Mapping[str, str]) -> str:
     parts = []
     depth = 0
     for part in GLOB_PART.findall(glob):
@@ -139,6 +142,6 @@ def _compile(source: bytes, written: str, **settings: bool) -> Any:
         reason = decode(error.args[0]).partition(":")[0]
         raise Failure(
             Code.INVALID,
-            f"The pattern {quoted(written)} cannot be read: {reason}. Escape special characters with a backslash. "
+            f"The pattern {quote_name(written)} cannot be read: {reason}. Escape special characters with a backslash. "
             "Look-around and back-references are not supported.",
         ) from None

@@ -1,4 +1,4 @@
-"""Runs the git program, cut off from the user's own configuration. Leaving a block ends the process."""
+"""Runs the git program without the user's own configuration. The process is ended when its caller stops."""
 
 import asyncio
 import os
@@ -19,11 +19,11 @@ import anyio
 from gitea_mcp_py.config.cache_room import discard
 from gitea_mcp_py.config.workspace import find_git
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import clip, decode, size
+from gitea_mcp_py.output.words import clip, decode, format_size
 
 OLDEST = (2, 39)
 LARGEST_OUTPUT = 50_000_000
-LONGEST_COMMAND = 30_000  # Windows takes little more
+LONGEST_COMMAND = 30_000  # close to the limit on Windows
 LONGEST_RECORD = 1_000_000
 INHERITED = ("PATH", "SYSTEMROOT", "TMP", "TEMP", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
 ENVIRONMENT = {
@@ -54,8 +54,8 @@ DAMAGE = re.compile(
 Configuration = Sequence[tuple[str, str]]
 
 
-class NoGit(Failure):
-    """Git cannot serve here. A tool that the API can serve, too, falls back on that."""
+class GitUnavailable(Failure):
+    """Git cannot be used. A tool that can also work through the API falls back on that."""
 
 
 class GitError(Failure):
@@ -64,8 +64,8 @@ class GitError(Failure):
         super().__init__(Code.SERVER, f"git {command} failed: {clip(' '.join(stderr.split()), 400)}")
 
 
-class Damaged(GitError):
-    """The mirror has been thrown away, so the call can start again."""
+class DamagedClone(GitError):
+    """The clone was damaged and has been deleted, so the call can be tried again."""
 
 
 class Output(NamedTuple):
@@ -76,28 +76,29 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Git:
-    """A bare repository. A text from a caller goes after `--`, inside an option's `=`, or on stdin."""
+    """Runs git in a bare repository. A caller's text must go after `--`, after an option's `=`, or on stdin."""
 
     program: str
     folder: Path
     configuration: Configuration = ()
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
-    def configured(self, *pairs: tuple[str, str], **variables: str) -> Self:
+    def with_config(self, *pairs: tuple[str, str], **variables: str) -> Self:
         return replace(self, configuration=[*self.configuration, *pairs], variables={**self.variables, **variables})
 
-    async def run(self, *arguments: str, stdin: bytes = b"", may_give: Collection[int] | None = (0,)) -> Output:
-        """With `may_give` None, any exit status is the caller's to judge."""
-        async with self._started(arguments, stdin) as (process, stderr):
+    async def run(self, *arguments: str, stdin: bytes = b"", ok_statuses: Collection[int] | None = (0,)) -> Output:
+        """Run a command, and raise unless its exit status is in `ok_statuses`. None accepts any status."""
+        async with self._start(arguments, stdin) as (process, stderr):
             stdout = bytearray()
             async for block in _blocks(process):
                 stdout += block
                 if len(stdout) > LARGEST_OUTPUT:
                     raise Failure(
-                        Code.TOO_LARGE, f"git {arguments[0]} gives over {size(LARGEST_OUTPUT)}. Ask for less."
+                        Code.TOO_LARGE,
+                        f"git {arguments[0]} printed more than {format_size(LARGEST_OUTPUT)}. Ask for less.",
                     )
             output = Output(await process.wait(), bytes(stdout), decode(await stderr))
-        if may_give is not None and output.status not in may_give:
+        if ok_statuses is not None and output.status not in ok_statuses:
             raise await self.failure(arguments[0], output.stderr)
         return output
 
@@ -105,15 +106,15 @@ class Git:
         return decode((await self.run(*arguments, stdin=stdin)).stdout).strip()
 
     async def stream(self, *arguments: str, stdin: bytes = b"") -> AsyncGenerator[bytes]:
-        """Use it with `aclosing`, so that git ends when the reader stops."""
-        async with self._started(arguments, stdin) as (process, stderr):
+        """Yield a command's output as it arrives. Use this with `aclosing`, so that git ends when the reader stops."""
+        async with self._start(arguments, stdin) as (process, stderr):
             async for block in _blocks(process):
                 yield block
             if await process.wait():
                 raise await self.failure(arguments[0], decode(await stderr))
 
     async def records(self, *arguments: str, end: bytes) -> AsyncGenerator[list[bytes]]:
-        """The output cut at each `end`, as it comes. Of a very long record only the start is kept."""
+        """Yield the output in batches of records, split at each `end`. A very long record is cut short."""
         rest = b""
         async with aclosing(self.stream(*arguments)) as blocks:
             async for block in blocks:
@@ -124,19 +125,20 @@ class Git:
             yield [rest]
 
     async def failure(self, command: str, stderr: str) -> GitError:
+        """Return the error for a failed command. If it shows that the clone is damaged, delete the clone first."""
         if self.folder.exists() and not DAMAGE.search(stderr):
             return GitError(command, stderr)
         await asyncio.to_thread(discard, self.folder)
-        return Damaged(command, stderr)
+        return DamagedClone(command, stderr)
 
     @asynccontextmanager
-    async def _started(
+    async def _start(
         self, arguments: Sequence[str], stdin: bytes
     ) -> AsyncIterator[tuple[Process, asyncio.Task[bytes]]]:
         if any("\0" in argument for argument in arguments):
-            raise Failure(Code.INVALID, "Git cannot take a text that holds a NUL character.")
+            raise Failure(Code.INVALID, "Git cannot accept a text that contains a NUL character.")
         if sum(map(len, arguments)) > LONGEST_COMMAND:
-            raise Failure(Code.TOO_LARGE, f"Git takes {LONGEST_COMMAND} characters of arguments. Shorten them.")
+            raise Failure(Code.TOO_LARGE, f"Git accepts up to {LONGEST_COMMAND} characters of arguments. Shorten them.")
         process = await asyncio.create_subprocess_exec(
             self.program,
             *arguments,
@@ -147,13 +149,13 @@ class Git:
             env=self._environment(),
             start_new_session=sys.platform != "win32",
         )
-        stderr = asyncio.create_task(_talk(process, stdin))
+        stderr = asyncio.create_task(_feed_and_read_stderr(process, stdin))
         try:
             yield process, stderr
         finally:
             if process.returncode is None:
                 _kill_with_children(process)
-            # The SDK cancels each await anew, which would leave the process unreaped and its pipes open.
+            # After a cancel, the SDK cancels every further await, which would leave the process unreaped and its pipes open.
             with anyio.CancelScope(shield=True):
                 async for _ in _blocks(process):
                     pass
@@ -169,20 +171,24 @@ class Git:
         return environment | dict(self.variables)
 
 
-async def usable_git() -> tuple[str, str]:
-    """The program and its version."""
+async def find_usable_git() -> tuple[str, str]:
+    """Return the path and version of git, or raise if it is missing or too old."""
     wanted = ".".join(map(str, OLDEST))
     program = find_git()
     if not program:
-        raise NoGit(Code.SETUP, f"This needs git {wanted} or newer, and none is on the server's PATH. Install it.")
+        raise GitUnavailable(
+            Code.SETUP, f"This needs git {wanted} or newer, and none is on the server's PATH. Install it."
+        )
     try:
-        said = await Git(program, Path(tempfile.gettempdir(), "none")).run("version", may_give=None)
+        output_text = await Git(program, Path(tempfile.gettempdir(), "none")).run("version", ok_statuses=None)
     except OSError as error:
-        raise NoGit(Code.SETUP, f"{program} cannot be run: {error.strerror}. Install git {wanted} or newer.") from None
-    version = re.search(r"(\d+)\.(\d+)[\d.]*", decode(said.stdout))
+        raise GitUnavailable(
+            Code.SETUP, f"{program} cannot be run: {error.strerror}. Install git {wanted} or newer."
+        ) from None
+    version = re.search(r"(\d+)\.(\d+)[\d.]*", decode(output_text.stdout))
     if not version or (int(version[1]), int(version[2])) < OLDEST:
         found = version[0] if version else "of no known version"
-        raise NoGit(Code.SETUP, f"This needs git {wanted} or newer, and {program} is {found}. Upgrade it.")
+        raise GitUnavailable(Code.SETUP, f"This needs git {wanted} or newer, and {program} is {found}. Upgrade it.")
     return program, version[0].rstrip(".")
 
 
@@ -192,20 +198,20 @@ async def _blocks(process: Process) -> AsyncIterator[bytes]:
         yield block
 
 
-async def _talk(process: Process, stdin: bytes) -> bytes:
-    """Feeds it, and gives the end of what it says on stderr."""
+async def _feed_and_read_stderr(process: Process, stdin: bytes) -> bytes:
+    """Write `stdin` to the process, and return the end of what it prints on stderr."""
     assert process.stderr
     if process.stdin:
         process.stdin.write(stdin)
         process.stdin.close()
-    said = b""
+    output_text = b""
     while block := await process.stderr.read(1 << 16):
-        said = (said + block)[-10_000:]
-    return said
+        output_text = (output_text + block)[-10_000:]
+    return output_text
 
 
 def _kill_with_children(process: Process) -> None:
-    """A fetch runs two more programs."""
+    """Kill git and the helper programs that it has started."""
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, stdin=DEVNULL)
     else:

@@ -1,4 +1,4 @@
-"""A repository on Gitea, over git's smart HTTP. The token is in the environment of one process, and nowhere else."""
+"""Fetches from and pushes to Gitea over HTTP. Git gets the token only through its environment."""
 
 import asyncio
 import base64
@@ -12,17 +12,17 @@ from typing import NamedTuple, Self
 from urllib.request import getproxies
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.process import DAMAGE, Git, NoGit
+from gitea_mcp_py.git.process import DAMAGE, Git, GitUnavailable
 from gitea_mcp_py.gitea.http.connection import Connection
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import RepositorySettings
-from gitea_mcp_py.gitea.repository import Repo, read_only
-from gitea_mcp_py.output.words import clip, decode, some
+from gitea_mcp_py.gitea.repository import Repo, read_only_error
+from gitea_mcp_py.output.words import clip, decode, list_some
 
 STALL_SECONDS = 60
 RETRY_PAUSES = (0.2, 0.8)
-MAY_PASS = re.compile(
+TEMPORARY_ERROR = re.compile(
     r"returned error: (429|5\d\d)|HTTP (429|5\d\d)|RPC failed|early EOF|hung up|unexpected disconnect|Empty reply|reset"
     r"|too slow|timed out|Failed to connect|Couldn't connect|transfer closed|Recv failure|cannot lock ref"
     r"|expected flush|bytes of (body|length header)|Unable to create .*lock|invalid index-pack"
@@ -32,7 +32,7 @@ REFUSED = re.compile(
 )
 
 
-class Update(NamedTuple):
+class RefUpdate(NamedTuple):
     branch: str
     old: str
     """The commit that was read. "" if the branch must not exist yet."""
@@ -44,12 +44,14 @@ class Update(NamedTuple):
 class Remote:
     repo: Repo
     name: str
-    """As it stands in the address: after a rename, git must ask for the new one, since it follows no redirect."""
+    """The name in the repository's URL. Git follows no redirect, so after a rename it must be the new one."""
 
     @classmethod
     async def of(cls, repo: Repo, *, wiki: bool = False) -> Self:
         if repo.gitea.transport.connection.unix_socket:
-            raise NoGit(Code.UNSUPPORTED, "This needs git, which cannot use GITEA_UNIX_SOCKET. Set GITEA_HOST alone.")
+            raise GitUnavailable(
+                Code.UNSUPPORTED, "This needs git, which cannot use GITEA_UNIX_SOCKET. Set GITEA_HOST alone."
+            )
         name = (await repo.info()).full_name
         return cls(repo, f"{name}.wiki" if wiki else name)
 
@@ -73,101 +75,114 @@ class Remote:
 
     async def head(self, git: Git) -> str:
         """Return the commit of the default branch, or "" if there is no such repository or it has no commit."""
-        output = await self._signed_in(git).run("ls-remote", "--", self.url, "HEAD", may_give=None)
+        output = await self._with_credentials(git).run("ls-remote", "--", self.url, "HEAD", ok_statuses=None)
         return decode(output.stdout).partition("\t")[0]
 
-    async def push(self, git: Git, updates: Sequence[Update]) -> None:
-        """All or none, and only while each branch is where it was read.
+    async def push(self, git: Git, updates: Sequence[RefUpdate]) -> None:
+        """Update all of the branches or none, and only if each is still at its old commit.
 
-        Git sends it again if its connection is reset. That cannot apply twice, but it is then refused as a CONFLICT.
+        Git repeats a push if its connection is reset. It cannot apply twice, but it is then refused as a CONFLICT.
         """
         transport = self.repo.gitea.transport
         request = Request("PUSH", (self.repo.api / "branches").below(updates[0].branch))
-        await transport.admit(request)
+        await transport.authorise(request)
         # A lease is the one precondition that git has. A new commit always descends from the old, so nothing is lost.
         leases = [f"--force-with-lease=refs/heads/{update.branch}:{update.old}" for update in updates]
         refspecs = [f"{update.new}:refs/heads/{update.branch}" for update in updates]
         transport.journal.unanswered_writes.append(request)
-        output = await self._signed_in(git).run(
-            "push", "--porcelain", "--atomic", *leases, "--", self.url, *refspecs, may_give=None
+        output = await self._with_credentials(git).run(
+            "push", "--porcelain", "--atomic", *leases, "--", self.url, *refspecs, ok_statuses=None
         )
-        said = decode(output.stdout) + output.stderr
-        is_rejected = "rejected]" in said or REFUSED.search(said)
+        message = decode(output.stdout) + output.stderr
+        is_rejected = "rejected]" in message or REFUSED.search(message)
         if output.status and not is_rejected:
-            raise Failure(Code.OUTCOME_UNKNOWN, f"The answer to the push was lost ({_last_words(output.stderr)}).")
+            raise Failure(
+                Code.OUTCOME_UNKNOWN, f"The answer to the push was lost ({_last_error_lines(output.stderr)})."
+            )
         transport.journal.unanswered_writes.remove(request)
         if output.status:
-            raise await self._rejection(said, updates)
+            raise await self._explain_rejection(message, updates)
         transport.journal.accepted_writes.append(request)
 
     async def _download(self, git: Git, *arguments: str) -> None:
+        """Run a clone or fetch, and try again after a temporary error."""
         for pause in (*RETRY_PAUSES, None):
-            output = await self._signed_in(git).run(*arguments, may_give=None)
+            output = await self._with_credentials(git).run(*arguments, ok_statuses=None)
             if not output.status:
                 return
             if arguments[0] == "fetch" and git.folder.name in output.stderr and DAMAGE.search(output.stderr):
-                raise await git.failure("fetch", output.stderr)  # it names a file of the mirror
-            if pause is None or not MAY_PASS.search(output.stderr):
+                raise await git.failure("fetch", output.stderr)  # it names a file of the clone
+            if pause is None or not TEMPORARY_ERROR.search(output.stderr):
                 break
             await asyncio.sleep(pause)
-        is_local = not re.search(r"remote|unable to access 'http", output.stderr) and not MAY_PASS.search(output.stderr)
+        is_local = not re.search(r"remote|unable to access 'http", output.stderr) and not TEMPORARY_ERROR.search(
+            output.stderr
+        )
         if is_local and not REFUSED.search(output.stderr) and arguments[0] == "fetch":
             raise await git.failure("fetch", output.stderr)
-        raise await self._unreachable(output.stderr)
+        raise await self._explain_fetch_error(output.stderr)
 
-    async def _unreachable(self, said: str) -> NoGit:
-        if MAY_PASS.search(said):
-            return NoGit(Code.UNREACHABLE, f"git could not fetch {self.name}: {_last_words(said)}. Try again.")
-        if await git_is_off(self.repo):
-            return NoGit(Code.UNSUPPORTED, "This needs git over HTTP, which this server has off (DISABLE_HTTP_GIT).")
-        return NoGit(
-            Code.FORBIDDEN if REFUSED.search(said) else Code.UNREACHABLE,
-            f"git could not reach {self.name}: {_last_words(said)}. Behind a proxy, let /owner/name.git through.",
+    async def _explain_fetch_error(self, message: str) -> GitUnavailable:
+        if TEMPORARY_ERROR.search(message):
+            return GitUnavailable(
+                Code.UNREACHABLE, f"git could not fetch {self.name}: {_last_error_lines(message)}. Try again."
+            )
+        if await is_http_git_disabled(self.repo):
+            return GitUnavailable(
+                Code.UNSUPPORTED, "This needs git over HTTP, which this Gitea has switched off (DISABLE_HTTP_GIT)."
+            )
+        return GitUnavailable(
+            Code.FORBIDDEN if REFUSED.search(message) else Code.UNREACHABLE,
+            f"git could not reach {self.name}: {_last_error_lines(message)}. Behind a proxy, "
+            "let /owner/name.git through.",
         )
 
-    async def _rejection(self, said: str, updates: Sequence[Update]) -> Failure:
-        branches = some([update.branch for update in updates], 5)
+    async def _explain_rejection(self, message: str, updates: Sequence[RefUpdate]) -> Failure:
+        branches = list_some([update.branch for update in updates], 5)
         if re.search(
-            r"stale info|fetch first|non-fast-forward|failed to update ref|cannot lock ref|incorrect old", said
+            r"stale info|fetch first|non-fast-forward|failed to update ref|cannot lock ref|incorrect old", message
         ):
             return Failure(
                 Code.CONFLICT, f"Someone pushed to {branches} meanwhile, so nothing was changed. Call again."
             )
         way_round = "Use a new_branch that no rule protects, then create_pull_request."
-        if "unverified commit" in said:
-            return Failure(Code.FORBIDDEN, f"{branches} takes only signed commits, so nothing was changed. {way_round}")
-        if "protected" in said:
+        if "unverified commit" in message:
+            return Failure(
+                Code.FORBIDDEN, f"{branches} accepts only signed commits, so nothing was changed. {way_round}"
+            )
+        if "protected" in message:
             return Failure(Code.FORBIDDEN, f"{branches} is protected, so nothing was changed. {way_round}")
         if not (await self.repo.info()).can_push:
-            return read_only(self.repo.full_name)
-        refusal = f"Gitea refused the push, so nothing was changed: {_last_words(said)}."
-        if REFUSED.search(said):  # a proxy may let only the API through
-            return NoGit(Code.FORBIDDEN, f"{refusal} Check that the token has the scope write:repository.")
+            return read_only_error(self.repo.full_name)
+        refusal = f"Gitea refused the push, so nothing was changed: {_last_error_lines(message)}."
+        if REFUSED.search(message):  # a proxy may let only the API through
+            return GitUnavailable(Code.FORBIDDEN, f"{refusal} Check that the token has the scope write:repository.")
         return Failure(Code.FORBIDDEN, refusal)
 
-    def _signed_in(self, git: Git) -> Git:
+    def _with_credentials(self, git: Git) -> Git:
+        """Return a Git that has the token, the extra headers, and the settings for TLS and proxies."""
         transport = self.repo.gitea.transport
         connection = transport.connection
         headers = dict(connection.extra_headers)
         if transport.token:  # Gitea checks a token's scopes only where it comes as a password
             headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
             headers["Authorization"] = "Basic " + base64.b64encode(f"git:{transport.token}".encode()).decode()
-        return git.configured(
+        return git.with_config(
             ("http.followRedirects", "false"),
             ("http.lowSpeedLimit", "1"),
             ("http.lowSpeedTime", str(int(max(connection.timeout, STALL_SECONDS)))),
             *(("http.extraHeader", f"{name}: {value}") for name, value in headers.items()),
-            *_tls(connection),
+            *_tls_config(connection),
             **{f"{scheme}_proxy": address for scheme, address in getproxies().items()},
         )
 
 
-async def git_is_off(repo: Repo) -> bool:
+async def is_http_git_disabled(repo: Repo) -> bool:
     settings = await repo.gitea.get_or_none(RepositorySettings, API / "settings" / "repository")
     return settings is not None and settings.http_git_disabled
 
 
-def _tls(connection: Connection) -> list[tuple[str, str]]:
+def _tls_config(connection: Connection) -> list[tuple[str, str]]:
     system = ssl.get_default_verify_paths()
     settings = {
         "http.sslVerify": "false" if connection.insecure else None,
@@ -175,14 +190,13 @@ def _tls(connection: Connection) -> list[tuple[str, str]]:
         "http.sslCAPath": system.capath if connection.ca_cert else None,  # a private CA is trusted beside the system's
         "http.sslCert": connection.client_cert,
         "http.sslKey": connection.client_key,
-        "http.sslBackend": "schannel"
-        if sys.platform == "win32" and not (connection.ca_cert or connection.client_cert)
-        else None,
     }
+    if sys.platform == "win32" and not (connection.ca_cert or connection.client_cert):
+        settings["http.sslBackend"] = "schannel"
     return [(key, str(value)) for key, value in settings.items() if value]
 
 
-def _last_words(said: str) -> str:
-    lines = [re.sub(r"^(fatal|error|remote): *", "", line).strip() for line in said.splitlines()]
-    telling = [line for line in lines if line and not line.startswith(("To ", "Done", "failed to push", "!"))]
-    return clip("; ".join(telling[-3:]), 300).rstrip(".")
+def _last_error_lines(message: str) -> str:
+    lines = [re.sub(r"^(fatal|error|remote): *", "", line).strip() for line in message.splitlines()]
+    useful = [line for line in lines if line and not line.startswith(("To ", "Done", "failed to push", "!"))]
+    return clip("; ".join(useful[-3:]), 300).rstrip(".")

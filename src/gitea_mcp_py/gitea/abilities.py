@@ -1,4 +1,4 @@
-"""What this server can do. Nothing else compares version numbers."""
+"""What each version of Gitea and Forgejo can do. No other module compares version numbers."""
 
 import re
 from dataclasses import dataclass
@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.swagger import Description
+from gitea_mcp_py.gitea.swagger import ApiDescription
 
 NEWER = "newer than 1.27"
 
 
 class Feature(NamedTuple):
-    sign: str
-    """How the API description shows it: `METHOD pattern`, or one of its terms. In brackets if it does not."""
+    signature: str
+    """How to find it in the API description: `METHOD pattern` or a field's name. A text in brackets cannot be found."""
     gitea: str = ""
     """The first version that has it. "" if none is known to."""
     forgejo: str = ""
 
 
 class Ability(Enum):
-    """Of two whose patterns fit a route, the first explains why it is missing."""
+    """The features that only some servers have. If two match a route, the first explains why that route is missing."""
 
     CANCEL_RUN = Feature("POST R/actions/runs/*/cancel|force-cancel|approve", NEWER, "16")
     PROJECTS = Feature("GET R/projects/**", NEWER)
@@ -65,18 +65,18 @@ class Ability(Enum):
 class Server:
     version: str
     is_forgejo: bool
-    description: Description | None
+    description: ApiDescription | None
 
     def can(self, ability: Ability) -> bool:
-        """By the API description. Only where that is switched off, or silent, does the version's number count."""
-        sign = ability.value.sign
-        if self.description and not sign.startswith("("):
-            method, _, pattern = sign.partition(" ")
-            return self.description.offers(method, pattern) if pattern else sign in self.description.terms
+        """Return whether the server has a feature. The API description decides if it can, and otherwise the version."""
+        signature = ability.value.signature
+        if self.description and not signature.startswith("("):
+            method, _, pattern = signature.partition(" ")
+            return self.description.offers(method, pattern) if pattern else signature in self.description.terms
         return self._is_recent_enough(ability)
 
-    def needs(self, ability: Ability) -> str:
-        """The sentence for a server that lacks it."""
+    def explain_missing(self, ability: Ability) -> str:
+        """Return the sentence that says which version has a feature that this server lacks."""
         feature = ability.value
         needed = f"Forgejo {feature.forgejo}" if self.is_forgejo and feature.forgejo else f"Gitea {feature.gitea}"
         if self._is_recent_enough(ability):
@@ -85,23 +85,23 @@ class Server:
 
     def require(self, ability: Ability, job: str) -> None:
         if not self.can(ability):
-            raise Failure(Code.UNSUPPORTED, f"This server cannot {job}. {self.needs(ability)}")
+            raise Failure(Code.UNSUPPORTED, f"This server cannot {job}. {self.explain_missing(ability)}")
 
-    def lacks(self, route: Route) -> str:
-        """Why this server does not know the route, if a newer one does."""
+    def explain_unknown_route(self, route: Route) -> str:
+        """Return which newer version has this route, or "" if none is known to."""
         for ability in Ability:
-            method, _, pattern = ability.value.sign.partition(" ")
+            method, _, pattern = ability.value.signature.partition(" ")
             if method.isupper() and route.matches(pattern) and (ability.value.gitea or self.is_forgejo):
-                return self.needs(ability)
+                return self.explain_missing(ability)
         return ""
 
     def _is_recent_enough(self, ability: Ability) -> bool:
         first = ability.value.forgejo if self.is_forgejo else ability.value.gitea
-        return first not in ("", NEWER) and self._number >= _number(first)
+        return first not in ("", NEWER) and self._number >= _parse_version(first)
 
     @property
     def _number(self) -> tuple[int, ...]:
-        number = _number(self.version)
+        number = _parse_version(self.version)
         # Gitea Enterprise calls 1.25.x 25.x. Gitea's own numbers go from 1.27 to 28.
         is_enterprise = not self.is_forgejo and (2,) <= number < (28,)
         return (1, number[0]) if is_enterprise else number
@@ -110,5 +110,5 @@ class Server:
         return f"Forgejo {self.version.partition('+')[0]}" if self.is_forgejo else f"Gitea {self.version}"
 
 
-def _number(version: str) -> tuple[int, ...]:
+def _parse_version(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:2]))

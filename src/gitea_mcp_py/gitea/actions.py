@@ -1,4 +1,4 @@
-"""The runs, jobs and logs of Actions. Each server describes them differently, and here they become one kind."""
+"""The runs, jobs and logs of Actions. Each server describes them differently, so they are converted here."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import SITE, Route
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import Model, first_of, nested
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can, server_of
@@ -22,7 +22,7 @@ from gitea_mcp_py.gitea.statuses import CommitStatuses, JobPage, Status, read_st
 
 RECENT = 100
 RUNS_SEARCHED_AT_ONCE = 10
-MOST_ATTEMPTS = 30
+MAX_ATTEMPTS = 30
 ACTIONS_USER_ID = -2
 
 FAILED = ("failure", "error", "cancelled")
@@ -207,7 +207,7 @@ class CommitRuns:
 
     @classmethod
     async def read(cls, repo: Repo, sha: str) -> Self:
-        statuses, (listed, obstacle), tasks = await together(
+        statuses, (listed, obstacle), tasks = await gather(
             read_statuses(repo, sha), list_runs(repo, sha), _tasks_if_member(repo, sha)
         )
         if obstacle and tasks is None:
@@ -242,7 +242,7 @@ class CommitRuns:
             if page.run == run.page:
                 statuses[_job_name(status, list(tasks))].append(status)
         names = dict.fromkeys([*statuses, *tasks])
-        return [job for name in names for job in self._jobs_named(run, name, statuses[name], tasks[name])]
+        return [job for name in names for job in self._infer_jobs(run, name, statuses[name], tasks[name])]
 
     def _with_time(self, job: Job) -> Job:
         """Date a job by its status, since Forgejo does not say when it was made."""
@@ -251,7 +251,7 @@ class CommitRuns:
         status = self.statuses.last_of_each_job.get(job.page)
         return replace(job, created_at=status.created_at) if status else job
 
-    def _jobs_named(self, run: Run, name: str, statuses: Sequence[Status], tasks: Sequence[Task]) -> list[Job]:
+    def _infer_jobs(self, run: Run, name: str, statuses: Sequence[Status], tasks: Sequence[Task]) -> list[Job]:
         """Piece together the jobs of one name from the last status of each, and all attempts at them.
 
         Neither source is enough. Tasks do not tell two jobs of one name from a rerun. A run that was started by hand
@@ -259,7 +259,7 @@ class CommitRuns:
         """
         latest = [task.outcome for task in tasks[-max(len(statuses), 1) :]]
         is_running = any(task.outcome in ("in_progress", "cancelling") for task in tasks)
-        by_tasks = "in_progress" if is_running else worst(latest)
+        by_tasks = "in_progress" if is_running else worst_outcome(latest)
         jobs = []
         for status in statuses:
             outcome = self._outcome_of(status)
@@ -282,7 +282,7 @@ class CommitRuns:
         return status.status
 
 
-def worst(outcomes: Sequence[str]) -> str:
+def worst_outcome(outcomes: Sequence[str]) -> str:
     """Return the first failure, or else the first unfinished outcome, or else the first pass."""
     return min(outcomes, key=lambda outcome: (outcome not in FAILED, outcome in PASSED), default="")
 
@@ -292,7 +292,7 @@ async def list_runs(repo: Repo, sha: str = "") -> tuple[list[Run], str]:
     try:
         batch = await repo.gitea.get_pages(_RunData, (repo.api / "actions" / "runs").where(head_sha=sha), count=RECENT)
     except ApiError as error:
-        return [], await _obstacle(repo, error)
+        return [], await _explain_list_error(repo, error)
     runs = [data.as_run() for data in batch.items if sha in ("", data.head_sha)]
     return sorted(runs, key=lambda run: -run.id), ""
 
@@ -345,7 +345,7 @@ async def list_jobs(repo: Repo, run: Run) -> tuple[list[Job], str]:
     try:
         listed = await repo.gitea.get_all(_JobData, route / "jobs")
     except ApiError as error:
-        return [], await _obstacle(repo, error)
+        return [], await _explain_list_error(repo, error)
     return [data.as_job(run, position) for position, data in enumerate(sorted(listed, key=lambda data: data.id))], ""
 
 
@@ -369,7 +369,7 @@ async def find_job(repo: Repo, job_id: int) -> Job | None:
         return Job(Run("", ""), "", "not known", id=job_id)  # Gitea 1.24 serves the log, and tells nothing else
     runs, _ = await list_runs(repo)
     for start in range(0, len(runs), RUNS_SEARCHED_AT_ONCE):
-        for jobs, _ in await each(list_jobs(repo, run) for run in runs[start : start + RUNS_SEARCHED_AT_ONCE]):
+        for jobs, _ in await gather_all(list_jobs(repo, run) for run in runs[start : start + RUNS_SEARCHED_AT_ONCE]):
             if found := [job for job in jobs if job.id == job_id]:
                 return found[0]
     return None
@@ -386,7 +386,7 @@ async def log_route(repo: Repo, job: Job) -> Route | None:
     if not server.can(Ability.LOGS_BY_ATTEMPT):
         return page / "logs"
     attempt = job.attempt
-    while not job.id and attempt < MOST_ATTEMPTS and await _exists(repo, page / "attempt" / (attempt + 1) / "logs"):
+    while not job.id and attempt < MAX_ATTEMPTS and await _exists(repo, page / "attempt" / (attempt + 1) / "logs"):
         attempt += 1
     return page / "attempt" / attempt / "logs" if attempt else page / "logs"
 
@@ -437,9 +437,13 @@ async def _tasks_if_member(repo: Repo, sha: str) -> list[Task] | None:
     return None
 
 
-async def _obstacle(repo: Repo, error: ApiError) -> str:
+async def _explain_list_error(repo: Repo, error: ApiError) -> str:
+    """Return why runs or jobs cannot be listed, or raise the error if it has another cause."""
     if error.is_unknown_route:
-        return f"listing its runs and jobs is not offered. {(await server_of(repo.gitea)).lacks(error.request.route)}"
+        return (
+            "listing its runs and jobs is not offered. "
+            f"{(await server_of(repo.gitea)).explain_unknown_route(error.request.route)}"
+        )
     if error.code is Code.FORBIDDEN and "owner" in error.detail:
         return OWNERS_ONLY
     if error.status in (401, 403, 404):
@@ -449,7 +453,7 @@ async def _obstacle(repo: Repo, error: ApiError) -> str:
 
 async def _exists(repo: Repo, route: Route) -> bool:
     try:
-        await repo.gitea.download(route, lambda reply: reply.start(1))
+        await repo.gitea.download(route, lambda reply: reply.read_start(1))
     except ApiError as error:
         if error.status not in (404, 500):
             raise

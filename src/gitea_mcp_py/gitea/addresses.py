@@ -1,11 +1,11 @@
-"""The repository that a name, a web address or a git remote means."""
+"""Parses repository names, git remotes and Gitea's web links."""
 
 import re
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 
 FULL_NAME = re.compile(r"(?!\.\.?/)[\w.-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 SCP_STYLE = re.compile(r"(?:[^@/\s]+@)?(?P<host>[^@:/\s]+):(?!\d+/[^/]+/)(?P<path>.+)")
@@ -21,7 +21,7 @@ class Address(NamedTuple):
 
     @property
     def site(self) -> str:
-        """The likeliest address of the server that holds this remote."""
+        """Return the most likely web address of the server that this remote is on."""
         host = f"[{self.hostname}]" if ":" in self.hostname else self.hostname
         if not self.is_web:
             return f"https://{host}"
@@ -41,14 +41,14 @@ def parse_remote(text: str) -> Address | None:
 
 
 def path_on_site(address: str, site: str) -> str | None:
-    """What follows the site's own address in `address`. None if it is an address somewhere else."""
-    remote, home = parse_remote(address), parse_remote(site)
-    if not remote or not home or remote.hostname != home.hostname:
+    """Return the part of `address` that follows the site's address, or None if it is on another site."""
+    remote, own = parse_remote(address), parse_remote(site)
+    if not remote or not own or remote.hostname != own.hostname:
         return None
     if not remote.is_web:  # SSH has a port of its own, and no sub-path
         return remote.path.lstrip("/")
-    below = remote.path.startswith(home.path + "/")
-    return remote.path[len(home.path) + 1 :] if below and remote.port == home.port else None
+    below = remote.path.startswith(own.path + "/")
+    return remote.path[len(own.path) + 1 :] if below and remote.port == own.port else None
 
 
 def repository_at(address: str, site: str) -> str | None:
@@ -57,8 +57,8 @@ def repository_at(address: str, site: str) -> str | None:
     return name if FULL_NAME.fullmatch(name) else None
 
 
-def api_path(written: str, site: str) -> tuple[str, str]:
-    """The path below /api/v1 and the query, from a path or a full URL on the site."""
+def split_api_path(written: str, site: str) -> tuple[str, str]:
+    """Return the path below /api/v1 and the query, from a path or from a full URL on the site."""
     path, _, query = written.strip().partition("?")
     if re.match(r"(?i)[a-z]+://", path):
         below = path_on_site(path, site) if path.lower().startswith("http") else None
@@ -69,7 +69,7 @@ def api_path(written: str, site: str) -> tuple[str, str]:
 
 
 def repository_name(text: str, site: str) -> str:
-    """`owner/name`, from that form or from any web or clone URL on the site."""
+    """Return `owner/name`, from that form or from any web or clone URL on the site."""
     plain = text.strip().strip("/").removesuffix(".git")
     if FULL_NAME.fullmatch(plain):
         return plain
@@ -77,5 +77,5 @@ def repository_name(text: str, site: str) -> str:
         return name
     shown = re.sub(r"[^/]*@", "", text[:300])  # a clone URL may hold a password
     raise Failure(
-        Code.INVALID, f"repo must be owner/name or a URL on {site}, not {quoted(shown)}. search_repos finds names."
+        Code.INVALID, f"repo must be owner/name or a URL on {site}, not {quote_name(shown)}. search_repos finds names."
     )

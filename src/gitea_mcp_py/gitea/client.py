@@ -22,13 +22,13 @@ from gitea_mcp_py.gitea.http.paging import (
     Pages,
     RawPage,
     read_pages,
-    read_thinned,
+    read_sparse_pages,
 )
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.http.together import aside_if
+from gitea_mcp_py.gitea.http.together import to_thread_if
 from gitea_mcp_py.gitea.models import ApiLimits
-from gitea_mcp_py.gitea.transport import Transport, not_gitea
-from gitea_mcp_py.output.words import size
+from gitea_mcp_py.gitea.transport import Transport, not_gitea_error
+from gitea_mcp_py.output.words import format_size
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Batch(Generic[T]):
 
     pages: dict[int, list[T]]
     seen: int
-    """How many items Gitea sent, those that the policy hides included."""
+    """How many items Gitea sent, including those that the policy hides."""
     total: int | None
     next_page: int | None
 
@@ -58,7 +58,7 @@ class Batch(Generic[T]):
         return [item for page in self.pages.values() for item in page]
 
     def up_to(self, is_end: Callable[[T], bool]) -> "Batch[T]":
-        """Gitea's total then no longer holds."""
+        """Return the batch up to the first item for which `is_end` is true. Gitea's total no longer applies then."""
         pages = {}
         for number, items in self.pages.items():
             pages[number] = list(itertools.takewhile(lambda item: not is_end(item), items))
@@ -69,7 +69,7 @@ class Batch(Generic[T]):
 
 @dataclass
 class SiteFacts:
-    """What is the same for every caller, and so is kept for the life of the process."""
+    """Facts about the server that are the same for every caller. They are kept for the life of the process."""
 
     server: Server | None = None
     server_valid_until: float = 0
@@ -85,64 +85,67 @@ class Gitea:
         self.policy = transport.policy
         self.journal = transport.journal
 
-    async def get(self, shape: type[T], route: Route) -> T:
-        return self._typed(shape, (await self.request_json(Request("GET", route))).data)
+    async def get(self, model: type[T], route: Route) -> T:
+        return self._parse(model, (await self.request_json(Request("GET", route))).data)
 
-    async def get_or_none(self, shape: type[T], route: Route, *, absent: tuple[int, ...] = (404,)) -> T | None:
-        """Like `get`, but None where Gitea answers with one of the `absent` statuses on a route that it knows."""
+    async def get_or_none(self, model: type[T], route: Route, *, absent: tuple[int, ...] = (404,)) -> T | None:
+        """Read one thing, or return None if Gitea knows the route and answers with one of the `absent` statuses."""
         try:
-            return await self.get(shape, route)
+            return await self.get(model, route)
         except ApiError as error:
             if error.status in absent and not error.is_unknown_route:
                 return None
             raise
 
-    async def get_list(self, shape: type[T], route: Route) -> list[T]:
-        """A list that Gitea sends whole, whatever page is asked for."""
-        items = as_list(await self.request_json(Request("GET", route))).items
-        return await aside_if(len(items) > MANY_ITEMS, lambda: self._typed_list(shape, items, route))
+    async def get_list(self, model: type[T], route: Route) -> list[T]:
+        """Read a list that comes in one answer."""
+        items = as_page(await self.request_json(Request("GET", route))).items
+        return await to_thread_if(len(items) > MANY_ITEMS, lambda: self._parse_list(model, items, route))
 
-    async def get_all(self, shape: type[T], route: Route) -> list[T]:
+    async def get_all(self, model: type[T], route: Route) -> list[T]:
+        """Read every page of a list, or raise if it is too long."""
+
         async def fetch(number: int, page_size: int) -> RawPage:
-            page = await self._page(route, number, page_size)
+            page = await self._get_page(route, number, page_size)
             if (page.total or 0) > LONGEST_LIST:
-                raise _too_long(route)
+                raise _too_long_error(route)
             return page
 
         pages = await read_pages(fetch, route, first=1, count=LONGEST_LIST + 1, seconds=math.inf)
         if pages.next_page:
-            raise _too_long(route)
-        batch = await self._batch(shape, route, pages)
+            raise _too_long_error(route)
+        batch = await self._parse_pages(model, route, pages)
         self.journal.note_scan(route, len(batch.items))
         return batch.items
 
     async def get_pages(
-        self, shape: type[T], route: Route, *, count: int, page: int = 1, seconds: float = math.inf
+        self, model: type[T], route: Route, *, count: int, page: int = 1, seconds: float = math.inf
     ) -> Batch[T]:
-        """Pages from `page` on, until they hold `count` items, the list ends, or the time or the room is used up."""
-        fetch = partial(self._page, route)
+        """Read pages from `page` on, until there are `count` items, the list ends, or a limit is reached."""
+        fetch = partial(self._get_page, route)
         pages = await read_pages(fetch, route, first=page, count=count, seconds=seconds)
-        return await self._batch(shape, route, pages)
+        return await self._parse_pages(model, route, pages)
 
-    async def get_thinned(
-        self, shape: type[T], route: Route, empty_pages: int, keeps: Callable[[T], bool] = lambda _: True
+    async def get_sparse_pages(
+        self, model: type[T], route: Route, empty_pages: int, is_wanted: Callable[[T], bool] = lambda _: True
     ) -> list[T]:
-        """From all of a list whose pages Gitea thins and miscounts. So many pages in a row may be empty."""
+        """Read a list that Gitea filters after paging, so that up to `empty_pages` pages in a row may be empty."""
         kept: list[T] = []
         seen = length = 0
-        async for page in read_thinned(partial(self._page, route), route, empty_pages):
-            visible = self._typed_list(shape, page.items, route)
-            wanted = list(filter(keeps, visible))
+        async for page in read_sparse_pages(partial(self._get_page, route), route, empty_pages):
+            visible = self._parse_list(model, page.items, route)
+            wanted = list(filter(is_wanted, visible))
             kept += wanted
             seen += len(visible)
             bytes_of_an_item = page.length // max(len(page.items), 1)
             length += bytes_of_an_item * len(wanted)
             if len(kept) > LONGEST_LIST or length > LARGEST_LIST:
-                raise _too_long(route)
+                raise _too_long_error(route)
         self.journal.note_scan(route, seen)
         return kept
 
     async def pages_filled_by(self, items: int) -> int:
+        """Return how many whole pages this many items would fill."""
         if items and not self.facts.page_size:
             self.facts.page_size = min((await self.limits()).max_response_items, PAGE_SIZE)
         return items // self.facts.page_size if items else 0
@@ -150,13 +153,13 @@ class Gitea:
     async def limits(self) -> ApiLimits:
         return await self.get(ApiLimits, API / "settings" / "api")
 
-    async def post(self, shape: type[T], route: Route, body: object = None, timeout: float | None = None) -> T:
-        """Makes something, and gives Gitea's echo of it."""
-        return self._typed(shape, (await self.request_json(Request("POST", route, body, timeout=timeout))).data)
+    async def post(self, model: type[T], route: Route, body: object = None, timeout: float | None = None) -> T:
+        """Create something, and return Gitea's answer."""
+        return self._parse(model, (await self.request_json(Request("POST", route, body, timeout=timeout))).data)
 
     async def write(self, method: str, route: Route, body: object = None, timeout: float | None = None) -> None:
-        """A write whose answer holds nothing that we need."""
-        await self.transport.exchange(Request(method, route, body, timeout=timeout), Reply.read)
+        """Send a write, and ignore the body of the answer."""
+        await self.transport.send(Request(method, route, body, timeout=timeout), Reply.read)
 
     async def download(
         self,
@@ -169,60 +172,60 @@ class Gitea:
     ) -> T:
         """Stream an answer that is not JSON. `consume` starts afresh if the stream breaks off."""
         request = Request("GET", route, from_byte=from_byte, to_byte=to_byte, is_download=True, timeout=timeout)
-        return await self.transport.exchange(request, consume)
+        return await self.transport.send(request, consume)
 
     async def request_json(self, request: Request) -> Answer:
-        return await self.transport.exchange(request, self.read_json)
+        return await self.transport.send(request, self.read_json)
 
     async def read_json(self, reply: Reply) -> Answer:
         body = await reply.read()
-        try:  # not the json module: for one emoji, it would first copy the whole answer at four bytes a character
+        try:  # the json module would first copy the whole answer at four bytes a character if it has one emoji
             data = from_json(body) if reply.status not in (204, 205) else None
         except ValueError:
             if "json" in reply.media_type:
                 raise Interruption(Code.SERVER, "Gitea's answer was cut short. Try again.") from None
-            raise not_gitea(self.site, "something that is not JSON") from None
+            raise not_gitea_error(self.site, "something that is not JSON") from None
         total = reply.headers.get("x-total-count", "")
         return Answer(data, int(total) if total.isdecimal() else None, len(body))
 
-    async def _page(self, route: Route, number: int, size: int) -> RawPage:
-        return as_list(await self.request_json(Request("GET", route.where(page=number, limit=size))))
+    async def _get_page(self, route: Route, number: int, size: int) -> RawPage:
+        return as_page(await self.request_json(Request("GET", route.where(page=number, limit=size))))
 
-    async def _batch(self, shape: type[T], route: Route, pages: Pages) -> Batch[T]:
-        self.journal.note_unreadable(shape, route, pages.unreached)
-        typed = await aside_if(
+    async def _parse_pages(self, model: type[T], route: Route, pages: Pages) -> Batch[T]:
+        self.journal.note_unreadable(model, route, pages.unreached)
+        typed = await to_thread_if(
             len(pages.items) > MANY_ITEMS,
-            lambda: {number: self._typed_list(shape, items, route) for number, items in pages.by_number.items()},
+            lambda: {number: self._parse_list(model, items, route) for number, items in pages.by_number.items()},
         )
         return Batch(typed, len(pages.items), pages.total, pages.next_page)
 
-    def _typed_list(self, shape: type[T], items: list[Any], route: Route) -> list[T]:
-        """One odd item does not fail the rest. A null stands for something that was deleted."""
+    def _parse_list(self, model: type[T], items: list[Any], route: Route) -> list[T]:
+        """Parse the items of a list. One that is malformed is skipped and noted. A null stands for a deleted item."""
         typed: list[T] = []
-        odd: list[Failure] = []
-        for item in self.policy.visible([item for item in items if item is not None]):
+        malformed: list[Failure] = []
+        for item in self.policy.filter_answer([item for item in items if item is not None]):
             try:
-                typed.append(self._typed(shape, item))
+                typed.append(self._parse(model, item))
             except Failure as failure:
-                odd.append(failure)
-        if odd and not any(isinstance(item, dict) for item in items):
-            raise odd[0]
-        if odd:
-            log.warning("%s: %s", route.path, odd[0].message)
-        self.journal.note_unreadable(shape, route, len(odd))
+                malformed.append(failure)
+        if malformed and not any(isinstance(item, dict) for item in items):
+            raise malformed[0]
+        if malformed:
+            log.warning("%s: %s", route.path, malformed[0].message)
+        self.journal.note_unreadable(model, route, len(malformed))
         return typed
 
-    def _typed(self, shape: type[T], data: object) -> T:
+    def _parse(self, model: type[T], data: object) -> T:
         try:
-            value: T = _adapter(shape).validate_python(self.policy.visible(data))  # type: ignore[arg-type]
+            value: T = _adapter(model).validate_python(self.policy.filter_answer(data))  # type: ignore[arg-type]
         except ValidationError as error:
             where = ".".join(map(str, error.errors()[0]["loc"])) or "its top"
-            raise not_gitea(self.site, f"JSON of an unexpected shape (at {where})") from None
+            raise not_gitea_error(self.site, f"JSON of an unexpected shape (at {where})") from None
         return value
 
 
-async def unless_out_of_scope(reading: Awaitable[T]) -> T | None:
-    """For what is good to know but needs a scope of its own."""
+async def none_if_scope_missing(reading: Awaitable[T]) -> T | None:
+    """Await an optional read, and return None if the token lacks the scope for it."""
     try:
         return await reading
     except ApiError as error:
@@ -231,8 +234,8 @@ async def unless_out_of_scope(reading: Awaitable[T]) -> T | None:
         raise
 
 
-def as_list(answer: Answer) -> RawPage:
-    """The items of a page and the list's total. Some lists come inside an object, and an empty one may be null."""
+def as_page(answer: Answer) -> RawPage:
+    """Return the items and the total of an answer. Some lists come inside an object, and an empty one may be null."""
     data, total, length = answer
     if isinstance(data, dict):
         total = data.get("total_count", total)
@@ -240,11 +243,11 @@ def as_list(answer: Answer) -> RawPage:
     return RawPage(data or [], total, length)
 
 
-def _too_long(route: Route) -> Failure:
-    limit = f"{LONGEST_LIST} items or {size(LARGEST_LIST)}"
+def _too_long_error(route: Route) -> Failure:
+    limit = f"{LONGEST_LIST} items or {format_size(LARGEST_LIST)}"
     return Failure(Code.TOO_LARGE, f"{route.path} lists more than the limit of {limit}. Ask for less.")
 
 
 @cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
+def _adapter(model: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(model)

@@ -1,4 +1,4 @@
-"""Gitea gives the same bare 404 for a dozen causes. These look-ups, made only after an error, tell them apart."""
+"""Finds the cause of an error, since Gitea gives the same bare 404 for a dozen causes."""
 
 import re
 
@@ -9,9 +9,15 @@ from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, API_ROOT, Route
 from gitea_mcp_py.gitea.models import AttachmentSettings
-from gitea_mcp_py.gitea.repository import Repo, archived, empty, read_only, switched_off
+from gitea_mcp_py.gitea.repository import (
+    Repo,
+    archived_error,
+    disabled_unit_error,
+    empty_repository_error,
+    read_only_error,
+)
 from gitea_mcp_py.gitea.site import can, server_of
-from gitea_mcp_py.gitea.transport import not_gitea
+from gitea_mcp_py.gitea.transport import not_gitea_error
 
 # Each message takes the number that follows the path.
 MISSING_THINGS = {
@@ -23,40 +29,41 @@ MISSING_THINGS = {
 }
 WRITES_CODE = "R/contents|diffpatch|branches/**"
 DECODED_SLASH = (
-    "a proxy before Gitea turns %2F into a slash. In nginx, pass the address on as it came: Gitea's guide to reverse "
+    "a proxy in front of Gitea turns %2F into a slash. In nginx, pass the address on as it came: "
+    "Gitea's guide to reverse "
     "proxies shows how."
 )
 
 
 async def diagnose(gitea: Gitea, error: ApiError) -> Failure:
-    """A failure that names the cause, or the refusal itself if there is no more to learn."""
+    """Return a failure that names the cause of an error, or the error itself if no more can be learnt."""
     route = error.request.route
     try:
         if error.is_unknown_route and route.root == API_ROOT:
-            return await _unknown_route(gitea, error)
+            return await _diagnose_unknown_route(gitea, error)
         name = route.repository or ""
         if error.code not in (Code.AUTH, Code.SCOPE) and route.matches("R/**") and FULL_NAME.fullmatch(name):
-            return await _in_repository(Repo(gitea, name), error)
+            return await _diagnose_in_repository(Repo(gitea, name), error)
     except Failure as found:
         if found.code in (Code.NOT_FOUND, Code.NOT_GITEA) and not isinstance(found, ApiError):
             return found
     return error
 
 
-async def _unknown_route(gitea: Gitea, error: ApiError) -> Failure:
+async def _diagnose_unknown_route(gitea: Gitea, error: ApiError) -> Failure:
     try:
         server = await server_of(gitea)
     except ApiError as second:
-        return not_gitea(gitea.site, "404") if second.status == 404 else second
+        return not_gitea_error(gitea.site, "404") if second.status == 404 else second
     route = error.request.route
-    if route.has_encoded_slash and await decodes_slashes(gitea):
+    if route.has_encoded_slash and await proxy_decodes_slashes(gitea):
         return Failure(Code.UNSUPPORTED, f"{error.request} cannot reach Gitea: {DECODED_SLASH}")
-    if reason := server.lacks(route):
+    if reason := server.explain_unknown_route(route):
         return Failure(Code.UNSUPPORTED, f"{error.request} is not offered. {reason}")
     return Failure(Code.NOT_FOUND, f"{server} has no operation {error.request}. search_api finds the right one.")
 
 
-async def decodes_slashes(gitea: Gitea) -> bool:
+async def proxy_decodes_slashes(gitea: Gitea) -> bool:
     try:
         await gitea.get(object, API / "licenses" / "no/such")
     except ApiError as error:
@@ -64,42 +71,42 @@ async def decodes_slashes(gitea: Gitea) -> bool:
     return False
 
 
-async def _in_repository(repo: Repo, error: ApiError) -> Failure:
+async def _diagnose_in_repository(repo: Repo, error: ApiError) -> Failure:
     info, request, route = await repo.info(), error.request, error.request.route
     if info.archived and request.is_write:
-        return archived(info.full_name)
+        return archived_error(info.full_name)
     if error.status == 404 and route.segments[-1] == "assets":
         attachments = await repo.gitea.get(AttachmentSettings, API / "settings" / "attachment")
         if not attachments.enabled:
             return Failure(Code.UNSUPPORTED, "Attachments are switched off on this server. Put the text in a comment.")
-    if error.status in (403, 404) and (off := switched_off(info, route)):
+    if error.status in (403, 404) and (off := disabled_unit_error(info, route)):
         return off
-    if error.status == 403 and (cause := await _why_forbidden(repo, error)):
+    if error.status == 403 and (cause := await _diagnose_forbidden(repo, error)):
         return cause
     if info.empty and error.status in (400, 404, 409) and route.matches("R/git|contents|commits|pulls/**"):
-        return empty(info.full_name)
+        return empty_repository_error(info.full_name)
     if error.status == 404:
-        return await _missing_thing(repo, route) or error
+        return await _diagnose_missing_item(repo, route) or error
     return error
 
 
-async def _why_forbidden(repo: Repo, error: ApiError) -> Failure | None:
+async def _diagnose_forbidden(repo: Repo, error: ApiError) -> Failure | None:
     info, request = await repo.info(), error.request
     failure = None
     if request.is_write and not info.can_push and request.route.matches(WRITES_CODE):
-        failure = read_only(info.full_name)
+        failure = read_only_error(info.full_name)
     if not re.search("owner|permission", error.detail) or not await can(repo.gitea, Ability.LIMITED_TOKENS):
         return failure
     # Forgejo refuses a limited token in the same words as a user without the right.
-    cure = "Make a token for all repositories under Settings > Applications."
+    advice = "Create a token for all repositories under Settings > Applications."
     if info.can_admin and "admin" in error.detail:
-        return Failure(Code.FORBIDDEN, f"{request} needs a token that is not limited to certain repositories. {cure}")
+        return Failure(Code.FORBIDDEN, f"{request} needs a token that is not limited to certain repositories. {advice}")
     doubt = "If you have that access already, this token is limited to certain repositories."
-    return Failure(Code.FORBIDDEN, f"{(failure or error).message} {doubt} {cure}")
+    return Failure(Code.FORBIDDEN, f"{(failure or error).message} {doubt} {advice}")
 
 
-async def _missing_thing(repo: Repo, route: Route) -> Failure | None:
-    """A 404 below a thing does not show that the thing itself is absent."""
+async def _diagnose_missing_item(repo: Repo, route: Route) -> Failure | None:
+    """Return an error that names the missing issue, comment, run or job, after checking that it really is missing."""
     for path, message in MISSING_THINGS.items():
         if found := re.match(rf"{path}/(\d+)(/|\.|$)", "/".join(route.segments[3:])):
             if found[2] and await repo.gitea.get_or_none(object, repo.api.below(path) / found[1]) is not None:

@@ -14,14 +14,14 @@ from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.policy.credentials import credentials_in
 from gitea_mcp_py.gitea.policy.memory import Memory, Sighting
 from gitea_mcp_py.gitea.policy.passages import Repeats
 from gitea_mcp_py.gitea.policy.written_text import BLOCK, blocks_of, joined_in_blocks, texts_of
 from gitea_mcp_py.gitea.transport import Transport
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 
 SETTING = "GITEA_ALLOW_PRIVATE_TO_PUBLIC"
 # Only a repository's or an account's own admins can read what these hold.
@@ -47,8 +47,8 @@ class Guard:
     _already_there: list[str | bytes] = field(default_factory=list)
     _is_public: dict[str, bool] = field(default_factory=dict)
 
-    def keeps(self, text: str | bytes) -> None:
-        """What the destination holds already is sent again with an edit, but the edit does not add it."""
+    def exempt_existing(self, text: str | bytes) -> None:
+        """Exempt a text that the destination already holds. An edit sends it again, but does not add it."""
         self._already_there.append(text)
 
     async def check_request(self, request: Request) -> None:
@@ -114,10 +114,10 @@ class Guard:
 
     async def _require_no_private_passage(self, repository: str, repeats: Repeats) -> None:
         places = repeats.places
-        public = list(itertools.compress(places, await each(map(self._public, places))))
+        public = list(itertools.compress(places, await gather_all(map(self._public, places))))
         for place in places:
             if place not in public and (passage := await asyncio.to_thread(repeats.first_from, place, public)):
-                raise _refusal(repository, f"the text repeats a passage of the private {place} ({quoted(passage)})")
+                raise _refusal(repository, f"the text repeats a passage of the private {place} ({quote_name(passage)})")
 
     async def _public(self, place: str) -> bool:
         if place not in self._is_public:
@@ -139,7 +139,7 @@ class Guard:
     async def _opens_without_token(self, route: Route) -> bool:
         stranger = Transport(self.gitea.transport.connection, self.gitea.policy, token="")
         try:
-            await stranger.exchange(Request("GET", route, is_download=True), lambda reply: reply.start(1))
+            await stranger.send(Request("GET", route, is_download=True), lambda reply: reply.read_start(1))
         except Failure as failure:
             if failure.code not in (Code.AUTH, Code.FORBIDDEN, Code.NOT_FOUND, Code.NOT_GITEA):
                 raise

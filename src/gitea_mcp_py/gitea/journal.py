@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.words import plural, some
+from gitea_mcp_py.output.words import list_some, plural
 
 MANY_PAGES = 4
 
@@ -52,5 +52,5 @@ class Journal:
         for path, count in self._unreadable_counts.items():
             remarks.append(f"Not shown: {plural(count, 'item')} of {path} could not be read.")
         if scans := [f"{count} entries of {name}" for name, count in sorted(self._scanned_counts.items())]:
-            remarks.append(f"To filter or sort, this server read {some(scans, 3)}.")
+            remarks.append(f"To filter or sort, this server read {list_some(scans, 3)}.")
         return " ".join(f"({remark})" for remark in dict.fromkeys(remarks))

@@ -10,7 +10,7 @@ from gitea_mcp_py.gitea.addresses import path_on_site, repository_name
 
 
 class LinkKind(Enum):
-    """Each is worded for a message, with the tool that reads it."""
+    """What a link can point to. Each value is its name in messages, and the tool that reads it."""
 
     REPOSITORY = ("a repository", "get_repo")
     ISSUE = ("an issue", "get_issue")
@@ -28,7 +28,7 @@ class LinkKind(Enum):
 
 CODE_LINKS = (LinkKind.PATH, LinkKind.REF, LinkKind.COMMIT, LinkKind.RELEASE)
 NUMBERED_LINKS = (LinkKind.ISSUE, LinkKind.PULL)
-GIVEN_BY = {
+ARGUMENTS_BY_LINK_KIND = {
     LinkKind.ISSUE: ("number", "comment_id"),
     LinkKind.PULL: ("number", "comment_id"),
     LinkKind.REF: ("ref",),
@@ -65,7 +65,7 @@ class Link:
 
     @property
     def run(self) -> str:
-        """As web addresses number it."""
+        """Return the run's number as it appears in web addresses."""
         return self.values.get("run", "")
 
     @property
@@ -85,11 +85,11 @@ def parse_link(address: str, site: str) -> Link:
         if found := re.fullmatch(pattern, below):
             written = {name: value for name, value in found.groupdict().items() if value}
             values = {name: (wiki_title if name == "title" else unquote)(value) for name, value in written.items()}
-            return Link(address, repository, kind, values | _anchor(address.partition("#")[2]))
+            return Link(address, repository, kind, values | _parse_fragment(address.partition("#")[2]))
     return Link(address, repository, LinkKind.OTHER, {})
 
 
-def _anchor(fragment: str) -> dict[str, str]:
+def _parse_fragment(fragment: str) -> dict[str, str]:
     if comment := re.fullmatch(r"issuecomment-(\d{1,15})", fragment):
         return {"comment_id": comment[1]}
     if lines := re.fullmatch(r"L(\d{1,9})(?:-L?(\d{1,9}))?", fragment):

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, model_validator
 
-from gitea_mcp_py.output.words import day
+from gitea_mcp_py.output.words import format_day
 
 
 class Model(BaseModel):
@@ -66,19 +66,20 @@ class Authored(Model):
     original_author: str = ""
     created_at: datetime = Field(validation_alias=AliasChoices("created_at", "submitted_at"))
     is_imported: bool = False
-    """It is older than its repository, so `author` may be only the user who imported it."""
-    is_outsiders: bool = False
-    """Its author cannot write to the repository."""
+    """Whether it is older than its repository. `author` may then be only the user who imported it."""
+    is_by_outsider: bool = False
+    """Whether its author cannot write to the repository."""
 
     def mark_if_imported(self, repository: "Repository") -> None:
         self.is_imported = self.created_at < repository.created_at
 
     @property
-    def by(self) -> str:
+    def author_label(self) -> str:
+        """Return the author's name as results show it, with a remark for an imported text or an outsider."""
         name = f"someone (imported, under @{self.author})" if self.is_imported else f"@{self.author}"
         if self.original_author:
             name = f"{self.original_author!r} (imported)"
-        return f"{name} (outsider)" if self.is_outsiders else name
+        return f"{name} (outsider)" if self.is_by_outsider else name
 
 
 class Repository(Model):
@@ -121,7 +122,10 @@ class Label(Model):
 
     @property
     def exclusive_group(self) -> str:
-        """An issue has at most one label of a group, such as priority/high or priority/low."""
+        """Return the scope of an exclusive label, such as "priority" for priority/high.
+
+        An issue has one label of each.
+        """
         return self.name.rpartition("/")[0] if self.exclusive else ""
 
 
@@ -208,7 +212,7 @@ class Issue(Authored):
 
     @property
     def ended_at(self) -> datetime | None:
-        """When it was merged or closed."""
+        """Return when it was merged or closed."""
         merged_at = self.pull_request.merged_at if self.pull_request else None
         return (merged_at or self.closed_at) if self.state == "closed" else None
 
@@ -256,7 +260,7 @@ class Pull(Issue):
 
     @property
     def has_branch(self) -> bool:
-        """False for one that was pushed to refs/for/ (AGit)."""
+        """Return False for a pull request that was pushed to refs/for/ (AGit)."""
         return bool(self.head.label) and not self.head.label.startswith("refs/pull/")
 
     @property
@@ -341,7 +345,7 @@ class Branch(Model):
     enable_status_check: bool = False
     status_check_contexts: list[str] = []
     effective_branch_protection_name: str = ""
-    """Only a repository's admins are told."""
+    """Gitea sends this only to the repository's admins."""
 
 
 class Protection(Model):
@@ -396,8 +400,8 @@ class Release(Model):
 
     @property
     def day(self) -> str:
-        """Gitea may leave 1970 on a release that was made from an existing tag."""
-        return day(self.created_at) if self.created_at.year > 1970 else ""
+        """Return the date, or "" if it is 1970, which Gitea may leave on a release of an existing tag."""
+        return format_day(self.created_at) if self.created_at.year > 1970 else ""
 
 
 class WikiPage(Model):

@@ -1,18 +1,18 @@
-"""Names to ids, before anything is written: Gitea drops what it does not know, and says nothing."""
+"""Looks up labels, milestones, users and releases by name. Gitea would silently drop a name that it does not know."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import each, nothing, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all, skip
 from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Team, TokenInfo, User
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among, pick
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 
 Written = TypeVar("Written", bound=Authored)
 
@@ -23,31 +23,32 @@ ME = "@me"
 class Labels:
     own: Sequence[Label] = ()
     organisation: Sequence[Label] | None = ()
-    """None where the token may not read them."""
+    """None if the token may not read them."""
 
     @property
     def all(self) -> list[Label]:
         return [*self.own, *(self.organisation or ())]
 
     def pick(self, names: Sequence[str], also: Iterable[Label] = ()) -> list[Label]:
-        """Where two labels share a name, the repository's own is meant."""
+        """Return the labels with these names. If two share a name, the repository's own wins."""
         by_name = {label.name: label for label in reversed([*self.all, *also])}
-        names = self.separated(names, by_name)
+        names = self.split_names(names, by_name)
         try:
-            spelt = [pick("label", name, reversed(by_name)) for name in names]
+            exact_names = [pick("label", name, reversed(by_name)) for name in names]
         except Failure as failure:
             if self.organisation is None:
                 hidden = "An organisation's labels need a token with the scope read:organization."
                 raise Failure(failure.code, f"{failure.message} {hidden}") from None
             raise
-        return [by_name[name] for name in dict.fromkeys(spelt)]
+        return [by_name[name] for name in dict.fromkeys(exact_names)]
 
-    def separated(self, names: Sequence[str], also: Iterable[str] = ()) -> list[str]:
-        """Models write "bug,docs" for two labels, but a label may hold a comma too."""
+    def split_names(self, names: Sequence[str], also: Iterable[str] = ()) -> list[str]:
+        """Split "bug,docs" into two names, unless it is the name of one label."""
         whole = [*(label.name for label in self.all), *also]
         return [part for name in names for part in ([name] if is_among(name, whole) else name.split(","))]
 
     def pick_compatible(self, names: Sequence[str]) -> list[Label]:
+        """Return the labels with these names, and refuse two that exclude each other."""
         labels = self.pick(names)
         taken: dict[str, Label] = {}
         for label in labels:
@@ -57,20 +58,18 @@ class Labels:
 
 
 async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
-    """Nothing is read unless `wanted` holds something."""
+    """Read the labels of a repository and its organisation. Nothing is read if `wanted` is empty."""
 
     async def of_organisation() -> Sequence[Label] | None:
         try:
-            return await unless_out_of_scope(repo.gitea.get_all(Label, API / "orgs" / repo.owner / "labels"))
+            return await none_if_scope_missing(repo.gitea.get_all(Label, API / "orgs" / repo.owner / "labels"))
         except ApiError as error:
-            if not error.is_absent:  # the owner is a user
+            if not error.is_not_found:  # the owner is a user
                 raise
             return ()
 
     return (
-        Labels(*await together(repo.gitea.get_all(Label, repo.api / "labels"), of_organisation()))
-        if wanted
-        else Labels()
+        Labels(*await gather(repo.gitea.get_all(Label, repo.api / "labels"), of_organisation())) if wanted else Labels()
     )
 
 
@@ -79,19 +78,19 @@ async def milestones_of(repo: Repo) -> list[Milestone]:
 
 
 def pick_milestone(title: str, milestones: Sequence[Milestone]) -> Milestone:
-    """Of two with one title, the open or else the newer one is meant."""
+    """Return the milestone with this title. If there are several, the open or else the newest one wins."""
     title = pick("milestone", title, (milestone.title for milestone in milestones))
     return max((m for m in milestones if m.title == title), key=lambda m: (m.state == "open", m.id))
 
 
 async def find_user(gitea: Gitea, login: str) -> User | None:
-    """A user or organisation. An unknown name is refused; None means that the token may not ask."""
+    """Return a user or organisation, or raise if there is none. Return None if the token may not look it up."""
     try:
-        return await unless_out_of_scope(gitea.get(User, API / "users" / login))
+        return await none_if_scope_missing(gitea.get(User, API / "users" / login))
     except ApiError as error:
-        if error.is_absent:
+        if error.is_not_found:
             raise Failure(
-                Code.NOT_FOUND, f"There is no user or organisation {quoted(login)}. Check the name."
+                Code.NOT_FOUND, f"There is no user or organisation {quote_name(login)}. Check the name."
             ) from None
         raise
 
@@ -114,45 +113,46 @@ async def my_login(gitea: Gitea) -> str:
             return token.login
         # Without read:user, an issue that the user opened still tells the name.
         opened = (API / "repos" / "issues" / "search").where(created=True, state="all")
-        issues = await unless_out_of_scope(gitea.get_pages(Issue, opened, count=1))
+        issues = await none_if_scope_missing(gitea.get_pages(Issue, opened, count=1))
         if issues and issues.items:
             return issues.items[0].author
         raise
 
 
-async def login_of(gitea: Gitea, name: str) -> str:
-    """A user's name as typed: with or without its @, or @me."""
+async def resolve_login(gitea: Gitea, name: str) -> str:
+    """Return the login for a name as typed: with or without its @, or @me."""
     name = name.strip()
     return await my_login(gitea) if name.lower() == ME else name.removeprefix("@")
 
 
 async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable[User] = ()) -> list[str]:
-    """The logins of those who can take the `role`: "assignee" or "reviewer"."""
+    """Return the logins for these names, which must be able to take the `role` of "assignee" or "reviewer"."""
     if not names:
         return []
-    users, logins = await together(
-        repo.gitea.get_list(User, repo.api / f"{role}s"), each(login_of(repo.gitea, name) for name in names)
+    users, logins = await gather(
+        repo.gitea.get_list(User, repo.api / f"{role}s"), gather_all(resolve_login(repo.gitea, name) for name in names)
     )
     known = [user.login for user in (*users, *also)]
     return list(dict.fromkeys(pick(f"possible {role}", login, known) for login in logins))
 
 
 async def pick_reviewers(repo: Repo, names: Sequence[str], also: Collection[str] = ()) -> list[str]:
-    """Logins, and teams as `organisation/team`."""
+    """Return the logins of these reviewers. A team is written `organisation/team`."""
     teams = [name.strip().removeprefix("@") for name in names if "/" in name]
-    people, known = await together(
+    people, known = await gather(
         pick_users(
             repo,
             "reviewer",
             [name for name in names if "/" not in name],
             [User(login=name) for name in also if "/" not in name],
         ),
-        repo.gitea.get_or_none(list[Team], repo.api / "teams", absent=(404, 405)) if teams else nothing(),
+        repo.gitea.get_or_none(list[Team], repo.api / "teams", absent=(404, 405)) if teams else skip(),
     )
     choices = [*(f"{repo.owner}/{team.name}" for team in known or ()), *(name for name in also if "/" in name)]
     return [*people, *dict.fromkeys(pick("team with access called", name, choices) for name in teams)]
 
 
-async def mine_among(gitea: Gitea, texts: Sequence[Written]) -> Written | None:
+async def find_own(gitea: Gitea, texts: Sequence[Written]) -> Written | None:
+    """Return the first of these texts that the token's user wrote."""
     me = await my_login(gitea) if texts else ""
     return next((text for text in texts if text.author == me), None)

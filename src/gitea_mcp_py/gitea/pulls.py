@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Review
 from gitea_mcp_py.gitea.repository import Repo, cached, is_same_sha
 from gitea_mcp_py.polling import poll
@@ -17,13 +17,13 @@ async def get_pull(repo: Repo, number: int) -> Pull:
     return await repo.gitea.get(Pull, repo.api / "pulls" / number)
 
 
-async def settled_pull(repo: Repo, number: int) -> Pull:
-    """For a moment after a push, Gitea names the new head but still serves the diff of the old one."""
+async def get_current_pull(repo: Repo, number: int) -> Pull:
+    """Read a pull request, and wait until Gitea has processed its last push. Until then it serves the old diff."""
     async for _ in poll(SETTLING_SECONDS):
-        pull, taken_in = await together(get_pull(repo, number), repo.find_commit(f"refs/pull/{number}/head"))
-        if pull.state != "open" or not taken_in or taken_in.sha == pull.head.sha:
+        pull, processed_head = await gather(get_pull(repo, number), repo.find_commit(f"refs/pull/{number}/head"))
+        if pull.state != "open" or not processed_head or processed_head.sha == pull.head.sha:
             return pull
-    raise Failure(Code.TIMEOUT, f"Gitea is still taking in a push to #{number}. Call again in a moment.")
+    raise Failure(Code.TIMEOUT, f"Gitea is still processing a push to #{number}. Call again in a moment.")
 
 
 def require_head(pull: Pull, head_sha: str) -> None:
@@ -34,7 +34,7 @@ def require_head(pull: Pull, head_sha: str) -> None:
 
 
 def may_write_head(repo: Repo, pull: Pull) -> bool:
-    """False for a fork outside the allowed repositories, whose name the policy has taken out of the answer."""
+    """Return False if the branch is in a fork outside the allowed repositories. The policy has then hidden its name."""
     return bool(pull.head.repository or not repo.gitea.policy.allowed_repos)
 
 
@@ -61,11 +61,11 @@ async def reviews_of(repo: Repo, number: int) -> list[Review]:
     return sorted(reviews, key=lambda review: review.id)
 
 
-def standing(reviews: Sequence[Review]) -> list[Review]:
-    """Each reviewer's last word: an approval, a request for changes, or an open request to review."""
+def current_reviews(reviews: Sequence[Review]) -> list[Review]:
+    """Return each reviewer's latest approval, request for changes, or open request to review."""
     last: dict[str, Review] = {}
     for review in reviews:
-        reviewer = review.team or review.by
+        reviewer = review.team or review.author_label
         if review.state in ("APPROVED", "REQUEST_CHANGES", "REQUEST_REVIEW"):
             last[reviewer] = review
         elif review.state == "COMMENT" and reviewer in last and last[reviewer].state == "REQUEST_REVIEW":
@@ -73,7 +73,7 @@ def standing(reviews: Sequence[Review]) -> list[Review]:
     return [review for review in last.values() if not review.dismissed]
 
 
-def pull_number_in(text: str) -> int | None:
-    """Of `#12`, or of a number too short to be a SHA."""
+def parse_pull_number(text: str) -> int | None:
+    """Return the number in `#12`, or a bare number that is too short to be a SHA."""
     found = re.fullmatch(r"#(\d{1,15})|(\d{1,6})", text.strip())
     return int(found[1] or found[2]) if found else None

@@ -17,8 +17,8 @@ async def find_release(repo: Repo, tag: str) -> Release | None:
     return next((release for release in releases if release.tag_name == tag), None)
 
 
-async def release_by_tag(repo: Repo, tag: str) -> Release:
-    """`latest` is the newest that is neither a draft nor a pre-release."""
+async def get_release(repo: Repo, tag: str) -> Release:
+    """Return the release with this tag. "latest" is the newest that is neither a draft nor a pre-release."""
     release = await find_release(repo, tag.strip())
     if not release and tag.strip().lower() == "latest":
         release = await repo.gitea.get_or_none(Release, repo.api / "releases" / "latest")

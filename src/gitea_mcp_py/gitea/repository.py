@@ -1,4 +1,4 @@
-"""One repository for the length of a call: its settings, and its refs resolved to commits."""
+"""One repository for the duration of a call: its settings, and its refs resolved to commits."""
 
 import asyncio
 import re
@@ -12,10 +12,10 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
-from gitea_mcp_py.output.choices import nearest, suggest
-from gitea_mcp_py.output.words import joined, quoted, short, some
+from gitea_mcp_py.output.choices import closest_matches, suggest
+from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Revision(NamedTuple):
         return self.name.removeprefix("refs/tags/") if is_tag and self.name != "HEAD" else ""
 
     def __str__(self) -> str:
-        return short(self.sha) if self.sha.startswith(self.name) else f"{self.name} ({short(self.sha)})"
+        return short_sha(self.sha) if self.sha.startswith(self.name) else f"{self.name} ({short_sha(self.sha)})"
 
 
 def cached(read: Read[P, T]) -> Read[P, T]:
@@ -74,7 +74,7 @@ class Repo:
         return self.full_name
 
     def link(self, *parts: str | int) -> str:
-        """A web address, built from the configured one: Gitea's own links may name a host that is out of reach."""
+        """Return a web address under the configured host. Gitea's own links may name a host that is out of reach."""
         return "/".join([self.gitea.site, self.full_name, *(quote(str(part)) for part in parts)])
 
     def fresh(self) -> "Repo":
@@ -86,16 +86,19 @@ class Repo:
         try:
             return await self.gitea.get(Repository, self.api)
         except ApiError as error:
-            if not error.is_absent:
+            if not error.is_not_found:
                 raise
-            raise await self._not_found() from None
+            raise await self._not_found_error() from None
 
-    async def writable(self, unit: str = "") -> Repository:
-        """Gitea lets some writes through that nobody will see or that will not last. `unit` is a part of a path."""
+    async def require_writable(self, unit: str = "") -> Repository:
+        """Refuse a write that Gitea would accept but that would be invisible or undone. Return the settings.
+
+        `unit` is the part of the API's path that is written, such as "issues" or "wiki".
+        """
         info = await self.info()
         if info.archived:
-            raise archived(self.full_name)
-        if unit and (off := switched_off(info, self.api / unit)):
+            raise archived_error(self.full_name)
+        if unit and (off := disabled_unit_error(info, self.api / unit)):
             raise off
         if info.mirror and unit in ("branches", "contents", "tags", "wiki"):
             raise Failure(
@@ -105,24 +108,26 @@ class Repo:
         return info
 
     async def resolve(self, ref: str = "") -> Revision:
-        """A ref as a commit, since Gitea serves the default branch for a ref that it does not know.
+        """Resolve a ref to a commit. Gitea itself would serve the default branch for a ref that it does not know.
 
-        Left out, it is the default branch. A branch comes before a tag of the same name.
+        Without a ref, this is the default branch. A branch wins over a tag of the same name.
         """
         if not (ref := ref.strip()):
-            # Asking for the likeliest name at the same time saves most calls a round trip.
-            info, likeliest = await together(self.info(), self.find_commit("refs/heads/main"))
-            if (ref := info.default_branch) == "main" and likeliest:
-                return Revision(likeliest, ref, is_branch=True)
+            # Asking for "main" at the same time saves most calls a round trip.
+            info, main_head = await gather(self.info(), self.find_commit("refs/heads/main"))
+            if (ref := info.default_branch) == "main" and main_head:
+                return Revision(main_head, ref, is_branch=True)
         if re.search(r"\w\.\.+\w", ref):
-            raise Failure(Code.INVALID, f"{quoted(ref)} is a range, not a ref. Use compare_commits with base and head.")
+            raise Failure(
+                Code.INVALID, f"{quote_name(ref)} is a range, not a ref. Use compare_commits with base and head."
+            )
         if revision := await self.find_revision(ref):
             return revision
-        raise await self.unknown_ref("branch, tag or commit", ref, self.api / "git" / "refs")
+        raise await self.unknown_ref_error("branch, tag or commit", ref, self.api / "git" / "refs")
 
     async def find_revision(self, ref: str) -> Revision | None:
         if re.fullmatch(r"[^\s~^]+([~^]\d{0,6})+", ref):  # main~2: only the list of commits reads this form
-            route = self.commits(ref).where(limit=1, page=1)
+            route = self.commits_route(ref).where(limit=1, page=1)
             found = await self.gitea.get_or_none(list[Commit], route, absent=(*NO_SUCH_REF, 500))
             return Revision(found[0], ref) if found else None
         branch = ref.removeprefix("refs/heads/")
@@ -141,59 +146,63 @@ class Repo:
                     raise
         # Slower, since it counts the history, but it takes the ref in its query.
         found = await self.gitea.get_or_none(
-            list[Commit], self.commits(exact_ref).where(limit=1, page=1), absent=NO_SUCH_REF
+            list[Commit], self.commits_route(exact_ref).where(limit=1, page=1), absent=NO_SUCH_REF
         )
         return found[0] if found else None
 
     async def find_branch(self, name: str) -> Branch | None:
         return await self.gitea.get_or_none(Branch, (self.api / "branches").below(name))
 
-    async def branch(self, name: str) -> Branch:
+    async def get_branch(self, name: str) -> Branch:
         name = name.strip().removeprefix("refs/heads/")
         if branch := await self.find_branch(name):
             return branch
-        raise await self.unknown_ref("branch", name, self.api / "git" / "refs" / "heads")
+        raise await self.unknown_ref_error("branch", name, self.api / "git" / "refs" / "heads")
 
     async def refs(self, start: str) -> dict[str, str]:
-        """Those that start with refs/`start`, in one answer and by full name. An annotated tag gives its own SHA."""
+        """Return the SHA of each ref that starts with refs/`start`, by full name.
+
+        An annotated tag gives its own SHA.
+        """
         found: Any = await self.gitea.get_or_none(object, (self.api / "git" / "refs").below(start))
         refs = map(GitRef.model_validate, [found] if isinstance(found, dict) else found or ())
         return {ref.ref: ref.sha for ref in refs}
 
-    def commits(self, ref: str, beyond: str = "") -> Route:
-        """The list of a ref's commits, less those that `beyond` has too."""
+    def commits_route(self, ref: str, beyond: str = "") -> Route:
+        """Return the route that lists the commits of `ref`, without those that `beyond` also has."""
         return (self.api / "commits").where(sha=ref, not_=beyond, **BRIEF)
 
-    async def unknown_ref(self, kind: str, ref: str, choices: Route) -> Failure:
+    async def unknown_ref_error(self, kind: str, ref: str, choices: Route) -> Failure:
         if (await self.info()).empty:
-            return empty(self.full_name)
+            return empty_repository_error(self.full_name)
         refs = await self.gitea.get_list(GitRef, choices)
         names = [found.ref.split("/", 2)[2] for found in refs if found.ref.startswith(("refs/heads/", "refs/tags/"))]
-        return Failure(Code.NOT_FOUND, f"{self} has no {kind} {quoted(ref)}. {suggest(ref, names)}")
+        return Failure(Code.NOT_FOUND, f"{self} has no {kind} {quote_name(ref)}. {suggest(ref, names)}")
 
-    async def _not_found(self) -> Failure:
+    async def _not_found_error(self) -> Failure:
         try:
             known = await self.gitea.get_pages(
                 Repository, (API / "repos" / "search").where(sort="updated", order="desc"), count=200
             )
-            close = nearest(self.full_name, (repository.full_name for repository in known.items))
+            close = closest_matches(self.full_name, (repository.full_name for repository in known.items))
         except ApiError:
             close = []
         who = "this token may not see it" if self.gitea.transport.token else "it is private and no token is set"
         return Failure(
             Code.NOT_FOUND,
-            joined(
+            join_parts(
                 f"There is no repository {self}, or {who}.",
-                f"Nearest: {some(close, 3)}." if close else "search_repos finds names.",
+                f"Nearest: {list_some(close, 3)}." if close else "search_repos finds names.",
                 by=" ",
             ),
         )
 
 
-def switched_off(repository: Repository, route: Route) -> Failure | None:
+def disabled_unit_error(repository: Repository, route: Route) -> Failure | None:
+    """Return an error if the route belongs to a unit that is switched off in the repository, such as its wiki."""
     name = repository.full_name
     if route.matches("R/issues/**") and repository.external_tracker:
-        tracker = quoted(repository.external_tracker.get("external_tracker_url", ""))
+        tracker = quote_name(repository.external_tracker.get("external_tracker_url", ""))
         return Failure(Code.UNSUPPORTED, f"Issues are switched off in {name}: it uses the external tracker {tracker}.")
     units = (
         ("R/issues/**", "Issues are", repository.has_issues),
@@ -209,7 +218,7 @@ def switched_off(repository: Repository, route: Route) -> Failure | None:
     return None
 
 
-def read_only(name: str) -> Failure:
+def read_only_error(name: str) -> Failure:
     return Failure(
         Code.FORBIDDEN,
         f"You may only read {name}, so nothing was done. Fork it (api_write POST /repos/{name}/forks), commit to a "
@@ -217,34 +226,35 @@ def read_only(name: str) -> Failure:
     )
 
 
-def archived(name: str) -> Failure:
+def archived_error(name: str) -> Failure:
     return Failure(Code.FORBIDDEN, f"{name} is archived, so it is read-only. An owner can undo that.")
 
 
-def empty(name: str) -> Failure:
+def empty_repository_error(name: str) -> Failure:
     return Failure(Code.NOT_FOUND, f"{name} is empty: it has no commits yet. commit_files makes the first.")
 
 
 def check_ref_name(argument: str, name: str) -> str:
-    """A new branch or tag name that git accepts. Gitea answers most others with a bare 500."""
+    """Return the name for a new branch or tag, or raise if git would reject it. Gitea would answer with a bare 500."""
     name = name.strip()
     if (
         len(name.encode()) > 100
         or name in ("", "@", "HEAD")
         or re.search(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[/-]|[/.]$|(^|/)\.|\.lock(/|$)|^refs/", name)
     ):
-        raise Failure(Code.INVALID, f"{argument}: {quoted(name)} is not a valid name. Use one such as fix/login-2.")
+        raise Failure(Code.INVALID, f"{argument}: {quote_name(name)} is not a valid name. Use one such as fix/login-2.")
     return name
 
 
 def is_same_sha(given: str, sha: str, argument: str) -> bool:
-    """Whether `given`, in full or shortened, is that SHA."""
+    """Return whether `given` is this SHA, in full or shortened."""
     if not re.fullmatch(r"[0-9a-f]{7,64}", given := given.strip().lower()):
         raise Failure(Code.INVALID, f"{argument} must be a SHA of at least 7 digits, as a read gave it.")
     return sha.startswith(given)
 
 
-async def has_nothing_beyond(repo: Repo, sha: str, other: str) -> bool:
+async def is_ancestor(repo: Repo, sha: str, other: str) -> bool:
+    """Return whether `other` contains the commit `sha`."""
     # A fork that lacks `other` answers 500, and then it is not known.
-    route = repo.commits(sha, beyond=other).where(limit=1, page=1)
+    route = repo.commits_route(sha, beyond=other).where(limit=1, page=1)
     return await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) == []

@@ -1,4 +1,4 @@
-"""Which server stands at the site, and under which address it shows itself."""
+"""Finds out which server this is, and under which address it publishes itself."""
 
 import time
 from contextlib import suppress
@@ -7,12 +7,12 @@ from typing import Any
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.addresses import path_on_site
-from gitea_mcp_py.gitea.client import Gitea, as_list
+from gitea_mcp_py.gitea.client import Gitea, as_page
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Version
-from gitea_mcp_py.gitea.swagger import Description
+from gitea_mcp_py.gitea.swagger import ApiDescription
 
 VERSION_SECONDS = 60
 """How long the server's version is taken to stay the same."""
@@ -29,8 +29,10 @@ async def server_of(gitea: Gitea) -> Server:
         return known
     version = await version_of(gitea)
     if not known or known.version != version:
-        is_forgejo, swagger = await together(_is_forgejo(gitea, version), _published(gitea, SITE / "swagger.v1.json"))
-        description = Description.read(swagger) if swagger else None
+        is_forgejo, swagger = await gather(
+            _is_forgejo(gitea, version), _get_if_published(gitea, SITE / "swagger.v1.json")
+        )
+        description = ApiDescription.read(swagger) if swagger else None
         known = gitea.facts.server = Server(version, is_forgejo, description)
     gitea.facts.server_valid_until = time.monotonic() + VERSION_SECONDS
     return known
@@ -41,13 +43,14 @@ async def can(gitea: Gitea, ability: Ability) -> bool:
 
 
 async def _is_forgejo(gitea: Gitea, version: str) -> bool:
-    """Some builds of Forgejo lack the suffix, and a large number may be Gitea's too."""
+    """Return whether the server is Forgejo. Some of its builds lack the version suffix, so its own API is probed."""
     if "+gitea-" in version or version.startswith("1."):
         return "+gitea-" in version
-    return bool(await _published(gitea, Route(("forgejo", "v1", "version"), root="/api")))
+    return bool(await _get_if_published(gitea, Route(("forgejo", "v1", "version"), root="/api")))
 
 
-async def _published(gitea: Gitea, route: Route) -> Any:
+async def _get_if_published(gitea: Gitea, route: Route) -> Any:
+    """Read a JSON document, or return None if the server does not serve it."""
     try:
         return (await gitea.request_json(Request("GET", route))).data
     except Failure as failure:
@@ -57,17 +60,17 @@ async def _published(gitea: Gitea, route: Route) -> Any:
 
 
 async def public_site(gitea: Gitea) -> str:
-    """Gitea's ROOT_URL, with which its own links start. It is only ever read and shown, never contacted."""
+    """Return Gitea's ROOT_URL, which its own links start with. It is only shown, never contacted."""
     if not gitea.facts.public_site:
         with suppress(ApiError):
             route = (API / "repos" / "search").where(limit=1)
-            for found in as_list(await gitea.request_json(Request("GET", route))).items:
+            for found in as_page(await gitea.request_json(Request("GET", route))).items:
                 gitea.facts.public_site = found["html_url"].rsplit("/", 2)[0]
     return gitea.facts.public_site or gitea.site
 
 
 async def site_of(gitea: Gitea, address: str) -> str:
-    """The one of the server's two addresses that `address` lies under. If neither, the configured one."""
+    """Return the public address if `address` is under it, and otherwise the configured one."""
     if path_on_site(address, gitea.site) is None and path_on_site(address, await public_site(gitea)) is not None:
         return await public_site(gitea)
     return gitea.site

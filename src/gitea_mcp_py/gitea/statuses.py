@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Model
 from gitea_mcp_py.gitea.repository import Repo
 
@@ -79,7 +79,7 @@ async def read_statuses(repo: Repo, sha: str) -> CommitStatuses:
 
     route = (repo.api / "commits" / sha / "status").where(limit=PAGE_SIZE)
     page_count = 1 + await repo.gitea.pages_filled_by(len(run_contexts))
-    pages = await each(repo.gitea.get(CombinedStatus, route.where(page=page + 1)) for page in range(page_count))
+    pages = await gather_all(repo.gitea.get(CombinedStatus, route.where(page=page + 1)) for page in range(page_count))
     current_ids = {status.id for page in pages for status in page.statuses}
     current_ids.update(status.id for status in current.values())
     states = frozenset(page.state for page in pages if page.statuses)

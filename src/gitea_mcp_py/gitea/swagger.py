@@ -10,7 +10,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.output.choices import suggest
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 
 PAGING = ("page", "limit")
 MAY_HOLD_SLASHES = re.compile(r"\{(filepath|ref|branch|tag|archive|basehead|head)\}$")
@@ -38,14 +38,14 @@ class Operation:
 
     @cached_property
     def route(self) -> Route:
-        """With its placeholders for values."""
+        """Return the path as a route, with its placeholders still in it."""
         return Route.parse(self.path)
 
     def matches(self, route: Route) -> bool:
         return bool(self._pattern.fullmatch(route.path))
 
     def check(self, request: Request) -> None:
-        """Gitea ignores a name that it does not know, and answers as if it had been heeded."""
+        """Refuse a request with an unknown or missing name. Gitea would ignore an unknown one and report success."""
         asked = [name for name, _ in request.route.query if name not in PAGING]
         _check_names("query parameter", asked, self.query)
         if self.body is not None:
@@ -60,7 +60,7 @@ class Operation:
 
 
 @dataclass(frozen=True, eq=False)
-class Description:
+class ApiDescription:
     operations: list[Operation]
     terms: frozenset[str]
     """Each `Definition.field`, and each `Definition.field=choice`."""
@@ -78,7 +78,7 @@ class Description:
         return any(found.method == method and found.route.matches(pattern) for found in self.operations)
 
     def find(self, request: Request) -> Operation | None:
-        """Where several fit, the one that spells out most of the path."""
+        """Return the operation for a request. If several match, the one with the most literal path wins."""
         first = f"/{request.route.segments[0].lower()}"
         near = (found for found in self.operations if found.method == request.method and found.path.startswith(first))
         fitting = [found for found in near if found.matches(request.route)]
@@ -86,11 +86,11 @@ class Description:
 
 
 def read_operations(swagger: Mapping[str, Any]) -> Iterator[Operation]:
-    def resolved(schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    def follow_reference(schema: Mapping[str, Any]) -> Mapping[str, Any]:
         return swagger["definitions"].get(schema["$ref"].rpartition("/")[2], {}) if "$ref" in schema else schema
 
     def kind(schema: Mapping[str, Any]) -> str:
-        schema = resolved(schema)
+        schema = follow_reference(schema)
         if "enum" in schema:
             return "|".join(filter(None, map(str, schema["enum"])))
         if "items" in schema:
@@ -107,7 +107,7 @@ def read_operations(swagger: Mapping[str, Any]) -> Iterator[Operation]:
         for method, about in methods.items():
             given = about.get("parameters", [])
             query = [parameter(p["name"], p, p.get("required", False)) for p in given if p["in"] == "query"]
-            body = resolved(next((p["schema"] for p in given if p["in"] == "body"), {}))
+            body = follow_reference(next((p["schema"] for p in given if p["in"] == "body"), {}))
             fields = [
                 parameter(name, inner, name in body.get("required", ()))
                 for name, inner in body.get("properties", {}).items()
@@ -121,7 +121,7 @@ def _check_names(kind: str, given: list[str], declared: list[Parameter]) -> None
     for name in given:
         if name not in names:
             raise Failure(
-                Code.INVALID, f"There is no {kind} {quoted(name)}, so nothing was sent. {suggest(name, names)}"
+                Code.INVALID, f"There is no {kind} {quote_name(name)}, so nothing was sent. {suggest(name, names)}"
             )
     if missing := [parameter.name for parameter in declared if parameter.required and parameter.name not in given]:
         raise Failure(Code.INVALID, f"The {kind} {', '.join(missing)} is required, so nothing was sent. Add it.")

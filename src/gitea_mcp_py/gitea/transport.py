@@ -1,4 +1,4 @@
-"""The rules for every exchange: the policy, redirects, retried reads, and writes that are sent once."""
+"""The rules for every request: the policy, redirects, retries for reads, and writes that are sent only once."""
 
 import asyncio
 import random
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 RETRY_PAUSES = (0.1, 0.4, 1.2)
 LONGEST_RETRY_AFTER = 20
-MOST_REDIRECTS = 5
+MAX_REDIRECTS = 5
 REQUESTS_AT_ONCE = 12
 REDIRECTS = (301, 302, 303, 307, 308)
 GATEWAY_ERRORS = (502, 503, 504)
@@ -36,7 +36,7 @@ class _Busy(Exception):
 
 @dataclass
 class Transport:
-    """One for each call: it carries that caller's token, and keeps account of the call's writes."""
+    """Sends the requests of one call, with that caller's token, and records them in the call's journal."""
 
     connection: Connection
     policy: Policy
@@ -48,12 +48,15 @@ class Transport:
 
     @property
     def now(self) -> datetime:
-        """By the server's clock, to about a second."""
+        """Return the current time by the server's clock, accurate to about a second."""
         return datetime.fromtimestamp(time.time() + self._clock_ahead, UTC)
 
-    async def exchange(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
-        """`consume` reads a successful reply. It runs afresh for each attempt at a read."""
-        await self.admit(request)
+    async def send(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
+        """Send a request, and pass the successful reply to `consume`.
+
+        A read that fails is tried again from the start.
+        """
+        await self.authorise(request)
         for pause in (*RETRY_PAUSES, None):
             retry_after = 0.0
             try:
@@ -63,20 +66,20 @@ class Transport:
                 failure: Failure = busy.error
                 retry_after = busy.retry_after
                 if request.is_write:
-                    raise (_outcome_unknown(request) if busy.error.status != 429 else failure) from None
+                    raise (_outcome_unknown_error(request) if busy.error.status != 429 else failure) from None
             except Interruption as interruption:
                 failure = interruption
                 if request.is_write and interruption.was_sent:
-                    raise _outcome_unknown(request) from interruption
+                    raise _outcome_unknown_error(request) from interruption
             if pause is None or retry_after > LONGEST_RETRY_AFTER:
                 break
             await asyncio.sleep(max(retry_after, pause * random.uniform(1, 1.3)))
         if retry_after:
-            raise Failure(failure.code, f"{failure.message} It asks for a pause of {retry_after:.0f} s.")
+            raise Failure(failure.code, f"{failure.message} It asks us to wait {retry_after:.0f} s.")
         raise failure
 
-    async def admit(self, request: Request) -> None:
-        """Every request passes here first, and so does a push by git."""
+    async def authorise(self, request: Request) -> None:
+        """Check a request against the policy and the guard. Every request passes here first, and so does a git push."""
         self.policy.check(request)
         if request.is_write and self.before_write:
             await self.before_write(request)
@@ -85,11 +88,11 @@ class Transport:
 
     async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         if not request.is_write:
-            return await self._follow(request, consume)
+            return await self._send_following_redirects(request, consume)
         # A write stays on this list if its answer is lost, or the call's time runs out while it is under way.
         self.journal.unanswered_writes.append(request)
         try:
-            result = await self._follow(request, consume)
+            result = await self._send_following_redirects(request, consume)
         except Exception as error:
             if not _may_have_been_done(error):
                 self.journal.unanswered_writes.remove(request)
@@ -98,24 +101,28 @@ class Transport:
         self.journal.accepted_writes.append(request)
         return result
 
-    async def _follow(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
-        site, elsewhere = self.connection.site, ""
-        for _ in range(MOST_REDIRECTS):
+    async def _send_following_redirects(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
+        site, external_url = self.connection.site, ""
+        for _ in range(MAX_REDIRECTS):
             self.policy.check(request)
-            async with self.connection.open(request, self.token, elsewhere) as reply:
+            async with self.connection.open(request, self.token, external_url) as reply:
                 with suppress(ValueError):
                     self._clock_ahead = parsedate_to_datetime(reply.headers.get("date", "")).timestamp() - time.time()
                 if reply.status not in REDIRECTS:
-                    await self._check(request, reply)
+                    await self._check_reply(request, reply)
                     return await consume(reply)
-            target = urljoin(elsewhere or site + request.route.address, reply.headers.get("location", ""))
-            request, elsewhere = self._redirected(request, target)
-        raise Failure(Code.NOT_GITEA, f"{site} redirects in a circle. Check GITEA_HOST and the proxy before Gitea.")
+            target = urljoin(external_url or site + request.route.address, reply.headers.get("location", ""))
+            request, external_url = self._redirect(request, target)
+        raise Failure(Code.NOT_GITEA, f"{site} redirects in a loop. Check GITEA_HOST and any proxy.")
 
-    def _redirected(self, request: Request, target: str) -> tuple[Request, str]:
+    def _redirect(self, request: Request, target: str) -> tuple[Request, str]:
+        """Return the request to send next, and its URL if that is on another site.
+
+        Raise if the redirect is not allowed.
+        """
         site, url = self.connection.site, urlsplit(target)
         path = path_on_site(target, site) if url.scheme == urlsplit(site).scheme else None
-        if path is not None and f"{API_ROOT}/" in f"/{path}":  # before it may stand the sub-path of ROOT_URL
+        if path is not None and f"{API_ROOT}/" in f"/{path}":  # the sub-path of ROOT_URL may come first
             route = Route.parse(f"/{path}".partition(API_ROOT)[2], url.query)
             return replace(request, route=replace(route, is_free_form=request.route.is_free_form)), ""
         if path is None and request.is_download and url.scheme in ("http", "https"):
@@ -129,9 +136,9 @@ class Transport:
             "If it is a login page, let the API through, or pass it with GITEA_EXTRA_HEADERS.",
         )
 
-    async def _check(self, request: Request, reply: Reply) -> None:
+    async def _check_reply(self, request: Request, reply: Reply) -> None:
         if reply.status >= 300:
-            error = ApiError(request, reply, await reply.start(10_000))
+            error = ApiError(request, reply, await reply.read_start(10_000))
             if reply.status == 429 or reply.status in GATEWAY_ERRORS:
                 raise _Busy(error, _seconds_until(reply.headers.get("retry-after", "")))
             if not self.token and (reply.status == 401 or "signed in" in error.detail):
@@ -141,13 +148,13 @@ class Transport:
         is_stored_file = "content-disposition" in reply.headers or "x-gitea-object-type" in reply.headers
         is_page = reply.media_type == "text/html" and not is_stored_file
         if is_page and not request.route.matches("markdown|markup/**"):
-            raise not_gitea(self.connection.site, "a web page, probably a login page,")
+            raise not_gitea_error(self.connection.site, "a web page, probably a login page,")
 
 
-def not_gitea(site: str, what: str) -> Failure:
+def not_gitea_error(site: str, what: str) -> Failure:
     return Failure(
         Code.NOT_GITEA,
-        f"{site} answered with {what} in place of Gitea's API. Check GITEA_HOST, with any sub-path. "
+        f"{site} answered with {what} instead of Gitea's API. Check GITEA_HOST, with any sub-path. "
         "Behind a login proxy, let /api/v1 and /attachments through, or pass it with GITEA_EXTRA_HEADERS.",
     )
 
@@ -158,7 +165,7 @@ def _may_have_been_done(error: Exception) -> bool:
     return isinstance(error, Interruption) and error.was_sent
 
 
-def _outcome_unknown(request: Request) -> Failure:
+def _outcome_unknown_error(request: Request) -> Failure:
     return Failure(
         Code.OUTCOME_UNKNOWN,
         f"The answer to {request} was lost, so it may or may not be done. It was not sent again: "

@@ -10,13 +10,13 @@ from typing import Any
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Blob
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.choices import suggest
-from gitea_mcp_py.output.words import one_line, quoted, size
+from gitea_mcp_py.output.words import format_size, one_line, quote_name
 
-MOST_ENTRIES = 200_000
+MAX_ENTRIES = 200_000
 TREE_PAGE = 1_000
 LARGEST_INLINE_BLOB = 1_000_000
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -41,12 +41,12 @@ class Entry:
     def __str__(self) -> str:
         name = one_line(self.path)
         if self.kind == "file":
-            return f"{name} ({size(self.size)})"
+            return f"{name} ({format_size(self.size)})"
         return f"{name}/" if self.kind == "folder" else f"{name} ({self.kind})"
 
 
 def clean_path(path: str) -> str:
-    """A path from the repository's top. "" is the top itself."""
+    """Normalise a path in a repository, and refuse `..`. The root folder is ""."""
     path = path.removeprefix("./").strip("/")
     if path in ("", "."):
         return ""
@@ -55,8 +55,8 @@ def clean_path(path: str) -> str:
     return "/".join(Route().below(path).segments)
 
 
-def folders_above(path: str) -> list[str]:
-    """From the top, which is "", down to the one that holds it."""
+def parent_folders(path: str) -> list[str]:
+    """Return the folders that contain a path, starting with the root, which is ""."""
     parts = path.split("/")
     return ["/".join(parts[:depth]) for depth in range(len(parts))]
 
@@ -66,7 +66,7 @@ def lfs_pointer(data: bytes) -> bytes:
 
 
 def blob_digest(length: int, like: str) -> "hashlib._Hash":
-    """Fed a file's bytes, it gives git's name for them, in a repository whose SHAs are as long as `like`."""
+    """Start the hash that git uses for a blob of this length. `like` is any SHA of the repository."""
     return hashlib.new("sha256" if len(like) == 64 else "sha1", b"blob %d\0" % length, usedforsecurity=False)
 
 
@@ -79,7 +79,7 @@ def blob_sha(data: bytes, like: str) -> str:
 async def tree_page(
     repo: Repo, tree: str, number: int, *, recursive: bool = False, prefix: str = ""
 ) -> tuple[list[Entry], int]:
-    """Its entries, and how many all pages have. `tree` is the SHA of a commit or a tree, or `commit:folder`."""
+    """Return one page of a tree's entries, and the total. `tree` is a commit, a tree's SHA or `commit:folder`."""
     route = (repo.api / "git" / "trees" / tree).where(recursive=recursive or None, per_page=TREE_PAGE, page=number)
     data: dict[str, Any] = (await repo.gitea.request_json(Request("GET", route))).data
     rows = data.get("tree") or []
@@ -90,12 +90,12 @@ async def tree_page(
 async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: str = "") -> list[Entry]:
     page = partial(tree_page, repo, tree, recursive=recursive, prefix=prefix)
     entries, total = await page(1)
-    if total > MOST_ENTRIES:
-        raise Failure(Code.TOO_LARGE, f"{repo} has {total} paths, over the limit of {MOST_ENTRIES}. Read by folder.")
+    if total > MAX_ENTRIES:
+        raise Failure(Code.TOO_LARGE, f"{repo} has {total} paths, over the limit of {MAX_ENTRIES}. Read by folder.")
     if entries:
-        for more, _ in await each(map(page, range(2, math.ceil(total / len(entries)) + 1))):
+        for more, _ in await gather_all(map(page, range(2, math.ceil(total / len(entries)) + 1))):
             entries += more
-    if not recursive:  # whoever reads a whole tree says how many files it has
+    if not recursive:  # the callers of a recursive listing report its size themselves
         repo.gitea.journal.note_scan(repo.api / "git" / "trees", total, TREE_PAGE)
     return entries
 
@@ -124,30 +124,30 @@ async def files_below(repo: Repo, folder: Entry) -> list[Entry]:
 
 async def find_entry(repo: Repo, commit: str, path: str) -> Entry | None:
     # `contents` would tell as much, but it sends the whole file as base64 and looks up its history.
-    return entry_among(await list_folder(repo, commit, path.rpartition("/")[0]), path)
+    return entry_in_listing(await list_folder(repo, commit, path.rpartition("/")[0]), path)
 
 
-def entry_among(folder: list[Entry] | None, path: str) -> Entry | None:
+def entry_in_listing(folder: list[Entry] | None, path: str) -> Entry | None:
     name = path.rpartition("/")[2]
     return next((replace(entry, path=path) for entry in folder or () if entry.path == name), None)
 
 
-async def no_such_path(repo: Repo, commit: str, path: str, where: str) -> Failure:
+async def missing_path_error(repo: Repo, commit: str, path: str, where: str) -> Failure:
     folder, name = path, ""
     entries = None
     while entries is None and folder:
         folder, _, name = folder.rpartition("/")
         entries = await list_folder(repo, commit, folder)
-    # A wrong folder before the right name, as in Lib/argparse.py.
+    # The file's name may be right and only its folder wrong, so look for that name first.
     name = next((entry.path for entry in entries or () if entry.path == path.rpartition("/")[2]), name)
     choices = suggest(f"{folder}/{name}".lstrip("/"), (f"{folder}/{entry.path}".lstrip("/") for entry in entries or ()))
     return Failure(
-        Code.NOT_FOUND, f"{repo} has no {quoted(path)} at {where}. {choices} get_repository_tree finds paths."
+        Code.NOT_FOUND, f"{repo} has no {quote_name(path)} at {where}. {choices} get_repository_tree finds paths."
     )
 
 
 async def read_blob(repo: Repo, commit: str, entry: Entry) -> bytes:
-    """The bytes that git holds: for an LFS file, its pointer."""
+    """Return the bytes that git stores for a file, and verify their SHA. For an LFS file, that is its pointer."""
     blob = None
     if entry.size <= LARGEST_INLINE_BLOB:
         blob = await repo.gitea.get(Blob, repo.api / "git" / "blobs" / entry.sha)
@@ -159,12 +159,12 @@ async def read_blob(repo: Repo, commit: str, entry: Entry) -> bytes:
 
         data = await repo.gitea.download((repo.api / "raw").below(entry.path).where(ref=commit), whole)
     if blob_sha(data, entry.sha) != entry.sha:
-        raise wrong_bytes(entry)
+        raise wrong_bytes_error(entry)
     return data
 
 
 read_cached_blob = cached(read_blob)
 
 
-def wrong_bytes(entry: Entry) -> Failure:
-    return Failure(Code.SERVER, f"Gitea sent other bytes for {quoted(entry.path)} than its tree names. Try again.")
+def wrong_bytes_error(entry: Entry) -> Failure:
+    return Failure(Code.SERVER, f"Gitea sent other bytes for {quote_name(entry.path)} than its tree names. Try again.")

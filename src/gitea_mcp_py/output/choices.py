@@ -1,39 +1,37 @@
-"""The choice that a name means, or the nearest ones."""
+"""Matches a name that someone typed against the valid choices."""
 
 import difflib
 import heapq
 from collections.abc import Iterable
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import joined, quoted, some
+from gitea_mcp_py.output.words import list_some, quote_name
 
-MOST_CHOICES_SHOWN = 20
-MOST_COMPARED = 100
+MAX_CHOICES_SHOWN = 20
+MAX_COMPARED = 100
 
 
-def nearest(name: str, choices: Iterable[str], most: int = 3) -> list[str]:
+def closest_matches(name: str, choices: Iterable[str], limit: int = 3) -> list[str]:
     folded = {choice.casefold(): choice for choice in choices}
     wanted = name.casefold()[:200]
     # difflib is slow on long or many texts, so it sees only those that share most with the name.
     pieces = [wanted[at : at + 3] for at in range(0, len(wanted), len(wanted) // 30 + 1)]
-    likely = heapq.nlargest(MOST_COMPARED, folded, key=lambda choice: sum(piece in choice for piece in pieces))
-    close = difflib.get_close_matches(wanted, likely, most)
+    likely = heapq.nlargest(MAX_COMPARED, folded, key=lambda choice: sum(piece in choice for piece in pieces))
+    close = difflib.get_close_matches(wanted, likely, limit)
     containing = [choice for choice in folded if wanted in choice]
-    return [folded[choice] for choice in dict.fromkeys(close + containing)][:most]
+    return [folded[choice] for choice in dict.fromkeys(close + containing)][:limit]
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
-    """The sentences that follow "there is no such thing": the nearest, and all of a short list."""
+    """Return the sentences that follow "there is no such thing": the closest matches, and any short list."""
     known = list(dict.fromkeys(choices))
-    close = nearest(name, known)
-    return joined(
-        close and f"Nearest: {some(close, 3)}.",
-        len(close) < len(known)
-        and (not close or len(known) <= MOST_CHOICES_SHOWN)
-        and f"Choices: {some(known, MOST_CHOICES_SHOWN)}.",
-        not known and "There are none.",
-        by=" ",
-    )
+    if not known:
+        return "There are none."
+    close = closest_matches(name, known)
+    sentences = [f"Nearest: {list_some(close, 3)}."] if close else []
+    if len(close) < len(known) and (not close or len(known) <= MAX_CHOICES_SHOWN):
+        sentences.append(f"Choices: {list_some(known, MAX_CHOICES_SHOWN)}.")
+    return " ".join(sentences)
 
 
 def is_same_name(one: str, other: str) -> bool:
@@ -45,7 +43,10 @@ def is_among(name: str, choices: Iterable[str]) -> bool:
 
 
 def pick(kind: str, name: str, choices: Iterable[str]) -> str:
-    """The choice that `name` means. Letter case and outer spaces are forgiven where that is unambiguous."""
+    """Return the choice that `name` means, or raise.
+
+    Letter case and outer spaces are ignored unless that is ambiguous.
+    """
     known = list(dict.fromkeys(choices))
     if name in known:
         return name
@@ -53,5 +54,5 @@ def pick(kind: str, name: str, choices: Iterable[str]) -> str:
     if len(alike) == 1:
         return alike[0]
     if alike:
-        raise Failure(Code.INVALID, f"The {kind} {quoted(name)} is ambiguous. Give one of: {some(alike, 5)}.")
-    raise Failure(Code.NOT_FOUND, f"There is no {kind} {quoted(name)}. {suggest(name, known)}")
+        raise Failure(Code.INVALID, f"The {kind} {quote_name(name)} is ambiguous. Give one of: {list_some(alike, 5)}.")
+    raise Failure(Code.NOT_FOUND, f"There is no {kind} {quote_name(name)}. {suggest(name, known)}")

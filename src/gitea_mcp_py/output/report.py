@@ -1,4 +1,4 @@
-"""What a tool returns: rows under a head, with what it takes to go on."""
+"""What a tool returns: a head, rows, and what is needed to continue on the next page."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -8,16 +8,16 @@ from typing import NamedTuple, Self
 
 @dataclass(frozen=True)
 class Position:
-    """Where a tool takes up its work again. Each kind is a subclass whose fields are whole numbers."""
+    """Where a tool resumes its work on a later page. Each kind is a subclass whose fields are integers."""
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        """As a cursor holds it: the kind, then the fields."""
+        """Return the position as a cursor stores it: a number for its class, then its fields."""
         return (self._kind(), *astuple(self))
 
     @classmethod
     def read(cls, numbers: tuple[int, ...]) -> Self | None:
-        """None if they are another kind's."""
+        """Build a position from a cursor's numbers. Return None if they belong to another class."""
         is_ours = len(numbers) == len(fields(cls)) + 1 and numbers[0] == cls._kind()
         return cls(*numbers[1:]) if is_ours else None
 
@@ -28,37 +28,38 @@ class Position:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """A line, or a heading with a body. What outgrows a page is split, and its heading repeated."""
+    """A line, or a heading with a body. If it is too long for a page, it is split and its heading is repeated."""
 
     text: str
     body: str = ""
     fenced: bool = False
     at: Position | None = None
-    """Run from this position, the tool gives this row again, after any others that share the position."""
+    """Resumed from this position, the tool returns this row again, after any earlier rows with the same position."""
     name: str = ""
-    """Shown in the list of what was left for later."""
+    """The row's name in the list of what was left for later pages."""
     repo: str = ""
-    """Whose content it is, in a report across repositories."""
+    """The repository that its content is from, in a report across repositories."""
 
     @property
-    def mark(self) -> int:
+    def checksum(self) -> int:
         return zlib.crc32(f"{self.text[:500]}{self.body[:500]}{len(self.body)}".encode()) or 1
 
 
 def user_text(heading: str, text: str) -> Row:
-    """What a user wrote, fenced under a heading that says whose it is."""
+    """Return a row with a user's text in a code fence, under a heading that says who wrote it."""
     return Row(f"{heading}:", text, fenced=True) if text else Row(heading)
 
 
-def lines(*texts: object) -> list[Row]:
+def as_rows(*texts: object) -> list[Row]:
+    """Return a row for each text that is not empty."""
     return [Row(str(text)) for text in texts if text]
 
 
 class Source(NamedTuple):
-    """What a result shows."""
+    """The repository and commit that a result shows."""
 
     repo: str
-    """Empty for a list across repositories. An attachment, whose repository is not known, stands here by its path."""
+    """Empty for a list across repositories. For an attachment, whose repository is not known, it is the path."""
     commit: str = ""
 
     @property
@@ -67,34 +68,35 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shown:
+class Sourced:
     source: Source | None = None
-    """The Next line names its repository. Later pages are held in memory only if it is set, to check access again."""
+    """Later pages are cached only if this is set, since it is needed to check the caller's access again."""
     pin: Mapping[str, object] = field(default_factory=dict)
-    """Arguments that the Next line states outright, so that it reads the same thing as this call."""
+    """Arguments to put in the Next line, so that the next call reads the same thing as this one."""
 
-    def about(self, repo: object, commit: str = "", /, **pin: object) -> Self:
+    def with_source(self, repo: object, commit: str = "", /, **pin: object) -> Self:
+        """Return a copy that names its repository and commit, and pins these arguments in its Next line."""
         return replace(self, source=Source(str(repo), commit), pin={**self.pin, **pin})
 
-    def pinning(self, **pin: object) -> Self:
+    def with_pins(self, **pin: object) -> Self:
         return replace(self, pin={**self.pin, **pin})
 
 
 @dataclass(frozen=True)
-class Picture(Shown):
+class Picture(Sourced):
     caption: str
     data: bytes
     media_type: str
 
 
 @dataclass(frozen=True)
-class Report(Shown):
+class Report(Sourced):
     head: str
-    """Opens every page."""
+    """The first line of every page."""
     rows: Sequence[Row] = field(default_factory=list)
     more: Position | None = None
-    """Set when these rows are only a batch: the position of the following one."""
+    """The position of the next batch of rows, if these are not all."""
     limit: int = 0
     """The most rows on a page, if the caller wants fewer than fit."""
     is_list: bool = False
-    """Its rows only name things, and show none of their content."""
+    """Whether the rows only name things, and show none of their content."""

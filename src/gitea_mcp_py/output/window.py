@@ -1,4 +1,4 @@
-"""A stretch of numbered lines out of a stream of any length, in bounded memory."""
+"""Takes a range of numbered lines out of a stream of any length, in bounded memory."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,9 +16,9 @@ class LinePosition(Position):
 
 @dataclass
 class Window:
-    """Keeps about `room` bytes from `start_line` on, and counts the lines of all that it is fed."""
+    """Keeps about `capacity` bytes from `start_line` on, and counts all the lines that it is fed."""
 
-    room: int
+    capacity: int
     start_line: int = 0
     end_line: int = 0
     line: int = 1
@@ -39,15 +39,15 @@ class Window:
             wanted = chunk.split(b"\n", passed)[-1]
             self._kept_at = (self.line + passed, self.offset + len(chunk) - len(wanted))
             self._kept += wanted
-        elif self._kept_at and not self.full:
+        elif self._kept_at and not self.is_full:
             self._kept += chunk
         self.line += line_ends
         self.offset += len(chunk)
         self._line_is_open = not chunk.endswith(b"\n")
 
     @property
-    def full(self) -> bool:
-        return len(self._kept) > self.room
+    def is_full(self) -> bool:
+        return len(self._kept) > self.capacity
 
     @property
     def line_count(self) -> int:
@@ -59,26 +59,29 @@ class Window:
             raise Failure(Code.INVALID, f"start_line {self.start_line} is past the end: it has {there}.")
 
     def rows(self, tidy: Callable[[bytes], bytes] = bytes) -> tuple[list[Row], LinePosition | None]:
-        """The numbered lines, and where to read on if the window ends before the wanted lines do."""
+        """Return the numbered lines, and the position to continue from if more of the wanted lines remain."""
         number, offset = self._kept_at or (1, 0)
         rows = []
-        for line in self._pieces():
+        for line in self._kept_lines():
             if 0 < self.end_line < number:
                 break
             ends = line.endswith(b"\n")
             text = line[:-1].removesuffix(b"\r") if ends else line
             rows.append(Row(f"{number}\t{decode(tidy(text))}", at=LinePosition(number, offset)))
             number, offset = number + ends, offset + len(line)
-        has_more = self.full and not 0 < self.end_line < number
+        has_more = self.is_full and not 0 < self.end_line < number
         return rows, LinePosition(number, offset) if has_more else None
 
-    def _pieces(self) -> Iterator[bytes]:
-        *whole, last = bytes(self._kept[: self.room]).split(b"\n")
+    def _kept_lines(self) -> Iterator[bytes]:
+        *whole, last = bytes(self._kept[: self.capacity]).split(b"\n")
         yield from (line + b"\n" for line in whole)
-        if not self.full:
+        if not self.is_full:
             yield from filter(None, [last])
         elif not whole:  # one line outgrows the window: it comes in parts, each cut between characters
-            cut = next((at for at in range(self.room, self.room - 4, -1) if self._kept[at] & 0xC0 != 0x80), self.room)
+            cut = next(
+                (at for at in range(self.capacity, self.capacity - 4, -1) if self._kept[at] & 0xC0 != 0x80),
+                self.capacity,
+            )
             yield last[:cut]
 
 

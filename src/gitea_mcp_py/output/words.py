@@ -1,4 +1,4 @@
-"""Small pieces of wording that every result shares."""
+"""Formatting helpers that all results share."""
 
 import json
 import re
@@ -12,36 +12,37 @@ def plural(number: int, noun: str, many: str = "") -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {many or noun + 's'}"
 
 
-def size(byte_count: int) -> str:
+def format_size(byte_count: int) -> str:
     if byte_count < 10_000:
         return f"{byte_count} B"
     return f"{byte_count / 1e3:.0f} KB" if byte_count < 1e6 else f"{byte_count / 1e6:.1f} MB"
 
 
-def day(moment: datetime) -> str:
+def format_day(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%d")
 
 
-def minute(moment: datetime) -> str:
+def format_minute(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M")
 
 
-def short(sha: str) -> str:
+def short_sha(sha: str) -> str:
     return sha[:10]
 
 
-def joined(*parts: object, by: str = ", ") -> str:
-    """Join the parts that hold something, so that `flag and "words"` can stand as a part."""
-    return by.join(str(part) for part in parts if part)
+def join_parts(*parts: str, by: str = ", ") -> str:
+    """Join the parts that are not empty."""
+    return by.join(filter(None, parts))
 
 
-def some(names: Sequence[str], most: int) -> str:
-    rest = len(names) - most
-    return ", ".join(map(one_line, names[:most])) + (f" and {rest} more" if rest > 0 else "")
+def list_some(names: Sequence[str], limit: int) -> str:
+    """List the first `limit` names, followed by "and N more"."""
+    rest = len(names) - limit
+    return ", ".join(map(one_line, names[:limit])) + (f" and {rest} more" if rest > 0 else "")
 
 
 def one_line(text: str) -> str:
-    """A title or file name as it is, or as a JSON string where it could start a line of its own."""
+    """Return a title or file name unchanged, or as a JSON string if it has a line break or a control character."""
     if not LINE_BREAKING.search(text):
         return text
     return LINE_BREAKING.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False))
@@ -56,22 +57,23 @@ def is_binary(data: bytes) -> bool:
 
 
 def decode(data: bytes) -> str:
-    """Bytes that are not UTF-8 show as \\xNN, so that nothing is guessed and nothing is lost."""
+    """Decode UTF-8. Any invalid byte is shown as \\xNN, so nothing is guessed or lost."""
     return data.decode("utf-8", "backslashreplace")
 
 
-def clip(text: str, most_bytes: int) -> str:
-    data = text[: most_bytes + 1].encode(errors="replace")
-    return text if len(data) <= most_bytes else data[: max(most_bytes - 3, 0)].decode(errors="ignore") + "…"
+def clip(text: str, max_bytes: int) -> str:
+    """Shorten a text to at most `max_bytes` of UTF-8, and end it with an ellipsis if it was cut."""
+    data = text[: max_bytes + 1].encode(errors="replace")
+    return text if len(data) <= max_bytes else data[: max(max_bytes - 3, 0)].decode(errors="ignore") + "…"
 
 
 def fence(text: str) -> str:
-    """Enclose what a user wrote in a fence that nothing inside it can close."""
+    """Put a user's text in a code fence that nothing inside it can close."""
     bar = min((mark * max([2, *map(len, re.findall(f"{mark}+", text))]) + mark for mark in "`~"), key=len)
     return f"{bar}\n{text}\n{bar}"
 
 
-def quoted(name: str) -> str:
+def quote_name(name: str) -> str:
     return json.dumps(clip(name, 200), ensure_ascii=False)
 
 

@@ -1,1 +1,1 @@
-"""The MCP side."""
+"""The MCP server: tools, resources and prompts, over stdio or HTTP."""

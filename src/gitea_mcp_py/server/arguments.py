@@ -1,4 +1,4 @@
-"""Arguments as models really send them."""
+"""Checks and converts a tool's arguments, which models often send in the wrong form."""
 
 import json
 import re
@@ -11,14 +11,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import suggest
-from gitea_mcp_py.output.words import clip, compact_json, quoted
+from gitea_mcp_py.output.words import clip, compact_json, quote_name
 from gitea_mcp_py.toolkit.schema import ANY_LENGTH
 from gitea_mcp_py.toolkit.tool import Tool
 
 Schema = Mapping[str, Any]
 
 LARGEST_INTEGER = 2**53
-MOST_ITEMS = 1_000
+MAX_ITEMS = 1_000
 LONGEST_VALUE = 10_000
 SURROGATE = re.compile("[\ud800-\udfff]")
 WANTED = {
@@ -30,14 +30,17 @@ WANTED = {
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def checked_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Null, "" and [] mean "not given". Inside an object, such as a file or an edit, "" is a text like any other."""
-    given = _object({name: None if value == "" else value for name, value in arguments.items()}, tool.schema, "")
+def clean_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Check the arguments against the schema, and drop those that are not given or have their default.
+
+    Null, "" and [] mean "not given". Inside an object, such as a file or an edit, "" is an ordinary text.
+    """
+    given = _clean_object({name: None if value == "" else value for name, value in arguments.items()}, tool.schema, "")
     return {name: value for name, value in given.items() if value != tool.parameters[name].default}
 
 
-def typed_arguments(tool: Tool, checked: Mapping[str, Any]) -> dict[str, Any]:
-    """With each object as its dataclass, and each number within its bounds."""
+def convert_arguments(tool: Tool, checked: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert each object to its dataclass, and check each number against its bounds."""
     typed = {}
     for name, value in checked.items():
         try:
@@ -52,54 +55,59 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
     return TypeAdapter(annotation)
 
 
-def _object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[str, Any]:
+def _clean_object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[str, Any]:
     properties, cleaned = schema["properties"], {}
     for name, value in given.items():
         if name not in properties:
             advice = (
                 "Give repo as owner/name." if name == "owner" and "repo" in properties else suggest(name, properties)
             )
-            raise Failure(Code.INVALID, f"There is no argument {quoted(where + name)}. {advice}")
+            raise Failure(Code.INVALID, f"There is no argument {quote_name(where + name)}. {advice}")
         is_text = properties[name]["type"] == "string" and "enum" not in properties[name]
         if value is None or value == [] or (value == "" and not is_text):
             continue
-        if (value := _value(value, properties[name], where + name)) != []:
+        if (value := _clean_value(value, properties[name], where + name)) != []:
             cleaned[name] = value
     if missing := [where + name for name in schema.get("required", ()) if name not in cleaned]:
         raise Failure(Code.INVALID, f"Missing or empty: {', '.join(missing)}. Call again with it.")
     return cleaned
 
 
-def _value(value: Any, schema: Schema, name: str) -> Any:
+def _clean_value(value: Any, schema: Schema, name: str) -> Any:
     kind = schema["type"]
     if kind in ("array", "object") and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if kind == "array":
         items = value if isinstance(value, list) else [value]
-        if len(items) > MOST_ITEMS:
-            raise Failure(Code.TOO_LARGE, f"{name} may have {MOST_ITEMS} items. Split the call.")
-        return [_value(item, schema["items"], f"{name}[{i}]") for i, item in enumerate(items) if item not in (None, "")]
+        if len(items) > MAX_ITEMS:
+            raise Failure(Code.TOO_LARGE, f"{name} may have {MAX_ITEMS} items. Split the call.")
+        return [
+            _clean_value(item, schema["items"], f"{name}[{i}]")
+            for i, item in enumerate(items)
+            if item not in (None, "")
+        ]
     if kind == "object" and isinstance(value, dict):
-        return _object(value, schema, f"{name}.")
-    text = _text(value, schema, name)
-    return text if kind == "string" and "enum" not in schema else _plain_value(value, schema, name)
+        return _clean_object(value, schema, f"{name}.")
+    text = _clean_text(value, schema, name)
+    return text if kind == "string" and "enum" not in schema else _clean_scalar(value, schema, name)
 
 
-def _text(value: object, schema: Schema, name: str) -> str:
+def _clean_text(value: object, schema: Schema, name: str) -> str:
     # Hosts decode text that looks like JSON: a title of 123, a body that is an object.
     text = value if isinstance(value, str) else compact_json(value)
     if len(text) > LONGEST_VALUE and not schema.get(ANY_LENGTH):
         raise Failure(Code.TOO_LARGE, f"{name} is far too long, with {len(text)} characters. Shorten it.")
     if not text.isascii() and SURROGATE.search(text):
-        raise Failure(Code.INVALID, f"{name} holds half of a character (a lone surrogate). Send valid Unicode.")
+        raise Failure(Code.INVALID, f"{name} contains a lone surrogate. Send valid Unicode.")
     return text
 
 
-def _plain_value(value: object, schema: Schema, name: str) -> object:
+def _clean_scalar(value: object, schema: Schema, name: str) -> object:
+    """Convert a value to the schema's boolean, number or choice, or raise."""
     kind, word = schema["type"], str(value).strip().lower()
     for option in schema.get("enum", ()):
-        if _root(option) == _root(word):
+        if _word_stem(option) == _word_stem(word):
             return option
     if kind == "boolean" and word in BOOLEANS:
         return BOOLEANS[word]
@@ -112,6 +120,6 @@ def _plain_value(value: object, schema: Schema, name: str) -> object:
     raise Failure(Code.INVALID, f"{name} must be {wanted}, not {clip(json.dumps(value), 80)}.")
 
 
-def _root(word: str) -> str:
-    """The same for "APPROVED" and "approve", "tags" and "tag", "request-changes" and "request_changes"."""
+def _word_stem(word: str) -> str:
+    """Return the same stem for "APPROVED" and "approve", "tags" and "tag", "request-changes" and "request_changes"."""
     return re.sub("[ _-]|(ed|es|e|s)$", "", word.lower())

@@ -1,4 +1,4 @@
-"""Stateless streamable HTTP, for a team. Each request brings its own Gitea token; ours is never lent."""
+"""Serves MCP over HTTP, for a team. Each request brings its own Gitea token, and the server's is never used."""
 
 import logging
 from collections.abc import Callable
@@ -30,20 +30,20 @@ def _asgi_app(app: App) -> ASGIApp:
     has_sign_in = app.settings.mcp_oauth
     sign_in = {"auth": auth_settings(app), "token_verifier": GiteaTokens(app)} if has_sign_in else {}
     mcp = build_server(app, callers_token.get, **sign_in).streamable_http_app(
-        stateless_http=True, max_request_body_size=LARGEST_REQUEST, transport_security=_security(app.settings)
+        stateless_http=True, max_request_body_size=LARGEST_REQUEST, transport_security=_allowed_hosts(app.settings)
     )
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await mcp(scope, receive, send)
             return
-        token = _token(Headers(scope=scope))
+        token = _token_in(Headers(scope=scope))
         if scope["path"] == "/healthz":
             await JSONResponse({"status": "ok"})(scope, receive, send)
         elif token or has_sign_in:  # with sign-in, the SDK challenges whoever has no good token
             previous = callers_token.set(token)
             try:
-                await mcp(_for_the_sdk(scope, token, app.settings) if has_sign_in else scope, receive, send)
+                await mcp(_adapt_request_for_sdk(scope, token, app.settings) if has_sign_in else scope, receive, send)
             finally:
                 callers_token.reset(previous)
         else:
@@ -53,8 +53,8 @@ def _asgi_app(app: App) -> ASGIApp:
     return serve
 
 
-def _for_the_sdk(scope: Scope, token: str, settings: Settings) -> Scope:
-    """The SDK knows only the scheme Bearer, and serves the metadata only under the resource's own path."""
+def _adapt_request_for_sdk(scope: Scope, token: str, settings: Settings) -> Scope:
+    """Rewrite a request for the SDK, which knows only Bearer tokens and one path for its OAuth metadata."""
     headers = [(name, value) for name, value in scope["headers"] if name != b"authorization"]
     if token:
         headers.append((b"authorization", f"Bearer {token}".encode()))
@@ -63,21 +63,21 @@ def _for_the_sdk(scope: Scope, token: str, settings: Settings) -> Scope:
 
 
 def http_server(app: App) -> Callable[[], None]:
-    """Call it to serve."""
+    """Return a function that runs the HTTP server."""
     bind, port = app.settings.mcp_bind, app.settings.mcp_port
     if not app.settings.host:
-        raise Failure(Code.SETUP, "GITEA_HOST is not set, and over HTTP nobody but you can set it.")
+        raise Failure(Code.SETUP, "GITEA_HOST is not set. The HTTP server cannot start without it.")
     log.info("Serving %s on %s, port %d, at /mcp", app.settings.host, bind, port)
     return partial(uvicorn.run, _asgi_app(app), host=bind, port=port, log_config=None, lifespan="on")
 
 
-def _token(headers: Headers) -> str:
+def _token_in(headers: Headers) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() in ("bearer", "token") and TOKEN.fullmatch(token.strip()) else ""
 
 
-def _security(settings: Settings) -> TransportSecuritySettings:
-    """A web page must not be able to reach the server under a name of its own."""
+def _allowed_hosts(settings: Settings) -> TransportSecuritySettings:
+    """Return the hosts and origins to accept, so that a web page cannot reach the server under its own name."""
     names = [*LOOPBACK, *settings.mcp_allowed_hosts]
     if settings.mcp_public_url:
         names.append(urlsplit(settings.mcp_public_url).netloc)

@@ -1,4 +1,4 @@
-"""Cuts a report into pages, and takes it up again where a Next line points."""
+"""Returns a report one page at a time, and resumes it where a Next line points."""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -13,9 +13,9 @@ from gitea_mcp_py.output.report import Picture, Report, Row, Source
 from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.toolkit.tool import Result, Tool
 
-HELD_SECONDS = 300
-HELD_REPORTS = 16
-HELD_CHARACTERS = 40_000_000
+CACHE_SECONDS = 300
+MAX_CACHED_REPORTS = 16
+MAX_CACHED_CHARACTERS = 40_000_000
 ROW_OVERHEAD = 250
 
 
@@ -24,8 +24,8 @@ RunTool = Callable[[tuple[int, ...]], Awaitable[Result]]
 
 
 @dataclass(frozen=True)
-class Held:
-    """A report whose next page may be asked for. Only a short cut: a Next line works without it."""
+class CachedReport:
+    """A report whose next page may be requested. It only saves time, since a Next line also works without it."""
 
     report: Report
     index: int
@@ -37,15 +37,15 @@ class Paged(NamedTuple):
     content: str | Picture
     report: Report | None = None
     rows: Sequence[Row] = ()
-    """Those of the report that the page shows, whole or in part."""
+    """The rows of the report that this page shows, in whole or in part."""
 
 
 class Pager:
-    """It knows neither Gitea nor MCP: `run` and `check_access` bring those."""
+    """Cuts reports into pages. It knows nothing of Gitea or MCP."""
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        self._held: dict[tuple[str, str], Held] = {}
+        self._held: dict[tuple[str, str], CachedReport] = {}
 
     async def page(
         self,
@@ -55,38 +55,42 @@ class Pager:
         run: RunTool,
         check_access: Callable[[Source], Awaitable[None]],
     ) -> Paged:
-        """The tool's result; of a report, the page that the cursor names. A held report is its `caller`'s alone."""
+        """Run the tool and return its result, or the page of its report that the cursor names.
+
+        A cached report is used only for the same `caller`, and only after `check_access` has passed.
+        """
         cursor = Cursor.parse(arguments.get("cursor", ""))
 
-        def page_of(held: Held) -> Page:
-            next_line = partial(_next_line, tool, _pinned(tool, arguments, held.report))
-            return take_page(held.report, held.index, cursor.offset, self._budget, next_line)
+        def page_of(cached: CachedReport) -> Page:
+            next_line = partial(_next_line, tool, _pinned_arguments(tool, arguments, cached.report))
+            return take_page(cached.report, cached.index, cursor.offset, self._budget, next_line)
 
-        held = self._held.pop((caller, _next_line(tool, arguments, str(cursor))), None) if cursor.mark else None
-        page = page_of(held) if held and held.until > time.monotonic() else None
-        if held and held.report.source and page and page.full:
-            await check_access(held.report.source)
+        cached = self._held.pop((caller, _next_line(tool, arguments, str(cursor))), None) if cursor.checksum else None
+        page = page_of(cached) if cached and cached.until > time.monotonic() else None
+        if cached and cached.report.source and page and page.is_full:
+            await check_access(cached.report.source)
         else:
             result = await run(cursor.at)
             if not isinstance(result, Report):
                 return Paged(flag_hidden(result) if isinstance(result, str) else result)
-            held = await _locate(run, result, cursor)
-            page = page_of(held)
-        if held.report.source and page.cursor and page.row < len(held.report.rows):
-            key = _next_line(tool, _pinned(tool, arguments, held.report), str(page.cursor))
-            self._hold((caller, key), replace(held, index=page.row))
+            cached = await _find_cursor_row(run, result, cursor)
+            page = page_of(cached)
+        if cached.report.source and page.cursor and page.row < len(cached.report.rows):
+            key = _next_line(tool, _pinned_arguments(tool, arguments, cached.report), str(page.cursor))
+            self._cache((caller, key), replace(cached, index=page.row))
         end = page.row + 1 if page.cursor and page.cursor.offset else page.row
-        return Paged(page.text, held.report, held.report.rows[held.index : end])
+        return Paged(page.text, cached.report, cached.report.rows[cached.index : end])
 
-    def _hold(self, key: tuple[str, str], held: Held) -> None:
-        self._held[key] = held
-        while len(self._held) > HELD_REPORTS or (
-            len(self._held) > 1 and sum(other.weight for other in self._held.values()) > HELD_CHARACTERS
+    def _cache(self, key: tuple[str, str], cached: CachedReport) -> None:
+        self._held[key] = cached
+        while len(self._held) > MAX_CACHED_REPORTS or (
+            len(self._held) > 1 and sum(other.weight for other in self._held.values()) > MAX_CACHED_CHARACTERS
         ):
             del self._held[next(iter(self._held))]
 
 
-def _pinned(tool: Tool, arguments: Mapping[str, Any], report: Report) -> dict[str, Any]:
+def _pinned_arguments(tool: Tool, arguments: Mapping[str, Any], report: Report) -> dict[str, Any]:
+    """Return the arguments for the Next line: the given ones, with the repository and the report's pins filled in."""
     unknown = report.pin.keys() - tool.parameters.keys()
     if unknown:
         raise TypeError(f"{tool.name} pins {', '.join(sorted(unknown))} in its Next line, but takes no such argument.")
@@ -97,7 +101,7 @@ def _pinned(tool: Tool, arguments: Mapping[str, Any], report: Report) -> dict[st
         and "repo" in tool.parameters
         and "/" not in pinned.get("repo", "")
     ):
-        pinned["repo"] = report.source.repo  # the default may be another where the Next line is followed
+        pinned["repo"] = report.source.repo  # the default may differ when the Next line is followed
     for name, value in report.pin.items():
         if value is not None:
             pinned[name] = value.isoformat() if isinstance(value, datetime) else value
@@ -108,8 +112,8 @@ def _next_line(tool: Tool, arguments: Mapping[str, Any], cursor: str) -> str:
     return f"Next: {tool.name} {compact_json(dict(sorted({**arguments, 'cursor': cursor}.items())))}"
 
 
-async def _locate(run: RunTool, report: Report, cursor: Cursor) -> Held:
-    """Find the cursor's row. If the list has shifted, as when its issues were closed, look from its start."""
+async def _find_cursor_row(run: RunTool, report: Report, cursor: Cursor) -> CachedReport:
+    """Find the cursor's row. If the list has shifted, for example because issues were closed, search from its start."""
     index = cursor.find(report.rows)
     numbers: tuple[int, ...] | None = () if cursor.at else None
     while index is None and numbers is not None:
@@ -124,6 +128,6 @@ async def _locate(run: RunTool, report: Report, cursor: Cursor) -> Held:
             report, index = again, found
         numbers = following.numbers if following else None
     if index is None:
-        raise Failure(Code.CONFLICT, "It has changed since the last page. Call again without the cursor.")
+        raise Failure(Code.CONFLICT, "The list has changed since the last page. Call again without the cursor.")
     weight = sum(len(row.text) + len(row.body) + ROW_OVERHEAD for row in report.rows)
-    return Held(report, index, weight, time.monotonic() + HELD_SECONDS)
+    return CachedReport(report, index, weight, time.monotonic() + CACHE_SECONDS)

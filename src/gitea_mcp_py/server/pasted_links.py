@@ -8,10 +8,10 @@ from typing import Any
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.links import SHA, Link, LinkKind, parse_link
-from gitea_mcp_py.gitea.releases import release_by_tag
+from gitea_mcp_py.gitea.releases import get_release
 from gitea_mcp_py.gitea.repository import FULL_SHA, Repo
 from gitea_mcp_py.gitea.site import site_of
-from gitea_mcp_py.output.words import clip, compact_json, quoted
+from gitea_mcp_py.output.words import clip, compact_json, quote_name
 from gitea_mcp_py.server.arguments import LONGEST_VALUE
 from gitea_mcp_py.toolkit.tool import Tool
 
@@ -20,25 +20,26 @@ WITHOUT_SCHEME = re.compile(r"([^/\s]+(?:/[^/\s]+){3,}/?)")
 
 
 async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> tuple[dict[str, Any], Link | None]:
-    """The arguments with every link taken apart. A run's link stays as `repo`: no argument holds its number."""
+    """Replace each pasted link with the arguments that it names. A run's link stays in `repo`, since none holds it."""
     arguments, link = dict(given), None
-    addresses = {name: _address(name, given[name]) for name in tool.link_parameters if name in given}
+    addresses = {name: _link_in(name, given[name]) for name in tool.link_parameters if name in given}
     if "repo" not in tool.parameters or not any(addresses.values()):
         return arguments, None
     for name in filter(addresses.get, addresses):
         del arguments[name]
     for address in filter(None, addresses.values()):
-        link = await _resolved(gitea, parse_link(address, await site_of(gitea, address)))
+        link = await _complete_link(gitea, parse_link(address, await site_of(gitea, address)))
         if link.kind not in (LinkKind.REPOSITORY, *tool.links.kinds):
-            raise _not_taken(tool, link)
+            raise _wrong_link_error(tool, link)
         for name, value in {"repo": link.repository, **link.values}.items():
-            _fill(arguments, tool, tool.links.renamed.get(name, name), value)
+            _fill_argument(arguments, tool, tool.links.renamed.get(name, name), value)
     if link and link.run:
         arguments["repo"] = link.address
     return arguments, link
 
 
-def _address(name: str, value: object) -> str:
+def _link_in(name: str, value: object) -> str:
+    """Return the link that an argument's value is, or ""."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if not isinstance(value, str) or len(value) > LONGEST_VALUE:
@@ -48,23 +49,23 @@ def _address(name: str, value: object) -> str:
     return found[1] if found else ""
 
 
-async def _resolved(gitea: Gitea, link: Link) -> Link:
-    """With the values that only the repository can tell."""
+async def _complete_link(gitea: Gitea, link: Link) -> Link:
+    """Add the values that require a look at the repository, such as where a ref ends and a path starts."""
     repo, values, kind = Repo(gitea, link.repository), dict(link.values), link.kind
     if kind is LinkKind.PATH:
-        ref, path = await _split(repo, values.pop("ref_kind", ""), values.pop("ref_and_path"))
+        ref, path = await _split_ref_and_path(repo, values.pop("ref_kind", ""), values.pop("ref_and_path"))
         values |= {"ref": ref, "path": path} if path else {"ref": ref}
         kind = kind if path else LinkKind.REF
     elif kind is LinkKind.COMPARISON and "base" not in values:
         values["base"] = (await repo.info()).default_branch
     elif kind is LinkKind.RELEASE:
-        tag = (await release_by_tag(repo, "latest")).tag_name if values["tag"] == "latest" else values["tag"]
+        tag = (await get_release(repo, "latest")).tag_name if values["tag"] == "latest" else values["tag"]
         values |= {"tag": tag, "ref": f"refs/tags/{tag}"}
     return replace(link, kind=kind, values=values)
 
 
-async def _split(repo: Repo, ref_kind: str, ref_and_path: str) -> tuple[str, str]:
-    """A ref may hold slashes, so only the refs that exist tell where the path starts."""
+async def _split_ref_and_path(repo: Repo, ref_kind: str, ref_and_path: str) -> tuple[str, str]:
+    """Split "ref/path". A ref may contain slashes, so the existing refs decide where the path starts."""
     first, _, rest = ref_and_path.partition("/")
     if ref_kind == "commit" or FULL_SHA.fullmatch(first):
         return first, rest
@@ -73,11 +74,11 @@ async def _split(repo: Repo, ref_kind: str, ref_and_path: str) -> tuple[str, str
             name = ref.removeprefix(f"refs/{space}/")
             if f"{ref_and_path}/".startswith(f"{name}/"):
                 return name if space == "heads" else ref, ref_and_path[len(name) + 1 :]
-    raise await repo.unknown_ref(ref_kind or "branch or tag", first, repo.api / "git" / "refs")
+    raise await repo.unknown_ref_error(ref_kind or "branch or tag", first, repo.api / "git" / "refs")
 
 
-def _fill(arguments: dict[str, Any], tool: Tool, name: str, value: str) -> None:
-    """A value for which the tool has no argument only narrows the link, as a comment does an issue."""
+def _fill_argument(arguments: dict[str, Any], tool: Tool, name: str, value: str) -> None:
+    """Set an argument from a link, or raise if it was given another value. A value that the tool lacks is ignored."""
     if name not in tool.parameters:
         return
     given = arguments.get(name)
@@ -86,7 +87,7 @@ def _fill(arguments: dict[str, Any], tool: Tool, name: str, value: str) -> None:
     elif not _agrees(name, given, value):
         raise Failure(
             Code.INVALID,
-            f"The link names the {name} {quoted(value)}, but {name} is {clip(compact_json(given), 200)}. "
+            f"The link names the {name} {quote_name(value)}, but {name} is {clip(compact_json(given), 200)}. "
             "Give the link alone, or repo as owner/name with the other arguments.",
         )
 
@@ -102,7 +103,7 @@ def _agrees(name: str, given: object, value: str) -> bool:
     return ours == theirs or bool(is_sha and (ours.startswith(theirs) or theirs.startswith(ours)))
 
 
-def _not_taken(tool: Tool, link: Link) -> Failure:
+def _wrong_link_error(tool: Tool, link: Link) -> Failure:
     thing, reader = link.kind.value
     address = re.sub(r"(?<=://)[^/]*@", "", link.address)
     arguments = {LinkKind.ATTACHMENT: {"url": address}, LinkKind.OTHER: {"query": "…"}}.get(
@@ -110,6 +111,6 @@ def _not_taken(tool: Tool, link: Link) -> Failure:
     )
     return Failure(
         Code.INVALID,
-        f"That link names {thing}, which {tool.name} does not take. Call {reader} {compact_json(arguments)}, "
+        f"That link points to {thing}, which {tool.name} does not accept. Call {reader} {compact_json(arguments)}, "
         f"or give {tool.name} the repo {link.repository}.",
     )

@@ -1,4 +1,4 @@
-"""Resources and their completion. Each resource is a tool's result under an address."""
+"""The MCP resources, and completion for their addresses. Each resource is a tool's result under an address."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -21,10 +21,10 @@ def register_resources(server: GiteaServer) -> None:
             error = ResourceNotFoundError if failure.code is Code.NOT_FOUND else ResourceError
             raise error(server.error_text(failure)) from None
         text = f"{result.caption}. get_file_contents shows it." if isinstance(result, Picture) else result
-        return server.outgoing(text)
+        return server.sanitise(text)
 
     async def me() -> str:
-        """The user, the server and the limits in force."""
+        """The user, the server and the current limits."""
         return await read("get_me")
 
     async def repository(owner: str, repo: str) -> str:

@@ -1,4 +1,4 @@
-"""Where the client's user works: its roots if it declares them, and else the folder in which it started us."""
+"""Finds the folders that the user works in: the client's roots if it has any, or else the working directory."""
 
 import asyncio
 from contextlib import suppress
@@ -21,7 +21,10 @@ ZED = "Zed may start a server in another window's folder"
 
 
 class RootsWanted(Exception):
-    """From protocol 2026-07-28 on, a server cannot ask. It answers with its question, and the client calls again."""
+    """Asks the client for its roots.
+
+    From protocol 2026-07-28 on, the question is a result, and the client calls again.
+    """
 
     result = InputRequiredResult(input_requests={KEY: ListRootsRequest()})
 
@@ -31,7 +34,7 @@ async def workspace_of(context: Context[None, Any] | None) -> Workspace:
         return working_directory()
     capabilities, client = context.client_capabilities, context.session.client_params
     if capabilities and capabilities.roots is not None:
-        roots = await _roots(context)
+        roots = await _ask_for_roots(context)
         if roots is None:
             return working_directory()._replace(doubt="the client did not say which folder is open")
         addresses = [urlsplit(str(root.uri)) for root in roots.roots]
@@ -42,7 +45,7 @@ async def workspace_of(context: Context[None, Any] | None) -> Workspace:
     return working_directory()._replace(doubt=ZED if is_zed else "")
 
 
-async def _roots(context: Context[None, Any]) -> ListRootsResult | None:
+async def _ask_for_roots(context: Context[None, Any]) -> ListRootsResult | None:
     if (context.protocol_version or "") >= FIRST_WITHOUT_REQUESTS:
         answer = (context.input_responses or {}).get(KEY)
         if answer is None:

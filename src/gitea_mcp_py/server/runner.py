@@ -1,4 +1,4 @@
-"""Runs a tool: the time limit, progress, and the cause of a failure."""
+"""Runs a tool with a time limit and progress reports, and turns any error into a Failure."""
 
 import asyncio
 import logging
@@ -9,23 +9,23 @@ from functools import partial
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.process import Damaged
-from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.git.process import DamagedClone
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.output.report import Picture, Report, Source
-from gitea_mcp_py.output.words import joined, some
-from gitea_mcp_py.server.arguments import checked_arguments, typed_arguments
+from gitea_mcp_py.output.words import join_parts, list_some
+from gitea_mcp_py.server.arguments import clean_arguments, convert_arguments
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
 from gitea_mcp_py.server.roots import RootsWanted
 from gitea_mcp_py.server.sightings import content_shown
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
-from gitea_mcp_py.toolkit.outcome import Accounted
+from gitea_mcp_py.toolkit.outcome import ExplainedFailure
 from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
 
 log = logging.getLogger(__name__)
@@ -47,40 +47,41 @@ class Runner:
         self._require_offered(tool)
         call = Call.start(self.app, caller, writes=tool.effect is not Effect.READS)
         try:
-            async with asyncio.timeout(self.app.call_seconds), _reporting(call, progress):
+            async with asyncio.timeout(self.app.call_seconds), _report_progress(call, progress):
                 try:
-                    paged = await self._page_from_a_sound_mirror(call, tool, arguments)
+                    paged = await self._page_with_retry(call, tool, arguments)
                 except ApiError as error:
                     raise await diagnose(call.gitea, error) from None
         except RootsWanted:
             raise
         except Exception as error:
-            failure = _mention_writes(self._failure(error, tool), call.journal)
-            self._remember(call, tool, Paged(failure.message))
-            raise Failure(failure.code, joined(failure.message, call.journal.remarks(), by=" ")) from None
-        self._remember(call, tool, paged)
+            failure = _mention_writes(self._as_failure(error, tool), call.journal)
+            self._record_for_guard(call, tool, Paged(failure.message))
+            raise Failure(failure.code, join_parts(failure.message, call.journal.remarks(), by=" ")) from None
+        self._record_for_guard(call, tool, paged)
         return paged.content
 
-    def _remember(self, call: Call, tool: Tool, paged: Paged) -> None:
-        """For the guard on private text."""
+    def _record_for_guard(self, call: Call, tool: Tool, paged: Paged) -> None:
+        """Tell the guard on private text what this result shows."""
         if self.app.settings.readonly or self.app.settings.allow_private_to_public:
             return
         for place, text in content_shown(tool, paged, call.journal.repositories):
             self.app.memories.note(call.caller.token, place, text)
 
-    async def _page_from_a_sound_mirror(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
+    async def _page_with_retry(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
+        """Run the tool, and run it once more if it found a damaged clone before it wrote anything."""
         try:
             return await self._page(call, tool, written)
-        except Damaged as damage:
+        except DamagedClone as damage:
             if call.journal.has_written:
                 raise
-            log.warning("A mirror is fetched anew: %s", damage.message)
+            log.warning("A damaged clone is fetched again: %s", damage.message)
             return await self._page(call, tool, written)
 
     async def _page(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
         filled, link = await fill_from_link(call.gitea, tool, written)
-        arguments = checked_arguments(tool, filled)
-        typed = typed_arguments(tool, {name: value for name, value in arguments.items() if name != "cursor"})
+        arguments = clean_arguments(tool, filled)
+        typed = convert_arguments(tool, {name: value for name, value in arguments.items() if name != "cursor"})
 
         async def run(position: tuple[int, ...]) -> Result:
             result = await tool.run(replace(call, link=link, cursor_position=position), **typed)
@@ -90,14 +91,14 @@ class Runner:
             tool, arguments, call.gitea.transport.token, run, partial(_check_access, call.gitea)
         )
 
-    def why_hidden(self, tool: Tool) -> str:
-        return self.app.policy.why_hidden(tool.name, tool.scope, writes=tool.effect is not Effect.READS)
+    def hiding_setting(self, tool: Tool) -> str:
+        return self.app.policy.hiding_setting(tool.name, tool.toolset, writes=tool.effect is not Effect.READS)
 
     def _require_offered(self, tool: Tool) -> None:
-        if setting := self.why_hidden(tool):
+        if setting := self.hiding_setting(tool):
             raise Failure(Code.BLOCKED, f"{tool.name} is switched off by {setting}. Only the user can change that.")
 
-    def _failure(self, error: Exception, tool: Tool) -> Failure:
+    def _as_failure(self, error: Exception, tool: Tool) -> Failure:
         if isinstance(error, Failure):
             return error
         if isinstance(error, TimeoutError):
@@ -106,35 +107,38 @@ class Runner:
             )
         log.error("%s failed", tool.name, exc_info=error)
         return Failure(
-            Code.INTERNAL, f"{tool.name} met a fault of ours ({type(error).__name__}). Please report it with the log."
+            Code.INTERNAL,
+            f"{tool.name} failed because of a bug in this server ({type(error).__name__}). "
+            "Please report it with the log.",
         )
 
 
 async def _check_access(gitea: Gitea, source: Source) -> None:
+    """Raise unless the caller can still read the source of a cached page."""
     if source.commit:
         await Repo(gitea, source.repo).resolve(source.commit)
     elif source.is_repository:
-        await unless_out_of_scope(Repo(gitea, source.repo).info())
+        await none_if_scope_missing(Repo(gitea, source.repo).info())
     else:
         await version_of(gitea)  # a revoked token is refused even here
 
 
 def _mention_writes(failure: Failure, journal: Journal) -> Failure:
     """Add the call's writes to an error, so that it does not read as if nothing had happened."""
-    if isinstance(failure, Accounted) or not journal.has_written:
+    if isinstance(failure, ExplainedFailure) or not journal.has_written:
         return failure
     lines = [failure.message]
     if journal.accepted_writes:
-        lines.append(f"Gitea had accepted: {some(list(map(str, journal.accepted_writes)), 10)}.")
+        lines.append(f"Gitea had accepted: {list_some(list(map(str, journal.accepted_writes)), 10)}.")
     if journal.unanswered_writes:
-        lines.append(f"Sent, but not answered: {some(list(map(str, journal.unanswered_writes)), 10)}.")
+        lines.append(f"Sent, but not answered: {list_some(list(map(str, journal.unanswered_writes)), 10)}.")
     lines.append("Read the current state before you repeat the call.")
     is_unknown = journal.unanswered_writes or failure.code is Code.OUTCOME_UNKNOWN
     return Failure(Code.OUTCOME_UNKNOWN if is_unknown else Code.PARTIAL, "\n".join(lines))
 
 
 @asynccontextmanager
-async def _reporting(call: Call, progress: SendProgress | None) -> AsyncIterator[None]:
+async def _report_progress(call: Call, progress: SendProgress | None) -> AsyncIterator[None]:
     async def report() -> None:
         while progress:
             await asyncio.sleep(PROGRESS_SECONDS)
@@ -149,7 +153,7 @@ async def _reporting(call: Call, progress: SendProgress | None) -> AsyncIterator
 
 def _with_remarks(result: Result, remarks: str) -> Result:
     if isinstance(result, Report):
-        return replace(result, head=joined(result.head, remarks, by=" "))
+        return replace(result, head=join_parts(result.head, remarks, by=" "))
     if isinstance(result, Picture):
-        return replace(result, caption=joined(result.caption, remarks, by=" "))
-    return joined(result, remarks, by="\n")
+        return replace(result, caption=join_parts(result.caption, remarks, by=" "))
+    return join_parts(result, remarks, by="\n")

@@ -20,7 +20,7 @@ def content_shown(tool: Tool, paged: Paged, repositories: Collection[str]) -> li
         return [(place, "") for place in places]
     if not report:
         # A write's confirmation or an error shows content only where it quotes, or gives the API's own answer.
-        shows_content = FENCE.search(content) or (tool.scope is None and "\n" in content)
+        shows_content = FENCE.search(content) or (tool.toolset is None and "\n" in content)
         return [(place, content) for place in places if shows_content]
     if report.is_list:
         return []

@@ -11,15 +11,15 @@ from gitea_mcp_py.config.settings import TOKEN, Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import API, SITE
 from gitea_mcp_py.gitea.models import User
-from gitea_mcp_py.gitea.policy.operations import SCOPES
+from gitea_mcp_py.gitea.policy.operations import TOOLSETS
 from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.tool import Effect
 from gitea_mcp_py.tools import all_tools
 
 METADATA = "/.well-known/oauth-protected-resource"
-# Which of a token's scopes each of ours needs. Any other needs `repository`.
-TOKEN_AREAS = {
+# A toolset that is not listed needs the token scope `repository`.
+TOKEN_SCOPE_BY_TOOLSET = {
     "issue": "issue",
     "label": "issue",
     "milestone": "issue",
@@ -37,7 +37,7 @@ class GiteaTokens:
     app: App
 
     async def verify_token(self, token: str) -> AccessToken | None:
-        """Asked afresh for each request, so that an expired or revoked token makes the client sign in again."""
+        """Check a token with Gitea on every request, so that a client with an expired one signs in again."""
         if not TOKEN.fullmatch(token):
             return None
         try:
@@ -45,7 +45,7 @@ class GiteaTokens:
         except Failure as failure:
             if failure.code is Code.AUTH:
                 return None
-            # Whatever else is wrong, a new token would not help. The call itself meets it, and says so.
+            # Whatever else is wrong, a new token would not help. The tool call will report that error.
         return AccessToken(token=token, client_id="gitea", scopes=[])
 
 
@@ -63,7 +63,7 @@ def auth_settings(app: App) -> AuthSettings:
     return AuthSettings.model_validate(
         {
             "resource_server_url": f"{public_url(app.settings)}/mcp",
-            "issuer_url": asyncio.run(_issuer(app)),
+            "issuer_url": asyncio.run(_read_issuer(app)),
             "scopes_supported": token_scopes(app.policy),
             "validate_token_resource": False,  # Gitea's tokens name no audience
         }
@@ -71,22 +71,21 @@ def auth_settings(app: App) -> AuthSettings:
 
 
 def token_scopes(policy: Policy) -> list[str]:
-    """No more than the offered tools need."""
+    """Return the token scopes that the offered tools need, and no more."""
     read = set(ALWAYS_READ)
     written: set[str] = set()
     for tool in all_tools():
         writes = tool.effect is not Effect.READS
-        if policy.why_hidden(tool.name, tool.scope, writes=writes):
+        if policy.hiding_setting(tool.name, tool.toolset, writes=writes):
             continue
-        areas = {
-            TOKEN_AREAS.get(scope, "repository") for scope in ([tool.scope] if tool.scope else policy.scopes or SCOPES)
-        }
+        toolsets = [tool.toolset] if tool.toolset else policy.toolsets or TOOLSETS
+        areas = {TOKEN_SCOPE_BY_TOOLSET.get(toolset, "repository") for toolset in toolsets}
         (written if writes else read).update(areas, tool.token_scopes)
     return [f"write:{area}" if area in written else f"read:{area}" for area in sorted(read | written)]
 
 
-async def _issuer(app: App) -> str:
-    """Clients compare it letter by letter with the one that Gitea names, which is its ROOT_URL."""
+async def _read_issuer(app: App) -> str:
+    """Read the issuer that Gitea names, which is its ROOT_URL. Clients compare it exactly."""
     try:
         discovery = await app.client("").get(dict[str, Any], SITE / ".well-known" / "openid-configuration")
     except Failure as failure:

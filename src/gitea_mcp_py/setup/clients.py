@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from gitea_mcp_py.config.folders import write_privately
 from gitea_mcp_py.config.launcher import shell_line
-from gitea_mcp_py.config.workspace import checkout_top
+from gitea_mcp_py.config.workspace import checkout_root
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.setup import jsonc, toml
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
 
 KeyValues = Mapping[tuple[str, ...], object]
-"""Each under its path of keys."""
+"""Values to set in a configuration file, each under its path of keys."""
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,21 @@ class Client:
     title: str
     file: Path
     project_file: str = ""
-    """Below the top of a checkout."""
+    """The path of its configuration file inside a checkout."""
     section: str = "mcpServers"
     extra: Mapping[str, object] = field(default_factory=dict)
-    """What its entries need beside the command and the variables."""
+    """The keys that its entries need in addition to the command and the variables."""
     variables_key: str = "env"
     has_arguments_in_command: bool = False
     is_toml: bool = False
     expands_variables: bool = True
 
     def settings(self) -> dict[str, Any]:
-        with self._reading():
+        with self._explain_read_errors():
             return (toml.parse if self.is_toml else jsonc.parse)(self._text())
 
     def entry(self, name: str) -> dict[str, Any]:
-        """Empty if there is none."""
+        """Return the entry with this name, or an empty dict."""
         servers = self.settings().get(self.section)
         entry = servers.get(name) if isinstance(servers, dict) else None
         return entry if isinstance(entry, dict) else {}
@@ -68,8 +68,8 @@ class Client:
             or (isinstance(excluded, list) and name in excluded)
         )
 
-    def shaped(self, launch: Launch) -> dict[str, object]:
-        """As an entry of this client's."""
+    def format_entry(self, launch: Launch) -> dict[str, object]:
+        """Return a launch in the format of this client's entries."""
         program, *arguments = launch.command
         command = (
             {"command": launch.command} if self.has_arguments_in_command else {"command": program, "args": arguments}
@@ -77,8 +77,11 @@ class Client:
         return {**self.extra, **command, self.variables_key: launch.variables}
 
     def entry_values(self, name: str, launch: Launch) -> KeyValues:
-        """Other keys of that entry stay. Of an entry for a remote server, nothing may."""
-        entry, earlier = self.shaped(launch), self.entry(name)
+        """Return the values to write for an entry.
+
+        Its other keys are kept, unless it was an entry for a remote server.
+        """
+        entry, earlier = self.format_entry(launch), self.entry(name)
         if "command" not in earlier:
             return {(self.section, name): entry}
         return {
@@ -87,16 +90,16 @@ class Client:
             if key not in self.extra or key not in earlier
         }
 
-    def edited(self, values: KeyValues) -> str | None:
-        """The file's text with these values in it, or None if it already is so."""
-        with self._reading():
+    def text_with_values(self, values: KeyValues) -> str | None:
+        """Return the file's text with these values set, or None if it already has them."""
+        with self._explain_read_errors():
             text = before = self._text()
             for keys, value in values.items():
                 text = (toml.with_value if self.is_toml else jsonc.with_value)(text, keys, value)
         return text if text != before else None
 
     def save(self, text: str) -> Path | None:
-        """Gives the backup, if there was a file. A symlink keeps pointing at the file that is replaced."""
+        """Write the file, and return the path of the backup if there was an earlier one. A symlink is preserved."""
         file, backup = self.file.resolve(), None
         if file.exists():
             names = (self.file.with_name(f"{self.file.name}.bak{number or ''}") for number in count())
@@ -109,7 +112,7 @@ class Client:
         return self.file.read_bytes().decode() if self.file.exists() else ""
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _explain_read_errors(self) -> Iterator[None]:
         try:
             yield
         except (jsonc.NotEditable, UnicodeError, OSError) as error:
@@ -118,27 +121,27 @@ class Client:
 
 
 class Target(NamedTuple):
-    """Which entry the command line means."""
+    """The client and the entry that the command line selects."""
 
     client: str | None
     name: str
     is_project: bool = False
     file: Path | None = None
 
-    def resolved(self, typed_client: str) -> Client:
+    def resolve_client(self, typed_client: str) -> Client:
         client = known_clients()[client_key(typed_client)]
         if self.file:
             return replace(client, file=self.file.expanduser().absolute())
         if not self.is_project:
             return client
-        top = checkout_top(Path())
+        top = checkout_root(Path())
         if not top or not client.project_file:
             why = f"{client.title} has no settings for a project" if top else "this folder is not in a git checkout"
             raise Failure(Code.SETUP, f"--project does not apply: {why}.")
         return replace(client, file=top / client.project_file)
 
     def flags(self, client: Client) -> str:
-        """As they would be typed to find this entry again."""
+        """Return the flags that select this entry again."""
         words = ["--client", client.key]
         if self.name != "gitea":
             words += ["--name", self.name]
@@ -212,7 +215,7 @@ def known_clients(platform: str = sys.platform) -> dict[str, Client]:
 
 
 def client_key(typed: str) -> str:
-    """From a key, a title or a place in the list."""
+    """Return a client's key, given its key, its title or its number in the list."""
     clients = known_clients()
     for number, (key, client) in enumerate(clients.items(), 1):
         if typed.strip().lower() in (str(number), client.title.lower(), client.title.lower().replace(" ", "-")):

@@ -1,32 +1,32 @@
-"""`doctor`: each thing that a working server needs, in order, with the cure for the first that is missing."""
+"""The `doctor` command, which checks each thing that the server needs and says how to fix what is missing."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.folders import private_folder
+from gitea_mcp_py.config.folders import ensure_private_folder
 from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.config.logs import log_folder
-from gitea_mcp_py.config.settings import as_text, variable
-from gitea_mcp_py.config.sources import load
+from gitea_mcp_py.config.settings import as_text, variable_name
+from gitea_mcp_py.config.sources import load_settings
 from gitea_mcp_py.config.workspace import Workspace, working_directory
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.process import NoGit, usable_git
-from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
-from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, decodes_slashes, diagnose
+from gitea_mcp_py.git.process import GitUnavailable, find_usable_git
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
+from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, diagnose, proxy_decodes_slashes
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.setup.clients import Client, Target
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
 from gitea_mcp_py.setup.token_scopes import describe_scopes
-from gitea_mcp_py.setup.trial import as_client_starts, try_launch
+from gitea_mcp_py.setup.trial import expanded_launch, try_launch
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.tools import all_tools
@@ -45,13 +45,13 @@ FAILS_AT = {
 def doctor(flags: Mapping[str, str], env_file: Path | None, target: Target) -> int:
     try:
         client = _client_with_entry(target)
-        launch = as_client_starts(client, target.name) if client else None
+        launch = expanded_launch(client, target.name) if client else None
         is_healthy = _check_settings(flags, env_file, launch)
     except Failure as failure:
-        _say("FAIL", "settings", failure.message)
+        _print_step("FAIL", "settings", failure.message)
         return 1
     if client and launch and is_healthy:
-        is_healthy = _step("entry", lambda: _try_entry(client, target.name, launch))
+        is_healthy = _run_step("entry", lambda: _try_entry(client, target.name, launch))
     return 0 if is_healthy else 1
 
 
@@ -60,7 +60,7 @@ def _client_with_entry(target: Target) -> Client | None:
         if target.is_project or target.file:
             raise Failure(Code.SETUP, "--project and --file need --client.")
         return None
-    client = target.resolved(target.client)
+    client = target.resolve_client(target.client)
     if not client.entry(target.name):
         advice = f"Run `{NAME} init {target.flags(client)}`, or give --name."
         raise Failure(Code.SETUP, f'{client.file} has no entry "{target.name}". {advice}')
@@ -69,18 +69,18 @@ def _client_with_entry(target: Target) -> Client | None:
 
 def _check_settings(flags: Mapping[str, str], env_file: Path | None, launch: Launch | None) -> bool:
     if launch and launch.is_in_docker:
-        _say("skip", "settings", "their paths are inside the container, so only the entry is tried")
+        _print_step("skip", "settings", "their paths are inside the container, so only the entry is tried")
         return True
     if launch:
         entry = ServerEntry.read(launch)
-        settings, sources = load({**entry.flags, **flags}, env_file or entry.env_file, entry.variables)
+        settings, sources = load_settings({**entry.flags, **flags}, env_file or entry.env_file, entry.variables)
     else:
-        settings, sources = load(flags, env_file)
+        settings, sources = load_settings(flags, env_file)
     app = App(settings)
     for setting, source in sources.items():
         shown = "(set)" if setting in SECRET else as_text(getattr(settings, setting))
-        _say("ok", "setting", f"{variable(setting)}={shown}, from the {source}")
-    return asyncio.run(_examine(app))
+        _print_step("ok", "setting", f"{variable_name(setting)}={shown}, from the {source}")
+    return asyncio.run(_check_all(app))
 
 
 def _try_entry(client: Client, name: str, launch: Launch) -> str:
@@ -89,49 +89,50 @@ def _try_entry(client: Client, name: str, launch: Launch) -> str:
     return asyncio.run(try_launch(launch))
 
 
-def _step(name: str, check: Callable[[], str]) -> bool:
+def _run_step(name: str, check: Callable[[], str]) -> bool:
     try:
-        _say("ok", name, check())
+        _print_step("ok", name, check())
     except Failure as failure:
-        _say("FAIL", name, failure.message)
+        _print_step("FAIL", name, failure.message)
         return False
     return True
 
 
-async def _examine(app: App) -> bool:
+async def _check_all(app: App) -> bool:
     try:
         is_healthy = await _check_gitea(app)
     finally:
         await app.close()
     local_steps: dict[str, Callable[[], str]] = {
-        "cache": lambda: _writable(app.cache_folder / "snapshots", ", or set GITEA_CACHE_DIR"),
-        "log": lambda: _writable(log_folder(), ""),
-        "tools": lambda: _tools(app),
+        "cache": lambda: _check_writable(app.cache_folder / "snapshots", ", or set GITEA_CACHE_DIR"),
+        "log": lambda: _check_writable(log_folder(), ""),
+        "tools": lambda: _describe_tools(app),
     }
     try:
-        program, version = await usable_git()
-        _say("ok", "git", f"{version} at {program}")
-    except NoGit as failure:
-        _say("warn", "git", f"blame, cherry_pick and the search of history do not work. {failure.message}")
-    results = [_step(name, check) for name, check in local_steps.items()]
+        program, version = await find_usable_git()
+        _print_step("ok", "git", f"{version} at {program}")
+    except GitUnavailable as failure:
+        _print_step("warn", "git", f"blame, cherry_pick and the search of history do not work. {failure.message}")
+    results = [_run_step(name, check) for name, check in local_steps.items()]
     return is_healthy and all(results)
 
 
 async def _check_gitea(app: App) -> bool:
-    """Each of these steps needs the one before it."""
+    """Run the network steps in order. After a failure, the remaining ones are skipped."""
     remaining = list(NETWORK_STEPS)
     try:
-        async for account in _accounts(app):
-            _say("ok", remaining.pop(0), account)
+        async for summary in _run_network_steps(app):
+            _print_step("ok", remaining.pop(0), summary)
     except Failure as failure:
-        _say("FAIL", remaining.pop(0), failure.message)
+        _print_step("FAIL", remaining.pop(0), failure.message)
         for step in remaining:
-            _say("skip", step, "needs the step above")
+            _print_step("skip", step, "needs the step above")
         return False
     return True
 
 
-async def _accounts(app: App) -> AsyncIterator[str]:
+async def _run_network_steps(app: App) -> AsyncIterator[str]:
+    """Yield a summary for each of NETWORK_STEPS, or raise at the one that fails."""
     settings = app.settings
     if not settings.host:
         raise Failure(
@@ -139,32 +140,32 @@ async def _accounts(app: App) -> AsyncIterator[str]:
             "GITEA_HOST is not set here. Add --client to check an entry, or run `gitea-mcp-py init`.",
         )
     gitea = app.client(settings.token)
-    # One request tells of the first four steps. If it fails, its code says which of them did.
+    # One request covers the first four steps. If it fails, its error code says which step is at fault.
     try:
         server, problem = await describe_server(gitea), None
     except Failure as failure:
         server, problem = "it answers as Gitea does", failure
     certificate = "not checked (GITEA_INSECURE)" if settings.insecure else "the certificate is trusted"
-    for step, account in (
+    for step, summary in (
         ("connection", f"reached {settings.unix_socket or settings.host}"),
         ("TLS", certificate if settings.host.startswith("https") else "none: this is plain HTTP"),
         ("server", server),
     ):
         if problem and FAILS_AT.get(problem.code, "server") == step:
             raise problem
-        yield account
+        yield summary
     if problem:
         raise problem
-    if await decodes_slashes(gitea):
-        _say(
+    if await proxy_decodes_slashes(gitea):
+        _print_step(
             "warn", "proxy", f"The tools work, but api_read and api_write fail on a name with a slash: {DECODED_SLASH}"
         )
     yield await describe_token(gitea)
     yield await describe_scopes(gitea, read_only=settings.readonly)
-    yield await _repository(app)
+    yield await _describe_default_repo(app)
 
 
-async def _repository(app: App) -> str:
+async def _describe_default_repo(app: App) -> str:
     async def workspace() -> Workspace:
         return working_directory()
 
@@ -175,16 +176,16 @@ async def _repository(app: App) -> str:
     info = await Repo(call.gitea, default.name).info()
     source = "GITEA_DEFAULT_REPO" if app.settings.default_repo else "the git remote"
     rights = f"you may {'write' if info.can_push else 'only read'}"
-    return joined(
-        f"{info.full_name}, from {source}", rights, default.doubt and f"a guess, since {default.doubt}", by="; "
+    return join_parts(
+        f"{info.full_name}, from {source}", rights, f"a guess, since {default.doubt}" if default.doubt else "", by="; "
     )
 
 
-def _tools(app: App) -> str:
+def _describe_tools(app: App) -> str:
     server = build_server(app)
-    hidden_by = sorted({server.runner.why_hidden(tool) for tool in all_tools()} - {""})
+    hidden_by = sorted({server.runner.hiding_setting(tool) for tool in all_tools()} - {""})
     offered = f"{sum(server.offers(tool.name) for tool in all_tools())} of {len(all_tools())} offered"
-    return joined(offered, hidden_by and f"limited by {' and '.join(hidden_by)}")
+    return join_parts(offered, f"limited by {' and '.join(hidden_by)}" if hidden_by else "")
 
 
 async def describe_server(gitea: Gitea) -> str:
@@ -197,16 +198,16 @@ async def describe_server(gitea: Gitea) -> str:
 async def describe_token(gitea: Gitea) -> str:
     if not gitea.transport.token:
         return "none, so only public data can be read; set GITEA_ACCESS_TOKEN"
-    user = await unless_out_of_scope(gitea.get(User, API / "user")) or await describe_own_token(gitea)
+    user = await none_if_scope_missing(gitea.get(User, API / "user")) or await describe_own_token(gitea)
     return f"signed in as {user.login}" if user else "the token is accepted"
 
 
-def _writable(folder: Path, other_cure: str) -> str:
+def _check_writable(folder: Path, other_advice: str) -> str:
     try:
-        return str(private_folder(folder))
+        return str(ensure_private_folder(folder))
     except OSError as error:
-        raise Failure(Code.SETUP, f"{folder} cannot be written: {error.strerror}. Repair it{other_cure}.") from None
+        raise Failure(Code.SETUP, f"{folder} cannot be written: {error.strerror}. Repair it{other_advice}.") from None
 
 
-def _say(verdict: str, step: str, account: str) -> None:
-    print(f"{verdict:<5}{step:<11}{with_runnable_commands(account)}")
+def _print_step(verdict: str, step: str, summary: str) -> None:
+    print(f"{verdict:<5}{step:<11}{with_runnable_commands(summary)}")

@@ -1,4 +1,4 @@
-"""What an entry in a client's settings tells the server, whichever program launches it."""
+"""Reads the settings out of an entry in a client's configuration, whichever program the entry launches."""
 
 import itertools
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, with_two_dashes
-from gitea_mcp_py.config.settings import variable
+from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, normalise_dashes
+from gitea_mcp_py.config.settings import variable_name
 
 OUR_NAME = re.compile(r"(?i)gitea[-_]mcp")
 # Any other option of uv, pipx or docker takes a value.
@@ -31,7 +31,7 @@ class Launch(NamedTuple):
 class ServerEntry:
     variables: Mapping[str, str]
     flags: dict[str, str]
-    """By setting."""
+    """The values of its flags, by the name of their setting."""
     env_file: Path | None
 
     @classmethod
@@ -39,7 +39,7 @@ class ServerEntry:
         command, start = launch.command, _start_of_our_arguments(launch)
         parser = Parser(NAME, add_help=False, allow_abbrev=False)
         add_server_flags(parser)
-        options, _ = parser.parse_known_args(with_two_dashes(command[start:]))
+        options, _ = parser.parse_known_args(normalise_dashes(command[start:]))
 
         given = dict(launch.variables)
         env_file = options.env_file
@@ -55,12 +55,12 @@ class ServerEntry:
 
     @property
     def as_variables(self) -> dict[str, str]:
-        """Its variables and its flags, without its env file."""
-        return {**self.variables, **{variable(setting): value for setting, value in self.flags.items()}}
+        """Return its variables and its flags as variables. Its env file is not included."""
+        return {**self.variables, **{variable_name(setting): value for setting, value in self.flags.items()}}
 
 
 def _start_of_our_arguments(launch: Launch) -> int:
-    """After the word that names this program, or Docker's image. Without such a word, after the command itself."""
+    """Return the index after the word that names this program or the Docker image, or 1 if there is none."""
     command = launch.command
     for index, word in enumerate(command):
         before = command[index - 1] if index else ""

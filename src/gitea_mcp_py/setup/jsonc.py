@@ -20,7 +20,7 @@ class NotEditable(Exception):
 
 
 def parse(text: str) -> dict[str, Any]:
-    plain = _plain(text)
+    plain = _to_plain_json(text)
     try:
         data = json.loads(plain) if plain.strip(" \t\r\n") else {}
     except json.JSONDecodeError as error:
@@ -33,24 +33,24 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def with_value(text: str, keys: Sequence[str], value: object) -> str:
-    """The text with `value` under `keys`. Objects on the way are made where they are missing."""
+    """Return the text with `value` set under `keys`. Missing objects along the way are created."""
     parse(text)
     newline = "\r\n" if "\r\n" in text else "\n"
-    if not _plain(text).strip():
+    if not _to_plain_json(text).strip():
         if text.strip("\ufeff") and not text.endswith(newline):
             text += newline
         text += "{}" + newline
-    plain = _plain(text)
+    plain = _to_plain_json(text)
     step = found[1] if (found := re.search(r'^([ \t]+)"', plain, re.MULTILINE)) else "  "
 
-    def written(data: object, depth: int) -> str:
+    def serialise(data: object, depth: int) -> str:
         return json.dumps(data, indent=step, ensure_ascii=False).replace("\n", newline + step * depth)
 
     start = end = _skip_space(plain, 0)
     for depth, key in enumerate(keys, 1):
         if plain[start] != "{":
             raise NotEditable.at(text, start, f'"{keys[depth - 2]}" must be an object')
-        members = _members(plain, start)
+        members = _member_spans(plain, start)
         if key not in members:
             for inner in reversed(keys[depth:]):
                 value = {inner: value}
@@ -60,23 +60,23 @@ def with_value(text: str, keys: Sequence[str], value: object) -> str:
             after = "," if members else ""
             if not members and text[at] not in "\r\n":
                 after = newline + step * (depth - 1)
-            return f"{text[:at]}{newline}{step * depth}{json.dumps(key)}: {written(value, depth)}{after}{text[at:]}"
+            return f"{text[:at]}{newline}{step * depth}{json.dumps(key)}: {serialise(value, depth)}{after}{text[at:]}"
         start, end = members[key]
-    return text if json.loads(plain[start:end]) == value else text[:start] + written(value, len(keys)) + text[end:]
+    return text if json.loads(plain[start:end]) == value else text[:start] + serialise(value, len(keys)) + text[end:]
 
 
-def _plain(text: str) -> str:
-    """Plain JSON of the same length, so that an offset in one is an offset in the other."""
+def _to_plain_json(text: str) -> str:
+    """Replace comments and trailing commas with spaces, so that all offsets stay the same."""
 
-    def blanked(found: re.Match[str]) -> str:
+    def blank_out(found: re.Match[str]) -> str:
         is_unclosed = found.lastindex == 2
         return found[0] if found[1] or is_unclosed else re.sub(r"[^\n]", " ", found[0])
 
-    return TRAILING_COMMA.sub(blanked, COMMENT.sub(blanked, text))
+    return TRAILING_COMMA.sub(blank_out, COMMENT.sub(blank_out, text))
 
 
-def _members(plain: str, start: int) -> dict[str, tuple[int, int]]:
-    """Where each value of the object at `start` stands. Of two with one key the last counts, as in the clients."""
+def _member_spans(plain: str, start: int) -> dict[str, tuple[int, int]]:
+    """Return the start and end of each value in the object at `start`. If a key repeats, the last one counts."""
     read, members = json.JSONDecoder().raw_decode, {}
     at = _skip_space(plain, start + 1)
     while plain[at] != "}":

@@ -31,7 +31,7 @@ def ask_client() -> str:
     return ask("Which client?", next((client.title for client in clients if client.file.exists()), "Zed"))
 
 
-def with_confirmed_host(settings: Settings) -> Settings:
+def ask_host(settings: Settings) -> Settings:
     remotes = (remote.site for url in remote_urls(Path()).values() if (remote := parse_remote(url)))
     while True:
         try:
@@ -39,24 +39,24 @@ def with_confirmed_host(settings: Settings) -> Settings:
         except Failure as failure:
             print(failure.message.replace("GITEA_HOST:", "That"))
             continue
-        if host:  # the environment's token is for the environment's host alone
-            return settings if host == settings.host else _with(settings, host=host, access_token="")
+        if host:  # the environment's token must not go to another host
+            return settings if host == settings.host else _change_settings(settings, host=host, access_token="")
 
 
-def checked_token(settings: Settings) -> Settings:
-    """With a token that Gitea accepts."""
+def ask_token(settings: Settings) -> Settings:
+    """Return the settings with a token that Gitea accepts. Ask for one if none is set."""
     if settings.token:
-        print(asyncio.run(_greeting(settings)))
+        print(asyncio.run(_describe_connection(settings)))
         return settings
     access = "Read" if settings.readonly else "Read and Write"
-    print(f"\nMake a token at {settings.host}/user/settings/applications")
+    print(f"\nCreate a token at {settings.host}/user/settings/applications")
     print(f"  {access}: repository, issue\n  Read: user, organization, notification")
     for attempts_left in reversed(range(TOKEN_ATTEMPTS)):
         try:
             token = validate({"access_token": getpass.getpass("Paste it (it is not shown): ").strip()}).token
             if not token:
                 raise Failure(Code.AUTH, "Nothing was pasted.")
-            print(asyncio.run(_greeting(_with(settings, access_token=token))))
+            print(asyncio.run(_describe_connection(_change_settings(settings, access_token=token))))
             break
         except EOFError:
             raise KeyboardInterrupt from None
@@ -64,21 +64,21 @@ def checked_token(settings: Settings) -> Settings:
             if failure.code not in (Code.AUTH, Code.SETUP) or not attempts_left:
                 raise
             print("Gitea does not accept that. Try again.")
-    return _with(settings, access_token=token)
+    return _change_settings(settings, access_token=token)
 
 
-def _with(settings: Settings, **changes: str) -> Settings:
+def _change_settings(settings: Settings, **changes: str) -> Settings:
     kept = {field: getattr(settings, field) for field in settings.model_fields_set - {"access_token_file"}}
     return validate(kept | changes)
 
 
-def repository_here(settings: Settings) -> str:
-    """For a project's entry: the checkout's repository, unless GITEA_DEFAULT_REPO names one."""
+def choose_project_repo(settings: Settings) -> str:
+    """Return the default repository for a project's entry: GITEA_DEFAULT_REPO, or else the checkout's."""
 
     async def guess() -> DefaultRepo:
         app = App(settings)
         try:
-            return await Call.start(app, Caller(settings.token, _here)).default_repo()
+            return await Call.start(app, Caller(settings.token, _current_folder)).default_repo()
         finally:
             await app.close()
 
@@ -91,11 +91,11 @@ def repository_here(settings: Settings) -> str:
     return repository_name(ask(f"Which repository is this project's ({why})?", default.name), settings.host)
 
 
-async def _here() -> Workspace:
+async def _current_folder() -> Workspace:
     return Workspace([Path()])
 
 
-async def _greeting(settings: Settings) -> str:
+async def _describe_connection(settings: Settings) -> str:
     app = App(settings)
     try:
         gitea = app.client(settings.token)

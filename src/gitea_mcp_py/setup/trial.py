@@ -25,19 +25,20 @@ HARMLESS_CALLS: dict[str, dict[str, object]] = {
 }
 
 
-def as_client_starts(client: Client, name: str) -> Launch:
+def expanded_launch(client: Client, name: str) -> Launch:
+    """Return an entry's command and variables, with placeholders expanded if its client does that."""
     launch = client.launch(name)
     if not client.expands_variables:
         return launch
 
-    def expanded(text: str) -> str:
+    def expand(text: str) -> str:
         return PLACEHOLDERS.sub(lambda found: os.environ.get(found[1] or found[2] or found[3], found[0]), text)
 
-    return Launch([*map(expanded, launch.command)], {key: expanded(value) for key, value in launch.variables.items()})
+    return Launch([*map(expand, launch.command)], {key: expand(value) for key, value in launch.variables.items()})
 
 
 async def try_launch(launch: Launch) -> str:
-    """What it did. Raises a Failure that says why it did not work."""
+    """Start an entry and call a harmless tool. Return a summary, or raise a Failure that says why it did not work."""
     if not launch.command:
         raise Failure(Code.SETUP, "The entry has no command: it is for a remote server. Run `gitea-mcp-py init`.")
     inherited = {
@@ -49,20 +50,24 @@ async def try_launch(launch: Launch) -> str:
         try:
             with anyio.fail_after(START_SECONDS):
                 async with McpClient(stdio_client(parameters, stderr), mode="legacy") as session:
-                    account, problem = await _call(session)
+                    summary, problem = await _call_harmless_tool(session)
         except Exception as error:
             stderr.seek(0)
-            said = stderr.read().strip().rpartition("\n")[2] or (error.strerror if isinstance(error, OSError) else "")
+            last_error = stderr.read().strip().rpartition("\n")[2] or (
+                error.strerror if isinstance(error, OSError) else ""
+            )
             raise Failure(
                 Code.SETUP,
-                f"{program} did not start a server ({clip(said or 'no answer', 300)}). Run `gitea-mcp-py init` again.",
+                f"{program} did not start a server ({clip(last_error or 'no answer', 300)}). "
+                "Run `gitea-mcp-py init` again.",
             ) from None
     if problem:
         raise Failure(Code.SETUP, f"It started, but a call gave {problem}")
-    return account
+    return summary
 
 
-async def _call(session: McpClient) -> tuple[str, str]:
+async def _call_harmless_tool(session: McpClient) -> tuple[str, str]:
+    """Return a summary, and the text of the error if the call failed."""
     offered = [tool.name for tool in (await session.list_tools()).tools]
     started = f"it starts, and offers {plural(len(offered), 'tool')}"
     for name, arguments in HARMLESS_CALLS.items():

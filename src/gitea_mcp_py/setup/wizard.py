@@ -1,4 +1,4 @@
-"""`init`: from nothing to a working entry in a client's settings."""
+"""The `init` command, which asks a few questions and writes a working entry into a client's configuration."""
 
 import hashlib
 import re
@@ -15,14 +15,14 @@ from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.setup.approvals import (
     ASK_BEFORE_READS,
-    codex_whole_pages,
-    opencode_writing_tools,
-    reading_tools_allowed,
+    codex_output_limits,
+    opencode_ask_rules,
+    rules_to_allow_reads,
 )
 from gitea_mcp_py.setup.clients import Client, KeyValues, Target, known_clients
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
-from gitea_mcp_py.setup.entry_plan import planned_launch, shown
-from gitea_mcp_py.setup.questions import ask, ask_client, checked_token, repository_here, with_confirmed_host
+from gitea_mcp_py.setup.entry_plan import format_for_display, plan_launch
+from gitea_mcp_py.setup.questions import ask, ask_client, ask_host, ask_token, choose_project_repo
 
 
 class Choices(NamedTuple):
@@ -35,40 +35,40 @@ class Choices(NamedTuple):
 
 def init(settings: Settings, choices: Choices) -> int:
     target, may_ask = choices.target, _may_ask(settings, choices)
-    client = target.resolved(target.client or ask_client())
+    client = target.resolve_client(target.client or ask_client())
     if may_ask:
-        settings = with_confirmed_host(settings)
+        settings = ask_host(settings)
     token_file = _token_file(client, target, settings.host)
     if choices.only_print:
         token_file = settings.access_token_file or token_file
-        print(shown(client, target.name, _launch(settings, choices, token_file, Launch([], {}))))
+        print(format_for_display(client, target.name, _build_launch(settings, choices, token_file, Launch([], {}))))
         print(f"That goes in {client.file}, and the token alone in {token_file}.", file=sys.stderr)
         return 0
 
     earlier = client.launch(target.name)  # finds a file that cannot be read, before the token is asked for
-    settings = checked_token(settings)
-    launch = _launch(settings, choices, token_file, earlier)
-    is_news = client.edited(_values(client, target.name, launch)) is not None
-    if is_news:
+    settings = ask_token(settings)
+    launch = _build_launch(settings, choices, token_file, earlier)
+    has_changes = client.text_with_values(_values_to_write(client, target.name, launch)) is not None
+    if has_changes:
         verb = "replaces the entry of that name in" if client.entry(target.name) else "is added to"
-        print(f"\nThis {verb} {client.file}:\n{shown(client, target.name, launch)}")
-    if may_ask and not _agrees("Write it?" if is_news else "Store the token?"):
+        print(f"\nThis {verb} {client.file}:\n{format_for_display(client, target.name, launch)}")
+    if may_ask and not _confirm("Write it?" if has_changes else "Store the token?"):
         print("Nothing was written.")
         return 1
     try:
         write_privately(token_file, f"{settings.token}\n".encode())
-        print(f"The token is in {token_file}, for you alone to read.")
-        _save(client, _values(client, target.name, launch))  # afresh: the client may have saved while we asked
+        print(f"The token is in {token_file}, which only you can read.")
+        _save(client, _values_to_write(client, target.name, launch))  # read again, as the client may have saved since
         if client.key in ASK_BEFORE_READS:
             _offer_reading_tools(client, choices, may_ask=may_ask)
     except OSError as error:
         raise Failure(Code.FORBIDDEN, f"{error}. Use --print, and add the entry yourself.") from None
-    _say_what_is_left(client, target, settings)
+    _print_next_steps(client, target, settings)
     return 0
 
 
 def _may_ask(settings: Settings, choices: Choices) -> bool:
-    """Raises if it may not, and lacks an answer."""
+    """Return whether init may ask questions. Raise if it may not, and an answer is missing."""
     if not re.fullmatch(r"[\w-]{1,40}", choices.target.name, re.ASCII):
         raise Failure(Code.SETUP, "--name takes letters, digits, - and _.")
     knows_where = choices.target.client and settings.host
@@ -80,29 +80,29 @@ def _may_ask(settings: Settings, choices: Choices) -> bool:
 
 
 def _token_file(client: Client, target: Target, host: str) -> Path:
-    """One for each entry, so that an entry for another Gitea never gets this token."""
+    """Return the path of the entry's token file. Each entry has its own, so another Gitea never gets this token."""
     name = f"{client.key}-{target.name}"
     if target.is_project or target.file:
         name += "-" + hashlib.sha256(f"{client.file} {host}".encode()).hexdigest()[:8]
     return platformdirs.user_config_path(NAME, appauthor=False) / "tokens" / name
 
 
-def _launch(settings: Settings, choices: Choices, token_file: Path, earlier: Launch) -> Launch:
-    repository = repository_here(settings) if choices.target.is_project else ""
+def _build_launch(settings: Settings, choices: Choices, token_file: Path, earlier: Launch) -> Launch:
+    repository = choose_project_repo(settings) if choices.target.is_project else ""
     entry = ServerEntry.read(earlier)
-    return planned_launch(settings, token_file, entry, docker_image=choices.docker_image, repository=repository)
+    return plan_launch(settings, token_file, entry, docker_image=choices.docker_image, repository=repository)
 
 
-def _values(client: Client, name: str, launch: Launch) -> KeyValues:
-    approvals = opencode_writing_tools(client, name) if client.key == "opencode" else {}
-    limits = codex_whole_pages(client, name) if client.key == "codex" else {}
+def _values_to_write(client: Client, name: str, launch: Launch) -> KeyValues:
+    approvals = opencode_ask_rules(client, name) if client.key == "opencode" else {}
+    limits = codex_output_limits(client, name) if client.key == "codex" else {}
     return {**approvals, **client.entry_values(name, launch), **limits}
 
 
 def _save(client: Client, values: KeyValues) -> None:
-    text = client.edited(values)
+    text = client.text_with_values(values)
     if text is None:
-        print(f"{client.file} is already so.")
+        print(f"{client.file} is already up to date.")
         return
     backup = client.save(text)
     print(f"Wrote {client.file}" + (f"; the earlier one is {backup.name}." if backup else "."))
@@ -111,17 +111,17 @@ def _save(client: Client, values: KeyValues) -> None:
 def _offer_reading_tools(client: Client, choices: Choices, *, may_ask: bool) -> None:
     if choices.target.is_project:  # a project cannot grant permissions
         client = known_clients()[client.key]
-    values = reading_tools_allowed(client, choices.target.name)
+    values = rules_to_allow_reads(client, choices.target.name)
     if not values:
         return
     asks = f"{client.title} asks before every call."
-    if choices.allow_reads or (may_ask and _agrees(f"{asks} Let it run the reading tools unasked?")):
+    if choices.allow_reads or (may_ask and _confirm(f"{asks} Let it run the reading tools without asking?")):
         _save(client, values)
     elif not may_ask:
-        print(f"{asks} To let it run the reading tools unasked, add --allow-reads.")
+        print(f"{asks} To let it run the reading tools without asking, add --allow-reads.")
 
 
-def _say_what_is_left(client: Client, target: Target, settings: Settings) -> None:
+def _print_next_steps(client: Client, target: Target, settings: Settings) -> None:
     if settings.extra_headers:
         print("GITEA_EXTRA_HEADERS may hold secrets, so it was not written. Add it to the entry's env yourself.")
     if client.is_disabled(target.name):
@@ -135,5 +135,5 @@ def _say_what_is_left(client: Client, target: Target, settings: Settings) -> Non
     )
 
 
-def _agrees(question: str) -> bool:
+def _confirm(question: str) -> bool:
     return ask(question, "yes").lower() in ("y", "yes")

@@ -1,1 +1,1 @@
-"""What every tool is given, and what it returns."""
+"""The building blocks that all tools use."""

@@ -1,4 +1,4 @@
-"""The parts that live as long as the process."""
+"""The state that lives as long as the process."""
 
 import asyncio
 import logging
@@ -14,14 +14,14 @@ from weakref import WeakValueDictionary
 import platformdirs
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.folders import private_folder
+from gitea_mcp_py.config.folders import ensure_private_folder
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import Gitea, SiteFacts
 from gitea_mcp_py.gitea.http.connection import Connection
 from gitea_mcp_py.gitea.policy.memory import Memories
-from gitea_mcp_py.gitea.policy.operations import SCOPES
+from gitea_mcp_py.gitea.policy.operations import TOOLSETS
 from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.transport import Transport
@@ -35,17 +35,17 @@ CALL_SECONDS = 48  # clients give up at 60
 
 
 class App:
-    """Lives as long as the process. Nothing in it belongs to one caller."""
+    """The settings, connection pool and caches that all calls share."""
 
     def __init__(self, settings: Settings, call_seconds: float = CALL_SECONDS, problem: Failure | None = None) -> None:
-        """With a `problem`, such as a bad setting, that is the result of every call."""
+        """Set up the shared state. If there is a `problem`, such as a bad setting, every call fails with it."""
         self.problem = problem
         self.settings = settings
         self.call_seconds = call_seconds
         self.is_shared = settings.mcp_mode == "http"
         self.policy = Policy(
             read_only=settings.readonly,
-            scopes=_scopes(settings.scopes),
+            toolsets=_parse_toolsets(settings.scopes),
             tools=frozenset(name.lower() for name in settings.tools),
             allowed_repos=settings.allowed_repos,
             allow_dangerous=settings.allow_dangerous,
@@ -82,22 +82,22 @@ class App:
         return Gitea(Transport(self.connection, self.policy, token), self.site_facts)
 
     def lock(self, repo: Repo, *thing: object) -> asyncio.Lock:
-        """Orders this process's read-then-write steps on one branch, issue or wiki."""
+        """Return the lock that keeps this process's edits of one branch, issue or wiki from overlapping."""
         return self._locks.setdefault((repo.full_name.lower(), *thing), asyncio.Lock())
 
     @cached_property
     def cache(self) -> Path:
-        """The cache folder, or one for this run alone if that cannot be written."""
+        """Return the cache folder, or a temporary one if that cannot be written."""
         try:
             for name in ("snapshots", "mirrors"):
-                private_folder(self.cache_folder / name)
+                ensure_private_folder(self.cache_folder / name)
         except OSError as error:
             log.warning("%s cannot be written (%s), so the cache lasts only for this run.", self.cache_folder, error)
             return Path(self.on_close.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         return self.cache_folder
 
-    def part(self, make: Callable[["App"], T]) -> T:
-        """A feature's own state, such as its cache. It is made when it is first needed."""
+    def shared(self, make: Callable[["App"], T]) -> T:
+        """Return a feature's own long-lived object, such as its cache. It is created with `make` on first use."""
         if make not in self._parts:
             self._parts[make] = make(self)
         part: T = self._parts[make]
@@ -108,11 +108,11 @@ class App:
         await self.connection.close()
 
 
-def _scopes(names: tuple[str, ...]) -> frozenset[str] | None:
-    scopes = {re.sub(r"[ -]", "_", name.lower()).replace("packages", "package") for name in names}
-    for unknown in sorted(scopes.difference(SCOPES)):
-        log.warning("GITEA_SCOPES: %r is not a scope. The scopes are %s.", unknown, ", ".join(SCOPES))
-    return frozenset(scopes) if names else None
+def _parse_toolsets(names: tuple[str, ...]) -> frozenset[str] | None:
+    toolsets = {re.sub(r"[ -]", "_", name.lower()).replace("packages", "package") for name in names}
+    for unknown in sorted(toolsets.difference(TOOLSETS)):
+        log.warning("GITEA_SCOPES: %r is not a toolset. The toolsets are %s.", unknown, ", ".join(TOOLSETS))
+    return frozenset(toolsets) if names else None
 
 
 def _configured_repo(settings: Settings) -> str:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from gitea_mcp_py.gitea.models import Attachment
 from gitea_mcp_py.output.report import Row
-from gitea_mcp_py.output.words import one_line, size
+from gitea_mcp_py.output.words import format_size, one_line
 
 
-def attachments(assets: Sequence[Attachment]) -> list[Row]:
-    return [Row(f"{_where(asset)}: {one_line(asset.name)}") for asset in assets]
+def attachment_rows(assets: Sequence[Attachment]) -> list[Row]:
+    return [Row(f"{_attachment_address(asset)}: {one_line(asset.name)}") for asset in assets]
 
 
-def _where(asset: Attachment) -> str:
+def _attachment_address(asset: Attachment) -> str:
     if asset.external_url:
         return f"Linked {one_line(asset.external_url)}"
-    return f"Attached /attachments/{asset.uuid} ({size(asset.size)})"
+    return f"Attached /attachments/{asset.uuid} ({format_size(asset.size)})"

@@ -1,17 +1,17 @@
-"""Who really wrote a text, and whether they can write to the repository."""
+"""Finds out who really wrote a text, and whether they can write to the repository."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Authored, Repository, User
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.report import Row, user_text
-from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.toolkit.call import Call
 
 HIDDEN_ON_THE_WEB = {
@@ -33,11 +33,11 @@ class Authors:
 
     async def mark(self, call: Call, texts: Sequence[Authored]) -> None:
         """Mark which of these texts were imported, and which were written by outsiders."""
-        outsiders = await outsiders_among(call, self.repo, {text.author for text in texts})
+        outsiders = await find_outsiders(call, self.repo, {text.author for text in texts})
         for text in texts:
             if self.info:
                 text.mark_if_imported(self.info)
-            text.is_outsiders = self.writers is not None and text.author in outsiders
+            text.is_by_outsider = self.writers is not None and text.author in outsiders
 
 
 @cached
@@ -54,23 +54,26 @@ async def writers_of(repo: Repo) -> set[str] | None:
 
 
 async def load_authors(repo: Repo) -> Authors:
-    return Authors(repo, *await together(unless_out_of_scope(repo.info()), writers_of(repo)))
+    return Authors(repo, *await gather(none_if_scope_missing(repo.info()), writers_of(repo)))
 
 
-async def outsiders_among(call: Call, repo: Repo, authors: set[str]) -> set[str]:
-    """The guard learns of them here. Where the writers cannot be seen, it takes everyone else for an outsider."""
+async def find_outsiders(call: Call, repo: Repo, authors: set[str]) -> set[str]:
+    """Return the authors who cannot write, and tell the guard. If that is not known, all but the caller count."""
     writers = await writers_of(repo)
     outsiders = authors - (writers or set())
     if outsiders and call.gitea.transport.token and not (writers and (await repo.info()).can_push):
-        outsiders.discard(await unless_out_of_scope(my_login(call.gitea)) or "")
+        outsiders.discard(await none_if_scope_missing(my_login(call.gitea)) or "")
     if outsiders:
         call.guard.memory.note_outsider(repo.full_name)
     return outsiders
 
 
 def authored_text(heading: str, text: Authored, body: str) -> Row:
-    """Whoever reads an outsider's text on the web may not see all that the model does."""
-    hidden = [kind for kind, sign in HIDDEN_ON_THE_WEB.items() if text.is_outsiders and sign.search(body)]
+    """Return a row with someone's text.
+
+    If an outsider's text has parts that the web page hides, the heading says so.
+    """
+    hidden = [kind for kind, sign in HIDDEN_ON_THE_WEB.items() if text.is_by_outsider and sign.search(body)]
     return user_text(
-        joined(heading, hidden and f"with text that is hidden on the web page ({', '.join(hidden)})"), body
+        join_parts(heading, f"with text that is hidden on the web page ({', '.join(hidden)})" if hidden else ""), body
     )

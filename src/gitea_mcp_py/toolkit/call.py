@@ -1,4 +1,4 @@
-"""What a tool is given: one call's view of the process."""
+"""The `Call` that each tool receives: the client, the settings and the state of one call."""
 
 import re
 import time
@@ -31,7 +31,7 @@ ADDRESS = re.compile(r"[^/]*:|[^/]+\.[^/]+/[^/]+/")
 @dataclass
 class Progress:
     status: str = "Waiting for Gitea"
-    """Reported to the client while the call lasts."""
+    """The text that is reported to the client while the call runs."""
     started: float = field(default_factory=time.monotonic)
 
     @property
@@ -47,7 +47,7 @@ async def no_workspace() -> Workspace:
 class Caller:
     token: str = field(repr=False)
     workspace: Callable[[], Awaitable[Workspace]] = no_workspace
-    """Asked only when a call needs its default repository."""
+    """Returns the user's folders. It is called only if the default repository is needed."""
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Call:
     caller: Caller
     writes: bool = False
     link: Link | None = None
-    """The link that was pasted, if any. What it names is already in the arguments, but for a run and a job."""
+    """The link that was pasted, if any. What it names is already in the arguments, except for a run and a job."""
     cursor_position: tuple[int, ...] = ()
     """Read it with `resume`."""
     progress: Progress = field(default_factory=Progress)
@@ -80,7 +80,7 @@ class Call:
 
     @property
     def seconds_left(self) -> float:
-        """How long a step may wait, and still leave time to say how far it came."""
+        """Return how long the call may still work, and have time left to report how far it got."""
         return max(self.app.call_seconds * USABLE_SHARE - self.progress.seconds, 0)
 
     @property
@@ -90,18 +90,18 @@ class Call:
 
     @property
     def is_continued(self) -> bool:
-        """Whether it takes up the work of an earlier call at a later position."""
+        """Return whether this call continues an earlier one from a later position."""
         return bool(self.cursor_position)
 
     def resume(self, start: P) -> P:
-        """The position to work from: `start`, unless this call continues another."""
+        """Return the position to work from: the cursor's, or `start` if there is no cursor."""
         position = start.read(self.cursor_position) if self.is_continued else start
         if position is None:
             raise Failure(Code.INVALID, "That cursor belongs to another call. Copy the whole Next line.")
         return position
 
     def resumes(self, kind: type[Position]) -> bool:
-        """For a tool with several kinds of position."""
+        """Return whether the cursor holds a position of this kind."""
         return kind.read(self.cursor_position) is not None
 
     async def default_repo(self) -> DefaultRepo:
@@ -110,6 +110,7 @@ class Call:
         return await guess_repo(self.gitea, await self.caller.workspace())
 
     async def repo(self, name: str) -> Repo:
+        """Return the repository that a `repo` argument means. A write may not use an uncertain default."""
         given = name.strip()
         default = await self.default_repo() if "/" not in given else DefaultRepo()
         if given.lower() not in ("", default.name.lower().partition("/")[2]):
@@ -132,5 +133,5 @@ class Call:
 
 
 async def _refuse_write(request: Request) -> None:
-    """Clients run a tool that is declared to read without asking the user."""
+    """Refuse a write from a tool that is declared to read, since clients run those without asking the user."""
     raise Failure(Code.INTERNAL, f"{request} was not sent: its tool is declared without an effect.")

@@ -1,4 +1,4 @@
-"""A download of any size as the model can use it: numbered lines, a picture, or a word that it is binary."""
+"""Turns a download of any size into numbered lines, a picture, or a note that it is binary."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.output.window import LinePosition, Window
-from gitea_mcp_py.output.words import is_binary, joined, plural, size
+from gitea_mcp_py.output.words import format_size, is_binary, join_parts, plural
 from gitea_mcp_py.toolkit.call import Call
 
 LARGEST_TEXT = 500_000_000
@@ -28,8 +28,8 @@ class Content:
     image: tuple[bytes, str] | None = None
     is_zip: bool = False
 
-    def shown(self, name: str, *details: object, tidy: Callable[[bytes], bytes] = bytes) -> Report | Picture:
-        head = f"{name}: {joined(self.facts, *details)}"
+    def as_result(self, name: str, *details: str, tidy: Callable[[bytes], bytes] = bytes) -> Report | Picture:
+        head = f"{name}: {join_parts(self.facts, *details)}"
         if self.image:
             return Picture(head, *self.image)
         return Report(head, *self.window.rows(tidy)) if self.window else Report(head)
@@ -44,30 +44,30 @@ class Download(Protocol):
 async def read_content(
     call: Call, source: Route | Download, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
 ) -> Content:
-    """The first call streams it all, to count the lines. A continued one asks only for the bytes that follow."""
+    """Download a file as Content. The first call reads it all to count its lines, and later pages read only a range."""
     at = call.resume(LinePosition())
-    room = max(2 * call.settings.max_output_bytes, CONTINUED_WINDOW)
+    capacity = max(2 * call.settings.max_output_bytes, CONTINUED_WINDOW)
 
     async def read(reply: Reply) -> Content:
         if not at.offset:
             return await content_of(call, reply, start_line, end_line, is_text=is_text)
-        window = Window(room, 0, end_line, at.line, at.offset)
+        window = Window(capacity, 0, end_line, at.line, at.offset)
         async for chunk in reply.chunks:
             window.feed(chunk)
-            if window.full:
+            if window.is_full:
                 break
         return Content("continued", window)
 
     download = partial(call.gitea.download, source) if isinstance(source, Route) else source
-    return await download(read, from_byte=at.offset, to_byte=at.offset + room)
+    return await download(read, from_byte=at.offset, to_byte=at.offset + capacity)
 
 
 async def content_of(
     call: Call, reply: Reply, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
 ) -> Content:
-    start = await reply.start(8000)
+    start = await reply.read_start(8000)
     if not is_text and is_binary(start):
-        return await _binary(reply, start, call.settings.max_inline_attachment_bytes)
+        return await _binary_content(reply, start, call.settings.max_inline_attachment_bytes)
     check_text_size(reply.length)
     window = Window(2 * call.settings.max_output_bytes, start_line, end_line)
     if start:
@@ -77,24 +77,28 @@ async def content_of(
         check_text_size(window.offset)
     window.check_range()
     is_other_encoding = re.search("[\udc80-\udcff]", start.decode(errors="surrogateescape")[:2000])
-    facts = joined(
+    facts = join_parts(
         plural(window.line_count, "line"),
-        not is_text and b"\r\n" in start and "CRLF",
-        is_other_encoding and "not UTF-8 (such bytes show as \\xNN)",
+        "CRLF" if not is_text and b"\r\n" in start else "",
+        "not UTF-8 (such bytes show as \\xNN)" if is_other_encoding else "",
     )
     return Content(facts, window)
 
 
 def check_text_size(length: int) -> None:
     if length > LARGEST_TEXT:
-        raise Failure(Code.TOO_LARGE, f"It is over the limit of {size(LARGEST_TEXT)}. Download it.")
+        raise Failure(Code.TOO_LARGE, f"It is over the limit of {format_size(LARGEST_TEXT)}. Download it.")
 
 
-async def _binary(reply: Reply, start: bytes, largest_image: int) -> Content:
+async def _binary_content(reply: Reply, start: bytes, largest_image: int) -> Content:
     image, length = IMAGE_TYPES.match(start), reply.length
     if not image:
-        return Content(joined("binary", length and size(length)), is_zip=start.startswith((b"PK\3\4", b"PK\5\6")))
-    data = start + (await reply.start(largest_image + 1) if length <= largest_image else b"")
+        return Content(
+            join_parts("binary", format_size(length) if length else ""), is_zip=start.startswith((b"PK\3\4", b"PK\5\6"))
+        )
+    data = start + (await reply.read_start(largest_image + 1) if length <= largest_image else b"")
     if max(length, len(data)) > largest_image:
-        return Content(joined("image", length and size(length), "over GITEA_MAX_INLINE_ATTACHMENT_BYTES"))
-    return Content(f"image, {size(len(data))}", image=(data, f"image/{image.lastgroup}"))
+        return Content(
+            join_parts("image", format_size(length) if length else "", "over GITEA_MAX_INLINE_ATTACHMENT_BYTES")
+        )
+    return Content(f"image, {format_size(len(data))}", image=(data, f"image/{image.lastgroup}"))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 
 UNAMBIGUOUS_SPELLINGS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?)(?: ago)?", re.IGNORECASE)
@@ -13,17 +13,15 @@ HOURS = {"h": 1, "d": 24, "w": 24 * 7}
 
 
 def parse_date(argument: str, text: str) -> datetime:
-    """A date or a timestamp, in UTC unless it names a zone."""
-    moment = _read(" ".join(text.replace(",", " ").split()))
+    """Parse a date or a timestamp. It is in UTC unless it names a time zone."""
+    moment = _try_date_formats(" ".join(text.replace(",", " ").split()))
     if moment is None or not 1970 < moment.year < 9999:
-        raise Failure(
-            Code.INVALID, f"{argument}: {quoted(text)} is not a date that reads only one way. Write YYYY-MM-DD."
-        )
+        raise Failure(Code.INVALID, f"{argument}: {quote_name(text)} is not an unambiguous date. Write YYYY-MM-DD.")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def parse_since(text: str) -> datetime | None:
-    """A date, or an age such as 7d. None if it is not given."""
+    """Parse a date, or an age such as 7d. Return None for an empty text."""
     if not text:
         return None
     if age := AGE.fullmatch(text.strip()):
@@ -32,7 +30,7 @@ def parse_since(text: str) -> datetime | None:
 
 
 def parse_until(text: str) -> datetime | None:
-    """A bare date takes in the whole of that day."""
+    """Parse the end of a period. A date without a time includes that whole day."""
     if not text or AGE.fullmatch(text.strip()):
         return parse_since(text)
     moment = parse_date("until", text).replace(microsecond=0)
@@ -46,7 +44,7 @@ def parse_period(since: str, until: str) -> tuple[datetime | None, datetime | No
     return first, last
 
 
-def _read(text: str) -> datetime | None:
+def _try_date_formats(text: str) -> datetime | None:
     with suppress(ValueError):
         return datetime.fromisoformat(text.upper())
     for spelling in UNAMBIGUOUS_SPELLINGS:

@@ -3,28 +3,30 @@
 from typing import NamedTuple
 
 from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.names import find_user, login_of
+from gitea_mcp_py.gitea.names import find_user, resolve_login
 
 
-class Everywhere(NamedTuple):
+class RepoWildcard(NamedTuple):
+    """All the repositories of one owner, or of everyone."""
+
     owner: str = ""
     owner_id: int = 0
-    """0 where the token may not look the owner up."""
+    """0 if the token may not look up the owner."""
 
-    def holds(self, repository: str) -> bool:
+    def matches(self, repository: str) -> bool:
         return not self.owner or repository.lower().startswith(f"{self.owner.lower()}/")
 
     def __str__(self) -> str:
         return f"{self.owner}/*" if self.owner else "all repositories"
 
 
-async def everywhere(gitea: Gitea, repo: str) -> Everywhere | None:
-    """None if `repo` names a single repository."""
+async def parse_wildcard(gitea: Gitea, repo: str) -> RepoWildcard | None:
+    """Return the wildcard that `repo` is, or None if it names a single repository."""
     owner, _, name = repo.strip().rpartition("/")
     if name != "*" or "/" in owner:
         return None
     if owner in ("", "*"):
-        return Everywhere()
-    login = await login_of(gitea, owner)
+        return RepoWildcard()
+    login = await resolve_login(gitea, owner)
     user = await find_user(gitea, login)
-    return Everywhere(user.login, user.id) if user else Everywhere(login)
+    return RepoWildcard(user.login, user.id) if user else RepoWildcard(login)

@@ -1,4 +1,4 @@
-"""One of Gitea's lists as a report: a line for each item, with the total."""
+"""Turns one of Gitea's lists into a report, with a line for each item and the total."""
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from gitea_mcp_py.gitea.client import MANY_ITEMS, Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import aside_if
+from gitea_mcp_py.gitea.http.together import to_thread_if
 from gitea_mcp_py.output.report import Position, Report, Row
 from gitea_mcp_py.toolkit.call import Call
 
@@ -20,9 +20,9 @@ class PagePosition(Position):
     page: int = 1
 
 
-async def listing(
+async def list_report(
     call: Call,
-    shape: type[T],
+    model: type[T],
     route: Route,
     show: Callable[[T], str],
     *,
@@ -34,17 +34,17 @@ async def listing(
     repo_of: Callable[[T], str] | None = None,
     ends_at: Callable[[T], bool] | None = None,
 ) -> Report:
-    """Fetches about a page's worth. Where we must filter or sort for Gitea, it looks through the whole list.
+    """Fetch about one page of a list, and return it as a report. With `filters` or `order`, the whole list is read.
 
-    `repo_of` is for rows that show content, and tells whose it is. The list ends before an item for which
-    `ends_at` is true.
+    Give `repo_of` if the rows show content, to tell the guard which repository each is from. The list ends before
+    the first item for which `ends_at` is true.
     """
     first_page = call.resume(PagePosition()).page
     scans = bool(filters or order or (call.gitea.policy.allowed_repos and not route.repository))
     if scans:
-        batch = await _scan(call, shape, route, first_page)
+        batch = await _scan(call, model, route, first_page)
     else:
-        batch = await call.gitea.get_pages(shape, route, page=first_page, count=_count_for_page(call, limit, row_bytes))
+        batch = await call.gitea.get_pages(model, route, page=first_page, count=_count_for_page(call, limit, row_bytes))
     if ends_at:
         batch = batch.up_to(ends_at)
 
@@ -56,21 +56,21 @@ async def listing(
         return Row(show(item), at=PagePosition(page), repo=repo_of(item) if repo_of else "")
 
     return Report(
-        f"{head}: {_total(batch, len(found), scans=scans, from_start=first_page == 1, is_sorted=bool(order))}",
-        await aside_if(len(found) > MANY_ITEMS, lambda: list(itertools.starmap(row, found))),
+        f"{head}: {_describe_total(batch, len(found), scans=scans, from_start=first_page == 1, is_sorted=bool(order))}",
+        await to_thread_if(len(found) > MANY_ITEMS, lambda: list(itertools.starmap(row, found))),
         more=PagePosition(batch.next_page) if batch.next_page else None,
         limit=limit,
         is_list=repo_of is None,
-    ).about(route.repository or "")
+    ).with_source(route.repository or "")
 
 
 def passes_all(filters: Iterable[Callable[[T], object]], item: T) -> bool:
     return all(passes(item) for passes in filters)
 
 
-async def _scan(call: Call, shape: type[T], route: Route, first_page: int) -> Batch[T]:
+async def _scan(call: Call, model: type[T], route: Route, first_page: int) -> Batch[T]:
     """Read as much of a list as the limits and the time allow."""
-    batch = await call.gitea.get_pages(shape, route, page=first_page, count=LONGEST_LIST, seconds=call.step_seconds)
+    batch = await call.gitea.get_pages(model, route, page=first_page, count=LONGEST_LIST, seconds=call.step_seconds)
     if not batch.next_page:  # otherwise the report's head says how far it got
         call.journal.note_scan(route, len(batch.items))
     return batch
@@ -83,10 +83,10 @@ def _count_for_page(call: Call, limit: int, row_bytes: int) -> int:
     return count + PAGE_SIZE if call.is_continued else count  # a later page may start anywhere in Gitea's page
 
 
-def _total(batch: Batch[T], found: int, *, scans: bool, from_start: bool, is_sorted: bool) -> str:
+def _describe_total(batch: Batch[T], found: int, *, scans: bool, from_start: bool, is_sorted: bool) -> str:
     if from_start and not batch.next_page:
         return str(found)
     if not scans:
         return str(batch.total) if batch.total is not None else f"at least {found}"
     looked_at = f"the {'first' if from_start else 'next'} {batch.seen}" + (f" of {batch.total}" if batch.total else "")
-    return f"{found} among {looked_at} that were looked at" + (", sorted among these only" if is_sorted else "")
+    return f"{found} among {looked_at} that were read" + (", sorted among these only" if is_sorted else "")

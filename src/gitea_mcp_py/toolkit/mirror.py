@@ -1,4 +1,4 @@
-"""A tool's way to git."""
+"""How a tool gets a clone of a repository, and pushes a commit from it."""
 
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -6,74 +6,77 @@ from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 from gitea_mcp_py.errors import Code
-from gitea_mcp_py.git.mirror import Mirror, Person
-from gitea_mcp_py.git.mirrors import Mirrors
-from gitea_mcp_py.git.process import NoGit
-from gitea_mcp_py.git.remote import Remote, Update
-from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.git.mirror import Clone, Person
+from gitea_mcp_py.git.mirrors import CloneCache
+from gitea_mcp_py.git.process import GitUnavailable
+from gitea_mcp_py.git.remote import RefUpdate, Remote
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import User, UserSettings
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
+from gitea_mcp_py.gitea.repository import Repo, is_ancestor
 from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import Accounted, change
+from gitea_mcp_py.toolkit.outcome import ExplainedFailure, write_and_read
 
 OPTIONAL_FETCH_SECONDS = 20
 
 
-def mirrors_of(app: App) -> Mirrors:
-    mirrors = Mirrors(app.cache, app.settings.cache_mb * 10**6, app.settings.max_mirror_mb * 10**6)
-    app.on_close.push_async_callback(mirrors.close)
-    return mirrors
+def create_clone_cache(app: App) -> CloneCache:
+    clones = CloneCache(app.cache, app.settings.cache_mb * 10**6, app.settings.max_mirror_mb * 10**6)
+    app.on_close.push_async_callback(clones.close)
+    return clones
 
 
-async def open_mirror(
+async def open_clone(
     call: Call,
     repo: Repo,
     *commits: str,
     refs: Mapping[str, str] | None = None,
     wiki: bool = False,
     seconds: float = math.inf,
-) -> Mirror:
-    """The commits and refs must come from the API in this call. Raises NoGit where git cannot serve."""
+) -> Clone:
+    """Return a clone that has these commits and refs, or raise GitUnavailable.
+
+    They must have been read through the API in this call, since that is the check of access.
+    """
     status, call.progress.status = call.progress.status, f"Fetching {repo} for git"
     remote = await Remote.of(repo, wiki=wiki)
-    mirror = await call.app.part(mirrors_of).open(remote, min(seconds, call.step_seconds), set(commits), refs)
+    clone = await call.app.shared(create_clone_cache).open(remote, min(seconds, call.step_seconds), set(commits), refs)
     call.progress.status = status
-    return mirror
+    return clone
 
 
-async def mirror_if_possible(
+async def optional_clone(
     call: Call, repo: Repo, *commits: str, wiki: bool = False, unless: Callable[[], Awaitable[bool]] | None = None
-) -> Mirror | None:
+) -> Clone | None:
     """Return a clone for a job that the API can also do, or None if the clone is not worth waiting for.
 
     A clone that is already in the cache is always used. Otherwise it is fetched, unless `unless` finds that the API is
     good enough this time, git cannot be used, or the fetch is too slow.
     """
-    if unless and not await call.app.part(mirrors_of).has(repo) and await unless():
+    if unless and not await call.app.shared(create_clone_cache).has(repo) and await unless():
         return None
     try:
-        return await open_mirror(call, repo, *commits, wiki=wiki, seconds=OPTIONAL_FETCH_SECONDS)
-    except NoGit:
+        return await open_clone(call, repo, *commits, wiki=wiki, seconds=OPTIONAL_FETCH_SECONDS)
+    except GitUnavailable:
         return None
 
 
 @asynccontextmanager
-async def empty_mirror(call: Call, repo: Repo, *, wiki: bool = False) -> AsyncIterator[Mirror]:
+async def empty_clone(call: Call, repo: Repo, *, wiki: bool = False) -> AsyncIterator[Clone]:
     """Make a temporary clone without any history, for a push or a look-up that needs none."""
-    async with call.app.part(mirrors_of).scratch(await Remote.of(repo, wiki=wiki)) as mirror:
-        yield mirror
+    async with call.app.shared(create_clone_cache).empty(await Remote.of(repo, wiki=wiki)) as clone:
+        yield clone
 
 
-async def committer(gitea: Gitea, repo: Repo) -> Person:
-    """The token's user, as Gitea itself would name them in a commit."""
-    user, settings = await together(
-        unless_out_of_scope(gitea.get(User, API / "user")),
-        unless_out_of_scope(gitea.get(UserSettings, API / "user" / "settings")),
+async def get_committer(gitea: Gitea, repo: Repo) -> Person:
+    """Return the name and address that Gitea itself would put in a commit by the token's user."""
+    user, settings = await gather(
+        none_if_scope_missing(gitea.get(User, API / "user")),
+        none_if_scope_missing(gitea.get(UserSettings, API / "user" / "settings")),
     )
     if user and user.email and settings and not settings.hide_email:
         return Person(user.full_name or user.login, user.email)
@@ -85,16 +88,16 @@ async def committer(gitea: Gitea, repo: Repo) -> Person:
     return Person(user.full_name or login if user else login, f"{login.lower()}@{domain}")
 
 
-async def push_commit(mirror: Mirror, remote: Remote, update: Update) -> None:
-    """Returns only if the API then shows the commit on that branch."""
+async def push_commit(clone: Clone, remote: Remote, update: RefUpdate) -> None:
+    """Push a commit, and raise unless the API then shows it on the branch."""
     repo = remote.repo
 
     async def is_there() -> bool:
         head = await repo.find_commit(f"refs/heads/{update.branch}")
-        return head is not None and (head.sha == update.new or await has_nothing_beyond(repo, update.new, head.sha))
+        return head is not None and (head.sha == update.new or await is_ancestor(repo, update.new, head.sha))
 
-    is_stored, error = await change(mirror.push([update], remote), is_there)
+    is_stored, error = await write_and_read(clone.push([update], remote), is_there)
     if not is_stored:
-        raise error or Accounted(
-            Code.OUTCOME_UNKNOWN, f"Gitea took the push, but {update.branch} does not hold {update.new}."
+        raise error or ExplainedFailure(
+            Code.OUTCOME_UNKNOWN, f"Gitea accepted the push, but {update.branch} does not hold {update.new}."
         )

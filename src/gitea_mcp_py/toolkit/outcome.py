@@ -1,44 +1,47 @@
-"""The one way to verify a write: against what Gitea then holds, whatever it answered."""
+"""Verifies a write by reading back what Gitea stored, whatever Gitea answered."""
 
 from collections.abc import Awaitable, Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import clip, joined, one_line
+from gitea_mcp_py.output.words import clip, join_parts, one_line
 
 T = TypeVar("T")
 
 MAY_BE_DONE = (Code.OUTCOME_UNKNOWN, Code.SERVER)
 
 
-class Accounted(Failure):
-    """Its message already says what was done and what was not."""
+class ExplainedFailure(Failure):
+    """A failure whose message already says what was done and what was not."""
 
 
-class Stored(NamedTuple, Generic[T]):
-    """What Gitea holds after a write, and the error that the write met, if any."""
+class WriteResult(NamedTuple, Generic[T]):
+    """What Gitea holds after a write, and the error that the write raised, if any."""
 
     state: T
     error: Failure | None
 
 
-async def change(write: Awaitable[object], read: Callable[[], Awaitable[T]]) -> Stored[T]:
-    """Send the write, then read the state. An error does not tell whether it was done, so it is read then too."""
+async def write_and_read(write: Awaitable[object], read: Callable[[], Awaitable[T]]) -> WriteResult[T]:
+    """Send a write, and then read the state. It is read after an error too, since the write may have been done."""
     error = None
     try:
         await write
     except Failure as failure:
         error = failure
     try:
-        return Stored(await read(), error)
+        return WriteResult(await read(), error)
     except Failure as failure:
         raise (error or failure) from None
 
 
-async def create(
+async def create_and_read(
     write: Awaitable[T], read: Callable[[T], Awaitable[T]], look_for: Callable[[], Awaitable[T | None]]
 ) -> T:
-    """The new thing as Gitea holds it. `read` takes Gitea's echo; after an error, `look_for` must find it unaided."""
+    """Create something, and return it as Gitea stored it.
+
+    `read` gets Gitea's answer. If that answer is lost, `look_for` must find the new thing without it.
+    """
     try:
         echo = await write
     except Failure as error:
@@ -49,38 +52,36 @@ async def create(
         except Failure:
             raise Failure(Code.OUTCOME_UNKNOWN, error.message) from None
         if found is None:
-            raise Failure(error.code, f"{error.message} Read back just now, it is not there.") from None
+            raise Failure(error.code, f"{error.message} A read just afterwards did not find it.") from None
         return found
     return await read(echo)
 
 
-def settled(done: str, not_done: list[str], error: Failure | None, *, is_changed: bool = True, advice: str = "") -> str:
-    """`done`, if all that was asked is stored: then an error on the way does not matter."""
+def result_or_raise(
+    done: str, not_done: list[str], error: Failure | None = None, *, is_changed: bool = True, advice: str = ""
+) -> str:
+    """Return the success message, or raise PARTIAL with what was not stored. If all was stored, `error` is ignored."""
     if not not_done:
         return done
     if error and not is_changed:
         raise error
     is_in_doubt = error is not None and error.code is Code.OUTCOME_UNKNOWN
-    raise Accounted(
+    raise ExplainedFailure(
         Code.OUTCOME_UNKNOWN if is_in_doubt else Code.PARTIAL,
-        joined(done, *(f"Not done: {missed}" for missed in not_done), error.message if error else advice, by="\n"),
+        join_parts(done, *(f"Not done: {missed}" for missed in not_done), error.message if error else advice, by="\n"),
     )
 
 
-def confirmed(done: str, not_done: list[str], advice: str = "") -> str:
-    return settled(done, not_done, None, advice=advice)
-
-
 def differences(**fields: tuple[object, object]) -> list[str]:
-    """Each field is (asked, stored). None was not asked."""
+    """Describe each field whose stored value is not the requested one. Each is (requested, stored), or None to skip."""
     return [
-        f"{name}: asked for {_shown(asked)}, stored {_shown(stored)}"
+        f"{name}: asked for {_format_value(asked)}, stored {_format_value(stored)}"
         for name, (asked, stored) in fields.items()
         if asked is not None and asked != stored
     ]
 
 
-def _shown(value: object) -> str:
+def _format_value(value: object) -> str:
     if isinstance(value, set):
         return f"[{', '.join(sorted(value))}]"
     return clip(one_line(str(value)), 300) or "nothing"

@@ -1,4 +1,4 @@
-"""Arguments that several tools share. The whole tool list has a budget, so descriptions are spare."""
+"""The arguments that several tools share, and their checks. Descriptions are short to keep the tool list small."""
 
 import base64
 from typing import Annotated, Literal
@@ -21,18 +21,18 @@ State = Literal["open", "closed", "all"]
 Encoding = Literal["text", "base64"]
 
 LONGEST_TITLE = 255
-MOST_CONTEXT = 200
+MAX_CONTEXT = 200
 
 
 def check_context(context: int) -> None:
-    if context > MOST_CONTEXT:
+    if context > MAX_CONTEXT:
         raise Failure(
-            Code.TOO_LARGE, f"A match may have {MOST_CONTEXT} lines of context. For more, read a range of lines."
+            Code.TOO_LARGE, f"A match may have {MAX_CONTEXT} lines of context. For more, read a range of lines."
         )
 
 
-def checked_title(title: str) -> str:
-    """Gitea takes a blank title, and cuts a long one without a word."""
+def clean_title(title: str) -> str:
+    """Return a trimmed title, or raise. Gitea would accept a blank one, and silently cut a long one."""
     title = title.strip()
     if not title or LINE_BREAKING.search(title) or len(title) > LONGEST_TITLE:
         raise Failure(
@@ -42,7 +42,7 @@ def checked_title(title: str) -> str:
 
 
 def content_bytes(content: str, encoding: str, name: str) -> bytes:
-    """The bytes of a `content` argument. Its encoding is stated, never guessed."""
+    """Decode a `content` argument with the encoding that the caller stated."""
     try:
         return base64.b64decode("".join(content.split()), validate=True) if encoding == "base64" else content.encode()
     except ValueError:

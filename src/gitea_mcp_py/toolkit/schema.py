@@ -1,4 +1,4 @@
-"""A function's signature as a flat input schema: the part of JSON Schema that every model host accepts."""
+"""Turns a function's signature into a flat input schema, in the part of JSON Schema that all clients accept."""
 
 import inspect
 from collections.abc import Iterable, Sequence
@@ -37,13 +37,13 @@ def without_marks(schema: Any) -> Any:
 
 
 def object_schema(parameters: Iterable[inspect.Parameter], owner: str) -> dict[str, Any]:
-    """Raises TypeError for whatever a flat schema cannot say. `owner` names the function or class in that message."""
+    """Return the schema for these parameters, or raise TypeError. `owner` names the function or class in the error."""
     properties, required = {}, []
     for parameter in parameters:
         where = f"{owner}.{parameter.name}"
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
             raise TypeError(f"{where}: each argument of a tool needs a name of its own.")
-        properties[parameter.name] = _schema(parameter.annotation, where)
+        properties[parameter.name] = _type_schema(parameter.annotation, where)
         if parameter.default is parameter.empty:
             required.append(parameter.name)
         elif isinstance(parameter.default, FieldInfo):
@@ -56,16 +56,16 @@ def object_schema(parameters: Iterable[inspect.Parameter], owner: str) -> dict[s
     return schema | {"additionalProperties": False}
 
 
-def _schema(annotation: Any, where: str) -> dict[str, Any]:
+def _type_schema(annotation: Any, where: str) -> dict[str, Any]:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _schema(arguments[0], where) | _remarks(arguments[1:], where)
+        return _type_schema(arguments[0], where) | _annotation_keywords(arguments[1:], where)
     if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
-        return _schema(next(argument for argument in arguments if argument is not NoneType), where)
+        return _type_schema(next(argument for argument in arguments if argument is not NoneType), where)
     if origin is Literal and all(isinstance(choice, str) for choice in arguments):
         return {"type": "string", "enum": list(arguments)}
     if origin in (Sequence, list):
-        return {"type": "array", "items": _schema(arguments[0], where)}
+        return {"type": "array", "items": _type_schema(arguments[0], where)}
     if annotation in PLAIN_TYPES:
         return {"type": PLAIN_TYPES[annotation]}
     if isinstance(annotation, type) and is_dataclass(annotation):
@@ -76,18 +76,19 @@ def _schema(annotation: Any, where: str) -> dict[str, Any]:
     )
 
 
-def _remarks(metadata: Iterable[object], where: str) -> dict[str, Any]:
-    remarks: dict[str, Any] = {}
+def _annotation_keywords(metadata: Iterable[object], where: str) -> dict[str, Any]:
+    """Return the schema keywords for the description, bounds and marks in an Annotated type."""
+    keywords: dict[str, Any] = {}
     for item in metadata:
         if isinstance(item, FieldInfo) and not item.alias and item.is_required():
             if item.description:
-                remarks["description"] = item.description
-            remarks |= _remarks(item.metadata, where)
+                keywords["description"] = item.description
+            keywords |= _annotation_keywords(item.metadata, where)
         elif isinstance(item, type) and item in MARK_KEYWORDS:
-            remarks[MARK_KEYWORDS[item]] = True
+            keywords[MARK_KEYWORDS[item]] = True
         elif type(item) in BOUNDS:
             attribute, keyword = BOUNDS[type(item)]
-            remarks[keyword] = getattr(item, attribute)
+            keywords[keyword] = getattr(item, attribute)
         else:
             raise TypeError(f"{where}: {item} would not reach the model. A Field takes description, ge, gt, le and lt.")
-    return remarks
+    return keywords

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 
 class SetChange(NamedTuple):
-    """Names to add to a set and to remove from it. What others do to the rest of the set is theirs."""
+    """Names to add to a set and to remove from it, such as labels. Other names in the set are left alone."""
 
     add: frozenset[str] = frozenset()
     remove: frozenset[str] = frozenset()
 
-    def applied_to(self, present: Iterable[str]) -> set[str]:
+    def apply(self, present: Iterable[str]) -> set[str]:
         return (set(present) - self.remove) | self.add
 
-    def compared_with(self, stored: set[str]) -> tuple[set[str], set[str]]:
-        """For `differences`."""
-        return self.applied_to(stored), stored
+    def wanted_and_stored(self, stored: set[str]) -> tuple[set[str], set[str]]:
+        """Return the set as it should be and as it is, for `differences`."""
+        return self.apply(stored), stored
 
     @property
     def names(self) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""What makes a function a tool."""
+"""The @tool decorator, and the checks that a tool's declaration must pass."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -9,8 +9,8 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import Field
 
-from gitea_mcp_py.gitea.links import GIVEN_BY, LinkKind
-from gitea_mcp_py.gitea.policy.operations import ANY, SCOPES, Rule
+from gitea_mcp_py.gitea.links import ARGUMENTS_BY_LINK_KIND, LinkKind
+from gitea_mcp_py.gitea.policy.operations import ANY, TOOLSETS, Rule
 from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.toolkit.schema import MAY_BE_LINK, object_schema, without_marks
 
@@ -23,11 +23,11 @@ class Effect(Enum):
     READS = auto()
     ADDS = auto()
     CHANGES = auto()
-    """It can replace or remove what was there."""
+    """The tool can replace or remove something."""
 
 
 class Takes:
-    """The kinds of pasted link that a tool takes. `number="pull_number"` puts a link's number into that argument."""
+    """The kinds of pasted link that a tool accepts. `number="pull_number"` puts a link's number into that argument."""
 
     def __init__(self, *kinds: LinkKind, **renamed: str) -> None:
         self.kinds = kinds
@@ -35,8 +35,8 @@ class Takes:
 
     @property
     def arguments(self) -> set[str]:
-        """Those that a link may stand in for."""
-        given = {name for kind in self.kinds for name in GIVEN_BY.get(kind, ())}
+        """Return the arguments that a link can fill in."""
+        given = {name for kind in self.kinds for name in ARGUMENTS_BY_LINK_KIND.get(kind, ())}
         return {self.renamed.get(name, name) for name in given}
 
 
@@ -44,7 +44,7 @@ class Takes:
 class Tool:
     run: Function
     title: str
-    scope: str | None
+    toolset: str | None
     effect: Effect
     replaces: Sequence[Rule]
     links: Takes
@@ -60,7 +60,7 @@ class Tool:
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        """Its own, and `cursor` if it returns a Report."""
+        """Return the function's parameters after `call`, and `cursor` if it returns a Report."""
         signature = inspect.signature(self.run, eval_str=True)
         parameters = dict(list(signature.parameters.items())[1:])
         if Report in (signature.return_annotation, *get_args(signature.return_annotation)):
@@ -92,31 +92,32 @@ class Tool:
 def tool(
     *,
     title: str,
-    scope: str | None,
+    toolset: str | None,
     effect: Effect = Effect.READS,
     replaces: Sequence[str] = (),
     links: Takes | None = None,
     token_scopes: Sequence[str] = (),
 ) -> Callable[[Function], Tool]:
-    """Declares a tool. Its function takes a Call, then the arguments; the model sees its name, docstring and hints.
+    """Declare a tool. Its function takes a Call and then the arguments. The model sees its name, docstring and types.
 
-    `scope` is one of GITEA_SCOPES, or None for all. `replaces` lists the API operations for which search_api points
-    here, such as "POST PATCH R/labels/**". Whatever could not be offered as it is written fails at import.
+    `toolset` is one of those in GITEA_SCOPES, or None for all. `replaces` lists the API operations for which search_api
+    points to this tool, such as "POST PATCH R/labels/**". `token_scopes` are those that it needs beyond its toolset's.
+    A declaration that cannot be offered raises TypeError at import.
     """
 
     def declare(function: Function) -> Tool:
         operations = [text.rpartition(" ") for text in replaces]
         rules = [Rule(methods=methods, paths=[path]) for methods, _, path in operations]
-        declared = Tool(function, title, scope, effect, rules, links or Takes(), token_scopes)
+        declared = Tool(function, title, toolset, effect, rules, links or Takes(), token_scopes)
         _ = declared.schema  # made now, so that a type without a schema fails at import
-        for problem in _problems(declared):
+        for problem in _find_problems(declared):
             raise TypeError(f"{declared.name}: {problem}")
         return declared
 
     return declare
 
 
-def _problems(declared: Tool) -> Iterator[str]:
+def _find_problems(declared: Tool) -> Iterator[str]:
     own = inspect.signature(declared.run)
     if not inspect.iscoroutinefunction(declared.run) or next(iter(own.parameters), "") != "call":
         yield "a tool is an async function whose first parameter is `call: Call`."
@@ -127,14 +128,14 @@ def _problems(declared: Tool) -> Iterator[str]:
         yield "`cursor` is added for you. Read the position with call.resume."
     if not declared.description:
         yield "its docstring is the description that the model sees, so it needs one."
-    if declared.scope not in (None, *SCOPES):
-        yield f"the scope must be one of {', '.join(SCOPES)}."
+    if declared.toolset not in (None, *TOOLSETS):
+        yield f"the toolset must be one of {', '.join(TOOLSETS)}."
     if not all(rule.methods and set(rule.methods.split()) <= set(ANY.split()) for rule in declared.replaces):
         yield 'each entry of `replaces` is methods and a path, such as "GET R/milestones".'
-    yield from _problems_with_links(declared)
+    yield from _find_link_problems(declared)
 
 
-def _problems_with_links(declared: Tool) -> Iterator[str]:
+def _find_link_problems(declared: Tool) -> Iterator[str]:
     links = declared.links
     if not isinstance(links, Takes):
         yield "`links` is Takes(...), around the kinds of link."
@@ -142,7 +143,7 @@ def _problems_with_links(declared: Tool) -> Iterator[str]:
         if name not in declared.schema["properties"]:
             yield f"`links` names the argument {name}, which it does not have."
     for kind in links.kinds if set(links.kinds) != set(LinkKind) else ():
-        names = [links.renamed.get(name, name) for name in GIVEN_BY.get(kind, ())]
+        names = [links.renamed.get(name, name) for name in ARGUMENTS_BY_LINK_KIND.get(kind, ())]
         if names and not any(name in declared.parameters for name in names):
             yield f'a link to {kind.value[0]} gives `{names[0]}`, which it lacks. Add {names[0]}="yours" to Takes.'
     if declared.links.kinds and "repo" not in declared.schema["properties"]:

@@ -24,15 +24,16 @@ LISTING_ORDER = (
 
 @cache
 def all_tools() -> tuple[Tool, ...]:
+    """Import every feature, and return its tools in the order in which they are listed."""
     found: dict[str, Tool] = {}
     names = [module.name for module in pkgutil.walk_packages(__path__, f"{__name__}.")]
-    for name in sorted(names, key=_place):
+    for name in sorted(names, key=_listing_rank):
         for declared in vars(importlib.import_module(name)).values():
             if isinstance(declared, Tool) and found.setdefault(declared.name, declared) is not declared:
                 raise TypeError(f"There are two tools named {declared.name}.")
     return tuple(found.values())
 
 
-def _place(module: str) -> float:
+def _listing_rank(module: str) -> float:
     feature = module.removeprefix(f"{__name__}.").partition(".")[0]
     return LISTING_ORDER.index(feature) if feature in LISTING_ORDER else len(LISTING_ORDER) - 1.5

@@ -5,7 +5,7 @@ import pytest
 from inline_snapshot import snapshot
 from samples import PNG, numbered
 
-from gitea_mcp_py.gitea.policy.operations import SCOPES, classify, scope_of
+from gitea_mcp_py.gitea.policy.operations import TOOLSETS, classify, toolset_of
 from gitea_mcp_py.gitea.swagger import read_operations
 from lab.proxy import Answer
 from lab.requests import missed_requests
@@ -18,7 +18,7 @@ def operations(gitea):
 
 def test_every_operation_has_a_scope_and_a_class(gitea, operations):
     verdicts = {f"{found.method} {found.path}": classify(found.method, found.route) for found in operations}
-    assert [found.path for found in operations if scope_of(found.route) not in SCOPES] == []
+    assert [found.path for found in operations if toolset_of(found.route) not in TOOLSETS] == []
     if gitea.series == "gitea-1.25":  # the figures in docs/security.md
         kinds = Counter(verdict.kind.value for verdict in verdicts.values())
         assert kinds == {"open": 335, "guarded": 118, "redirected": 14}
@@ -77,7 +77,7 @@ def test_one_search_gives_enough_to_make_the_call(project, proxied, proxy):
     project.issue()
     assert proxied.search_api(query="log hours").partition(" user_name ")[0].split("\n") == snapshot(
         [
-            "The nearest that this server has. * is required; a field without a type is text.",
+            "The closest operations. * is required; a field without a type is text.",
             "POST /repos/{owner}/{repo}/issues/{index}/times: Add tracked time to a issue.",
             "  body: created:RFC3339, time*:int (time in seconds),",
         ]
@@ -173,7 +173,7 @@ INVALID: The body field color is required, so nothing was sent. Add it.
 INVALID: body is not JSON (Expecting property name enclosed in double quotes: line 1 column 2 (char 1)), so nothing was sent.
 INVALID: The body of POST /repos/acme/app/labels must be a JSON object.
 INVALID: There is no query parameter "stat", so nothing was sent. Choices: page, limit.
-INVALID: The path still holds {id}. Put its value there.
+INVALID: The path still contains {id}. Put its value there.
 INVALID: Only the API of HOST can be called. Give a path such as /repos/owner/name.
 INVALID: The path is empty. search_api finds one.
 NOT_FOUND: SERVER has no operation GET /no/such. search_api finds the right one.\

@@ -64,7 +64,7 @@ acme/app#1 at sha: failing (1 failed, 2 passed)
 failure ci / test (push) (HOST/acme/app/actions/runs/1/jobs/1)
 success ci / lint (push)
 success ci/woodpecker (https://ci.example.com/7): Pipeline passed
-A log is out of reach: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
+A log cannot be read: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
 """)
     assert "no member named" in mcp.get_ci_status(run_id=red.run_id)
 
@@ -183,7 +183,7 @@ def test_a_dispatch_gives_its_run(deployable, connect):
 def test_a_member_is_told_why_the_new_runs_id_is_not_known(deployable, mcp, steady):
     text = mcp.run_workflow(workflow="deploy.yml", inputs=[{"name": "target", "value": "live"}])
     assert steady(text) == snapshot("""\
-Gitea took the request to run deploy.yml on main (sha) HOST/acme/app/actions
+Gitea accepted the request to run deploy.yml on main (sha) HOST/acme/app/actions
 Its run_id is not known: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
 """)
     assert len(deployable.runs()) == 1

@@ -114,7 +114,7 @@ def test_an_artifact_is_named_and_read(connect, history):
     [
         (zipped({"a.txt": "text"}), {}, "", "1\ttext"),
         (zipped({"a.txt": "text" * 3_000}), {}, "", "zip of 1 file"),
-        (zipped(dict.fromkeys("abc", "")), {"MOST_ENTRIES": 2}, "", "TOO_LARGE"),
+        (zipped(dict.fromkeys("abc", "")), {"MAX_ENTRIES": 2}, "", "TOO_LARGE"),
         (zipped(dict.fromkeys("abcdef", "")), {"LARGEST_DIRECTORY": 100}, "", "TOO_LARGE"),
         (zipped({"a.txt": "text"}), {"LARGEST_ARCHIVE": 50}, "", "TOO_LARGE"),
         (zipped({"a.txt": "0" * 9_000}), {"LARGEST_MEMBER": 8_000}, "a.txt", "TOO_LARGE"),

@@ -98,6 +98,6 @@ def test_a_job_or_action_that_does_not_exist_is_remarked_on(project, mcp):
     _, result = commit(project, mcp, source)
     assert not result.failed
     assert result.text.split("\n")[-2:] == [
-        "new.yaml needs a job that it lacks: ghost.",
+        "new.yaml needs a job that it does not define: ghost.",
         "new.yaml uses what this commit does not have: ./.gitea/actions/nope.",
     ]

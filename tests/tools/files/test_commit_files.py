@@ -161,7 +161,7 @@ CONFLICT: Edit 1 of "a.py": old_string is not there, so nothing was changed. The
 ```
 INVALID: Edit 1 of "a.py": old_string is not unique (line 2, 5), so nothing was changed. Add the text around it, or set replace_all.
 NOT_FOUND: acme/app has no "b.py" at sha. Nearest: a.py. Choices: a.py, big.txt, dir, link. get_repository_tree finds paths.
-INVALID: "link" is a symlink, which cannot be changed so. Use git.
+INVALID: "link" is a symlink, which this tool cannot change. Use git.
 INVALID: edit of "a.py" takes no content. Whole content goes with create or overwrite; edit takes edits.
 CONFLICT: The file "a.py" already exists. Use edit, or overwrite with its sha.
 INVALID: "fine.txt" would be both a file and a folder. Rename one.
@@ -170,7 +170,7 @@ INVALID: The content of "x.png" is not base64. For plain text, leave encoding ou
 INVALID: ".." cannot be part of a path: empty, . and .. are refused.
 INVALID: ".git/config" is not a path that can be written. Use one like src/app.py.
 INVALID: create of "no-content" needs content.
-INVALID: "link" is a symlink, which cannot be changed so. Use git.
+INVALID: "link" is a symlink, which this tool cannot change. Use git.
 CONFLICT: The file "big.txt" already exists. Choose another new_path, or delete that one first.
 INVALID: overwrite of "a.py" needs the sha that get_file_contents gives. For a part, use edit.
 CONFLICT: "a.py" has changed since that sha was read. Read it again.

@@ -91,7 +91,7 @@ def test_counts_agree_with_git(mcp, project):
 
 
 def test_pages_and_batches_give_each_commit_once(mcp, project, monkeypatch):
-    monkeypatch.setattr("gitea_mcp_py.tools.history.commits.BATCH", 3)
+    monkeypatch.setattr("gitea_mcp_py.tools.history.commits.BATCH_SIZE", 3)
     assert shas(mcp, ref="*", limit=2) == log(project, "--branches")
     assert shas(mcp, path="src/new.py", limit=1) == log(project, "--follow", "main", "--", "src/new.py")
 

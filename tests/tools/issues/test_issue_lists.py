@@ -162,5 +162,5 @@ def test_a_scan_that_stops_early_says_how_far_it_looked(new_project, odd_gitea, 
         project.issue()
     monkeypatch.setattr("gitea_mcp_py.toolkit.listing.LONGEST_LIST", 14)
     first, second = connect(project).pages("list_issues", sort="oldest")
-    assert first.split("\n")[0].endswith(": 14 among the first 14 of 20 that were looked at, sorted among these only")
+    assert first.split("\n")[0].endswith(": 14 among the first 14 of 20 that were read, sorted among these only")
     assert numbers(second.split("\n")[1:]) == [1, 2, 3, 4, 5, 6]

@@ -39,7 +39,7 @@ def test_a_sprint_is_planned_in_one_call(project, mcp):
     numbers = [project.issue(), project.issue()]
     wanted = {"numbers": numbers, "add_labels": ["Bug", "sprint", "Sprint ", "priority/high"], "milestone": "Sprint 7"}
     assert "set create_missing" in mcp.fails("update_issues", **wanted)
-    assert 'Made the milestone "Sprint 7"' in mcp.update_issues(**wanted, create_missing=True)
+    assert 'Created the milestone "Sprint 7"' in mcp.update_issues(**wanted, create_missing=True)
     assert "Made" not in mcp.update_issues(**wanted, create_missing=True)
     for number in numbers:
         issue = project.get(f"/issues/{number}")
@@ -70,7 +70,7 @@ def test_a_new_issue_and_pull_request_make_what_is_missing(project, mcp):
 def test_a_blank_issue_is_refused_with_the_templates(connect, strict, steady):
     before = strict.get("/issues?type=issues")
     assert steady(connect(strict).fails("create_issue", title="Blank")) == snapshot("""\
-INVALID: acme/app takes no blank issues, so none was opened. Give template, and a body that follows it:
+INVALID: acme/app does not allow blank issues, so none was opened. Give template, and a body that follows it:
 ```
 Template "Bug report": Something is broken
 ### What happened (required)

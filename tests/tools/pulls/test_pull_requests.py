@@ -264,7 +264,7 @@ INVALID: idle has no commit that main lacks. Commit to it first.
 NOT_FOUND: acme/app has no branch "mian". Nearest: main. Choices: fix/a, idle, main.
 NOT_FOUND: There is no fork owned by "reader". There are none.
 NOT_FOUND: There is no possible reviewer "outsider". Choices: member, owner, reader.
-NOT_FOUND: There is no label "bgu". Choices: security. To make it, set create_missing.
+NOT_FOUND: There is no label "bgu". Choices: security. To create it, set create_missing.
 Created acme/app#1 (draft, fix/a into main, head_sha sha, [security], review requested from @owner) HOST/acme/app/pulls/1
 CONFLICT: #1 is already open for these branches. Update that one.\
 """)
@@ -414,7 +414,7 @@ def test_merge_refuses_until_it_is_safe(project, pull, mcp, steady):
     assert steady("\n".join(refusals)) == snapshot("""\
 CONFLICT: The head of #1 is now SHA, so nothing was done. Read what changed.
 INVALID: head_sha must be a SHA of at least 7 digits, as a read gave it.
-INVALID: The style rebase makes no commit of its own, so it takes no title or message.
+INVALID: The style rebase makes no commit of its own, so it cannot have a title or message.
 CONFLICT: Nothing was merged: pending checks: build. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that.
 CONFLICT: Nothing was merged: pending checks: build. Gitea waits only for checks that a protection requires, so it is not scheduled. Wait with get_ci_status.
 CONFLICT: Nothing was merged: failing checks: build. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that.

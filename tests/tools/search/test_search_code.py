@@ -77,7 +77,7 @@ def test_it_finds_what_git_grep_finds(connect, code, arguments, options):
 
 @pytest.mark.parametrize(("context", "after"), [(1, 0), (7, 0), (0, 5), (4, 1)])
 def test_context_is_that_of_git_grep_also_without_a_held_page(connect, code, context, after, monkeypatch):
-    monkeypatch.setattr("gitea_mcp_py.server.pager.HELD_SECONDS", 0)
+    monkeypatch.setattr("gitea_mcp_py.server.pager.CACHE_SECONDS", 0)
     theirs = git_grep(code, "-h", f"-B{context}", f"-A{after or context}", "charset")
     ours = connect(code).rows("search_code", pattern="charset", context=context, after=after)
     assert [row.partition(":")[2] if row.startswith("email/") else row for row in ours] == [*theirs, "--"]
@@ -213,7 +213,7 @@ def test_a_download_that_outlasts_the_call_goes_on(connect, code, proxy, tmp_pat
     release = threading.Event()
     proxy.rule = lambda seen: None if "/archive/" not in seen.path or release.wait(60) else Answer(500)
     mcp = connect(code, host=proxy.url, call_seconds=3)
-    assert mcp.fails("search_code", pattern="needle").endswith("That goes on: call again.")
+    assert mcp.fails("search_code", pattern="needle").endswith("That continues in the background, so call again.")
     release.set()
     eventually(lambda: list(tmp_path.rglob("*.snapshot")))
     assert mcp.rows("search_code", pattern="needle") == git_grep(code, "needle")

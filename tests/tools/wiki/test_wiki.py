@@ -30,7 +30,7 @@ Created "Release process" (2 lines) HOST/acme/app/wiki/Release-process
 Updated "Release process" (3 lines) HOST/acme/app/wiki/Release-process
 Updated "Release process" (3 lines) HOST/acme/app/wiki/Release-process
 Updated "Releasing" (3 lines, renamed from "Release process") HOST/acme/app/wiki/Releasing
-No change: "Releasing" in the wiki of acme/app is already so.
+No change: "Releasing" in the wiki of acme/app is already up to date.
 Wiki pages of acme/app: 1
 DATE Releasing\
 """)

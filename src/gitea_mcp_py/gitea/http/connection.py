@@ -26,7 +26,7 @@ SLICE = 1 << 18
 
 
 class Interruption(Failure):
-    """A fault that may pass. `was_sent` is False only where Gitea cannot have seen the request."""
+    """A network error that may be temporary. `was_sent` is False only if Gitea cannot have seen the request."""
 
     def __init__(self, code: Code, message: str, *, was_sent: bool = True) -> None:
         super().__init__(code, message)
@@ -35,7 +35,7 @@ class Interruption(Failure):
 
 @dataclass
 class Connection:
-    """Shared by every caller, so it holds no token and no cookie."""
+    """The connection pool. All callers share it, so it holds no token and no cookie."""
 
     site: str
     timeout: float
@@ -47,10 +47,10 @@ class Connection:
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @asynccontextmanager
-    async def open(self, request: Request, token: str, elsewhere: str = "") -> AsyncIterator[Reply]:
-        """Send the request once. To a URL `elsewhere` go neither the token nor the extra headers."""
-        headers = httpx.Headers(None if elsewhere else self.extra_headers)
-        if token and not elsewhere:
+    async def open(self, request: Request, token: str, external_url: str = "") -> AsyncIterator[Reply]:
+        """Send a request once. The token and the extra headers are not sent to an `external_url`."""
+        headers = httpx.Headers(None if external_url else self.extra_headers)
+        if token and not external_url:
             headers["Authorization"] = f"token {token}"
         if request.from_byte:
             headers["Range"] = f"bytes={request.from_byte}-{request.to_byte or ''}"
@@ -63,7 +63,7 @@ class Connection:
         try:
             async with self._pool.stream(
                 request.method,
-                elsewhere or self.site + request.route.address,
+                external_url or self.site + request.route.address,
                 headers=headers,
                 timeout=max(request.timeout or 0, self.timeout),
                 **payload,
@@ -71,7 +71,7 @@ class Connection:
                 milliseconds = 1000 * (time.perf_counter() - started)
                 log.debug("%s -> %d in %.0f ms", request, response.status_code, milliseconds)
                 unwanted = request.from_byte if response.status_code == 200 else 0  # a proxy may ignore Range
-                async with aclosing(_after(unwanted, response.aiter_bytes())) as chunks:
+                async with aclosing(_skip_bytes(unwanted, response.aiter_bytes())) as chunks:
                     yield Reply(response.status_code, response.headers, chunks)
         except (httpx.RequestError, ssl.SSLError) as error:
             log.debug("%s -> %s", request, type(error).__name__)
@@ -85,7 +85,7 @@ class Connection:
 
     @cached_property
     def _pool(self) -> httpx.AsyncClient:
-        tls = self._tls()
+        tls = self._ssl_context()
         try:
             return httpx.AsyncClient(
                 verify=tls,
@@ -97,7 +97,7 @@ class Connection:
         except (ValueError, httpx.InvalidURL) as error:
             raise Failure(Code.SETUP, "A proxy variable is not usable. Check HTTPS_PROXY and ALL_PROXY.") from error
 
-    def _tls(self) -> ssl.SSLContext:
+    def _ssl_context(self) -> ssl.SSLContext:
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if self.insecure:
             context.check_hostname = False
@@ -155,7 +155,7 @@ class Connection:
         return Interruption(Code.UNREACHABLE, f"The connection to {self.site} broke off. Try again{advice}.")
 
 
-async def _after(unwanted: int, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+async def _skip_bytes(unwanted: int, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
     async for chunk in chunks:
         if len(chunk) > unwanted:
             yield chunk[unwanted:]
@@ -170,10 +170,10 @@ def _payload(body: object, headers: MutableMapping[str, str]) -> dict[str, Any]:
     # ASCII only: Gitea's JSON reader destroys a raw UTF-8 character that straddles two of its buffers.
     text = json.dumps(body, separators=(",", ":"))
     headers["Content-Length"] = str(len(text))
-    return {"content": _in_slices(text)}
+    return {"content": _encode_in_slices(text)}
 
 
-async def _in_slices(text: str) -> AsyncIterator[bytes]:
-    """Sent whole, it would be copied three times on its way to the socket."""
+async def _encode_in_slices(text: str) -> AsyncIterator[bytes]:
+    """Yield a text in encoded slices. Sent whole, it would be copied three times on its way to the socket."""
     for at in range(0, len(text), SLICE):
         yield text[at : at + SLICE].encode()

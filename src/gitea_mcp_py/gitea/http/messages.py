@@ -1,4 +1,4 @@
-"""What goes to Gitea and what comes back, free of the HTTP library."""
+"""Requests to Gitea and its replies, independent of the HTTP library."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.words import clip, joined, size
+from gitea_mcp_py.output.words import clip, format_size, join_parts
 
 LARGEST_ANSWER = 25_000_000
 MISSING_SCOPE = re.compile(r"(?:required=|scope\(s\): )\[(.+?)\]")
@@ -47,7 +47,7 @@ class Request:
     from_byte: int = 0
     to_byte: int | None = None
     is_download: bool = False
-    """A download may be redirected to a store elsewhere."""
+    """Whether the request may be redirected to a file store on another host."""
     timeout: float | None = None
 
     @property
@@ -70,7 +70,7 @@ class Reply:
 
     @property
     def length(self) -> int:
-        """0 if it is not stated, or is that of a packed body."""
+        """Return the body's length, or 0 if that is not stated or the body is compressed."""
         return 0 if "content-encoding" in self.headers else int(self.headers.get("content-length", 0))
 
     async def read(self, limit: int = LARGEST_ANSWER) -> bytes:
@@ -79,11 +79,13 @@ class Reply:
             parts.append(chunk)
             length += len(chunk)
             if max(length, self.length) > limit:
-                raise Failure(Code.TOO_LARGE, f"Gitea's answer is over the limit of {size(limit)}. Ask for less.")
+                raise Failure(
+                    Code.TOO_LARGE, f"Gitea's answer is over the limit of {format_size(limit)}. Ask for less."
+                )
         return b"".join(parts)
 
-    async def start(self, length: int) -> bytes:
-        """At least the first `length` bytes, if there are that many."""
+    async def read_start(self, length: int) -> bytes:
+        """Read at least the first `length` bytes, or the whole body if it is shorter."""
         data = bytearray()
         async for chunk in self.chunks:
             data += chunk
@@ -97,40 +99,44 @@ class ApiError(Failure):
 
     def __init__(self, request: Request, reply: Reply, body: bytes) -> None:
         self.request, self.status = request, reply.status
-        self.detail = _detail(body) if reply.media_type != "text/html" else ""
+        self.detail = _parse_error_body(body) if reply.media_type != "text/html" else ""
         # Gitea's own 404s are JSON. For a route that it lacks, the answer is plain text or an empty 405.
         self.is_unknown_route = reply.status in (404, 405) and "json" not in reply.media_type
-        super().__init__(*self._meaning())
+        super().__init__(*self._code_and_message())
 
     @property
-    def is_absent(self) -> bool:
-        """Gitea knows the route, and has no such thing."""
+    def is_not_found(self) -> bool:
+        """Return whether Gitea knows the route, and has no such thing."""
         return self.status == 404 and not self.is_unknown_route
 
-    def _meaning(self) -> tuple[Code, str]:
+    def _code_and_message(self) -> tuple[Code, str]:
         if self.status == 401:
             return Code.AUTH, (
                 f"Gitea did not accept the token{f' ({self.detail})' if self.detail else ''}. "
-                "Make one under Settings > Applications and set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`."
+                "Create one under Settings > Applications and set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`."
             )
         if scope := MISSING_SCOPE.search(self.detail):
-            return Code.SCOPE, f"The token lacks the scope {scope[1]}. Make one with it under Settings > Applications."
+            return (
+                Code.SCOPE,
+                f"The token lacks the scope {scope[1]}. Create one with it under Settings > Applications.",
+            )
         if self.status >= 500:
             advice = "Gitea's log has the cause." if self.request.is_write else "Try again later."
             code = Code.SERVER
         else:
             code, advice = STATUS_MEANINGS.get(self.status, (Code.INVALID, "Correct the arguments."))
         advice = next((better for sign, better in BETTER_ADVICE.items() if sign in self.detail), advice)
-        said = f": {self.detail.rstrip('.')}" if self.detail else ""
-        return code, joined(f"Gitea answered {self.status} to {self.request}{said}.", advice, by=" ")
+        text = f": {self.detail.rstrip('.')}" if self.detail else ""
+        return code, join_parts(f"Gitea answered {self.status} to {self.request}{text}.", advice, by=" ")
 
 
-def _detail(body: bytes) -> str:
+def _parse_error_body(body: bytes) -> str:
     try:
-        said: Any = json.loads(body)
+        text: Any = json.loads(body)
     except ValueError:
-        said = body.decode(errors="replace")
-    if isinstance(said, dict):
-        errors = said.get("errors")
-        said = joined(said.get("message"), *(errors if isinstance(errors, list) else ()), by="; ")
-    return clip(" ".join(str(said or "").split()), 400)
+        text = body.decode(errors="replace")
+    if isinstance(text, dict):
+        errors = text.get("errors")
+        parts = [text.get("message"), *(errors if isinstance(errors, list) else ())]
+        text = "; ".join(str(part) for part in parts if part)
+    return clip(" ".join(str(text or "").split()), 400)

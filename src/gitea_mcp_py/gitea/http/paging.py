@@ -1,4 +1,4 @@
-"""Gitea's pages, read so that each item comes once whatever the server's page size and order."""
+"""Reads Gitea's paged lists so that each item comes exactly once, whatever the server's page size and order."""
 
 import itertools
 import json
@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 
 PAGE_SIZE = 50
 LONGEST_LIST = 10_000
 LARGEST_LIST = 30_000_000
 """Bytes of JSON. Parsed, they take over three times as much."""
 PAGES_AT_ONCE = 12
-MOST_REREADINGS = 8
+MAX_REREADINGS = 8
 
 # Gitea sorts these by a time alone. Among equal times, PostgreSQL gives each page an order of its own.
 SORTED_BY_TIME = {
@@ -51,7 +51,7 @@ class RawPage(NamedTuple):
     items: list[Any]
     total: int | None
     length: int
-    """Of the answer, in bytes."""
+    """The size of the answer, in bytes."""
 
 
 Fetch = Callable[[int, int], Awaitable[RawPage]]
@@ -67,7 +67,7 @@ class Pages:
     next_page: int | None = None
     size: int = 0
     length: int = 0
-    """Of the answers, in bytes."""
+    """The size of all the answers, in bytes."""
     has_shifted: bool = False
     unreached: int = 0
     """How many items the list counts that no page would show."""
@@ -89,7 +89,7 @@ class Pages:
 
 
 def time_field(route: Route) -> str:
-    """The field whose ties leave the order of this list open, or ""."""
+    """Return the time field by which this list is sorted, if items with equal times can come in any order."""
     sort = dict(route.query).get("sort", "")
     if route.matches("repos/search"):
         return SORT_FIELDS.get(sort, "")
@@ -103,21 +103,21 @@ def key_field(route: Route) -> str:
 
 
 async def read_pages(fetch: Fetch, route: Route, *, first: int, count: int, seconds: float) -> Pages:
-    """Pages from `first` on, until they hold `count` items, the list ends, or the time or the room is used up."""
+    """Read pages from `first` on, until there are `count` items, the list ends, or a limit of time or size is hit."""
     pages, deadline = Pages(), time.monotonic() + seconds
-    await _read_on(pages, fetch, first, count, deadline)
+    await _read_more(pages, fetch, first, count, deadline)
     if tied_by := time_field(route):
-        await _end_between_times(pages, fetch, tied_by, deadline)
-    await _make_each_unique(pages, fetch, tied_by, key_field(route))
+        await _read_past_equal_times(pages, fetch, tied_by, deadline)
+    await _remove_duplicates(pages, fetch, tied_by, key_field(route))
     return pages
 
 
-async def read_thinned(fetch: Fetch, route: Route, empty_in_a_row: int) -> AsyncIterator[RawPage]:
-    """A list from whose pages Gitea drops items after it has cut them. So many pages may be empty before its end."""
+async def read_sparse_pages(fetch: Fetch, route: Route, empty_in_a_row: int) -> AsyncIterator[RawPage]:
+    """Read a list that Gitea filters after paging. It has ended after more than `empty_in_a_row` empty pages."""
     seen: set[object] = set()
     following, empty, wave = 1, 0, empty_in_a_row + 2
     while empty <= empty_in_a_row:
-        for page in await each(fetch(number, PAGE_SIZE) for number in range(following, following + wave)):
+        for page in await gather_all(fetch(number, PAGE_SIZE) for number in range(following, following + wave)):
             by_identity = {_identity(item, key_field(route)): item for item in page.items}
             fresh = {identity: item for identity, item in by_identity.items() if identity not in seen}
             empty = 0 if fresh or None in page.items else empty + 1
@@ -126,12 +126,13 @@ async def read_thinned(fetch: Fetch, route: Route, empty_in_a_row: int) -> Async
         following, wave = following + wave, min(2 * wave, PAGES_AT_ONCE)
 
 
-async def _read_on(pages: Pages, fetch: Fetch, start: int, count: int, deadline: float) -> None:
+async def _read_more(pages: Pages, fetch: Fetch, start: int, count: int, deadline: float) -> None:
+    """Add pages from `start` on to `pages`, several at a time once the list's length is known."""
     first = min(pages.by_number, default=start)
     seen, wave = len(pages.items), [start]
     pages.next_page = None
     while True:
-        for number, page in zip(wave, await each(fetch(number, PAGE_SIZE) for number in wave), strict=True):
+        for number, page in zip(wave, await gather_all(fetch(number, PAGE_SIZE) for number in wave), strict=True):
             if page.items and page.items == pages.by_number.get(number - 1) and page.total in (None, len(page.items)):
                 return  # this list ignores paging
             if number == first:
@@ -150,11 +151,11 @@ async def _read_on(pages: Pages, fetch: Fetch, start: int, count: int, deadline:
         wave = list(range(following, following + min(wanted, fitting, PAGES_AT_ONCE)))
 
 
-async def _end_between_times(pages: Pages, fetch: Fetch, name: str, deadline: float) -> None:
-    """A run of equal times is settled only as a whole, so the pages go on until one opens with a new time."""
+async def _read_past_equal_times(pages: Pages, fetch: Fetch, name: str, deadline: float) -> None:
+    """Keep reading until a page starts with a new time, since items with equal times must be sorted together."""
     while pages.next_page and not pages.is_full and time.monotonic() < deadline:
         following = pages.next_page
-        await _read_on(pages, fetch, following, 0, deadline)
+        await _read_more(pages, fetch, following, 0, deadline)
         if not _is_tied(pages.by_number[following - 1], pages.by_number.get(following, []), name):
             if pages.next_page:
                 del pages.by_number[following]
@@ -162,37 +163,38 @@ async def _end_between_times(pages: Pages, fetch: Fetch, name: str, deadline: fl
             return
 
 
-async def _make_each_unique(pages: Pages, fetch: Fetch, tied_by: str, key: str) -> None:
-    """An item that comes twice has pushed another out. Pages of other sizes cut the list elsewhere, and show it."""
+async def _remove_duplicates(pages: Pages, fetch: Fetch, tied_by: str, key: str) -> None:
+    """Remove items that came twice, and find the ones that they displaced by reading again with other page sizes."""
     first, expected = min(pages.by_number), len(pages.items)
     if len(pages.by_number) == 1 and not tied_by:  # nothing can move within one answer
         return
     start = (first - 1) * pages.size
-    places: dict[object, tuple[int, Any]] = {}
+    positions: dict[object, tuple[int, Any]] = {}
     for number, items in pages.by_number.items():
         for place, item in enumerate(items, (number - 1) * pages.size):
-            places.setdefault(_identity(item, key), (place, item))
-    if len(places) == expected and not pages.has_shifted and not tied_by:
+            positions.setdefault(_identity(item, key), (place, item))
+    if len(positions) == expected and not pages.has_shifted and not tied_by:
         return
 
     must_look_again = pages.has_shifted
-    for size in range(pages.size - 1, max(pages.size - 1 - MOST_REREADINGS, 0), -1):
-        if len(places) >= expected and not must_look_again:
+    for size in range(pages.size - 1, max(pages.size - 1 - MAX_REREADINGS, 0), -1):
+        if len(positions) >= expected and not must_look_again:
             break
         must_look_again = False
         numbers = range(start // size + 1, math.ceil((start + expected) / size) + 1)
-        for number, page in zip(numbers, await each(fetch(number, size) for number in numbers), strict=True):
+        for number, page in zip(numbers, await gather_all(fetch(number, size) for number in numbers), strict=True):
             for place, item in enumerate(page.items, (number - 1) * size):
                 if start <= place < start + expected:
-                    places.setdefault(_identity(item, key), (place, item))
-    pages.unreached = max(expected - len(places), 0)
-    pages.by_number = _regrouped(sorted(places.values(), key=lambda found: found[0]), pages, tied_by)
+                    positions.setdefault(_identity(item, key), (place, item))
+    pages.unreached = max(expected - len(positions), 0)
+    pages.by_number = _group_into_pages(sorted(positions.values(), key=lambda found: found[0]), pages, tied_by)
 
 
-def _regrouped(placed: list[tuple[int, Any]], pages: Pages, tied_by: str) -> dict[int, list[Any]]:
+def _group_into_pages(positioned: list[tuple[int, Any]], pages: Pages, tied_by: str) -> dict[int, list[Any]]:
+    """Put items back into pages by their positions, and keep items with equal times on one page."""
     groups: dict[int, list[Any]] = {}
     number = min(pages.by_number)
-    for _, run in itertools.groupby(placed, key=lambda found: _field(found[1], tied_by) or found[0]):
+    for _, run in itertools.groupby(positioned, key=lambda found: _field(found[1], tied_by) or found[0]):
         tied = list(run)
         page, place_on_page = divmod(tied[0][0], pages.size)
         if not tied_by or not place_on_page:

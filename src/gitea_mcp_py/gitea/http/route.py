@@ -8,7 +8,7 @@ from typing import Self
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 
 API_ROOT = "/api/v1"
 LONGEST_ADDRESS = 8_000
@@ -28,19 +28,19 @@ class _Encoded(str):
 
 @dataclass(frozen=True)
 class Route:
-    """`API / "repos" / owner` adds one checked segment, whatever `owner` holds."""
+    """An address on the server. `API / "repos" / owner` adds exactly one segment, whatever `owner` contains."""
 
     segments: tuple[str, ...] = ()
     query: tuple[tuple[str, str], ...] = ()
     root: str = API_ROOT
     is_free_form: bool = False
-    """The model wrote this path, so the table of operations applies."""
+    """Whether the model wrote this path. The table of operations then applies to it."""
 
     def __truediv__(self, value: str | int) -> Self:
         segment = value if isinstance(value, str) else str(value)
         # A proxy may decode %2F or read a backslash as a slash, so the pieces between those are checked too.
         if "\0" in segment or not segment or {".", ".."} & set(re.split(r"[/\\]", segment)):
-            raise Failure(Code.INVALID, f"{quoted(segment)} cannot be part of a path: empty, . and .. are refused.")
+            raise Failure(Code.INVALID, f"{quote_name(segment)} cannot be part of a path: empty, . and .. are refused.")
         return replace(self, segments=(*self.segments, segment))
 
     def below(self, path: str) -> Self:
@@ -50,21 +50,26 @@ class Route:
             route /= part
         return route
 
-    def encoded(self, segment: str) -> Self:
+    def add_encoded(self, segment: str) -> Self:
         """Add a segment that is already percent-encoded."""
         return self / _Encoded(segment)
 
     def where(self, **parameters: object) -> Self:
         """Set query parameters. None and "" are left out; `not_` is sent as `not`."""
-        given = {name.rstrip("_"): _spelt(value) for name, value in parameters.items() if value not in (None, "")}
+        given = {
+            name.rstrip("_"): _format_parameter(value) for name, value in parameters.items() if value not in (None, "")
+        }
         return replace(self, query=(*(pair for pair in self.query if pair[0] not in given), *given.items()))
 
     @classmethod
     def parse(cls, path: str, query: str = "", root: str = API_ROOT) -> Self:
-        """Take a written path apart. What is sent is built again from the parts that the policy has seen."""
+        """Split a written path into segments.
+
+        The request is later built from those, so the policy sees what is sent.
+        """
         route = cls((), tuple(parse_qsl(query, keep_blank_values=True)), root)
         for part in filter(None, path.split("/")):
-            route = route.encoded(part)
+            route = route.add_encoded(part)
         return route
 
     @property
@@ -82,12 +87,15 @@ class Route:
 
     @property
     def has_encoded_slash(self) -> bool:
-        """Some proxies decode %2F, and Gitea then does not know the route."""
+        """Return whether a segment contains a slash.
+
+        Some proxies decode %2F, and Gitea then does not know the route.
+        """
         return any("/" in segment for segment in self.segments)
 
     @property
     def repository(self) -> str | None:
-        """The `owner/name` that this route belongs to."""
+        """Return the `owner/name` that this route belongs to, if any."""
         if self.root != API_ROOT:
             return "/".join(self.segments[:2]) if len(self.segments) > 2 and not self.root else None
         for prefix in REPOSITORY_PREFIXES:
@@ -97,7 +105,10 @@ class Route:
         return None
 
     def matches(self, pattern: str) -> bool:
-        """`*` is one segment, a last `**` any number, `a|b` a choice, and `R` is `repos/*/*`. Case is ignored."""
+        """Match the path against a pattern, ignoring case.
+
+        `*` is one segment, a final `**` is any number of them, `a|b` is a choice, and `R` is short for `repos/*/*`.
+        """
         parts, open_ended = _parse_pattern(pattern)
         if len(self.segments) < len(parts) or (len(self.segments) > len(parts) and not open_ended):
             return False
@@ -110,7 +121,7 @@ def _parse_pattern(pattern: str) -> tuple[list[list[str]], bool]:
     return [part.split("|") for part in parts if part != "**"], parts[-1] == "**"
 
 
-def _spelt(value: object) -> str:
+def _format_parameter(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat()
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -10,15 +10,21 @@ from typing import Generic, TypeVar
 K = TypeVar("K")
 
 
-class SharedWork(Generic[K]):
-    """Work goes on when a caller's time runs out. It ends when the last caller who waits for it is cancelled."""
+class SingleFlight(Generic[K]):
+    """Lets several callers share one task, such as a download.
+
+    The task continues when a caller's time runs out. It is cancelled only if all who wait for it are.
+    """
 
     def __init__(self) -> None:
         self._tasks: dict[K, asyncio.Task[None]] = {}
         self._waiting: Counter[asyncio.Task[None]] = Counter()
 
-    async def join(self, key: K, work: Callable[[], Coroutine[None, None, None]], deadline: float) -> bool:
-        """Whether `work` itself was done. If another's was, its errors are not this caller's, who must look again."""
+    async def run(self, key: K, work: Callable[[], Coroutine[None, None, None]], deadline: float) -> bool:
+        """Run or join the task for `key`. Return True if we started it.
+
+        If another caller started it, its errors are not raised here, so check again for its result.
+        """
         is_own = key not in self._tasks
         if is_own:
             self._tasks[key] = asyncio.create_task(work())
@@ -46,4 +52,4 @@ class SharedWork(Generic[K]):
     def _forget(self, key: K, task: asyncio.Task[None]) -> None:
         del self._tasks[key], self._waiting[task]
         if not task.cancelled():
-            task.exception()  # nobody may be left to ask for it
+            task.exception()  # mark it as retrieved, since all callers may have left

@@ -13,8 +13,9 @@ D = TypeVar("D")
 E = TypeVar("E")
 
 
-async def each(jobs: Iterable[Awaitable[A]]) -> list[A]:
-    # The others are left to end: cancelling a request would cost its connection, or leave a write in doubt.
+async def gather_all(jobs: Iterable[Awaitable[A]]) -> list[A]:
+    """Await all the jobs concurrently. If any fail, raise the first one's error after all have ended."""
+    # No job is cancelled, since that would close its connection or leave a write's outcome unknown.
     results: list[A] = []
     for outcome in await asyncio.gather(*jobs, return_exceptions=True):
         if isinstance(outcome, BaseException):
@@ -24,30 +25,30 @@ async def each(jobs: Iterable[Awaitable[A]]) -> list[A]:
 
 
 @overload
-async def together(a: Awaitable[A], b: Awaitable[B], /) -> tuple[A, B]: ...
+async def gather(a: Awaitable[A], b: Awaitable[B], /) -> tuple[A, B]: ...
 @overload
-async def together(a: Awaitable[A], b: Awaitable[B], c: Awaitable[C], /) -> tuple[A, B, C]: ...
+async def gather(a: Awaitable[A], b: Awaitable[B], c: Awaitable[C], /) -> tuple[A, B, C]: ...
 @overload
-async def together(a: Awaitable[A], b: Awaitable[B], c: Awaitable[C], d: Awaitable[D], /) -> tuple[A, B, C, D]: ...
+async def gather(a: Awaitable[A], b: Awaitable[B], c: Awaitable[C], d: Awaitable[D], /) -> tuple[A, B, C, D]: ...
 @overload
-async def together(
+async def gather(
     a: Awaitable[A], b: Awaitable[B], c: Awaitable[C], d: Awaitable[D], e: Awaitable[E], /
 ) -> tuple[A, B, C, D, E]: ...
-async def together(*jobs: Awaitable[Any]) -> tuple[Any, ...]:
-    return tuple(await each(jobs))
+async def gather(*jobs: Awaitable[Any]) -> tuple[Any, ...]:
+    return tuple(await gather_all(jobs))
 
 
-async def nothing() -> None:
-    """Stands in for a request that is not needed."""
+async def skip() -> None:
+    """Do nothing, in place of a request to `gather` that is not needed."""
 
 
-async def ahead(*reads: Awaitable[object]) -> None:
-    """Starts remembered reads early, to save a later step its round trip. That step meets any failure itself."""
+async def prefetch(*reads: Awaitable[object]) -> None:
+    """Start a cached read early, to save a later step its round trip. Errors are left for that step to raise."""
     for outcome in await asyncio.gather(*reads, return_exceptions=True):
         if isinstance(outcome, BaseException) and not isinstance(outcome, Failure):
             raise outcome
 
 
-async def aside_if(is_long: bool, work: Callable[[], A]) -> A:
-    """Long work goes to a thread, so that it holds up no other call."""
+async def to_thread_if(is_long: bool, work: Callable[[], A]) -> A:
+    """Run `work` in a thread if it is long, so that it does not hold up other calls."""
     return await asyncio.to_thread(work) if is_long else work()

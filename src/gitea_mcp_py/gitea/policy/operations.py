@@ -1,4 +1,4 @@
-"""The table that gives every operation of the API a scope and a class. Patterns are those of `Route.matches`."""
+"""The table that gives every API operation a toolset and a class. The patterns are those of `Route.matches`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ class Rule(NamedTuple):
 
 
 # The names are those of Gitea's own MCP server. The first pattern that matches decides.
-SCOPE_PATTERNS = (
+TOOLSET_PATTERNS = (
     ("search", "repos|users|topics/search", "repos/issues/search", "orgs/*/teams/search"),
     ("timetracking", "R/issues/*/times|stopwatch/**", "R/times/**", "user/times|stopwatches"),
     ("label", "R/labels/**", "orgs/*/labels/**", "label/**"),
@@ -60,9 +60,9 @@ SCOPE_PATTERNS = (
     ("version", "version|nodeinfo|settings|signing-key.gpg|signing-key.pub|signing-key.ssh|markdown|markup/**"),
     ("user", "user|users|org|orgs|teams|admin|activitypub|token/**"),
 )
-SCOPES = tuple(dict.fromkeys(scope for scope, *_ in SCOPE_PATTERNS))
+TOOLSETS = tuple(dict.fromkeys(toolset for toolset, *_ in TOOLSET_PATTERNS))
 
-# Gitea can get these wrong in silence, so only the tool that replaces each may do it.
+# Gitea can get these wrong without an error, so only the tool that replaces each may do it.
 REDIRECTED = (
     Rule(methods="POST", paths=["R/pulls/*/merge"]),
     Rule(methods="POST", paths=["R/pulls/*/reviews"]),
@@ -91,7 +91,7 @@ GUARDED = (
         paths=["R/actions/secrets/**", "orgs/*/actions/secrets/**", "user/actions/secrets/**"],
     ),
     Rule(
-        reason="destroys data for good",
+        reason="permanently destroys data",
         methods="DELETE",
         paths=[
             "R",
@@ -230,7 +230,7 @@ GUARDED_BY_BODY = (
         unless=lambda body: "priority" not in map(str.casefold, body),
     ),
     Rule(
-        reason="lets those whom it lists past every existing protection of those tags",
+        reason="lets the listed users bypass every existing protection of those tags",
         methods="POST",
         paths=["R/tag_protections"],
         unless=lambda body: not any((value for name, value in body.items() if name.casefold().startswith("whitelist"))),
@@ -238,17 +238,20 @@ GUARDED_BY_BODY = (
 )
 
 
-def scope_of(route: Route) -> str | None:
-    return next((scope for scope, *patterns in SCOPE_PATTERNS if any(map(route.matches, patterns))), None)
+def toolset_of(route: Route) -> str | None:
+    return next((toolset for toolset, *patterns in TOOLSET_PATTERNS if any(map(route.matches, patterns))), None)
 
 
-def readings(route: Route) -> tuple[Route, Route]:
-    """The route as sent, and as it reads behind a proxy that decodes %2F."""
+def interpretations(route: Route) -> tuple[Route, Route]:
+    """Return the route as it is sent, and as Gitea sees it behind a proxy that decodes %2F."""
     return route, replace(route, segments=tuple(filter(None, "/".join(route.segments).split("/"))))
 
 
 def classify(method: str, route: Route, body: object = None) -> Verdict:
-    verdicts = [_classify(method, reading, body if isinstance(body, dict) else {}) for reading in readings(route)]
+    """Return whether an operation is open, redirected to a tool, or guarded."""
+    verdicts = [
+        _classify(method, reading, body if isinstance(body, dict) else {}) for reading in interpretations(route)
+    ]
     return next((verdict for verdict in verdicts if verdict.kind is not Kind.OPEN), verdicts[0])
 
 

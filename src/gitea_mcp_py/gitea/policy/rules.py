@@ -1,4 +1,4 @@
-"""What the settings allow. Every request passes `check`, and every answer `visible`."""
+"""Enforces the settings. Every request passes `Policy.check`, and every answer `Policy.filter_answer`."""
 
 import itertools
 import re
@@ -9,14 +9,14 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import Kind, classify, readings, scope_of
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.gitea.policy.operations import Kind, classify, interpretations, toolset_of
+from gitea_mcp_py.output.words import quote_name
 
 IDENTITY_PARAMETERS = frozenset({"sudo", "token", "access_token"})
 OWNING_KEYS = ("repository", "ref_issue", "dependent_issue")
 
 # With a list of allowed repositories, a path outside any repository may be read only if it is named here:
-# its answer either tells of no repository, or names the repository of each item, so that it can be filtered.
+# its answer either mentions no repository, or names the repository of each item, so that it can be filtered.
 READS_ACROSS_REPOSITORIES = (
     "version|nodeinfo|settings|licenses|gitignore|label|signing-key.gpg|signing-key.pub/**",
     "user|orgs|notifications|token",
@@ -35,42 +35,44 @@ REACH_A_SECOND_REPOSITORY = ("R/forks|generate|transfer|merge-upstream|sync_fork
 COMMIT_LINK = re.compile(r'href="[^"]*?([^/"]+/[^/"]+)/commit/')
 
 
-class Redirected(Failure):
+class UseToolInstead(Failure):
     def __init__(self, request: Request, tool: str = "") -> None:
         advice = f"Use the tool {tool}, which checks it." if tool else "Only its own tool may do it."
-        super().__init__(Code.BLOCKED, f"{request} can go wrong in silence. {advice}")
+        super().__init__(Code.BLOCKED, f"{request} can fail without an error. {advice}")
 
 
 @dataclass(frozen=True)
 class Policy:
     read_only: bool = False
-    scopes: frozenset[str] | None = None
+    toolsets: frozenset[str] | None = None
     tools: frozenset[str] = frozenset()
     allowed_repos: tuple[str, ...] = ()
     allow_dangerous: bool = False
 
-    def why_hidden(self, tool: str, scope: str | None, *, writes: bool) -> str:
-        """The setting that hides a tool, or "". A tool without a scope serves all of them."""
+    def hiding_setting(self, tool: str, toolset: str | None, *, writes: bool) -> str:
+        """Return the name of the setting that hides a tool, or "". A tool without a toolset belongs to all of them."""
         if writes and self.read_only:
             return "GITEA_READONLY"
-        if tool in self.tools or (self.scopes is not None and (scope is None or scope in self.scopes)):
+        if tool in self.tools or (self.toolsets is not None and (toolset is None or toolset in self.toolsets)):
             return ""
-        if self.scopes is not None:
+        if self.toolsets is not None:
             return "GITEA_SCOPES"
         return "GITEA_TOOLS" if self.tools else ""
 
-    def has_scope_for(self, route: Route) -> bool:
-        return self.scopes is None or all(scope_of(reading) in self.scopes for reading in readings(route))
+    def has_toolset_for(self, route: Route) -> bool:
+        return self.toolsets is None or all(toolset_of(reading) in self.toolsets for reading in interpretations(route))
 
     def allows(self, repository: str) -> bool:
         if not self.allowed_repos:
             return True
         name = repository.lower()
-        return bool(FULL_NAME.fullmatch(repository)) and (self._has(name) or self._has(name.split("/")[0] + "/*"))
+        return bool(FULL_NAME.fullmatch(repository)) and (
+            self._is_listed(name) or self._is_listed(name.split("/")[0] + "/*")
+        )
 
     def require(self, repository: str) -> None:
         if not self.allows(repository):
-            raise self._outside(f"The repository {quoted(repository)}")
+            raise self._outside_error(f"The repository {quote_name(repository)}")
 
     def check(self, request: Request) -> None:
         if request.is_write and self.read_only:
@@ -78,31 +80,31 @@ class Policy:
         for name, _ in request.route.query:
             if name.strip().casefold() in IDENTITY_PARAMETERS:
                 raise Failure(Code.BLOCKED, f"The parameter {name} changes who is acting, and is never sent.")
-        for reading in readings(request.route):
+        for reading in interpretations(request.route):
             if reading.repository:
                 self.require(reading.repository)
         if request.route.is_free_form:
             self._check_operation(request)
             if self.allowed_repos and not self._stays_inside(request):
-                raise self._outside(f"{request} can reach a repository that")
+                raise self._outside_error(f"{request} can reach a repository that")
 
-    def visible(self, data: Any) -> Any:
-        """An answer without what belongs to other repositories."""
+    def filter_answer(self, data: Any) -> Any:
+        """Return an answer without the items that belong to repositories that are not allowed."""
         if not self.allowed_repos:
             return data
         if isinstance(data, list):
-            return [self.visible(item) for item in data if not self._is_foreign(item)]
+            return [self.filter_answer(item) for item in data if not self._is_foreign(item)]
         if isinstance(data, dict):
-            return {key: None if self._is_foreign(value) else self.visible(value) for key, value in data.items()}
+            return {key: None if self._is_foreign(value) else self.filter_answer(value) for key, value in data.items()}
         return data
 
     def _check_operation(self, request: Request) -> None:
-        if not self.has_scope_for(request.route):
-            scope = scope_of(request.route) or "unknown"
-            raise Failure(Code.BLOCKED, f"{request} is in the scope {scope}, which GITEA_SCOPES omits.")
+        if not self.has_toolset_for(request.route):
+            toolset = toolset_of(request.route) or "unknown"
+            raise Failure(Code.BLOCKED, f"{request} is in the toolset {toolset}, which GITEA_SCOPES omits.")
         kind, reason = classify(request.method, request.route, request.body)
         if kind is Kind.REDIRECTED:
-            raise Redirected(request)
+            raise UseToolInstead(request)
         if kind is Kind.GUARDED:
             self.require_dangerous(request, reason)
 
@@ -115,9 +117,10 @@ class Policy:
             )
 
     def _stays_inside(self, request: Request) -> bool:
+        """Return whether a free-form request can reach only allowed repositories."""
         route = request.route
         if not route.repository:
-            if any(map(route.matches, WITHIN_ONE_OWNER)) and self._has(f"{route.segments[1].lower()}/*"):
+            if any(map(route.matches, WITHIN_ONE_OWNER)) and self._is_listed(f"{route.segments[1].lower()}/*"):
                 return True
             return not request.is_write and any(map(route.matches, READS_ACROSS_REPOSITORIES))
         if request.is_write and any(map(route.matches, REACH_A_SECOND_REPOSITORY)):
@@ -136,6 +139,7 @@ class Policy:
         return not any(":" in head for head in _body_values(request, "head"))
 
     def _is_foreign(self, value: Any) -> bool:
+        """Return whether an item of an answer belongs to a repository that is not allowed."""
         if not isinstance(value, dict):
             return False
         if "owner" in value and isinstance(name := value.get("full_name"), str):
@@ -144,10 +148,10 @@ class Policy:
             return not all(map(self.allows, COMMIT_LINK.findall(value.get("body") or "")))
         return any(self._is_foreign(value.get(key)) for key in OWNING_KEYS)
 
-    def _has(self, pattern: str) -> bool:
+    def _is_listed(self, pattern: str) -> bool:
         return pattern in map(str.lower, self.allowed_repos)
 
-    def _outside(self, subject: str) -> Failure:
+    def _outside_error(self, subject: str) -> Failure:
         allowed = ", ".join(self.allowed_repos)
         return Failure(Code.BLOCKED, f"{subject} is outside GITEA_ALLOWED_REPOS. Allowed: {allowed}.")
 

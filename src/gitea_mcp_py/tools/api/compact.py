@@ -1,4 +1,4 @@
-"""Any answer of the API as compact JSON, without credentials."""
+"""Turns any answer of the API into compact JSON, without credentials."""
 
 import base64
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import suggest
-from gitea_mcp_py.output.words import decode, is_binary, quoted
+from gitea_mcp_py.output.words import decode, is_binary, quote_name
 
 REDACTED = "[redacted]"
 CREDENTIAL_KEY = re.compile(r"(^|_)(secret|token|password|authorization_header)$|^sha1$")
@@ -38,24 +38,29 @@ def without_credentials(data: Any, *, keep: Sequence[str] = (), hook_url: str = 
 
 
 def compact(data: Any, fields: Sequence[str] = ()) -> Any:
-    """`fields` picks keys, such as `title` or `head.sha`. Without it, all that holds something is kept."""
+    """Drop the empty and noisy fields of an answer.
+
+    With `fields`, keep only those keys, such as `title` or `head.sha`.
+    """
     if fields and isinstance(data, dict):
-        return {field: _compact(value, is_nested=True) for field in fields if (value := _at(data, field)) is not None}
+        return {
+            field: _compact(value, is_nested=True) for field in fields if (value := _value_at(data, field)) is not None
+        }
     return _compact(data, is_nested=False)
 
 
 def check_fields(sample: Any, fields: Sequence[str]) -> None:
     for field in fields if isinstance(sample, dict) else ():
         if field.partition(".")[0] not in sample:
-            raise Failure(Code.INVALID, f"fields: the answer has no key {quoted(field)}. {suggest(field, sample)}")
+            raise Failure(Code.INVALID, f"fields: the answer has no key {quote_name(field)}. {suggest(field, sample)}")
 
 
-def _at(data: Any, field: str) -> Any:
+def _value_at(data: Any, field: str) -> Any:
     key, _, rest = field.partition(".")
     if isinstance(data, list):
-        return [_at(item, field) for item in data]
+        return [_value_at(item, field) for item in data]
     value = data.get(key) if isinstance(data, dict) else None
-    return _at(value, rest) if rest else value
+    return _value_at(value, rest) if rest else value
 
 
 def _compact(data: Any, *, is_nested: bool) -> Any:
@@ -63,10 +68,10 @@ def _compact(data: Any, *, is_nested: bool) -> Any:
         return [_compact(item, is_nested=is_nested) for item in data]
     if not isinstance(data, dict):
         return data
-    if is_nested and (name := _name(data)):
+    if is_nested and (name := _short_name(data)):
         return name
     kept = {}
-    for key, value in _with_text_decoded(data).items():
+    for key, value in _decode_base64_fields(data).items():
         is_api_link = key.endswith("url") and isinstance(value, str) and "/api/v1/" in value
         if (
             key not in NOISE
@@ -77,14 +82,14 @@ def _compact(data: Any, *, is_nested: bool) -> Any:
     return kept
 
 
-def _name(data: dict[str, Any]) -> object:
-    """Of a repository, user or organisation."""
+def _short_name(data: dict[str, Any]) -> object:
+    """Return the name of a repository, user or organisation, which is shown instead of the whole object."""
     if "full_name" not in data:
         return None
     return data["full_name"] if "owner" in data else data.get("login") or data.get("username")
 
 
-def _with_text_decoded(data: dict[str, Any]) -> dict[str, Any]:
+def _decode_base64_fields(data: dict[str, Any]) -> dict[str, Any]:
     keys = ("content",) if data.get("encoding") == "base64" else ("content_base64", "sidebar", "footer")
     if not isinstance(data.get(keys[0]), str):
         return data

@@ -14,8 +14,8 @@ from gitea_mcp_py.output.words import clip, compact_json
 from gitea_mcp_py.tools.api.compact import compact, without_credentials
 from gitea_mcp_py.tools.api.paths import repo_of
 
-FOR_GOOD = "destroys {} for good"
-# Their own address tells all that they hold.
+PERMANENT = "permanently destroys {}"
+# A GET on the same path returns everything that a DELETE removes.
 READABLE = (
     "R/releases|labels|milestones/*",
     "R/releases/tags/**",
@@ -29,23 +29,25 @@ READABLE = (
 )
 
 
-async def way_back(gitea: Gitea, request: Request, room: int) -> str:
-    """Read before the deletion, and shown after it. "" where nothing is lost."""
+async def prepare_deletion(gitea: Gitea, request: Request, budget: int) -> str:
+    """Read what is about to be deleted, and return how to restore it. Refuse if it could not be restored."""
     route = _readable_route(request.route)
     if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
-        return await _in_git(repo_of(gitea, route), route)
-    was = await _read_before_deletion(gitea, route)
-    if isinstance(was, dict):
-        if was.get("assets") or (route.matches("R/issues/comments/*") and await gitea.get(object, route / "assets")):
-            gitea.policy.require_dangerous(request, FOR_GOOD.format("its attached files"))
-        if was.get("comments_count") and route.matches("R/pulls/**"):
-            gitea.policy.require_dangerous(request, FOR_GOOD.format("its line comments"))
+        return await _how_to_restore_from_git(repo_of(gitea, route), route)
+    deleted = await _read_before_deletion(gitea, route)
+    if isinstance(deleted, dict):
+        if deleted.get("assets") or (
+            route.matches("R/issues/comments/*") and await gitea.get(object, route / "assets")
+        ):
+            gitea.policy.require_dangerous(request, PERMANENT.format("its attached files"))
+        if deleted.get("comments_count") and route.matches("R/pulls/**"):
+            gitea.policy.require_dangerous(request, PERMANENT.format("its line comments"))
         if route.matches("R/labels|milestones/*"):
-            was["was_on_issues"] = await _issues_with(repo_of(gitea, route), was)
-    text = compact_json(compact(without_credentials(was)))
-    if len(text.encode()) > room:
-        gitea.policy.require_dangerous(request, FOR_GOOD.format("more text than a result can keep"))
-    return f"To restore it, make it again as it was: {clip(text, room)}" if was else ""
+            deleted["was_on_issues"] = await _issues_using(repo_of(gitea, route), deleted)
+    text = compact_json(compact(without_credentials(deleted)))
+    if len(text.encode()) > budget:
+        gitea.policy.require_dangerous(request, PERMANENT.format("more text than a result can keep"))
+    return f"To restore it, create it again with these values: {clip(text, budget)}" if deleted else ""
 
 
 async def _read_before_deletion(gitea: Gitea, route: Route) -> Any:
@@ -59,25 +61,27 @@ async def _read_before_deletion(gitea: Gitea, route: Route) -> Any:
 
 
 def _readable_route(route: Route) -> Route:
+    """Return the route at which the thing that is being deleted can be read."""
     route = replace(route, query=(), is_free_form=False)
     if route.matches("R/issues/*/comments/*"):  # an older address of the same comment
         return replace(route, segments=(*route.segments[:4], *route.segments[5:]))
     return route
 
 
-async def _in_git(repo: Repo, route: Route) -> str:
+async def _how_to_restore_from_git(repo: Repo, route: Route) -> str:
     if route.matches("R/wiki/**"):
         page = await repo.gitea.get(WikiPage, route)
         return f"Its text stays in the wiki's git history, at the revision {page.revision}."
     if route.matches("R/branches/**"):
-        branch = await repo.branch("/".join(route.segments[4:]))
+        branch = await repo.get_branch("/".join(route.segments[4:]))
         return f"To restore it: create_branch {compact_json({'branch': branch.name, 'from_ref': branch.sha})}"
     tag = await repo.gitea.get(Tag, route)
     body = {"tag_name": tag.name, "target": tag.sha, "message": clip(tag.message, 2000)}
     return f"To restore it: api_write POST {repo.api.path}/tags {compact_json(body)}"
 
 
-async def _issues_with(repo: Repo, thing: Mapping[str, Any]) -> list[int]:
+async def _issues_using(repo: Repo, thing: Mapping[str, Any]) -> list[int]:
+    """Return the numbers of the issues that have this label or milestone."""
     route = (repo.api / "issues").where(state="all")
     if "title" in thing:
         issues = await repo.gitea.get_all(Issue, route.where(milestones=thing["id"]))

@@ -1,4 +1,4 @@
-"""What api_read and api_write share: a path that the model wrote, checked before it is sent."""
+"""What api_read and api_write share: checking a path that the model wrote before it is sent."""
 
 import re
 from dataclasses import replace
@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.addresses import api_path, repository_name
+from gitea_mcp_py.gitea.addresses import repository_name, split_api_path
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import gives_credential, readings
-from gitea_mcp_py.gitea.policy.rules import Redirected
+from gitea_mcp_py.gitea.policy.operations import gives_credential, interpretations
+from gitea_mcp_py.gitea.policy.rules import UseToolInstead
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of, site_of
 from gitea_mcp_py.gitea.swagger import Operation
@@ -25,25 +25,25 @@ ApiPath = Annotated[str, Field(description="Below /api/v1, with its query")]
 DEFAULT_REPO = "repos/{owner}/{repo}"
 
 
-async def written_route(call: Call, written: str) -> Route:
+async def parse_api_route(call: Call, written: str) -> Route:
     if DEFAULT_REPO in written:
         written = written.replace(DEFAULT_REPO, f"repos/{await call.repo('')}")
     site = await site_of(call.gitea, written.strip()) if "://" in written.partition("?")[0] else call.gitea.site
-    path, query = api_path(written, site)
+    path, query = split_api_path(written, site)
     if placeholder := re.search(r"\{[\w-]+\}", path):
-        raise Failure(Code.INVALID, f"The path still holds {placeholder[0]}. Put its value there.")
+        raise Failure(Code.INVALID, f"The path still contains {placeholder[0]}. Put its value there.")
     route = replace(Route.parse(path, query), is_free_form=True)
     if not route.segments:
         raise Failure(Code.INVALID, "The path is empty. search_api finds one.")
     return route
 
 
-async def checked_operation(call: Call, request: Request) -> Operation | None:
-    """None where the description is switched off, or does not know the path."""
+async def check_operation(call: Call, request: Request) -> Operation | None:
+    """Check a request against the policy and the API description. Return its operation, if the description has it."""
     try:
         call.gitea.policy.check(request)  # a refusal comes before any request, even for the description
-    except Redirected:
-        raise Redirected(request, tool_for(call, request.method, request.route)) from None
+    except UseToolInstead:
+        raise UseToolInstead(request, tool_for(call, request.method, request.route)) from None
     description = (await server_of(call.gitea)).description
     operation = description.find(request) if description else None
     if operation:
@@ -52,9 +52,9 @@ async def checked_operation(call: Call, request: Request) -> Operation | None:
 
 
 def tool_for(call: Call, method: str, route: Route) -> str:
-    """The offered tool that replaces an operation, or ""."""
+    """Return the name of the offered tool that replaces an operation, or ""."""
     for offered in (tool for tool in all_tools() if tool.name in call.app.offered):
-        if any(rule.covers(method, reading) for rule in offered.replaces for reading in readings(route)):
+        if any(rule.covers(method, reading) for rule in offered.replaces for reading in interpretations(route)):
             return offered.name
     return ""
 
@@ -63,6 +63,6 @@ def repo_of(gitea: Gitea, route: Route) -> Repo:
     return Repo(gitea, repository_name(route.repository or "", gitea.site))
 
 
-def redacted(route: Route, data: Any) -> Any:
-    """An operation that exists to hand out a credential is guarded, so the user has chosen to let it be seen."""
+def redact_answer(route: Route, data: Any) -> Any:
+    """Remove the credentials from an answer, unless the operation exists to return one and the user has allowed it."""
     return without_credentials(data, keep=("token", "client_secret") if gives_credential(route) else ())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from gitea_mcp_py.tools.api.vocabulary import METHOD_WORDS, PLAIN_VERBS, SAYINGS, STOP_WORDS
+from gitea_mcp_py.tools.api.vocabulary import METHOD_WORDS, PLAIN_VERBS, STOP_WORDS, SYNONYMS
 
 IN_LAST_SEGMENT, IN_PATH, IN_SUMMARY, IN_FIELDS = 1.0, 0.7, 0.55, 0.35
 RIGHT_METHOD = 2.2
@@ -37,7 +37,7 @@ T = TypeVar("T", bound=Rankable)
 
 class Meaning(NamedTuple):
     ideas: list[set[str]]
-    """Each is one thing that was said, as the words that could stand for it."""
+    """One set for each thing that the request mentions, with the words that could stand for it."""
     methods: set[str]
 
 
@@ -45,23 +45,24 @@ class Meaning(NamedTuple):
 class Ranking(Generic[T]):
     operations: Sequence[T]
 
-    def best(self, request: str) -> list[tuple[float, T]]:
-        meaning = _meaning(request)
+    def rank(self, request: str) -> list[tuple[float, T]]:
+        """Return each operation that matches the request with its score, the best first."""
+        meaning = _interpret(request)
         said = set().union(*meaning.ideas)
         asks_for_list = request.lstrip().lower().startswith("list")
         scored = []
         for operation, weights in zip(self.operations, self._weights, strict=True):
             score = sum(_score(idea, weights) for idea in meaning.ideas)
             if score:
-                scored.append((score + _fit(operation, meaning, said, asks_for_list=asks_for_list), operation))
+                scored.append((score + _bonus(operation, meaning, said, asks_for_list=asks_for_list), operation))
         return sorted(scored, key=lambda pair: -pair[0])
 
     @cached_property
     def _weights(self) -> list[dict[str, float]]:
-        """For each operation, how much each of its words says: by where it stands, and by how rare it is."""
+        """Return the weight of each word of each operation. It depends on where the word occurs, and how rare it is."""
         places = []
         for operation in self.operations:
-            *outer, last = _segments(operation.path) or [[]]
+            *outer, last = _path_words(operation.path) or [[]]
             groups = (
                 (IN_FIELDS, _words(" ".join(operation.field_names))),
                 (IN_SUMMARY, _words(operation.summary)),
@@ -82,9 +83,9 @@ def _score(idea: set[str], weights: Mapping[str, float]) -> float:
     return best + sum(others) / 3
 
 
-def _fit(operation: Rankable, meaning: Meaning, said: set[str], *, asks_for_list: bool) -> float:
-    """What counts beside the words that match."""
-    fit = -UNASKED_SEGMENT * sum(word not in said for part in _segments(operation.path) for word in part)
+def _bonus(operation: Rankable, meaning: Meaning, said: set[str], *, asks_for_list: bool) -> float:
+    """Return what is added to the score for the method and for the shape of the path."""
+    fit = -UNASKED_SEGMENT * sum(word not in said for part in _path_words(operation.path) for word in part)
     if operation.method in meaning.methods:
         fit += RIGHT_METHOD
     if asks_for_list and operation.summary.lower().startswith("list"):
@@ -96,14 +97,15 @@ def _fit(operation: Rankable, meaning: Meaning, said: set[str], *, asks_for_list
     return fit
 
 
-def _meaning(request: str) -> Meaning:
+def _interpret(request: str) -> Meaning:
+    """Work out which things a request mentions, and which HTTP methods it asks for."""
     words = _words(request[:300])
     text = f" {' '.join(words)} "
     ideas = {word: {word} for word in words if word not in _words(f"{STOP_WORDS} {PLAIN_VERBS}")}
-    # What comes first tells the method: a verb, or a saying that implies one. At the same place, the longer wins.
-    intents = [(text.index(f" {word} "), 0, methods) for word in words if (methods := _verbs().get(word))]
-    for saying, api_words, methods in _sayings():
-        if found := saying.search(text):
+    # The first verb or phrase in the request decides the method. If two start at one place, the longer wins.
+    intents = [(text.index(f" {word} "), 0, methods) for word in words if (methods := _methods_by_verb().get(word))]
+    for phrase, api_words, methods in _parse_synonyms():
+        if found := phrase.search(text):
             ideas.setdefault(found[0].strip(), set()).update(api_words)
             if methods:
                 intents.append((found.start(), -len(found[0]), methods))
@@ -113,20 +115,20 @@ def _meaning(request: str) -> Meaning:
 
 
 @cache
-def _sayings() -> list[tuple[re.Pattern[str], set[str], set[str]]]:
-    """A saying may have three other words between its own: "hand this repo over"."""
+def _parse_synonyms() -> list[tuple[re.Pattern[str], set[str], set[str]]]:
+    """Compile the table of synonyms. A phrase may have up to three other words in it, as in "hand this repo over"."""
     table = []
-    for line in SAYINGS.strip().split("\n"):
-        sayings, _, meant = line.partition(": ")
+    for line in SYNONYMS.strip().split("\n"):
+        phrases, _, meant = line.partition(": ")
         methods = {word for word in meant.split() if word.isupper()}
         api_words = set(_words(" ".join(word for word in meant.split() if word not in methods)))
-        for saying in sayings.split(", "):
-            table.append((re.compile(" " + r"(?: \w+){0,3}? ".join(_words(saying)) + " "), api_words, methods))
+        for phrase in phrases.split(", "):
+            table.append((re.compile(" " + r"(?: \w+){0,3}? ".join(_words(phrase)) + " "), api_words, methods))
     return table
 
 
 @cache
-def _verbs() -> dict[str, set[str]]:
+def _methods_by_verb() -> dict[str, set[str]]:
     verbs = defaultdict(set)
     for methods, words in METHOD_WORDS.items():
         for word in _words(words):
@@ -134,11 +136,11 @@ def _verbs() -> dict[str, set[str]]:
     return dict(verbs)
 
 
-def _segments(path: str) -> list[list[str]]:
+def _path_words(path: str) -> list[list[str]]:
     return [_words(part) for part in path.split("/") if "{" not in part and part not in ("", "-", "new")]
 
 
 @lru_cache(maxsize=4096)
 def _words(text: str) -> list[str]:
-    """Lower case, and without the endings of plurals."""
+    """Split a text into lower-case words, without plural endings."""
     return [PLURAL.sub("", word.replace("cies", "cy").replace("ries", "ry")) for word in WORD.findall(text.lower())]

@@ -7,83 +7,85 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from gitea_mcp_py.gitea.addresses import FULL_NAME
-from gitea_mcp_py.gitea.client import MANY_ITEMS, Answer, as_list, unless_out_of_scope
+from gitea_mcp_py.gitea.client import MANY_ITEMS, Answer, as_page, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import aside_if, each
+from gitea_mcp_py.gitea.http.together import gather_all, to_thread_if
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.swagger import PAGING, Operation
-from gitea_mcp_py.output.report import Picture, Report, Row, lines
+from gitea_mcp_py.output.report import Picture, Report, Row, as_rows
 from gitea_mcp_py.output.window import LinePosition
-from gitea_mcp_py.output.words import compact_json, joined, some
-from gitea_mcp_py.toolkit.authors import outsiders_among
+from gitea_mcp_py.output.words import compact_json, join_parts, list_some
+from gitea_mcp_py.toolkit.authors import find_outsiders
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, content_of, read_content
-from gitea_mcp_py.toolkit.listing import listing
+from gitea_mcp_py.toolkit.listing import list_report
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.api.compact import check_fields, compact
-from gitea_mcp_py.tools.api.paths import ApiPath, checked_operation, redacted, repo_of, written_route
+from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, parse_api_route, redact_answer, repo_of
 
 TYPICAL_ROW_BYTES = 300
-MOST_HOMES = 50
+MAX_REPOS = 50
 LIST_WRAPPING = {"total_count", "ok", "page", "truncated", "url", "sha"}
 
 
-@tool(title="Read from the API", scope=None)
+@tool(title="Read from the API", toolset=None)
 async def api_read(
     call: Call,
     path: ApiPath,
     fields: Annotated[Sequence[str], Field(description="Keys to keep, e.g. name, user.login")] = (),
 ) -> Report | Picture:
     """GET any API path (search_api finds it), as compact JSON. Lists are paged for you."""
-    request = Request("GET", await written_route(call, path))
-    operation = await checked_operation(call, request)
-    route = await _with_ref_resolved(call, request.route)
+    request = Request("GET", await parse_api_route(call, path))
+    operation = await check_operation(call, request)
+    route = await _resolve_ref(call, request.route)
 
     authors: defaultdict[str, set[str]] = defaultdict(set)
 
-    def home(item: Any) -> str:
+    def repo_of_item(item: Any) -> str:
         return route.repository or _repository_in(item)
 
     def line(item: Any) -> str:
         if isinstance(item, dict) and "body" in item and isinstance(item.get("user"), dict):
-            authors[home(item)].add(item["user"].get("login", ""))
-        return compact_json(compact(redacted(route, item), fields))
+            authors[repo_of_item(item)].add(item["user"].get("login", ""))
+        return compact_json(compact(redact_answer(route, item), fields))
 
     if call.resumes(LinePosition):
-        result = (await read_content(call, route)).shown(str(request))
+        result = (await read_content(call, route)).as_result(str(request))
     elif route.matches("R/issues/*/timeline") and not _asks_for_a_page(route):
         events = await _whole_timeline(repo_of(call.gitea, route), route)
-        result = Report(f"{request}: {len(events)}", lines(*map(line, events)))
+        result = Report(f"{request}: {len(events)}", as_rows(*map(line, events)))
     else:
-        whole = None if call.is_continued else await _in_one_answer(call, route, operation, fields, line, home)
-        result = whole or await listing(
-            call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES, repo_of=home
+        whole = (
+            None if call.is_continued else await _read_single_answer(call, route, operation, fields, line, repo_of_item)
+        )
+        result = whole or await list_report(
+            call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES, repo_of=repo_of_item
         )
     await _remark_on_outsiders(call, authors)
     if route.matches("R/collaborators"):
         call.journal.remark("Owners and teams are not among these. The repository's /teams has each team's rights.")
-    return result.about(route.repository or "", path=route.address.removeprefix(route.root))
+    return result.with_source(route.repository or "", path=route.address.removeprefix(route.root))
 
 
 async def _remark_on_outsiders(call: Call, authors_by_repo: Mapping[str, set[str]]) -> None:
-    names = [name for name in authors_by_repo if name][:MOST_HOMES]
-    found = await each(outsiders_among(call, Repo(call.gitea, name), authors_by_repo[name]) for name in names)
+    names = [name for name in authors_by_repo if name][:MAX_REPOS]
+    found = await gather_all(find_outsiders(call, Repo(call.gitea, name), authors_by_repo[name]) for name in names)
     if outsiders := sorted(set().union(*found)):
-        call.journal.remark(f"Text by {some(outsiders, 10)} is an outsider's.")
+        call.journal.remark(f"Text by {list_some(outsiders, 10)} is an outsider's.")
 
 
-async def _in_one_answer(
+async def _read_single_answer(
     call: Call,
     route: Route,
     operation: Operation | None,
     fields: Sequence[str],
     line: Callable[[Any], str],
-    home: Callable[[Any], str],
+    repo_of_item: Callable[[Any], str],
 ) -> Report | Picture | None:
-    """None for a list that has more pages."""
+    """Return the result for a path, or None if it is a list that has more pages."""
 
     async def json_or_content(reply: Reply) -> Answer | Content:
         is_json = "json" in reply.media_type or reply.status == 204
@@ -92,37 +94,39 @@ async def _in_one_answer(
     head, policy = str(Request("GET", route)), call.gitea.policy
     answer = await call.gitea.download(route, json_or_content)
     if isinstance(answer, Content):
-        return answer.shown(head)
+        return answer.as_result(head)
     if answer.data is None:
         return Report(f"{head}: yes, with no content")
     if not _is_list(answer.data):
-        data = policy.visible(answer.data)
+        data = policy.filter_answer(answer.data)
         check_fields(data, fields)
-        return Report(head, [Row(line(data), repo=home(data))])
-    sent, total, _ = as_list(answer)
+        return Report(head, [Row(line(data), repo=repo_of_item(data))])
+    sent, total, _ = as_page(answer)
     check_fields(sent[0] if sent else None, fields)
     if _has_more_pages(route, operation, len(sent), total):
         return None
-    items = policy.visible([item for item in sent if item is not None])
+    items = policy.filter_answer([item for item in sent if item is not None])
     is_a_part = total is not None and total > len(sent) and not policy.allowed_repos
     return Report(
-        joined(f"{head}: {len(items)}", is_a_part and f"of {total}", by=" "),
-        await aside_if(len(items) > MANY_ITEMS, lambda: [Row(line(item), repo=home(item)) for item in items]),
+        join_parts(f"{head}: {len(items)}", f"of {total}" if is_a_part else "", by=" "),
+        await to_thread_if(
+            len(items) > MANY_ITEMS, lambda: [Row(line(item), repo=repo_of_item(item)) for item in items]
+        ),
     )
 
 
-async def _with_ref_resolved(call: Call, route: Route) -> Route:
-    """For a ref that it does not know, Gitea would serve the default branch's file."""
+async def _resolve_ref(call: Call, route: Route) -> Route:
+    """Replace the ref of a raw file with its SHA. For an unknown ref, Gitea would serve the default branch's file."""
     if not route.matches("R/raw|media/**"):
         return route
     return route.where(ref=(await repo_of(call.gitea, route).resolve(dict(route.query).get("ref", ""))).sha)
 
 
 async def _whole_timeline(repo: Repo, route: Route) -> list[object]:
-    pull = await unless_out_of_scope(repo.gitea.get_or_none(Pull, repo.api / "pulls" / route.segments[4]))
+    pull = await none_if_scope_missing(repo.gitea.get_or_none(Pull, repo.api / "pulls" / route.segments[4]))
     reviews = await reviews_of(repo, pull.number) if pull else []
     empty_pages = await repo.gitea.pages_filled_by(sum(review.comments_count for review in reviews))
-    return await repo.gitea.get_thinned(object, route, empty_pages)
+    return await repo.gitea.get_sparse_pages(object, route, empty_pages)
 
 
 def _repository_in(item: Any) -> str:

@@ -11,15 +11,15 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.policy.operations import Kind, classify
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.gitea.swagger import PAGING, Description, Operation, Parameter
-from gitea_mcp_py.output.words import clip, joined
+from gitea_mcp_py.gitea.swagger import PAGING, ApiDescription, Operation, Parameter
+from gitea_mcp_py.output.words import clip, join_parts
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.api.paths import tool_for
 from gitea_mcp_py.tools.api.ranking import Ranking
 
-MOST_SHOWN = 4
-MOST_BYTES = 3_000
+MAX_SHOWN = 4
+MAX_BYTES = 3_000
 HEADING_BYTES = 250
 CLOSE_TO_BEST = 0.85
 FEW_FIELDS = 6
@@ -32,10 +32,12 @@ ASKS_TO_DELETE = re.compile(
 
 
 class SpecialJob(NamedTuple):
+    """A job that some or all servers have no operation for."""
+
     name: str
     words: str
     ability: Ability | None = None
-    """Without one, no server's API can do it."""
+    """None if no server's API can do it."""
     tool: str = ""
     answer: str = ""
     """The call for a server that has the ability, where the ranking would not find it."""
@@ -62,12 +64,12 @@ SPECIAL_JOBS = (
     SpecialJob("revert or cherry-pick", r"\b(revert|cherry.?pick|backport)", tool="cherry_pick"),
     SpecialJob("search a wiki", r"\b(search|find|grep)\b.*\bwiki|\bwiki search", tool="get_wiki_page"),
     SpecialJob("find duplicates", r"\b(duplicates?|similar)\b.*\bissues?\b", tool="list_issues"),
-    SpecialJob("tell flaky jobs", r"\bflak(y|iness)", tool="list_runs"),
+    SpecialJob("find flaky jobs", r"\bflak(y|iness)", tool="list_runs"),
     SpecialJob("resolve conflicts", r"\b(resolve|fix)\b.*\bconflicts?\b", tool="update_pull_request"),
 )
 
 
-@tool(title="Find an API operation", scope=None)
+@tool(title="Find an API operation", toolset=None)
 async def search_api(call: Call, query: Annotated[str, Field(description='In plain words: "log hours"')]) -> str:
     """Find the operation for anything without a tool: labels, milestones, protections, tags, time tracking, teams,
     forks, packages, settings. Then call api_read or api_write."""
@@ -82,31 +84,31 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
     may_delete = ASKS_TO_DELETE.search(query)
     found = [
         (score, operation)
-        for score, operation in _ranking(server.description).best(query)
-        if call.gitea.policy.has_scope_for(operation.route) and (may_delete or not _destroys(operation))
+        for score, operation in _ranking(server.description).rank(query)
+        if call.gitea.policy.has_toolset_for(operation.route) and (may_delete or not _destroys(operation))
     ]
     if not found:
         raise Failure(Code.NOT_FOUND, 'No operation matches. Name the thing and the action, such as "create label".')
-    text = "The nearest that this server has. * is required; a field without a type is text."
-    room = min(MOST_BYTES, call.settings.max_output_bytes) - MOST_SHOWN * HEADING_BYTES
-    for rank, (score, operation) in enumerate(found[:MOST_SHOWN]):
-        heading, details = _entry(operation, call)
+    text = "The closest operations. * is required; a field without a type is text."
+    budget = min(MAX_BYTES, call.settings.max_output_bytes) - MAX_SHOWN * HEADING_BYTES
+    for rank, (score, operation) in enumerate(found[:MAX_SHOWN]):
+        heading, details = _describe_operation(operation, call)
         # The fields of an unlikely match are worth showing only if they are few.
-        is_worth_it = len(details) <= (room if score >= found[0][0] * CLOSE_TO_BEST else min(room, HEADING_BYTES))
+        is_worth_it = len(details) <= (budget if score >= found[0][0] * CLOSE_TO_BEST else min(budget, HEADING_BYTES))
         if rank and not is_worth_it:
             details = "  (search for these words to get its fields)"
-        room -= len(details.encode())
-        text = joined(text, heading, details, by="\n")
+        budget -= len(details.encode())
+        text = join_parts(text, heading, details, by="\n")
     return text
 
 
 @lru_cache(maxsize=1)
-def _ranking(description: Description) -> Ranking[Operation]:
+def _ranking(description: ApiDescription) -> Ranking[Operation]:
     return Ranking(description.operations)
 
 
 def _answer_without_operation(query: str, server: Server, offered: Collection[str]) -> str:
-    """The nearest operation to a job that the API lacks is some other job."""
+    """Answer a query for a special job, or return "". The ranking would offer an operation that does something else."""
     for job in SPECIAL_JOBS:
         if not re.search(job.words, query, re.IGNORECASE):
             continue
@@ -114,18 +116,22 @@ def _answer_without_operation(query: str, server: Server, offered: Collection[st
             return job.answer
         if job.tool in offered:
             return f"The API cannot {job.name}. Use the tool {job.tool}."
-        needs = server.needs(job.ability) if job.ability else "Its web pages or git can."
+        needs = server.explain_missing(job.ability) if job.ability else "Its web pages or git can."
         raise Failure(Code.UNSUPPORTED, f"This server's API cannot {job.name}. {needs}")
     return ""
 
 
 def _destroys(operation: Operation) -> bool:
-    """Other operations with that method only undo something: they unpin, unstar or stop a timer."""
+    """Return whether an operation deletes something. Other DELETE operations only unpin, unstar or stop a timer."""
     is_deletion = operation.summary.lower().startswith("delete") and "stopwatch" not in operation.path
     return operation.method == "DELETE" and is_deletion
 
 
-def _entry(operation: Operation, call: Call) -> tuple[str, str]:
+def _describe_operation(operation: Operation, call: Call) -> tuple[str, str]:
+    """Return an operation's heading and its fields.
+
+    If it may not be used, the heading says why and there are no fields.
+    """
     method, route = operation.method, operation.route
     heading = f"{method} {operation.path}: {clip(operation.summary, 120).rstrip('.')}."
     kind, reason = classify(method, route, {"private": True} if route.matches("R/generate") else None)
@@ -138,17 +144,19 @@ def _entry(operation: Operation, call: Call) -> tuple[str, str]:
     if kind is Kind.GUARDED and not call.settings.allow_dangerous:
         return f"{heading} Refused without GITEA_ALLOW_DANGEROUS: it {reason}.", ""
     query = [parameter for parameter in operation.query if parameter.name not in PAGING]
-    return heading, joined(
-        query and f"  query: {_listed(query)}", operation.body and f"  body: {_listed(operation.body)}", by="\n"
+    return heading, join_parts(
+        f"  query: {_describe_parameters(query)}" if query else "",
+        f"  body: {_describe_parameters(operation.body)}" if operation.body else "",
+        by="\n",
     )
 
 
-def _listed(parameters: Sequence[Parameter]) -> str:
-    def shown(parameter: Parameter) -> str:
+def _describe_parameters(parameters: Sequence[Parameter]) -> str:
+    def describe(parameter: Parameter) -> str:
         if parameter.description.lower().startswith("deprecated"):
             return ""
-        text = joined(f"{parameter.name}*" if parameter.required else parameter.name, parameter.kind, by=":")
+        text = join_parts(f"{parameter.name}*" if parameter.required else parameter.name, parameter.kind, by=":")
         says_more = parameter.description and not RESTATES_ITS_NAME.match(parameter.description)
         return f"{text} ({clip(parameter.description, 80)})" if says_more and len(parameters) <= FEW_FIELDS else text
 
-    return joined(*map(shown, parameters))
+    return join_parts(*map(describe, parameters))

@@ -18,8 +18,8 @@ METHOD_WORDS = {
     "wipe destroy detach longer",
 }
 
-# Left: what people say. Right: API words, and the methods if the saying tells them.
-SAYINGS = """
+# Each line has phrases that people use, a colon, the API's words for them, and any methods that they imply.
+SYNONYMS = """
 repository, project, codebase: repo
 organisation, organization, company: org
 pr, pull request, merge request: pull

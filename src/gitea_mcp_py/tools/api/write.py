@@ -1,4 +1,4 @@
-"""Any writing operation of the API, by its path."""
+"""api_write: any writing operation of the API, with checks before it and a read-back after it."""
 
 import json
 import re
@@ -14,54 +14,57 @@ from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.policy.operations import gives_credential
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.output.words import clip, compact_json, decode, fence, joined
+from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_parts
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import confirmed, differences
+from gitea_mcp_py.toolkit.outcome import differences, result_or_raise
 from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.tools.api.compact import compact, without_credentials
-from gitea_mcp_py.tools.api.deletions import way_back
-from gitea_mcp_py.tools.api.paths import ApiPath, checked_operation, redacted, written_route
+from gitea_mcp_py.tools.api.deletions import prepare_deletion
+from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, parse_api_route, redact_answer
 from gitea_mcp_py.tools.api.side_effects import check_write
 
-# Gitea stores these in a spelling of its own.
-RESPELT_FIELD = re.compile(r"color|key|interval|content")
+# Gitea normalises the values of these fields.
+NORMALISED_FIELD = re.compile(r"color|key|interval|content")
 NAMED_LISTS = ("labels", "assignees", "projects")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
-@tool(title="Write through the API", scope=None, effect=Effect.CHANGES)
+@tool(title="Write through the API", toolset=None, effect=Effect.CHANGES)
 async def api_write(
     call: Call,
     method: Literal["POST", "PUT", "PATCH", "DELETE"],
     path: ApiPath,
     body: Annotated[LongText, Field(description="JSON text")] = "",
 ) -> str:
-    """Call any writing API operation (search_api finds it). Those that destroy data for good, or change access, are
+    """Call any writing API operation (search_api finds it). Those that permanently destroy data or change access are
     refused unless the user has allowed them."""
-    route, sent = await written_route(call, path), _parsed(body)
+    route, sent = await parse_api_route(call, path), _parse_body(body)
     request = Request(method, route, sent.encode() if isinstance(sent, str) and route.matches("markdown/raw") else sent)
-    await checked_operation(call, request)
+    await check_operation(call, request)
     if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
         raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
-    room = call.settings.max_output_bytes // 3
+    budget = call.settings.max_output_bytes // 3
     await check_write(call.gitea, request)
-    restoring = await way_back(call.gitea, request, room) if method == "DELETE" else ""
+    restoring = await prepare_deletion(call.gitea, request, budget) if method == "DELETE" else ""
 
     status, stored = await _send(call.gitea, request)
-    stored, asked = redacted(route, call.gitea.policy.visible(stored)), sent if isinstance(sent, dict) else {}
-    done = joined(f"{request}: {status}", _shown(stored, asked, room), restoring, by="\n")
+    stored, asked = (
+        redact_answer(route, call.gitea.policy.filter_answer(stored)),
+        sent if isinstance(sent, dict) else {},
+    )
+    done = join_parts(f"{request}: {status}", _format_answer(stored, asked, budget), restoring, by="\n")
     compare = _not_removed if method == "DELETE" else _not_stored
-    return confirmed(done, compare(without_credentials(asked), stored))
+    return result_or_raise(done, compare(without_credentials(asked), stored))
 
 
 async def _send(gitea: Gitea, request: Request) -> tuple[int, Any]:
-    """The status, and what Gitea then holds. Where the thing has no address to read, that is Gitea's answer."""
+    """Send the request, and return the status and what Gitea then holds. If that cannot be read, return its answer."""
 
     async def answer(reply: Reply) -> tuple[int, Any]:
         is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
         return reply.status, (await gitea.read_json(reply)).data if is_json else decode(await reply.read())
 
-    status, echo = await gitea.transport.exchange(request, answer)
+    status, echo = await gitea.transport.send(request, answer)
     if not isinstance(echo, dict) or "id" not in echo:
         return status, echo
     route = replace(request.route, query=())
@@ -74,7 +77,7 @@ async def _send(gitea: Gitea, request: Request) -> tuple[int, Any]:
     return status, echo
 
 
-def _parsed(body: str) -> object:
+def _parse_body(body: str) -> object:
     try:
         sent = json.loads(body) if body.strip() else None
         json.dumps(sent, allow_nan=False, ensure_ascii=False).encode()  # Python reads more than JSON allows
@@ -83,20 +86,22 @@ def _parsed(body: str) -> object:
     return sent
 
 
-def _shown(stored: Any, asked: dict[str, Any], room: int) -> str:
+def _format_answer(stored: Any, asked: dict[str, Any], budget: int) -> str:
     if not stored:
         return ""
     if isinstance(stored, dict):
         stored = {name: value for name, value in stored.items() if value or name in asked}
     whole = stored if isinstance(stored, str) else compact_json(compact(stored))
-    text = clip(whole, room)
-    return joined(
-        fence(text) if isinstance(stored, str) else text, text != whole and "(cut: api_read gives it all)", by="\n"
+    text = clip(whole, budget)
+    return join_parts(
+        fence(text) if isinstance(stored, str) else text,
+        "(cut: api_read gives it all)" if text != whole else "",
+        by="\n",
     )
 
 
 def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
-    """What was asked, where the answer has a field of the same name that says otherwise."""
+    """Describe each field of the request that has another value in the answer."""
     if isinstance(stored, list):  # the labels of an issue come back as a bare list
         stored = {"labels": stored}
     if not isinstance(stored, dict):
@@ -121,6 +126,7 @@ def _not_removed(asked: dict[str, Any], stored: Any) -> list[str]:
 
 
 def _found_in(stored: Any, names: list[Any]) -> set[str]:
+    """Return those of the names or ids that a stored list of labels, users or projects contains."""
     items = [item for item in stored or () if isinstance(item, dict)]
     present = {str(item.get(key)).casefold() for item in items for key in ("id", "name", "login")}
     return {str(name) for name in names if str(name).casefold() in present}
@@ -128,7 +134,7 @@ def _found_in(stored: Any, names: list[Any]) -> set[str]:
 
 def _differs(name: str, asked: object, stored: object) -> bool:
     if isinstance(asked, str):
-        is_respelt = RESPELT_FIELD.search(name) or TIME.match(asked)
-        return not is_respelt and not is_same_name(asked, str(stored))
+        is_normalised = NORMALISED_FIELD.search(name) or TIME.match(asked)
+        return not is_normalised and not is_same_name(asked, str(stored))
     # A 0 asks Gitea to choose.
     return isinstance(asked, int) and asked != stored and (isinstance(asked, bool) or asked != 0)

@@ -1,4 +1,4 @@
-"""Reading an attachment."""
+"""get_attachment: reads an attachment, a release's asset or a run's artifact. A zip is never unpacked to disk."""
 
 import re
 from collections.abc import Sequence
@@ -12,15 +12,15 @@ from gitea_mcp_py.gitea.actions import OWNERS_ONLY, find_run, list_artifacts
 from gitea_mcp_py.gitea.addresses import path_on_site
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import SITE, Route
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Attachment, Comment, Issue
-from gitea_mcp_py.gitea.releases import release_by_tag
+from gitea_mcp_py.gitea.releases import get_release
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.choices import is_among, pick, suggest
 from gitea_mcp_py.output.report import Picture, Report
-from gitea_mcp_py.output.words import joined, quoted
+from gitea_mcp_py.output.words import join_parts, quote_name
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
@@ -36,7 +36,10 @@ BY_RELEASE = re.compile(r"([^/]+/[^/]+)/releases/download/(.+)/([^/]+)")
 
 
 @tool(
-    title="Read an attachment", scope="issue", replaces=["GET R/actions/artifacts/*/zip"], links=Takes(*NUMBERED_LINKS)
+    title="Read an attachment",
+    toolset="issue",
+    replaces=["GET R/actions/artifacts/*/zip"],
+    links=Takes(*NUMBERED_LINKS),
 )
 async def get_attachment(
     call: Call,
@@ -50,37 +53,39 @@ async def get_attachment(
     url = url.strip()
     path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
     if found := BY_ARTIFACT.fullmatch(path or ""):
-        return await _artifact(call, await call.repo(found["repo"]), found, member)
-    uuid = await _uuid(call, path, repo, number)
+        return await _read_artifact(call, await call.repo(found["repo"]), found, member)
+    uuid = await _attachment_uuid(call, path, repo, number)
     route, name = SITE / "attachments" / uuid, f"Attachment {uuid}"
     try:
         content = None if member else await read_content(call, route)
-        shown = content.shown(name) if content and not content.is_zip else await read_archive(call, route, name, member)
+        shown = (
+            content.as_result(name) if content and not content.is_zip else await read_archive(call, route, name, member)
+        )
     except ApiError as error:
         if error.status != 404:
             raise
         raise Failure(
             Code.NOT_FOUND, "There is no such attachment, or this token may not see it. Check the url."
         ) from None
-    return shown.about(f"/attachments/{uuid}")
+    return shown.with_source(f"/attachments/{uuid}")
 
 
-async def _artifact(call: Call, repo: Repo, address: re.Match[str], member: str) -> Report | Picture:
+async def _read_artifact(call: Call, repo: Repo, address: re.Match[str], member: str) -> Report | Picture:
     artifacts = repo.api / "actions" / "artifacts"
-    if not call.gitea.policy.has_scope_for(artifacts):
-        raise Failure(Code.BLOCKED, "Artifacts are outside GITEA_SCOPES: they need the scope actions.")
+    if not call.gitea.policy.has_toolset_for(artifacts):
+        raise Failure(Code.BLOCKED, "Artifacts are outside GITEA_SCOPES: they need the toolset actions.")
     if address["id"]:
         route, name = artifacts / address["id"] / "zip", f"{repo} artifact {address['id']}"
-        return (await read_archive(call, route, name, member)).about(repo)
+        return (await read_archive(call, route, name, member)).with_source(repo)
     wanted = unquote(address["name"])
     route, listed = await _artifact_route(repo, address["run"], wanted)
     try:
-        return (await read_archive(call, route, f"{repo} artifact {quoted(wanted)}", member)).about(repo)
+        return (await read_archive(call, route, f"{repo} artifact {quote_name(wanted)}", member)).with_source(repo)
     except ApiError as error:
         if error.status != 404:
             raise
         choices = suggest(wanted, listed) if listed else "It may have expired."
-        raise Failure(Code.NOT_FOUND, f"That run has no artifact {quoted(wanted)}. {choices}") from None
+        raise Failure(Code.NOT_FOUND, f"That run has no artifact {quote_name(wanted)}. {choices}") from None
 
 
 async def _artifact_route(repo: Repo, page: str, name: str) -> tuple[Route, list[str]]:
@@ -88,18 +93,18 @@ async def _artifact_route(repo: Repo, page: str, name: str) -> tuple[Route, list
 
     Gitea's API omits what `upload-artifact@v3` made. The web pages serve it, but they take no token.
     """
-    run, info = await together(find_run(repo, page), repo.info())
+    run, info = await gather(find_run(repo, page), repo.info())
     ids = {artifact.name: artifact.id for artifact in await list_artifacts(repo, run)} if run.id else {}
     if is_among(name, ids):
         return repo.api / "actions" / "artifacts" / ids[pick("artifact", name, ids)] / "zip", list(ids)
     if not info.private:
         return SITE / repo.owner / repo.name / "actions" / "runs" / page / "artifacts" / name, list(ids)
     if not run.id:
-        raise Failure(Code.FORBIDDEN, f"That run's artifacts are out of reach: {OWNERS_ONLY}")
+        raise Failure(Code.FORBIDDEN, f"That run's artifacts cannot be read: {OWNERS_ONLY}")
     raise Failure(
         Code.NOT_FOUND,
-        joined(
-            f"The API lists no artifact {quoted(name)} for that run.",
+        join_parts(
+            f"The API lists no artifact {quote_name(name)} for that run.",
             suggest(name, ids) if ids else "",
             "Gitea does not list those of upload-artifact@v3, and in a private repository only a signed-in browser "
             "can download them.",
@@ -108,20 +113,23 @@ async def _artifact_route(repo: Repo, page: str, name: str) -> tuple[Route, list
     )
 
 
-async def _uuid(call: Call, path: str | None, repo: str, number: int) -> str:
+async def _attachment_uuid(call: Call, path: str | None, repo: str, number: int) -> str:
+    """Return the uuid of the attachment or release asset at this path, if the settings allow reading it."""
     if download := BY_RELEASE.fullmatch(path or ""):
-        release = await release_by_tag(await call.repo(download[1]), unquote(download[2]))
+        release = await get_release(await call.repo(download[1]), unquote(download[2]))
         assets = {asset.name: asset for asset in release.assets}
         asset = assets[pick("asset", unquote(download[3]), assets)]
         if asset.external_url:
-            raise Failure(Code.UNSUPPORTED, f"That asset is only a link to another site: {quoted(asset.external_url)}")
+            raise Failure(
+                Code.UNSUPPORTED, f"That asset is only a link to another site: {quote_name(asset.external_url)}"
+            )
         return asset.uuid
     found = BY_UUID.search(path or "")
     if not found:
         raise Failure(
             Code.INVALID, f"That is not an attachment on {call.gitea.site}. Give a path such as /attachments/<uuid>."
         )
-    # A uuid does not tell its repository, so with a list of allowed ones its place must be shown.
+    # A uuid does not tell its repository, so with GITEA_ALLOWED_REPOS the caller must name its issue.
     if call.gitea.policy.allowed_repos:
         attached = await _assets_of(await call.repo(repo), number) if number else []
         if found[1] not in (asset.uuid for asset in attached):
@@ -135,5 +143,5 @@ async def _uuid(call: Call, path: str | None, repo: str, number: int) -> str:
 
 async def _assets_of(repo: Repo, number: int) -> Sequence[Attachment]:
     route = repo.api / "issues" / number
-    issue, comments = await together(repo.gitea.get(Issue, route), repo.gitea.get_list(Comment, route / "comments"))
+    issue, comments = await gather(repo.gitea.get(Issue, route), repo.gitea.get_list(Comment, route / "comments"))
     return [*issue.assets, *(asset for comment in comments for asset in comment.assets)]

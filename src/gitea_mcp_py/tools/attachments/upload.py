@@ -13,15 +13,15 @@ from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Upload
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.models import Attachment
-from gitea_mcp_py.gitea.releases import release_by_tag
+from gitea_mcp_py.gitea.releases import get_release
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import public_site
-from gitea_mcp_py.output.words import LINE_BREAKING, quoted, size
+from gitea_mcp_py.output.words import LINE_BREAKING, format_size, quote_name
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
+from gitea_mcp_py.toolkit.outcome import create_and_read, differences, result_or_raise
 from gitea_mcp_py.toolkit.parameters import Encoding, NumberOrLink, RepoName, content_bytes
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 
@@ -31,7 +31,7 @@ UPLOAD_SECONDS = 45
 
 @tool(
     title="Upload an attachment",
-    scope="issue",
+    toolset="issue",
     effect=Effect.ADDS,
     replaces=["POST R/issues|releases/*/assets", "POST R/issues/comments/*/assets"],
     links=Takes(*NUMBERED_LINKS, LinkKind.RELEASE, tag="release"),
@@ -54,21 +54,23 @@ async def upload_attachment(
         raise Failure(Code.INVALID, "Give one of number, comment_id and release, and one of content and file.")
     name = _checked_file_name(name)
 
-    with _local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quoted(name))) as source:
-        _, (route, place), site = await together(
-            target.writable(), _place(target, number, comment_id, release), public_site(call.gitea)
+    source = _open_local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quote_name(name)))
+    with source:
+        _, (route, owner_name), site = await gather(
+            target.require_writable(), _assets_route(target, number, comment_id, release), public_site(call.gitea)
         )
         earlier = await call.gitea.get_list(Attachment, route)
         if release and any(asset.name == name for asset in earlier):  # Gitea would keep both, under one address
-            raise Failure(Code.CONFLICT, f"The {place} already has {quoted(name)}. Choose another name.")
+            raise Failure(Code.CONFLICT, f"The {owner_name} already has {quote_name(name)}. Choose another name.")
         length = source.seek(0, io.SEEK_END)
-        call.progress.status = f"Uploading {size(length)}"
+        call.progress.status = f"Uploading {format_size(length)}"
         stored = await _upload(call.gitea, route, Upload(name, source), length, earlier)
 
     label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
     link = f"[{label}]({site}/attachments/{stored.uuid})"
-    return confirmed(
-        f"Attached {size(stored.size)} to {target} {place}: " + (f"!{link}" if IMAGE_NAME.search(name) else link),
+    return result_or_raise(
+        f"Attached {format_size(stored.size)} to {target} {owner_name}: "
+        + (f"!{link}" if IMAGE_NAME.search(name) else link),
         differences(name=(name, stored.name), bytes=(length, stored.size)),
     )
 
@@ -85,24 +87,24 @@ async def _upload(gitea: Gitea, route: Route, file: Upload, length: int, earlier
         new = [asset for asset in await gitea.get_list(Attachment, route) if asset not in earlier]
         return next((asset for asset in new if (asset.name, asset.size) == (file.name, length)), None)
 
-    return await create(
+    return await create_and_read(
         gitea.post(Attachment, route.where(name=file.name), file, UPLOAD_SECONDS),
         lambda echo: gitea.get(Attachment, route / echo.id),
         look_for,
     )
 
 
-async def _place(repo: Repo, number: int, comment_id: int, tag: str) -> tuple[Route, str]:
-    """Where the assets are listed, and what to call that."""
+async def _assets_route(repo: Repo, number: int, comment_id: int, tag: str) -> tuple[Route, str]:
+    """Return the route of the assets of a release, comment or issue, and its name for messages."""
     if tag:
-        release = await release_by_tag(repo, tag)
+        release = await get_release(repo, tag)
         return repo.api / "releases" / release.id / "assets", f"release {release.tag_name}"
     if comment_id:
         return repo.api / "issues" / "comments" / comment_id / "assets", f"comment {comment_id}"
     return repo.api / "issues" / number / "assets", f"#{number}"
 
 
-def _local_file(call: Call, file: str) -> IO[bytes]:
+def _open_local_file(call: Call, file: str) -> IO[bytes]:
     folder = call.settings.upload_dir
     if call.app.is_shared or not folder:
         why = "This server is shared over HTTP" if call.app.is_shared else "GITEA_UPLOAD_DIR is not set"
@@ -119,4 +121,4 @@ def _local_file(call: Call, file: str) -> IO[bytes]:
             return path.open("rb")
     except (OSError, ValueError, RuntimeError):
         pass
-    raise Failure(Code.NOT_FOUND, f"{folder} has no readable file {quoted(file)}. Check the name.")
+    raise Failure(Code.NOT_FOUND, f"{folder} has no readable file {quote_name(file)}. Check the name.")

@@ -73,8 +73,8 @@ COMMONNESS = 0.2
 CROWDING = 0.04
 """Each better error takes this much from the others, so that a few are shown whole, not many in part."""
 LEAST_WORTH = 0.34
-MOST_OF_A_SHAPE = 10
-MOST_FRAMES = 10
+MAX_OF_A_SHAPE = 10
+MAX_FRAMES = 10
 
 
 class Cause(NamedTuple):
@@ -90,8 +90,8 @@ class LogLine(NamedTuple):
 
 def find_cause(log: Mapping[int, str]) -> Cause:
     """Choose the lines that most likely explain the failure, as many as fit the budget, and number them."""
-    lines = [LogLine(number, *_read(text)) for number, text in log.items() if text.strip()]
-    chosen = _within_budget(lines, _spread(lines, _weighed(lines)))
+    lines = [LogLine(number, *_prepare_line(text)) for number, text in log.items() if text.strip()]
+    chosen = _choose_lines(lines, _spread_weights(lines, _weigh_errors(lines)))
     is_whole = len(chosen) == len({line.text.strip() for line in lines})
     return Cause(
         "\n".join(f"{line.number}\t{line.text}" for line in chosen),
@@ -103,7 +103,7 @@ def _is_plain_error(line: LogLine) -> bool:
     return line.evidence == CERTAIN or (line.evidence >= POSSIBLE and bool(re.search(LOCATED_MESSAGE, line.text)))
 
 
-def _read(text: str) -> tuple[str, float]:
+def _prepare_line(text: str) -> tuple[str, float]:
     """Return a line as it will be shown, and its evidence. A long line keeps the message that follows its path."""
     # A progress bar writes over itself, so a terminal shows what follows the last carriage return.
     text = re.sub(r"^\s{8,}", " " * 8, text.rpartition("\r")[2])
@@ -118,59 +118,63 @@ def _read(text: str) -> tuple[str, float]:
     return shown, evidence
 
 
-def _weighed(lines: Sequence[LogLine]) -> list[float]:
-    """An error counts for more if it is rare, near the end, and the first of its group."""
-    shapes = {at: shape_of(line.text) for at, line in enumerate(lines) if line.evidence}
+def _weigh_errors(lines: Sequence[LogLine]) -> list[float]:
+    """Return a weight for each line.
+
+    An error counts for more if it is rare, near the end, or the first of its group.
+    """
+    shapes = {index: shape_of(line.text) for index, line in enumerate(lines) if line.evidence}
     counts, last_error = Counter(shapes.values()), -math.inf
     weights = [0.0] * len(lines)
-    for at, shape in shapes.items():
-        nearness = FAR_WEIGHT + (1 - FAR_WEIGHT) * HALF_WAY / (HALF_WAY + len(lines) - at)
-        weights[at] = lines[at].evidence * nearness / counts[shape] ** COMMONNESS
-        if lines[at].evidence == CERTAIN:
-            weights[at] *= FIRST_ERROR if at - last_error > QUIET_LINES else 1
-            last_error = at
-    for rank, at in enumerate(sorted(shapes, key=lambda at: -weights[at])):
-        weights[at] /= 1 + CROWDING * rank
+    for index, shape in shapes.items():
+        nearness = FAR_WEIGHT + (1 - FAR_WEIGHT) * HALF_WAY / (HALF_WAY + len(lines) - index)
+        weights[index] = lines[index].evidence * nearness / counts[shape] ** COMMONNESS
+        if lines[index].evidence == CERTAIN:
+            weights[index] *= FIRST_ERROR if index - last_error > QUIET_LINES else 1
+            last_error = index
+    for rank, index in enumerate(sorted(shapes, key=lambda index: -weights[index])):
+        weights[index] /= 1 + CROWDING * rank
     return weights
 
 
-def _spread(lines: Sequence[LogLine], weights: Sequence[float]) -> list[float]:
-    """The details of an error follow it, and its context comes just before. A test that passes ends both."""
+def _spread_weights(lines: Sequence[LogLine], weights: Sequence[float]) -> list[float]:
+    """Pass some of each error's weight on to the lines around it, up to the nearest line that reports a pass."""
     worth = list(weights)
     for order, share in ((range(len(lines)), AFTER), (range(len(lines) - 1, -1, -1), BEFORE)):
-        for source, at in itertools.pairwise(order):
+        for source, index in itertools.pairwise(order):
             passed_on = worth[source] * share
-            is_near = abs(lines[at].number - lines[source].number) < MARGIN
-            if is_near and passed_on > max(worth[at], LEAST_WORTH) and not is_a_pass(lines[at].text):
-                worth[at] = passed_on
-    return [max(value, END_WEIGHT * END_DECAY ** (len(lines) - at)) for at, value in enumerate(worth)]
+            is_near = abs(lines[index].number - lines[source].number) < MARGIN
+            if is_near and passed_on > max(worth[index], LEAST_WORTH) and not is_a_pass(lines[index].text):
+                worth[index] = passed_on
+    return [max(value, END_WEIGHT * END_DECAY ** (len(lines) - index)) for index, value in enumerate(worth)]
 
 
-def _within_budget(lines: Sequence[LogLine], worth: Sequence[float]) -> list[LogLine]:
-    """Repeats are left out."""
+def _choose_lines(lines: Sequence[LogLine], worth: Sequence[float]) -> list[LogLine]:
+    """Return the last lines and the best others that fit the budget, without repeats."""
     end = range(max(len(lines) - END_LINES, 0), len(lines))
-    candidates = [at for at in range(end.start) if worth[at] >= LEAST_WORTH and not _is_filler(lines, at)]
+    candidates = [index for index in range(end.start) if worth[index] >= LEAST_WORTH and not _is_filler(lines, index)]
     chosen: dict[str, LogLine] = {}
-    shapes, room = Counter[str](), BUDGET
-    for at in [*reversed(end), *sorted(candidates, key=lambda at: -worth[at])]:
-        line, shape = lines[at], shape_of(lines[at].text)
-        if line.text.strip() in chosen or shapes[shape] >= MOST_OF_A_SHAPE:
+    shapes, bytes_left = Counter[str](), BUDGET
+    for index in [*reversed(end), *sorted(candidates, key=lambda index: -worth[index])]:
+        line, shape = lines[index], shape_of(lines[index].text)
+        if line.text.strip() in chosen or shapes[shape] >= MAX_OF_A_SHAPE:
             continue
-        room -= len(f"{line.number}\t{line.text}\n".encode())
-        if room < 0:
+        bytes_left -= len(f"{line.number}\t{line.text}\n".encode())
+        if bytes_left < 0:
             break
         chosen[line.text.strip()] = line
         shapes[shape] += 1
     return sorted(chosen.values())
 
 
-def _is_filler(lines: Sequence[LogLine], at: int) -> bool:
-    """A frame deep in a stack, or one more in a run of passes."""
-    is_deep = at >= MOST_FRAMES and all(is_frame(line.text) for line in lines[at - MOST_FRAMES : at + 1])
-    return is_deep or (at >= 2 and all(is_a_pass(line.text) for line in lines[at - 2 : at + 3]))
+def _is_filler(lines: Sequence[LogLine], index: int) -> bool:
+    """Return whether a line is a frame deep in a stack trace, or one of many passing tests in a row."""
+    is_deep = index >= MAX_FRAMES and all(is_frame(line.text) for line in lines[index - MAX_FRAMES : index + 1])
+    return is_deep or (index >= 2 and all(is_a_pass(line.text) for line in lines[index - 2 : index + 3]))
 
 
 def evidence_in(line: str) -> float:
+    """Return how strongly a line suggests an error, from 0 to 1."""
     weights = ((STRONG, CERTAIN), (LIKELY_SIGNS, LIKELY), (POSSIBLE_SIGNS, POSSIBLE))
     weight = next((weight for signs, weight in weights if re.search(signs, line)), 0)
     if not weight or is_frame(line) or is_a_pass(line):
@@ -189,5 +193,5 @@ def is_frame(line: str) -> bool:
 
 
 def shape_of(line: str) -> str:
-    """Lines of one shape differ only in their numbers."""
+    """Return a line with its numbers masked, so that lines that differ only in numbers compare equal."""
     return re.sub(VARYING, "0", line.strip())

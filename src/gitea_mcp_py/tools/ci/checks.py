@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Job, Run, worst
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Job, Run, worst_outcome
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.statuses import Status
-from gitea_mcp_py.output.words import clip, joined, one_line, short, some
+from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line, short_sha
 
 COUNTED_EVENTS = ("push", "pull_request", "pull_request_target", "workflow_dispatch", "release")
 ANY_PULL = "#*"
@@ -58,12 +58,12 @@ async def checks_at(commit: CommitRuns, refs: Collection[str]) -> list[Check]:
     shown_runs = {page.run for page in shown_pages}
     counted = _runs_that_count(commit.runs, refs)
     runs = [run for run in commit.runs if run in counted or run.page in shown_runs]
-    jobs = list(itertools.chain(*await each(map(commit.jobs_of, runs))))
+    jobs = list(itertools.chain(*await gather_all(map(commit.jobs_of, runs))))
 
     checks = _checks_of_statuses(current, jobs)
     names = {page: status.context for page, status in commit.statuses.last_of_each_job.items()}
     named_jobs = [(names.get(job.page, "") if job.page else "", job) for job in jobs if job.run in counted]
-    checks += [check_of_job(job, name) for name, job in _not_replaced(named_jobs) if job.page not in shown_pages]
+    checks += [check_of_job(job, name) for name, job in _drop_replaced_jobs(named_jobs) if job.page not in shown_pages]
     return without_callers(checks)
 
 
@@ -93,13 +93,13 @@ def _checks_of_statuses(statuses: Sequence[Status], jobs: Sequence[Job]) -> list
     checks = []
     for status in statuses:
         if status.page and (job := jobs_by_page.get(status.page)):
-            checks.append(Check(status.context, worst([job.outcome, status.status]), job=job))
+            checks.append(Check(status.context, worst_outcome([job.outcome, status.status]), job=job))
         else:
             checks.append(Check(status.context, status.status, status.description, status.target_url))
     return checks
 
 
-def _not_replaced(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]]:
+def _drop_replaced_jobs(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]]:
     """Keep the jobs of the last run for each workflow, source, event and ref. They come oldest first.
 
     Only the name of a job's status tells the source of a scoped workflow.
@@ -111,7 +111,7 @@ def _not_replaced(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]
     last_runs = {identity(name, job): job.run for name, job in named_jobs}
     kept = []
     for name, job in named_jobs:
-        # If it is not known which workflow ran, the later run may be a namesake's. So a failure stands.
+        # If it is not known which workflow ran, the later run may be another workflow's. So a failure still counts.
         is_in_doubt = not job.run.workflow and job.outcome not in (*PASSED, "cancelled")
         if last_runs[identity(name, job)] == job.run or is_in_doubt:
             kept.append((name, job))
@@ -121,11 +121,11 @@ def _not_replaced(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]
 def reject_warning(check: Check) -> Check:
     if check.outcome != "warning":
         return check
-    reason = joined("a warning, which this server does not let pass", check.description, by=": ")
+    reason = join_parts("a warning, which this server does not let pass", check.description, by=": ")
     return replace(check, outcome="failure", description=reason)
 
 
-def worst_first(checks: Sequence[Check]) -> list[Check]:
+def sort_worst_first(checks: Sequence[Check]) -> list[Check]:
     return sorted(checks, key=lambda check: (not check.failed, not check.pending))
 
 
@@ -138,7 +138,9 @@ def check_line(repo: Repo, check: Check) -> str:
     description = one_line(clip(check.description, 300))
     if job and check.outcome == "queued":
         description = _describe_wait(repo, job)
-    return joined(joined(check.outcome, one_line(check.name), place and f"({place})", by=" "), description, by=": ")
+    return join_parts(
+        join_parts(check.outcome, one_line(check.name), f"({place})" if place else "", by=" "), description, by=": "
+    )
 
 
 def job_link(repo: Repo, job: Job) -> str:
@@ -148,12 +150,14 @@ def job_link(repo: Repo, job: Job) -> str:
 
 def run_line(run: Run) -> str:
     number = f"run_id {run.id}" if run.id else f"run {run.page}"
-    facts = joined(one_line(run.workflow), run.event, one_line(run.ref))
-    return joined(number, run.attempt and f"attempt {run.attempt}", f"({facts} at {short(run.head_sha)})", by=" ")
+    facts = join_parts(one_line(run.workflow), run.event, one_line(run.ref))
+    return join_parts(
+        number, f"attempt {run.attempt}" if run.attempt else "", f"({facts} at {short_sha(run.head_sha)})", by=" "
+    )
 
 
 def _describe_wait(repo: Repo, job: Job) -> str:
-    runner = f"a runner with the label {some(job.labels, 5)}" if job.labels else "a runner"
+    runner = f"a runner with the label {list_some(job.labels, 5)}" if job.labels else "a runner"
     if not job.created_at:
         return f"it waits for {runner}"
     waited = max(repo.gitea.transport.now - job.created_at, timedelta())

@@ -11,14 +11,14 @@ from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, Job, Run, find_run, get_run, jobs_of, list_runs, recent_tasks
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import some
+from gitea_mcp_py.output.words import list_some
 from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, Stored, change, settled
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, ExplainedFailure, WriteResult, result_or_raise, write_and_read
 from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.checks import run_line
@@ -35,7 +35,7 @@ class Input:
 
 @tool(
     title="Run a workflow",
-    scope="actions",
+    toolset="actions",
     effect=Effect.CHANGES,
     replaces=["POST R/actions/workflows/*/dispatches", "POST R/actions/runs/*/rerun-failed-jobs"],
     links=Takes(LinkKind.REF, LinkKind.RELEASE, LinkKind.RUN),
@@ -52,7 +52,7 @@ async def run_workflow(
     target = await call.repo(repo)
     page = call.link.run if call.link else ""
     if not (rerun or page):
-        return await _start(call, target, workflow, ref, inputs)
+        return await _start_workflow(call, target, workflow, ref, inputs)
     if workflow or ref or inputs:
         raise Failure(Code.INVALID, "A rerun keeps its run's workflow, ref and inputs. Give rerun alone.")
     (await server_of(call.gitea)).require(Ability.RERUN, "rerun jobs through its API")
@@ -62,11 +62,11 @@ async def run_workflow(
     return await _rerun_failed_jobs(call, target, run_id)
 
 
-async def _start(call: Call, repo: Repo, name: str, ref: str, inputs: Sequence[Input]) -> str:
+async def _start_workflow(call: Call, repo: Repo, name: str, ref: str, inputs: Sequence[Input]) -> str:
     if not name.strip():
         raise Failure(Code.INVALID, "Missing or empty: workflow. Call again with it, or with rerun.")
     revision = await repo.resolve(ref)
-    full_ref, workflow = await together(_full_ref(repo, revision), _find_workflow(repo, revision.sha, name))
+    full_ref, workflow = await gather(_full_ref(repo, revision), _find_workflow(repo, revision.sha, name))
     checked_inputs = workflow.check_inputs({given.name: given.value for given in inputs})
     async with call.app.lock(repo, "workflow", workflow.file):
         before, obstacle = await list_runs(repo)
@@ -74,12 +74,12 @@ async def _start(call: Call, repo: Repo, name: str, ref: str, inputs: Sequence[I
         if obstacle and error:
             raise error
         if obstacle:
-            taken = f"Gitea took the request to run {workflow.file} on {revision} {repo.link('actions')}"
+            taken = f"Gitea accepted the request to run {workflow.file} on {revision} {repo.link('actions')}"
             return f"{taken}\nIts run_id is not known: {obstacle}"
         run, after = await _find_new_run(repo, run_id, workflow.file, revision.sha, before)
     if not run:
-        raise error or Accounted(
-            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but no run has appeared. See {repo.link('actions')}"
+        raise error or ExplainedFailure(
+            Code.OUTCOME_UNKNOWN, f"Gitea accepted the request, but no run has appeared. See {repo.link('actions')}"
         )
     text = f"Started {workflow.file} in {repo} on {revision}: run_id {run.id} {repo.link('actions', 'runs', run.page)}"
     if cancelled := await _cancelled_runs(repo, before, [other for other in after if other.id != run.id]):
@@ -87,7 +87,7 @@ async def _start(call: Call, repo: Repo, name: str, ref: str, inputs: Sequence[I
     return text
 
 
-async def _dispatch(repo: Repo, file: str, ref: str, inputs: Mapping[str, str]) -> Stored[int | None]:
+async def _dispatch(repo: Repo, file: str, ref: str, inputs: Mapping[str, str]) -> WriteResult[int | None]:
     """Send the request, and return the new run's id if the server tells it. Gitea does from 1.26, and Forgejo does."""
     route = (repo.api / "actions" / "workflows" / file / "dispatches").where(return_run_details=True)
     request = Request("POST", route, {"ref": ref, "inputs": inputs, "return_run_info": True})
@@ -99,8 +99,8 @@ async def _dispatch(repo: Repo, file: str, ref: str, inputs: Mapping[str, str]) 
             raise Failure(Code.CONFLICT, f"{file} is disabled, so it was not started. To enable it: {enable}") from None
         if failure.code not in MAY_BE_DONE:
             raise
-        return Stored(None, failure)
-    return Stored(answer.get("workflow_run_id") or answer.get("id"), None)
+        return WriteResult(None, failure)
+    return WriteResult(answer.get("workflow_run_id") or answer.get("id"), None)
 
 
 async def _find_new_run(
@@ -144,24 +144,24 @@ async def _find_workflow(repo: Repo, commit: str, given: str) -> Workflow:
 
 async def _rerun_failed_jobs(call: Call, repo: Repo, run_id: int) -> str:
     async with call.app.lock(repo, "run", run_id):
-        _, run = await together(repo.writable("actions"), get_run(repo, run_id))
+        _, run = await gather(repo.require_writable("actions"), get_run(repo, run_id))
         if run.outcome not in (*FAILED, *PASSED):
             raise Failure(Code.CONFLICT, f"{run_line(run)} has not ended. get_ci_status can wait for it.")
         failed = [job for job in await jobs_of(repo, run) if job.outcome in FAILED]
         if not failed:
             raise Failure(Code.CONFLICT, f"{run_line(run)} has no failed job, so nothing was rerun.")
         write = call.gitea.write("POST", repo.api / "actions" / "runs" / run_id / "rerun-failed-jobs")
-        after, error = await change(write, lambda: jobs_of(repo, run))
-    # A job that is run again differs from its old self, even if it has already failed once more.
+        after, error = await write_and_read(write, lambda: jobs_of(repo, run))
+    # A job that is run again differs from the earlier one, even if it has already failed once more.
     untouched = [job for job in failed if job in after]
-    started = _names([job for job in failed if job not in untouched]) or "nothing"
-    return settled(
+    started = _list_job_names([job for job in failed if job not in untouched]) or "nothing"
+    return result_or_raise(
         f"Rerunning {started} of {repo} {run_line(run)} {repo.link('actions', 'runs', run.page)}",
-        [f"rerunning {_names(untouched)}"] if untouched else [],
+        [f"rerunning {_list_job_names(untouched)}"] if untouched else [],
         error,
         is_changed=untouched != failed,
     )
 
 
-def _names(jobs: Sequence[Job]) -> str:
-    return some([job.name for job in jobs], 10)
+def _list_job_names(jobs: Sequence[Job]) -> str:
+    return list_some([job.name for job in jobs], 10)

@@ -1,4 +1,4 @@
-"""Which checks are still to come. For some seconds after a push there are none, and that must not read as green."""
+"""Works out which checks are still to come. For some seconds after a push there are none, which must not look green."""
 
 import itertools
 import re
@@ -8,17 +8,17 @@ from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
 from gitea_mcp_py.gitea.actions import OWNERS_ONLY, SWITCHED_OFF, CommitRuns
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import ChangedFile, Commit, Model, Pull
 from gitea_mcp_py.gitea.pulls import changed_files
 from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision, cached
 from gitea_mcp_py.gitea.statuses import Status, status_history
-from gitea_mcp_py.output.words import one_line, some
+from gitea_mcp_py.output.words import list_some, one_line
 from gitea_mcp_py.tools.ci.checks import EXPECTED, MISSING, Check, run_counts
 from gitea_mcp_py.tools.ci.workflows import Event, Workflow, workflows_at
-from gitea_mcp_py.tools.issues.discussion import timeline
+from gitea_mcp_py.tools.issues.discussion import read_timeline
 
 FRESH = timedelta(minutes=2)
 """How long after a push its checks may take to appear."""
@@ -47,6 +47,8 @@ class Push:
 
 @dataclass
 class Outlook:
+    """The checks that have not appeared for a commit, and why."""
+
     checks: list[Check] = field(default_factory=list)
     """Those that are expected or missing."""
     notes: list[str] = field(default_factory=list)
@@ -67,8 +69,8 @@ async def push_of_revision(repo: Repo, revision: Revision) -> Push:
 
 async def push_of_pull(repo: Repo, pull: Pull) -> Push:
     """Describe the last push to a pull request. The timeline also remembers the heads that a forced push replaced."""
-    events, revision, workflows = await together(
-        unless_out_of_scope(timeline(repo, pull.number)),
+    events, revision, workflows = await gather(
+        none_if_scope_missing(read_timeline(repo, pull.number)),
         repo.resolve(pull.head.sha),
         workflows_at(repo, pull.head.sha),
     )
@@ -85,10 +87,17 @@ async def push_of_pull(repo: Repo, pull: Pull) -> Push:
 
     is_first_head = len(pushes) == 1 and bool(pushed)
     action = "opened" if is_first_head else "synchronize"
-    times = {Event(name, pull.base.ref, action=action): pushed_at for name in ("pull_request", "pull_request_target")}
-    if pull.has_branch and not pull.is_from_fork:
-        times[Event("push", pull.head.label)] = committed_at if is_first_head else pushed_at
+    times = _event_times(pull, action, pushed_at, committed_at if is_first_head else pushed_at)
     return Push(revision.commit, times, earlier_heads, workflows, pull, len(pushed) > 1 and not is_first_head)
+
+
+def _event_times(pull: Pull, action: str, pull_changed_at: datetime, pushed_at: datetime) -> dict[Event, datetime]:
+    """Return the events that a pull request's last push set off, each with its time."""
+    names = ("pull_request", "pull_request_target")
+    times = {Event(name, pull.base.ref, action=action): pull_changed_at for name in names}
+    if pull.has_branch and not pull.is_from_fork:
+        times[Event("push", pull.head.label)] = pushed_at
+    return times
 
 
 def _pushed_commits(pushes: Sequence[Sequence[str]]) -> list[str]:
@@ -98,14 +107,14 @@ def _pushed_commits(pushes: Sequence[Sequence[str]]) -> list[str]:
 
 
 async def _last_commits(repo: Repo, pull: Pull) -> list[str]:
-    route = repo.commits(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
+    route = repo.commits_route(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
     return [commit.sha for commit in await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) or ()]
 
 
-async def look_ahead(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
+async def predict_checks(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
     """Find the checks that have not appeared, for a commit on which nothing fails or runs."""
     outlook = Outlook()
-    await together(_add_workflows(outlook, commit, refs, checks, push), _add_other_systems(outlook, commit, push))
+    await gather(_add_workflows(outlook, commit, refs, checks, push), _add_other_systems(outlook, commit, push))
     return outlook
 
 
@@ -121,6 +130,7 @@ async def disabled_workflows(repo: Repo) -> set[str]:
 async def _add_workflows(
     outlook: Outlook, commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push
 ) -> None:
+    """Add the workflows that this push should have started, and that have no run yet."""
     repo = commit.repo
     if commit.obstacle == SWITCHED_OFF or not (await repo.info()).has_actions:
         return
@@ -168,6 +178,7 @@ async def _workflows_by_event(repo: Repo, push: Push) -> list[tuple[Event, Seque
 
 
 async def _why_no_run(repo: Repo, push: Push, workflow: Workflow, event: Event) -> str:
+    """Return why this event starts no run of the workflow, or "" if it should start one."""
     if marker := SKIP_MARKER.search(push.commit.details.message):
         return f"the commit's message has {marker[0]}"
     if push.pull and event.action and (marker := SKIP_MARKER.search(push.pull.title)):
@@ -189,6 +200,7 @@ async def _add_missing(outlook: Outlook, repo: Repo, push: Push, workflow: Workf
 
 
 def has_started(workflow: Workflow, event: Event, commit: CommitRuns, refs: Collection[str]) -> bool:
+    """Return whether the commit has a run or a status of this workflow for this event."""
     runs = [run for run in commit.runs if run.event == event.name and run_counts(run, refs)]
     if any(run.workflow == workflow.file for run in runs):
         return True
@@ -242,8 +254,8 @@ async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -
     if has_run and not is_fresh:
         return
     bases = list({push.pull.base.sha, push.pull.merge_base} - {""}) if push.pull and is_fresh else []
-    (outlook.last_checked_head, earlier), of_bases = await together(
-        _last_checked(repo, push.earlier_heads), each(status_history(repo, sha) for sha in bases)
+    (outlook.last_checked_head, earlier), of_bases = await gather(
+        _last_checked(repo, push.earlier_heads), gather_all(status_history(repo, sha) for sha in bases)
     )
     if marker := SKIP_MARKER.search(push.commit.details.message):
         outlook.why_no_run.append(f"the commit's message has {marker[0]}")
@@ -254,7 +266,7 @@ async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -
 
 async def _last_checked(repo: Repo, shas: Sequence[str]) -> tuple[str, list[Status]]:
     """Return the first of these commits that has any status, with its statuses."""
-    for sha, statuses in zip(shas, await each(status_history(repo, sha) for sha in shas), strict=True):
+    for sha, statuses in zip(shas, await gather_all(status_history(repo, sha) for sha in shas), strict=True):
         if statuses:
             return sha, statuses
     return "", []
@@ -263,7 +275,7 @@ async def _last_checked(repo: Repo, shas: Sequence[str]) -> tuple[str, list[Stat
 def _unreported_external_names(now: Sequence[Status], earlier: Sequence[Status], base: Sequence[Status]) -> list[str]:
     reported = _external_names(now)
     names = [name for name in _external_names(earlier) if name not in reported]
-    # A system may name its check of a pull request differently, so any report of its ends the wait for the base's.
+    # A system may name its check of a pull request differently, so once it reports, the base's names are not awaited.
     return names if names or reported else _external_names(base)
 
 
@@ -278,7 +290,10 @@ def explain_waits(checks: Sequence[Check], push: Push) -> tuple[list[Check], lis
             check = replace(check, job=replace(job, labels=list(dict.fromkeys(labels))))
         for workflow in workflows if check.outcome == "waiting" else ():
             if workflow.unknown_needs:
-                notes.append(f"{one_line(workflow.file)} needs a job that it lacks: {some(workflow.unknown_needs, 5)}.")
+                notes.append(
+                    f"{one_line(workflow.file)} needs a job that it does not define: "
+                    f"{list_some(workflow.unknown_needs, 5)}."
+                )
         explained.append(check)
     return explained, list(dict.fromkeys(notes))
 

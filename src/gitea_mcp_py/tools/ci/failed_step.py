@@ -26,8 +26,8 @@ EARLIER_ERRORS = 100
 ERRORS_IN_A_CHUNK = 500
 LONGEST_LINE = 2_000
 LONGEST_SCRIPT = 200
-MOST_SECTIONS = 2_000
-MOST_FAILED_SECTIONS = 30
+MAX_SECTIONS = 2_000
+MAX_FAILED_SECTIONS = 30
 
 # Gitea's runner 3 opens a step with a group. Older runners print the other markers.
 HEADER = "::group::Run "
@@ -45,7 +45,7 @@ ACTION_TITLE = re.compile(r"\S+/\S+@\S+|\./\S*|docker://\S+")
 Line = tuple[int, bytes]
 
 
-class Output:
+class SectionOutput:
     """The lines of one section that are worth ranking: the last ones, and some errors before those."""
 
     def __init__(self) -> None:
@@ -53,12 +53,12 @@ class Output:
         self._errors: dict[str, list[Line]] = {}
 
     def add(self, chunk: LogChunk, start: int, end: int, error_indexes: Sequence[int]) -> None:
-        self._last += _lines(chunk, max(start, end - LAST_LINES), end)
+        self._last += _numbered_lines(chunk, max(start, end - LAST_LINES), end)
         first = bisect_left(error_indexes, start)
         for index in error_indexes[first : min(bisect_left(error_indexes, end), first + ERRORS_IN_A_CHUNK)]:
             shape = shape_of(chunk.text(index, 200))
             if shape not in self._errors:
-                self._errors[shape] = _lines(chunk, max(index - 5, start), min(index + MARGIN, end))
+                self._errors[shape] = _numbered_lines(chunk, max(index - 5, start), min(index + MARGIN, end))
         for shape in list(self._errors)[EARLIER_ERRORS:-EARLIER_ERRORS]:
             del self._errors[shape]
 
@@ -95,12 +95,12 @@ class LogSplitter:
     """Splits a log into sections. Only of those that failed, and of the last one, does it keep an excerpt."""
 
     def __init__(self, action_titles: Sequence[str] = (), times: tuple[datetime, datetime] | None = None) -> None:
-        """`times` bound the failed step. They are only whole seconds, so they count only in a log without headers."""
+        """Set up the splitter. `times` bound the failed step, but only to the second, so they are a last resort."""
         self.sections = [Section()]
         self.line_count = 0
         self._action_titles = set(action_titles)
         self._times = times
-        self._output = Output()
+        self._output = SectionOutput()
         self._last_output = self._output
         self._tail: list[Line] = []
         self._state = "output"
@@ -109,17 +109,17 @@ class LogSplitter:
         self.line_count = chunk.first_number + chunk.end - 1
         if not chunk.raw:
             return
-        self._tail = _lines(chunk, max(chunk.end - MARGIN, 0), chunk.end)
-        errors = list(chunk.matches(_finder(STRONG)))
+        self._tail = _numbered_lines(chunk, max(chunk.end - MARGIN, 0), chunk.end)
+        errors = list(chunk.matches(_compiled_pattern(STRONG)))
         start = chunk.start
-        for index in chunk.own_matches(_finder(MARKERS)):
+        for index in chunk.own_matches(_compiled_pattern(MARKERS)):
             self._add_lines(chunk, start, index, errors)
             start = index if self._take_marker(chunk, index) else index + 1
         self._add_lines(chunk, start, chunk.end, errors)
 
     def finish(self) -> Cause:
         """Close the last section. Return an excerpt of the log's end, for the case that no step is seen to fail."""
-        self._start(Section())
+        self._start_section(Section())
         return find_cause(self._last_output.lines() or {number: decode(line) for number, line in self._tail})
 
     def _take_marker(self, chunk: LogChunk, index: int) -> bool:
@@ -138,14 +138,14 @@ class LogSplitter:
         elif re.search(JOB_ENDS, line):
             self._state = "clean-up"
         elif re.search(STEP_STARTS, line):
-            self._start(Section(line.partition("Run Main ")[2], chunk.first_number + index))
+            self._start_section(Section(line.partition("Run Main ")[2], chunk.first_number + index))
             self._state = "clean-up" if "Run Post " in line else "output"
         elif re.search(STEP_FAILED, line) or line.startswith(ERROR):
             self._take_error(chunk, index, line)
         else:
             return True
         if section.has_failed and section.is_forgiven and section is self.sections[-1]:
-            self._start(Section())  # an older runner does not mark the start of the next step
+            self._start_section(Section())  # an older runner does not mark the start of the next step
             self._state = "output"
         return False
 
@@ -168,15 +168,16 @@ class LogSplitter:
             state = "inputs"
         else:
             return False
-        self._start(Section(title, chunk.first_number + index))
+        self._start_section(Section(title, chunk.first_number + index))
         self._state = state
         return True
 
     def _add_lines(self, chunk: LogChunk, start: int, end: int, errors: Sequence[int]) -> None:
+        """Add the lines between two markers to the current section's script or output."""
         section = self.sections[-1]
         if self._state == "script":
-            room = LONGEST_SCRIPT - len(section.script)
-            section.script += [chunk.text(index, LONGEST_LINE) for index in range(start, min(end, start + room))]
+            lines_left = LONGEST_SCRIPT - len(section.script)
+            section.script += [chunk.text(index, LONGEST_LINE) for index in range(start, min(end, start + lines_left))]
             return
         while self._state == "inputs" and start < end:
             if chunk.lines[start].startswith((b"with:", b"env:", b"  ")):
@@ -184,21 +185,22 @@ class LogSplitter:
             else:
                 self._state = "output"
         if self._times and not section.title:
-            start = bisect_left(chunk.raw, _stamp(self._times[0]), start, end)
-            end = bisect_left(chunk.raw, _stamp(self._times[1] + timedelta(seconds=1)), start, end)
+            start = bisect_left(chunk.raw, _timestamp_prefix(self._times[0]), start, end)
+            end = bisect_left(chunk.raw, _timestamp_prefix(self._times[1] + timedelta(seconds=1)), start, end)
         if self._state == "output" and start < end:
             self._output.add(chunk, start, end, errors)
             self._last_output = self._output
 
-    def _start(self, section: Section) -> None:
+    def _start_section(self, section: Section) -> None:
+        """Close the current section, keep its excerpt if it failed, and start this one."""
         ended = self.sections[-1]
         ended.has_failed |= self._output.last_line.startswith(ERROR)
-        if ended.has_failed and sum(other.has_failed for other in self.sections) <= MOST_FAILED_SECTIONS:
+        if ended.has_failed and sum(other.has_failed for other in self.sections) <= MAX_FAILED_SECTIONS:
             ended.cause = find_cause(self._output.lines())
-        if len(self.sections) >= MOST_SECTIONS and not ended.cause:
+        if len(self.sections) >= MAX_SECTIONS and not ended.cause:
             self.sections.pop()
         self.sections.append(section)
-        self._output = Output()
+        self._output = SectionOutput()
 
 
 def find_failed_steps(
@@ -208,7 +210,7 @@ def find_failed_steps(
 
     `plans` are the steps of each job in the workflows that this job may be, the likeliest first.
     """
-    matches = max((_match(sections, plan, steps) for plan in plans), key=len, default={})
+    matches = max((_match_sections(sections, plan, steps) for plan in plans), key=len, default={})
     last_ordinary = max((index for index, planned in matches.items() if not planned.runs_after_failure), default=-1)
     suspects: list[tuple[PlannedStep | None, FailedStep]] = []
     planned = None
@@ -218,7 +220,7 @@ def find_failed_steps(
             continue
         is_sure = index in matches and matches[index].is_forgiven is False
         if is_sure or index >= last_ordinary:
-            suspects.append((planned, FailedStep(section, section.cause, _name(planned, steps))))
+            suspects.append((planned, FailedStep(section, section.cause, _step_name(planned, steps))))
     alike = [failed for planned, failed in suspects if planned is suspects[0][0]]
     return alike[:1] + alike[1:][-1:]
 
@@ -233,7 +235,9 @@ def failed_step_times(steps: Sequence[Step], plan: Sequence[PlannedStep]) -> tup
     return (started, ended) if started.year > 1970 and started <= ended else None
 
 
-def _match(sections: Sequence[Section], plan: Sequence[PlannedStep], steps: Sequence[Step]) -> dict[int, PlannedStep]:
+def _match_sections(
+    sections: Sequence[Section], plan: Sequence[PlannedStep], steps: Sequence[Step]
+) -> dict[int, PlannedStep]:
     """Pair sections, by their index, with the steps that printed them. Both are in order, but steps may be skipped."""
     skipped = {number for number, step in enumerate(steps) if step.conclusion == "skipped"}
     remaining = [planned for planned in plan if planned.number not in skipped]
@@ -253,22 +257,22 @@ def _match(sections: Sequence[Section], plan: Sequence[PlannedStep], steps: Sequ
     return matches
 
 
-def _name(planned: PlannedStep | None, steps: Sequence[Step]) -> str:
+def _step_name(planned: PlannedStep | None, steps: Sequence[Step]) -> str:
     if planned and (planned.number >= len(steps) or steps[planned.number].conclusion in FAILED):
         return planned.step_name
     failed = [step.name for step in steps if step.conclusion in FAILED]
     return failed[0] if len(failed) == 1 else ""
 
 
-def _lines(chunk: LogChunk, start: int, end: int) -> list[Line]:
+def _numbered_lines(chunk: LogChunk, start: int, end: int) -> list[Line]:
     return [(chunk.first_number + index, chunk.lines[index][:LONGEST_LINE]) for index in range(start, end)]
 
 
-def _stamp(moment: datetime) -> bytes:
+def _timestamp_prefix(moment: datetime) -> bytes:
     """Return how a log's line from that second starts."""
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S").encode()
 
 
 @cache
-def _finder(pattern: str) -> LinePattern:
+def _compiled_pattern(pattern: str) -> LinePattern:
     return LinePattern(pattern)

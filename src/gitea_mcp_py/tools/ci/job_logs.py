@@ -11,24 +11,24 @@ from gitea_mcp_py.git.patterns import LinePattern
 from gitea_mcp_py.gitea.actions import FAILED, Job, Run, find_job, find_run, jobs_of, log_route, why_no_log
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.links import Link, LinkKind
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Picture, Report
-from gitea_mcp_py.output.words import joined, plural, quoted
+from gitea_mcp_py.output.words import join_parts, plural, quote_name
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.parameters import Context, NumberOrLink, RepoName, check_context
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import job_link, run_line
-from gitea_mcp_py.tools.ci.log_chunks import LogChunk, LogChunker, LogPosition, LogSearch, feed_log, plain
+from gitea_mcp_py.tools.ci.log_chunks import LogChunk, LogChunker, LogPosition, LogSearch, feed_log, strip_log_noise
 
 ROWS_IN_A_BATCH = 20_000
 
 
-@tool(title="Read a job's log", scope="actions", replaces=["GET R/actions/jobs/*/logs"], links=Takes(LinkKind.RUN))
+@tool(title="Read a job's log", toolset="actions", replaces=["GET R/actions/jobs/*/logs"], links=Takes(LinkKind.RUN))
 async def get_job_log(
     call: Call,
     job_id: NumberOrLink = 0,
@@ -48,19 +48,23 @@ async def get_job_log(
         job = await _job_with_id(target, job_id)
     else:
         raise Failure(Code.INVALID, "Give job_id, or a job's link as repo. get_ci_status shows both.")
-    route, _ = await together(log_route(target, job), note_authors(call, target, [job.run]))
+    route, _ = await gather(log_route(target, job), note_authors(call, target, [job.run]))
     if not route:
-        raise Failure(Code.FORBIDDEN, f"That log is out of reach: {await why_no_log(target, job_link(target, job))}")
+        raise Failure(Code.FORBIDDEN, f"That log cannot be read: {await why_no_log(target, job_link(target, job))}")
     # Ids count through the whole server, so a wrong one may well be another run's.
-    name = joined(f"{target} {run_line(job.run)}, job", job.id, f"{quoted(job.name)} ({job.outcome})", by=" ")
+    name = join_parts(
+        f"{target} {run_line(job.run)}, job", str(job.id or ""), f"{quote_name(job.name)} ({job.outcome})", by=" "
+    )
     if not job.run.page:
         name = f"{target} job {job.id} (this server does not say of which run)"
     try:
         if pattern:
             wanted = range(start_line, end_line + 1 if end_line else sys.maxsize)
-            return (await _search_log(call, route, name, pattern, context, wanted)).about(target)
+            return (await _search_log(call, route, name, pattern, context, wanted)).with_source(target)
         return (
-            (await read_content(call, route, start_line, end_line, is_text=True)).shown(name, tidy=plain).about(target)
+            (await read_content(call, route, start_line, end_line, is_text=True))
+            .as_result(name, tidy=strip_log_noise)
+            .with_source(target)
         )
     except ApiError as error:
         if error.status not in (404, 500) or (error.is_unknown_route and route.root):
@@ -72,7 +76,7 @@ async def get_job_log(
 async def note_authors(call: Call, repo: Repo, runs: Iterable[Run]) -> None:
     """Tell the guard who wrote the pull requests of these runs, since their authors decide what the logs say."""
     routes = {repo.api / "pulls" / run.pull_number for run in runs if run.pull_number}
-    pulls = await each(repo.gitea.get_or_none(Pull, route, absent=(403, 404)) for route in routes)
+    pulls = await gather_all(repo.gitea.get_or_none(Pull, route, absent=(403, 404)) for route in routes)
     if pulls:
         await (await load_authors(repo)).mark(call, [pull for pull in pulls if pull])
 

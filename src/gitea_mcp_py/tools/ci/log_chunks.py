@@ -1,4 +1,4 @@
-"""A CI log of any length, as chunks that each fit in memory."""
+"""Splits a CI log of any length into chunks that each fit in memory."""
 
 import asyncio
 import re
@@ -18,14 +18,14 @@ CHUNK_BYTES = 1 << 18
 LONGEST_MATCHING_LINE = 1_000
 
 
-def plain(text: bytes) -> bytes:
-    """Without timestamps and colour codes. The lines stay as many as they were."""
+def strip_log_noise(text: bytes) -> bytes:
+    """Remove timestamps and colour codes. The number of lines stays the same."""
     return COLOUR.sub(b"", TIMESTAMP.sub(b"", text))
 
 
 @dataclass(frozen=True)
 class LogChunk:
-    """Lines `start` to `end` are its own. Those around them belong to its neighbours, and serve as context."""
+    """Some lines of a log. Those from `start` to `end` are its own, and the others are context from its neighbours."""
 
     raw: list[bytes]
     start: int
@@ -35,14 +35,14 @@ class LogChunk:
 
     @cached_property
     def lines(self) -> list[bytes]:
-        return plain(b"\n".join(self.raw)).split(b"\n")
+        return strip_log_noise(b"\n".join(self.raw)).split(b"\n")
 
     @cached_property
     def _text(self) -> bytes:
         return b"\n".join([*self.lines, b""])
 
     def matches(self, pattern: LinePattern) -> Iterator[int]:
-        """The index of each line that matches, in the margins too."""
+        """Yield the index of each line that matches, including the lines of context."""
         index = counted = 0
         for offset in pattern.lines(self._text):
             index += self._text.count(b"\n", counted, offset)
@@ -67,6 +67,7 @@ class LogChunker:
     """How many of the carried lines an earlier chunk has owned."""
 
     def feed(self, data: bytes) -> LogChunk | None:
+        """Take more bytes of the log, and return a chunk once there are enough."""
         self._pending += data
         if len(self._pending) < CHUNK_BYTES or b"\n" not in data:
             return None
@@ -100,7 +101,7 @@ async def feed_log(reply: Reply, chunker: LogChunker, take: Callable[[LogChunk],
 @dataclass(frozen=True)
 class LogPosition(Position):
     offset: int
-    """Of the byte at which reading starts again."""
+    """The byte at which reading starts again."""
     line: int
     """The number of the line that starts there."""
     first_shown: int
@@ -108,12 +109,12 @@ class LogPosition(Position):
 
 @dataclass
 class LogSearch:
-    """Matching lines as `12:text`, their context as `13-text`."""
+    """Collects the matching lines of a log as `12:text`, and their context as `13-text`."""
 
     pattern: LinePattern
     context: int
     lines: range
-    most_rows: int
+    max_rows: int
     rows: list[Row] = field(default_factory=list)
     count: int = 0
 
@@ -123,7 +124,7 @@ class LogSearch:
         own = range(max(chunk.start, self.lines.start - first), min(chunk.end, self.lines.stop - first))
         self.count += sum(index in own for index in hits)
         shown_to = own.start
-        for hit in sorted(hits) if len(self.rows) <= self.most_rows else ():
+        for hit in sorted(hits) if len(self.rows) <= self.max_rows else ():
             for index in range(max(hit - self.context, shown_to), min(hit + self.context + 1, own.stop)):
                 text = f"{first + index}{':' if index in hits else '-'}{chunk.text(index, LONGEST_MATCHING_LINE)}"
                 self.rows.append(Row(text, at=LogPosition(chunk.first_offset, first, first + index)))

@@ -9,13 +9,13 @@ from typing import Literal
 from gitea_mcp_py.gitea import actions
 from gitea_mcp_py.gitea.actions import Run, Task, jobs_of, list_tasks
 from gitea_mcp_py.gitea.client import Batch
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import pick
-from gitea_mcp_py.output.report import Report, lines
-from gitea_mcp_py.output.words import joined, minute, one_line, short, some
+from gitea_mcp_py.output.report import Report, as_rows
+from gitea_mcp_py.output.words import format_minute, join_parts, list_some, one_line, short_sha
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_since
 from gitea_mcp_py.toolkit.listing import passes_all
@@ -25,19 +25,19 @@ from gitea_mcp_py.tools.ci.checks import run_line
 from gitea_mcp_py.tools.ci.workflows import pick_workflow
 
 RECENT_JOBS = 200
-"""How many are looked at. With a filter, ten times as many."""
+"""How many jobs are read. With a filter, ten times as many are."""
 JOBS_AT_THE_EDGE = 10
 RUNS_ON_A_PAGE = 20
 RECENT_PULLS = 100
 OUTCOMES = {"in_progress": "running", "cancelling": "running", "queued": "waiting"}
 
 JobName = tuple[str, str]
-"""Its workflow and its name."""
+"""A job's workflow and its name."""
 Attempts = dict[str, list[Task]]
-"""By the job's name, oldest first."""
+"""The attempts at each job of a run, oldest first, by the job's name."""
 
 
-@tool(title="List runs", scope="actions", replaces=["GET R/actions/runs|tasks"], links=Takes(LinkKind.REF))
+@tool(title="List runs", toolset="actions", replaces=["GET R/actions/runs|tasks"], links=Takes(LinkKind.REF))
 async def list_runs(
     call: Call,
     repo: RepoName = "",
@@ -47,27 +47,31 @@ async def list_runs(
     status: Literal["success", "failure", "running", "cancelled"] | None = None,
     since: Since = "",
 ) -> Report:
-    """Recent Actions runs with their jobs' outcomes. Counts each job's passes and failures, and marks flaky ones."""
+    """List recent Actions runs with their jobs' outcomes. Counts each job's passes and failures; marks flaky ones."""
     target = await call.repo(repo)
     first = parse_since(since)
     is_filtered = any([ref, workflow, job, status, first])
-    batch, (listed, _) = await together(_tasks(call, target, first, looks_far=is_filtered), actions.list_runs(target))
+    batch, (listed, _) = await gather(
+        _read_tasks(call, target, first, looks_far=is_filtered), actions.list_runs(target)
+    )
     known_runs = [*(task.run for task in batch.items), *listed]
-    filters = [await _on_ref(target, ref, known_runs), _of_workflow(workflow, known_runs)]
-    tasks = [task for task in _of_whole_runs(batch, first) if passes_all(filters, task.run)]
-    runs_without_task = [run for run in _without_a_task(listed, batch, first) if passes_all(filters, run)]
+    filters = [await _ref_filter(target, ref, known_runs), _workflow_filter(workflow, known_runs)]
+    tasks = [task for task in _tasks_of_complete_runs(batch, first) if passes_all(filters, task.run)]
+    runs_without_task = [run for run in _runs_without_task(listed, batch, first) if passes_all(filters, run)]
     if job:
-        tasks, runs_without_task = _of_job(job, tasks), []
+        tasks, runs_without_task = _tasks_of_job(job, tasks), []
     by_run = _attempts_by_run(tasks)
     runs = _runs_by_page(tasks, listed, runs_without_task)
-    twins = await _twins(target, runs, by_run)
-    outcomes = {page: _outcome(None if job else run, by_run[page], twins) for page, run in runs.items()}
+    duplicates = await _duplicate_job_names(target, runs, by_run)
+    outcomes = {page: _run_outcome(None if job else run, by_run[page], duplicates) for page, run in runs.items()}
     shown = sorted((run for run in runs.values() if status in (None, outcomes[run.page])), key=lambda run: -run.number)
 
     head = _describe_list(target, shown, batch, first)
-    summary = lines(*_job_counts(tasks, twins))
-    rows = lines(*(_run_row(run, outcomes[run.page], by_run[run.page]) for run in shown))
-    return Report(head, [*summary, *rows], limit=len(summary) + RUNS_ON_A_PAGE, is_list=True).about(target, since=first)
+    summary = as_rows(*_describe_job_counts(tasks, duplicates))
+    rows = as_rows(*(_run_row(run, outcomes[run.page], by_run[run.page]) for run in shown))
+    return Report(head, [*summary, *rows], limit=len(summary) + RUNS_ON_A_PAGE, is_list=True).with_source(
+        target, since=first
+    )
 
 
 def _attempts_by_run(tasks: Sequence[Task]) -> dict[str, Attempts]:
@@ -87,29 +91,29 @@ def _runs_by_page(tasks: Sequence[Task], listed: Sequence[Run], without_task: Se
 
 def _describe_list(repo: Repo, runs: Sequence[Run], batch: Batch[Task], since: datetime | None) -> str:
     head = f"Runs of {repo}: {len(runs)}"
-    if batch.next_page and not _reaches(batch, since):
+    if batch.next_page and not _reaches_back_to(batch, since):
         head += f", from the newest {batch.seen} jobs"
     if any(not run.id for run in runs):
         head += ", judged by the jobs that have started"
     return head
 
 
-async def _tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
+async def _read_tasks(call: Call, repo: Repo, since: datetime | None, *, looks_far: bool) -> Batch[Task]:
     if not looks_far:
         return await list_tasks(repo, RECENT_JOBS)
     if since:  # the recent jobs may reach back far enough
         recent = await list_tasks(repo, RECENT_JOBS)
-        if not recent.next_page or _reaches(recent, since):
+        if not recent.next_page or _reaches_back_to(recent, since):
             return recent
     return await list_tasks(repo, 10 * RECENT_JOBS, seconds=call.step_seconds)
 
 
-def _reaches(batch: Batch[Task], since: datetime | None) -> bool:
+def _reaches_back_to(batch: Batch[Task], since: datetime | None) -> bool:
     return since is not None and any(task.created_at < since for task in batch.items)
 
 
-def _of_whole_runs(batch: Batch[Task], since: datetime | None) -> list[Task]:
-    """A run at the batch's edge, or an older one that was rerun, may have jobs beyond it."""
+def _tasks_of_complete_runs(batch: Batch[Task], since: datetime | None) -> list[Task]:
+    """Return the tasks of the runs in the period, without runs that may have more tasks beyond the batch."""
     tasks = batch.items
     edge = max(task.run_number for task in tasks[-JOBS_AT_THE_EDGE:]) if batch.next_page and tasks else 0
     recent = {
@@ -118,15 +122,18 @@ def _of_whole_runs(batch: Batch[Task], since: datetime | None) -> list[Task]:
     return [task for task in tasks if task.run.page in recent]
 
 
-def _without_a_task(listed: Sequence[Run], batch: Batch[Task], since: datetime | None) -> list[Run]:
-    """Those that wait, or were cancelled while they did. They have no date, so their numbers place them."""
+def _runs_without_task(listed: Sequence[Run], batch: Batch[Task], since: datetime | None) -> list[Run]:
+    """Return the runs that are waiting or were cancelled while waiting.
+
+    They have no date, so their numbers are used.
+    """
     started = {task.run.page for task in batch.items}
     too_old = [task.run_number for task in batch.items if since and task.created_at < since]
     edge = max([*too_old, *(task.run_number for task in batch.items[-1:] if batch.next_page)], default=0)
     return [run for run in listed if run.page not in started and run.number > edge]
 
 
-async def _on_ref(repo: Repo, ref: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
+async def _ref_filter(repo: Repo, ref: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
     """Return a filter for the runs of a ref. Those of a branch include its pull requests', even if it is gone."""
     name = ref.strip().removeprefix("refs/heads/").removeprefix("refs/tags/")
     if not name or name.startswith("#"):
@@ -142,7 +149,7 @@ async def _on_ref(repo: Repo, ref: str, runs: Sequence[Run]) -> Callable[[Run], 
     return lambda run: run.head_sha == revision.sha
 
 
-def _of_workflow(given: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
+def _workflow_filter(given: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
     files = {run.workflow for run in runs}
     if not given or not files:
         return lambda _: True
@@ -150,8 +157,8 @@ def _of_workflow(given: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
     return lambda run: run.workflow == file
 
 
-def _of_job(given: str, tasks: Sequence[Task]) -> list[Task]:
-    """`test` also stands for each `test (3.12)` of a matrix."""
+def _tasks_of_job(given: str, tasks: Sequence[Task]) -> list[Task]:
+    """Return the tasks of one job. `test` also matches each `test (3.12)` of a matrix."""
     if not tasks:
         return []
     names = sorted({name for task in tasks for name in (task.name, task.name.partition(" (")[0])})
@@ -159,47 +166,47 @@ def _of_job(given: str, tasks: Sequence[Task]) -> list[Task]:
     return [task for task in tasks if name in (task.name, task.name.partition(" (")[0])]
 
 
-async def _twins(repo: Repo, runs: Mapping[str, Run], by_run: Mapping[str, Attempts]) -> set[JobName]:
+async def _duplicate_job_names(repo: Repo, runs: Mapping[str, Run], by_run: Mapping[str, Attempts]) -> set[JobName]:
     """Return the names that two jobs of a workflow share. There, a pass is no second attempt at a failure."""
-    mixed = [tried[0] for jobs in by_run.values() for tried in jobs.values() if _did_both(tried)]
+    mixed = [attempts[0] for jobs in by_run.values() for attempts in jobs.values() if _passed_and_failed(attempts)]
     newest = {(task.workflow_id, task.name): task for task in mixed}
 
-    async def has_twin(task: Task) -> bool:
+    async def is_duplicate(task: Task) -> bool:
         return sum(job.name == task.name for job in await jobs_of(repo, runs[task.run.page])) > 1
 
-    return {name for name, has in zip(newest, await each(map(has_twin, newest.values())), strict=True) if has}
+    return {name for name, has in zip(newest, await gather_all(map(is_duplicate, newest.values())), strict=True) if has}
 
 
-def _did_both(tasks: Sequence[Task]) -> bool:
+def _passed_and_failed(tasks: Sequence[Task]) -> bool:
     return {"success", "failure"} <= {task.outcome for task in tasks}
 
 
-def _outcome(run: Run | None, jobs: Attempts, twins: set[JobName]) -> str:
-    """The run's own where that is known, or else the worst of its jobs' last attempts."""
+def _run_outcome(run: Run | None, jobs: Attempts, duplicates: set[JobName]) -> str:
+    """Return the run's own outcome if it is known, or else the worst of its jobs' last attempts."""
     if run and run.id:
         return OUTCOMES.get(run.outcome, run.outcome)
     last = {
         _task_word(task)
-        for name, tried in jobs.items()
-        for task in (tried if (tried[0].workflow_id, name) in twins else tried[-1:])
+        for name, attempts in jobs.items()
+        for task in (attempts if (attempts[0].workflow_id, name) in duplicates else attempts[-1:])
     }
     return next((outcome for outcome in ("failure", "running", "cancelled", "success") if outcome in last), "waiting")
 
 
-def _job_counts(tasks: Sequence[Task], twins: set[JobName]) -> list[str]:
+def _describe_job_counts(tasks: Sequence[Task], duplicates: set[JobName]) -> list[str]:
     by_job: dict[JobName, dict[tuple[str, str, str], list[Task]]] = defaultdict(lambda: defaultdict(list))
     for task in tasks:
         by_job[task.workflow_id, task.name][task.head_sha, task.event, task.head_branch].append(task)
     rows = []
     for (workflow, name), by_commit in sorted(by_job.items()):
-        counts = Counter(task.outcome for tried in by_commit.values() for task in tried)
+        counts = Counter(task.outcome for attempts in by_commit.values() for task in attempts)
         # Only the same commit, event and ref make the same job: a nightly run or a deploy may do other work.
-        mixed = [short(sha) for (sha, _, _), tried in by_commit.items() if _did_both(tried)]
-        flaky = [] if (workflow, name) in twins else list(dict.fromkeys(mixed))
+        mixed = [short_sha(sha) for (sha, _, _), attempts in by_commit.items() if _passed_and_failed(attempts)]
+        flaky = [] if (workflow, name) in duplicates else list(dict.fromkeys(mixed))
         rows.append(
-            joined(
+            join_parts(
                 f"{one_line(workflow)} / {one_line(name)}: {counts['success']} passed, {counts['failure']} failed",
-                flaky and f"flaky: it did both on {some(flaky, 5)}",
+                f"flaky: it did both on {list_some(flaky, 5)}" if flaky else "",
                 by="; ",
             )
         )
@@ -211,6 +218,8 @@ def _task_word(task: Task) -> str:
 
 
 def _run_row(run: Run, outcome: str, jobs: Attempts) -> str:
-    started = min((tried[0].created_at for tried in jobs.values()), default=None)
-    told = (f"{one_line(name)} {' then '.join(map(_task_word, tried))}" for name, tried in jobs.items())
-    return joined(joined(outcome, run_line(run), started and minute(started), by=" "), ", ".join(told), by=": ")
+    started = min((attempts[0].created_at for attempts in jobs.values()), default=None)
+    told = (f"{one_line(name)} {' then '.join(map(_task_word, attempts))}" for name, attempts in jobs.items())
+    return join_parts(
+        join_parts(outcome, run_line(run), format_minute(started) if started else "", by=" "), ", ".join(told), by=": "
+    )

@@ -13,26 +13,26 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_artifacts, log_route, why_no_log
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.together import ahead, each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all, prefetch
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.gitea.pulls import settled_pull
+from gitea_mcp_py.gitea.pulls import get_current_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.report import Report, Row, lines, user_text
-from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short, size
+from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
+from gitea_mcp_py.output.words import clip, format_size, join_parts, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.causes import MARGIN, evidence_in
-from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, worst_first
+from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, sort_worst_first
 from gitea_mcp_py.tools.ci.failed_step import FailedStep, LogSplitter, Section, failed_step_times, find_failed_steps
 from gitea_mcp_py.tools.ci.job_logs import note_authors
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker, feed_log
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
 from gitea_mcp_py.tools.ci.workflow_steps import PlannedStep, plans_for
-from gitea_mcp_py.tools.issues.discussion import timeline
+from gitea_mcp_py.tools.issues.discussion import read_timeline
 
 LOGS_READ = 8
 COMMAND_LINES = 6
@@ -42,6 +42,8 @@ EXIT_CODES = {"124": "timed out", "137": "killed, perhaps for lack of memory", "
 
 
 class Subject(NamedTuple):
+    """What get_ci_status is asked about: its name, how to judge it, and the arguments that pin it."""
+
     words: str
     judge: Callable[[], Awaitable[CheckVerdict]]
     pin: Mapping[str, object]
@@ -49,7 +51,7 @@ class Subject(NamedTuple):
 
 @tool(
     title="Checks, and why they failed",
-    scope="actions",
+    toolset="actions",
     replaces=["GET R/commits/*/statuses", "GET R/statuses/*", "GET R/commits/*/status"],
     links=Takes(LinkKind.PULL, LinkKind.RUN, LinkKind.REF, LinkKind.COMMIT, LinkKind.RELEASE, number="pull_number"),
 )
@@ -61,7 +63,7 @@ async def get_ci_status(
     run_id: NumberOrLink = 0,
     wait_seconds: Annotated[int, Field(description="Wait up to 30 s for pending checks")] = 0,
 ) -> Report:
-    """Why is CI red? Every check of a pull request, ref or run, and for each failed job the log lines that say why."""
+    """Find why CI is red: every check of a pull request, ref or run, and the log lines that explain each failure."""
     target = await call.repo(repo)
     if sum(map(bool, (pull_number, ref, run_id))) > 1:
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
@@ -70,19 +72,19 @@ async def get_ci_status(
     verdict = await _wait_for_verdict(call, judge, wait_seconds)
 
     call.progress.status = "Reading logs"
-    checks = [check for check in worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
+    checks = [check for check in sort_worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
     failed = [check for check in checks if check.failed]
     failed_jobs = [check.job for check in failed if check.job]
-    (causes, log_notes), artifacts, rerun_hint, _ = await together(
+    (causes, log_notes), artifacts, rerun_hint, _ = await gather(
         _explain_failures(call, target, failed),
         _artifact_lines(target, checks),
         _rerun_hint(target, failed_jobs),
         note_authors(call, target, [] if pull_number else [job.run for job in failed_jobs]),
     )
-    rows = [*lines(*(check_line(target, check) for check in failed)), *causes]
-    rows += lines(*(check_line(target, check) for check in checks if not check.failed))
-    rows += lines(*verdict.notes, *artifacts, *log_notes, rerun_hint)
-    return Report(f"{subject}: {verdict}", rows).about(target, **pin)
+    rows = [*as_rows(*(check_line(target, check) for check in failed)), *causes]
+    rows += as_rows(*(check_line(target, check) for check in checks if not check.failed))
+    rows += as_rows(*verdict.notes, *artifacts, *log_notes, rerun_hint)
+    return Report(f"{subject}: {verdict}", rows).with_source(target, **pin)
 
 
 async def _wait_for_verdict(call: Call, judge: Callable[[], Awaitable[CheckVerdict]], seconds: float) -> CheckVerdict:
@@ -98,11 +100,11 @@ async def _wait_for_verdict(call: Call, judge: Callable[[], Awaitable[CheckVerdi
 async def _explain_failures(call: Call, repo: Repo, failed: Sequence[Check]) -> tuple[list[Row], list[str]]:
     """Return the cause of each failed job, and notes about the logs that were not read."""
     jobs = [(check.name, check.job) for check in failed if check.job]
-    causes = await each(_explain_failure(call, repo, name, job) for name, job in jobs[:LOGS_READ])
+    causes = await gather_all(_explain_failure(call, repo, name, job) for name, job in jobs[:LOGS_READ])
     notes = []
     if None in causes:
         _, unread_job = jobs[causes.index(None)]
-        notes.append(f"A log is out of reach: {await why_no_log(repo, job_link(repo, unread_job))}")
+        notes.append(f"A log cannot be read: {await why_no_log(repo, job_link(repo, unread_job))}")
     if len(jobs) > LOGS_READ:
         notes.append(f"Only {LOGS_READ} logs were read. For the others, use get_job_log.")
     return list(itertools.chain(*filter(None, causes))), notes
@@ -117,11 +119,11 @@ async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_
     elif run_id:
         run = await get_run(repo, run_id)
     elif pull_number:
-        pull, authors, _ = await together(
-            settled_pull(repo, pull_number), load_authors(repo), ahead(timeline(repo, pull_number))
+        pull, authors, _ = await gather(
+            get_current_pull(repo, pull_number), load_authors(repo), prefetch(read_timeline(repo, pull_number))
         )
         await authors.mark(call, [pull])  # its author decides what its logs say
-        return Subject(f"{repo}#{pull_number} at {short(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
+        return Subject(f"{repo}#{pull_number} at {short_sha(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
     else:
         revision = await repo.resolve(ref)
         return Subject(f"{repo} at {revision}", partial(verdict_on_commit, repo, revision), {"ref": revision.sha})
@@ -130,9 +132,10 @@ async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_
 
 async def _artifact_lines(repo: Repo, checks: Sequence[Check]) -> list[str]:
     runs = list(dict.fromkeys(check.job.run for check in checks if check.job and check.job.run.id))
-    found = itertools.chain(*await each(list_artifacts(repo, run) for run in runs[:LOGS_READ]))
+    found = itertools.chain(*await gather_all(list_artifacts(repo, run) for run in runs[:LOGS_READ]))
     return [
-        f"Artifact /{repo}/actions/artifacts/{artifact.id} ({size(artifact.size_in_bytes)}): {one_line(artifact.name)}"
+        f"Artifact /{repo}/actions/artifacts/{artifact.id} ({format_size(artifact.size_in_bytes)}): "
+        f"{one_line(artifact.name)}"
         for artifact in found
     ]
 
@@ -146,7 +149,7 @@ async def _rerun_hint(repo: Repo, failed_jobs: Sequence[Job]) -> str:
 
 async def _explain_failure(call: Call, repo: Repo, check_name: str, job: Job) -> list[Row] | None:
     """Return the lines of a job's log that say why it failed. None if the log is out of reach."""
-    route, plans = await together(log_route(repo, job), plans_for(repo, job))
+    route, plans = await gather(log_route(repo, job), plans_for(repo, job))
     if not route:
         return None
     action_titles = [step.name for plan in plans for step in plan if step.uses]
@@ -184,12 +187,14 @@ def _cause_rows(heading: str, splitter: LogSplitter, plans: Sequence[Sequence[Pl
 def _step_row(heading: str, log_facts: str, step: FailedStep, job: Job) -> Row:
     facts = [log_facts]
     if step.name:
-        facts.append(f"step {quoted(step.name)}")
+        facts.append(f"step {quote_name(step.name)}")
     if ending := _describe_ending(step.cause.text.rpartition("\n")[2], job):
         facts.append(ending)
     elif not step.cause.is_sure:
         facts.append("no clear error, so this is a guess")
-    return user_text(f"{heading} ({', '.join(facts)})", joined(*_command(step.section), step.cause.text, by="\n"))
+    return user_text(
+        f"{heading} ({', '.join(facts)})", join_parts(*_script_lines(step.section), step.cause.text, by="\n")
+    )
 
 
 def _describe_ending(last_line: str, job: Job) -> str:
@@ -200,7 +205,7 @@ def _describe_ending(last_line: str, job: Job) -> str:
     return EXIT_CODES.get(exit_code[1], "") if exit_code else ""
 
 
-def _command(section: Section) -> list[str]:
+def _script_lines(section: Section) -> list[str]:
     """Return the start of a step's script. An error message that it would echo is left out, as it may not have."""
 
     def without_error(echo: re.Match[str]) -> str:

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from gitea_mcp_py.git.patterns import gitea_glob
 from gitea_mcp_py.gitea.actions import FAILED, CommitRuns, Run, jobs_of
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import nothing, together
+from gitea_mcp_py.gitea.http.together import gather, skip
 from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.pulls import base_branch
 from gitea_mcp_py.gitea.repository import Repo, Revision
-from gitea_mcp_py.output.words import joined, short, some
+from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.tools.ci.checks import (
     ANY_PULL,
     COUNTED_EVENTS,
@@ -30,7 +30,7 @@ from gitea_mcp_py.tools.ci.checks import (
     run_line,
     without_callers,
 )
-from gitea_mcp_py.tools.ci.expectations import Push, explain_waits, look_ahead, push_of_pull, push_of_revision
+from gitea_mcp_py.tools.ci.expectations import Push, explain_waits, predict_checks, push_of_pull, push_of_revision
 
 COUNT_WORDS = {
     "failure": "failed",
@@ -70,11 +70,12 @@ class CheckVerdict:
 
     @property
     def obstacles(self) -> list[str]:
+        """Return a phrase for each kind of check that stands in the way of a merge."""
         groups: dict[str, list[str]] = {words: [] for words in OBSTACLE_WORDS.values()}
         for check in self.checks:
             if not check.passed:
                 groups[OBSTACLE_WORDS.get(check.outcome, "pending checks")].append(check.name)
-        obstacles = [f"{words}: {some(names, 5)}" for words, names in groups.items() if names]
+        obstacles = [f"{words}: {list_some(names, 5)}" for words, names in groups.items() if names]
         if self.unseen:
             obstacles.append(f"the checks cannot be seen ({self.unseen})")
         return obstacles
@@ -101,17 +102,17 @@ class CheckVerdict:
         counts = Counter(COUNT_WORDS.get(check.outcome, "pending") for check in reported)
         details = [", ".join(f"{counts[word]} {word}" for word in dict.fromkeys(COUNT_WORDS.values()) if counts[word])]
         if awaited:
-            details.append(f"not reported yet: {some(awaited, 5)}")
+            details.append(f"not reported yet: {list_some(awaited, 5)}")
         if self.may_need_approval:
             details.append("its run may need a maintainer's approval")
-        return joined(*details, by="; ")
+        return join_parts(*details, by="; ")
 
 
 async def verdict_on_pull(repo: Repo, pull: Pull) -> CheckVerdict:
     refs = {f"#{pull.number}"} if pull.is_from_fork else {f"#{pull.number}", pull.head.label}
     if pull.state != "open":
-        return await _verdict(repo, pull.head.sha, refs, nothing(), nothing())
-    verdict = await _verdict(repo, pull.head.sha, refs, push_of_pull(repo, pull), base_branch(repo, pull.base.ref))
+        return await _judge_commit(repo, pull.head.sha, refs, skip(), skip())
+    verdict = await _judge_commit(repo, pull.head.sha, refs, push_of_pull(repo, pull), base_branch(repo, pull.base.ref))
     return replace(verdict, may_need_approval=pull.is_from_fork and _has_held_run(verdict.checks))
 
 
@@ -121,7 +122,7 @@ async def verdict_on_commit(repo: Repo, revision: Revision) -> CheckVerdict:
         refs = {revision.name, ANY_PULL}  # a pull request at the branch's own commit is most likely the branch's
     elif revision.tag_name:
         refs = {revision.tag_name}
-    return await _verdict(repo, revision.sha, refs, push_of_revision(repo, revision), nothing())
+    return await _judge_commit(repo, revision.sha, refs, push_of_revision(repo, revision), skip())
 
 
 async def verdict_on_run(repo: Repo, run: Run) -> CheckVerdict:
@@ -137,11 +138,11 @@ def is_required(branch: Branch | None, name: str) -> bool:
     return any(gitea_glob(pattern)(name) for pattern in _required_patterns(branch))
 
 
-async def _verdict(
+async def _judge_commit(
     repo: Repo, sha: str, refs: Collection[str], read_push: Awaitable[Push | None], read_base: Awaitable[Branch | None]
 ) -> CheckVerdict:
     try:
-        (commit, checks), push, base = await together(_read_checks(repo, sha, refs), read_push, read_base)
+        (commit, checks), push, base = await gather(_read_checks(repo, sha, refs), read_push, read_base)
     except ApiError as error:
         if error.status != 403:
             raise
@@ -151,8 +152,8 @@ async def _verdict(
     if push and all(check.passed for check in checks):
         checks, notes = await _with_outlook(commit, refs, checks, push)
     return CheckVerdict(
-        [*checks, *_unreported(base, commit, checks)],
-        [*notes, *_uncounted_failures(commit)],
+        [*checks, *_unreported_required_checks(base, commit, checks)],
+        [*notes, *_describe_uncounted_failures(commit)],
         unseen="Gitea sent one that cannot be read" if commit.is_incomplete else "",
     )
 
@@ -166,7 +167,7 @@ async def _with_outlook(
     commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push
 ) -> tuple[list[Check], list[str]]:
     """Add the checks that are still to come. If nothing has run and nothing will, give the last verdict."""
-    outlook = await look_ahead(commit, refs, checks, push)
+    outlook = await predict_checks(commit, refs, checks, push)
     checks, notes = [*checks, *outlook.checks], outlook.notes
     if any(check.outcome != "skipped" for check in checks):
         return checks, notes
@@ -174,9 +175,11 @@ async def _with_outlook(
         notes.append(f"No run will come: {'; '.join(list(dict.fromkeys(outlook.why_no_run))[:3])}.")
     if sha := outlook.last_checked_head:
         _, earlier = await _read_checks(commit.repo, sha, refs)
-        notes.append(f"The last verdict, at {short(sha)}, is {CheckVerdict(earlier)}.")
+        notes.append(f"The last verdict, at {short_sha(sha)}, is {CheckVerdict(earlier)}.")
         if push.pull:  # a commit that skips CI does not repair the one before it
-            checks += [replace(check, name=f"{check.name} at {short(sha)}") for check in earlier if not check.passed]
+            checks += [
+                replace(check, name=f"{check.name} at {short_sha(sha)}") for check in earlier if not check.passed
+            ]
     return checks, notes
 
 
@@ -187,7 +190,7 @@ def _judge_warning(check: Check, commit: CommitRuns, base: Branch | None) -> Che
     return reject_warning(check) if is_fatal or ("warning" in states and is_required(base, check.name)) else check
 
 
-def _unreported(base: Branch | None, commit: CommitRuns, checks: Sequence[Check]) -> list[Check]:
+def _unreported_required_checks(base: Branch | None, commit: CommitRuns, checks: Sequence[Check]) -> list[Check]:
     """Return the required checks without a status. Actions brings none unless something is still under way."""
     contexts = [status.context for status in commit.statuses.current]
     is_idle = not any(check.pending for check in checks)
@@ -202,7 +205,7 @@ def _unreported(base: Branch | None, commit: CommitRuns, checks: Sequence[Check]
     return unreported
 
 
-def _uncounted_failures(commit: CommitRuns) -> list[str]:
+def _describe_uncounted_failures(commit: CommitRuns) -> list[str]:
     newest = {run.workflow: run for run in commit.runs if run.event not in COUNTED_EVENTS}
     failed = [run for run in newest.values() if run.outcome == "failure"]
     return [f"Failed, but not counted, since the commit did not start it: {run_line(run)}" for run in failed[-3:]]

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.actions import CommitRuns
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import find_entry
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping
-from gitea_mcp_py.output.words import one_line, some
+from gitea_mcp_py.output.words import list_some, one_line
 from gitea_mcp_py.polling import poll
 from gitea_mcp_py.tools.ci.expectations import SKIP_MARKER, disabled_workflows, has_started
 from gitea_mcp_py.tools.ci.workflow_steps import local_action_folder
@@ -39,9 +39,12 @@ async def remarks_on_workflows(
     remarks = []
     for workflow in workflows:
         if workflow.unknown_needs:
-            remarks.append(f"{one_line(workflow.file)} needs a job that it lacks: {some(workflow.unknown_needs, 5)}.")
+            remarks.append(
+                f"{one_line(workflow.file)} needs a job that it does not define: "
+                f"{list_some(workflow.unknown_needs, 5)}."
+            )
         if absent := await _absent_local_uses(repo, commit, workflow):
-            remarks.append(f"{one_line(workflow.file)} uses what this commit does not have: {some(absent, 5)}.")
+            remarks.append(f"{one_line(workflow.file)} uses what this commit does not have: {list_some(absent, 5)}.")
 
     event = Event("push", branch)
     due = [workflow for workflow in workflows if workflow.runs_on(event, paths) and not SKIP_MARKER.search(message)]
@@ -52,7 +55,7 @@ async def _absent_local_uses(repo: Repo, commit: str, workflow: Workflow) -> lis
     steps = [as_mapping(step) for job in workflow.jobs.values() for step in as_list(job.get("steps"))]
     used = [str(part.get("uses", "")) for part in (*workflow.jobs.values(), *steps)]
     paths = {uses: path for uses in used if (path := local_action_folder(uses))}
-    entries = await each(find_entry(repo, commit, path) for path in paths.values())
+    entries = await gather_all(find_entry(repo, commit, path) for path in paths.values())
     return [uses for uses, entry in zip(paths, entries, strict=True) if not entry]
 
 
@@ -70,11 +73,13 @@ async def _remarks_on_runs(repo: Repo, commit: str, due: Sequence[Workflow], eve
     remarks = []
     if awaited:
         remarks.append(
-            f"Gitea has started no run of {some([workflow.file for workflow in awaited], 5)} within "
+            f"Gitea has started no run of {list_some([workflow.file for workflow in awaited], 5)} within "
             f"{SECONDS_FOR_RUNS_TO_START} s, although this push should start one. It may have rejected the file. "
             "Its Actions page gives the reason."
         )
     # Forgejo answers a workflow that it cannot parse with a run that has failed from the start.
     if failed := [run.workflow for run in runs.runs if run.outcome == "failure"]:
-        remarks.append(f"The run of {some(failed, 5)} has failed already. If it has no log, the file was rejected.")
+        remarks.append(
+            f"The run of {list_some(failed, 5)} has failed already. If it has no log, the file was rejected."
+        )
     return remarks

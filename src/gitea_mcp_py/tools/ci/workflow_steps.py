@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gitea_mcp_py.gitea.actions import Job
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.repository import Repo, cached
-from gitea_mcp_py.gitea.trees import entry_among, list_folder, read_blob
+from gitea_mcp_py.gitea.trees import entry_in_listing, list_folder, read_blob
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.tools.ci.workflows import LARGEST_WORKFLOW, fits_template, workflows_at
 
 ACTION_FILES = ("action.yml", "action.yaml")
 DEEPEST_ACTION = 3
-MOST_STEPS = 200
-MOST_CANDIDATES = 5
+MAX_STEPS = 200
+MAX_CANDIDATES = 5
 STATUS_FUNCTION = re.compile(r"(?i)\b(always|failure|cancelled)\s*\(")
 
 
@@ -47,7 +47,9 @@ async def plans_for(repo: Repo, job: Job) -> list[list[PlannedStep]]:
     workflows = await workflows_at(repo, job.run.head_sha)
     workflows = sorted(workflows, key=lambda workflow: workflow.file != job.run.workflow)
     definitions = [definition for workflow in workflows for definition in workflow.jobs_named(job.name)]
-    return await each(_plan(repo, job.run.head_sha, definition) for definition in definitions[:MOST_CANDIDATES])
+    return await gather_all(
+        _plan_job(repo, job.run.head_sha, definition) for definition in definitions[:MAX_CANDIDATES]
+    )
 
 
 def local_action_folder(uses: str) -> str | None:
@@ -58,24 +60,32 @@ def local_action_folder(uses: str) -> str | None:
     return "" if folder == "." else folder
 
 
-async def _plan(repo: Repo, commit: str, definition: Mapping[str, Any]) -> list[PlannedStep]:
-    steps = [_read_step(number, step) for number, step in enumerate(as_list(definition.get("steps"))[:MOST_STEPS])]
-    return await _expand(repo, commit, steps, DEEPEST_ACTION)
+async def _plan_job(repo: Repo, commit: str, definition: Mapping[str, Any]) -> list[PlannedStep]:
+    steps = [_read_step(number, step) for number, step in enumerate(as_list(definition.get("steps"))[:MAX_STEPS])]
+    return await _expand_actions(repo, commit, steps, DEEPEST_ACTION)
 
 
-async def _expand(repo: Repo, commit: str, steps: Sequence[PlannedStep], depth: int) -> list[PlannedStep]:
+async def _expand_actions(repo: Repo, commit: str, steps: Sequence[PlannedStep], depth: int) -> list[PlannedStep]:
     """Put the steps of each local composite action after the step that uses it."""
     if not depth:
         return list(steps)
     expanded: list[PlannedStep] = []
-    for outer, inner in zip(steps, await each(_action_steps(repo, commit, step.uses) for step in steps), strict=True):
+    for outer, inner in zip(
+        steps, await gather_all(_action_steps(repo, commit, step.uses) for step in steps), strict=True
+    ):
         expanded.append(outer)
-        if len(expanded) < MOST_STEPS:
-            expanded += await _expand(repo, commit, [_within(outer, step) for step in inner], depth - 1)
+        if len(expanded) < MAX_STEPS:
+            expanded += await _expand_actions(
+                repo, commit, [_read_inner_step(outer, step) for step in inner], depth - 1
+            )
     return expanded
 
 
-def _within(outer: PlannedStep, step: object) -> PlannedStep:
+def _read_inner_step(outer: PlannedStep, step: object) -> PlannedStep:
+    """Read a step of a composite action.
+
+    It inherits `continue-on-error` and `if` from the step that uses the action.
+    """
     inner = _read_step(outer.number, step)
     return replace(
         inner,
@@ -94,10 +104,10 @@ async def _action_steps(repo: Repo, commit: str, uses: str) -> list[Any]:
         return []
     entries = await list_folder(repo, commit, folder)
     for name in ACTION_FILES:
-        entry = entry_among(entries, posixpath.join(folder, name))
+        entry = entry_in_listing(entries, posixpath.join(folder, name))
         if entry and entry.size <= LARGEST_WORKFLOW:
             action = as_mapping(load_yaml(await read_blob(repo, commit, entry)).content)
-            return as_list(as_mapping(action.get("runs")).get("steps"))[:MOST_STEPS]
+            return as_list(as_mapping(action.get("runs")).get("steps"))[:MAX_STEPS]
     return []
 
 

@@ -12,18 +12,18 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.patterns import workflow_glob
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import aside_if, each
+from gitea_mcp_py.gitea.http.together import gather_all, to_thread_if
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_cached_blob
 from gitea_mcp_py.gitea.yaml_files import Mistake, as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.tools.ci.workflow_syntax import find_trigger_alias, find_wrong_shape
 
 # The first of these folders that exists hides the others.
 WORKFLOW_FOLDERS = (".forgejo/workflows", ".gitea/workflows", ".github/workflows")
-MOST_WORKFLOWS = 100
+MAX_WORKFLOWS = 100
 LARGEST_WORKFLOW = 1 << 20
 """Gitea reads no more of a file than this."""
 EXPRESSION = re.compile(r"\$\{\{[^\n]{0,500}?\}\}")
@@ -72,7 +72,7 @@ class Workflow:
     @property
     def unknown_needs(self) -> list[str]:
         """Return the jobs that others wait for, although the workflow has none of that name."""
-        needed = (name for job in self.jobs.values() for name in _texts(job.get("needs")))
+        needed = (name for job in self.jobs.values() for name in _string_list(job.get("needs")))
         return [name for name in dict.fromkeys(needed) if name and name not in self.jobs]
 
     def jobs_named(self, name: str) -> list[dict[str, Any]]:
@@ -85,7 +85,7 @@ class Workflow:
         return jobs
 
     def labels_of(self, job_name: str) -> list[str]:
-        return [label for job in self.jobs_named(job_name) for label in _texts(job.get("runs-on"))]
+        return [label for job in self.jobs_named(job_name) for label in _string_list(job.get("runs-on"))]
 
     def filters_by_path(self, event: Event) -> bool:
         return any(name.startswith("paths") for name in self.triggers.get(event.name, ()))
@@ -94,12 +94,14 @@ class Workflow:
         """Return whether the event starts this workflow, by the rules of Gitea's `modules/actions/workflows.go`."""
         if event.name not in self.triggers:
             return False
-        filters = {name: _texts(value) for name, value in self.triggers[event.name].items()}
+        filters = {name: _string_list(value) for name, value in self.triggers[event.name].items()}
         if event.action:
             types = filters.pop("types", DEFAULT_PULL_TYPES)
             if not any(workflow_glob(pattern)(event.action) for pattern in types):
                 return False
-        failed = [name for name, patterns in filters.items() if not _passes(name, patterns, event, changed_files)]
+        failed = [
+            name for name, patterns in filters.items() if not _passes_filter(name, patterns, event, changed_files)
+        ]
         # A push is to a branch or to a tag, so of filters for both kinds, one may fail.
         kinds = {name.removesuffix("-ignore") for name in filters}
         return len(failed) == (event.name == "push" and {"branches", "tags"} <= kinds)
@@ -114,7 +116,7 @@ class Workflow:
         inputs = {pick("input", name, declared): value for name, value in given.items()}
         missing = [name for name, rules in declared.items() if _needs_value(rules) and not inputs.get(name, "").strip()]
         if missing:
-            names = ", ".join(map(quoted, missing))
+            names = ", ".join(map(quote_name, missing))
             advice = f"the input {names}. Add it" if len(missing) == 1 else f"the inputs {names}. Add them"
             raise Failure(Code.INVALID, f"{self.file} needs {advice} to inputs.")
         return {name: _check_input(name, value, as_mapping(declared[name])) for name, value in inputs.items() if value}
@@ -143,7 +145,7 @@ def workflow_file_name(path: str) -> str:
 
 
 async def parse_workflow(repo: Repo, path: str, source: bytes) -> Workflow:
-    content, top, mistake = await aside_if(len(source) > 20_000, partial(load_yaml, source[:LARGEST_WORKFLOW]))
+    content, top, mistake = await to_thread_if(len(source) > 20_000, partial(load_yaml, source[:LARGEST_WORKFLOW]))
     if top is not None:
         mistake = find_wrong_shape(top)
     if not mistake and (alias := find_trigger_alias(top)) and not await can(repo.gitea, Ability.TRIGGER_ALIASES):
@@ -153,13 +155,15 @@ async def parse_workflow(repo: Repo, path: str, source: bytes) -> Workflow:
 
 async def workflow_files(repo: Repo, commit: str) -> dict[str, Entry]:
     """Return the files that the server takes for workflows, by their path below the workflows folder."""
-    listings = await each(list_folder(repo, commit, folder) for folder in WORKFLOW_FOLDERS)
+    listings = await gather_all(list_folder(repo, commit, folder) for folder in WORKFLOW_FOLDERS)
     if listings[0] and not await can(repo.gitea, Ability.FORGEJO_FOLDER):
         listings[0] = None
     for folder, entries in zip(WORKFLOW_FOLDERS, listings, strict=True):
         if entries:
             inner = [entry for entry in entries if entry.kind == "folder"]
-            below = await each(list_tree(repo, entry.sha, recursive=True, prefix=f"{entry.path}/") for entry in inner)
+            below = await gather_all(
+                list_tree(repo, entry.sha, recursive=True, prefix=f"{entry.path}/") for entry in inner
+            )
             return {
                 entry.path: replace(entry, path=f"{folder}/{entry.path}")
                 for entry in itertools.chain(entries, *below)
@@ -182,7 +186,7 @@ async def workflows_at(repo: Repo, commit: str) -> list[Workflow]:
             raise
         return []
     entries = [entry for entry in files.values() if entry.size <= LARGEST_WORKFLOW]
-    return await each(read_workflow(repo, commit, entry) for entry in entries[:MOST_WORKFLOWS])
+    return await gather_all(read_workflow(repo, commit, entry) for entry in entries[:MAX_WORKFLOWS])
 
 
 def pick_workflow(given: str, files: Collection[str], kind: str = "workflow") -> str:
@@ -194,7 +198,8 @@ def pick_workflow(given: str, files: Collection[str], kind: str = "workflow") ->
     return fitting[0] if len(fitting) == 1 else pick(kind, name, files)
 
 
-def _passes(filter_name: str, patterns: Sequence[str], event: Event, changed_files: Sequence[str]) -> bool:
+def _passes_filter(filter_name: str, patterns: Sequence[str], event: Event, changed_files: Sequence[str]) -> bool:
+    """Return whether an event passes one of a trigger's filters, such as `branches` or `paths-ignore`."""
     kind = filter_name.removesuffix("-ignore")
     if kind not in FILTER_KINDS[event.name.removesuffix("_target")]:
         return False
@@ -217,7 +222,7 @@ def _passes(filter_name: str, patterns: Sequence[str], event: Event, changed_fil
     return any(map(is_selected, names)) if kind == filter_name else not all(map(is_ignored, names))
 
 
-def _texts(value: object) -> list[str]:
+def _string_list(value: object) -> list[str]:
     return [item for item in as_list(value) if isinstance(item, str)]
 
 
@@ -228,9 +233,9 @@ def _needs_value(rules: object) -> bool:
 def _check_input(name: str, value: str, rules: Mapping[str, Any]) -> str:
     kind = rules.get("type")
     if kind == "choice":
-        return pick(f"value of {name} called", value, _texts(rules.get("options")))
+        return pick(f"value of {name} called", value, _string_list(rules.get("options")))
     if kind == "boolean":
         return pick(f"value of {name} called", value, ["true", "false"])
     if kind == "number" and not value.lstrip("-").replace(".", "", 1).isdecimal():
-        raise Failure(Code.INVALID, f"The input {quoted(name)} must be a number.")
+        raise Failure(Code.INVALID, f"The input {quote_name(name)} must be a number.")
     return value

@@ -10,12 +10,12 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.differ import diff_bytes
 from gitea_mcp_py.git.edits import LongText
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.trees import Entry
-from gitea_mcp_py.output.words import joined, one_line, plural, short, size
+from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, short_sha
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import confirmed
+from gitea_mcp_py.toolkit.outcome import result_or_raise
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.workflow_commits import parse_new_workflows, remarks_on_workflows
@@ -23,20 +23,20 @@ from gitea_mcp_py.tools.files.changes import EXECUTABLE_MODE, FileChange
 from gitea_mcp_py.tools.files.first_commit import push_first_commit
 from gitea_mcp_py.tools.files.planning import FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import (
-    checked_branches,
-    not_stored,
+    clean_branch_names,
+    describe_mismatches,
     resolve_destination,
     send_commit,
     stored_entries,
 )
 
 LARGEST_COUNTED = 2_000_000
-"""A diff of more would hold up other calls, only to count its lines."""
+"""Counting the changed lines of a larger file would hold up other calls."""
 
 
 @tool(
     title="Commit files",
-    scope="file",
+    toolset="file",
     effect=Effect.CHANGES,
     replaces=["POST PUT PATCH DELETE R/contents|diffpatch/**"],
     links=Takes(LinkKind.REF, ref="branch"),
@@ -56,7 +56,7 @@ async def commit_files(
     target = await call.repo(repo)
     if not message.strip():
         raise Failure(Code.INVALID, "The message is blank. Say what the commit does.")
-    branch, new_branch = checked_branches(branch, new_branch)
+    branch, new_branch = clean_branch_names(branch, new_branch)
 
     # Gitea fails all but one of the commits that reach a branch at the same time.
     async with call.app.lock(target, "branch", new_branch or branch):
@@ -67,7 +67,7 @@ async def commit_files(
         if not operations:
             return destination.describe_no_commit(target)
         for operation in operations:
-            call.guard.keeps(operation.old_data)
+            call.guard.exempt_existing(operation.old_data)
         workflows = await parse_new_workflows(target, {op.path: op.data for op in operations if op.path and op.data})
         if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
             commit = await push_first_commit(call, target, operations, message, destination.branch)
@@ -75,24 +75,28 @@ async def commit_files(
             commit = await send_commit(call.guard, planner, operations, message, destination)
 
     paths = [path for operation in operations for path in operation.paths]
-    stored, remarks = await together(
+    stored, remarks = await gather(
         stored_entries(target, commit, operations),
         remarks_on_workflows(target, workflows, commit, branch=str(destination), message=message, paths=paths),
     )
-    accounts = await asyncio.to_thread(lambda: [_account(*pair, stored) for pair in zip(files, plans, strict=True)])
+    accounts = await asyncio.to_thread(
+        lambda: [_summarise_change(*pair, stored) for pair in zip(files, plans, strict=True)]
+    )
     head = destination.describe_commit(target, commit)
-    return confirmed("\n".join([head, *accounts, *remarks]), await asyncio.to_thread(not_stored, operations, stored))
+    return result_or_raise(
+        "\n".join([head, *accounts, *remarks]), await asyncio.to_thread(describe_mismatches, operations, stored)
+    )
 
 
-def _extent(old: bytes, new: bytes) -> str:
+def _describe_size_of_change(old: bytes, new: bytes) -> str:
     if max(len(old), len(new)) > LARGEST_COUNTED:
-        return joined(old and size(len(old)), size(len(new)), by=" to ")
+        return join_parts(format_size(len(old)) if old else "", format_size(len(new)), by=" to ")
     diff = diff_bytes(old, new)
     return diff.note or f"+{diff.added} -{diff.removed}"
 
 
-def _account(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[str, Entry]) -> str:
-    name = joined(one_line(change.path), one_line(change.new_path), by=" to ")
+def _summarise_change(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[str, Entry]) -> str:
+    name = join_parts(one_line(change.path), one_line(change.new_path), by=" to ")
     if not plan:
         return f"unchanged {name}"
     operation, facts = plan[0], ""
@@ -101,12 +105,12 @@ def _account(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[
         facts = plural(len(plan), "file")
     elif operation.data is not None:
         had_crlf = b"\r\n" in operation.old_data or "\r\n" in (change.content or "")
-        facts = joined(
-            _extent(operation.old_data, operation.data),
-            had_crlf and b"\n" in operation.data and b"\r\n" not in operation.data and "CRLF became LF",
-            entry and f"sha {short(entry.sha)}",
+        facts = join_parts(
+            _describe_size_of_change(operation.old_data, operation.data),
+            "CRLF became LF" if had_crlf and b"\n" in operation.data and (b"\r\n" not in operation.data) else "",
+            f"sha {short_sha(entry.sha)}" if entry else "",
         )
     is_script = not operation.old and (operation.data or b"").startswith(b"#!")
     bit = {True: "executable", False: "not executable", None: "starts with #! but is not executable (set executable)"}
     remark = bit[change.executable] if change.executable is not None or is_script else ""
-    return joined(f"{change.action} {name}", joined(facts, remark), by=": ")
+    return join_parts(f"{change.action} {name}", join_parts(facts, remark), by=": ")

@@ -1,4 +1,4 @@
-"""Sends a planned commit, and holds the tree that results against the plan."""
+"""Sends a planned commit, and checks the resulting tree against the plan."""
 
 import asyncio
 import base64
@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import is_attributes_file
-from gitea_mcp_py.git.patches import addition, removal
+from gitea_mcp_py.git.patches import addition_patch, deletion_patch
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.guard import Guard
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import Commit, Committed
 from gitea_mcp_py.gitea.repository import Repo, check_ref_name
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.gitea.trees import Entry, find_entry, folders_above, list_tree
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.gitea.trees import Entry, find_entry, list_tree, parent_folders
+from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE
 from gitea_mcp_py.tools.files.changes import PLAIN_MODE
 from gitea_mcp_py.tools.files.planning import FileOperation, Planner
 
-RACES_SURVIVED = 12
+MAX_ATTEMPTS = 12
 SECONDS_PER_FILE = 0.5  # Gitea runs git several times for each
 FOLDERS_LISTED_SINGLY = 24
 STALE_FILE_SIGNS = ("sha does not match", "file already exists", "file does not exist")
@@ -46,7 +46,7 @@ class Destination:
         return f"No commit: the files in {repo} {self.branch} are already up to date{not_created}."
 
 
-def checked_branches(branch: str, new_branch: str) -> tuple[str, str]:
+def clean_branch_names(branch: str, new_branch: str) -> tuple[str, str]:
     branch = branch.strip().removeprefix("refs/heads/")
     if not (branch or new_branch):
         raise Failure(Code.INVALID, "Give branch (to commit to it) or new_branch (to start one).")
@@ -55,16 +55,16 @@ def checked_branches(branch: str, new_branch: str) -> tuple[str, str]:
 
 async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Destination:
     named = branch if branch != new_branch else ""
-    info, head = await together(repo.writable("contents"), repo.find_commit(f"refs/heads/{named or 'main'}"))
+    info, head = await gather(repo.require_writable("contents"), repo.find_commit(f"refs/heads/{named or 'main'}"))
     if info.empty:
         return Destination(check_ref_name("branch", new_branch or branch), "", None)
     branch = named or info.default_branch
     if branch == new_branch:  # Gitea would take that for a plain commit
-        raise already_there(new_branch)
+        raise branch_exists_error(new_branch)
     if branch != (named or "main"):
         head = await repo.find_commit(f"refs/heads/{branch}")
     if not head:
-        unknown = await repo.unknown_ref("branch", branch, repo.api / "git" / "refs" / "heads")
+        unknown = await repo.unknown_ref_error("branch", branch, repo.api / "git" / "refs" / "heads")
         raise Failure(unknown.code, f"{unknown.message} To start one, give new_branch.")
     return Destination(branch, new_branch, head.sha)
 
@@ -72,21 +72,21 @@ async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Desti
 async def send_commit(
     guard: Guard, planner: Planner, operations: Sequence[FileOperation], message: str, to: Destination
 ) -> str:
-    """The SHA of the new commit."""
+    """Send the commit, and return its SHA. Send it again if it lost a race with a push that changed other files."""
     repo, parent = planner.repo, to.parent
-    route, changes = await _request(planner, operations)
+    route, changes = await _build_request(planner, operations)
     if route.matches("R/diffpatch"):  # a patch is packed, so the guard is shown what it holds
         await guard.check_texts(repo.full_name, _written_texts(operations))
     body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
-    for _ in range(RACES_SURVIVED):
+    for _ in range(MAX_ATTEMPTS):
         try:
             return (await repo.gitea.post(Committed, route, body, len(operations) * SECONDS_PER_FILE)).sha
         except Failure as failure:
             if failure.code not in (*MAY_BE_DONE, Code.FORBIDDEN, Code.CONFLICT):
-                raise _explained(failure, to) from None
+                raise _explain_commit_error(failure, to) from None
             error = failure
         try:
-            head, made = await _find_made(repo, replace(to, parent=parent), message, operations)
+            head, made = await _find_own_commit(repo, replace(to, parent=parent), message, operations)
         except Failure:
             raise Failure(Code.OUTCOME_UNKNOWN, error.message) if error.code in MAY_BE_DONE else error from None
         if made and error.code in MAY_BE_DONE:
@@ -94,11 +94,11 @@ async def send_commit(
         # A lost race is a 500 up to Gitea 1.25, and a 403 from 1.26. Only the branch tells that it was one.
         has_lost_race = isinstance(error, ApiError) and not to.new_branch and head not in (None, parent)
         if not has_lost_race:
-            raise _explained(error, to)
+            raise _explain_commit_error(error, to)
         # The SHAs that we send keep the other push's work from being lost.
         await _require_unchanged(repo, head or "", operations)
         parent = head
-    raise Failure(Code.CONFLICT, f"{to} keeps moving, so nothing was committed. Try again.")
+    raise Failure(Code.CONFLICT, f"{to} keeps receiving pushes, so nothing was committed. Try again.")
 
 
 def _written_texts(operations: Sequence[FileOperation]) -> list[str | bytes]:
@@ -106,35 +106,36 @@ def _written_texts(operations: Sequence[FileOperation]) -> list[str | bytes]:
 
 
 async def stored_entries(repo: Repo, commit: str, operations: Sequence[FileOperation]) -> dict[str, Entry]:
-    """The commit's entries at the paths of these operations. Gitea's own echo holds only the first few."""
+    """Read the commit's entries at the paths of these operations. Gitea's own answer lists only the first few."""
     paths = {path for operation in operations for path in operation.paths}
     if len({path.rpartition("/")[0] for path in paths}) > FOLDERS_LISTED_SINGLY:
         entries: Sequence[Entry | None] = await list_tree(repo, commit, recursive=True)
     else:
-        entries = await each(find_entry(repo, commit, path) for path in paths)
+        entries = await gather_all(find_entry(repo, commit, path) for path in paths)
     return {entry.path: entry for entry in entries if entry and entry.path in paths and entry.kind != "folder"}
 
 
-def not_stored(operations: Sequence[FileOperation], stored: Mapping[str, Entry]) -> list[str]:
+def describe_mismatches(operations: Sequence[FileOperation], stored: Mapping[str, Entry]) -> list[str]:
+    """Describe each file whose stored bytes, mode or absence differs from the plan."""
     written = {operation.path for operation in operations}
     wrong = []
     for operation in operations:
         entry = stored.get(operation.path or "")
-        if operation.path and not (entry and entry.sha in operation.stored_shas(entry.sha)):
-            wrong.append(f"{quoted(operation.path)} does not hold the bytes that were sent")
+        if operation.path and not (entry and entry.sha in operation.expected_shas(entry.sha)):
+            wrong.append(f"{quote_name(operation.path)} does not hold the bytes that were sent")
         elif entry and entry.mode != operation.mode:
-            wrong.append(f"{quoted(entry.path)} has the mode {entry.mode}, not {operation.mode}")
+            wrong.append(f"{quote_name(entry.path)} has the mode {entry.mode}, not {operation.mode}")
         if operation.old and operation.old.path not in written and operation.old.path in stored:
-            wrong.append(f"{quoted(operation.old.path)} is still there")
+            wrong.append(f"{quote_name(operation.old.path)} is still there")
     return wrong
 
 
-def already_there(new_branch: str) -> Failure:
+def branch_exists_error(new_branch: str) -> Failure:
     return Failure(Code.CONFLICT, f"{new_branch} already exists. To commit to it, give it as branch alone.")
 
 
-async def _request(planner: Planner, operations: Sequence[FileOperation]) -> tuple[Route, dict[str, object]]:
-    """`contents` stores LFS files, and a patch does not. But only a patch can reuse a path or set a mode."""
+async def _build_request(planner: Planner, operations: Sequence[FileOperation]) -> tuple[Route, dict[str, object]]:
+    """Return the route and body for a commit. Only `contents` stores LFS files, and only a patch can set a mode."""
     repo, like = planner.repo, planner.commit or ""
     uploads_to_lfs = any(operation.is_in_lfs and operation.data is not None for operation in operations)
     confuses_lfs = _moves_lfs_beside_attributes(operations)
@@ -144,11 +145,11 @@ async def _request(planner: Planner, operations: Sequence[FileOperation]) -> tup
                 Code.UNSUPPORTED,
                 "Gitea cannot reuse a path or set a mode beside new LFS content. Make two commits.",
             )
-        patch = await asyncio.to_thread(_patch, operations, like)
+        patch = await asyncio.to_thread(_build_patch, operations, like)
         return repo.api / "diffpatch", {"content": patch, "sha": like}
 
     if any(operation.is_move for operation in operations) and not await can(repo.gitea, Ability.RENAME_FILE):
-        operations = await each(map(planner.with_data, operations))
+        operations = await gather_all(map(planner.with_data, operations))
     elif confuses_lfs:
         operations = [await planner.with_data(op) if op.is_in_lfs else op for op in operations]
     attributes_first = sorted(operations, key=lambda operation: not any(map(is_attributes_file, operation.paths)))
@@ -162,21 +163,22 @@ def _moves_lfs_beside_attributes(operations: Sequence[FileOperation]) -> bool:
 
 
 def _needs_a_patch(operations: Sequence[FileOperation]) -> bool:
+    """Return whether the commit changes a mode or reuses a path, which the `contents` route cannot do."""
     leaving = {op.old.path for op in operations if op.old and op.old.path != op.path}
-    emptied = {folder for path in leaving for folder in folders_above(path)}
+    emptied = {folder for path in leaving for folder in parent_folders(path)}
     for operation in operations:
         if not operation.path:
             continue
-        if operation.path in emptied or not leaving.isdisjoint([operation.path, *folders_above(operation.path)]):
+        if operation.path in emptied or not leaving.isdisjoint([operation.path, *parent_folders(operation.path)]):
             return True
         if operation.mode != (operation.old.mode if operation.old else PLAIN_MODE):
             return True
     return False
 
 
-def _patch(operations: Sequence[FileOperation], like: str) -> str:
-    removals = [removal(op.old.path, op.old.mode, op.old.sha) for op in operations if op.old]
-    additions = [addition(op.path, op.mode, op.stored_shas(like)[0], op.data) for op in operations if op.path]
+def _build_patch(operations: Sequence[FileOperation], like: str) -> str:
+    removals = [deletion_patch(op.old.path, op.old.mode, op.old.sha) for op in operations if op.old]
+    additions = [addition_patch(op.path, op.mode, op.expected_shas(like)[0], op.data) for op in operations if op.path]
     return "".join(removals + additions)
 
 
@@ -192,16 +194,16 @@ def _as_json(operation: FileOperation) -> dict[str, str]:
     return {"operation": verb, "from_path": old.path, "path": path, "sha": old.sha, **content}
 
 
-async def _find_made(
+async def _find_own_commit(
     repo: Repo, to: Destination, message: str, operations: Sequence[FileOperation]
 ) -> tuple[str | None, str]:
-    """The branch's head, and our commit if it has that."""
+    """Return the branch's head, and the SHA of our commit if the branch has it."""
     head = await repo.find_commit(f"refs/heads/{to}")
     if not head:
         return None, ""
-    for commit in await repo.gitea.get_all(Commit, repo.commits(head.sha, beyond=to.parent or "")):
+    for commit in await repo.gitea.get_all(Commit, repo.commits_route(head.sha, beyond=to.parent or "")):
         has_our_message = commit.details.message.split()[: len(message.split())] == message.split()
-        if has_our_message and not not_stored(operations, await stored_entries(repo, commit.sha, operations)):
+        if has_our_message and not describe_mismatches(operations, await stored_entries(repo, commit.sha, operations)):
             return head.sha, commit.sha
     return head.sha, ""
 
@@ -209,12 +211,12 @@ async def _find_made(
 async def _require_unchanged(repo: Repo, head: str, operations: Sequence[FileOperation]) -> None:
     read = {operation.old.path: operation.old for operation in operations if operation.old}
     if await stored_entries(repo, head, operations) != read:
-        raise _pushed_meanwhile("one of its files has changed")
+        raise _concurrent_push_error("one of its files has changed")
 
 
-def _explained(failure: Failure, to: Destination) -> Failure:
+def _explain_commit_error(failure: Failure, to: Destination) -> Failure:
     if failure.code in MAY_BE_DONE:
-        return Failure(failure.code, f"{failure.message} Read back just now, {to} does not have the commit.")
+        return Failure(failure.code, f"{failure.message} A read just afterwards did not find it on {to}.")
     if not isinstance(failure, ApiError):
         return failure
     if failure.status == 403 and "cannot commit" in failure.detail:
@@ -224,11 +226,11 @@ def _explained(failure: Failure, to: Destination) -> Failure:
             "Commit to a new_branch that no rule protects, then use create_pull_request.",
         )
     if "branch already exists" in failure.detail or (to.new_branch and "reference already exists" in failure.detail):
-        return already_there(to.new_branch)
+        return branch_exists_error(to.new_branch)
     if any(sign in failure.detail for sign in STALE_FILE_SIGNS):
-        return _pushed_meanwhile(failure.detail)
+        return _concurrent_push_error(failure.detail)
     return failure
 
 
-def _pushed_meanwhile(sign: str) -> Failure:
+def _concurrent_push_error(sign: str) -> Failure:
     return Failure(Code.CONFLICT, f"Someone pushed meanwhile, so nothing was committed ({sign}). Read it again.")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.output.report import Picture, Position, Report, Row
 from gitea_mcp_py.output.window import LinePosition
-from gitea_mcp_py.output.words import joined, one_line, plural, some
+from gitea_mcp_py.output.words import join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 
 T = TypeVar("T")
@@ -23,15 +23,15 @@ class FilesPosition(Position):
     offset: int = 0
 
 
-async def several_files(
+async def read_several_files(
     call: Call, where: str, paths: Sequence[str], read: Callable[[Call, str], Awaitable[Report | Picture]]
 ) -> Report:
-    """A row for each. The batch ends with the first file that is too long for it."""
+    """Return a report with a row for each file. It stops after the first file that is too long to read at once."""
     start = call.resume(FilesPosition())
     positions = [start, *map(FilesPosition, range(start.file + 1, len(paths)))]
 
     async def read_at(at: FilesPosition) -> Report | Picture | str:
-        """A text says why it was not read."""
+        """Read one file, or return the reason why it cannot be read."""
         within = LinePosition(at.line, at.offset).numbers if at.offset else ()
         try:
             return await read(replace(call, cursor_position=within), paths[at.file])
@@ -41,8 +41,8 @@ async def several_files(
             return failure.message
 
     rows, unread, more = list[Row](), list[str](), None
-    async for at, found in _in_waves(positions, read_at):
-        rows.append(_row(paths[at.file], found, at))
+    async for at, found in _read_in_groups(positions, read_at):
+        rows.append(_file_row(paths[at.file], found, at))
         if isinstance(found, str):
             unread.append(paths[at.file])
         elif isinstance(found, Report) and isinstance(found.more, LinePosition):
@@ -50,23 +50,25 @@ async def several_files(
             break
     if len(unread) == len(paths):
         raise Failure(Code.NOT_FOUND, "\n".join(row.text for row in rows))
-    head = joined(f"{where}: {plural(len(paths), 'path')}", unread and f"Not read: {some(unread, 10)}", by=". ")
+    head = join_parts(
+        f"{where}: {plural(len(paths), 'path')}", f"Not read: {list_some(unread, 10)}" if unread else "", by=". "
+    )
     return Report(head, rows, more)
 
 
-async def _in_waves(
+async def _read_in_groups(
     positions: Sequence[FilesPosition], read_at: Callable[[FilesPosition], Awaitable[T]]
 ) -> AsyncIterator[tuple[FilesPosition, T]]:
-    """The rest of a long file is read alone, since it may well fill the batch again."""
+    """Read the files a few at a time. The rest of a long file is read alone, since it may fill the batch again."""
     waiting = list(positions)
     while waiting:
         count = 1 if waiting[0].offset else FILES_AT_ONCE
         wave, waiting = waiting[:count], waiting[count:]
-        for pair in zip(wave, await each(map(read_at, wave)), strict=True):
+        for pair in zip(wave, await gather_all(map(read_at, wave)), strict=True):
             yield pair
 
 
-def _row(path: str, found: Report | Picture | str, at: FilesPosition) -> Row:
+def _file_row(path: str, found: Report | Picture | str, at: FilesPosition) -> Row:
     if isinstance(found, str):
         return Row(f"{one_line(path)} was not read. {found}", at=at, name=path)
     if isinstance(found, Picture):

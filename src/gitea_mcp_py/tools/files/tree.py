@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gitea_mcp_py.git.patterns import path_filter
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.links import CODE_LINKS
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import Entry, list_tree, tree_page
@@ -24,33 +24,33 @@ ENTRIES_IN_A_BATCH = 3_000
 class TreePosition(Position):
     page: int = 1
     page_size: int = 0
-    """As the first page showed it."""
+    """The size that the first page had."""
 
 
-@tool(title="Find files", scope="repository", replaces=["GET R/git/trees/*"], links=Takes(*CODE_LINKS, path="glob"))
+@tool(title="Find files", toolset="repository", replaces=["GET R/git/trees/*"], links=Takes(*CODE_LINKS, path="glob"))
 async def get_repository_tree(call: Call, repo: RepoName = "", ref: Ref = "", glob: Glob = "") -> Report:
     """Find files by path, at any depth. Give a glob: without one, every file is listed."""
     target = await call.repo(repo)
     wanted = path_filter(glob)
     revision = await target.resolve(ref)
     if glob:
-        files = _files(await list_tree(target, revision.sha, recursive=True))
+        files = _without_folders(await list_tree(target, revision.sha, recursive=True))
         rows = await asyncio.to_thread(lambda: [Row(str(entry)) for entry in files if wanted(entry.path)])
         report = Report(f"{target} at {revision}: {len(rows)} of {plural(len(files), 'file')}", rows, is_list=True)
     else:
-        report = await _every_file(target, revision, call.resume(TreePosition()))
-    return report.about(target, revision.sha, ref=revision.sha)
+        report = await _list_all_files(target, revision, call.resume(TreePosition()))
+    return report.with_source(target, revision.sha, ref=revision.sha)
 
 
-async def _every_file(repo: Repo, revision: Revision, at: TreePosition) -> Report:
+async def _list_all_files(repo: Repo, revision: Revision, at: TreePosition) -> Report:
     read = partial(tree_page, repo, revision.sha, recursive=True)
     entries, total = await read(at.page)
     page_size = at.page_size or len(entries) or 1
     last_page = math.ceil(total / page_size)
     following = at.page + math.ceil(ENTRIES_IN_A_BATCH / page_size)
-    for more, _ in await each(map(read, range(at.page + 1, min(following, last_page + 1)))):
+    for more, _ in await gather_all(map(read, range(at.page + 1, min(following, last_page + 1)))):
         entries += more
-    files = _files(entries)
+    files = _without_folders(entries)
     count = plural(len(files), "file") if len(entries) >= total else f"{total} files and folders"
     return Report(
         f"{repo} at {revision}: {count}",
@@ -60,5 +60,5 @@ async def _every_file(repo: Repo, revision: Revision, at: TreePosition) -> Repor
     )
 
 
-def _files(entries: Sequence[Entry]) -> list[Entry]:
+def _without_folders(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.kind != "folder"]

@@ -1,15 +1,15 @@
-"""A comparison without git, in batches of files."""
+"""`git diff base...head` without git, computed from commits and trees, since Gitea's API has no diff between refs."""
 
 import asyncio
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gitea_mcp_py.git.diffs import LEGEND, FileDiff, reading_order, totals
+from gitea_mcp_py.git.diffs import LEGEND, FileDiff, describe_totals, reading_order
 from gitea_mcp_py.git.patterns import path_filter
-from gitea_mcp_py.gitea.http.together import each
-from gitea_mcp_py.output.report import Position, Report, Row, lines
-from gitea_mcp_py.output.words import joined, plural
+from gitea_mcp_py.gitea.http.together import gather_all
+from gitea_mcp_py.output.report import Position, Report, Row, as_rows
+from gitea_mcp_py.output.words import join_parts, plural
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools.history.comparison import Change, Changes, Comparison
@@ -24,8 +24,8 @@ class FilePosition(Position):
     index: int = 0
 
 
-class TreeWalks:
-    """The changes between two commits, kept for the comparison's later batches. Each call has resolved both first."""
+class ComparisonCache:
+    """Keeps the changes between two commits for a comparison's later pages. Each call resolves both commits first."""
 
     def __init__(self, _app: App) -> None:
         self._recent: dict[tuple[str, str | None, str], Changes] = {}
@@ -41,9 +41,10 @@ class TreeWalks:
 async def comparison_report(
     call: Call, head: str, comparison: Comparison, glob: str, opening: Sequence[Row], *, with_lines: bool = True
 ) -> Report:
+    """Compare the next batch of changed files, and return their diffs or only their line counts."""
     start = call.resume(FilePosition()).index
     wanted = path_filter(glob)
-    all_changes, remark = await call.app.part(TreeWalks).changes(comparison)
+    all_changes, remark = await call.app.shared(ComparisonCache).changes(comparison)
     changes = [change for change in all_changes if any(map(wanted, change.paths))]
     changes.sort(key=lambda change: reading_order(change.path))
     batch = _next_batch(changes, start)
@@ -51,13 +52,13 @@ async def comparison_report(
     if not is_whole:
         head += f", {plural(len(changes), 'file')}"
     if not with_lines and not is_whole:
-        outlines = lines(*(change.outline.summary for change in changes))
-        return Report(joined(head, "too many to count their lines", remark), [*opening, *outlines])
+        outlines = as_rows(*(change.outline.summary for change in changes))
+        return Report(join_parts(head, "too many to count their lines", remark), [*opening, *outlines])
 
-    files = await each(map(comparison.diff, batch))
-    head = joined(head, totals(files) if is_whole else "", remark)
+    files = await gather_all(map(comparison.diff, batch))
+    head = join_parts(head, describe_totals(files) if is_whole else "", remark)
     if not with_lines:
-        return Report(head, [*opening, *lines(*(file.summary for file in files))])
+        return Report(head, [*opening, *as_rows(*(file.summary for file in files))])
     rows = await asyncio.to_thread(_file_rows, files, start, opening)
     end = start + len(batch)
     return Report(head, rows, FilePosition(end) if end < len(changes) else None)
@@ -73,4 +74,6 @@ def _next_batch(changes: Sequence[Change], start: int) -> Sequence[Change]:
 
 def _file_rows(files: Sequence[FileDiff], start: int, opening: Sequence[Row]) -> list[Row]:
     rows = [file.row(FilePosition(index) if index else None) for index, file in enumerate(files, start)]
-    return rows if start else [*opening, *lines(LEGEND if rows else ""), *rows]
+    if start:
+        return rows
+    return [*opening, Row(LEGEND), *rows] if rows else list(opening)

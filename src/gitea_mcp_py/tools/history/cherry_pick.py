@@ -1,4 +1,4 @@
-"""Backporting and reverting."""
+"""cherry_pick: applies or reverts commits and merged pull requests."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
@@ -7,34 +7,34 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import LongText
-from gitea_mcp_py.git.merging import Merged, merge_change
-from gitea_mcp_py.git.mirror import Mirror, Person
-from gitea_mcp_py.git.remote import Update
-from gitea_mcp_py.gitea.http.together import each, nothing, together
+from gitea_mcp_py.git.merging import MergeResult, merge_change
+from gitea_mcp_py.git.mirror import Clone, Person
+from gitea_mcp_py.git.remote import RefUpdate
+from gitea_mcp_py.gitea.http.together import gather, gather_all, skip
 from gitea_mcp_py.gitea.links import LinkKind
-from gitea_mcp_py.output.words import clip, joined, one_line
+from gitea_mcp_py.output.words import clip, join_parts, one_line
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import committer, open_mirror, push_commit
+from gitea_mcp_py.toolkit.mirror import get_committer, open_clone, push_commit
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.files.sending import Destination, already_there, checked_branches, resolve_destination
-from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, unresolved
-from gitea_mcp_py.tools.history.picks import Pick, in_order, look_up, pick_of
+from gitea_mcp_py.tools.files.sending import Destination, branch_exists_error, clean_branch_names, resolve_destination
+from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
+from gitea_mcp_py.tools.history.picks import Pick, build_pick, resolve_pick_source, sort_picks
 
-MOST_COMMITS = 50
+MAX_COMMITS = 50
 
 
 class Step(NamedTuple):
     pick: Pick
     tree: str
-    """Empty if it changes nothing here."""
+    """The tree after this step. Empty if the step changes nothing."""
     was_resolved: bool
 
 
 @tool(
     title="Cherry-pick or revert",
-    scope="commit",
+    toolset="commit",
     effect=Effect.CHANGES,
     links=Takes(LinkKind.COMMIT, LinkKind.PULL, ref="commits", number="commits"),
 )
@@ -51,64 +51,66 @@ async def cherry_pick(
     """Backport commits, or with revert undo them. branch and new_branch as in commit_files. A conflict changes nothing
     and is shown."""
     target = await call.repo(repo)
-    branch, new_branch = checked_branches(branch, new_branch)
-    if len(commits) > MOST_COMMITS:
-        raise Failure(Code.TOO_LARGE, f"One call takes up to {MOST_COMMITS} commits. Split them.")
+    branch, new_branch = clean_branch_names(branch, new_branch)
+    if len(commits) > MAX_COMMITS:
+        raise Failure(Code.TOO_LARGE, f"One call takes up to {MAX_COMMITS} commits. Split them.")
     pending = PendingResolutions(resolutions)
     await call.guard.check_texts(target.full_name, [message, *pending.texts])
 
     async with call.app.lock(target, "branch", new_branch or branch):
-        given, to, me, taken = await together(
-            each(look_up(target, text) for text in dict.fromkeys(commits)),
+        given, to, me, taken = await gather(
+            gather_all(resolve_pick_source(target, text) for text in dict.fromkeys(commits)),
             resolve_destination(target, branch, new_branch),
-            committer(call.gitea, target),
-            target.find_commit(f"refs/heads/{new_branch}") if new_branch else nothing(),
+            get_committer(call.gitea, target),
+            target.find_commit(f"refs/heads/{new_branch}") if new_branch else skip(),
         )
         if taken:
-            raise already_there(new_branch)
+            raise branch_exists_error(new_branch)
         assert to.parent  # an empty repository has no commit to look up
-        mirror = await open_mirror(
+        clone = await open_clone(
             call, target, to.parent, *(sha for one in given for sha in (one.sha, one.pull_head) if sha)
         )
-        picks = await in_order(mirror, [await pick_of(mirror, one) for one in given], reverts=revert)
-        steps = await _apply(call, mirror, to, picks, pending, reverts=revert)
-        made = await _commit(mirror, to.parent, [step for step in steps if step.tree], message, me, reverts=revert)
+        picks = await sort_picks(clone, [await build_pick(clone, one) for one in given], reverts=revert)
+        steps = await _apply_picks(call, clone, to, picks, pending, reverts=revert)
+        made = await _create_commits(
+            clone, to.parent, [step for step in steps if step.tree], message, me, reverts=revert
+        )
         if made:
-            await push_commit(mirror, mirror.remote, Update(str(to), "" if new_branch else to.parent, made))
-    return await _account(mirror, to, steps, made, reverts=revert)
+            await push_commit(clone, clone.remote, RefUpdate(str(to), "" if new_branch else to.parent, made))
+    return await _summarise(clone, to, steps, made, reverts=revert)
 
 
-async def _apply(
-    call: Call, mirror: Mirror, to: Destination, picks: Sequence[Pick], pending: PendingResolutions, *, reverts: bool
+async def _apply_picks(
+    call: Call, clone: Clone, to: Destination, picks: Sequence[Pick], pending: PendingResolutions, *, reverts: bool
 ) -> list[Step]:
     assert to.parent
-    tree, steps = await mirror.tree(to.parent), []
+    tree, steps = await clone.tree(to.parent), []
     for pick in picks:
         before, after = (pick.after, pick.before) if reverts else (pick.before, pick.after)
-        merged = await merge_change(mirror, tree, before, after)
-        if merged.conflicts and not reverts and await mirror.is_ancestor(pick.after, to.parent):
-            merged = Merged(tree)  # it is there already, and what conflicts are later changes
+        merged = await merge_change(clone, tree, before, after)
+        if merged.conflicts and not reverts and await clone.is_ancestor(pick.after, to.parent):
+            merged = MergeResult(tree)  # it is there already, and what conflicts are later changes
         has_conflicts = bool(merged.conflicts)
-        merged = await pending.applied_to(mirror, merged)
+        merged = await pending.apply(clone, merged)
         if merged.conflicts:
             what = f"the revert of {pick.name}" if reverts else pick.name
-            raise unresolved(merged.conflicts, what, to.branch, what, call.settings.max_output_bytes)
+            raise conflict_error(merged.conflicts, what, to.branch, what, call.settings.max_output_bytes)
         steps.append(Step(pick, merged.tree if merged.tree != tree else "", has_conflicts))
         tree = merged.tree
     pending.require_all_used()
     return steps
 
 
-async def _commit(
-    mirror: Mirror, parent: str, steps: Sequence[Step], message: str, me: Person, *, reverts: bool
+async def _create_commits(
+    clone: Clone, parent: str, steps: Sequence[Step], message: str, me: Person, *, reverts: bool
 ) -> str:
-    """The last of a commit for each step, or with a message the one for all. Empty if there is no step."""
+    """Make a commit for each step, or one for all if there is a message. Return the last SHA, or "" without steps."""
     groups = [steps] if message.strip() and steps else [[step] for step in steps]
     for group in groups:
         picks = [step.pick for step in group]
         authors = [me] if reverts else [commit.author for pick in picks for commit in pick.commits]
         text = _commit_message(picks, authors, message.strip(), reverts=reverts)
-        parent = await mirror.new_commit(group[-1].tree, [parent], text, authors[0], me)
+        parent = await clone.new_commit(group[-1].tree, [parent], text, authors[0], me)
     return parent if steps else ""
 
 
@@ -119,21 +121,21 @@ def _commit_message(picks: Sequence[Pick], authors: Sequence[Person], given: str
     else:
         default, sources = picks[0].message.strip(), [f"(cherry picked from {pick.source})" for pick in picks]
     co_authors = dict.fromkeys(f"Co-authored-by: {author}" for author in authors if str(author) != str(authors[0]))
-    return joined(given or default, "\n".join(sources), "\n".join(co_authors), by="\n\n")
+    return join_parts(given or default, "\n".join(sources), "\n".join(co_authors), by="\n\n")
 
 
-async def _account(mirror: Mirror, to: Destination, steps: Sequence[Step], made: str, *, reverts: bool) -> str:
-    repo = mirror.remote.repo
+async def _summarise(clone: Clone, to: Destination, steps: Sequence[Step], made: str, *, reverts: bool) -> str:
+    repo = clone.remote.repo
     rows = [
-        f"{step.pick.name} {_outcome(step, reverts=reverts)}: {one_line(clip(step.pick.subject, 100))}"
+        f"{step.pick.name} {_describe_step(step, reverts=reverts)}: {one_line(clip(step.pick.subject, 100))}"
         for step in steps
     ]
     if not made:
-        return joined(to.describe_no_commit(repo), *rows, by="\n")
-    return joined(to.describe_commit(repo, made), *rows, await mirror.diff_summary(str(to.parent), made), by="\n")
+        return join_parts(to.describe_no_commit(repo), *rows, by="\n")
+    return join_parts(to.describe_commit(repo, made), *rows, await clone.diff_summary(str(to.parent), made), by="\n")
 
 
-def _outcome(step: Step, *, reverts: bool) -> str:
+def _describe_step(step: Step, *, reverts: bool) -> str:
     if step.tree:
         return "reverted" if reverts else "picked"
     if step.was_resolved:

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.differ import diff_bytes, renames
+from gitea_mcp_py.git.differ import diff_bytes, find_renames
 from gitea_mcp_py.git.diffs import FileDiff
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import Entry, list_tree, read_blob
-from gitea_mcp_py.output.words import joined, size
+from gitea_mcp_py.output.words import format_size, join_parts
 
 LARGEST_DIFFED_FILE = 5_000_000
-MOST_RENAME_CANDIDATES = 400
-MOST_RENAME_BYTES = 20_000_000
+MAX_RENAME_CANDIDATES = 400
+MAX_RENAME_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Change:
 
     @property
     def outline(self) -> FileDiff:
-        """All that the trees tell, without the lines."""
+        """Return what the trees alone tell: the status, paths and modes, without any lines."""
         if not self.old or not self.new:
             return FileDiff(self.path, "added" if self.new else "deleted")
         note = f"mode {self.old.mode} to {self.new.mode}" if self.old.mode != self.new.mode else ""
@@ -58,23 +58,23 @@ class Changes(NamedTuple):
     remark: str = ""
 
 
-def unrelated() -> Failure:
+def unrelated_histories_error() -> Failure:
     return Failure(Code.INVALID, "base and head have no commit in common, so they cannot be compared.")
 
 
-async def merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> str:
-    """`ahead` are the commits of head that base lacks. Their other parents are shared; the latest is the merge base."""
+async def find_merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> str:
+    """Find the merge base through the API. It is the newest outside parent of `ahead`, the commits that base lacks."""
     if not ahead:
         return head
     own = {commit.sha for commit in ahead}
     shared = list(dict.fromkeys(parent.sha for commit in ahead for parent in commit.parents if parent.sha not in own))
     if not shared:
-        raise unrelated()
+        raise unrelated_histories_error()
     if base in shared:
         return base
 
     async def newest_beyond(sha: str, other: str) -> list[Commit]:
-        return await repo.gitea.get_list(Commit, repo.commits(sha, beyond=other).where(limit=1, page=1))
+        return await repo.gitea.get_list(Commit, repo.commits_route(sha, beyond=other).where(limit=1, page=1))
 
     best, *others = shared
     for other in others:
@@ -88,7 +88,7 @@ async def merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> s
 
 @dataclass
 class Comparison:
-    """Between two commits. Without `old`, everything is new."""
+    """Compares two commits through the API. If `old` is None, every file is new."""
 
     repo: Repo
     old: str | None
@@ -96,31 +96,35 @@ class Comparison:
     _fetched: dict[str, bytes] = field(default_factory=dict)
 
     async def changes(self) -> Changes:
-        return await self._with_renames(await self._walk(self.old, self.new, ""))
+        return await self._with_renames(await self._compare_trees(self.old, self.new, ""))
 
     async def diff(self, change: Change) -> FileDiff:
         outline = change.outline
         if change.old and change.new and change.old.sha == change.new.sha:
             return outline
         if any(entry.size > LARGEST_DIFFED_FILE for entry in change.sides):
-            return replace(outline, note=joined(outline.note, f"over {size(LARGEST_DIFFED_FILE)}, not compared"))
-        before, after = await together(self._read(self.old, change.old), self._read(self.new, change.new))
+            return replace(
+                outline, note=join_parts(outline.note, f"over {format_size(LARGEST_DIFFED_FILE)}, not compared")
+            )
+        before, after = await gather(self._read(self.old, change.old), self._read(self.new, change.new))
         lines = await asyncio.to_thread(diff_bytes, before, after)
-        return replace(outline, note=joined(lines.note, outline.note), hunks=lines.hunks)
+        return replace(outline, note=join_parts(lines.note, outline.note), hunks=lines.hunks)
 
-    async def _walk(self, old: str | None, new: str | None, folder: str) -> list[Change]:
-        """Goes only into folders whose SHA differs."""
+    async def _compare_trees(self, old: str | None, new: str | None, folder: str) -> list[Change]:
+        """List the changed files of two trees. Only folders whose SHAs differ are opened."""
 
         async def listed(tree: str | None) -> list[Entry]:
             return await list_tree(self.repo, tree, recursive=not (old and new), prefix=folder) if tree else []
 
-        old_entries, new_entries = await together(listed(old), listed(new))
+        old_entries, new_entries = await gather(listed(old), listed(new))
         before, after = _files_by_path(old_entries), _files_by_path(new_entries)
         changes = [Change(before.get(path), after.get(path)) for path in _differing_keys(before, after)]
         if old and new:
             was, now = _folder_shas(old_entries), _folder_shas(new_entries)
-            walks = (self._walk(was.get(path), now.get(path), f"{path}/") for path in _differing_keys(was, now))
-            changes += itertools.chain(*await each(walks))
+            walks = (
+                self._compare_trees(was.get(path), now.get(path), f"{path}/") for path in _differing_keys(was, now)
+            )
+            changes += itertools.chain(*await gather_all(walks))
         return changes
 
     async def _with_renames(self, changes: list[Change]) -> Changes:
@@ -137,18 +141,18 @@ class Comparison:
 
         remark = ""
         candidates = [*deleted.values(), *added.values()] if deleted and added else []
-        if len(candidates) > MOST_RENAME_CANDIDATES or sum(entry.size for entry in candidates) > MOST_RENAME_BYTES:
+        if len(candidates) > MAX_RENAME_CANDIDATES or sum(entry.size for entry in candidates) > MAX_RENAME_BYTES:
             remark = "too many to look for renames with edits"
         elif candidates:
-            before, after = await together(self._read_all(self.old, deleted), self._read_all(self.new, added))
-            pairs = await asyncio.to_thread(list, renames(before, after))
+            before, after = await gather(self._read_all(self.old, deleted), self._read_all(self.new, added))
+            pairs = await asyncio.to_thread(list, find_renames(before, after))
             paired += [Change(deleted.pop(old), added.pop(new)) for old, new in pairs]
         deletions = [Change(old, None) for old in deleted.values()]
         return Changes([*paired, *deletions, *(Change(None, new) for new in added.values())], remark)
 
     async def _read_all(self, commit: str | None, entries: dict[str, Entry]) -> dict[str, bytes]:
         files = [entry for entry in entries.values() if entry.kind == "file"]
-        for entry, data in zip(files, await each(self._read(commit, entry) for entry in files), strict=True):
+        for entry, data in zip(files, await gather_all(self._read(commit, entry) for entry in files), strict=True):
             self._fetched[entry.sha] = data
         return {entry.path: self._fetched[entry.sha] for entry in files}
 

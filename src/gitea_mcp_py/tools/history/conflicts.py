@@ -1,4 +1,4 @@
-"""How conflicts read, and taking the caller's resolutions."""
+"""Shows merge conflicts, and applies the caller's resolutions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,12 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.markers import markers_in
-from gitea_mcp_py.git.merging import Conflict, Merged, Resolution, resolve
-from gitea_mcp_py.git.mirror import Mirror
+from gitea_mcp_py.git.markers import find_markers
+from gitea_mcp_py.git.merging import Conflict, MergeResult, Resolution, resolve_conflicts
+from gitea_mcp_py.git.mirror import Clone
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.report import Row, user_text
-from gitea_mcp_py.output.words import clip, decode, fence, joined, one_line, quoted, some
+from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, one_line, quote_name
 
 CONTEXT_LINES = 3
 HOW_TO_RESOLVE = (
@@ -27,70 +27,77 @@ def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:
     rows = []
     for conflict in conflicts:
         path = one_line(decode(conflict.path.encode(errors="surrogateescape")))
-        if not conflict.marked:
-            about = decode(conflict.about.encode(errors="surrogateescape"))
+        if not conflict.marked_text:
+            description = decode(conflict.description.encode(errors="surrogateescape"))
             kept = next(iter(conflict.sides)) if len(conflict.sides) == 1 else ""
             rows.append(
-                Row(joined(f"Conflict in {path}", one_line(about), kept and f"Only {kept} has this file.", by=". "))
+                Row(
+                    join_parts(
+                        f"Conflict in {path}",
+                        one_line(description),
+                        f"Only {kept} has this file." if kept else "",
+                        by=". ",
+                    )
+                )
             )
-        for first, text in _hunks(conflict.text):
-            rows.append(user_text(joined(f"Conflict in {path} from line {first}", conflict.about), text))
+        for first, text in _conflict_hunks(conflict.text):
+            rows.append(user_text(join_parts(f"Conflict in {path} from line {first}", conflict.description), text))
     return rows
 
 
-def unresolved(conflicts: Sequence[Conflict], what: str, ours: str, theirs: str, room: int) -> Failure:
-    """It names every file, and shows as much as fits."""
-    paths = some([conflict.path for conflict in conflicts], 50)
+def conflict_error(conflicts: Sequence[Conflict], what: str, ours: str, theirs: str, budget: int) -> Failure:
+    """Return an error that names every conflicting file, and shows as many conflicts as fit the budget."""
+    paths = list_some([conflict.path for conflict in conflicts], 50)
     text = f"Nothing was written: {what} conflicts in {paths}. ours is {ours}, and theirs is {theirs}. {HOW_TO_RESOLVE}"
     for row in conflict_rows(conflicts):
-        shown = joined(row.text, row.body and fence(clip(row.body, room // 2)), by="\n")
-        if len(f"{text}{shown}".encode()) > room - 300:
+        shown = join_parts(row.text, fence(clip(row.body, budget // 2)) if row.body else "", by="\n")
+        if len(f"{text}{shown}".encode()) > budget - 300:
             return Failure(Code.CONFLICT, f"{text}\n(More follow. They are shown once these are resolved.)")
         text += f"\n{shown}"
     return Failure(Code.CONFLICT, text)
 
 
 class PendingResolutions:
-    """Each conflict on a path uses up that path's next resolution. The last, if it only takes a side, serves again."""
+    """The caller's resolutions. Each conflict uses the next one for its path. A final `take` can be used repeatedly."""
 
     def __init__(self, resolutions: Sequence[Resolution]) -> None:
         self._by_path: defaultdict[str, list[Resolution]] = defaultdict(list)
         self._used: set[str] = set()
         for resolution in resolutions:
             if not (resolution.take or resolution.edits):
-                raise Failure(Code.INVALID, f"The resolution of {quoted(resolution.path)} needs take or edits.")
+                raise Failure(Code.INVALID, f"The resolution of {quote_name(resolution.path)} needs take or edits.")
             self._by_path[clean_path(resolution.path)].append(resolution)
 
     @property
     def texts(self) -> list[str]:
-        """What they add."""
+        """Return the new text that the resolutions add."""
         return [
             edit.new_string for found in self._by_path.values() for resolution in found for edit in resolution.edits
         ]
 
-    async def applied_to(self, mirror: Mirror, merged: Merged) -> Merged:
+    async def apply(self, clone: Clone, merged: MergeResult) -> MergeResult:
         chosen = {}
         for conflict in merged.conflicts:
             if waiting := self._by_path.get(conflict.path):
                 chosen[conflict.path] = waiting.pop(0) if len(waiting) > 1 or waiting[0].edits else waiting[0]
         self._used.update(chosen)
-        return await resolve(mirror, merged, chosen)
+        return await resolve_conflicts(clone, merged, chosen)
 
     def require_all_used(self) -> None:
         for path, waiting in self._by_path.items():
             if path not in self._used or any(resolution.edits for resolution in waiting):
                 raise Failure(
                     Code.INVALID,
-                    f"{quoted(path)} has no conflict for its resolution, so nothing was written. Leave that out.",
+                    f"{quote_name(path)} has no conflict for its resolution, so nothing was written. Leave that out.",
                 )
 
 
-def _hunks(text: bytes) -> Iterator[tuple[int, str]]:
-    """Each stretch of markers with a few lines around it, and the number of its first line."""
+def _conflict_hunks(text: bytes) -> Iterator[tuple[int, str]]:
+    """Yield the first line number and the text of each conflict, with a few lines of context."""
     ends: dict[int, int] = {}
     start, is_inside = -1, False
-    for marker in markers_in(text):
-        first, last = _with_context(text, marker.start)
+    for marker in find_markers(text):
+        first, last = _context_range(text, marker.start)
         if not is_inside and first > ends.get(start, -1):
             start = first
         ends[start] = last
@@ -104,7 +111,7 @@ def _hunks(text: bytes) -> Iterator[tuple[int, str]]:
         yield number, decode(text[start:end]).replace("\r\n", "\n").removesuffix("\n")
 
 
-def _with_context(text: bytes, line_start: int) -> tuple[int, int]:
+def _context_range(text: bytes, line_start: int) -> tuple[int, int]:
     start = end = line_start
     for _ in range(CONTEXT_LINES):
         start = text.rfind(b"\n", 0, max(start - 1, 0)) + 1

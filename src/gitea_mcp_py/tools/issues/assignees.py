@@ -11,7 +11,7 @@ from gitea_mcp_py.tools.issues.discussion import latest_events
 
 @dataclass
 class AssigneeWatch:
-    """Gitea takes assignees only as a whole list. The timeline shows if ours undid someone's change of a moment ago."""
+    """Notices if our write undid someone else's change of assignees. Gitea accepts them only as a whole list."""
 
     repo: Repo
     number: int
@@ -23,8 +23,8 @@ class AssigneeWatch:
         self._since = self.repo.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=5)
         self._known = {event.id for event in await self._events()}
 
-    async def undone(self, issue_as_read: Issue, wanted: SetChange) -> SetChange:
-        """The change that puts it back."""
+    async def find_undone_changes(self, issue_as_read: Issue, wanted: SetChange) -> SetChange:
+        """Return the change that restores what our write undid, judging by the timeline."""
         last = {event.assignee: event for event in await self._events() if event.id not in self._known}
         asked = wanted.names
         us = {event.author for person, event in last.items() if person in asked}

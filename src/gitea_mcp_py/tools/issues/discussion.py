@@ -1,18 +1,18 @@
-"""What was said and done on an issue or pull request."""
+"""Reads the comments and events of an issue or pull request, and posts comments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
-from gitea_mcp_py.gitea.names import mine_among
+from gitea_mcp_py.gitea.names import find_own
 from gitea_mcp_py.gitea.repository import Repo, cached
-from gitea_mcp_py.output.words import quoted
-from gitea_mcp_py.toolkit.outcome import create
+from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.toolkit.outcome import create_and_read
 
 
 @dataclass(frozen=True)
@@ -23,44 +23,44 @@ class Discussion:
 
 
 async def discussion_of(repo: Repo, number: int, reviews: Sequence[Review] = ()) -> Discussion:
-    """The list of comments is whole on every server, and has their attachments. The timeline is neither."""
+    """Read the comments and the events. Comments come from their own list, since the timeline lacks attachments."""
     line_comments = sum(review.comments_count for review in reviews)
-    return Discussion(*await together(comments_of(repo, number), timeline(repo, number, line_comments)))
+    return Discussion(*await gather(comments_of(repo, number), read_timeline(repo, number, line_comments)))
 
 
 async def comments_of(repo: Repo, number: int, since: datetime | None = None) -> list[Comment]:
     return await repo.gitea.get_list(Comment, (repo.api / "issues" / number / "comments").where(since=since))
 
 
-async def timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Event]:
-    """Everything but the plain comments. Gitea drops a review's line comments from each page after it has cut it."""
+async def read_timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Event]:
+    """Read all events except plain comments. Gitea drops line comments after paging, so their number is needed."""
     return await _read_timeline(repo, number, await repo.gitea.pages_filled_by(line_comments))
 
 
 @cached
 async def _read_timeline(repo: Repo, number: int, empty_pages: int) -> list[Event]:
     route = repo.api / "issues" / number / "timeline"
-    return await repo.gitea.get_thinned(Event, route, empty_pages, lambda event: event.type != "comment")
+    return await repo.gitea.get_sparse_pages(Event, route, empty_pages, lambda event: event.type != "comment")
 
 
 async def latest_events(repo: Repo, number: int, since: datetime) -> list[Event]:
     return await repo.gitea.get_list(Event, (repo.api / "issues" / number / "timeline").where(since=since))
 
 
-async def overwritten_title(repo: Repo, read: Issue, written: object) -> list[str]:
-    """A title takes no precondition, but the timeline tells which one ours replaced."""
-    events = await unless_out_of_scope(latest_events(repo, read.number, read.updated_at)) if written else None
+async def check_overwritten_title(repo: Repo, read: Issue, written: object) -> list[str]:
+    """Report a title that our write replaced unseen. Gitea cannot reject a stale title, but its timeline shows it."""
+    events = await none_if_scope_missing(latest_events(repo, read.number, read.updated_at)) if written else None
     ours = [event for event in events or () if event.type == "change_title" and event.new_title == written]
     if not ours or ours[-1].old_title == read.title:
         return []
-    return [f"keeping the title that someone set a moment before, {quoted(ours[-1].old_title)}"]
+    return [f"keeping the title that someone set a moment before, {quote_name(ours[-1].old_title)}"]
 
 
-async def related(repo: Repo, number: int, relation: Literal["dependencies", "blocks"]) -> list[Issue]:
+async def related_issues(repo: Repo, number: int, relation: Literal["dependencies", "blocks"]) -> list[Issue]:
     try:
         return await repo.gitea.get_all(Issue, repo.api / "issues" / number / relation)
     except ApiError as error:
-        if not error.is_absent:  # dependencies are switched off
+        if not error.is_not_found:  # dependencies are switched off
             raise
         return []
 
@@ -82,9 +82,9 @@ async def post_comment(repo: Repo, number: int, body: str, earlier: RecentCommen
 
     async def look_for() -> Comment | None:
         new = [comment for comment in await comments_of(repo, number, earlier.since) if comment.id not in earlier.ids]
-        return await mine_among(gitea, [comment for comment in new if comment.body == body])
+        return await find_own(gitea, [comment for comment in new if comment.body == body])
 
-    return await create(
+    return await create_and_read(
         gitea.post(Comment, repo.api / "issues" / number / "comments", {"body": body}),
         lambda echo: gitea.get(Comment, repo.api / "issues" / "comments" / echo.id),
         look_for,

@@ -1,4 +1,4 @@
-"""To Gitea, a draft is a title with a certain prefix. Each server has its own, and none tells which."""
+"""Drafts. To Gitea, a draft is a pull request whose title has a certain prefix, but it does not say which."""
 
 import re
 
@@ -10,7 +10,7 @@ DEFAULT_PREFIX = re.compile(r"(?i)(?:(?:WIP:|\[WIP\])\s*)+")
 ANY_PREFIX = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^:]{1,20}:|\S+)\s*")
 COMMON_PREFIXES = ("WIP: ", "Draft: ", "[WIP] ", "[Draft] ")
 NO_PREFIX_FOUND = (
-    f"This server takes none of {', '.join(prefix.strip() for prefix in COMMON_PREFIXES)} as a draft's prefix. "
+    f"This server accepts none of {', '.join(prefix.strip() for prefix in COMMON_PREFIXES)} as a draft's prefix. "
     "Start the title with the one that its pull request form names."
 )
 
@@ -19,7 +19,7 @@ def is_draft(issue: Issue) -> bool:
     if not isinstance(issue, Pull) and not issue.pull_request:
         return False
     stated = issue.draft if isinstance(issue, Pull) else issue.pull_request and issue.pull_request.draft
-    return bool(DEFAULT_PREFIX.match(issue.title)) if stated is None else bool(stated)  # Gitea 1.21 does not say
+    return bool(DEFAULT_PREFIX.match(issue.title)) if stated is None else bool(stated)  # older servers do not say
 
 
 def may_conflict(pull: Pull) -> bool:
@@ -27,15 +27,15 @@ def may_conflict(pull: Pull) -> bool:
     return pull.state == "open" and not pull.mergeable and not is_draft(pull)
 
 
-def prefix_of(issue: Issue) -> str:
-    """What makes it a draft, with the space that follows. "" if it is none."""
+def draft_prefix(issue: Issue) -> str:
+    """Return the prefix that makes it a draft, with the space after it, or "" if it is not a draft."""
     found = DEFAULT_PREFIX.match(issue.title) or ANY_PREFIX.match(issue.title)
     return found[0] if found and is_draft(issue) else ""
 
 
-def retitled(issue: Issue, title: str) -> str:
-    """A new title keeps a draft a draft."""
-    prefix = prefix_of(issue)
+def keep_draft_prefix(issue: Issue, title: str) -> str:
+    """Return the new title, with the draft prefix if the pull request has one now."""
+    prefix = draft_prefix(issue)
     if DEFAULT_PREFIX.match(prefix) and DEFAULT_PREFIX.match(title):
         return title
     return with_prefix(prefix, title)
@@ -46,7 +46,7 @@ def with_prefix(prefix: str, title: str) -> str:
 
 
 def without_prefix(issue: Issue, title: str) -> str:
-    prefix = prefix_of(issue).strip()
+    prefix = draft_prefix(issue).strip()
     if prefix and title.lower().startswith(prefix.lower()):
         title = title[len(prefix) :].lstrip()
     found = DEFAULT_PREFIX.match(title)
@@ -54,9 +54,9 @@ def without_prefix(issue: Issue, title: str) -> str:
 
 
 async def draft_titles(repo: Repo, title: str) -> list[str]:
-    """Titles that may make a draft, the likeliest first. Earlier pull requests show which prefixes work here."""
+    """Return titles that may make a draft, the most likely first. Earlier pull requests show which prefixes work."""
     recent = await repo.gitea.get_list(Pull, (repo.api / "pulls").where(state="all", page=1, limit=20))
-    working = [prefix_of(pull) for pull in recent if is_draft(pull)]
+    working = [draft_prefix(pull) for pull in recent if is_draft(pull)]
     plain = [pull.title.lower() for pull in recent if not is_draft(pull)]
     prefixes = working[:1]
     for prefix in COMMON_PREFIXES:

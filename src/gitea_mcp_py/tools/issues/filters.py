@@ -11,14 +11,23 @@ from datetime import datetime
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Issue, User
-from gitea_mcp_py.gitea.names import ME, Labels, find_user, labels_of, login_of, milestones_of, my_login, pick_milestone
+from gitea_mcp_py.gitea.names import (
+    ME,
+    Labels,
+    find_user,
+    labels_of,
+    milestones_of,
+    my_login,
+    pick_milestone,
+    resolve_login,
+)
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among, is_same_name, suggest
-from gitea_mcp_py.output.words import quoted
+from gitea_mcp_py.output.words import quote_name
 
 Test = Callable[[Any], object]
 NamesOf = Callable[[Issue], list[str]]
@@ -65,7 +74,7 @@ class NameTest:
     def refuse_if_never_seen(self) -> None:
         if self.names_seen and not is_among(self.name, self.names_seen):
             choices = suggest(self.name, sorted(self.names_seen))
-            raise Failure(Code.NOT_FOUND, f"None of these has the {self.kind} {quoted(self.name)}. {choices}")
+            raise Failure(Code.NOT_FOUND, f"None of these has the {self.kind} {quote_name(self.name)}. {choices}")
 
 
 async def resolve_filters(gitea: Gitea, repo: Repo | None, route: Route, criteria: Criteria) -> list[Filter]:
@@ -75,7 +84,7 @@ async def resolve_filters(gitea: Gitea, repo: Repo | None, route: Route, criteri
         filters.append(Filter(lambda issue: issue.updated_at >= since, {"since": since}))
     if until := criteria.until:
         filters.append(Filter(lambda issue: issue.updated_at <= until, {"before": until}))
-    by_name = await together(
+    by_name = await gather(
         _mention_filters(gitea, repo, route, criteria.mentioned),
         _label_filters(repo, criteria.labels),
         _milestone_filters(repo, criteria.milestone),
@@ -136,7 +145,7 @@ async def _user_filters(
         return [Filter(lambda issue: not users_of(issue))]
     if not repo and name.strip().lower() == ME:
         return [Filter(parameters={role: True})]
-    login = await login_of(gitea, name)
+    login = await resolve_login(gitea, name)
 
     def is_theirs(issue: Issue) -> bool:
         return is_among(login, users_of(issue))
@@ -152,10 +161,10 @@ async def _mention_filters(gitea: Gitea, repo: Repo | None, route: Route, name: 
     if not name:
         return []
     if repo:
-        login = await login_of(gitea, name)
+        login = await resolve_login(gitea, name)
         await _require_user(repo, route, "mentioned", login)
         return [Filter(parameters={"mentioned_by": login})]
-    if name.strip().lower() == ME or is_same_name(await login_of(gitea, name), await my_login(gitea)):
+    if name.strip().lower() == ME or is_same_name(await resolve_login(gitea, name), await my_login(gitea)):
         return [Filter(parameters={"mentioned": True})]
     raise Failure(Code.INVALID, "Across repositories, Gitea finds only mentions of @me. Name a repository.")
 
@@ -166,10 +175,10 @@ async def _require_user(repo: Repo, route: Route, role: str, login: str) -> None
     async def is_unknown() -> bool:
         return await repo.gitea.get_or_none(object, route.where(limit=1, **{f"{role}_by": login})) is None
 
-    if await unless_out_of_scope(is_unknown()):
+    if await none_if_scope_missing(is_unknown()):
         await repo.info()  # raises if it is the repository that is missing
         known = [user.login for user in await repo.gitea.get_list(User, repo.api / "assignees")]
-        raise Failure(Code.NOT_FOUND, f"There is no user {quoted(login)}. {suggest(login, known)}")
+        raise Failure(Code.NOT_FOUND, f"There is no user {quote_name(login)}. {suggest(login, known)}")
 
 
 def _label_names(issue: Issue) -> list[str]:

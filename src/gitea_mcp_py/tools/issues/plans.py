@@ -7,28 +7,28 @@ from typing import Literal, NamedTuple
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, apply_edits
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import each, nothing, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all, skip
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import joined, one_line
-from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, change, differences
-from gitea_mcp_py.toolkit.parameters import checked_title
+from gitea_mcp_py.output.words import join_parts, one_line
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, differences, write_and_read
+from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.tools.issues.assignees import AssigneeWatch
-from gitea_mcp_py.tools.issues.discussion import RecentComments, overwritten_title, post_comment, recent_comments
-from gitea_mcp_py.tools.issues.drafts import is_draft, retitled
+from gitea_mcp_py.tools.issues.discussion import RecentComments, check_overwritten_title, post_comment, recent_comments
+from gitea_mcp_py.tools.issues.drafts import is_draft, keep_draft_prefix
 from gitea_mcp_py.tools.issues.expected import Expected, body_change, why_dropped
-from gitea_mcp_py.tools.issues.rendering import triage
+from gitea_mcp_py.tools.issues.rendering import describe_triage
 
 SENT_BESIDE_LABELS = {"milestone", "assignees"}
-"""Any other field goes first: a state recounts the labels, and a text may be refused as a conflict."""
+"""Fields that can be sent together with labels. A state makes Gitea recount labels, and a text may conflict."""
 
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """A change with every name resolved. It applies to any issue."""
+class IssueChange:
+    """A requested change with every name resolved. It can be applied to any issue."""
 
     title: str = ""
     body: str = ""
@@ -45,7 +45,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Plan:
-    """The requests for one issue. Whatever is already so is not sent."""
+    """The requests to send for one issue. Fields that already have the wanted value are left out."""
 
     issue: Issue
     expected: Expected
@@ -55,12 +55,12 @@ class Plan:
 
     @property
     def replaced_groups(self) -> set[str]:
-        """Gitea itself takes their other labels off."""
+        """Return the groups of exclusive labels from which Gitea itself removes the old label."""
         return {label.exclusive_group for label in self.add_labels} - {""}
 
     @property
     def counters(self) -> set[str]:
-        """What Gitea recounts when it takes these requests."""
+        """Return the counters that Gitea recalculates for these requests, such as a label's number of issues."""
         groups = self.replaced_groups
         kept = [label for label in self.issue.labels if "state" in self.patch or label.exclusive_group in groups]
         counters = {f"label {label.id}" for label in (*self.add_labels, *self.remove_labels, *kept)}
@@ -79,7 +79,7 @@ class Outcome(NamedTuple):
     is_changed: bool = True
 
 
-def plan(wanted: Wanted, issue: Issue) -> Plan:
+def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
     labels = {label.name for label in issue.labels}
     adding = frozenset(label.name for label in wanted.add_labels)
     removing = frozenset(labels - adding) if "labels" in wanted.clear else wanted.remove_labels
@@ -87,66 +87,69 @@ def plan(wanted: Wanted, issue: Issue) -> Plan:
     if "assignees" in wanted.clear:
         assignees = SetChange(assignees.add, frozenset(user.login for user in issue.assignees) - assignees.add)
     expected = Expected(
-        title=checked_title(retitled(issue, wanted.title)) if wanted.title else None,
+        title=clean_title(keep_draft_prefix(issue, wanted.title)) if wanted.title else None,
         draft=True if wanted.title and is_draft(issue) else None,
-        body=_body(wanted, issue),
+        body=_new_body(wanted, issue),
         state=wanted.state,
         labels=SetChange(adding, removing),
         assignees=assignees,
-        milestone=_set_or_cleared(wanted.milestone.title if wanted.milestone else "", "milestone" in wanted.clear),
-        due_date=_set_or_cleared(wanted.due_date, "due_date" in wanted.clear),
+        milestone=_new_value(wanted.milestone.title if wanted.milestone else "", "milestone" in wanted.clear),
+        due_date=_new_value(wanted.due_date, "due_date" in wanted.clear),
     )
     return Plan(
         issue,
         expected,
-        _patch(issue, expected, wanted.milestone),
+        _build_patch(issue, expected, wanted.milestone),
         [label for label in wanted.add_labels if label.name not in labels],
         [label for label in issue.labels if label.name in removing],
     )
 
 
-async def update(repo: Repo, number: int, wanted: Wanted, on_written: Callable[[], None]) -> Outcome:
-    """The issue is read just before its own write, so that what others did until then stays.
+async def update_issue(repo: Repo, number: int, wanted: IssueChange, on_written: Callable[[], None]) -> Outcome:
+    """Read one issue, change it, and verify the result. Reading just before the write keeps others' recent changes.
 
-    `on_written` is called before it is read back.
+    `on_written` is called after the write and before the read-back.
     """
     route = repo.api / "issues" / number
     watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
     try:
-        issue, earlier_comments, _ = await together(
-            repo.gitea.get(Issue, route), recent_comments(repo, number) if wanted.comment else nothing(), watch.start()
+        issue, earlier_comments, _ = await gather(
+            repo.gitea.get(Issue, route), recent_comments(repo, number) if wanted.comment else skip(), watch.start()
         )
-        planned = plan(wanted, issue)
+        planned = plan_update(wanted, issue)
     except Failure as failure:
         return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)
 
     async def read_back() -> Issue:
         on_written()
-        stored, undone = await together(repo.gitea.get(Issue, route), watch.undone(issue, planned.expected.assignees))
+        stored, undone = await gather(
+            repo.gitea.get(Issue, route), watch.find_undone_changes(issue, planned.expected.assignees)
+        )
         if not undone.names:
             return stored
-        people = undone.applied_to(user.login for user in stored.assignees)
+        people = undone.apply(user.login for user in stored.assignees)
         await repo.gitea.write("PATCH", route, {"assignees": sorted(people)})
         return await repo.gitea.get(Issue, route)
 
     try:
-        stored, error = await change(_apply(repo, planned), read_back)
+        stored, error = await write_and_read(_send_plan(repo, planned), read_back)
     except Failure as failure:
         return Outcome(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
-    return await _verify(repo, planned, stored, error, wanted.comment, earlier_comments)
+    return await _verify_and_comment(repo, planned, stored, error, wanted.comment, earlier_comments)
 
 
-def _body(wanted: Wanted, issue: Issue) -> str | None:
+def _new_body(wanted: IssueChange, issue: Issue) -> str | None:
     if wanted.edits:
         return apply_edits(issue.body.encode(), wanted.edits, f"#{issue.number}").decode()
-    return _set_or_cleared(wanted.body, "body" in wanted.clear)
+    return _new_value(wanted.body, "body" in wanted.clear)
 
 
-def _set_or_cleared(value: str, is_cleared: bool) -> str | None:
+def _new_value(value: str, is_cleared: bool) -> str | None:
+    """Return "" to clear a field, its new value, or None to leave it alone."""
     return "" if is_cleared else value or None
 
 
-def _patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dict[str, object]:
+def _build_patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dict[str, object]:
     patch: dict[str, object] = {}
     if expected.title not in (None, issue.title):
         patch["title"] = expected.title
@@ -155,8 +158,8 @@ def _patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dic
     if expected.body not in (None, issue.body):
         patch |= body_change(issue, expected.body or "")
     present = {user.login for user in issue.assignees}
-    if expected.assignees.applied_to(present) != present:
-        patch["assignees"] = sorted(expected.assignees.applied_to(present))
+    if expected.assignees.apply(present) != present:
+        patch["assignees"] = sorted(expected.assignees.apply(present))
     if expected.milestone is not None and milestone != issue.milestone:
         patch["milestone"] = milestone.id if milestone else 0
     if expected.due_date == "" and issue.due_date:
@@ -164,7 +167,7 @@ def _patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dic
     return patch
 
 
-async def _apply(repo: Repo, planned: Plan) -> None:
+async def _send_plan(repo: Repo, planned: Plan) -> None:
     route = repo.api / "issues" / planned.issue.number
     lost_answers = []
 
@@ -181,14 +184,14 @@ async def _apply(repo: Repo, planned: Plan) -> None:
             await send("PATCH", route, planned.patch)
 
     async def relabel() -> None:
-        # Labels go singly and by id: a PUT would replace them, and with them someone else's change.
+        # Labels are added and removed by id: a PUT would replace them, and with them someone else's change.
         leaving = [label for label in planned.remove_labels if label.exclusive_group not in planned.replaced_groups]
         removals = [send("DELETE", route / "labels" / label.id) for label in leaving]
         ids = [label.id for label in planned.add_labels]
-        await each([*removals, send("POST", route / "labels", {"labels": ids}) if ids else nothing()])
+        await gather_all([*removals, send("POST", route / "labels", {"labels": ids}) if ids else skip()])
 
     if planned.patch.keys() <= SENT_BESIDE_LABELS:
-        await together(patch(), relabel())
+        await gather(patch(), relabel())
     else:
         await patch()
         await relabel()
@@ -198,18 +201,21 @@ async def _apply(repo: Repo, planned: Plan) -> None:
         raise lost_answers[0]
 
 
-async def _verify(
+async def _verify_and_comment(
     repo: Repo, planned: Plan, stored: Issue, error: Failure | None, comment: str, earlier: RecentComments | None
 ) -> Outcome:
+    """Compare the stored issue with the plan. Post the comment only if everything else was stored."""
     before = planned.issue
-    line = joined(
+    line = join_parts(
         f"#{stored.number} {stored.status}",
-        triage(stored),
-        "body" in planned.patch and stored.body != before.body and "(body changed)",
-        stored.title != before.title and f"titled: {one_line(stored.title)}",
+        describe_triage(stored),
+        "(body changed)" if "body" in planned.patch and stored.body != before.body else "",
+        f"titled: {one_line(stored.title)}" if stored.title != before.title else "",
         by=" ",
     )
-    missed = planned.expected.missed_by(stored) + await overwritten_title(repo, before, planned.patch.get("title"))
+    missed = planned.expected.differences_from(stored) + await check_overwritten_title(
+        repo, before, planned.patch.get("title")
+    )
     if comment and missed:  # a comment must not announce what did not happen
         missed.append("the comment")
     elif earlier:
@@ -220,6 +226,6 @@ async def _verify(
             error, missed = failure, ["the comment"]
     if not missed:
         return Outcome(line)
-    is_changed = planned.expected.missed_by(stored) != planned.expected.missed_by(before)
+    is_changed = planned.expected.differences_from(stored) != planned.expected.differences_from(before)
     problem = error or Failure(Code.PARTIAL, why_dropped(await repo.info()))
     return Outcome(f"{line}\n  Not done: {'; '.join(missed)}. {problem.message}", problem, is_changed)

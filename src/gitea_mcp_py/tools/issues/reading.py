@@ -1,4 +1,4 @@
-"""Listing and reading issues."""
+"""list_issues and get_issue."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,21 +6,27 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.gitea.client import unless_out_of_scope
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.client import none_if_scope_missing
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.pulls import reviews_of
-from gitea_mcp_py.output.report import Report, lines
-from gitea_mcp_py.output.words import day, joined, one_line, plural
+from gitea_mcp_py.output.report import Report, as_rows
+from gitea_mcp_py.output.words import format_day, join_parts, one_line, plural
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_period
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName, RepoOrEverywhere, Since, State
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.issues.discussion import discussion_of, related
+from gitea_mcp_py.tools.issues.discussion import discussion_of, related_issues
 from gitea_mcp_py.tools.issues.filters import Criteria
-from gitea_mcp_py.tools.issues.rendering import brief, discussion_rows, issue_line, mentions, opening
+from gitea_mcp_py.tools.issues.rendering import (
+    discussion_rows,
+    issue_line,
+    mention_rows,
+    opening_rows,
+    short_issue_line,
+)
 from gitea_mcp_py.tools.issues.search import IssueSearch
 from gitea_mcp_py.tools.issues.similarity import similar_issues
 
@@ -33,7 +39,7 @@ ORDERS: dict[str, Callable[[Issue], Any] | None] = {
 }
 
 
-@tool(title="List issues", scope="issue", replaces=["GET R/issues", "GET repos/issues/search"])
+@tool(title="List issues", toolset="issue", replaces=["GET R/issues", "GET repos/issues/search"])
 async def list_issues(
     call: Call,
     repo: RepoOrEverywhere = "",
@@ -51,7 +57,7 @@ async def list_issues(
     limit: int = 0,
 ) -> Report:
     """List or search issues, a line each, hundreds in one call. All filters and words must match. Use names; @me is
-    you, and "none" finds those without. since and until go by the last update."""
+    you, and "none" finds those without. since and until apply to the last update."""
     first, last = parse_period(since, until)
     criteria = Criteria(
         query=query,
@@ -70,45 +76,47 @@ async def list_issues(
 
     def line(issue: Issue) -> str:
         shows_update = since or until or sort == "updated"
-        remarks = joined(
-            issue.comments and plural(issue.comments, "comment"),
-            shows_update and f"updated {day(issue.updated_at)}",
+        remarks = join_parts(
+            plural(issue.comments, "comment") if issue.comments else "",
+            f"updated {format_day(issue.updated_at)}" if shows_update else "",
         )
         return issue_line(issue, search.repo, remarks, dated=bool(shows_update))
 
     report = await search.report_issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
-    return report.pinning(since=first, until=last)
+    return report.with_pins(since=first, until=last)
 
 
 @tool(
     title="Read an issue",
-    scope="issue",
+    toolset="issue",
     replaces=["GET R/issues/*/comments|timeline|dependencies|blocks", "GET R/issues/{index}"],
     links=Takes(*NUMBERED_LINKS),
 )
 async def get_issue(call: Call, number: NumberOrLink, repo: RepoName = "") -> Report:
     """Read an issue whole: body, comments, linked pull requests, dependencies and attachments."""
     target = await call.repo(repo)
-    issue, said, authors = await together(
+    issue, discussion, authors = await gather(
         call.gitea.get(Issue, target.api / "issues" / number),
         discussion_of(target, number),
         load_authors(target),
     )
     if issue.pull_request:
-        said = await discussion_of(target, number, await unless_out_of_scope(reviews_of(target, number)) or ())
-    await authors.mark(call, [issue, *said.comments])
+        discussion = await discussion_of(target, number, await none_if_scope_missing(reviews_of(target, number)) or ())
+    await authors.mark(call, [issue, *discussion.comments])
     blockers: list[Issue] = []
     blocked: list[Issue] = []
-    if any(event.type == "add_dependency" for event in said.events):
-        blockers, blocked = await together(related(target, number, "dependencies"), related(target, number, "blocks"))
+    if any(event.type == "add_dependency" for event in discussion.events):
+        blockers, blocked = await gather(
+            related_issues(target, number, "dependencies"), related_issues(target, number, "blocks")
+        )
     kind = "pull request (get_pull_request has its reviews and checks)" if issue.pull_request else "issue"
     return Report(
         f"{target}#{number} {issue.status} {kind}: {one_line(issue.title)}",
         [
-            *opening(issue),
-            *lines(*(f"Depends on {brief(other, target)}" for other in blockers)),
-            *lines(*(f"Blocks {brief(other, target)}" for other in blocked)),
-            *mentions(target, said.events),
-            *await discussion_rows(said),
+            *opening_rows(issue),
+            *as_rows(*(f"Depends on {short_issue_line(other, target)}" for other in blockers)),
+            *as_rows(*(f"Blocks {short_issue_line(other, target)}" for other in blocked)),
+            *mention_rows(target, discussion.events),
+            *await discussion_rows(discussion),
         ],
-    ).about(target)
+    ).with_source(target)

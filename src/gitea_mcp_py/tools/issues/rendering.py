@@ -1,50 +1,54 @@
-"""How issues, pull requests and their discussions read."""
+"""Formats issues, pull requests and their discussions."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from gitea_mcp_py.gitea.client import MANY_ITEMS
-from gitea_mcp_py.gitea.http.together import aside_if
+from gitea_mcp_py.gitea.http.together import to_thread_if
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Row, lines
-from gitea_mcp_py.output.words import day, joined, minute, one_line, short, some
-from gitea_mcp_py.toolkit.attachments import attachments
+from gitea_mcp_py.output.report import Row, as_rows
+from gitea_mcp_py.output.words import format_day, format_minute, join_parts, list_some, one_line, short_sha
+from gitea_mcp_py.toolkit.attachments import attachment_rows
 from gitea_mcp_py.toolkit.authors import authored_text
 from gitea_mcp_py.tools.issues.discussion import Discussion
 
 STATE_EVENTS = {"close": "Closed", "reopen": "Reopened", "merge_pull": "Merged"}
 
 
-def triage(issue: Issue) -> str:
-    """Labels, milestone, assignees and due date."""
-    return joined(
-        issue.labels and f"[{', '.join(one_line(label.name) for label in issue.labels)}]",
-        joined(
-            issue.milestone and f"milestone {one_line(issue.milestone.title)}",
+def describe_triage(issue: Issue) -> str:
+    """Return an issue's labels, milestone, projects, assignees and due date."""
+    return join_parts(
+        f"[{', '.join(one_line(label.name) for label in issue.labels)}]" if issue.labels else "",
+        join_parts(
+            f"milestone {one_line(issue.milestone.title)}" if issue.milestone else "",
             *(f"project {one_line(project.title)} (id {project.id})" for project in issue.projects),
-            issue.assignees and "for " + " ".join(f"@{user.login}" for user in issue.assignees),
-            issue.due_date and f"due {issue.due_date.date()}",
+            "for " + " ".join(f"@{user.login}" for user in issue.assignees) if issue.assignees else "",
+            f"due {issue.due_date.date()}" if issue.due_date else "",
         ),
         by=" ",
     )
 
 
-def reference(issue: Issue, here: Repo | None) -> str:
+def issue_reference(issue: Issue, here: Repo | None) -> str:
     is_here = here and issue.repository.lower() in ("", here.full_name.lower())
     return f"{'' if is_here else issue.repository}#{issue.number}"
 
 
-def issue_line(issue: Issue, here: Repo | None, *remarks: object, dated: bool = False) -> str:
-    """`dated` adds when it was merged or closed."""
+def issue_line(issue: Issue, here: Repo | None, *remarks: str, dated: bool = False) -> str:
+    """Return an issue's line in a list. With `dated`, it says when the issue was merged or closed."""
     # The title goes last, so that nothing in it can pass for a label or a state.
-    status = joined(issue.status != "open" and issue.status, dated and issue.ended_at and day(issue.ended_at), by=" ")
-    facts = joined(reference(issue, here), status, joined(triage(issue), *remarks), by=" ")
+    status = join_parts(
+        issue.status if issue.status != "open" else "",
+        format_day(issue.ended_at) if dated and issue.ended_at else "",
+        by=" ",
+    )
+    facts = join_parts(issue_reference(issue, here), status, join_parts(describe_triage(issue), *remarks), by=" ")
     return f"{facts}: {one_line(issue.title)}"
 
 
-def branches(pull: Pull) -> str:
-    """`label` keeps the name of a deleted branch, and never holds a fork's owner."""
+def describe_branches(pull: Pull) -> str:
+    """Return "head into base". The head's `label` is used, since it keeps the name of a deleted branch."""
     owner = f"{pull.head.repository.partition('/')[0] or '(a fork)'}:" if pull.is_from_fork else ""
     if not pull.has_branch:
         return f"{pull.head.ref} (it has no branch) into {pull.base.ref}"
@@ -52,48 +56,48 @@ def branches(pull: Pull) -> str:
     return f"{owner}{pull.head.label}{deleted} into {pull.base.ref}"
 
 
-def opening(issue: Issue) -> list[Row]:
+def opening_rows(issue: Issue) -> list[Row]:
     return [
-        *lines(joined(triage(issue), issue.is_locked and "locked")),
-        authored_text(f"Opened by {issue.by} {day(issue.created_at)}", issue, issue.body),
-        *attachments(issue.assets),
+        *as_rows(join_parts(describe_triage(issue), "locked" if issue.is_locked else "")),
+        authored_text(f"Opened by {issue.author_label} {format_day(issue.created_at)}", issue, issue.body),
+        *attachment_rows(issue.assets),
     ]
 
 
-def mentions(repo: Repo, events: Sequence[Event]) -> list[Row]:
+def mention_rows(repo: Repo, events: Sequence[Event]) -> list[Row]:
     sources = {event.ref_issue.id: (event.ref_issue, event.ref_action) for event in events if event.ref_issue}
-    commits = list(dict.fromkeys(short(event.ref_commit_sha) for event in events if event.ref_commit_sha))
+    commits = list(dict.fromkeys(short_sha(event.ref_commit_sha) for event in events if event.ref_commit_sha))
     return [
         *(
             Row(
                 f"{'Closing' if action == 'closes' else 'Mentioned in'} "
-                f"{'pull request' if source.pull_request else 'issue'} {brief(source, repo)}"
+                f"{'pull request' if source.pull_request else 'issue'} {short_issue_line(source, repo)}"
             )
             for source, action in sources.values()
         ),
-        *lines(commits and f"Mentioned in commits {some(commits, 10)}"),
+        *as_rows(f"Mentioned in commits {list_some(commits, 10)}" if commits else ""),
     ]
 
 
-def brief(issue: Issue, here: Repo) -> str:
-    return f"{reference(issue, here)} {issue.status}: {one_line(issue.title)}"
+def short_issue_line(issue: Issue, here: Repo) -> str:
+    return f"{issue_reference(issue, here)} {issue.status}: {one_line(issue.title)}"
 
 
 def comment_rows(kind: str, comment: Comment) -> list[Row]:
-    heading = f"{kind} {comment.id} {comment.by} {minute(comment.created_at)}"
-    return [authored_text(heading, comment, comment.body), *attachments(comment.assets)]
+    heading = f"{kind} {comment.id} {comment.author_label} {format_minute(comment.created_at)}"
+    return [authored_text(heading, comment, comment.body), *attachment_rows(comment.assets)]
 
 
 async def discussion_rows(discussion: Discussion) -> list[Row]:
-    return await aside_if(len(discussion.comments) > MANY_ITEMS, partial(_in_order, discussion))
+    return await to_thread_if(len(discussion.comments) > MANY_ITEMS, partial(_rows_by_time, discussion))
 
 
-def _in_order(discussion: Discussion) -> list[Row]:
+def _rows_by_time(discussion: Discussion) -> list[Row]:
     changes = [event for event in discussion.events if event.type in STATE_EVENTS]
     rows = []
     for entry in sorted([*discussion.comments, *changes], key=lambda entry: (entry.created_at, entry.id)):
         if isinstance(entry, Event):
-            rows.append(Row(f"{STATE_EVENTS[entry.type]} by {entry.by} {minute(entry.created_at)}"))
+            rows.append(Row(f"{STATE_EVENTS[entry.type]} by {entry.author_label} {format_minute(entry.created_at)}"))
         else:
             rows += comment_rows("Comment", entry)
     return rows

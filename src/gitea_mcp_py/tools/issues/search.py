@@ -1,4 +1,4 @@
-"""Lists of the issues or pull requests that pass some filters."""
+"""Searches for issues and pull requests: by filters, by words, or by similarity to another issue."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +9,15 @@ from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.gitea.pulls import get_pull
-from gitea_mcp_py.gitea.repository import Repo, switched_off
+from gitea_mcp_py.gitea.repository import Repo, disabled_unit_error
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.report import Report, lines
+from gitea_mcp_py.output.report import Report, as_rows
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.everywhere import everywhere
-from gitea_mcp_py.toolkit.listing import listing, passes_all
+from gitea_mcp_py.toolkit.everywhere import parse_wildcard
+from gitea_mcp_py.toolkit.listing import list_report, passes_all
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, NameTest, Test, resolve_filters
 from gitea_mcp_py.tools.issues.queries import parse_query
 
@@ -37,7 +37,7 @@ class IssueSearch:
     @classmethod
     async def create(cls, call: Call, repo_name: str, kind: str, state: str, criteria: Criteria) -> Self:
         """Look up the names in the criteria. `kind` is "issues" or "pulls"."""
-        if many := await everywhere(call.gitea, repo_name):
+        if many := await parse_wildcard(call.gitea, repo_name):
             repo, route = None, (API / "repos" / "issues" / "search").where(owner=many.owner, type=kind, state=state)
         else:
             repo = await call.repo(repo_name)
@@ -46,7 +46,7 @@ class IssueSearch:
         filters = await resolve_filters(call.gitea, repo, route, criteria)
         return cls(call, repo, str(many or repo), route, words, filters)
 
-    def narrowed(self, *filters: Filter) -> Self:
+    def with_filters(self, *filters: Filter) -> Self:
         return replace(self, filters=[*self.filters, *filters])
 
     @property
@@ -68,7 +68,7 @@ class IssueSearch:
 
     async def newest_matches(self) -> tuple[list[Issue], Batch[Issue]]:
         """Read as many of the newest issues as there is time for. Return those that match, and all that were read."""
-        tests = [*self.local_tests, *map(among, await each(map(self._matching, self.words)))]
+        tests = [*self.local_tests, *map(membership_test, await gather_all(map(self._search_terms, self.words)))]
         batch = await self.call.gitea.get_pages(Issue, self.route, count=LONGEST_LIST, seconds=self.call.step_seconds)
         return [issue for issue in batch.items if passes_all(tests, issue)], batch
 
@@ -79,28 +79,30 @@ class IssueSearch:
         # Gitea searches for one phrase, so each term is a search of its own. The longest is likely the rarest.
         groups = sorted(self.words, key=lambda terms: (len(terms), -len(terms[0])))
         if groups and len(groups[0]) > 1:
-            first, *others = await each(map(self._matching, groups))
-            tests = [*self.local_tests, *map(among, others)]
+            first, *others = await gather_all(map(self._search_terms, groups))
+            tests = [*self.local_tests, *map(membership_test, others)]
             found = [issue for issue in first if passes_all(tests, issue)]
             found.sort(key=order or (lambda issue: (-issue.created_at.timestamp(), -issue.id)))
-            report = Report(f"{head}: {len(found)}", lines(*map(show, found)), limit=limit, is_list=True)
+            report = Report(f"{head}: {len(found)}", as_rows(*map(show, found)), limit=limit, is_list=True)
         else:
-            route = self.route.where(q=await self._as_typed(groups[0][0])) if groups else self.route
-            tests = [*self.local_tests, *map(among, await each(map(self._matching, groups[1:])))]
+            route = self.route.where(q=await self._exact_query(groups[0][0])) if groups else self.route
+            tests = [*self.local_tests, *map(membership_test, await gather_all(map(self._search_terms, groups[1:])))]
             if groups and groups[0][0].isdecimal():
-                tests.append(partial(_is_not_only_its_number, groups[0][0]))
-            report = await listing(self.call, Issue, route, show, head=head, filters=tests, order=order, limit=limit)
+                tests.append(partial(_matches_beyond_number, groups[0][0]))
+            report = await list_report(
+                self.call, Issue, route, show, head=head, filters=tests, order=order, limit=limit
+            )
         if not (report.rows or report.more or self.call.is_continued):
             await self._explain_empty_result()
-        return report.about(self.repo or "")
+        return report.with_source(self.repo or "")
 
     async def report_pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
         """Report on a repository's own list of pull requests, which has their branches but takes few filters."""
         assert self.repo
-        info, matches, few = await together(
-            self.repo.info(), each(map(self._matching, self.words)), self._few_if_narrowed()
+        info, matches, few = await gather(
+            self.repo.info(), gather_all(map(self._search_terms, self.words)), self._few_matches()
         )
-        by_words = [*map(among, matches)]
+        by_words = [*map(membership_test, matches)]
         head = f"{head} in {self.repo}"
 
         def line(pull: Pull) -> str:
@@ -111,27 +113,29 @@ class IssueSearch:
         if not short_lists:
             route = route.where(poster=dict(self.route.query).get("created_by"))
             tests = [*self.all_tests, *by_words]
-            return await listing(self.call, Pull, route, line, head=head, filters=tests, limit=limit)
+            return await list_report(self.call, Pull, route, line, head=head, filters=tests, limit=limit)
         numbers = [issue.number for issue in min(short_lists, key=len) if passes_all(by_words, issue)]
-        pulls = await each(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
-        rows = lines(*(line(pull) for pull in pulls if passes_all(self.local_tests, pull)))
-        return Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).about(self.repo)
+        pulls = await gather_all(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
+        rows = as_rows(*(line(pull) for pull in pulls if passes_all(self.local_tests, pull)))
+        return Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).with_source(self.repo)
 
-    async def _few_if_narrowed(self) -> list[Issue] | None:
+    async def _few_matches(self) -> list[Issue] | None:
         """Return the matches if Gitea's filters leave only a few. Reading each is then quicker than scanning all."""
         if self.words or not any(condition.parameters for condition in self.filters):
             return None
         batch = await self.call.gitea.get_pages(Issue, self.route, count=FEW_PULLS + 1)
         return None if batch.next_page else batch.items
 
-    async def _matching(self, terms: Sequence[str]) -> list[Issue]:
+    async def _search_terms(self, terms: Sequence[str]) -> list[Issue]:
+        """Return the issues that match any of these terms."""
+
         async def search(term: str) -> list[Issue]:
-            found = await self.call.gitea.get_all(Issue, self.route.where(q=await self._as_typed(term)))
-            return [issue for issue in found if _is_not_only_its_number(term, issue)]
+            found = await self.call.gitea.get_all(Issue, self.route.where(q=await self._exact_query(term)))
+            return [issue for issue in found if _matches_beyond_number(term, issue)]
 
-        return list({issue.id: issue for found in await each(map(search, terms)) for issue in found}.values())
+        return list({issue.id: issue for found in await gather_all(map(search, terms)) for issue in found}.values())
 
-    async def _as_typed(self, term: str) -> str:
+    async def _exact_query(self, term: str) -> str:
         """Return a query for exactly this term. Without quotes, Forgejo finds "Locker" for "docker"."""
         if not await can(self.call.gitea, Ability.QUERY_OPERATORS):
             return term
@@ -140,19 +144,20 @@ class IssueSearch:
 
     async def _explain_empty_result(self) -> None:
         """Raise an error if nothing could have been found: issues are switched off, or a name is misspelt."""
-        if self.repo and (off := switched_off(await self.repo.info(), self.route)):
+        if self.repo and (off := disabled_unit_error(await self.repo.info(), self.route)):
             raise off
         for test in self.local_tests:
             if isinstance(test, NameTest):
                 test.refuse_if_never_seen()
 
 
-def _is_not_only_its_number(term: str, issue: Issue) -> bool:
+def _matches_beyond_number(term: str, issue: Issue) -> bool:
     """Return False for the issue that a server found only because a bare number in the query is that issue's."""
     return term != str(issue.number) or term in issue.title or term in issue.body
 
 
-def among(issues: Sequence[Issue]) -> Test:
+def membership_test(issues: Sequence[Issue]) -> Test:
+    """Return a test for whether an issue or pull request is one of these."""
     # A pull request has one id as an issue and another as a pull request.
     keys = {(issue.repository, issue.number) for issue in issues}
     return lambda issue: (issue.base.repository if isinstance(issue, Pull) else issue.repository, issue.number) in keys

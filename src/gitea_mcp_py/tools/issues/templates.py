@@ -1,4 +1,4 @@
-"""A repository's issue templates."""
+"""A repository's templates for issues and pull requests."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import find_entry, read_blob
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
-from gitea_mcp_py.output.words import clip, fence, joined, quoted, some
+from gitea_mcp_py.output.words import clip, fence, join_parts, list_some, quote_name
 
 UNREADABLE = (403, 404, 409)
 LONGEST_SHOWN = 1_500
@@ -27,14 +27,14 @@ async def issue_templates(repo: Repo) -> list[IssueTemplate]:
 
 
 async def choose_template(repo: Repo, given: str) -> IssueTemplate | None:
-    """By its name or its file's. Gitea's own form refuses a blank issue where those are off, but its API does not."""
+    """Return the template with this name or file name. Without one, refuse if the repository allows no blank issues."""
     if not given:
         config = await repo.gitea.get_or_none(IssueConfig, repo.api / "issue_config", absent=UNREADABLE)
         if config and not config.blank_issues_enabled and (templates := await issue_templates(repo)):
             raise Failure(
                 Code.INVALID,
-                f"{repo} takes no blank issues, so none was opened. Give template, and a body that follows it:\n"
-                + fence("\n\n".join(map(_described, templates))),
+                f"{repo} does not allow blank issues, so none was opened. Give template, and a body that follows it:\n"
+                + fence("\n\n".join(map(_describe_template, templates))),
             )
         return None
     templates = await issue_templates(repo)
@@ -57,20 +57,20 @@ async def _assignees_in_file(repo: Repo, path: str) -> list[str]:
     return [name.strip() for names in listed if isinstance(names, str) for name in names.split(",") if name.strip()]
 
 
-def titled_by(template: IssueTemplate, title: str) -> str:
+def add_title_prefix(template: IssueTemplate, title: str) -> str:
     has_it = title.casefold().startswith(template.title.strip().casefold())
     return title if has_it else f"{template.title.strip()} {title}"
 
 
-def unanswered(template: IssueTemplate, body: str) -> list[str]:
-    """The required fields of a form that the body does not name."""
+def missing_required_fields(template: IssueTemplate, body: str) -> list[str]:
+    """Return the required fields of a form that the body does not mention."""
     return [
         field.label for field in template.fields if field.required and field.label.casefold() not in body.casefold()
     ]
 
 
-def existing(names: Sequence[str], known: Sequence[str]) -> list[str]:
-    """A template may name what is gone. Gitea's form leaves that out too."""
+def existing_names(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return the names that still exist. Gitea's own form also ignores the others in a template."""
     return [name for name in names if is_among(name, known)]
 
 
@@ -80,13 +80,15 @@ def _file_names(template: IssueTemplate) -> tuple[str, ...]:
     return path, name, name.rpartition(".")[0]
 
 
-def _described(template: IssueTemplate) -> str:
-    fields = [_field(field) for field in template.fields if field.type != "markdown"]
+def _describe_template(template: IssueTemplate) -> str:
+    fields = [_describe_field(field) for field in template.fields if field.type != "markdown"]
     outline = clip("\n".join(fields) or template.content.strip(), LONGEST_SHOWN)
-    return joined(joined(f"Template {quoted(template.name)}", template.about, by=": "), outline, by="\n")
+    return join_parts(join_parts(f"Template {quote_name(template.name)}", template.about, by=": "), outline, by="\n")
 
 
-def _field(field: FormField) -> str:
+def _describe_field(field: FormField) -> str:
     options = [str(option.get("label", "") if isinstance(option, dict) else option) for option in field.options]
-    facts = joined(field.required and "required", options and f"choices: {some(options, 10)}", by="; ")
-    return joined(f"### {field.label}", facts and f"({facts})", by=" ")
+    facts = join_parts(
+        "required" if field.required else "", f"choices: {list_some(options, 10)}" if options else "", by="; "
+    )
+    return join_parts(f"### {field.label}", f"({facts})" if facts else "", by=" ")

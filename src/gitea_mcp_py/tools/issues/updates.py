@@ -1,4 +1,4 @@
-"""Changing one issue or many."""
+"""update_issues: changes one issue or many, each from a fresh read, and verifies every change."""
 
 import asyncio
 from collections import Counter
@@ -11,28 +11,28 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, LongText
-from gitea_mcp_py.gitea.http.together import each, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.names import pick_users
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.dates import parse_date
-from gitea_mcp_py.toolkit.outcome import Accounted
-from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.outcome import ExplainedFailure
+from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning
-from gitea_mcp_py.tools.issues.plans import Clearable, Outcome, Plan, Wanted, plan, update
+from gitea_mcp_py.tools.issues.missing import CreateMissing, LabelsAndMilestone
+from gitea_mcp_py.tools.issues.plans import Clearable, IssueChange, Outcome, Plan, plan_update, update_issue
 
-MOST_ISSUES = 100
+MAX_ISSUES = 100
 ISSUES_AT_ONCE = 10
 
 
 class Names(NamedTuple):
-    """What a call gives by name."""
+    """The arguments that name labels, users and a milestone."""
 
     add_labels: Sequence[str]
     remove_labels: Sequence[str]
@@ -44,7 +44,7 @@ class Names(NamedTuple):
 
 @tool(
     title="Update issues",
-    scope="issue",
+    toolset="issue",
     effect=Effect.CHANGES,
     replaces=["POST PATCH DELETE R/issues/*/labels|deadline/**", "PATCH R/issues/{index}", "PUT R/issues/*/labels"],
     links=Takes(*NUMBERED_LINKS, number="numbers"),
@@ -72,8 +72,8 @@ async def update_issues(
     target = await call.repo(repo)
     numbers = sorted(set(numbers))
     _check_arguments(numbers, clear, title=title, body=body, edits=edits, milestone=milestone, due_date=due_date)
-    texts = Wanted(
-        title=checked_title(title) if title else "",
+    texts = IssueChange(
+        title=clean_title(title) if title else "",
         body=body,
         edits=edits,
         state=state,
@@ -82,25 +82,25 @@ async def update_issues(
         comment=comment if comment.strip() else "",
     )
     names = Names(add_labels, remove_labels, add_assignees, remove_assignees, milestone, create_missing)
-    if texts == Wanted() and not any(names._replace(create_missing=False)):
+    if texts == IssueChange() and not any(names._replace(create_missing=False)):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing: erase with clear.")
 
-    wanted, planning, issues = await _resolve(target, numbers, texts, names)
+    wanted, choices, issues = await _resolve_names(target, numbers, texts, names)
     for issue in issues:
-        call.guard.keeps(issue.body)
-    # These come after other writes, and must not fail alone.
+        call.guard.exempt_existing(issue.body)
+    # These texts are sent after other writes, so a refusal must come now, before anything is written.
     await call.guard.check_texts(target.full_name, [comment, *([title, body] if create_missing else [])])
     for issue in issues:
-        plan(wanted, issue)  # an edit that does not fit one of them changes none
-    planning = await planning.made(call, target)
-    wanted = replace(wanted, add_labels=planning.labels, milestone=planning.milestone)
-    plans = [plan(wanted, issue) for issue in issues]
-    return _report(target, numbers, await _carry_out(call, target, wanted, plans))
+        plan_update(wanted, issue)  # raises, before any write, if an edit does not apply
+    choices = await choices.create_missing(call, target)
+    wanted = replace(wanted, add_labels=choices.labels, milestone=choices.milestone)
+    plans = [plan_update(wanted, issue) for issue in issues]
+    return _summarise(target, numbers, await _update_all(call, target, wanted, plans))
 
 
 def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: object) -> None:
-    if len(numbers) > MOST_ISSUES:
-        raise Failure(Code.TOO_LARGE, f"One call changes up to {MOST_ISSUES} issues. Split the numbers.")
+    if len(numbers) > MAX_ISSUES:
+        raise Failure(Code.TOO_LARGE, f"One call changes up to {MAX_ISSUES} issues. Split the numbers.")
     if len(numbers) > 1 and (given["title"] or given["body"]):
         raise Failure(Code.INVALID, "title and body replace one issue's text. Give a single number.")
     if given["edits"] and (given["body"] or "body" in clear):
@@ -110,13 +110,13 @@ def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: obje
             raise Failure(Code.INVALID, f"{name} is both set and cleared. Give one of the two.")
 
 
-async def _resolve(
-    repo: Repo, numbers: Sequence[int], texts: Wanted, names: Names
-) -> tuple[Wanted, Planning, list[Issue]]:
-    _, issues, planning, joining = await together(
-        repo.writable(),
-        each(repo.gitea.get(Issue, repo.api / "issues" / number) for number in numbers),
-        Planning.resolve(
+async def _resolve_names(
+    repo: Repo, numbers: Sequence[int], texts: IssueChange, names: Names
+) -> tuple[IssueChange, LabelsAndMilestone, list[Issue]]:
+    _, issues, choices, joining = await gather(
+        repo.require_writable(),
+        gather_all(repo.gitea.get(Issue, repo.api / "issues" / number) for number in numbers),
+        LabelsAndMilestone.resolve(
             repo,
             names.add_labels,
             names.milestone,
@@ -127,26 +127,29 @@ async def _resolve(
     )
     labels_on_them = [label for issue in issues for label in issue.labels]
     people_on_them = [user for issue in issues for user in issue.assignees]
-    removing = frozenset(label.name for label in planning.known.pick(names.remove_labels, also=labels_on_them))
+    removing = frozenset(label.name for label in choices.known.pick(names.remove_labels, also=labels_on_them))
     leaving = frozenset(await pick_users(repo, "assignee", names.remove_assignees, also=people_on_them))
-    both = removing.intersection(label.name for label in planning.labels) | leaving.intersection(joining)
+    both = removing.intersection(label.name for label in choices.labels) | leaving.intersection(joining)
     if both:
         raise Failure(Code.INVALID, f"{', '.join(sorted(both))} is both added and removed. Give one of the two.")
     assignees = SetChange(frozenset(joining), leaving)
-    return replace(texts, remove_labels=removing, assignees=assignees), planning, issues
+    return replace(texts, remove_labels=removing, assignees=assignees), choices, issues
 
 
-async def _carry_out(call: Call, repo: Repo, wanted: Wanted, plans: Sequence[Plan]) -> list[Outcome]:
-    """Writes that overlap leave Gitea's counters wrong on PostgreSQL. One more to each counter, alone, recounts it."""
+async def _update_all(call: Call, repo: Repo, wanted: IssueChange, plans: Sequence[Plan]) -> list[Outcome]:
+    """Update the issues concurrently, but write the last one for each counter alone.
+
+    On PostgreSQL, writes that overlap leave Gitea's counters wrong. A final write on its own recalculates them.
+    """
     slots = asyncio.Semaphore(ISSUES_AT_ONCE)
     written = {planned.issue.number: asyncio.Event() for planned in plans}
 
     async def update_one(number: int, after: Sequence[int] = ()) -> Outcome:
-        await each(written[earlier].wait() for earlier in after)
+        await gather_all(written[earlier].wait() for earlier in after)
         try:
             async with slots, call.app.lock(repo, "issue", number):
                 if call.seconds_left:
-                    return await update(repo, number, wanted, on_written=written[number].set)
+                    return await update_issue(repo, number, wanted, on_written=written[number].set)
         finally:
             written[number].set()
         late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
@@ -156,10 +159,11 @@ async def _carry_out(call: Call, repo: Repo, wanted: Wanted, plans: Sequence[Pla
     at_once = [number for number in written if number not in alone]
     waits_for = {number: [*at_once, *alone[:place]] for place, number in enumerate(alone)}
     async with call.app.lock(repo, "counters") if alone else nullcontext():
-        return await each(update_one(number, waits_for.get(number, ())) for number in written)
+        return await gather_all(update_one(number, waits_for.get(number, ())) for number in written)
 
 
 def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:
+    """Choose a few issues that together touch every counter that several of the writes share."""
     uses = Counter(counter for planned in plans for counter in planned.counters)
     shared = {counter for counter, count in uses.items() if count > 1 or len(plans) == 1}
     numbers = []
@@ -170,14 +174,14 @@ def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:
     return numbers
 
 
-def _report(repo: Repo, numbers: Sequence[int], outcomes: Sequence[Outcome]) -> str:
+def _summarise(repo: Repo, numbers: Sequence[int], outcomes: Sequence[Outcome]) -> str:
     problems = [outcome.problem for outcome in outcomes if outcome.problem]
     link = repo.link("issues", *numbers) if len(numbers) == 1 else repo.link("issues")
     head = f"Updated {len(outcomes) - len(problems)} of {len(outcomes)} in {repo} {link}"
     # Failures come first, so that the output budget cannot cut them off.
-    text = joined(head, *(outcome.line for outcome in sorted(outcomes, key=lambda o: not o.problem)), by="\n")
+    text = join_parts(head, *(outcome.line for outcome in sorted(outcomes, key=lambda o: not o.problem)), by="\n")
     if not problems:
         return text
     if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
-        raise Accounted(Code.OUTCOME_UNKNOWN, text)
-    raise Accounted(Code.PARTIAL if any(outcome.is_changed for outcome in outcomes) else problems[0].code, text)
+        raise ExplainedFailure(Code.OUTCOME_UNKNOWN, text)
+    raise ExplainedFailure(Code.PARTIAL if any(outcome.is_changed for outcome in outcomes) else problems[0].code, text)

@@ -8,23 +8,23 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.together import each, nothing, together
+from gitea_mcp_py.gitea.http.together import gather, gather_all, skip
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Comment, Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import change, differences, settled
+from gitea_mcp_py.toolkit.outcome import differences, result_or_raise, write_and_read
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.issues.discussion import timeline
+from gitea_mcp_py.tools.issues.discussion import read_timeline
 from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
 
 RECENT_PULLS = (5, 30)
 
 
-class Located(NamedTuple):
+class FoundComment(NamedTuple):
     comment: Comment
     number: int
     thread: Thread | None = None
@@ -36,7 +36,7 @@ class Located(NamedTuple):
 
 @tool(
     title="Edit a comment",
-    scope="issue",
+    toolset="issue",
     effect=Effect.CHANGES,
     replaces=[
         "PATCH R/issues/comments/{id}",
@@ -65,22 +65,22 @@ async def update_comment(
         (await server_of(call.gitea)).require(Ability.RESOLVE_THREAD, "resolve a thread through its API")
 
     async with call.app.lock(target, "comment", comment_id):
-        _, before = await together(target.writable(), _find(target, comment_id, number))
+        _, before = await gather(target.require_writable(), _find_comment(target, comment_id, number))
         if resolved is not None and not before.thread:
             raise Failure(Code.INVALID, f"Comment {comment_id} is in no review thread, so it cannot be resolved.")
-        call.guard.keeps(before.comment.body)
+        call.guard.exempt_existing(before.comment.body)
         text = _new_text(before.comment, body, edits)
-        write = _write(target, before, text, resolved)
-        after, error = await change(write, lambda: _find(target.fresh(), comment_id, before.number))
+        write = _send_edit(target, before, text, resolved)
+        after, error = await write_and_read(write, lambda: _find_comment(target.fresh(), comment_id, before.number))
 
     is_changed = (after.comment.body, after.is_resolved) != (before.comment.body, before.is_resolved)
-    done = f"{'Updated' if is_changed else 'No change to'} comment {comment_id} by {after.comment.by}"
+    done = f"{'Updated' if is_changed else 'No change to'} comment {comment_id} by {after.comment.author_label}"
     done += f" on {target}#{after.number}"
     if resolved is not None:
         done += f" (thread {'resolved' if after.is_resolved else 'open'})"
     done += f" {target.link('issues', after.number)}#issuecomment-{comment_id}"
     missed = differences(body=(text, after.comment.body), resolved=(resolved, after.is_resolved))
-    return settled(done, missed, error, is_changed=is_changed)
+    return result_or_raise(done, missed, error, is_changed=is_changed)
 
 
 def _new_text(comment: Comment, body: str, edits: Sequence[Edit]) -> str:
@@ -90,7 +90,7 @@ def _new_text(comment: Comment, body: str, edits: Sequence[Edit]) -> str:
     return text
 
 
-async def _write(repo: Repo, found: Located, text: str, resolved: bool | None) -> None:
+async def _send_edit(repo: Repo, found: FoundComment, text: str, resolved: bool | None) -> None:
     if text != found.comment.body:
         await repo.gitea.write("PATCH", repo.api / "issues" / "comments" / found.comment.id, {"body": text})
     if found.thread and resolved not in (None, found.is_resolved):
@@ -100,17 +100,17 @@ async def _write(repo: Repo, found: Located, text: str, resolved: bool | None) -
         )
 
 
-async def _find(repo: Repo, comment_id: int, number: int) -> Located:
-    """Gitea answers for a review's comment with an empty 204, which does not tell its pull request."""
+async def _find_comment(repo: Repo, comment_id: int, number: int) -> FoundComment:
+    """Find a comment and its issue. For a review's comment Gitea answers with an empty 204, so reviews are searched."""
     answer = await repo.gitea.get(object, repo.api / "issues" / "comments" / comment_id)
     if answer:
         comment = Comment.model_validate(answer)
         on = int((comment.issue_url or comment.pull_request_url).rpartition("/")[2])
         if number not in (0, on):
             raise Failure(Code.INVALID, f"Comment {comment_id} is on #{on}, not #{number}. Check the id.")
-        return Located(comment, on)
+        return FoundComment(comment, on)
     if number:
-        if found := await _in_reviews(repo, number, comment_id):
+        if found := await _find_in_reviews(repo, number, comment_id):
             return found
         raise Failure(Code.NOT_FOUND, f"#{number} has no comment {comment_id}. get_pull_request shows the ids.")
 
@@ -118,18 +118,18 @@ async def _find(repo: Repo, comment_id: int, number: int) -> Located:
     looked_at = 0
     for count in RECENT_PULLS:
         pulls = (await repo.gitea.get_list(Pull, recent.where(limit=count)))[looked_at:]
-        for found in filter(None, await each(_in_reviews(repo, pull.number, comment_id) for pull in pulls)):
+        for found in filter(None, await gather_all(_find_in_reviews(repo, pull.number, comment_id) for pull in pulls)):
             return found
         looked_at = count
     raise Failure(Code.NOT_FOUND, f"Comment {comment_id} is in no recent pull request's review. Give number too.")
 
 
-async def _in_reviews(repo: Repo, number: int, comment_id: int) -> Located | None:
+async def _find_in_reviews(repo: Repo, number: int, comment_id: int) -> FoundComment | None:
     reviews = await reviews_of(repo, number)
     line_comments = sum(review.comments_count for review in reviews)
-    threads, events = await together(
-        threads_of(repo, number, reviews), timeline(repo, number, line_comments) if reviews else nothing()
+    threads, events = await gather(
+        threads_of(repo, number, reviews), read_timeline(repo, number, line_comments) if reviews else skip()
     )
-    found = [Located(comment, number, thread) for thread in threads for comment in thread.comments]
-    found += [Located(event, number) for event in events or () if event.type == "review"]
+    found = [FoundComment(comment, number, thread) for thread in threads for comment in thread.comments]
+    found += [FoundComment(event, number) for event in events or () if event.type == "review"]
     return next((one for one in found if one.comment.id == comment_id), None)

@@ -11,29 +11,29 @@ from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Branch, Pull, Repository
-from gitea_mcp_py.gitea.names import mine_among, pick_reviewers
+from gitea_mcp_py.gitea.names import find_own, pick_reviewers
 from gitea_mcp_py.gitea.pulls import get_pull
-from gitea_mcp_py.gitea.repository import Repo, has_nothing_beyond
+from gitea_mcp_py.gitea.repository import Repo, is_ancestor
 from gitea_mcp_py.output.choices import is_same_name, pick
-from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import Accounted, create, differences, settled
-from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.outcome import ExplainedFailure, create_and_read, differences, result_or_raise
+from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.set_change import SetChange
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.drafts import NO_PREFIX_FOUND, draft_titles, is_draft
 from gitea_mcp_py.tools.issues.expected import NEEDS_WRITE_ACCESS, Expected
-from gitea_mcp_py.tools.issues.missing import CreateMissing, Planning
-from gitea_mcp_py.tools.pulls.steps import edit_pull, made_a_draft, pull_account, request_reviews, reviewer_fields
+from gitea_mcp_py.tools.issues.missing import CreateMissing, LabelsAndMilestone
+from gitea_mcp_py.tools.pulls.steps import edit_pull, make_draft, request_reviews, reviewer_fields, summarise_pull
 from gitea_mcp_py.tools.pulls.templates import remark_on_template
 
 
 @tool(
     title="Open a pull request",
-    scope="pull_request",
+    toolset="pull_request",
     effect=Effect.ADDS,
     replaces=["POST R/pulls"],
     links=Takes(LinkKind.COMPARISON, LinkKind.REF, ref="head"),
@@ -53,33 +53,37 @@ async def create_pull_request(
 ) -> str:
     """Open a pull request, into the default branch unless base is given."""
     target = await call.repo(repo)
-    title = checked_title(title)
+    title = clean_title(title)
     owner, _, branch = head.strip().rpartition(":")
-    (source, out_of), into, people, planning, newest = await together(
-        _head(target, owner, branch),
-        _base(target, base),
+    (source, head_branch), base_branch, people, choices, newest = await gather(
+        _resolve_head(target, owner, branch),
+        _resolve_base(target, base),
         pick_reviewers(target, reviewers),
-        Planning.resolve(target, labels, milestone, create_missing=create_missing),
+        LabelsAndMilestone.resolve(target, labels, milestone, create_missing=create_missing),
         _newest_pulls(target, 1),
     )
     titles = await draft_titles(target, title) if draft else [title]
-    is_empty, remark = await together(has_nothing_beyond(source, out_of.sha, into.sha), _remark(target, into, body))
+    is_empty, remark = await gather(
+        is_ancestor(source, head_branch.sha, base_branch.sha), _template_remark(target, base_branch, body)
+    )
     if is_empty:
-        raise Failure(Code.INVALID, f"{out_of.name} has no commit that {into.name} lacks. Commit to it first.")
+        raise Failure(
+            Code.INVALID, f"{head_branch.name} has no commit that {base_branch.name} lacks. Commit to it first."
+        )
     await call.guard.check_texts(target.full_name, [title, body] if create_missing else [])
-    planning = await planning.made(call, target)
+    choices = await choices.create_missing(call, target)
 
     fields = {
-        "head": out_of.name if source is target else f"{source.owner}:{out_of.name}",
-        "base": into.name,
-        "title": checked_title(titles[0]),
+        "head": head_branch.name if source is target else f"{source.owner}:{head_branch.name}",
+        "base": base_branch.name,
+        "title": clean_title(titles[0]),
         "body": body,
-        "labels": planning.label_ids,
-        "milestone": planning.milestone.id if planning.milestone else None,
-        # Nobody is called to it before it is known to be a draft.
+        "labels": choices.label_ids,
+        "milestone": choices.milestone.id if choices.milestone else None,
+        # For a draft, reviewers are requested only once it is known to be one.
         **reviewer_fields([] if draft else people),
     }
-    pull = await _open(target, fields, out_of.sha, after=max((pull.number for pull in newest), default=0))
+    pull = await _post_pull(target, fields, head_branch.sha, after=max((pull.number for pull in newest), default=0))
     if draft:
         pull = await _make_draft_or_close(target, pull, titles[1:], title)
     # Before 1.23, and in Forgejo, a new pull request takes no reviewers.
@@ -89,44 +93,44 @@ async def create_pull_request(
     expected = Expected(
         title=None if draft else title,
         body=body,
-        labels=SetChange(frozenset(label.name for label in planning.labels)),
-        milestone=planning.milestone.title if planning.milestone else None,
+        labels=SetChange(frozenset(label.name for label in choices.labels)),
+        milestone=choices.milestone.title if choices.milestone else None,
     )
-    return settled(
-        joined(f"Created {pull_account(target, pull, requested)}", remark, by="\n"),
-        expected.missed_by(pull) + differences(reviewers=reviewing.compared_with(requested)),
+    return result_or_raise(
+        join_parts(f"Created {summarise_pull(target, pull, requested)}", remark, by="\n"),
+        expected.differences_from(pull) + differences(reviewers=reviewing.wanted_and_stored(requested)),
         error,
-        advice=NEEDS_WRITE_ACCESS if planning.labels and not pull.labels else "",
+        advice=NEEDS_WRITE_ACCESS if choices.labels and not pull.labels else "",
     )
 
 
-async def _head(repo: Repo, owner: str, branch: str) -> tuple[Repo, Branch]:
-    source = await _source(repo, owner)
-    _, found = await together(repo.writable("pulls"), _head_branch(source, branch))
+async def _resolve_head(repo: Repo, owner: str, branch: str) -> tuple[Repo, Branch]:
+    source = await _find_head_repository(repo, owner)
+    _, found = await gather(repo.require_writable("pulls"), _head_branch(source, branch))
     return source, found
 
 
-async def _base(repo: Repo, name: str) -> Branch:
-    return await repo.branch(name or (await repo.info()).default_branch)
+async def _resolve_base(repo: Repo, name: str) -> Branch:
+    return await repo.get_branch(name or (await repo.info()).default_branch)
 
 
-async def _remark(repo: Repo, into: Branch, body: str) -> str:
-    is_default = into.name == (await repo.info()).default_branch
-    return await remark_on_template(repo, into.sha if is_default else (await repo.resolve()).sha, body)
+async def _template_remark(repo: Repo, base_branch: Branch, body: str) -> str:
+    is_default = base_branch.name == (await repo.info()).default_branch
+    return await remark_on_template(repo, base_branch.sha if is_default else (await repo.resolve()).sha, body)
 
 
 async def _newest_pulls(repo: Repo, count: int) -> list[Pull]:
     return await repo.gitea.get_list(Pull, (repo.api / "pulls").where(state="open", page=1, limit=count))
 
 
-async def _open(repo: Repo, fields: Mapping[str, object], head_sha: str, after: int) -> Pull:
+async def _post_pull(repo: Repo, fields: Mapping[str, object], head_sha: str, after: int) -> Pull:
     async def look_for() -> Pull | None:
         new = [pull for pull in await _newest_pulls(repo, 20) if pull.number > after]
-        return await mine_among(repo.gitea, [p for p in new if (p.title, p.head.sha) == (fields["title"], head_sha)])
+        return await find_own(repo.gitea, [p for p in new if (p.title, p.head.sha) == (fields["title"], head_sha)])
 
     write = repo.gitea.post(Pull, repo.api / "pulls", fields)
     try:
-        return await create(write, lambda echo: get_pull(repo, echo.number), look_for)
+        return await create_and_read(write, lambda echo: get_pull(repo, echo.number), look_for)
     except ApiError as error:
         existing = re.search(r"issue_id: (\d+)", error.detail)
         if error.status == 409 and existing:
@@ -138,15 +142,16 @@ async def _open(repo: Repo, fields: Mapping[str, object], head_sha: str, after: 
 
 async def _make_draft_or_close(repo: Repo, pull: Pull, other_titles: Sequence[str], plain_title: str) -> Pull:
     """Make sure that a new pull request is a draft. If no title makes it one, close it and raise."""
-    pull = await made_a_draft(repo, pull, other_titles, plain_title)
+    pull = await make_draft(repo, pull, other_titles, plain_title)
     if is_draft(pull):
         return pull
     closed, _ = await edit_pull(repo, pull, "", Expected(state="closed"), "")
     fate = "so it was closed again" if closed.state == "closed" else "and it could not be closed again"
-    raise Accounted(Code.PARTIAL, f"{repo}#{pull.number} did not become a draft, {fate}. {NO_PREFIX_FOUND}")
+    raise ExplainedFailure(Code.PARTIAL, f"{repo}#{pull.number} did not become a draft, {fate}. {NO_PREFIX_FOUND}")
 
 
-async def _source(repo: Repo, owner: str) -> Repo:
+async def _find_head_repository(repo: Repo, owner: str) -> Repo:
+    """Return the repository that holds the head branch: this one, or the fork or parent that belongs to `owner`."""
     if owner.lower() in ("", repo.owner.lower()):
         return repo
     likeliest = f"{owner}/{repo.name}"  # a popular repository has many forks to list
@@ -161,7 +166,7 @@ async def _source(repo: Repo, owner: str) -> Repo:
 
 async def _head_branch(repo: Repo, name: str) -> Branch:
     try:
-        return await repo.branch(name)
+        return await repo.get_branch(name)
     except Failure as failure:
         if failure.code is not Code.NOT_FOUND:
             raise

@@ -1,4 +1,4 @@
-"""A pull request's diff: whole, since an earlier head, or where it conflicts."""
+"""get_pull_request_diff: a pull request's whole diff, its changes since an earlier head, or its conflicts."""
 
 import re
 from contextlib import AbstractAsyncContextManager
@@ -11,28 +11,28 @@ from gitea_mcp_py.git.merging import merge
 from gitea_mcp_py.git.mirror import TreeFile
 from gitea_mcp_py.git.patterns import path_filter
 from gitea_mcp_py.git.spool import DiffSpool
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.pulls import require_head, reviews_of, settled_pull
+from gitea_mcp_py.gitea.pulls import get_current_pull, require_head, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row, lines
-from gitea_mcp_py.output.words import joined, plural, short, some
+from gitea_mcp_py.output.report import Report, Row, as_rows
+from gitea_mcp_py.output.words import join_parts, list_some, plural, short_sha
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import open_mirror
+from gitea_mcp_py.toolkit.mirror import open_clone
 from gitea_mcp_py.toolkit.parameters import Glob, NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows
-from gitea_mcp_py.tools.history.diff_reports import diff_report, served_diff
+from gitea_mcp_py.tools.history.diff_reports import diff_report, download_diff
 
 MY_REVIEW = "my_review"
 
 
 @tool(
     title="Read a pull request's diff",
-    scope="pull_request",
+    toolset="pull_request",
     replaces=["GET R/pulls/{index}.{difftype}"],
     links=Takes(*NUMBERED_LINKS),
 )
@@ -49,28 +49,33 @@ async def get_pull_request_diff(
     target = await call.repo(repo)
     if since and conflicts:
         raise Failure(Code.INVALID, "Give one of since and conflicts.")
-    pull, authors = await together(settled_pull(target, number), load_authors(target))
+    pull, authors = await gather(get_current_pull(target, number), load_authors(target))
     require_head(pull, head_sha)
     await authors.mark(call, [pull])
-    head = joined(f"{target}#{number} at {short(pull.head.sha)}", pull.is_outsiders and f"by {pull.by}", by=" ")
+    head = join_parts(
+        f"{target}#{number} at {short_sha(pull.head.sha)}",
+        f"by {pull.author_label}" if pull.is_by_outsider else "",
+        by=" ",
+    )
     if conflicts:
-        report = await _conflicts(call, target, pull, head, glob)
+        report = await _report_conflicts(call, target, pull, head, glob)
     elif since:
-        report = await _since(call, target, pull, head, await _earlier_head(target, number, since), glob)
+        report = await _report_changes_since(call, target, pull, head, await _earlier_head(target, number, since), glob)
     else:
-        async with pull_diff(call, target, number) as spool:
+        async with download_pull_diff(call, target, number) as spool:
             report = await diff_report(call, head, spool, glob)
-    return report.about(target, head_sha=pull.head.sha)
+    return report.with_source(target, head_sha=pull.head.sha)
 
 
-def pull_diff(call: Call, repo: Repo, number: int) -> AbstractAsyncContextManager[DiffSpool]:
-    return served_diff(call, repo.api / "pulls" / f"{number}.diff")
+def download_pull_diff(call: Call, repo: Repo, number: int) -> AbstractAsyncContextManager[DiffSpool]:
+    return download_diff(call, repo.api / "pulls" / f"{number}.diff")
 
 
 async def _earlier_head(repo: Repo, number: int, since: str) -> str:
+    """Resolve `since` to a commit. For "my_review", that is the head that the user last reviewed."""
     if re.sub(r"[ -]", "_", since.strip().lower()) != MY_REVIEW:
         return (await repo.resolve(since)).sha
-    me, reviews = await together(my_login(repo.gitea), reviews_of(repo, number))
+    me, reviews = await gather(my_login(repo.gitea), reviews_of(repo, number))
     mine = [review for review in reviews if review.author == me and review.commit_id and review.state != "PENDING"]
     # A reply in a thread is stored as a review too, but does not show that its author has read that head.
     whole = [review for review in mine if review.state != "COMMENT" or review.body or review.comments_count > 1]
@@ -79,27 +84,29 @@ async def _earlier_head(repo: Repo, number: int, since: str) -> str:
     return (whole or mine)[-1].commit_id
 
 
-async def _since(call: Call, repo: Repo, pull: Pull, head: str, earlier: str, glob: str) -> Report:
-    """The earlier head is first brought up to the base that the present one stands on."""
-    mirror = await open_mirror(call, repo, earlier, pull.head.sha, pull.base.sha)
-    base = pull.merge_base if pull.merged else await mirror.merge_base(pull.head.sha, pull.base.sha)
-    brought_up = await merge(mirror, earlier, base)
-    shown = {c.merged_path: TreeFile(c.mode, await mirror.store(c.text)) for c in brought_up.conflicts if c.marked}
-    start = await mirror.changed_tree(brought_up.tree, shown) if shown else brought_up.tree
-    paths = some([conflict.path for conflict in brought_up.conflicts], 20)
-    opening = lines(
-        paths and f"It conflicted with what came from the base, so these show how that was resolved: {paths}"
+async def _report_changes_since(call: Call, repo: Repo, pull: Pull, head: str, earlier: str, glob: str) -> Report:
+    """Show the author's changes since an earlier head. The base is merged into that head first, to hide its changes."""
+    clone = await open_clone(call, repo, earlier, pull.head.sha, pull.base.sha)
+    base = pull.merge_base if pull.merged else await clone.merge_base(pull.head.sha, pull.base.sha)
+    brought_up = await merge(clone, earlier, base)
+    shown = {
+        c.merged_path: TreeFile(c.mode, await clone.write_blob(c.text)) for c in brought_up.conflicts if c.marked_text
+    }
+    start = await clone.write_tree(brought_up.tree, shown) if shown else brought_up.tree
+    paths = list_some([conflict.path for conflict in brought_up.conflicts], 20)
+    opening = as_rows(
+        f"It conflicted with what came from the base, so these show how that was resolved: {paths}" if paths else ""
     )
-    async with mirror.diff(start, pull.head.sha) as spool:
-        report = await diff_report(call, f"{head} since {short(earlier)}", spool, glob, opening)
-    return report.pinning(since=earlier)
+    async with clone.diff(start, pull.head.sha) as spool:
+        report = await diff_report(call, f"{head} since {short_sha(earlier)}", spool, glob, opening)
+    return report.with_pins(since=earlier)
 
 
-async def _conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob: str) -> Report:
+async def _report_conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob: str) -> Report:
     if pull.merged:
         return Report(f"{head}: it is merged, so nothing conflicts")
-    base = await repo.branch(pull.base.ref)
-    merged = await merge(await open_mirror(call, repo, pull.head.sha, base.sha), pull.head.sha, base.sha)
+    base = await repo.get_branch(pull.base.ref)
+    merged = await merge(await open_clone(call, repo, pull.head.sha, base.sha), pull.head.sha, base.sha)
     if not merged.conflicts:
         return Report(f"{head}: no conflict with {base.name}")
     wanted = path_filter(glob)

@@ -18,11 +18,11 @@ from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.issues.drafts import may_conflict
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter
-from gitea_mcp_py.tools.issues.rendering import branches, issue_line
-from gitea_mcp_py.tools.issues.search import IssueSearch, among
+from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_line
+from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test
 
 
-@tool(title="List pull requests", scope="pull_request", replaces=["GET R/pulls"])
+@tool(title="List pull requests", toolset="pull_request", replaces=["GET R/pulls"])
 async def list_pull_requests(
     call: Call,
     repo: RepoOrEverywhere = "",
@@ -39,8 +39,8 @@ async def list_pull_requests(
     review_requested: Annotated[bool, Field(description="Only those awaiting your review")] = False,
     limit: int = 0,
 ) -> Report:
-    """List or search pull requests, newest first, filtered as list_issues does. With state merged, since and until go
-    by the merge."""
+    """List or search pull requests, newest first, filtered as list_issues does. With state merged, since and until
+    apply to the merge."""
     first, last = parse_period(since, until)
     criteria = Criteria(
         query=query,
@@ -54,21 +54,21 @@ async def list_pull_requests(
     listed_state = "closed" if state == "merged" else state
     search = await IssueSearch.create(call, repo, "pulls", listed_state, criteria)
     if state == "merged":
-        search = search.narrowed(Filter(partial(_was_merged_between, first, last)))
+        search = search.with_filters(Filter(partial(_was_merged_between, first, last)))
     title = f"{state.capitalize()} pull requests"
     if target := search.repo:
-        base = (await target.branch(base)).name if base else ""
-        search = search.narrowed(*await _pull_filters(call, listed_state, base, head, review_requested))
+        base = (await target.get_branch(base)).name if base else ""
+        search = search.with_filters(*await _pull_filters(call, listed_state, base, head, review_requested))
         route = (target.api / "pulls").where(state=listed_state, base_branch=base)
         report = await search.report_pulls(title, route, partial(_pull_line, target), limit)
     elif base or head:
         raise Failure(Code.INVALID, "base and head are branches of one repository. Name the repository.")
     else:
-        search = search.narrowed(Filter(parameters={"review_requested": review_requested or None}))
+        search = search.with_filters(Filter(parameters={"review_requested": review_requested or None}))
         report = await search.report_issues(
-            title, lambda pull: issue_line(pull, None, f"author {pull.by}", dated=True), limit=limit
+            title, lambda pull: issue_line(pull, None, f"author {pull.author_label}", dated=True), limit=limit
         )
-    return report.pinning(since=first, until=last)
+    return report.with_pins(since=first, until=last)
 
 
 async def _pull_filters(call: Call, state: str, base: str, head: str, review_requested: bool) -> list[Filter]:
@@ -80,13 +80,13 @@ async def _pull_filters(call: Call, state: str, base: str, head: str, review_req
         filters.append(Filter(partial(_comes_from, head)))
     if review_requested:
         mine = (API / "repos" / "issues" / "search").where(type="pulls", state=state, review_requested=True)
-        filters.append(Filter(among(await call.gitea.get_all(Issue, mine))))
+        filters.append(Filter(membership_test(await call.gitea.get_all(Issue, mine))))
     return filters
 
 
 def _pull_line(repo: Repo, pull: Pull) -> str:
     conflict = "conflict (or unchecked)" if may_conflict(pull) else ""
-    return issue_line(pull, repo, f"author {pull.by}", branches(pull), conflict, dated=True)
+    return issue_line(pull, repo, f"author {pull.author_label}", describe_branches(pull), conflict, dated=True)
 
 
 def _was_merged_between(since: datetime | None, until: datetime | None, pull: Issue) -> bool:

@@ -1,4 +1,4 @@
-"""Merging. Gitea itself merges over failing checks, unless a protection requires them."""
+"""merge_pull_request. Gitea itself would merge over failing checks, unless a protection requires them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,30 +9,30 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import ahead, nothing, together
+from gitea_mcp_py.gitea.http.together import gather, prefetch, skip
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, Repository, Review
 from gitea_mcp_py.gitea.pulls import (
     SETTLING_SECONDS,
+    get_current_pull,
     get_pull,
     may_write_head,
     require_head,
     require_writable_head,
     reviews_of,
-    settled_pull,
 )
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import joined, short
+from gitea_mcp_py.output.words import join_parts, short_sha
 from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import Accounted, Stored, change, confirmed, differences
+from gitea_mcp_py.toolkit.outcome import ExplainedFailure, WriteResult, differences, result_or_raise, write_and_read
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.verdict import is_required
-from gitea_mcp_py.tools.issues.discussion import timeline
+from gitea_mcp_py.tools.issues.discussion import read_timeline
 from gitea_mcp_py.tools.issues.drafts import is_draft
-from gitea_mcp_py.tools.pulls.merge_message import default_body
+from gitea_mcp_py.tools.pulls.merge_message import default_merge_body
 from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict
 
 Style = Literal["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"]
@@ -42,7 +42,7 @@ DELETED = "was deleted"
 
 
 @dataclass(frozen=True)
-class Merge:
+class MergeOptions:
     style: str
     title: str
     message: str
@@ -68,12 +68,12 @@ class Merge:
 class Attempt(NamedTuple):
     verdict: MergeVerdict
     is_scheduled: bool
-    stored: Stored[Pull]
+    stored: WriteResult[Pull]
 
 
 @tool(
     title="Merge a pull request",
-    scope="pull_request",
+    toolset="pull_request",
     effect=Effect.CHANGES,
     replaces=["POST R/pulls/*/merge"],
     links=Takes(*NUMBERED_LINKS),
@@ -95,75 +95,81 @@ async def merge_pull_request(
     """Merge a pull request. Refuses if the head has moved, or while a check fails or is pending. style and
     delete_branch default to the repository's."""
     target = await call.repo(repo)
-    info, pull, reviews, _ = await together(
-        target.writable(), settled_pull(target, number), reviews_of(target, number), ahead(timeline(target, number))
+    info, pull, reviews, _ = await gather(
+        target.require_writable(),
+        get_current_pull(target, number),
+        reviews_of(target, number),
+        prefetch(read_timeline(target, number)),
     )
     _require_mergeable(pull, head_sha)
-    call.guard.keeps(pull.body)
-    how = style or info.default_merge_style
-    if how in WITHOUT_MERGE_COMMIT and (title or message):
-        raise Failure(Code.INVALID, f"The style {how} makes no commit of its own, so it takes no title or message.")
+    call.guard.exempt_existing(pull.body)
+    chosen_style = style or info.default_merge_style
+    if chosen_style in WITHOUT_MERGE_COMMIT and (title or message):
+        raise Failure(
+            Code.INVALID, f"The style {chosen_style} makes no commit of its own, so it cannot have a title or message."
+        )
     if delete_branch:
         require_writable_head(target, pull)
     deletes = info.default_delete_branch_after_merge if delete_branch is None else delete_branch
     deletes = deletes and pull.has_branch and may_write_head(target, pull)
 
     call.progress.status = "Waiting for Gitea to check and merge"
-    needs_body = how not in WITHOUT_MERGE_COMMIT and not message
-    verdict, body = await together(
-        merge_verdict(target, pull, reviews), default_body(target, pull, how, reviews) if needs_body else nothing()
+    needs_body = chosen_style not in WITHOUT_MERGE_COMMIT and not message
+    verdict, body = await gather(
+        merge_verdict(target, pull, reviews),
+        default_merge_body(target, pull, chosen_style, reviews) if needs_body else skip(),
     )
-    merge = Merge(how, title, body or message, deletes, ignore_checks, when_checks_pass)
-    attempt = await _merge(target, verdict, reviews, merge)
+    merge = MergeOptions(chosen_style, title, body or message, deletes, ignore_checks, when_checks_pass)
+    attempt = await _send_merge(target, verdict, reviews, merge)
     if not attempt.stored.state.merged:
-        return _not_merged(target, attempt, how)
-    return await _merged(target, attempt, merge, must_delete=bool(delete_branch))
+        return _explain_not_merged(target, attempt, chosen_style)
+    return await _verify_merge(target, attempt, merge, must_delete=bool(delete_branch))
 
 
 def _require_mergeable(pull: Pull, head_sha: str) -> None:
     if pull.state != "open":
-        raise _refused(f"#{pull.number} is already {pull.status}.")
+        raise _refusal(f"#{pull.number} is already {pull.status}.")
     if is_draft(pull):
-        raise _refused(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
+        raise _refusal(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
     require_head(pull, head_sha.strip() or "?")
 
 
-async def _merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review], merge: Merge) -> Attempt:
-    """The checks are judged afresh before each further try."""
+async def _send_merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review], merge: MergeOptions) -> Attempt:
+    """Send the merge, and try again while Gitea is still checking. The checks are judged again before each attempt."""
     pull = verdict.pull
     route = repo.api / "pulls" / pull.number
     is_retry = False
     async for _ in poll(SETTLING_SECONDS):
         if is_retry:
             verdict = await merge_verdict(repo, pull, reviews)
-        is_scheduled = _must_wait(verdict, merge)
+        is_scheduled = _must_schedule(verdict, merge)
         wanted = merge.as_json(pull, is_scheduled=is_scheduled)
-        stored = await change(
+        stored = await write_and_read(
             repo.gitea.write("POST", route / "merge", wanted, MERGE_SECONDS), lambda: get_pull(repo, pull.number)
         )
         # This one answer stands both for "still checking" and for a lasting conflict.
         if not (isinstance(stored.error, ApiError) and "try again later" in stored.error.detail) or stored.state.merged:
             return Attempt(verdict, is_scheduled, stored)
         is_retry = True
-    raise _refused(f"Gitea keeps it unmergeable. Most likely {_conflict(pull)}")
+    raise _refusal(f"Gitea still reports it as unmergeable. Most likely {_describe_conflict(pull)}")
 
 
-def _must_wait(verdict: MergeVerdict, merge: Merge) -> bool:
-    """Whether to schedule the merge. Raises if it may be neither done nor scheduled."""
+def _must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
+    """Return whether to schedule the merge instead of doing it now. Raise if neither is allowed."""
     checks = verdict.checks
     if verdict.blockers:  # Gitea would answer with a bare 500
-        raise _refused(f"{verdict.by_dependency[0]}. Close that first.")
+        raise _refusal(f"{verdict.by_dependency[0]}. Close that first.")
     if not checks.checks and not checks.unseen and merge.may_be_scheduled:
-        raise _refused("it has no checks to wait for. To merge without any, leave when_checks_pass out.")
+        raise _refusal("it has no checks to wait for. To merge without any, leave when_checks_pass out.")
     if not checks.obstacles or (merge.ignores_checks and not merge.may_be_scheduled):
         return False
     obstacles = "; ".join(checks.obstacles)
     if not merge.may_be_scheduled or checks.is_failing or checks.unseen:
-        raise _refused(
+        raise _refusal(
             f"{obstacles}. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that."
         )
     if not _gitea_would_wait(verdict):
-        raise _refused(
+        raise _refusal(
             f"{obstacles}. Gitea waits only for checks that a protection requires, so it is not scheduled. "
             "Wait with get_ci_status."
         )
@@ -171,29 +177,33 @@ def _must_wait(verdict: MergeVerdict, merge: Merge) -> bool:
 
 
 def _gitea_would_wait(verdict: MergeVerdict) -> bool:
+    """Return whether Gitea would wait for every pending check before it performs a scheduled merge."""
     checks = verdict.checks
     names = [check.name for check in checks.checks if check.outcome not in (REQUIRED, EXPECTED)]
     awaited = [check.name for check in checks.checks if check.pending and check.outcome != REQUIRED]
-    # Of two checks with one name, Gitea heeds only the one that reports last.
+    # Of two checks with one name, Gitea looks only at the one that reports last.
     is_each_required = all(is_required(verdict.base, name) and names.count(name) <= 1 for name in awaited)
     return is_each_required and bool(names or (verdict.base and verdict.base.status_check_contexts))
 
 
-def _not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
+def _explain_not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
+    """Return the message for a scheduled merge, or raise an error that says why nothing was merged."""
     pull, error = attempt.stored
     link = repo.link("pulls", pull.number)
     if isinstance(error, ApiError) and (error.status in (405, 409) or error.status >= 500):
         seen = "; ".join(attempt.verdict.obstacles) or attempt.verdict.doubt
         if error.detail:
-            raise _refused(f"{error.detail.rstrip('.')}. See get_pull_request.")
+            raise _refusal(f"{error.detail.rstrip('.')}. See get_pull_request.")
         if error.status == 409:
-            raise _refused(_conflict(pull))
-        raise Failure(error.code, joined(f"Nothing was merged: {error.message}", seen and f"Note that {seen}.", by=" "))
+            raise _refusal(_describe_conflict(pull))
+        raise Failure(
+            error.code, join_parts(f"Nothing was merged: {error.message}", f"Note that {seen}." if seen else "", by=" ")
+        )
     if error:
         raise error
     if not attempt.is_scheduled:
-        raise Accounted(
-            Code.OUTCOME_UNKNOWN, f"Gitea took the request, but #{pull.number} does not read as merged. See {link}"
+        raise ExplainedFailure(
+            Code.OUTCOME_UNKNOWN, f"Gitea accepted the request, but #{pull.number} is not shown as merged. See {link}"
         )
     return (
         f"Not merged yet: {repo}#{pull.number} is scheduled ({style}) for when its required checks pass. {link}\n"
@@ -202,43 +212,43 @@ def _not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
     )
 
 
-async def _merged(repo: Repo, attempt: Attempt, merge: Merge, *, must_delete: bool) -> str:
+async def _verify_merge(repo: Repo, attempt: Attempt, merge: MergeOptions, *, must_delete: bool) -> str:
     before, (after, error) = attempt.verdict.pull, attempt.stored
     is_by_another = isinstance(error, ApiError) and error.status in (405, 409)
     if is_by_another or after.head.sha != before.head.sha:
-        raise Accounted(
+        raise ExplainedFailure(
             Code.CONFLICT,
-            f"#{after.number} was merged meanwhile by another request, at the head {short(after.head.sha)}, "
-            f"as {short(after.merge_commit_sha)}. See get_pull_request.",
+            f"#{after.number} was merged meanwhile by another request, at the head {short_sha(after.head.sha)}, "
+            f"as {short_sha(after.merge_commit_sha)}. See get_pull_request.",
         )
-    fate = await _fate_of_branch(repo, before) if merge.deletes_branch else ""
-    done = joined(
-        f"Merged {repo}#{after.number} into {after.base.ref} ({merge.style}) as {short(after.merge_commit_sha)}.",
+    deletion = await _describe_branch_deletion(repo, before) if merge.deletes_branch else ""
+    done = join_parts(
+        f"Merged {repo}#{after.number} into {after.base.ref} ({merge.style}) as {short_sha(after.merge_commit_sha)}.",
         f"Checks: {attempt.verdict.checks}.",
         *attempt.verdict.checks.notes,
-        fate and f"The branch {before.head.label} {fate}.",
-        must_delete and not before.has_branch and "It has no branch to delete.",
+        f"The branch {before.head.label} {deletion}." if deletion else "",
+        "It has no branch to delete." if must_delete and (not before.has_branch) else "",
         repo.link("pulls", after.number),
         by=" ",
     )
     not_done = differences(base=(before.base.ref, after.base.ref))
-    if must_delete and before.has_branch and fate != DELETED:
+    if must_delete and before.has_branch and deletion != DELETED:
         not_done.append("deleting the branch")
-    return confirmed(done, not_done)
+    return result_or_raise(done, not_done)
 
 
-async def _fate_of_branch(repo: Repo, pull: Pull) -> str:
-    """Gitea keeps a branch that it may not delete, and does not say so."""
-    home = Repo(repo.gitea, pull.head.repository) if pull.head.repository else None
-    if not home or (pull.is_from_fork and not await repo.gitea.get_or_none(Repository, home.api)):
+async def _describe_branch_deletion(repo: Repo, pull: Pull) -> str:
+    """Say whether the branch is gone. Gitea silently keeps a branch that it may not delete."""
+    head_repo = Repo(repo.gitea, pull.head.repository) if pull.head.repository else None
+    if not head_repo or (pull.is_from_fork and not await repo.gitea.get_or_none(Repository, head_repo.api)):
         return "may still be there, in a fork that you cannot read"
-    is_there = await home.find_commit(f"refs/heads/{pull.head.label}")
+    is_there = await head_repo.find_commit(f"refs/heads/{pull.head.label}")
     return "is still there: it is protected, in use or not yours" if is_there else DELETED
 
 
-def _conflict(pull: Pull) -> str:
+def _describe_conflict(pull: Pull) -> str:
     return f"#{pull.number} conflicts with {pull.base.ref}. get_pull_request_diff with conflicts shows where."
 
 
-def _refused(reason: str) -> Failure:
+def _refusal(reason: str) -> Failure:
     return Failure(Code.CONFLICT, f"Nothing was merged: {reason}")

@@ -1,23 +1,23 @@
-"""The one verdict on whether a pull request can be merged."""
+"""Decides whether a pull request can be merged, and what stands in its way."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gitea_mcp_py.git.merging import NoMerge, merge
+from gitea_mcp_py.git.merging import UnsupportedMerge, merge
 from gitea_mcp_py.git.patterns import gitea_glob
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Branch, Issue, Protection, Pull, Review
-from gitea_mcp_py.gitea.pulls import base_branch, changed_files, get_pull, settled_pull, standing
+from gitea_mcp_py.gitea.pulls import base_branch, changed_files, current_reviews, get_current_pull, get_pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import joined, short, some
+from gitea_mcp_py.output.words import list_some, short_sha
 from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import mirror_if_possible
+from gitea_mcp_py.toolkit.mirror import optional_clone
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
-from gitea_mcp_py.tools.issues.discussion import related
+from gitea_mcp_py.tools.issues.discussion import related_issues
 from gitea_mcp_py.tools.issues.drafts import is_draft, may_conflict
 
 MERGE_CHECK_SECONDS = 2.5
@@ -33,7 +33,7 @@ class MergeVerdict:
     by_review: Sequence[str]
     by_protection: Sequence[str]
     doubt: str
-    """What cannot be seen, so that no obstacle in sight does not mean ready."""
+    """What could not be checked. If this is set, having no obstacle does not mean that it is ready."""
     conflicts: Sequence[str] | None = None
     """The files that git finds in conflict. None if it was not asked."""
 
@@ -43,14 +43,11 @@ class MergeVerdict:
         if is_draft(self.pull):
             found.append("it is a draft")
         if self.conflicts:
-            found.append(f"a conflict with {self.pull.base.ref} in {some(self.conflicts, 20)}")
-        elif not self.pull.mergeable and not is_draft(self.pull):
-            is_known = self.conflicts is not None
-            found.append(
-                "Gitea is still checking it"
-                if is_known
-                else f"a conflict with {self.pull.base.ref} (or Gitea is still checking)"
-            )
+            found.append(f"a conflict with {self.pull.base.ref} in {list_some(self.conflicts, 20)}")
+        elif may_conflict(self.pull) and self.conflicts is None:
+            found.append(f"a conflict with {self.pull.base.ref} (or Gitea is still checking)")
+        elif may_conflict(self.pull):
+            found.append("Gitea is still checking it")
         found += [*self.checks.obstacles, *self.by_review, *self.by_protection, *self.by_dependency]
         if self.base and not self.base.user_can_merge:
             found.append(f"you may not merge into {self.base.name}")
@@ -60,11 +57,11 @@ class MergeVerdict:
     def by_dependency(self) -> list[str]:
         here = self.pull.base.repository
         names = [f"{issue.repository.removeprefix(here)}#{issue.number}" for issue in self.blockers]
-        return [f"it has an open dependency: {some(names, 5)}"] if names else []
+        return [f"it has an open dependency: {list_some(names, 5)}"] if names else []
 
     def __str__(self) -> str:
         if self.pull.merged:
-            return f"is merged, as {short(self.pull.merge_commit_sha)}."
+            return f"is merged, as {short_sha(self.pull.merge_commit_sha)}."
         if self.pull.state != "open":
             return "is closed, not merged."
         if self.obstacles:
@@ -81,13 +78,13 @@ async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[
     async def gitea_finds_no_conflict() -> bool:
         return not may_conflict(await _wait_for_merge_check(repo, number))
 
-    pull = await settled_pull(repo, number)
+    pull = await get_current_pull(repo, number)
     if not may_conflict(pull):
         return pull, None
     conflicts = None
-    with suppress(NoMerge):
-        if mirror := await mirror_if_possible(call, repo, pull.head.sha, pull.base.sha, unless=gitea_finds_no_conflict):
-            conflicts = [conflict.path for conflict in (await merge(mirror, pull.head.sha, pull.base.sha)).conflicts]
+    with suppress(UnsupportedMerge):
+        if clone := await optional_clone(call, repo, pull.head.sha, pull.base.sha, unless=gitea_finds_no_conflict):
+            conflicts = [conflict.path for conflict in (await merge(clone, pull.head.sha, pull.base.sha)).conflicts]
     if not conflicts:
         pull = await _wait_for_merge_check(repo, number)
     return pull, conflicts
@@ -106,72 +103,77 @@ async def merge_verdict(
 ) -> MergeVerdict:
     async def protection() -> tuple[Branch | None, Protection | None, list[str]]:
         base = await base_branch(repo, pull.base.ref)
-        rule = await _rule_of(repo, base) if base and pull.state == "open" else None
-        return base, rule, await _by_protection(repo, pull, base, rule, reviews) if base and rule else []
+        rule = await _protection_of(repo, base) if base and pull.state == "open" else None
+        return base, rule, await _protection_obstacles(repo, pull, base, rule, reviews) if base and rule else []
 
-    checks, (base, rule, by_protection), blockers = await together(
-        verdict_on_pull(repo, pull), protection(), unless_out_of_scope(related(repo, pull.number, "dependencies"))
+    checks, (base, rule, by_protection), blockers = await gather(
+        verdict_on_pull(repo, pull),
+        protection(),
+        none_if_scope_missing(related_issues(repo, pull.number, "dependencies")),
     )
     doubts = []
     if base and base.protected and not rule:
-        doubts.append(_unseen_rules(pull, base, reviews))
+        doubts.append(_describe_unseen_rules(pull, base, reviews))
     if rule and rule.require_signed_commits:
         doubts.append("the merge must be signed, and only Gitea knows if it will sign")
     if blockers is None:
         doubts.append("its dependencies cannot be seen without the scope read:issue")
     open_blockers = [issue for issue in blockers or () if issue.state == "open"]
-    by_review = _by_review(base, rule, reviews)
+    by_review = _review_obstacles(base, rule, reviews)
     return MergeVerdict(pull, base, checks, open_blockers, by_review, by_protection, ", and ".join(doubts), conflicts)
 
 
-async def _rule_of(repo: Repo, base: Branch) -> Protection | None:
+async def _protection_of(repo: Repo, base: Branch) -> Protection | None:
     if not base.effective_branch_protection_name:
         return None
     rules = await repo.gitea.get_or_none(list[Protection], repo.api / "branch_protections", absent=(403, 404))
     return next((rule for rule in rules or () if rule.rule_name == base.effective_branch_protection_name), None)
 
 
-def _by_review(base: Branch | None, rule: Protection | None, reviews: Sequence[Review]) -> list[str]:
-    last_words = standing(reviews)
-    approvals = [review for review in last_words if review.state == "APPROVED" and review.official]
+def _review_obstacles(base: Branch | None, rule: Protection | None, reviews: Sequence[Review]) -> list[str]:
+    latest = current_reviews(reviews)
+    approvals = [review for review in latest if review.state == "APPROVED" and review.official]
     counted = [review for review in approvals if not (review.stale and rule and rule.ignore_stale_approvals)]
-    objectors = [review.by for review in last_words if review.state == "REQUEST_CHANGES"]
+    objectors = [review.author_label for review in latest if review.state == "REQUEST_CHANGES"]
     found = []
     if base and len(counted) < base.required_approvals:
         stale = " (a stale approval does not count)" if len(counted) < len(approvals) else ""
         found.append(f"{len(counted)} of {base.required_approvals} required approvals{stale}")
     if objectors:
-        found.append(f"changes requested by {some(objectors, 5)}")
+        found.append(f"changes requested by {list_some(objectors, 5)}")
     return found
 
 
-async def _by_protection(
+async def _protection_obstacles(
     repo: Repo, pull: Pull, base: Branch, rule: Protection, reviews: Sequence[Review]
 ) -> list[str]:
     found = []
     if rule.block_on_outdated_branch and pull.merge_base != base.sha:
         found.append(f"it is behind {base.name} (update_pull_request has update_branch)")
-    if rule.block_on_official_review_requests and (awaited := _awaited(reviews)):
-        found.append(f"an open review request to {some(awaited, 5)}")
+    if rule.block_on_official_review_requests and (awaited := _awaited_reviewers(reviews)):
+        found.append(f"an open review request to {list_some(awaited, 5)}")
     if rule.require_signed_commits and not await _has_signing_key(repo):
         found.append("the merge must be signed, and Gitea has no key for signing")
     if rule.protected_file_patterns and (files := await _protected_files(repo, pull, rule)):
-        found.append(f"it changes protected files: {some(files, 5)}")
+        found.append(f"it changes protected files: {list_some(files, 5)}")
     return found
 
 
-def _unseen_rules(pull: Pull, base: Branch, reviews: Sequence[Review]) -> str:
-    suspects = joined(
-        pull.merge_base != base.sha and f"it is behind {base.name}",
-        any(review.state == "APPROVED" and review.stale for review in standing(reviews)) and "an approval is stale",
-        _awaited(reviews) and "a review request is open",
-    )
-    return f"{base.name} has rules that you cannot see" + (f" (they may mind that {suspects})" if suspects else "")
+def _describe_unseen_rules(pull: Pull, base: Branch, reviews: Sequence[Review]) -> str:
+    suspects = []
+    if pull.merge_base != base.sha:
+        suspects.append(f"it is behind {base.name}")
+    if any(review.state == "APPROVED" and review.stale for review in current_reviews(reviews)):
+        suspects.append("an approval is stale")
+    if _awaited_reviewers(reviews):
+        suspects.append("a review request is open")
+    unseen = f"{base.name} has rules that you cannot see"
+    return f"{unseen} (they may block it because {', '.join(suspects)})" if suspects else unseen
 
 
-def _awaited(reviews: Sequence[Review]) -> list[str]:
-    requests = [review for review in standing(reviews) if review.state == "REQUEST_REVIEW"]
-    return [review.team or review.by for review in requests if review.official]
+def _awaited_reviewers(reviews: Sequence[Review]) -> list[str]:
+    requests = [review for review in current_reviews(reviews) if review.state == "REQUEST_REVIEW"]
+    return [review.team or review.author_label for review in requests if review.official]
 
 
 async def _has_signing_key(repo: Repo) -> bool:

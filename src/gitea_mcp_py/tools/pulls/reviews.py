@@ -9,37 +9,37 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.diffs import Side, spans
+from gitea_mcp_py.git.diffs import Side, format_ranges
 from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, Review
-from gitea_mcp_py.gitea.pulls import require_head, reviews_of, settled_pull
+from gitea_mcp_py.gitea.pulls import get_current_pull, require_head, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.choices import suggest
-from gitea_mcp_py.output.words import clip, joined, one_line, plural, quoted, short
+from gitea_mcp_py.output.words import clip, join_parts, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import confirmed, differences
+from gitea_mcp_py.toolkit.outcome import differences, result_or_raise
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.pulls.diffs import pull_diff
+from gitea_mcp_py.tools.pulls.diffs import download_pull_diff
 from gitea_mcp_py.tools.pulls.threads import (
-    Place,
+    DiffLine,
     delete_review_comment,
+    is_at_line,
     post_review,
     require_no_pending_review,
     review_comments,
-    stands_at,
 )
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
 EVENTS = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT"}
 VERBS = {"approve": "Approved", "request_changes": "Requested changes on", "comment": "Commented on"}
-MOST_COMMENTS = 100
+MAX_COMMENTS = 100
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ class LineComment:
     side: Side = "new"
 
     @property
-    def place(self) -> Place:
-        return Place(self.path, self.side, self.line)
+    def place(self) -> DiffLine:
+        return DiffLine(self.path, self.side, self.line)
 
 
 @tool(
     title="Review a pull request",
-    scope="pull_request",
+    toolset="pull_request",
     effect=Effect.ADDS,
     replaces=["POST R/pulls/*/reviews"],
     links=Takes(*NUMBERED_LINKS),
@@ -75,28 +75,30 @@ async def review_pull_request(
     target = await call.repo(repo)
     if event != "approve" and not body.strip() and (event == "request_changes" or not comments):
         raise Failure(Code.INVALID, f"A review with the event {event} needs a body.")
-    if len(comments) > MOST_COMMENTS:
-        raise Failure(Code.TOO_LARGE, f"A review may have {MOST_COMMENTS} comments. Post the rest in a second one.")
+    if len(comments) > MAX_COMMENTS:
+        raise Failure(Code.TOO_LARGE, f"A review may have {MAX_COMMENTS} comments. Post the rest in a second one.")
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
     async with call.app.lock(target, "issue", number):
-        _, pull, reviews = await together(target.writable(), settled_pull(target, number), reviews_of(target, number))
+        _, pull, reviews = await gather(
+            target.require_writable(), get_current_pull(target, number), reviews_of(target, number)
+        )
         require_head(pull, head_sha)
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
-            raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so it takes only the event comment.")
+            raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
         await require_no_pending_review(target, number, reviews)
         if comments:
-            async with pull_diff(call, target, number) as spool:
-                await asyncio.to_thread(_check_places, comments, spool)
+            async with download_pull_diff(call, target, number) as spool:
+                await asyncio.to_thread(_check_lines_in_diff, comments, spool)
                 await _refuse_old_side_of_renames(target, comments, spool)
-        review = await _post(target, pull, EVENTS[event], body, comments, reviews)
-        lost = await _find_lost(target, pull, review, comments)
+        review = await _post_sorted_review(target, pull, EVENTS[event], body, comments, reviews)
+        lost = await _find_misplaced_comments(target, pull, review, comments)
 
-    return confirmed(
-        joined(
-            f"{VERBS[event]} {target}#{number} at {short(pull.head.sha)}",
-            len(lost) < len(comments) and f"with {plural(len(comments) - len(lost), 'line comment')}",
-            review.stale and "(the head has moved since)",
+    return result_or_raise(
+        join_parts(
+            f"{VERBS[event]} {target}#{number} at {short_sha(pull.head.sha)}",
+            f"with {plural(len(comments) - len(lost), 'line comment')}" if len(lost) < len(comments) else "",
+            "(the head has moved since)" if review.stale else "",
             target.link("pulls", number),
             by=" ",
         ),
@@ -105,10 +107,10 @@ async def review_pull_request(
     )
 
 
-async def _post(
+async def _post_sorted_review(
     repo: Repo, pull: Pull, event: str, body: str, comments: Sequence[LineComment], earlier: Sequence[Review]
 ) -> Review:
-    # In this order Forgejo misplaces none, unless lines above them were removed. See _find_lost.
+    # In this order Forgejo misplaces none, unless lines above them were removed. See _find_misplaced_comments.
     in_order = sorted(comments, key=lambda comment: comment.line)
     wanted = {
         "event": event,
@@ -119,7 +121,9 @@ async def _post(
     return await post_review(repo, pull.number, wanted, earlier)
 
 
-async def _find_lost(repo: Repo, pull: Pull, review: Review, comments: Sequence[LineComment]) -> list[LineComment]:
+async def _find_misplaced_comments(
+    repo: Repo, pull: Pull, review: Review, comments: Sequence[LineComment]
+) -> list[LineComment]:
     """Read the comments back, and return those that are not at their place.
 
     Forgejo puts a comment into the thread of an earlier one in the same review, if its line has the number under which
@@ -128,7 +132,7 @@ async def _find_lost(repo: Repo, pull: Pull, review: Review, comments: Sequence[
     stored = await review_comments(repo, pull.number, review) if comments else []
     lost = []
     for comment in comments:
-        at_its_place = [found for found in stored if await stands_at(repo, found, comment.place)]
+        at_its_place = [found for found in stored if await is_at_line(repo, found, comment.place)]
         if match := next((found for found in at_its_place if found.body == comment.body), None):
             stored.remove(match)
         else:
@@ -137,8 +141,8 @@ async def _find_lost(repo: Repo, pull: Pull, review: Review, comments: Sequence[
         return lost
     for misplaced in stored:
         await delete_review_comment(repo, pull.number, misplaced)
-    second = await _post(repo, pull, "COMMENT", "", lost, await reviews_of(repo, pull.number))
-    return await _find_lost(repo, pull, second, lost)
+    second = await _post_sorted_review(repo, pull, "COMMENT", "", lost, await reviews_of(repo, pull.number))
+    return await _find_misplaced_comments(repo, pull, second, lost)
 
 
 async def _refuse_old_side_of_renames(repo: Repo, comments: Sequence[LineComment], spool: DiffSpool) -> None:
@@ -147,25 +151,26 @@ async def _refuse_old_side_of_renames(repo: Repo, comments: Sequence[LineComment
     if paths and await can(repo.gitea, Ability.BLAMED_POSITIONS):
         raise Failure(
             Code.UNSUPPORTED,
-            f"Nothing was posted: Forgejo cannot store a comment on the old side of the renamed {quoted(paths[0])}. "
+            "Nothing was posted: Forgejo cannot store a comment on the old side of the renamed "
+            f"{quote_name(paths[0])}. "
             "Comment on a line of the new side, and quote the old line there.",
         )
 
 
-def _check_places(comments: Sequence[LineComment], spool: DiffSpool) -> None:
-    """Gitea stores a comment on any line of any file, where nobody will see it."""
+def _check_lines_in_diff(comments: Sequence[LineComment], spool: DiffSpool) -> None:
+    """Refuse comments on lines that are not in the diff. Gitea would store them where nobody sees them."""
     files = {file.outline.path: file for file in spool.files}
     problems = []
     for comment in comments:
         if comment.path not in files:
-            problems.append(f"{quoted(comment.path)} is not in the diff. {suggest(comment.path, files)}")
+            problems.append(f"{quote_name(comment.path)} is not in the diff. {suggest(comment.path, files)}")
         elif comment.line not in spool.numbers(files[comment.path], comment.side):
             numbers = itertools.islice(spool.numbers(files[comment.path], comment.side), 100_000)
-            valid = clip(spans(list(numbers)), 400) or "none"
+            valid = clip(format_ranges(list(numbers)), 400) or "none"
             problems.append(
-                f"{quoted(comment.path)} has no {comment.side} line {comment.line} in the diff. Valid: {valid}."
+                f"{quote_name(comment.path)} has no {comment.side} line {comment.line} in the diff. Valid: {valid}."
             )
         elif not comment.body.strip():
-            problems.append(f"The comment on {quoted(comment.path)} line {comment.line} is blank.")
+            problems.append(f"The comment on {quote_name(comment.path)} line {comment.line} is blank.")
     if problems:
-        raise Failure(Code.INVALID, joined("Nothing was posted.", *problems, by="\n"))
+        raise Failure(Code.INVALID, join_parts("Nothing was posted.", *problems, by="\n"))

@@ -14,22 +14,22 @@ from typing import Any, NamedTuple
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import Side
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Pull, Review, ReviewComment
-from gitea_mcp_py.gitea.names import mine_among, my_login
+from gitea_mcp_py.gitea.names import find_own, my_login
 from gitea_mcp_py.gitea.pulls import changed_files, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob
 from gitea_mcp_py.output.words import decode
-from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, Accounted, create
+from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, ExplainedFailure, create_and_read
 
 HUNK_HEADER = re.compile(r"@@ -(?P<old>\d+)(?:,(?P<old_count>\d+))? \+(?P<new>\d+)(?:,(?P<new_count>\d+))?")
 
 
-class Place(NamedTuple):
+class DiffLine(NamedTuple):
     path: str
     side: Side
     line: int
@@ -41,7 +41,7 @@ class Place(NamedTuple):
 
 @dataclass
 class Thread:
-    place: Place
+    place: DiffLine
     code: str
     commit: str
     """The head at which the thread began. Its line number holds for that commit."""
@@ -56,10 +56,10 @@ async def threads_of(repo: Repo, number: int, reviews: Sequence[Review]) -> list
     """Return the threads, the open ones first. They have no ids: comments on the same code at one place are one."""
     commented = [review for review in reviews if review.comments_count and review.state != "PENDING"]
     heads = {review.id: review.commit_id for review in commented}
-    batches = await each(review_comments(repo, number, review) for review in commented)
-    threads: dict[tuple[Place, str], Thread] = {}
+    batches = await gather_all(review_comments(repo, number, review) for review in commented)
+    threads: dict[tuple[DiffLine, str], Thread] = {}
     for comment in sorted(itertools.chain(*batches), key=lambda comment: comment.id):
-        place, code = await place_of(repo, comment), code_of(comment)
+        place, code = await line_in_diff(repo, comment), code_of(comment)
         thread = threads.setdefault((place, code), Thread(place, code, heads.get(comment.pull_request_review_id, "")))
         thread.comments.append(comment)
     return sorted(threads.values(), key=lambda thread: bool(thread.resolver))
@@ -86,24 +86,24 @@ async def review_comments(repo: Repo, number: int, review: Review) -> list[Revie
     return await repo.gitea.get_list(ReviewComment, repo.api / "pulls" / number / "reviews" / review.id / "comments")
 
 
-def stored_place(comment: ReviewComment) -> Place:
+def stored_line(comment: ReviewComment) -> DiffLine:
     if comment.original_position:
-        return Place(comment.path, "old", comment.original_position)
-    return Place(comment.path, "new", comment.position)
+        return DiffLine(comment.path, "old", comment.original_position)
+    return DiffLine(comment.path, "new", comment.position)
 
 
-async def place_of(repo: Repo, comment: ReviewComment) -> Place:
+async def line_in_diff(repo: Repo, comment: ReviewComment) -> DiffLine:
     """Return where a comment stands in the diff that its author saw."""
-    place = stored_place(comment)
+    place = stored_line(comment)
     quoted_line = _last_quoted_line(comment.diff_hunk, place.side)
     if quoted_line not in (0, place.line) and await can(repo.gitea, Ability.BLAMED_POSITIONS):
         return place._replace(line=quoted_line)
     return place
 
 
-async def stands_at(repo: Repo, comment: ReviewComment, place: Place) -> bool:
+async def is_at_line(repo: Repo, comment: ReviewComment, place: DiffLine) -> bool:
     """Return whether a stored comment is at this place. Forgejo moves one on an unchanged line to the new side."""
-    if await place_of(repo, comment) == place:
+    if await line_in_diff(repo, comment) == place:
         return True
     is_unchanged = place.side == "old" and _last_quoted_text(comment.diff_hunk).startswith(" ")
     return is_unchanged and (comment.path, _last_quoted_line(comment.diff_hunk, "old")) == (place.path, place.line)
@@ -122,7 +122,7 @@ async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlie
     async def look_for() -> Review | None:
         new = [review for review in await reviews_of(repo, number) if review.id not in known]
         alike = [review for review in new if review.state == "PENDING" or review.body == wanted.get("body", "")]
-        return await mine_among(repo.gitea, [review for review in alike if review.state != "REQUEST_REVIEW"])
+        return await find_own(repo.gitea, [review for review in alike if review.state != "REQUEST_REVIEW"])
 
     async def send() -> Review:
         try:
@@ -132,9 +132,9 @@ async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlie
                 await _discard_if_ours(repo, number, draft, wanted["comments"], error)
             raise
 
-    review = await create(send(), lambda echo: repo.gitea.get(Review, route / echo.id), look_for)
+    review = await create_and_read(send(), lambda echo: repo.gitea.get(Review, route / echo.id), look_for)
     if review.comments_count > len(wanted["comments"]):
-        raise Accounted(
+        raise ExplainedFailure(
             Code.PARTIAL,
             f"Review {review.id} is posted. But you began a review of your own at the same moment, and Gitea has "
             f"published its comments with it. See {repo.link('pulls', number)}",
@@ -151,7 +151,7 @@ async def delete_review_comment(repo: Repo, number: int, comment: ReviewComment)
 async def require_no_pending_review(repo: Repo, number: int, reviews: Sequence[Review]) -> None:
     """Refuse to post while the user has a draft, which Gitea would publish with ours. Only admins see others'."""
     drafts = [review for review in reviews if review.state == "PENDING"]
-    me = await unless_out_of_scope(my_login(repo.gitea)) if drafts else None
+    me = await none_if_scope_missing(my_login(repo.gitea)) if drafts else None
     if any(me in (None, draft.author) for draft in drafts):
         raise Failure(
             Code.CONFLICT,
@@ -163,11 +163,12 @@ async def require_no_pending_review(repo: Repo, number: int, reviews: Sequence[R
 async def _discard_if_ours(
     repo: Repo, number: int, draft: Review, sent: Sequence[Mapping[str, Any]], error: ApiError
 ) -> None:
+    """Delete the draft that a failed review left, if it holds only our comments, and raise to say so."""
     bodies = {comment["body"] for comment in sent}
     if all(comment.body in bodies for comment in await review_comments(repo, number, draft)):
         with suppress(ApiError):
             await repo.gitea.write("DELETE", repo.api / "pulls" / number / "reviews" / draft.id)
-            raise Accounted(error.code, f"{error.message} Nothing was posted, and no draft is left.")
+            raise ExplainedFailure(error.code, f"{error.message} Nothing was posted, and no draft is left.")
 
 
 def _last_quoted_text(hunk: str) -> str:

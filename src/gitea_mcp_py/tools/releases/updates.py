@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.edits import Edit, LongText, apply_edits
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Release
-from gitea_mcp_py.gitea.releases import release_by_tag
+from gitea_mcp_py.gitea.releases import get_release
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import joined
+from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import change, differences, settled
-from gitea_mcp_py.toolkit.parameters import RepoName, checked_title
+from gitea_mcp_py.toolkit.outcome import differences, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 
 
 @tool(
     title="Edit a release",
-    scope="release",
+    toolset="release",
     effect=Effect.CHANGES,
     replaces=["PATCH R/releases/{id}"],
     links=Takes(LinkKind.RELEASE),
@@ -40,18 +40,20 @@ async def update_release(
         raise Failure(Code.INVALID, "edits changes part of the notes, and body replaces them. Give one.")
     if not any([title, body, edits]) and (draft, prerelease) == (None, None):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
-    title = checked_title(title) if title else ""
+    title = clean_title(title) if title else ""
 
     async with call.app.lock(target, "releases"):
-        _, before = await together(target.writable("releases"), release_by_tag(target, tag))
-        call.guard.keeps(before.body)
+        _, before = await gather(target.require_writable("releases"), get_release(target, tag))
+        call.guard.exempt_existing(before.body)
         body = body or _edited_notes(before, edits)
         wanted = {"name": title or None, "body": body or None, "draft": draft, "prerelease": prerelease}
         patch = {name: value for name, value in wanted.items() if value not in (None, getattr(before, name))}
         if not patch:
             return f"No change: the release {before.tag_name} of {target} is already up to date."
         route = target.api / "releases" / before.id
-        after, error = await change(call.gitea.write("PATCH", route, patch), lambda: call.gitea.get(Release, route))
+        after, error = await write_and_read(
+            call.gitea.write("PATCH", route, patch), lambda: call.gitea.get(Release, route)
+        )
     return await _verify_update(target, before, after, patch, error)
 
 
@@ -69,11 +71,11 @@ async def _verify_update(
     is_published = before.draft and not after.draft
     if is_published and not await repo.find_commit(f"refs/tags/{after.tag_name}"):
         missed.append("making its tag")
-    done = joined(
+    done = join_parts(
         f"{'Published' if is_published else 'Updated'} {repo} {after.tag_name}",
-        after.draft and "(draft)",
-        after.prerelease and "(pre-release)",
+        "(draft)" if after.draft else "",
+        "(pre-release)" if after.prerelease else "",
         repo.link("releases", "tag", after.tag_name),
         by=" ",
     )
-    return settled(done, missed, error, is_changed=after != before)
+    return result_or_raise(done, missed, error, is_changed=after != before)

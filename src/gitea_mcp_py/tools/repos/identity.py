@@ -1,22 +1,22 @@
-"""Who is calling, and on which server."""
+"""get_me and list_notifications: the user's own account."""
 
 from gitea_mcp_py import NAME, __version__
-from gitea_mcp_py.gitea.client import Gitea, unless_out_of_scope
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import together
+from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import some
+from gitea_mcp_py.output.words import list_some
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import tool
 
 
-@tool(title="Who am I", scope="user", replaces=["GET user", "GET user/orgs", "GET version"])
+@tool(title="Who am I", toolset="user", replaces=["GET user", "GET user/orgs", "GET version"])
 async def get_me(call: Call) -> str:
-    """Start here: who you are, your organisations, the server, the default repository and the limits in force."""
+    """Start here: who you are, your organisations, the server, the default repository and the current limits."""
     default = await call.default_repo()
-    server, user = await together(server_of(call.gitea), _describe_user(call.gitea))
+    server, user = await gather(server_of(call.gitea), _describe_user(call.gitea))
     repository = default.name or "none; pass repo"
     if default.doubt:
         repository += f", a guess, since {default.doubt}"
@@ -29,9 +29,9 @@ async def get_me(call: Call) -> str:
 async def _describe_user(gitea: Gitea) -> str:
     if not gitea.transport.token:
         return "No token is set: only public data can be read."
-    user, organisations = await together(
-        unless_out_of_scope(gitea.get(User, API / "user")),
-        unless_out_of_scope(gitea.get_all(User, API / "user" / "orgs")),
+    user, organisations = await gather(
+        none_if_scope_missing(gitea.get(User, API / "user")),
+        none_if_scope_missing(gitea.get_all(User, API / "user" / "orgs")),
     )
     if user is None:
         token = await describe_own_token(gitea)
@@ -42,7 +42,7 @@ async def _describe_user(gitea: Gitea) -> str:
     if user.is_admin:
         facts.append("site admin")
     if organisations:
-        facts.append(f"member of {some([organisation.login for organisation in organisations], 50)}")
+        facts.append(f"member of {list_some([organisation.login for organisation in organisations], 50)}")
     return ", ".join(facts)
 
 

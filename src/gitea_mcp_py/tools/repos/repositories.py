@@ -1,4 +1,4 @@
-"""Repositories as a whole."""
+"""Searches for repositories, describes one, and creates one."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -6,30 +6,30 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import unless_out_of_scope
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import nothing, together
+from gitea_mcp_py.gitea.http.together import gather, skip
 from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
-from gitea_mcp_py.gitea.names import find_user, labels_of, login_of, my_login
+from gitea_mcp_py.gitea.names import find_user, labels_of, my_login, resolve_login
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
-from gitea_mcp_py.output.report import Report, Row, lines, user_text
-from gitea_mcp_py.output.words import clip, day, joined, one_line, plural, some
+from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
+from gitea_mcp_py.output.words import clip, format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.listing import listing
-from gitea_mcp_py.toolkit.outcome import confirmed, create, differences
+from gitea_mcp_py.toolkit.listing import list_report
+from gitea_mcp_py.toolkit.outcome import create_and_read, differences, result_or_raise
 from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.tools.issues.templates import issue_templates
-from gitea_mcp_py.tools.pulls.templates import pull_template
+from gitea_mcp_py.tools.pulls.templates import find_pull_template
 
 TOP_FOLDER_NAMES = 60
 
 
 @tool(
     title="Search repositories",
-    scope="search",
+    toolset="search",
     replaces=["GET repos/search", "GET user/repos", "GET orgs|users/*/repos"],
 )
 async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
@@ -43,52 +43,54 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
     if len(words) > 1 or "," in query:  # Gitea looks for one phrase, and reads a comma as "or"
         filters.append(lambda found: all(word in f"{found.full_name} {found.description}".casefold() for word in words))
     if owner:
-        login = await login_of(call.gitea, owner)
+        login = await resolve_login(call.gitea, owner)
         if user := await find_user(call.gitea, login):
             route = route.where(uid=user.id, exclusive=True)
         else:
             filters.append(lambda found: found.full_name.lower().startswith(f"{login.lower()}/"))
     elif not words:
-        me = await unless_out_of_scope(call.gitea.get(User, API / "user")) if call.gitea.transport.token else None
+        me = await none_if_scope_missing(call.gitea.get(User, API / "user")) if call.gitea.transport.token else None
         route, head = (route.where(uid=me.id), "Your repositories") if me else (route, "Visible repositories")
 
     def line(found: Repository) -> str:
-        facts = joined(_nature(found), day(found.updated_at))
-        return joined(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
+        facts = join_parts(_describe_kind(found), format_day(found.updated_at))
+        return join_parts(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
 
-    return await listing(call, Repository, route, line, head=head, filters=filters)
+    return await list_report(call, Repository, route, line, head=head, filters=filters)
 
 
-@tool(title="Repository overview", scope="repository", links=Takes(*LinkKind))
+@tool(title="Repository overview", toolset="repository", links=Takes(*LinkKind))
 async def get_repo(call: Call, repo: RepoName = "") -> Report:
-    """A repository at a glance: default branch and its protection, your rights, open counts, labels, milestones,
+    """Get a repository's overview: default branch and its protection, your rights, open counts, labels, milestones,
     latest release and top folder."""
     target = await call.repo(repo)
     info = await target.info()
-    triage, release, folder, templates, rules = await together(
+    triage, release, folder, templates, rules = await gather(
         _labels_and_milestones(target, info),
         call.gitea.get_or_none(Release, target.api / "releases" / "latest", absent=(403, 404)),
-        _top_folder(target, info),
-        issue_templates(target) if info.has_issues and not info.empty else nothing(),
-        _protection(target, info),
+        _describe_top_folder(target, info),
+        issue_templates(target) if info.has_issues and not info.empty else skip(),
+        _describe_protection(target, info),
     )
     rows = [user_text("Description", info.description)] if info.description else []
-    rows += lines(
+    rows += as_rows(
         f"Default branch: {info.default_branch}{rules}. Your rights: {_own_rights(info)}.",
         f"Open: {plural(info.open_issues_count, 'issue')}, {plural(info.open_pr_counter, 'pull request')}",
         _disabled_units(info),
         *triage,
     )
     if release:
-        rows.append(Row(joined(f"Latest release: {release.tag_name}", release.day)))
+        rows.append(Row(join_parts(f"Latest release: {release.tag_name}", release.day)))
     if templates:
-        rows.append(Row(f"Issue templates: {some([template.name for template in templates], 20)}"))
-    return Report(f"{info.full_name} ({_nature(info)}) {target.link()}", rows + lines(*folder)).about(target)
+        rows.append(Row(f"Issue templates: {list_some([template.name for template in templates], 20)}"))
+    return Report(f"{info.full_name} ({_describe_kind(info)}) {target.link()}", rows + as_rows(*folder)).with_source(
+        target
+    )
 
 
 @tool(
     title="Create a repository",
-    scope="repository",
+    toolset="repository",
     effect=Effect.ADDS,
     replaces=["POST user/repos", "POST orgs/*/repos"],
     token_scopes=["user", "organization"],
@@ -117,11 +119,11 @@ async def create_repo(
         found = await call.gitea.get_or_none(Repository, target.api)
         return found if found and found.full_name.lower() == target.full_name.lower() else None
 
-    made = await create(
+    made = await create_and_read(
         call.gitea.post(Repository, route, body), lambda _: call.gitea.get(Repository, target.api), look_for
     )
-    return confirmed(
-        f"Created {made.full_name} ({_nature(made)}, default branch {made.default_branch}) {target.link()}",
+    return result_or_raise(
+        f"Created {made.full_name} ({_describe_kind(made)}, default branch {made.default_branch}) {target.link()}",
         differences(private=(private, made.private), description=(description, made.description)),
     )
 
@@ -144,7 +146,7 @@ async def _labels_and_milestones(repo: Repo, info: Repository) -> list[str]:
     if not info.has_issues and not info.has_pull_requests:
         return []
     open_milestones = (repo.api / "milestones").where(state="open")
-    found = await unless_out_of_scope(together(labels_of(repo), repo.gitea.get_all(Milestone, open_milestones)))
+    found = await none_if_scope_missing(gather(labels_of(repo), repo.gitea.get_all(Milestone, open_milestones)))
     if found is None:
         return ["Labels and milestones need a token with the scope read:issue."]
     labels, milestones = found
@@ -155,39 +157,38 @@ async def _labels_and_milestones(repo: Repo, info: Repository) -> list[str]:
     return [f"{heading}: {', '.join(map(one_line, listed))}" for heading, listed in names.items() if listed]
 
 
-async def _protection(repo: Repo, info: Repository) -> str:
-    """Of the default branch, in brackets."""
+async def _describe_protection(repo: Repo, info: Repository) -> str:
+    """Describe the protection of the default branch, in brackets."""
     if info.empty or not info.has_code:
         return ""
     branch = await repo.find_branch(info.default_branch)
     if not branch or not branch.protected:
         return " (not protected)" if branch else ""
-    rules = joined(
-        f"you {'can' if branch.user_can_push else 'cannot'} push",
-        branch.required_approvals and f"a merge needs {plural(branch.required_approvals, 'approval')}",
-        branch.enable_status_check and f"required checks: {some(branch.status_check_contexts or ['all'], 10)}",
-        by="; ",
-    )
-    return f" (protected: {rules})"
+    rules = ["you can push" if branch.user_can_push else "you cannot push"]
+    if branch.required_approvals:
+        rules.append(f"a merge needs {plural(branch.required_approvals, 'approval')}")
+    if branch.enable_status_check:
+        rules.append(f"required checks: {list_some(branch.status_check_contexts or ['all'], 10)}")
+    return f" (protected: {'; '.join(rules)})"
 
 
-async def _top_folder(repo: Repo, info: Repository) -> list[str]:
+async def _describe_top_folder(repo: Repo, info: Repository) -> list[str]:
     if info.empty or not info.has_code:
         return ["It has no commits yet."] if info.empty else []
     commit = (await repo.resolve(f"refs/heads/{info.default_branch}")).sha
-    entries, template = await together(list_folder(repo, commit, ""), pull_template(repo, commit))
+    entries, template = await gather(list_folder(repo, commit, ""), find_pull_template(repo, commit))
     names = sorted((entry.marked_path for entry in entries or ()), key=lambda name: not name.endswith("/"))
     return [
         f"Pull request template: {template.path}" if template else "",
-        f"Top folder: {some(names, TOP_FOLDER_NAMES)}",
+        f"Top folder: {list_some(names, TOP_FOLDER_NAMES)}",
     ]
 
 
-def _nature(repository: Repository) -> str:
-    return joined(
+def _describe_kind(repository: Repository) -> str:
+    return join_parts(
         "private" if repository.private else "public",
-        repository.archived and "archived",
-        repository.mirror and "mirror",
-        repository.parent and f"fork of {repository.parent}",
+        "archived" if repository.archived else "",
+        "mirror" if repository.mirror else "",
+        f"fork of {repository.parent}" if repository.parent else "",
         repository.language,
     )

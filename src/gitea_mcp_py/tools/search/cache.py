@@ -1,4 +1,7 @@
-"""The folder of snapshots. Files appear whole or not at all, so any number of processes can share it."""
+"""The snapshot files. Each holds all the text of a commit in path order, then an index, then a checksum.
+
+A file appears whole or not at all, so any number of processes can share the folder.
+"""
 
 import hashlib
 import os
@@ -9,32 +12,32 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from gitea_mcp_py.config.cache_room import by_last_use, discard, make_room
-from gitea_mcp_py.config.folders import private_folder
-from gitea_mcp_py.tools.search.format import FORMAT, DamagedSnapshot, Indexed, Snapshot, read_index, write_snapshot
+from gitea_mcp_py.config.cache_room import discard, evict_to_fit, sort_by_last_use
+from gitea_mcp_py.config.folders import ensure_private_folder
+from gitea_mcp_py.tools.search.format import FORMAT, DamagedSnapshot, IndexEntry, Snapshot, read_index, write_snapshot
 
 INDEXES_IN_MEMORY = 4
 
 
-class Cache:
-    def __init__(self, folder: Path, most_bytes: int) -> None:
-        self.folder = private_folder(folder / "snapshots")
-        self._most_bytes = most_bytes
-        self._checked: dict[Path, tuple[tuple[int, int], list[Indexed]]] = {}
+class SnapshotFolder:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self.folder = ensure_private_folder(folder / "snapshots")
+        self._max_bytes = max_bytes
+        self._checked: dict[Path, tuple[tuple[int, int], list[IndexEntry]]] = {}
 
     def path(self, repository_url: str, commit: str) -> Path:
         key = hashlib.sha256(f"{FORMAT} {repository_url.lower()}".encode()).hexdigest()[:24]
         return self.folder / f"{key}-{commit}.snapshot"
 
     def open(self, path: Path, *, counts_as_use: bool = True) -> Snapshot | None:
-        """The caller closes its file. None if it is missing or damaged."""
+        """Open a snapshot, or return None if it is missing or damaged. The caller must close its file."""
         try:
             file = path.open("rb")
         except OSError:
             return None
         try:
             stamp, index = self._checked.get(path, (None, []))
-            if stamp != _stamp(path):
+            if stamp != _size_and_time(path):
                 index = read_index(file)
         except (DamagedSnapshot, OSError):
             file.close()
@@ -44,15 +47,15 @@ class Cache:
             self._mark_used(path, index)
         return Snapshot(file, index)
 
-    def relatives(self, path: Path) -> list[Path]:
-        """The snapshots of the same repository, the last used first."""
-        return by_last_use(self.folder, f"{path.name.partition('-')[0]}-*.snapshot")
+    def same_repository(self, path: Path) -> list[Path]:
+        """Return the snapshots of the same repository as this one, the most recently used first."""
+        return sort_by_last_use(self.folder, f"{path.name.partition('-')[0]}-*.snapshot")
 
-    def scratch(self) -> IO[bytes]:
-        """A file that vanishes even if the process is killed. It lies here because /tmp may be held in memory."""
-        return tempfile.TemporaryFile(dir=private_folder(self.folder))
+    def temporary_file(self) -> IO[bytes]:
+        """Open a file that vanishes even if the process is killed. It is not in /tmp, which may be held in memory."""
+        return tempfile.TemporaryFile(dir=ensure_private_folder(self.folder))
 
-    def store(self, path: Path, files: Iterable[tuple[Indexed, Iterable[bytes]]]) -> None:
+    def store(self, path: Path, files: Iterable[tuple[IndexEntry, Iterable[bytes]]]) -> None:
         handle, draft = tempfile.mkstemp(suffix=".draft", dir=self.folder)
         try:
             with os.fdopen(handle, "wb") as file:
@@ -62,17 +65,17 @@ class Cache:
             self._mark_used(path, index)
         finally:
             discard(Path(draft))
-        make_room(self.folder.parent, self._most_bytes, keep=path)
+        evict_to_fit(self.folder.parent, self._max_bytes, keep=path)
 
-    def _mark_used(self, path: Path, index: list[Indexed]) -> None:
-        """The modification time orders eviction. Until someone else changes it, the file needs no second check."""
+    def _mark_used(self, path: Path, index: list[IndexEntry]) -> None:
+        """Set the modification time, which orders eviction, and remember that this version of the file is intact."""
         with suppress(OSError):
             now = time.time_ns()
             os.utime(path, ns=(now, now))
             others = [item for item in self._checked.items() if item[0] != path]
-            self._checked = dict([*others, (path, (_stamp(path), index))][-INDEXES_IN_MEMORY:])
+            self._checked = dict([*others, (path, (_size_and_time(path), index))][-INDEXES_IN_MEMORY:])
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _size_and_time(path: Path) -> tuple[int, int]:
     stat = path.stat()
     return stat.st_size, stat.st_mtime_ns

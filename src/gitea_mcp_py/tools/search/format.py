@@ -12,12 +12,12 @@ TRAILER = struct.Struct("<QI")
 BLOCK = 1 << 18  # stays in the processor's cache between the read and the scan
 
 
-class Indexed(NamedTuple):
+class IndexEntry(NamedTuple):
     path: str
     sha: str
     offset: int = 0
     length: int = 0
-    """Of its text, which always ends in a line break here. 0 if the text is not kept."""
+    """The length of its text, which always ends in a line break here. 0 if the text is not stored."""
     skipped: str = ""
     """Why it is not searched."""
 
@@ -29,19 +29,19 @@ class DamagedSnapshot(Exception):
 @dataclass(frozen=True)
 class Snapshot:
     file: IO[bytes]
-    index: list[Indexed]
+    index: list[IndexEntry]
 
-    def text(self, entry: Indexed) -> bytes:
+    def text(self, entry: IndexEntry) -> bytes:
         self.file.seek(entry.offset)
         return self.file.read(entry.length)
 
-    def blocks(self, entry: Indexed) -> Iterator[bytes]:
+    def blocks(self, entry: IndexEntry) -> Iterator[bytes]:
         self.file.seek(entry.offset)
         for done in range(0, entry.length, BLOCK):
             yield self.file.read(min(BLOCK, entry.length - done))
 
 
-def write_snapshot(file: IO[bytes], files: Iterable[tuple[Indexed, Iterable[bytes]]]) -> list[Indexed]:
+def write_snapshot(file: IO[bytes], files: Iterable[tuple[IndexEntry, Iterable[bytes]]]) -> list[IndexEntry]:
     index, checksum = [], 0
     for entry, blocks in files:
         offset = file.tell()
@@ -54,8 +54,8 @@ def write_snapshot(file: IO[bytes], files: Iterable[tuple[Indexed, Iterable[byte
     return index
 
 
-def read_index(file: IO[bytes]) -> list[Indexed]:
-    """Checks the whole file."""
+def read_index(file: IO[bytes]) -> list[IndexEntry]:
+    """Verify the checksum of the whole file, and return its index."""
     end = file.seek(0, 2) - TRAILER.size
     if end < 0:
         raise DamagedSnapshot
@@ -69,6 +69,6 @@ def read_index(file: IO[bytes]) -> list[Indexed]:
         raise DamagedSnapshot
     try:
         file.seek(start)
-        return [Indexed(*entry) for entry in json.loads(file.read(end - start))]
+        return [IndexEntry(*entry) for entry in json.loads(file.read(end - start))]
     except (ValueError, TypeError) as error:
         raise DamagedSnapshot from error

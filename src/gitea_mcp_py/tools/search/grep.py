@@ -1,4 +1,4 @@
-"""What `git grep -n` finds in a snapshot. It reads a block at a time, so memory does not grow with the repository."""
+"""Finds what `git grep -n` would in a snapshot. It reads one block at a time, so memory stays bounded."""
 
 import itertools
 import time
@@ -11,7 +11,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.patterns import LinePattern
 from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import decode, one_line
-from gitea_mcp_py.tools.search.format import BLOCK, Indexed, Snapshot
+from gitea_mcp_py.tools.search.format import BLOCK, IndexEntry, Snapshot
 
 LONGEST_LINE = 500
 
@@ -19,12 +19,12 @@ LONGEST_LINE = 500
 @dataclass(frozen=True)
 class GrepPosition(Position):
     offset: int = 0
-    """Of the matching line, in the snapshot."""
+    """The offset of the matching line in the snapshot."""
     first_line: int = 1
-    """Of its context that has not been shown yet."""
+    """The number of the first line of context that has not been shown yet."""
 
 
-class Around(NamedTuple):
+class ContextLines(NamedTuple):
     """How many lines are shown with each match."""
 
     before: int
@@ -32,12 +32,12 @@ class Around(NamedTuple):
 
 
 class Hit(NamedTuple):
-    file: Indexed
+    file: IndexEntry
     offset: int
-    """Of the line, in the snapshot."""
+    """The offset of the line in the snapshot."""
 
 
-class Found(NamedTuple):
+class Matches(NamedTuple):
     rows: list[Row]
     more: Position | None
     lines: int
@@ -47,20 +47,23 @@ class Found(NamedTuple):
 @dataclass(frozen=True)
 class Grep:
     snapshot: Snapshot
-    files: list[Indexed]
+    files: list[IndexEntry]
     pattern: LinePattern
-    around: Around
+    around: ContextLines
     deadline: float
     prefix: str = ""
-    """Stands before each path."""
+    """The text to put before each path."""
 
-    def run(self, start: GrepPosition, most: int) -> Found:
-        """Rows for `most` matching lines from `start` on. From the very start, it also counts all the others."""
+    def run(self, start: GrepPosition, limit: int) -> Matches:
+        """Return rows for up to `limit` matching lines from `start` on.
+
+        The first page also counts all other matches.
+        """
         offset, first_line = start.offset, start.first_line
         hits = self._hits(offset)
         if self.pattern.has_text_anchors:
-            hits = self._in_place(hits, offset)
-        kept = list(itertools.islice(hits, most + 1))
+            hits = self._check_text_anchors(hits, offset)
+        kept = list(itertools.islice(hits, limit + 1))
         lines, paths = len(kept), {hit.file.path for hit in kept}
         for hit in hits if not offset else ():
             lines += 1
@@ -69,7 +72,7 @@ class Grep:
         for file, in_file in itertools.groupby(kept, key=lambda hit: hit.file):
             rows += self._rows(file, [hit.offset - file.offset for hit in in_file], first_line)
             first_line = 1
-        return Found(rows[:most], rows[most].at if len(rows) > most else None, lines, len(paths))
+        return Matches(rows[:limit], rows[limit].at if len(rows) > limit else None, lines, len(paths))
 
     def _hits(self, from_offset: int) -> Iterator[Hit]:
         starts, file = [entry.offset for entry in self.files], self.snapshot.file
@@ -86,8 +89,11 @@ class Grep:
                     yield Hit(self.files[bisect_right(starts, offset + line) - 1], offset + line)
                 offset = file.seek(offset + block.rfind(b"\n") + 1)
 
-    def _in_place(self, hits: Iterator[Hit], resumed_at: int) -> Iterator[Hit]:
-        """To git, the text starts at the top of a file and again after each matching line."""
+    def _check_text_anchors(self, hits: Iterator[Hit], resumed_at: int) -> Iterator[Hit]:
+        """Keep the hits for which \\A and \\Z hold.
+
+        To git, the text starts at the top of a file and after each match.
+        """
         text_starts_at = resumed_at
         for hit in hits:
             self.snapshot.file.seek(hit.offset)
@@ -99,7 +105,7 @@ class Grep:
                 yield hit
 
     def _spans(self) -> list[list[int]]:
-        """Neighbouring files are scanned as one buffer."""
+        """Return the byte ranges to scan. Files that are next to each other form one range."""
         spans: list[list[int]] = []
         for entry in self.files:
             if spans and spans[-1][1] == entry.offset:
@@ -108,8 +114,8 @@ class Grep:
                 spans.append([entry.offset, entry.offset + entry.length])
         return spans
 
-    def _rows(self, file: Indexed, starts: list[int], first_line: int) -> Iterator[Row]:
-        """A row for each matching line, with the context that the row before it has not shown."""
+    def _rows(self, file: IndexEntry, starts: list[int], first_line: int) -> Iterator[Row]:
+        """Yield a row for each matching line, with the context that the previous row has not shown."""
         text, path = self.snapshot.text(file), self.prefix + one_line(file.path)
         gaps = (text.count(b"\n", earlier, start) for earlier, start in itertools.pairwise([0, *starts]))
         numbers = [count + 1 for count in itertools.accumulate(gaps)]
@@ -132,6 +138,7 @@ class Grep:
             first_line = last + 1
 
     def _excerpt(self, line: bytes) -> str:
+        """Return a line, or the part around its match if it is long."""
         if len(line) <= LONGEST_LINE:
             return decode(line.removesuffix(b"\r"))
         start = max(self.pattern.column(line) - LONGEST_LINE // 4, 0)

@@ -9,8 +9,11 @@ from typing import IO
 from gitea_mcp_py.gitea.http.messages import Reply
 
 
-async def piped(reply: Reply, read: Callable[[IO[bytes]], None]) -> None:
-    """If the download breaks off or is cancelled, `read` sees the end of its file."""
+async def pipe_to_thread(reply: Reply, read: Callable[[IO[bytes]], None]) -> None:
+    """Let blocking code read a download while it arrives.
+
+    If the download ends early, `read` sees the end of its file.
+    """
     reading, writing = os.pipe()
 
     def read_to_the_end() -> None:

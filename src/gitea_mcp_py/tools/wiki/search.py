@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.together import each
+from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Position, Report, Row
-from gitea_mcp_py.output.words import clip, decode, joined, one_line, plural, some
+from gitea_mcp_py.output.words import clip, decode, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools.wiki.pages import open_page, text_of
 
 PAGES_AT_ONCE = 24
-MOST_ROWS = 2_000
+MAX_ROWS = 2_000
 LONGEST_LINE = 300
 
 
@@ -43,31 +43,31 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
                 raise
         if not text_of(page):
             unread.append(page.title)
-        found = await asyncio.to_thread(list, itertools.islice(_matching_lines(page, words), MOST_ROWS + 1))
-        if len(found) > MOST_ROWS:
-            found[-1] = f"{one_line(page.title)}: over {MOST_ROWS} lines match. Read the page for the rest."
+        found = await asyncio.to_thread(list, itertools.islice(_matching_lines(page, words), MAX_ROWS + 1))
+        if len(found) > MAX_ROWS:
+            found[-1] = f"{one_line(page.title)}: over {MAX_ROWS} lines match. Read the page for the rest."
         return [Row(text, at=WikiPosition(index)) for text in found]
 
     start = done = call.resume(WikiPosition()).page
     deadline, rows = time.monotonic() + call.step_seconds, list[Row]()
-    while done < len(pages) and len(rows) < MOST_ROWS and time.monotonic() <= deadline:
+    while done < len(pages) and len(rows) < MAX_ROWS and time.monotonic() <= deadline:
         indexes = range(done, min(done + PAGES_AT_ONCE, len(pages)))
-        rows += itertools.chain(*await each(map(search, indexes)))
+        rows += itertools.chain(*await gather_all(map(search, indexes)))
         done = indexes.stop
     searched = (
         plural(len(pages), "page") if done - start == len(pages) else f"pages {start + 1} to {done} of {len(pages)}"
     )
     more = WikiPosition(done) if done < len(pages) else None
-    head = joined(
+    head = join_parts(
         f"{repo} wiki: {plural(len(rows), 'line')} in {searched}",
-        unread and f"Not searched, since Gitea gives no text for them: {some(sorted(unread), 10)}",
+        f"Not searched, since Gitea returns no text for them: {list_some(sorted(unread), 10)}" if unread else "",
         by=". ",
     )
-    return Report(head, rows, more).about(repo)
+    return Report(head, rows, more).with_source(repo)
 
 
 def _matching_lines(page: WikiPage, words: Sequence[str]) -> Iterator[str]:
-    """Of a page that has every word: the lines that have them all, or else those that have any."""
+    """Yield the lines that have all the words, or else those that have any, if the page as a whole has every word."""
     title, text = one_line(page.title), decode(text_of(page))
     folded = text.casefold()
     if not all(word in folded or word in page.title.casefold() for word in words):
