@@ -26,8 +26,8 @@ from bench.measure import (
     wait_until_idle,
     wired,
 )
-from lab.project import GIT_ENVIRONMENT, Project
-from lab.server import running_gitea
+from lab.project import Project
+from lab.server import GIT_ENVIRONMENT, running_gitea
 from lab.session import plain_environment
 
 ROUNDS, CHANGED_FILES = 3, 1_000

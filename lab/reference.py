@@ -28,7 +28,7 @@ def reference() -> str:
     parts = [OPENING]
     for tool, listed in zip(all_tools(), listed_tools(), strict=True):
         facts = (
-            f"{listed.title}. It {tool.effect.name.lower()}. Scope: {f'`{tool.toolset}`' if tool.toolset else 'any'}."
+            f"{listed.title}. It {tool.effect.name.lower()}. Toolset: {f'`{tool.toolset}`' if tool.toolset else 'any'}."
         )
         parts.append(f"## {tool.name}\n\n{facts}\n\n{_escaped(listed.description)}\n")
         if rows := list(_rows(listed.input_schema)):

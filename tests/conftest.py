@@ -45,12 +45,20 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("project", [LIVE, *replays], indirect=True)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        needs_server = {"gitea", "odd_gitea"} & set(item.fixturenames)
+        needs_project = "project" in item.fixturenames and not _is_replay(item)
+        if not (needs_server or needs_project or item.get_closest_marker("slow") or item.get_closest_marker("editors")):
+            item.add_marker("no_server")
+
+
 def pytest_runtest_setup(item):
     """Skip a test if the server lacks what it `needs`, or has what it `lacks`. A replay has what was recorded."""
-    is_replay = hasattr(item, "callspec") and item.callspec.params.get("project", LIVE) != LIVE
     if item.config.getoption("record") and not _is_recorded_here(item):
         pytest.skip("--record runs only the tests that are recorded on this server")
-    for mark in () if is_replay else item.iter_markers():
+    for mark in () if _is_replay(item) else item.iter_markers():
         for ability in mark.args if mark.name in ("needs", "lacks") else ():
             server, has_it = server_name(gitea_version()), has_ability(gitea_version(), ability)
             if mark.name == "needs" and not has_it:
@@ -59,14 +67,19 @@ def pytest_runtest_setup(item):
                 pytest.skip(f"This tests a server that cannot {ability}, and {server} can")
 
 
+def _is_replay(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("project", LIVE) != LIVE
+
+
 def _is_recorded_here(item):
     mark = item.get_closest_marker("recorded")
     return mark is not None and series_of(gitea_version()) in mark.args
 
 
-def pytest_sessionstart():
+def pytest_sessionstart(session):
     os.environ.setdefault("GOGC", "400")  # Gitea starts itself three times for each push, and is quicker so
-    gitea_binary()  # installed once, before the workers start
+    if session.config.getoption("markexpr") != "no_server":
+        gitea_binary()  # installed once, before the workers start
 
 
 @pytest.fixture(scope="session", autouse=True)

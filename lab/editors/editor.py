@@ -78,7 +78,7 @@ class Editor(ABC):
         client = replace(known_clients()[self.key], file=self.settings_file)
         earlier = client.launch("gitea")
         launch = Launch([*launcher, *earlier.command], earlier.variables | variables)
-        client.save(client.edited(client.entry_values("gitea", launch)))
+        client.save(client.text_with_values(client.entry_values("gitea", launch)))
 
     def unasked(self, tool: str, /, **arguments: object) -> str:
         """The result that the model gets, with no word from the user."""

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitea_mcp_py.git.differ import diff_bytes
-from gitea_mcp_py.git.diffs import format_ranges, parse_diff
+from gitea_mcp_py.git.diffs import diff_bytes, format_ranges, parse_diff
 
 FILE = st.lists(
     st.sampled_from([b"a", b"b", b"", b"-- x", b"++ y", b"@@ -1 +1 @@", b"diff --git a/x b/x", b"\\ z", b"\xe9\r"]),

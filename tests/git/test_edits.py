@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitea_mcp_py.errors import Failure
-from gitea_mcp_py.git.edits import Edit, apply_edits
+from gitea_mcp_py.text.edits import Edit, apply_edits
 
 AROUND = (
     st.lists(st.binary(max_size=8) | st.sampled_from([b"\n", b"\r\n", b"\r", b"\xef\xbb\xbf", b"\xe9"]))

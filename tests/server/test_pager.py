@@ -42,7 +42,9 @@ class Reader:
         start = Offset.read(numbers).index if numbers else 0
         end = start + self.batch
         batch = [Row(text, at=Offset(at)) for at, text in enumerate(self.items[start:end], start)]
-        return Report("Head", batch, Offset(end) if end < len(self.items) else None).about("o/r", "abc", **self.pin)
+        return Report("Head", batch, Offset(end) if end < len(self.items) else None).with_source(
+            "o/r", "abc", **self.pin
+        )
 
     async def check(self, source):
         self.checked.append(source)

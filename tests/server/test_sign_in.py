@@ -116,7 +116,7 @@ def test_a_missing_or_rejected_token_is_challenged(gitea):
     ("policy", "written"),
     [
         (Policy(read_only=True), []),
-        (Policy(scopes=frozenset({"wiki"})), ["write:repository"]),
+        (Policy(toolsets=frozenset({"wiki"})), ["write:repository"]),
         (Policy(tools=frozenset({"add_comment", "get_me"})), ["write:issue"]),
     ],
 )

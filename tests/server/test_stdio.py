@@ -38,7 +38,7 @@ def test_stdout_holds_only_the_protocol_and_the_end_of_input_ends_the_server(pro
         assert json.loads(server.stdout.readline())["result"]["serverInfo"]["version"] == __version__
         rest, log = server.communicate(timeout=60)
     assert (server.returncode, rest) == (0, "")
-    assert "'no_such_scope' is not a scope" in log
+    assert "'no_such_scope' is not a toolset" in log
 
 
 def test_debug_logs_each_request_and_no_secret(project, variables, tmp_path):

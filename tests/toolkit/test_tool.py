@@ -10,7 +10,7 @@ import pytest
 from pydantic import Field
 
 from gitea_mcp_py import tools
-from gitea_mcp_py.gitea.links import LinkKind
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import Takes, tool
 

@@ -11,7 +11,7 @@ from lab.bulk import many_files, push_bulk
 from lab.proxy import running_proxy
 from lab.seeding import add_comments, add_issues, add_labels
 
-READ_WHOLE = "Looked through, to filter or sort"
+READ_WHOLE = "To filter or sort, this server read"
 
 
 def requests_for(proxy, part):
@@ -22,7 +22,7 @@ def test_a_list_of_issues_is_read_whole_only_to_sort_it_and_then_says_so(project
     add_issues(project, ((f"Issue {number}", "") for number in range(399)))
     assert READ_WHOLE not in proxied.list_issues(limit=10)
     assert len(requests_for(proxy, "/issues?")) == 1
-    assert f"({READ_WHOLE}: 400 entries of issues.)" in proxied.list_issues(limit=10, sort="oldest")
+    assert f"({READ_WHOLE} 400 entries of issues.)" in proxied.list_issues(limit=10, sort="oldest")
 
 
 def test_a_long_thread_says_that_its_timeline_was_read_whole(project, mcp):
@@ -30,7 +30,7 @@ def test_a_long_thread_says_that_its_timeline_was_read_whole(project, mcp):
     add_comments(project, number, (f"Remark {count}" for count in range(249)))
     project.api("PATCH", f"/issues/{number}", {"state": "closed"})
     text = "\n".join(mcp.pages("get_issue", number=number))
-    assert f"({READ_WHOLE}: 251 entries of issues/1/timeline.)" in text
+    assert f"({READ_WHOLE} 251 entries of issues/1/timeline.)" in text
     assert len(re.findall("^Remark", text, re.MULTILINE)) == 249
     assert "Closed by @owner" in text
 

@@ -76,24 +76,29 @@ def test_create_branch(project, race):
         ("b", {"action": "rename", "path": "a", "new_path": "b"}),
         ("b", create("b")),
         ("b/inner", create("b")),
-        ("dir/y", {"action": "delete", "path": "dir"}),
     ],
     ids=lambda value: value if isinstance(value, str) else value["action"],
 )
 def test_commit_files_on_the_same_path(project, race, theirs, ours):
-    branch = new_branch(project)
+    branch, heads = new_branch(project), []
     result = race(
-        lambda: put(project, {theirs: "one\ntheirs\n"}, branch),
+        lambda: heads.append(put(project, {theirs: "one\ntheirs\n"}, branch)),
         "commit_files",
         message="M",
         branch=branch,
         files=[ours],
     )
-    stored = {
-        entry["path"] for entry in project.get(f"/git/trees/{branch}?recursive=true")["tree"] if entry["type"] == "blob"
-    }
-    survived = any(b"theirs" in project.read(path, branch) for path in stored & {theirs, "b"})
-    assert survived or says(result, theirs), result.text
+    assert result.text.startswith("CONFLICT"), result.text
+    assert [project.head(branch)] == heads
+
+
+def test_commit_files_deletes_only_the_files_that_it_saw_in_a_folder(project, race):
+    branch, files = new_branch(project), [{"action": "delete", "path": "dir"}]
+    result = race(
+        lambda: put(project, {"dir/y": "theirs\n"}, branch), "commit_files", message="M", branch=branch, files=files
+    )
+    assert not result.failed, result.text
+    assert [entry["name"] for entry in project.get(f"/contents/dir?ref={branch}")] == ["y"]
 
 
 def test_commit_files_beside_another_file(project, race):
@@ -208,7 +213,8 @@ def test_update_issues_with_another_assignee(project, race, change, before):
         numbers=[number],
         **{change: ["member"]},
     )
-    assert "owner" in names(project.get(f"/issues/{number}"), "assignees") or says(result, "owner"), result.text
+    assert not result.failed, result.text
+    assert names(project.get(f"/issues/{number}"), "assignees") == {"owner", "member"} - set(before)
 
 
 def test_create_pull_request(project, race):
@@ -224,7 +230,8 @@ def test_update_pull_request_to_a_draft_while_it_is_retitled(project, race):
     result = race(
         lambda: pull.api("PATCH", "", {"title": "Theirs"}), "update_pull_request", number=pull.number, draft=True
     )
-    assert "Theirs" in pull.get()["title"] or says(result, "Theirs"), result.text
+    assert says(result, 'set a moment before, "Theirs"'), result.text
+    assert pull.get()["title"] == "WIP: A change"
 
 
 def test_update_pull_request_with_a_title_while_it_is_made_a_draft(project, race):
@@ -235,7 +242,8 @@ def test_update_pull_request_with_a_title_while_it_is_made_a_draft(project, race
         number=pull.number,
         title="Ours",
     )
-    assert pull.get()["draft"] or says(result, "WIP") or says(result, "draft"), result.text
+    assert says(result, 'set a moment before, "WIP: A change"'), result.text
+    assert pull.get()["title"] == "Ours"
 
 
 def test_update_pull_request_with_another_reviewer_and_body(project, race):
@@ -255,7 +263,8 @@ def test_update_pull_request_from_its_base_while_it_is_pushed_to(project, race):
     put(project, {"later": "base\n"}, pull.base)
     result = race(lambda: pull.push({"b": "theirs\n"}), "update_pull_request", number=pull.number, update_branch=True)
     assert project.read("b", pull.branch) == b"theirs\n"
-    assert project.has(f"/contents/later?ref={pull.branch}") != result.failed
+    assert not result.failed, result.text
+    assert project.read("later", pull.branch) == b"base\n"
 
 
 def test_update_pull_request_with_resolutions_while_it_is_pushed_to(project, race):
@@ -293,7 +302,10 @@ def test_a_review_that_the_user_begins_meanwhile_is_not_published_in_silence(pro
         **arguments,
     )
     is_private = "PENDING" in [review["state"] for review in pull.get("/reviews", user="member")]
-    assert is_private or says(result, "publish"), result.text
+    if tool == "add_comment" and project.gitea.can("reply in threads"):
+        assert is_private and not result.failed, result.text
+    else:  # a new review takes the user's draft along
+        assert not is_private and says(result, "published its comments"), result.text
 
 
 def test_merge_pull_request(project, race):
@@ -315,7 +327,8 @@ def test_merge_pull_request_while_its_base_moves(project, race):
         lambda: put(project, {"b": "theirs\n"}, pull.base), "merge_pull_request", number=pull.number, head_sha=pull.sha
     )
     assert project.read("b", pull.base) == b"theirs\n"
-    assert pull.get()["merged"] != result.failed
+    assert not result.failed, result.text
+    assert pull.get()["merged"]
 
 
 def test_run_workflow(project, race, connect, proxy):
@@ -328,7 +341,9 @@ def test_run_workflow(project, race, connect, proxy):
     )
     theirs, ours = project.runs()
     assert re.search(rf"run_id {ours.id}\b", result.text)
-    assert (theirs.outcome == "cancelled") == bool(re.search(rf"cancelled.*\b{theirs.id}\b", result.text))
+    is_cancelled = project.gitea.series == "gitea-1.25"
+    assert (theirs.outcome == "cancelled") == is_cancelled
+    assert bool(re.search(rf"cancelled.*\b{theirs.id}\b", result.text)) == is_cancelled
 
 
 def test_create_release_while_its_tag_is_made_elsewhere(project, race):
@@ -363,8 +378,8 @@ def test_upload_attachment(project, race):
     )
     # Two assets of one name share one download address.
     served = project.gitea.request("GET", project.get(assets)[0]["browser_download_url"]).content
-    assert len(b"theirs") in [asset["size"] for asset in project.get(assets)]
-    assert served == b"theirs" or says(result, "app.txt"), result.text
+    assert sorted(asset["size"] for asset in project.get(assets)) == [len(b"ours"), len(b"theirs")]
+    assert served == b"theirs", result.text
 
 
 @pytest.mark.parametrize(
@@ -382,9 +397,8 @@ def test_write_wiki_page_without_git(project, race, monkeypatch, change):
         title=title,
         **change,
     )
-    text = page_text(project, title)
-    assert "theirs" in text or says(result, revisions[0][:7]), result.text
-    assert result.failed or "ours" in text
+    assert says(result, revisions[0][:7]), result.text
+    assert "ours" in page_text(project, title)
 
 
 @pytest.mark.parametrize(
@@ -436,8 +450,10 @@ def test_write_wiki_page_to_a_title_that_is_taken_meanwhile(project, race, how):
         "write_wiki_page",
         **ours,
     )
-    assert result.failed
-    assert page_text(project, title) == "theirs\n" or says(result, revisions[0][:7]), result.text
+    if how == "create":
+        assert result.failed and page_text(project, title) == "theirs\n", result.text
+    else:  # Gitea lets a rename replace a page
+        assert says(result, revisions[0][:7]) and page_text(project, title) == "ours\n", result.text
 
 
 def test_api_write_leaves_other_fields_alone(project, race):

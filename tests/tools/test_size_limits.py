@@ -5,7 +5,7 @@ from steps import edit, write_page
 from gitea_mcp_py.git import merging, spool
 from gitea_mcp_py.toolkit import content
 from gitea_mcp_py.tools.files import planning
-from gitea_mcp_py.tools.wiki import search
+from gitea_mcp_py.tools.wiki import read
 
 
 def commit(mcp, files):
@@ -50,7 +50,7 @@ def test_a_diff_of_too_many_files_and_the_blame_of_too_large_a_file_are_refused(
 
 
 def test_a_wiki_page_with_too_many_matches_says_so(project, mcp, monkeypatch):
-    monkeypatch.setattr(search, "MAX_ROWS", 2)
+    monkeypatch.setattr(read, "MAX_ROWS", 2)
     write_page(project, "Keys", "a key\n" * 5)
     assert mcp.rows("get_wiki_page", query="key") == [
         "Keys:1:a key",

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gitea_mcp_py.errors import Failure
-from gitea_mcp_py.git.patterns import glob_matcher
 from gitea_mcp_py.output.words import decode, is_binary
+from gitea_mcp_py.text.patterns import glob_matcher
 
 ATTRIBUTES_FILE = ".gitattributes"
 RULE = re.compile(r'\s*(?:"((?:[^"\\]|\\.)*)"|(\S+))(.*)')

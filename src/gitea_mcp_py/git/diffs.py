@@ -1,13 +1,23 @@
 """Git's diff format: reading it, showing it with line numbers, and making diffs and patches."""
 
+import base64
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+import string
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import decode, join_parts, one_line, plural
+
+BYTES_IN_A_LINE = 52
+LENGTH_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+PIECE = re.compile(rb"[^\n]{0,63}\n|[^\n]{1,64}")
+RENAME_SIMILARITY = 0.5
 
 Side = Literal["new", "old"]
 
@@ -145,3 +155,55 @@ def unquote_path(name: bytes) -> str:
 
 def _unescape(escape: re.Match[bytes]) -> bytes:
     return codecs.decode(escape[0], "unicode_escape").encode("latin-1")
+
+
+def diff_bytes(old: bytes, new: bytes) -> FileDiff:
+    """Compare two versions of a file as git does. The result has no path."""
+    import pygit2  # slow to load, and few calls need it
+
+    patch = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.INDENT_HEURISTIC)
+    return next(iter(parse_diff(patch.data)), FileDiff(""))
+
+
+def find_renames(deleted: Mapping[str, bytes], added: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Pair deleted and added files that share at least half of their bytes, the most similar first."""
+    before = {path: _count_pieces(data) for path, data in deleted.items()}
+    scored = []
+    for new_path, data in added.items():
+        after = _count_pieces(data)
+        for old_path, pieces in before.items():
+            shared = sum(len(piece) * min(pieces[piece], after[piece]) for piece in pieces.keys() & after.keys())
+            scored.append((-shared / max(len(data), len(deleted[old_path]), 1), old_path, new_path))
+    taken: set[str] = set()
+    for negated, old_path, new_path in sorted(scored):
+        if -negated >= RENAME_SIMILARITY and taken.isdisjoint((old_path, new_path)):
+            taken |= {old_path, new_path}
+            yield old_path, new_path
+
+
+def _count_pieces(data: bytes) -> Counter[bytes]:
+    return Counter(PIECE.findall(data.replace(b"\r\n", b"\n")))
+
+
+def deletion_patch(path: str, mode: str, sha: str) -> str:
+    """Return a patch that deletes a file. It applies only while the file has this SHA."""
+    return f"{_patch_header(path)}deleted file mode {mode}\nindex {sha}..{'0' * len(sha)}\nBinary files differ\n"
+
+
+def addition_patch(path: str, mode: str, sha: str, data: bytes | None) -> str:
+    """Return a patch that adds a file. It is binary, because Gitea has git change the whitespace in text hunks.
+
+    Without `data`, the repository must already hold the blob.
+    """
+    header = f"{_patch_header(path)}new file mode {mode}\nindex {'0' * len(sha)}..{sha}\n"
+    if data is None:
+        return f"{header}Binary files differ\n"
+    packed = zlib.compress(data)
+    pieces = (packed[at : at + BYTES_IN_A_LINE] for at in range(0, len(packed), BYTES_IN_A_LINE))
+    lines = (f"{LENGTH_LETTERS[len(piece) - 1]}{base64.b85encode(piece, pad=True).decode()}\n" for piece in pieces)
+    return f"{header}GIT binary patch\nliteral {len(data)}\n{''.join(lines)}\n"
+
+
+def _patch_header(path: str) -> str:
+    escaped = "".join(f"\\{byte:03o}" if byte != ord("/") else "/" for byte in path.encode())
+    return f'diff --git "a/{escaped}" "b/{escaped}"\n'

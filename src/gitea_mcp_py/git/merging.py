@@ -3,16 +3,19 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import re2
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import Edit, apply_edits
-from gitea_mcp_py.git.markers import USUAL_MARKER_LENGTH, find_markers
-from gitea_mcp_py.git.mirror import Clone, Person, TreeFile
+from gitea_mcp_py.git.clone import Clone, Person, TreeFile
 from gitea_mcp_py.output.words import clip, decode, format_size, quote_name
+from gitea_mcp_py.text.edits import Edit, apply_edits
+
+USUAL_MARKER_LENGTH = 7
 
 LONG_MARKER = 41
 """Git is asked for markers that no file holds by chance. They are shown with the usual seven characters."""
@@ -24,6 +27,14 @@ LABELS = {b"<": b" ours", b">": b" theirs"}
 NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
 
 MergeSide = Literal["ours", "theirs"]
+
+
+class Marker(NamedTuple):
+    sign: bytes
+    """One of < | = >"""
+    start: int
+    end: int
+    """The offset just after the marker's line break."""
 
 
 class UnsupportedMerge(Failure):
@@ -231,3 +242,10 @@ def _has_markers(conflict: Conflict, text: bytes) -> bool:
     own = Counter(marker.sign for marker in find_markers(conflict.marked_text))
     found = Counter(marker.sign for marker in find_markers(text))
     return bool(found - own)
+
+
+def find_markers(text: bytes, length: int = USUAL_MARKER_LENGTH) -> Iterator[Marker]:
+    """Find the conflict markers in a text. This uses RE2, which lets other calls run while it scans."""
+    for found in re2.finditer(rb"(?m)^(?:<{%d}|\|{%d}|={%d}|>{%d})(?:[ \r]|$)" % ((length,) * 4), text):
+        start = found.start()
+        yield Marker(text[start : start + 1], start, text.find(b"\n", start) + 1 or len(text))

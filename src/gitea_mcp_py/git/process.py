@@ -16,10 +16,10 @@ from typing import NamedTuple, Self
 
 import anyio
 
-from gitea_mcp_py.config.cache_room import discard
 from gitea_mcp_py.config.workspace import find_git
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import clip, decode, format_size
+from gitea_mcp_py.storage import discard
 
 OLDEST = (2, 39)
 LARGEST_OUTPUT = 50_000_000
@@ -155,7 +155,7 @@ class Git:
         finally:
             if process.returncode is None:
                 _kill_with_children(process)
-            # After a cancel, the SDK cancels every further await, which would leave the process unreaped and its pipes open.
+            # After a cancel, the SDK cancels every further await. That would leave the process and its pipes open.
             with anyio.CancelScope(shield=True):
                 async for _ in _blocks(process):
                     pass

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import SITE, Route
-from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import Model, first_of, nested
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can, server_of

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from gitea_mcp_py.concurrency import to_thread_if
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Server
 from gitea_mcp_py.gitea.http.connection import Interruption
@@ -25,7 +26,6 @@ from gitea_mcp_py.gitea.http.paging import (
     read_sparse_pages,
 )
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.http.together import to_thread_if
 from gitea_mcp_py.gitea.models import ApiLimits
 from gitea_mcp_py.gitea.transport import Transport, not_gitea_error
 from gitea_mcp_py.output.words import format_size

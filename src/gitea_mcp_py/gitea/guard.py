@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
-from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.policy.credentials import credentials_in
 from gitea_mcp_py.gitea.policy.memory import Memory, Sighting

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Review
 from gitea_mcp_py.gitea.repository import Repo, cached, is_same_sha
-from gitea_mcp_py.polling import poll
 
 SETTLING_SECONDS = 10
 """How long Gitea may take to process a push or a merge check."""

@@ -8,11 +8,11 @@ from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import quote
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
 from gitea_mcp_py.output.choices import closest_matches, suggest
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha

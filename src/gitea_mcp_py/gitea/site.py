@@ -4,13 +4,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.addresses import path_on_site
 from gitea_mcp_py.gitea.client import Gitea, as_page
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
-from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Version
 from gitea_mcp_py.gitea.swagger import ApiDescription
 

@@ -7,8 +7,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
-from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Model
 from gitea_mcp_py.gitea.repository import Repo
 

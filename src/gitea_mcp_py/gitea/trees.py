@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Blob
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.choices import suggest

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import SHA, Link, LinkKind, parse_link
 from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.links import SHA, Link, LinkKind, parse_link
-from gitea_mcp_py.gitea.releases import get_release
+from gitea_mcp_py.gitea.names import get_release
 from gitea_mcp_py.gitea.repository import FULL_SHA, Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.words import clip, compact_json, quote_name

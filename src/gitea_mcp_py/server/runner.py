@@ -25,8 +25,8 @@ from gitea_mcp_py.server.roots import RootsWanted
 from gitea_mcp_py.server.sightings import content_shown
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
-from gitea_mcp_py.toolkit.outcome import ExplainedFailure
 from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
+from gitea_mcp_py.toolkit.writes import ExplainedFailure
 
 log = logging.getLogger(__name__)
 

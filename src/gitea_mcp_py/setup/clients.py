@@ -9,13 +9,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gitea_mcp_py.config.folders import write_privately
 from gitea_mcp_py.config.launcher import shell_line
 from gitea_mcp_py.config.workspace import checkout_root
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.setup import jsonc, toml
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
+from gitea_mcp_py.storage import write_privately
 
 KeyValues = Mapping[tuple[str, ...], object]
 """Values to set in a configuration file, each under its path of keys."""

@@ -1,17 +1,29 @@
 """Builds the entry that init writes, and the rules that some clients need beside it."""
 
 import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
-from gitea_mcp_py.config.launcher import installed_command
+from gitea_mcp_py.config.launcher import installed_command, program_path
 from gitea_mcp_py.config.settings import Settings, as_text, validate, variable_name
 from gitea_mcp_py.config.sources import read_env_file
 from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.setup import toml
-from gitea_mcp_py.setup.clients import Client
-from gitea_mcp_py.setup.docker import MOUNTS, docker_launch
+from gitea_mcp_py.setup.clients import Client, KeyValues
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
+from gitea_mcp_py.toolkit.tool import Effect
+from gitea_mcp_py.tools import all_tools
+
+ASK_BEFORE_READS = ("zed", "zed-flatpak", "gemini-cli")
+CODEX_TOKENS = 10_000
+
+LOCAL_PATHS = ("access_token_file", "ca_cert", "client_cert", "client_key", "upload_dir", "unix_socket")
+MOUNTS = "/run/gitea/"
 
 CONNECTION = ("insecure", "ca_cert", "client_cert", "client_key", "unix_socket")
 LIMITS = ("readonly", "scopes", "tools", "allowed_repos")
@@ -68,3 +80,59 @@ def format_for_display(client: Client, name: str, launch: Launch) -> str:
     if client.is_toml:
         return toml.with_value("", [client.section, name], entry).strip()
     return json.dumps({client.section: {name: entry}}, indent=2)
+
+
+def docker_launch(image: str, variables: Mapping[str, str]) -> Launch:
+    """Return the command and variables that run the server in Docker, with each local path mounted."""
+    command, inside = [program_path("docker"), "run", "--rm", "-i"], dict(variables)
+    if "/" not in image:  # a bare name means the image that was built here, never one from a registry
+        command += ["--pull", "never"]
+    if sys.platform != "win32":  # only its owner can read the token file
+        command += ["--user", f"{os.getuid()}:{os.getgid()}"]
+    if urlsplit(variables["GITEA_HOST"]).hostname in ("localhost", "127.0.0.1", "::1"):
+        command += ["--network", "host"]
+    for name, value in variables.items():
+        command += ["-e", name]
+        if name in map(variable_name, LOCAL_PATHS):
+            inside[name] = MOUNTS + name.lower()
+            command += ["-v", f"{value}:{inside[name]}:ro"]
+    return Launch([*command, image, "-t", "stdio"], inside)
+
+
+def rules_to_allow_reads(client: Client, name: str) -> KeyValues:
+    """Return the rules that let a client run the reading tools without asking. The user's own rules are kept."""
+    reading = [tool.name for tool in all_tools() if tool.effect is Effect.READS]
+    if client.key == "gemini-cli":
+        listed = _table_at(client, ("tools",)).get("allowed")
+        allowed = listed if isinstance(listed, list) else []
+        new = [rule for tool in reading if (rule := f"mcp_{name}_{tool}") not in allowed]
+        return {("tools", "allowed"): [*allowed, *new]} if new else {}
+    keys = ("agent", "tool_permissions", "tools")
+    rules = [f"mcp:{name}:{tool}" for tool in reversed(reading)]
+    return {(*keys, rule): {"default": "allow"} for rule in rules if rule not in _table_at(client, keys)}
+
+
+def codex_output_limits(codex: Client, name: str) -> KeyValues:
+    """Return higher output limits for Codex, which otherwise cuts long results for a model that it does not know."""
+    paged = [(codex.section, name, "tools", tool.name) for tool in all_tools() if "cursor" in tool.parameters]
+    return {
+        (*keys, "output_token_limit"): CODEX_TOKENS
+        for keys in paged
+        if "output_token_limit" not in _table_at(codex, keys)
+    }
+
+
+def opencode_ask_rules(opencode: Client, name: str) -> KeyValues:
+    """Return rules that make opencode ask before a write. They go in first, so the user's own rules still win."""
+    if isinstance(opencode.settings().get("permission"), str):
+        return {}
+    rules = _table_at(opencode, ("permission",))
+    writing = [f"{name}_{tool.name}" for tool in all_tools() if tool.effect is not Effect.READS]
+    return {("permission", tool): "ask" for tool in reversed(writing) if tool not in rules}
+
+
+def _table_at(client: Client, keys: Sequence[str]) -> Mapping[str, object]:
+    found: Any = client.settings()
+    for key in keys:
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}

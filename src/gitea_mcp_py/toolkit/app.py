@@ -14,7 +14,6 @@ from weakref import WeakValueDictionary
 import platformdirs
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.folders import ensure_private_folder
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
@@ -25,6 +24,7 @@ from gitea_mcp_py.gitea.policy.operations import TOOLSETS
 from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.transport import Transport
+from gitea_mcp_py.storage import ensure_private_folder
 from gitea_mcp_py.toolkit.tool import Tool
 
 log = logging.getLogger(__name__)

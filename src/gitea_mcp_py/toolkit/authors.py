@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Authored, Repository, User
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.repository import Repo, cached

@@ -9,17 +9,16 @@ from typing import Self, TypeVar
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.addresses import repository_name
+from gitea_mcp_py.gitea.addresses import Link, repository_name
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.guard import Guard
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.journal import Journal
-from gitea_mcp_py.gitea.links import Link
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.report import Position
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.toolkit.default_repo import DefaultRepo, guess_repo
+from gitea_mcp_py.toolkit.repo_argument import DefaultRepo, guess_repo
 
 P = TypeVar("P", bound=Position)
 

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from gitea_mcp_py.concurrency import to_thread_if
 from gitea_mcp_py.gitea.client import MANY_ITEMS, Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import to_thread_if
+from gitea_mcp_py.gitea.models import Attachment
 from gitea_mcp_py.output.report import Position, Report, Row
+from gitea_mcp_py.output.words import format_size, one_line
 from gitea_mcp_py.toolkit.call import Call
 
 T = TypeVar("T")
@@ -90,3 +92,13 @@ def _describe_total(batch: Batch[T], found: int, *, scans: bool, from_start: boo
         return str(batch.total) if batch.total is not None else f"at least {found}"
     looked_at = f"the {'first' if from_start else 'next'} {batch.seen}" + (f" of {batch.total}" if batch.total else "")
     return f"{found} among {looked_at} that were read" + (", sorted among these only" if is_sorted else "")
+
+
+def attachment_rows(assets: Sequence[Attachment]) -> list[Row]:
+    return [Row(f"{_attachment_address(asset)}: {one_line(asset.name)}") for asset in assets]
+
+
+def _attachment_address(asset: Attachment) -> str:
+    if asset.external_url:
+        return f"Linked {one_line(asset.external_url)}"
+    return f"Attached /attachments/{asset.uuid} ({format_size(asset.size)})"

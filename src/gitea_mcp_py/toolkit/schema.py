@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import annotated_types
 from pydantic.fields import FieldInfo
 
-from gitea_mcp_py.git.edits import AnyLength
+from gitea_mcp_py.text.edits import AnyLength
 
 PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 BOUNDS = {

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import Field
 
-from gitea_mcp_py.gitea.links import ARGUMENTS_BY_LINK_KIND, LinkKind
+from gitea_mcp_py.gitea.addresses import ARGUMENTS_BY_LINK_KIND, LinkKind
 from gitea_mcp_py.gitea.policy.operations import ANY, TOOLSETS, Rule
 from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.toolkit.schema import MAY_BE_LINK, object_schema, without_marks

@@ -13,6 +13,7 @@ LISTING_ORDER = (
     "search",
     "history",
     "issues",
+    "comments",
     "pulls",
     "ci",
     "releases",

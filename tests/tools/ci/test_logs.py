@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitea_mcp_py.git.patterns import LinePattern
+from gitea_mcp_py.text.patterns import LinePattern
 from gitea_mcp_py.tools.ci import log_chunks
 from gitea_mcp_py.tools.ci.causes import BUDGET, MARGIN
 from gitea_mcp_py.tools.ci.failed_step import LogSplitter

@@ -6,7 +6,7 @@ import pytest
 from inline_snapshot import snapshot
 from samples import b64
 
-from gitea_mcp_py.tools.attachments import archives
+from gitea_mcp_py.tools.attachments import download
 from lab.project import eventually
 from lab.proxy import Fault
 from lab.runner import Runner, workflow
@@ -127,7 +127,7 @@ def test_an_attached_zip_is_read_within_limits(connect, history, monkeypatch, ar
     mcp, number = connect(history), history.issue()
     mcp.upload_attachment(number=number, name="files.zip", content=b64(archive), encoding="base64")
     for name, limit in limits.items():
-        monkeypatch.setattr(archives, name, limit)
+        monkeypatch.setattr(download, name, limit)
     uuid = history.get(f"/issues/{number}/assets")[0]["uuid"]
     assert answer in mcp.call("get_attachment", url=f"/attachments/{uuid}", member=member).text
 

@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import gather_all
 
 PAGE_SIZE = 50
 LONGEST_LIST = 10_000

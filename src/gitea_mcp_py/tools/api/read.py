@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather_all, to_thread_if
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import MANY_ITEMS, Answer, as_page, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import gather_all, to_thread_if
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo

@@ -8,22 +8,22 @@ from typing import IO, Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import LongText
+from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Upload
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import gather
-from gitea_mcp_py.gitea.links import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.models import Attachment
-from gitea_mcp_py.gitea.releases import get_release
+from gitea_mcp_py.gitea.names import get_release
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.output.words import LINE_BREAKING, format_size, quote_name
+from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import create_and_read, differences, result_or_raise
 from gitea_mcp_py.toolkit.parameters import Encoding, NumberOrLink, RepoName, content_bytes
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise
 
 IMAGE_NAME = re.compile(r"(?i)\.(png|jpe?g|gif|webp|svg)$")
 UPLOAD_SECONDS = 45

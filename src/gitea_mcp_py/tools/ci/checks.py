@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Job, Run, worst_outcome
-from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.statuses import Status
 from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line, short_sha

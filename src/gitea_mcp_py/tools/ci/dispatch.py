@@ -6,21 +6,20 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, Job, Run, find_run, get_run, jobs_of, list_runs, recent_tasks
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
-from gitea_mcp_py.gitea.http.together import gather
-from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import list_some
-from gitea_mcp_py.polling import poll
+from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, ExplainedFailure, WriteResult, result_or_raise, write_and_read
 from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, WriteResult, result_or_raise, write_and_read
 from gitea_mcp_py.tools.ci.checks import run_line
 from gitea_mcp_py.tools.ci.workflows import Workflow, pick_workflow, read_workflow, workflow_files
 

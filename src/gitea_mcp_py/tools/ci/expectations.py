@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea.actions import OWNERS_ONLY, SWITCHED_OFF, CommitRuns
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import ChangedFile, Commit, Model, Pull
 from gitea_mcp_py.gitea.pulls import changed_files
 from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision, cached

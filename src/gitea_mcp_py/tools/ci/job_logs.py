@@ -6,17 +6,17 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.patterns import LinePattern
 from gitea_mcp_py.gitea.actions import FAILED, Job, Run, find_job, find_run, jobs_of, log_route, why_no_log
+from gitea_mcp_py.gitea.addresses import Link, LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import gather, gather_all
-from gitea_mcp_py.gitea.links import Link, LinkKind
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.output.words import join_parts, plural, quote_name
+from gitea_mcp_py.text.patterns import LinePattern
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content

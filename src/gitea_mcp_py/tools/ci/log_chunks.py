@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from gitea_mcp_py.git.patterns import LinePattern
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import clip, decode
+from gitea_mcp_py.text.patterns import LinePattern
 from gitea_mcp_py.toolkit.content import check_text_size
 
 TIMESTAMP = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)

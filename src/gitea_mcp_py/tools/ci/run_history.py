@@ -6,20 +6,19 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Literal
 
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea import actions
 from gitea_mcp_py.gitea.actions import Run, Task, jobs_of, list_tasks
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.client import Batch
-from gitea_mcp_py.gitea.http.together import gather, gather_all
-from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.report import Report, as_rows
 from gitea_mcp_py.output.words import format_minute, join_parts, list_some, one_line, short_sha
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.dates import parse_since
 from gitea_mcp_py.toolkit.listing import passes_all
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName, Since
+from gitea_mcp_py.toolkit.parameters import Ref, RepoName, Since, parse_since
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import run_line
 from gitea_mcp_py.tools.ci.workflows import pick_workflow

@@ -9,29 +9,35 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather, gather_all, poll, prefetch
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_artifacts, log_route, why_no_log
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.together import gather, gather_all, prefetch
-from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.pulls import get_current_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
 from gitea_mcp_py.output.words import clip, format_size, join_parts, one_line, plural, quote_name, short_sha
-from gitea_mcp_py.polling import poll
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.causes import MARGIN, evidence_in
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, sort_worst_first
-from gitea_mcp_py.tools.ci.failed_step import FailedStep, LogSplitter, Section, failed_step_times, find_failed_steps
+from gitea_mcp_py.tools.ci.failed_step import (
+    FailedStep,
+    LogSplitter,
+    PlannedStep,
+    Section,
+    failed_step_times,
+    find_failed_steps,
+    plans_for,
+)
 from gitea_mcp_py.tools.ci.job_logs import note_authors
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker, feed_log
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
-from gitea_mcp_py.tools.ci.workflow_steps import PlannedStep, plans_for
 from gitea_mcp_py.tools.issues.discussion import read_timeline
 
 LOGS_READ = 8

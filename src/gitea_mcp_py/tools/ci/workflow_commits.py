@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 
+from gitea_mcp_py.concurrency import gather_all, poll
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.actions import CommitRuns
-from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import find_entry
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping
 from gitea_mcp_py.output.words import list_some, one_line
-from gitea_mcp_py.polling import poll
 from gitea_mcp_py.tools.ci.expectations import SKIP_MARKER, disabled_workflows, has_started
-from gitea_mcp_py.tools.ci.workflow_steps import local_action_folder
-from gitea_mcp_py.tools.ci.workflows import Event, Workflow, parse_workflow, workflow_file_name, workflow_files
+from gitea_mcp_py.tools.ci.workflows import (
+    Event,
+    Workflow,
+    local_action_folder,
+    parse_workflow,
+    workflow_file_name,
+    workflow_files,
+)
 
 SECONDS_FOR_RUNS_TO_START = 6
 

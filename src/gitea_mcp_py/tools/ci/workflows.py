@@ -1,25 +1,45 @@
-"""A commit's workflows: their files, when each one runs, and its jobs and inputs."""
+"""A commit's workflows: their files, the mistakes for which Gitea ignores one, when each runs, and its jobs."""
 
 import itertools
+import posixpath
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any
 
+from gitea_mcp_py.concurrency import gather_all, to_thread_if
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.patterns import workflow_glob
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import gather_all, to_thread_if
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_cached_blob
-from gitea_mcp_py.gitea.yaml_files import Mistake, as_list, as_mapping, load_yaml
+from gitea_mcp_py.gitea.yaml_files import MERGE_KEY, Mistake, as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import quote_name
-from gitea_mcp_py.tools.ci.workflow_syntax import find_trigger_alias, find_wrong_shape
+from gitea_mcp_py.text.patterns import workflow_glob
+
+NULLS = ("", "~", "null", "Null", "NULL")
+
+# The parts that Gitea decodes into typed fields. A dict is a mapping, in which "*" stands for any key, and a list is a
+# sequence of its one item. Gitea passes the other parts on to the runner as they are.
+TEXT = "text"
+TEXTS = {"*": TEXT}
+DEFAULTS = {"run": {"shell": TEXT, "working-directory": TEXT}}
+STEP = {"with": TEXTS} | dict.fromkeys(("id", "name", "uses", "run", "shell", "working-directory"), TEXT)
+JOB = {
+    "name": TEXT,
+    "uses": TEXT,
+    "with": {},
+    "steps": [STEP],
+    "outputs": TEXTS,
+    "strategy": {},
+    "services": {},
+    "defaults": DEFAULTS,
+}
+WORKFLOW = {"name": TEXT, "env": TEXTS, "defaults": DEFAULTS, "jobs": {"*": JOB}}
 
 # The first of these folders that exists hides the others.
 WORKFLOW_FOLDERS = (".forgejo/workflows", ".gitea/workflows", ".github/workflows")
@@ -239,3 +259,73 @@ def _check_input(name: str, value: str, rules: Mapping[str, Any]) -> str:
     if kind == "number" and not value.lstrip("-").replace(".", "", 1).isdecimal():
         raise Failure(Code.INVALID, f"The input {quote_name(name)} must be a number.")
     return value
+
+
+def local_action_folder(uses: str) -> str | None:
+    """Return the path that a `uses` names in its own repository, or None if it names another place."""
+    folder = posixpath.normpath(uses)
+    if not uses.startswith("./") or folder.startswith("..") or "${{" in uses:
+        return None
+    return "" if folder == "." else folder
+
+
+def find_wrong_shape(top: Any) -> Mistake | None:
+    """Find a part that has the wrong type, such as `env` as a list, or a key that is there twice."""
+    return next(_check_shape(top, WORKFLOW, "the file", set()), None)
+
+
+def find_trigger_alias(top: Any) -> Mistake | None:
+    for key, value in _key_value_nodes(top):
+        if key.value == "on":
+            return next(_find_aliases(key, value, depth=2), None)
+    return None
+
+
+def _check_shape(node: Any, shape: Any, name: str, seen: set[tuple[int, int]]) -> Iterator[Mistake]:
+    """Check a node against its part of WORKFLOW. `seen` keeps aliases from multiplying the work."""
+    if (id(node), id(shape)) in seen or (_node_kind(node) == "scalar" and node.value in NULLS):
+        return
+    seen.add((id(node), id(shape)))
+    line = node.start_mark.line + 1
+    if shape == TEXT:
+        if _node_kind(node) != "scalar":
+            yield Mistake(line, f"{name} must be text")
+    elif isinstance(shape, list):
+        if _node_kind(node) != "sequence":
+            yield Mistake(line, f"{name} must be a list, each step after a dash")
+            return
+        for item in node.value:
+            yield from _check_shape(item, shape[0], "a step", seen)
+    elif _node_kind(node) != "mapping":
+        yield Mistake(line, f"{name} must hold keys and values")
+    else:
+        yield from _check_mapping(node, shape, seen)
+
+
+def _check_mapping(node: Any, shape: dict[str, Any], seen: set[tuple[int, int]]) -> Iterator[Mistake]:
+    keys = set()
+    for key, value in node.value:
+        if key.value in keys:
+            yield Mistake(key.start_mark.line + 1, f"the key {quote_name(key.value)} is there twice")
+        keys.add(key.value)
+        if key.value in shape:
+            yield from _check_shape(value, shape[key.value], key.value, seen)
+        elif "*" in shape and key.value != MERGE_KEY:
+            yield from _check_shape(value, shape["*"], quote_name(key.value), seen)
+
+
+def _find_aliases(key: Any, value: Any, depth: int) -> Iterator[Mistake]:
+    """Find an alias as the value of `on`, of an event or of a filter. Its node starts before its own key does."""
+    if value.start_mark.index < key.start_mark.index:
+        yield Mistake(key.start_mark.line + 1, "an alias cannot be used under `on`. Repeat the value")
+    elif depth:
+        for inner_key, inner_value in _key_value_nodes(value):
+            yield from _find_aliases(inner_key, inner_value, depth - 1)
+
+
+def _key_value_nodes(node: Any) -> list[tuple[Any, Any]]:
+    return list(node.value) if _node_kind(node) == "mapping" else []
+
+
+def _node_kind(node: Any) -> str:
+    return type(node).__name__.removesuffix("Node").lower()

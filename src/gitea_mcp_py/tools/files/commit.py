@@ -7,24 +7,23 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.differ import diff_bytes
-from gitea_mcp_py.git.edits import LongText
-from gitea_mcp_py.gitea.http.together import gather
-from gitea_mcp_py.gitea.links import LinkKind
+from gitea_mcp_py.git.diffs import diff_bytes
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.trees import Entry
 from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, short_sha
+from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import result_or_raise
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.toolkit.writes import result_or_raise
 from gitea_mcp_py.tools.ci.workflow_commits import parse_new_workflows, remarks_on_workflows
-from gitea_mcp_py.tools.files.changes import EXECUTABLE_MODE, FileChange
-from gitea_mcp_py.tools.files.first_commit import push_first_commit
-from gitea_mcp_py.tools.files.planning import FileOperation, Planner
+from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE, FileChange, FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import (
     clean_branch_names,
     describe_mismatches,
+    push_first_commit,
     resolve_destination,
     send_commit,
     stored_entries,

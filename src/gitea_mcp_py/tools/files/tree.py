@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gitea_mcp_py.git.patterns import path_filter
-from gitea_mcp_py.gitea.http.together import gather_all
-from gitea_mcp_py.gitea.links import CODE_LINKS
+from gitea_mcp_py.concurrency import gather_all
+from gitea_mcp_py.gitea.addresses import CODE_LINKS
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import Entry, list_tree, tree_page
 from gitea_mcp_py.output.report import Position, Report, Row
 from gitea_mcp_py.output.words import plural
+from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool

@@ -2,21 +2,145 @@
 
 import asyncio
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from gitea_mcp_py.git.diffs import LEGEND, FileDiff, describe_totals, reading_order
-from gitea_mcp_py.git.patterns import path_filter
-from gitea_mcp_py.gitea.http.together import gather_all
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.diffs import LEGEND, FileDiff, describe_totals, diff_bytes, find_renames, reading_order
+from gitea_mcp_py.gitea.models import Commit
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.trees import Entry, list_tree, read_blob
 from gitea_mcp_py.output.report import Position, Report, Row, as_rows
-from gitea_mcp_py.output.words import join_parts, plural
+from gitea_mcp_py.output.words import format_size, join_parts, plural
+from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.tools.history.comparison import Change, Changes, Comparison
+
+LARGEST_DIFFED_FILE = 5_000_000
+MAX_RENAME_CANDIDATES = 400
+MAX_RENAME_BYTES = 20_000_000
 
 FILES_IN_A_BATCH = 300
 BYTES_IN_A_BATCH = 20_000_000
 WALKS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def sides(self) -> list[Entry]:
+        return [entry for entry in (self.old, self.new) if entry]
+
+    @property
+    def path(self) -> str:
+        return self.sides[-1].path
+
+    @property
+    def paths(self) -> list[str]:
+        return [entry.path for entry in self.sides]
+
+    @property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.sides)
+
+    @property
+    def outline(self) -> FileDiff:
+        """Return what the trees alone tell: the status, paths and modes, without any lines."""
+        if not self.old or not self.new:
+            return FileDiff(self.path, "added" if self.new else "deleted")
+        note = f"mode {self.old.mode} to {self.new.mode}" if self.old.mode != self.new.mode else ""
+        if self.old.path != self.new.path:
+            return FileDiff(self.path, "renamed", self.old.path, note)
+        return FileDiff(self.path, note=note)
+
+
+class Changes(NamedTuple):
+    changes: list[Change]
+    remark: str = ""
+
+
+@dataclass
+class Comparison:
+    """Compares two commits through the API. If `old` is None, every file is new."""
+
+    repo: Repo
+    old: str | None
+    new: str
+    _fetched: dict[str, bytes] = field(default_factory=dict)
+
+    async def changes(self) -> Changes:
+        return await self._with_renames(await self._compare_trees(self.old, self.new, ""))
+
+    async def diff(self, change: Change) -> FileDiff:
+        outline = change.outline
+        if change.old and change.new and change.old.sha == change.new.sha:
+            return outline
+        if any(entry.size > LARGEST_DIFFED_FILE for entry in change.sides):
+            return replace(
+                outline, note=join_parts(outline.note, f"over {format_size(LARGEST_DIFFED_FILE)}, not compared")
+            )
+        before, after = await gather(self._read(self.old, change.old), self._read(self.new, change.new))
+        lines = await asyncio.to_thread(diff_bytes, before, after)
+        return replace(outline, note=join_parts(lines.note, outline.note), hunks=lines.hunks)
+
+    async def _compare_trees(self, old: str | None, new: str | None, folder: str) -> list[Change]:
+        """List the changed files of two trees. Only folders whose SHAs differ are opened."""
+
+        async def listed(tree: str | None) -> list[Entry]:
+            return await list_tree(self.repo, tree, recursive=not (old and new), prefix=folder) if tree else []
+
+        old_entries, new_entries = await gather(listed(old), listed(new))
+        before, after = _files_by_path(old_entries), _files_by_path(new_entries)
+        changes = [Change(before.get(path), after.get(path)) for path in _differing_keys(before, after)]
+        if old and new:
+            was, now = _folder_shas(old_entries), _folder_shas(new_entries)
+            walks = (
+                self._compare_trees(was.get(path), now.get(path), f"{path}/") for path in _differing_keys(was, now)
+            )
+            changes += itertools.chain(*await gather_all(walks))
+        return changes
+
+    async def _with_renames(self, changes: list[Change]) -> Changes:
+        """Pair deleted and added files that have the same or similar content."""
+        deleted: dict[str, Entry] = {}
+        added: dict[str, Entry] = {}
+        paired = []
+        for change in changes:
+            if change.old and change.new:
+                paired.append(change)
+            else:
+                (added if change.new else deleted)[change.path] = change.sides[0]
+        paired += _take_exact_renames(deleted, added)
+
+        remark = ""
+        candidates = [*deleted.values(), *added.values()] if deleted and added else []
+        if len(candidates) > MAX_RENAME_CANDIDATES or sum(entry.size for entry in candidates) > MAX_RENAME_BYTES:
+            remark = "too many to look for renames with edits"
+        elif candidates:
+            before, after = await gather(self._read_all(self.old, deleted), self._read_all(self.new, added))
+            pairs = await asyncio.to_thread(list, find_renames(before, after))
+            paired += [Change(deleted.pop(old), added.pop(new)) for old, new in pairs]
+        deletions = [Change(old, None) for old in deleted.values()]
+        return Changes([*paired, *deletions, *(Change(None, new) for new in added.values())], remark)
+
+    async def _read_all(self, commit: str | None, entries: dict[str, Entry]) -> dict[str, bytes]:
+        files = [entry for entry in entries.values() if entry.kind == "file"]
+        for entry, data in zip(files, await gather_all(self._read(commit, entry) for entry in files), strict=True):
+            self._fetched[entry.sha] = data
+        return {entry.path: self._fetched[entry.sha] for entry in files}
+
+    async def _read(self, commit: str | None, entry: Entry | None) -> bytes:
+        if not commit or not entry:
+            return b""
+        if entry.kind == "submodule":
+            return f"Subproject commit {entry.sha}\n".encode()
+        return self._fetched.get(entry.sha) or await read_blob(self.repo, commit, entry)
 
 
 @dataclass(frozen=True)
@@ -77,3 +201,58 @@ def _file_rows(files: Sequence[FileDiff], start: int, opening: Sequence[Row]) ->
     if start:
         return rows
     return [*opening, Row(LEGEND), *rows] if rows else list(opening)
+
+
+def unrelated_histories_error() -> Failure:
+    return Failure(Code.INVALID, "base and head have no commit in common, so they cannot be compared.")
+
+
+async def find_merge_base(repo: Repo, base: str, head: str, ahead: list[Commit]) -> str:
+    """Find the merge base through the API. It is the newest outside parent of `ahead`, the commits that base lacks."""
+    if not ahead:
+        return head
+    own = {commit.sha for commit in ahead}
+    shared = list(dict.fromkeys(parent.sha for commit in ahead for parent in commit.parents if parent.sha not in own))
+    if not shared:
+        raise unrelated_histories_error()
+    if base in shared:
+        return base
+
+    async def newest_beyond(sha: str, other: str) -> list[Commit]:
+        return await repo.gitea.get_list(Commit, repo.commits_route(sha, beyond=other).where(limit=1, page=1))
+
+    best, *others = shared
+    for other in others:
+        if beyond := await newest_beyond(other, best):
+            rival = await newest_beyond(best, other)
+            # Where neither descends from the other, git takes the newer.
+            if not rival or beyond[0].details.committer.date > rival[0].details.committer.date:
+                best = other
+    return best
+
+
+def _files_by_path(entries: Sequence[Entry]) -> dict[str, Entry]:
+    return {entry.path: entry for entry in entries if entry.kind != "folder"}
+
+
+def _folder_shas(entries: Sequence[Entry]) -> dict[str, str]:
+    return {entry.path: entry.sha for entry in entries if entry.kind == "folder"}
+
+
+def _differing_keys(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return [key for key in {**before, **after} if before.get(key) != after.get(key)]
+
+
+def _take_exact_renames(deleted: dict[str, Entry], added: dict[str, Entry]) -> list[Change]:
+    """Remove the files that moved unchanged from both dicts, and return them. A file of the same name is preferred."""
+    by_content = defaultdict(list)
+    for entry in deleted.values():
+        by_content[entry.sha].append(entry.path)
+    renamed = []
+    for entry in list(added.values()):
+        if sources := by_content[entry.sha]:
+            name = entry.path.rpartition("/")[2]
+            source = next((path for path in sources[:100] if path.rpartition("/")[2] == name), sources[0])
+            sources.remove(source)
+            renamed.append(Change(deleted.pop(source), added.pop(entry.path)))
+    return renamed

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.clone import BlamedCommit, Clone
 from gitea_mcp_py.git.diffs import unquote_path
 from gitea_mcp_py.git.log import commit_time
-from gitea_mcp_py.git.mirror import BlamedCommit, Clone
-from gitea_mcp_py.gitea.http.together import gather
-from gitea_mcp_py.gitea.links import LinkKind
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.trees import clean_path, missing_path_error
 from gitea_mcp_py.output.report import Position, Report, Row, user_text
 from gitea_mcp_py.output.window import check_line_order
 from gitea_mcp_py.output.words import clip, format_day, is_binary, join_parts, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.toolkit.content import check_text_size
-from gitea_mcp_py.toolkit.mirror import open_clone
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Takes, tool
 

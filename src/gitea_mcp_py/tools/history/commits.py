@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather, skip
+from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.git.log import CommitFilter, LogEntry, format_commit
-from gitea_mcp_py.git.mirror import Clone
+from gitea_mcp_py.gitea.addresses import CODE_LINKS
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import gather, skip
-from gitea_mcp_py.gitea.links import CODE_LINKS
 from gitea_mcp_py.gitea.models import Commit, User
 from gitea_mcp_py.gitea.names import resolve_login
 from gitea_mcp_py.gitea.repository import Repo, Revision
@@ -23,10 +23,9 @@ from gitea_mcp_py.gitea.trees import clean_path, missing_path_error
 from gitea_mcp_py.output.report import Position, Report, Row, as_rows
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.dates import parse_period
+from gitea_mcp_py.toolkit.clones import open_clone, optional_clone
 from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.mirror import open_clone, optional_clone
-from gitea_mcp_py.toolkit.parameters import RepoName, Since, TextOrLink
+from gitea_mcp_py.toolkit.parameters import RepoName, Since, TextOrLink, parse_period
 from gitea_mcp_py.toolkit.tool import Takes, tool
 
 ALL_BRANCHES = "*"

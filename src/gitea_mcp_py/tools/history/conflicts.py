@@ -7,9 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.markers import find_markers
-from gitea_mcp_py.git.merging import Conflict, MergeResult, Resolution, resolve_conflicts
-from gitea_mcp_py.git.mirror import Clone
+from gitea_mcp_py.git.clone import Clone
+from gitea_mcp_py.git.merging import Conflict, MergeResult, Resolution, find_markers, resolve_conflicts
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, one_line, quote_name

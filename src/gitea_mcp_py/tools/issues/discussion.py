@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import find_own
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.words import quote_name
-from gitea_mcp_py.toolkit.outcome import create_and_read
+from gitea_mcp_py.toolkit.writes import create_and_read
 
 
 @dataclass(frozen=True)

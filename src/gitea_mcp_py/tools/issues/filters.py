@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Issue, User
 from gitea_mcp_py.gitea.names import (
     ME,

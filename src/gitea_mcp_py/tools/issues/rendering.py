@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
+from gitea_mcp_py.concurrency import to_thread_if
 from gitea_mcp_py.gitea.client import MANY_ITEMS
-from gitea_mcp_py.gitea.http.together import to_thread_if
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Row, as_rows
 from gitea_mcp_py.output.words import format_day, format_minute, join_parts, list_some, one_line, short_sha
-from gitea_mcp_py.toolkit.attachments import attachment_rows
 from gitea_mcp_py.toolkit.authors import authored_text
+from gitea_mcp_py.toolkit.listing import attachment_rows
 from gitea_mcp_py.tools.issues.discussion import Discussion
 
 STATE_EVENTS = {"close": "Closed", "reopen": "Reopened", "merge_pull": "Merged"}

@@ -1,27 +1,46 @@
 """Searches for issues and pull requests: by filters, by words, or by similarity to another issue."""
 
+import asyncio
+import re
+import sqlite3
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.http.together import gather, gather_all
 from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo, disabled_unit_error
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, as_rows
+from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.everywhere import parse_wildcard
 from gitea_mcp_py.toolkit.listing import list_report, passes_all
+from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, NameTest, Test, resolve_filters
-from gitea_mcp_py.tools.issues.queries import parse_query
+from gitea_mcp_py.tools.issues.rendering import issue_line
+
+MAX_WORDS = 8
+TERM = re.compile(r'"([^"]+)"|(\S+)')
+QUALIFIER = re.compile(r"-?(is|label|state|author|assignee|milestone|repo|no|in|sort|type):\S|NOT$")
 
 FEW_PULLS = 36
+
+MAX_SIMILAR_ISSUES = 10
+LONGEST_BODY = 3_000
+MAX_COMPARED_WORDS = 150
+TITLE_WEIGHT = 3
+SHARE_OF_THE_BEST = 0.2
+# These words are ignored. Among only a few issues, they would count as rare.
+FILLERS = frozenset({"a", "an", "and", "for", "in", "is", "it", "of", "on", "the", "to", "when", "with"})
 
 
 @dataclass(frozen=True)
@@ -161,3 +180,60 @@ def membership_test(issues: Sequence[Issue]) -> Test:
     # A pull request has one id as an issue and another as a pull request.
     keys = {(issue.repository, issue.number) for issue in issues}
     return lambda issue: (issue.base.repository if isinstance(issue, Pull) else issue.repository, issue.number) in keys
+
+
+async def similar_issues(search: IssueSearch, number: int, limit: int) -> Report:
+    """Report the likely duplicates of an issue, best first."""
+    repo = search.repo
+    if not repo:
+        raise Failure(Code.INVALID, "similar_to is a number in one repository. Name the repository.")
+    original, (matches, batch) = await gather(
+        repo.gitea.get(Issue, repo.api / "issues" / number), search.newest_matches()
+    )
+    others = [issue for issue in matches if issue.number != number]
+    best = (await asyncio.to_thread(rank_by_similarity, original, others))[: limit or MAX_SIMILAR_ISSUES]
+    how_far = f"the newest {batch.seen} of {batch.total or 'more'}" if batch.next_page else f"all {batch.seen}"
+    return Report(
+        f"Issues like {repo}#{number} {quote_name(original.title)}, best first, from {how_far}: {len(best)}",
+        as_rows(*(issue_line(issue, repo) for issue in best)),
+        is_list=True,
+    ).with_source(repo)
+
+
+def rank_by_similarity(original: Issue, others: Sequence[Issue]) -> list[Issue]:
+    """Rank issues by the words that they share with the original, using BM25. Rare words count for more."""
+    scores = Counter[int]()
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute("CREATE VIRTUAL TABLE issues USING fts5(title, body, content='', tokenize='porter unicode61')")
+        texts = ((at, issue.title, issue.body[:LONGEST_BODY]) for at, issue in enumerate(others))
+        index.executemany("INSERT INTO issues (rowid, title, body) VALUES (?, ?, ?)", texts)
+        for text, weight in ((original.title, TITLE_WEIGHT), (original.body[:LONGEST_BODY], 1)):
+            words = [word for word in dict.fromkeys(re.findall(r"[^\W_]+", text.lower())) if word not in FILLERS]
+            query = " OR ".join(f'"{word}"' for word in words[:MAX_COMPARED_WORDS]) or '""'
+            ranking = "SELECT rowid, -bm25(issues, ?, 1) FROM issues WHERE issues MATCH ?"
+            scores.update({at: weight * score for at, score in index.execute(ranking, (TITLE_WEIGHT, query))})
+    least = max(scores.values(), default=0) * SHARE_OF_THE_BEST
+    return [others[at] for at, score in scores.most_common() if score >= least]
+
+
+def parse_query(query: str) -> list[list[str]]:
+    """Split a query into groups that must all match. `a b OR c` gives [[a], [b, c]], where either b or c will do."""
+    groups: list[list[str]] = []
+    is_alternative = False
+    for phrase, word in TERM.findall(query):
+        if QUALIFIER.match(word):
+            raise Failure(
+                Code.INVALID, f"query takes plain words, not {quote_name(word)}. Use the other arguments to filter."
+            )
+        if word in ("OR", "|", "||"):
+            is_alternative = bool(groups)
+        elif word != "AND" and re.search(r"\w", phrase or word):  # punctuation alone would find nothing
+            if not is_alternative:
+                groups.append([])
+            groups[-1].append(phrase or word.strip("()"))
+            is_alternative = False
+    if query.strip(" *") and not groups:
+        raise Failure(Code.INVALID, "Gitea searches only for words, not for punctuation. Give one.")
+    if sum(map(len, groups)) > MAX_WORDS:
+        raise Failure(Code.TOO_LARGE, f"A query may have {MAX_WORDS} words, and all must match. Use fewer.")
+    return groups

@@ -1,17 +1,28 @@
 """A repository's templates for issues and pull requests."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import FormField, IssueConfig, IssueTemplate
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.gitea.trees import find_entry, read_blob
+from gitea_mcp_py.gitea.trees import Entry, find_entry, list_folder, read_blob
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
-from gitea_mcp_py.output.words import clip, fence, join_parts, list_some, quote_name
+from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, quote_name
+
+# In the order in which Gitea looks.
+PULL_TEMPLATE_FOLDERS = ("", ".forgejo", ".gitea", ".github")
+PULL_TEMPLATE_NAME = re.compile(r"(PULL_REQUEST_TEMPLATE|pull_request_template)\.(md|ya?ml)")
+LARGEST_PULL_TEMPLATE = 100_000
+HEADING = re.compile(r"^(?:#{1,6} +|\*\*|[-*] \[ \] +)(.+?)[#*:\s]*$", re.MULTILINE)
+FORM_LABEL = re.compile(r"^ +label: *[\"']?([^\"'\r\n]{1,300})", re.MULTILINE)
+COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 
 UNREADABLE = (403, 404, 409)
 LONGEST_SHOWN = 1_500
@@ -92,3 +103,34 @@ def _describe_field(field: FormField) -> str:
         "required" if field.required else "", f"choices: {list_some(options, 10)}" if options else "", by="; "
     )
     return join_parts(f"### {field.label}", f"({facts})" if facts else "", by=" ")
+
+
+async def find_pull_template(repo: Repo, commit: str) -> Entry | None:
+    """Find the template for pull requests. `commit` must be the head of the default branch."""
+    for folder, entries in zip(
+        PULL_TEMPLATE_FOLDERS,
+        await gather_all(list_folder(repo, commit, name) for name in PULL_TEMPLATE_FOLDERS),
+        strict=True,
+    ):
+        for entry in entries or ():
+            if entry.kind == "file" and PULL_TEMPLATE_NAME.fullmatch(entry.path):
+                return replace(entry, path=f"{folder}/{entry.path}".lstrip("/"))
+    return None
+
+
+async def remark_on_template(repo: Repo, commit: str, body: str) -> str:
+    """Return a remark if there is a template for pull requests and the body has none of its parts."""
+    entry = await find_pull_template(repo, commit)
+    if not entry or entry.size > LARGEST_PULL_TEMPLATE:
+        return ""
+    text = COMMENT.sub("", decode(await read_blob(repo, commit, entry)))
+    lines = [clip(line.strip(), 300) for line in text.splitlines() if line.strip()]
+    parts = HEADING.findall("\n".join(lines)) if entry.path.endswith(".md") else FORM_LABEL.findall(text)
+    if not lines or any(part.casefold() in body.casefold() for part in parts or lines):
+        return ""
+    return (
+        join_parts(
+            f"The body ignores the template {entry.path}", f"which asks for: {list_some(parts, 8)}" if parts else ""
+        )
+        + "."
+    )

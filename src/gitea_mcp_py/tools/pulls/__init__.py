@@ -1,1 +1,1 @@
-"""Pull requests, with their reviews, comments and merging."""
+"""Pull requests, with their reviews and merging."""

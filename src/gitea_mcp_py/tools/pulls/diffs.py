@@ -6,22 +6,22 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.clone import TreeFile
 from gitea_mcp_py.git.merging import merge
-from gitea_mcp_py.git.mirror import TreeFile
-from gitea_mcp_py.git.patterns import path_filter
 from gitea_mcp_py.git.spool import DiffSpool
-from gitea_mcp_py.gitea.http.together import gather
-from gitea_mcp_py.gitea.links import NUMBERED_LINKS
+from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import get_current_pull, require_head, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, as_rows
 from gitea_mcp_py.output.words import join_parts, list_some, plural, short_sha
+from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import open_clone
+from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.toolkit.parameters import Glob, NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows

@@ -4,21 +4,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.git.merging import UnsupportedMerge, merge
-from gitea_mcp_py.git.patterns import gitea_glob
 from gitea_mcp_py.gitea.client import none_if_scope_missing
+from gitea_mcp_py.gitea.drafts import is_draft, may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.together import gather
 from gitea_mcp_py.gitea.models import Branch, Issue, Protection, Pull, Review
 from gitea_mcp_py.gitea.pulls import base_branch, changed_files, current_reviews, get_current_pull, get_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import list_some, short_sha
-from gitea_mcp_py.polling import poll
+from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.mirror import optional_clone
+from gitea_mcp_py.toolkit.clones import optional_clone
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related_issues
-from gitea_mcp_py.tools.issues.drafts import is_draft, may_conflict
 
 MERGE_CHECK_SECONDS = 2.5
 

@@ -8,13 +8,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import Side, format_ranges
-from gitea_mcp_py.git.edits import LongText
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.together import gather
-from gitea_mcp_py.gitea.links import NUMBERED_LINKS
+from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.pulls import get_current_pull, require_head, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
@@ -22,10 +21,11 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural, quote_name, short_sha
+from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.outcome import differences, result_or_raise
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.toolkit.writes import differences, result_or_raise
 from gitea_mcp_py.tools.pulls.diffs import download_pull_diff
 from gitea_mcp_py.tools.pulls.threads import (
     DiffLine,

@@ -11,12 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import Side
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.together import gather_all
 from gitea_mcp_py.gitea.models import Pull, Review, ReviewComment
 from gitea_mcp_py.gitea.names import find_own, my_login
 from gitea_mcp_py.gitea.pulls import changed_files, reviews_of
@@ -24,7 +24,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob
 from gitea_mcp_py.output.words import decode
-from gitea_mcp_py.toolkit.outcome import MAY_BE_DONE, ExplainedFailure, create_and_read
+from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, create_and_read
 
 HUNK_HEADER = re.compile(r"@@ -(?P<old>\d+)(?:,(?P<old_count>\d+))? \+(?P<new>\d+)(?:,(?P<new_count>\d+))?")
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.http.together import gather, skip
-from gitea_mcp_py.gitea.links import LinkKind
 from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import find_user, labels_of, my_login, resolve_login
 from gitea_mcp_py.gitea.repository import Repo
@@ -18,11 +18,10 @@ from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
 from gitea_mcp_py.output.words import clip, format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.outcome import create_and_read, differences, result_or_raise
 from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.issues.templates import issue_templates
-from gitea_mcp_py.tools.pulls.templates import find_pull_template
+from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise
+from gitea_mcp_py.tools.issues.templates import find_pull_template, issue_templates
 
 TOP_FOLDER_NAMES = 60
 

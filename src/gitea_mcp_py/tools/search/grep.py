@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.patterns import LinePattern
 from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import decode, one_line
-from gitea_mcp_py.tools.search.format import BLOCK, IndexEntry, Snapshot
+from gitea_mcp_py.text.patterns import LinePattern
+from gitea_mcp_py.tools.search.snapshot_files import BLOCK, IndexEntry, Snapshot
 
 LONGEST_LINE = 500
 

@@ -1,0 +1,1 @@
+"""Editing text and matching patterns. Nothing here knows Gitea or git."""

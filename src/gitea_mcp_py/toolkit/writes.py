@@ -1,0 +1,105 @@
+"""Verifies a write by reading back what Gitea stored, whatever Gitea answered."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import clip, join_parts, one_line
+
+T = TypeVar("T")
+
+MAY_BE_DONE = (Code.OUTCOME_UNKNOWN, Code.SERVER)
+
+
+class SetChange(NamedTuple):
+    """Names to add to a set and to remove from it, such as labels. Other names in the set are left alone."""
+
+    add: frozenset[str] = frozenset()
+    remove: frozenset[str] = frozenset()
+
+    def apply(self, present: Iterable[str]) -> set[str]:
+        return (set(present) - self.remove) | self.add
+
+    def wanted_and_stored(self, stored: set[str]) -> tuple[set[str], set[str]]:
+        """Return the set as it should be and as it is, for `differences`."""
+        return self.apply(stored), stored
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self.add | self.remove
+
+
+class ExplainedFailure(Failure):
+    """A failure whose message already says what was done and what was not."""
+
+
+class WriteResult(NamedTuple, Generic[T]):
+    """What Gitea holds after a write, and the error that the write raised, if any."""
+
+    state: T
+    error: Failure | None
+
+
+async def write_and_read(write: Awaitable[object], read: Callable[[], Awaitable[T]]) -> WriteResult[T]:
+    """Send a write, and then read the state. It is read after an error too, since the write may have been done."""
+    error = None
+    try:
+        await write
+    except Failure as failure:
+        error = failure
+    try:
+        return WriteResult(await read(), error)
+    except Failure as failure:
+        raise (error or failure) from None
+
+
+async def create_and_read(
+    write: Awaitable[T], read: Callable[[T], Awaitable[T]], look_for: Callable[[], Awaitable[T | None]]
+) -> T:
+    """Create something, and return it as Gitea stored it.
+
+    `read` gets Gitea's answer. If that answer is lost, `look_for` must find the new thing without it.
+    """
+    try:
+        echo = await write
+    except Failure as error:
+        if error.code not in MAY_BE_DONE:
+            raise
+        try:
+            found = await look_for()
+        except Failure:
+            raise Failure(Code.OUTCOME_UNKNOWN, error.message) from None
+        if found is None:
+            raise Failure(error.code, f"{error.message} A read just afterwards did not find it.") from None
+        return found
+    return await read(echo)
+
+
+def result_or_raise(
+    done: str, not_done: list[str], error: Failure | None = None, *, is_changed: bool = True, advice: str = ""
+) -> str:
+    """Return the success message, or raise PARTIAL with what was not stored. If all was stored, `error` is ignored."""
+    if not not_done:
+        return done
+    if error and not is_changed:
+        raise error
+    is_in_doubt = error is not None and error.code is Code.OUTCOME_UNKNOWN
+    raise ExplainedFailure(
+        Code.OUTCOME_UNKNOWN if is_in_doubt else Code.PARTIAL,
+        join_parts(done, *(f"Not done: {missed}" for missed in not_done), error.message if error else advice, by="\n"),
+    )
+
+
+def differences(**fields: tuple[object, object]) -> list[str]:
+    """Describe each field whose stored value is not the requested one. Each is (requested, stored), or None to skip."""
+    return [
+        f"{name}: asked for {_format_value(asked)}, stored {_format_value(stored)}"
+        for name, (asked, stored) in fields.items()
+        if asked is not None and asked != stored
+    ]
+
+
+def _format_value(value: object) -> str:
+    if isinstance(value, set):
+        return f"[{', '.join(sorted(value))}]"
+    return clip(one_line(str(value)), 300) or "nothing"

@@ -1,0 +1,1 @@
+"""Comments on issues and pull requests, and replies in review threads."""

@@ -1,0 +1,129 @@
+"""get_commit and compare_commits."""
+
+from contextlib import aclosing
+
+from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.clone import Clone
+from gitea_mcp_py.gitea.addresses import LinkKind
+from gitea_mcp_py.gitea.models import Commit
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
+from gitea_mcp_py.output.words import format_minute, join_parts, one_line, plural, short_sha
+from gitea_mcp_py.text.patterns import path_filter
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.clones import open_clone, optional_clone
+from gitea_mcp_py.toolkit.parameters import Glob, RepoName, TextOrLink
+from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.history.api_comparison import (
+    Comparison,
+    FilePosition,
+    comparison_report,
+    find_merge_base,
+    unrelated_histories_error,
+)
+from gitea_mcp_py.tools.history.commits import commit_line
+from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, download_diff
+
+CHEAP_CLONE_KIB = 200_000
+MANY_COMMITS = 50
+MAX_COMMITS = 100_000
+
+
+@tool(
+    title="Read a commit",
+    toolset="commit",
+    replaces=["GET R/git/commits/*"],
+    links=Takes(LinkKind.COMMIT, LinkKind.REF, LinkKind.RELEASE),
+)
+async def get_commit(call: Call, ref: TextOrLink, repo: RepoName = "", glob: Glob = "") -> Report:
+    """Read a commit: its message, and its diff against its first parent."""
+    target = await call.repo(repo)
+    commit = (await target.resolve(ref)).commit
+    parents, author = [parent.sha for parent in commit.parents], commit.details.author
+    by = join_parts(
+        f"By {one_line(author.name)} {format_minute(author.date)}",
+        f"after {' and '.join(map(short_sha, parents))}" if parents else "",
+    )
+    message = user_text(by, commit.details.message.rstrip("\n"))
+    async with download_diff(call, target.api / "git" / "commits" / f"{commit.sha}.diff") as spool:
+        report = await diff_report(call, f"{target} commit {commit.sha}", spool, glob, [message])
+    return report.with_source(target, commit.sha, ref=commit.sha)
+
+
+@tool(title="Compare two refs", toolset="commit", replaces=["GET R/compare/*"], links=Takes(LinkKind.COMPARISON))
+async def compare_commits(
+    call: Call, base: str, head: str, repo: RepoName = "", diff: bool = False, glob: Glob = ""
+) -> Report:
+    """Show what head has that base lacks, like git diff base...head: commits and changed files, and with diff their
+    lines. Good for release notes."""
+    target = await call.repo(repo)
+    old, new, _ = await gather(target.resolve(base), target.resolve(head), target.info())
+    clone = await _clone_for_comparison(call, target, old.sha, new.sha)
+    title = f"{target} {old}...{new}"
+    if clone:
+        report = await _compare_with_git(call, clone, title, old.sha, new.sha, glob, with_lines=diff)
+    else:
+        report = await _compare_with_api(call, target, title, old.sha, new.sha, glob, with_lines=diff)
+    return report.with_source(target, new.sha, base=old.sha, head=new.sha)
+
+
+async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str) -> Clone | None:
+    """Return a clone, or None to compare through the API. A later page uses the same source as the first."""
+
+    async def is_small_change_in_large_repo() -> bool:
+        if (await repo.info()).size <= CHEAP_CLONE_KIB:
+            return False
+        commits = await call.gitea.get_pages(Commit, repo.commits_route(new, beyond=old), count=1)
+        return (commits.total or 0) <= MANY_COMMITS
+
+    if call.resumes(FilePosition):
+        return None
+    if call.resumes(DiffPosition):
+        return await open_clone(call, repo, old, new)
+    return await optional_clone(call, repo, old, new, unless=is_small_change_in_large_repo)
+
+
+async def _compare_with_git(
+    call: Call, clone: Clone, title: str, old: str, new: str, glob: str, *, with_lines: bool
+) -> Report:
+    start = await clone.merge_base(old, new)
+    if not start:
+        raise unrelated_histories_error()
+    wanted, count, shown = path_filter(glob), 0, []
+    async with aclosing(clone.log_between(old, new, with_files=bool(glob))) as entries:
+        async for entry in entries:
+            count += 1
+            if not glob or any(map(wanted, entry.files)):
+                shown.append(Row(entry.line))
+            if len(shown) > MAX_COMMITS:
+                raise Failure(Code.TOO_LARGE, f"That is over {MAX_COMMITS} commits. Compare refs that are closer.")
+    behind = await clone.count_commits(old, beyond=new) if start != old else 0
+    async with clone.diff(start, new) as spool:
+        return await diff_report(
+            call, _title_with_counts(title, len(shown), count, behind), spool, glob, shown, with_lines=with_lines
+        )
+
+
+async def _compare_with_api(
+    call: Call, repo: Repo, title: str, old: str, new: str, glob: str, *, with_lines: bool
+) -> Report:
+    ahead = await call.gitea.get_all(Commit, repo.commits_route(new, beyond=old).where(files=bool(glob)))
+    comparison, wanted = Comparison(repo, await find_merge_base(repo, old, new, ahead), new), path_filter(glob)
+    shown = [commit for commit in ahead if not glob or any(map(wanted, commit.paths))]
+    behind = 0
+    if comparison.old != old:
+        batch = await call.gitea.get_pages(Commit, repo.commits_route(old, beyond=new), count=1)
+        behind = batch.total or batch.seen
+    head = _title_with_counts(title, len(shown), len(ahead), behind)
+    opening = as_rows(*map(commit_line, shown))
+    return await comparison_report(call, head, comparison, glob, opening, with_lines=with_lines)
+
+
+def _title_with_counts(title: str, shown: int, count: int, behind: int) -> str:
+    return join_parts(
+        f"{title}: {plural(shown, 'commit')}",
+        f"of {count}" if shown != count else "",
+        f"(base has {behind} that head lacks)" if behind else "",
+        by=" ",
+    )

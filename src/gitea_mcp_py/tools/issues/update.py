@@ -1,0 +1,438 @@
+"""update_issues: changes one issue or many, each from a fresh read, and verifies every change."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.drafts import is_draft, keep_draft_prefix
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.models import Event, Issue, Label, Milestone
+from gitea_mcp_py.gitea.names import pick_users
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.words import join_parts, one_line
+from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
+from gitea_mcp_py.toolkit.schema import MayBeLink
+from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, SetChange, differences, write_and_read
+from gitea_mcp_py.tools.issues.discussion import (
+    RecentComments,
+    check_overwritten_title,
+    latest_events,
+    post_comment,
+    recent_comments,
+)
+from gitea_mcp_py.tools.issues.fields import CreateMissing, Expected, LabelsAndMilestone, body_change, why_dropped
+from gitea_mcp_py.tools.issues.rendering import describe_triage
+
+SENT_BESIDE_LABELS = {"milestone", "assignees"}
+"""Fields that can be sent together with labels. A state makes Gitea recount labels, and a text may conflict."""
+
+Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
+
+MAX_ISSUES = 100
+ISSUES_AT_ONCE = 10
+
+
+@dataclass
+class AssigneeWatch:
+    """Notices if our write undid someone else's change of assignees. Gitea accepts them only as a whole list."""
+
+    repo: Repo
+    number: int
+    is_needed: bool
+    _since: datetime = field(init=False)
+    _known: set[int] = field(default_factory=set)
+
+    async def start(self) -> None:
+        self._since = self.repo.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=5)
+        self._known = {event.id for event in await self._events()}
+
+    async def find_undone_changes(self, issue_as_read: Issue, wanted: SetChange) -> SetChange:
+        """Return the change that restores what our write undid, judging by the timeline."""
+        last = {event.assignee: event for event in await self._events() if event.id not in self._known}
+        asked = wanted.names
+        us = {event.author for person, event in last.items() if person in asked}
+        as_read = {user.login for user in issue_as_read.assignees}
+        side_effects = [event for person, event in last.items() if person not in asked and event.author in us]
+        return SetChange(
+            frozenset(event.assignee for event in side_effects if event.removed_assignee) - as_read,
+            frozenset(event.assignee for event in side_effects if not event.removed_assignee) & as_read,
+        )
+
+    async def _events(self) -> list[Event]:
+        if not self.is_needed:
+            return []
+        events = await latest_events(self.repo, self.number, self._since)
+        return [event for event in events if event.type == "assignees"]
+
+
+@dataclass(frozen=True)
+class IssueChange:
+    """A requested change with every name resolved. It can be applied to any issue."""
+
+    title: str = ""
+    body: str = ""
+    edits: Sequence[Edit] = ()
+    state: str | None = None
+    add_labels: Sequence[Label] = ()
+    remove_labels: frozenset[str] = frozenset()
+    assignees: SetChange = field(default_factory=SetChange)
+    milestone: Milestone | None = None
+    due_date: str = ""
+    clear: Sequence[Clearable] = ()
+    comment: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The requests to send for one issue. Fields that already have the wanted value are left out."""
+
+    issue: Issue
+    expected: Expected
+    patch: Mapping[str, object]
+    add_labels: Sequence[Label]
+    remove_labels: Sequence[Label]
+
+    @property
+    def replaced_groups(self) -> set[str]:
+        """Return the groups of exclusive labels from which Gitea itself removes the old label."""
+        return {label.exclusive_group for label in self.add_labels} - {""}
+
+    @property
+    def counters(self) -> set[str]:
+        """Return the counters that Gitea recalculates for these requests, such as a label's number of issues."""
+        groups = self.replaced_groups
+        kept = [label for label in self.issue.labels if "state" in self.patch or label.exclusive_group in groups]
+        counters = {f"label {label.id}" for label in (*self.add_labels, *self.remove_labels, *kept)}
+        if "state" in self.patch:
+            counters.add("pulls" if self.issue.pull_request else "issues")
+        if self.patch.get("milestone"):
+            counters.add(f"milestone {self.patch['milestone']}")
+        if self.issue.milestone and {"state", "milestone"} & self.patch.keys():
+            counters.add(f"milestone {self.issue.milestone.id}")
+        return counters
+
+
+class Outcome(NamedTuple):
+    line: str
+    problem: Failure | None = None
+    is_changed: bool = True
+
+
+class Names(NamedTuple):
+    """The arguments that name labels, users and a milestone."""
+
+    add_labels: Sequence[str]
+    remove_labels: Sequence[str]
+    add_assignees: Sequence[str]
+    remove_assignees: Sequence[str]
+    milestone: str
+    create_missing: bool
+
+
+@tool(
+    title="Update issues",
+    toolset="issue",
+    effect=Effect.CHANGES,
+    replaces=["POST PATCH DELETE R/issues/*/labels|deadline/**", "PATCH R/issues/{index}", "PUT R/issues/*/labels"],
+    links=Takes(*NUMBERED_LINKS, number="numbers"),
+)
+async def update_issues(
+    call: Call,
+    numbers: Annotated[Sequence[int], MayBeLink],
+    repo: RepoName = "",
+    title: str = "",
+    body: LongText = "",
+    edits: Annotated[Sequence[Edit], Field(description="Change part of the body")] = (),
+    state: Literal["open", "closed"] | None = None,
+    add_labels: Sequence[str] = (),
+    remove_labels: Sequence[str] = (),
+    add_assignees: Sequence[str] = (),
+    remove_assignees: Sequence[str] = (),
+    milestone: str = "",
+    create_missing: CreateMissing = False,
+    due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
+    clear: Annotated[Sequence[Clearable], Field(description="The only way to erase")] = (),
+    comment: Annotated[LongText, Field(description="Added to each, e.g. why it is closed")] = "",
+) -> str:
+    """Change up to 100 issues or pull requests in one call: close, label, assign, edit. Use names; an unknown name or
+    number changes nothing."""
+    target = await call.repo(repo)
+    numbers = sorted(set(numbers))
+    _check_arguments(numbers, clear, title=title, body=body, edits=edits, milestone=milestone, due_date=due_date)
+    texts = IssueChange(
+        title=clean_title(title) if title else "",
+        body=body,
+        edits=edits,
+        state=state,
+        due_date=str(parse_date("due_date", due_date).date()) if due_date else "",
+        clear=clear,
+        comment=comment if comment.strip() else "",
+    )
+    names = Names(add_labels, remove_labels, add_assignees, remove_assignees, milestone, create_missing)
+    if texts == IssueChange() and not any(names._replace(create_missing=False)):
+        raise Failure(Code.INVALID, "No change was given. An empty value changes nothing: erase with clear.")
+
+    wanted, choices, issues = await _resolve_names(target, numbers, texts, names)
+    for issue in issues:
+        call.guard.exempt_existing(issue.body)
+    # These texts are sent after other writes, so a refusal must come now, before anything is written.
+    await call.guard.check_texts(target.full_name, [comment, *([title, body] if create_missing else [])])
+    for issue in issues:
+        plan_update(wanted, issue)  # raises, before any write, if an edit does not apply
+    choices = await choices.create_missing(call, target)
+    wanted = replace(wanted, add_labels=choices.labels, milestone=choices.milestone)
+    plans = [plan_update(wanted, issue) for issue in issues]
+    return _summarise(target, numbers, await _update_all(call, target, wanted, plans))
+
+
+def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: object) -> None:
+    if len(numbers) > MAX_ISSUES:
+        raise Failure(Code.TOO_LARGE, f"One call changes up to {MAX_ISSUES} issues. Split the numbers.")
+    if len(numbers) > 1 and (given["title"] or given["body"]):
+        raise Failure(Code.INVALID, "title and body replace one issue's text. Give a single number.")
+    if given["edits"] and (given["body"] or "body" in clear):
+        raise Failure(Code.INVALID, "edits changes part of the body; body and clear replace it. Give one.")
+    for name in clear:
+        if given.get(name):
+            raise Failure(Code.INVALID, f"{name} is both set and cleared. Give one of the two.")
+
+
+async def _resolve_names(
+    repo: Repo, numbers: Sequence[int], texts: IssueChange, names: Names
+) -> tuple[IssueChange, LabelsAndMilestone, list[Issue]]:
+    _, issues, choices, joining = await gather(
+        repo.require_writable(),
+        gather_all(repo.gitea.get(Issue, repo.api / "issues" / number) for number in numbers),
+        LabelsAndMilestone.resolve(
+            repo,
+            names.add_labels,
+            names.milestone,
+            create_missing=names.create_missing,
+            needs_known=names.remove_labels,
+        ),
+        pick_users(repo, "assignee", names.add_assignees),
+    )
+    labels_on_them = [label for issue in issues for label in issue.labels]
+    people_on_them = [user for issue in issues for user in issue.assignees]
+    removing = frozenset(label.name for label in choices.known.pick(names.remove_labels, also=labels_on_them))
+    leaving = frozenset(await pick_users(repo, "assignee", names.remove_assignees, also=people_on_them))
+    both = removing.intersection(label.name for label in choices.labels) | leaving.intersection(joining)
+    if both:
+        raise Failure(Code.INVALID, f"{', '.join(sorted(both))} is both added and removed. Give one of the two.")
+    assignees = SetChange(frozenset(joining), leaving)
+    return replace(texts, remove_labels=removing, assignees=assignees), choices, issues
+
+
+async def _update_all(call: Call, repo: Repo, wanted: IssueChange, plans: Sequence[Plan]) -> list[Outcome]:
+    """Update the issues concurrently, but write the last one for each counter alone.
+
+    On PostgreSQL, writes that overlap leave Gitea's counters wrong. A final write on its own recalculates them.
+    """
+    slots = asyncio.Semaphore(ISSUES_AT_ONCE)
+    written = {planned.issue.number: asyncio.Event() for planned in plans}
+
+    async def update_one(number: int, after: Sequence[int] = ()) -> Outcome:
+        await gather_all(written[earlier].wait() for earlier in after)
+        try:
+            async with slots, call.app.lock(repo, "issue", number):
+                if call.seconds_left:
+                    return await update_issue(repo, number, wanted, on_written=written[number].set)
+        finally:
+            written[number].set()
+        late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
+        return Outcome(f"#{number} was left as it is. {late.message}", late, is_changed=False)
+
+    alone = _last_for_each_counter(plans)
+    at_once = [number for number in written if number not in alone]
+    waits_for = {number: [*at_once, *alone[:place]] for place, number in enumerate(alone)}
+    async with call.app.lock(repo, "counters") if alone else nullcontext():
+        return await gather_all(update_one(number, waits_for.get(number, ())) for number in written)
+
+
+def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:
+    """Choose a few issues that together touch every counter that several of the writes share."""
+    uses = Counter(counter for planned in plans for counter in planned.counters)
+    shared = {counter for counter, count in uses.items() if count > 1 or len(plans) == 1}
+    numbers = []
+    while shared:
+        last = max(reversed(plans), key=lambda planned: len(planned.counters & shared))
+        numbers.append(last.issue.number)
+        shared -= last.counters
+    return numbers
+
+
+def _summarise(repo: Repo, numbers: Sequence[int], outcomes: Sequence[Outcome]) -> str:
+    problems = [outcome.problem for outcome in outcomes if outcome.problem]
+    link = repo.link("issues", *numbers) if len(numbers) == 1 else repo.link("issues")
+    head = f"Updated {len(outcomes) - len(problems)} of {len(outcomes)} in {repo} {link}"
+    # Failures come first, so that the output budget cannot cut them off.
+    text = join_parts(head, *(outcome.line for outcome in sorted(outcomes, key=lambda o: not o.problem)), by="\n")
+    if not problems:
+        return text
+    if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
+        raise ExplainedFailure(Code.OUTCOME_UNKNOWN, text)
+    raise ExplainedFailure(Code.PARTIAL if any(outcome.is_changed for outcome in outcomes) else problems[0].code, text)
+
+
+def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
+    labels = {label.name for label in issue.labels}
+    adding = frozenset(label.name for label in wanted.add_labels)
+    removing = frozenset(labels - adding) if "labels" in wanted.clear else wanted.remove_labels
+    assignees = wanted.assignees
+    if "assignees" in wanted.clear:
+        assignees = SetChange(assignees.add, frozenset(user.login for user in issue.assignees) - assignees.add)
+    expected = Expected(
+        title=clean_title(keep_draft_prefix(issue, wanted.title)) if wanted.title else None,
+        draft=True if wanted.title and is_draft(issue) else None,
+        body=_new_body(wanted, issue),
+        state=wanted.state,
+        labels=SetChange(adding, removing),
+        assignees=assignees,
+        milestone=_new_value(wanted.milestone.title if wanted.milestone else "", "milestone" in wanted.clear),
+        due_date=_new_value(wanted.due_date, "due_date" in wanted.clear),
+    )
+    return Plan(
+        issue,
+        expected,
+        _build_patch(issue, expected, wanted.milestone),
+        [label for label in wanted.add_labels if label.name not in labels],
+        [label for label in issue.labels if label.name in removing],
+    )
+
+
+async def update_issue(repo: Repo, number: int, wanted: IssueChange, on_written: Callable[[], None]) -> Outcome:
+    """Read one issue, change it, and verify the result. Reading just before the write keeps others' recent changes.
+
+    `on_written` is called after the write and before the read-back.
+    """
+    route = repo.api / "issues" / number
+    watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
+    try:
+        issue, earlier_comments, _ = await gather(
+            repo.gitea.get(Issue, route), recent_comments(repo, number) if wanted.comment else skip(), watch.start()
+        )
+        planned = plan_update(wanted, issue)
+    except Failure as failure:
+        return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)
+
+    async def read_back() -> Issue:
+        on_written()
+        stored, undone = await gather(
+            repo.gitea.get(Issue, route), watch.find_undone_changes(issue, planned.expected.assignees)
+        )
+        if not undone.names:
+            return stored
+        people = undone.apply(user.login for user in stored.assignees)
+        await repo.gitea.write("PATCH", route, {"assignees": sorted(people)})
+        return await repo.gitea.get(Issue, route)
+
+    try:
+        stored, error = await write_and_read(_send_plan(repo, planned), read_back)
+    except Failure as failure:
+        return Outcome(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
+    return await _verify_and_comment(repo, planned, stored, error, wanted.comment, earlier_comments)
+
+
+def _new_body(wanted: IssueChange, issue: Issue) -> str | None:
+    if wanted.edits:
+        return apply_edits(issue.body.encode(), wanted.edits, f"#{issue.number}").decode()
+    return _new_value(wanted.body, "body" in wanted.clear)
+
+
+def _new_value(value: str, is_cleared: bool) -> str | None:
+    """Return "" to clear a field, its new value, or None to leave it alone."""
+    return "" if is_cleared else value or None
+
+
+def _build_patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dict[str, object]:
+    patch: dict[str, object] = {}
+    if expected.title not in (None, issue.title):
+        patch["title"] = expected.title
+    if expected.state not in (None, issue.state):
+        patch["state"] = expected.state
+    if expected.body not in (None, issue.body):
+        patch |= body_change(issue, expected.body or "")
+    present = {user.login for user in issue.assignees}
+    if expected.assignees.apply(present) != present:
+        patch["assignees"] = sorted(expected.assignees.apply(present))
+    if expected.milestone is not None and milestone != issue.milestone:
+        patch["milestone"] = milestone.id if milestone else 0
+    if expected.due_date == "" and issue.due_date:
+        patch["unset_due_date"] = True
+    return patch
+
+
+async def _send_plan(repo: Repo, planned: Plan) -> None:
+    route = repo.api / "issues" / planned.issue.number
+    lost_answers = []
+
+    async def send(method: str, to: Route, body: object = None) -> None:
+        try:
+            await repo.gitea.write(method, to, body)
+        except Failure as failure:
+            if failure.code not in MAY_BE_DONE:
+                raise
+            lost_answers.append(failure)
+
+    async def patch() -> None:
+        if planned.patch:
+            await send("PATCH", route, planned.patch)
+
+    async def relabel() -> None:
+        # Labels are added and removed by id: a PUT would replace them, and with them someone else's change.
+        leaving = [label for label in planned.remove_labels if label.exclusive_group not in planned.replaced_groups]
+        removals = [send("DELETE", route / "labels" / label.id) for label in leaving]
+        ids = [label.id for label in planned.add_labels]
+        await gather_all([*removals, send("POST", route / "labels", {"labels": ids}) if ids else skip()])
+
+    if planned.patch.keys() <= SENT_BESIDE_LABELS:
+        await gather(patch(), relabel())
+    else:
+        await patch()
+        await relabel()
+    if planned.expected.due_date:  # only this route puts the day in the server's own time zone
+        await send("POST", route / "deadline", {"due_date": f"{planned.expected.due_date}T12:00:00Z"})
+    if lost_answers:
+        raise lost_answers[0]
+
+
+async def _verify_and_comment(
+    repo: Repo, planned: Plan, stored: Issue, error: Failure | None, comment: str, earlier: RecentComments | None
+) -> Outcome:
+    """Compare the stored issue with the plan. Post the comment only if everything else was stored."""
+    before = planned.issue
+    line = join_parts(
+        f"#{stored.number} {stored.status}",
+        describe_triage(stored),
+        "(body changed)" if "body" in planned.patch and stored.body != before.body else "",
+        f"titled: {one_line(stored.title)}" if stored.title != before.title else "",
+        by=" ",
+    )
+    missed = planned.expected.differences_from(stored) + await check_overwritten_title(
+        repo, before, planned.patch.get("title")
+    )
+    if comment and missed:  # a comment must not announce what did not happen
+        missed.append("the comment")
+    elif earlier:
+        try:
+            posted = await post_comment(repo, stored.number, comment, earlier)
+            line, missed = f"{line} (comment {posted.id})", differences(comment=(comment, posted.body))
+        except Failure as failure:
+            error, missed = failure, ["the comment"]
+    if not missed:
+        return Outcome(line)
+    is_changed = planned.expected.differences_from(stored) != planned.expected.differences_from(before)
+    problem = error or Failure(Code.PARTIAL, why_dropped(await repo.info()))
+    return Outcome(f"{line}\n  Not done: {'; '.join(missed)}. {problem.message}", problem, is_changed)

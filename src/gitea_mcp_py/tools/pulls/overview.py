@@ -1,0 +1,186 @@
+"""Reading a pull request."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gitea_mcp_py.concurrency import gather, prefetch
+from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.client import Batch, none_if_scope_missing
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Event, Issue, Pull, Review
+from gitea_mcp_py.gitea.pulls import changed_files, current_reviews, reviews_of
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.report import Report, Row, as_rows
+from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
+from gitea_mcp_py.toolkit.authors import authored_text, load_authors
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.listing import attachment_rows
+from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
+from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, check_line, sort_worst_first
+from gitea_mcp_py.tools.ci.verdict import CheckVerdict
+from gitea_mcp_py.tools.issues.discussion import discussion_of, read_timeline
+from gitea_mcp_py.tools.issues.rendering import (
+    comment_rows,
+    describe_branches,
+    discussion_rows,
+    mention_rows,
+    opening_rows,
+)
+from gitea_mcp_py.tools.pulls.merge_verdict import get_pull_with_conflicts, merge_verdict
+from gitea_mcp_py.tools.pulls.threads import Thread, quote_renamed_files, threads_of
+
+FILES_NAMED = 50
+UNLISTED_OUTCOMES = ("success", REQUIRED, EXPECTED)
+SCHEDULING_EVENTS = ("pull_scheduled_merge", "pull_cancel_scheduled_merge")
+REVIEW_VERBS = {"APPROVED": "approved", "REQUEST_CHANGES": "requested changes", "COMMENT": "commented"}
+
+
+class Basics(NamedTuple):
+    """What can be read about a pull request from its number alone."""
+
+    pull: Pull
+    conflicts: list[str] | None
+    reviews: list[Review]
+    first_files: Batch[ChangedFile] | None
+    attachments: Sequence[Attachment]
+
+
+@tool(
+    title="Read a pull request",
+    toolset="pull_request",
+    replaces=["GET R/pulls/{index}", "GET R/pulls/*/reviews|files/**"],
+    links=Takes(*NUMBERED_LINKS),
+)
+async def get_pull_request(call: Call, number: NumberOrLink, repo: RepoName = "") -> Report:
+    """Read a pull request: whether it can be merged and what is in the way, its head SHA, description, files, checks,
+    reviews, threads and comments."""
+    target = await call.repo(repo)
+    basics, authors, _ = await gather(
+        _read_basics(call, target, number), load_authors(target), prefetch(read_timeline(target, number))
+    )
+    pull, reviews = basics.pull, basics.reviews
+    verdict, threads, discussion, files = await gather(
+        merge_verdict(target, pull, reviews, basics.conflicts),
+        _read_threads(target, pull, reviews),
+        none_if_scope_missing(discussion_of(target, number, reviews)),
+        _describe_files(target, pull, basics.first_files),
+    )
+    comments = discussion.comments if discussion else ()
+    line_comments = [comment for thread in threads for comment in thread.comments]
+    await authors.mark(call, [pull, *reviews, *line_comments, *comments])
+
+    rows = as_rows(f"Title: {one_line(pull.title)}", f"{describe_branches(pull)}, head_sha {pull.head.sha}")
+    rows += opening_rows(pull) + attachment_rows(basics.attachments) + as_rows(files)
+    rows += _check_rows(target, verdict.checks)
+    rows += as_rows(_describe_scheduled_merge(pull, discussion.events if discussion else ()))
+    rows += _review_rows(pull, reviews, threads)
+    if discussion:
+        rows += mention_rows(target, discussion.events) + await discussion_rows(discussion)
+    else:
+        rows += as_rows("The comments need a token with the scope read:issue.")
+    return Report(f"{target}#{number} {verdict}", rows).with_source(target)
+
+
+async def _read_basics(call: Call, repo: Repo, number: int) -> Basics:
+    (pull, conflicts), reviews, first_files, issue = await gather(
+        get_pull_with_conflicts(call, repo, number),
+        reviews_of(repo, number),
+        _first_files(repo, number),
+        none_if_scope_missing(call.gitea.get(Issue, repo.api / "issues" / number)),  # only this lists the attachments
+    )
+    return Basics(pull, conflicts, reviews, first_files, issue.assets if issue else ())
+
+
+async def _read_threads(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> list[Thread]:
+    threads = await threads_of(repo, pull.number, reviews)
+    await quote_renamed_files(repo, pull, threads)
+    return threads
+
+
+async def _first_files(repo: Repo, number: int) -> Batch[ChangedFile] | None:
+    """Read the first changed files, or return None if Gitea cannot list them, as for a deleted fork."""
+    try:
+        return await repo.gitea.get_pages(ChangedFile, repo.api / "pulls" / number / "files", count=FILES_NAMED)
+    except ApiError as error:
+        if error.status != 500:
+            raise
+        return None
+
+
+async def _describe_files(repo: Repo, pull: Pull, first_files: Batch[ChangedFile] | None) -> str:
+    """Return the number of changed files and lines, and the names of the first files."""
+    count, additions, deletions = pull.changed_files, pull.additions, pull.deletions
+    if first_files and not count:  # Gitea has no counts for a pull request without a branch
+        files = await changed_files(repo, pull.number) if first_files.next_page else first_files.items
+        count = len(files)
+        additions, deletions = sum(file.additions for file in files), sum(file.deletions for file in files)
+    totals = f"{plural(count, 'file')}, +{additions} -{deletions}"
+    if first_files is None:
+        return join_parts(totals if count else "", "Gitea cannot list its files. See get_pull_request_diff.", by=". ")
+    names = [_name_with_status(file) for file in first_files.items[:FILES_NAMED]]
+    if count > len(names):
+        names.append(f"and {count - len(names)} more (see get_pull_request_diff)")
+    return join_parts(totals, ", ".join(names), by=": ")
+
+
+def _name_with_status(file: ChangedFile) -> str:
+    name = one_line(file.filename)
+    return name if file.status in ("changed", "modified") else f"{name} ({file.status})"
+
+
+def _check_rows(repo: Repo, verdict: CheckVerdict) -> list[Row]:
+    """Return the verdict, and a line for each check that has not passed."""
+    listed = [
+        check_line(repo, check) for check in sort_worst_first(verdict.checks) if check.outcome not in UNLISTED_OUTCOMES
+    ]
+    return as_rows(f"Checks: {verdict}", *listed, *verdict.notes)
+
+
+def _review_rows(pull: Pull, reviews: Sequence[Review], threads: Sequence[Thread]) -> list[Row]:
+    rows = []
+    if awaited := [
+        review.team or review.author_label for review in current_reviews(reviews) if review.state == "REQUEST_REVIEW"
+    ]:
+        rows.append(Row(f"Review requested from {list_some(awaited, 20)}"))
+    for review in reviews:
+        rows += _rows_of_review(review)
+    for thread in threads:
+        rows += _rows_of_thread(thread, pull.head.sha)
+    return rows
+
+
+def _rows_of_review(review: Review) -> list[Row]:
+    if review.state == "PENDING":
+        return as_rows(f"Review {review.id} {review.author_label} is pending: not published")
+    if review.state not in REVIEW_VERBS or (review.state == "COMMENT" and not review.body):
+        return []
+    remark = "before the last push" if review.stale else ""
+    if review.dismissed:
+        remark = "dismissed"
+    heading = (
+        f"Review {review.id} {review.author_label} {REVIEW_VERBS[review.state]} {format_minute(review.created_at)}"
+    )
+    if review.commit_id:
+        heading += f" at {short_sha(review.commit_id)}"
+    return [authored_text(join_parts(heading, remark), review, review.body)]
+
+
+def _describe_scheduled_merge(pull: Pull, events: Sequence[Event]) -> str:
+    scheduling = [event for event in events if event.type in SCHEDULING_EVENTS]
+    if pull.state != "open" or not scheduling or scheduling[-1].type != SCHEDULING_EVENTS[0]:
+        return ""
+    return (
+        f"A merge is scheduled, by {scheduling[-1].author_label}: "
+        "Gitea will merge whatever the head is when its checks pass."
+    )
+
+
+def _rows_of_thread(thread: Thread, head_sha: str) -> list[Row]:
+    state = f"Resolved thread (by @{thread.resolver})" if thread.resolver else "Open thread"
+    path, side, line = thread.place
+    place = join_parts(f"{one_line(path)}:{line}", "(old side)" if side == "old" else "", by=" ")
+    if thread.commit not in ("", head_sha):
+        place += f" at the earlier head {short_sha(thread.commit)}"
+    rows = as_rows(join_parts(f"{state} on {place}", one_line(clip(thread.code, 160)), by=": "))
+    return rows + [row for comment in thread.comments for row in comment_rows("Thread comment", comment)]

@@ -1,0 +1,96 @@
+"""get_me and list_notifications: the user's own account."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py import NAME, __version__
+from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Notification, User
+from gitea_mcp_py.gitea.names import describe_own_token
+from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.output.report import Report
+from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.listing import list_report
+from gitea_mcp_py.toolkit.parameters import TextOrLink
+from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
+from gitea_mcp_py.toolkit.tool import tool
+
+
+@tool(title="Who am I", toolset="user", replaces=["GET user", "GET user/orgs", "GET version"])
+async def get_me(call: Call) -> str:
+    """Start here: who you are, your organisations, the server, the default repository and the current limits."""
+    default = await call.default_repo()
+    server, user = await gather(server_of(call.gitea), _describe_user(call.gitea))
+    repository = default.name or "none; pass repo"
+    if default.doubt:
+        repository += f", a guess, since {default.doubt}"
+    return (
+        f"{user}\nServer: {server} at {call.gitea.site}, through {NAME} {__version__}\n"
+        f"Default repository: {repository}\nLimits: {_describe_limits(call)}"
+    )
+
+
+async def _describe_user(gitea: Gitea) -> str:
+    if not gitea.transport.token:
+        return "No token is set: only public data can be read."
+    user, organisations = await gather(
+        none_if_scope_missing(gitea.get(User, API / "user")),
+        none_if_scope_missing(gitea.get_all(User, API / "user" / "orgs")),
+    )
+    if user is None:
+        token = await describe_own_token(gitea)
+        if not token:
+            return "User: not known, since the token lacks the scope read:user."
+        return f"User: @{token.login}, with a token for {', '.join(token.scopes)}"
+    facts = [f"User: @{user.login}"]
+    if user.is_admin:
+        facts.append("site admin")
+    if organisations:
+        facts.append(f"member of {list_some([organisation.login for organisation in organisations], 50)}")
+    return ", ".join(facts)
+
+
+def _describe_limits(call: Call) -> str:
+    settings, limits = call.settings, []
+    if settings.readonly:
+        limits.append("read-only")
+    for label, names in (("toolsets", settings.scopes), ("tools", settings.tools), ("only", settings.allowed_repos)):
+        if names:
+            limits.append(" ".join([label, *names]))
+    limits.append(f"guarded API operations {'allowed' if settings.allow_dangerous else 'refused'}")
+    if settings.allow_private_to_public:
+        limits.append("private text may be posted in public")
+    if settings.upload_dir and not call.app.is_shared:
+        limits.append(f"uploads from {settings.upload_dir}")
+    return ", ".join([*limits, f"{settings.max_output_bytes} bytes a result"])
+
+
+@tool(title="List notifications", toolset="notification", replaces=["GET notifications", "GET R/notifications"])
+async def list_notifications(
+    call: Call, repo: Annotated[TextOrLink, Field(description="Default: all")] = "", all: bool = False
+) -> Report:
+    """List your unread notifications, or with all the read ones too."""
+    among = await parse_wildcard(call.gitea, repo.strip() or "*")
+    target = None if among else await call.repo(repo)
+    filters = [lambda note: among.matches(note.repository)] if among and among.owner else []
+
+    def line(note: Notification) -> str:
+        number = f"#{note.url.rpartition('/')[2]}" if note.kind in ("Issue", "Pull") else ""
+        facts = join_parts(
+            note.kind.lower(),
+            note.state,
+            "unread" if all and note.unread else "",
+            format_day(note.updated_at),
+            f"id {note.id}",
+        )
+        return f"{note.repository}{number} ({facts}): {one_line(note.title)}"
+
+    route = ((target.api if target else API) / "notifications").where(all=all)
+    head = join_parts(
+        "Notifications" if all else "Unread notifications", f"in {target or among}" if target or filters else "", by=" "
+    )
+    return await list_report(call, Notification, route, line, head=head, filters=filters)
