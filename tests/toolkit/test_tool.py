@@ -69,7 +69,7 @@ def test_a_type_without_a_flat_schema_fails_at_once(hint):
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [
-        ({"scope": "isue"}, "scope must be one of"),
+        ({"toolset": "isue"}, "toolset must be one of"),
         ({"replaces": ["R/labels"]}, "methods and a path"),
         ({"links": Takes(LinkKind.ISSUE, number="issue")}, "names the argument issue"),
         ({"links": Takes(LinkKind.ISSUE)}, "gives `number`, which it lacks"),
@@ -78,7 +78,7 @@ def test_a_type_without_a_flat_schema_fails_at_once(hint):
 )
 def test_a_wrong_declaration_fails_at_once(wrong, message):
     with pytest.raises(TypeError, match=message):
-        tool(**{"title": "Weigh", "scope": None} | wrong)(weigh.run)
+        tool(**{"title": "Weigh", "toolset": None} | wrong)(weigh.run)
 
 
 def test_the_guides_example_is_one_file_and_one_test(project, connect, tmp_path, monkeypatch):

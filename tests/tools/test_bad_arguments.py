@@ -13,6 +13,8 @@ from gitea_mcp_py.tools import all_tools
 from lab.runner import Runner, workflow
 from lab.session import in_memory
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "25"))
 CODED = re.compile(f"({'|'.join(code for code in Code if code is not Code.INTERNAL)}): ")
 AWKWARD = [
