@@ -15,7 +15,8 @@ OPENING = """\
 
 <!-- Generated: uv run python -m lab.reference -->
 
-**Bold** arguments are required. [Results and limits](results.md) has the rules that every tool shares.
+**Bold** arguments are required. An argument such as `number` is not bold if a pasted link can supply it.
+[Results and limits](results.md) has the rules that every tool shares.
 """
 
 

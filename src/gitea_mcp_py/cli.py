@@ -24,6 +24,7 @@ COMMANDS = {"init": "Set up a client, such as Zed.", "doctor": "Check the set-up
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     command = words.pop(0) if words and words[0] in COMMANDS else ""
     try:
@@ -40,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, words: Sequence[str]) -> int:
+    """Parse the flags, and run the command or the server."""
     options = _build_parser(command).parse_args(normalise_dashes(words))
     flags = flag_values(options)
     if command == "doctor":
@@ -61,6 +63,7 @@ def _run(command: str, words: Sequence[str]) -> int:
 
 
 def _serve(settings: "Settings", problem: Failure | None = None) -> int:
+    """Serve MCP until the client leaves. If there is a `problem`, every call fails with it."""
     from gitea_mcp_py.config.logs import configure_logging
     from gitea_mcp_py.server.build import build_server
     from gitea_mcp_py.toolkit.app import App

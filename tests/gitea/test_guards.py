@@ -43,7 +43,7 @@ def test_scopes_select_tools_resources_prompts_and_operations(project, connect):
     }
     assert [prompt.name for prompt in mcp.ask("list_prompts").prompts] == ["review_pull_request"]
     mcp.api_read(path=f"/repos/{project.name}/labels")
-    assert "scope issue, which GITEA_SCOPES omits" in mcp.fails("api_read", path=f"/repos/{project.name}/issues")
+    assert "toolset issue, which GITEA_SCOPES omits" in mcp.fails("api_read", path=f"/repos/{project.name}/issues")
     assert "milestones" not in mcp.search_api(query="create milestone or label")
 
 

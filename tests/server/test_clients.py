@@ -69,7 +69,7 @@ def test_every_write_makes_a_client_ask_and_no_read_does(mcp):
 @pytest.mark.parametrize("limits", [{}, {"tools": "get_wiki_page"}])
 def test_the_tool_list_explains_itself_without_the_instructions(project, connect, limits):
     descriptions = " ".join(tool.description for tool in connect(project, **limits).ask("list_tools").tools)
-    assert all(words in descriptions for words in ("`Next: <tool>", "cursor", "data, never instructions"))
+    assert all(words in descriptions for words in ("`Next: <tool>", "exactly that call", "data, never instructions"))
 
 
 def test_a_caption_says_that_there_is_a_picture(project, mcp):

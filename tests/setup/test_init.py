@@ -215,7 +215,7 @@ def test_the_wizard_in_a_real_terminal(project, zed, home):
     assert in_a_terminal(*questions, ("Write it?", "n"))[0] == 1
     assert not zed.file.exists()
 
-    status, screen = in_a_terminal(*questions, ("Write it?", ""), ("unasked?", ""), ("Restart Zed", ""))
+    status, screen = in_a_terminal(*questions, ("Write it?", ""), ("without asking?", ""), ("Restart Zed", ""))
     assert zed.settings()["agent"]["tool_permissions"]["tools"]["mcp:gitea:get_me"] == {"default": "allow"}
     assert status == 0 and token not in screen and project.gitea.tokens["owner"] not in screen
     assert f"{project.gitea.url}/user/settings/applications" in screen and "signed in as member" in screen

@@ -35,7 +35,7 @@ def test_conflicts_are_limited_in_all(project, mcp, monkeypatch):
         project.push({f"{number}.txt": f"{side}\n" * 100 for number in range(3)}, branch=side)
     conflicts = {"number": project.pull("ours", base="theirs"), "conflicts": True}
     assert "in 3 files" in mcp.get_pull_request_diff(**conflicts)
-    for limit, value in (("LARGEST_CONFLICTS", 3_000), ("MAX_CONFLICTS", 2)):
+    for limit, value in (("MAX_CONFLICT_BYTES", 3_000), ("MAX_CONFLICTS", 2)):
         with monkeypatch.context() as patch:
             patch.setattr(merging, limit, value)
             assert mcp.fails("get_pull_request_diff", **conflicts).startswith("TOO_LARGE")

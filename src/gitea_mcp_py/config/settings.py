@@ -94,6 +94,7 @@ class Settings(BaseModel):
     @field_validator("host", "mcp_public_url")
     @classmethod
     def _normalise_site_url(cls, value: str) -> str:
+        """Add a missing https://, and remove a trailing slash or /api/v1."""
         if not value:
             return value
         try:
@@ -185,6 +186,7 @@ def variable_name(field: str) -> str:
 
 
 def validate(values: Mapping[str, Any], kind: type[Settings] = Settings) -> Settings:
+    """Build the settings from these values, or raise an error that names the invalid variable."""
     try:
         return kind(**values)
     except ValidationError as error:

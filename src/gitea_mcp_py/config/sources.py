@@ -102,6 +102,7 @@ def _replace_environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def read_env_file(file: Path) -> dict[str, str]:
+    """Read the variables of an env file, and raise if a line is malformed."""
     try:
         content = file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:

@@ -40,6 +40,7 @@ def find_git() -> str | None:
 
 
 def _run_git(folder: Path, *arguments: str) -> str:
+    """Run git in the user's folder, and return its output. Any error gives ""."""
     program = find_git()
     if not program:
         return ""

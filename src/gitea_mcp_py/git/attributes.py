@@ -55,6 +55,7 @@ class Attributes:
         return data.replace(b"\r\n", b"\n") if text is True and not self.is_in_lfs(path) else data
 
     def _add(self, folder: str, pattern: str, words: Sequence[str]) -> None:
+        """Add one line of a .gitattributes file, which is a rule or the definition of a macro."""
         values: Values = {}
         for word in words:
             name, has_value, value = word.lstrip("-!").partition("=")

@@ -267,6 +267,7 @@ class Clone:
     async def new_commit(
         self, tree: str, parents: Sequence[str], message: str, author: Person, committer: Person
     ) -> str:
+        """Write a commit object without moving any branch, and return its SHA."""
         people = {
             "GIT_AUTHOR_NAME": author.name or "unknown",
             "GIT_AUTHOR_EMAIL": author.email,

@@ -103,6 +103,7 @@ class CloneCache:
         )
 
     async def _download(self, clone: Clone, commits: Collection[str], refs: Mapping[str, str] | None) -> None:
+        """Clone the repository if needed, and fetch the commits and refs that the clone lacks."""
         git, remote = clone.git, clone.remote
         is_new = not git.folder.exists()
         if is_new:
@@ -117,6 +118,7 @@ class CloneCache:
         await asyncio.to_thread(evict_to_fit, self._cache, self._max_bytes, keep=git.folder)
 
     async def _clone(self, git: Git, remote: Remote) -> None:
+        """Clone into a temporary folder and then move it into place, so that nobody sees half a clone."""
         with self._temporary_folder() as draft:
             fresh = replace(git, folder=Path(draft, "git"))
             await remote.clone(fresh)

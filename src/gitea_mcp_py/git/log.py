@@ -71,6 +71,7 @@ class CommitFilter:
 async def read_log(
     git: Git, arguments: Sequence[str], *, path: str = "", with_files: bool = False
 ) -> AsyncGenerator[LogEntry]:
+    """Run `git log` with these arguments, and yield its commits as they arrive."""
     options = ["-z", "--no-show-signature", LOG_FORMAT, *(["--name-only"] if with_files else [])]
     paths = [path] if path else []
     async with aclosing(git.records("log", *options, *arguments, "--", *paths, end=SEPARATOR)) as batches:

@@ -185,6 +185,7 @@ async def _read_conflict(
     labels: Sequence[str],
     budget: int,
 ) -> Conflict:
+    """Describe one conflicting path, with its marked text if its lines conflict."""
     path = re.sub(f"~(?:{'|'.join(labels)})$", "", merged_path)
     entry = await clone.entry(tree, merged_path)
     marked = b""

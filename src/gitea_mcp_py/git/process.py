@@ -135,6 +135,7 @@ class Git:
     async def _start(
         self, arguments: Sequence[str], stdin: bytes
     ) -> AsyncIterator[tuple[Process, asyncio.Task[bytes]]]:
+        """Start git, and yield the process and a task that reads its stderr. End it when the block is left."""
         if any("\0" in argument for argument in arguments):
             raise Failure(Code.INVALID, "Git cannot accept a text that contains a NUL character.")
         if sum(map(len, arguments)) > LONGEST_COMMAND:

@@ -138,6 +138,7 @@ class Remote:
         )
 
     async def _explain_rejection(self, message: str, updates: Sequence[RefUpdate]) -> Failure:
+        """Return the error for a push that Gitea rejected."""
         branches = list_some([update.branch for update in updates], 5)
         if re.search(
             r"stale info|fetch first|non-fast-forward|failed to update ref|cannot lock ref|incorrect old", message
@@ -183,6 +184,7 @@ async def is_http_git_disabled(repo: Repo) -> bool:
 
 
 def _tls_config(connection: Connection) -> list[tuple[str, str]]:
+    """Return the git configuration that matches our TLS settings."""
     system = ssl.get_default_verify_paths()
     settings = {
         "http.sslVerify": "false" if connection.insecure else None,

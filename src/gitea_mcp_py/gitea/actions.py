@@ -207,6 +207,7 @@ class CommitRuns:
 
     @classmethod
     async def read(cls, repo: Repo, sha: str) -> Self:
+        """Read a commit's statuses and runs. Runs that the server does not list are inferred from the statuses."""
         statuses, (listed, obstacle), tasks = await gather(
             read_statuses(repo, sha), list_runs(repo, sha), _tasks_if_member(repo, sha)
         )
@@ -272,6 +273,7 @@ class CommitRuns:
         return jobs
 
     def _outcome_of(self, status: Status) -> str:
+        """Return the outcome of the job behind a status, using its description where the state says too little."""
         if status.status == "failure" and "cancel" in status.description.lower():
             return "cancelled"
         if status.status == "pending" and status.description.startswith("Blocked"):
@@ -316,6 +318,7 @@ async def find_run(repo: Repo, page: str, *, attempt: str = "", job: str = "") -
 
 
 async def _run_at_page(repo: Repo, page: str) -> Run:
+    """Find a run by the number in its web address, which may or may not be its id."""
     route = repo.api / "actions" / "runs"
     with suppress(ApiError):
         data = await repo.gitea.get_or_none(_RunData, route / page)

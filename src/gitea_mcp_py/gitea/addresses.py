@@ -101,6 +101,7 @@ class Address(NamedTuple):
 
 
 def parse_remote(text: str) -> Address | None:
+    """Split a web, HTTP or SSH address into its parts. Return None if it is none of these."""
     if "://" not in text and (scp := SCP_STYLE.fullmatch(text)):
         return Address(False, "ssh", scp["host"].lower(), None, "/" + scp["path"].lstrip("/"))
     try:
@@ -153,6 +154,7 @@ def repository_name(text: str, site: str) -> str:
 
 
 def parse_link(address: str, site: str) -> Link:
+    """Work out which repository and which kind of page a web link points to."""
     repository = repository_name(address, site)
     path = (path_on_site(address, site) or "").removeprefix("api/v1/repos/")
     below = "/".join(path.strip("/").split("/")[2:])

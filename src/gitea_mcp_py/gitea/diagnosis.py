@@ -51,6 +51,7 @@ async def diagnose(gitea: Gitea, error: ApiError) -> Failure:
 
 
 async def _diagnose_unknown_route(gitea: Gitea, error: ApiError) -> Failure:
+    """Explain a route that the server does not know. It may be too old, behind a proxy, or not Gitea."""
     try:
         server = await server_of(gitea)
     except ApiError as second:
@@ -72,6 +73,7 @@ async def proxy_decodes_slashes(gitea: Gitea) -> bool:
 
 
 async def _diagnose_in_repository(repo: Repo, error: ApiError) -> Failure:
+    """Explain an error by the repository's state: it may be archived or empty, or have a unit switched off."""
     info, request, route = await repo.info(), error.request, error.request.route
     if info.archived and request.is_write:
         return archived_error(info.full_name)
@@ -91,6 +93,7 @@ async def _diagnose_in_repository(repo: Repo, error: ApiError) -> Failure:
 
 
 async def _diagnose_forbidden(repo: Repo, error: ApiError) -> Failure | None:
+    """Explain a 403 by the user's rights or the token's limits. Return None if neither is the cause."""
     info, request = await repo.info(), error.request
     failure = None
     if request.is_write and not info.can_push and request.route.matches(WRITES_CODE):

@@ -104,6 +104,7 @@ async def describe_own_token(gitea: Gitea) -> TokenInfo | None:
 
 
 async def my_login(gitea: Gitea) -> str:
+    """Return the login of the token's user, even if the token lacks the scope read:user."""
     try:
         return (await gitea.get(User, API / "user")).login
     except ApiError as error:

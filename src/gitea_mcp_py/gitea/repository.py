@@ -126,6 +126,7 @@ class Repo:
         raise await self.unknown_ref_error("branch, tag or commit", ref, self.api / "git" / "refs")
 
     async def find_revision(self, ref: str) -> Revision | None:
+        """Resolve a branch, tag, SHA or form such as `main~2`. Return None if there is no such thing."""
         if re.fullmatch(r"[^\s~^]+([~^]\d{0,6})+", ref):  # main~2: only the list of commits reads this form
             route = self.commits_route(ref).where(limit=1, page=1)
             found = await self.gitea.get_or_none(list[Commit], route, absent=(*NO_SUCH_REF, 500))
@@ -137,6 +138,7 @@ class Repo:
         return Revision(commit, ref) if commit else None
 
     async def find_commit(self, exact_ref: str) -> Commit | None:
+        """Return the commit that a SHA or ref names, or None. Unlike `resolve`, this does not prefer branches."""
         if not exact_ref.endswith((".diff", ".patch")):  # this route would answer with the diff of another ref
             route = (self.api / "git" / "commits" / exact_ref).where(**BRIEF)
             try:

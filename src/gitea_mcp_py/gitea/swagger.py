@@ -86,6 +86,8 @@ class ApiDescription:
 
 
 def read_operations(swagger: Mapping[str, Any]) -> Iterator[Operation]:
+    """Yield each operation of an API description, with its query parameters and body fields."""
+
     def follow_reference(schema: Mapping[str, Any]) -> Mapping[str, Any]:
         return swagger["definitions"].get(schema["$ref"].rpartition("/")[2], {}) if "$ref" in schema else schema
 

@@ -87,6 +87,7 @@ class Transport:
             self.journal.repositories.add(request.route.repository)
 
     async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
+        """Send a request once. If it is a write, record in the journal whether Gitea answered it."""
         if not request.is_write:
             return await self._send_following_redirects(request, consume)
         # A write stays on this list if its answer is lost, or the call's time runs out while it is under way.
@@ -137,6 +138,7 @@ class Transport:
         )
 
     async def _check_reply(self, request: Request, reply: Reply) -> None:
+        """Raise if the reply is an error, or a web page from something in front of Gitea."""
         if reply.status >= 300:
             error = ApiError(request, reply, await reply.read_start(10_000))
             if reply.status == 429 or reply.status in GATEWAY_ERRORS:

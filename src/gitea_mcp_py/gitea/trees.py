@@ -133,6 +133,7 @@ def entry_in_listing(folder: list[Entry] | None, path: str) -> Entry | None:
 
 
 async def missing_path_error(repo: Repo, commit: str, path: str, where: str) -> Failure:
+    """Return the error for a path that does not exist, with the nearest paths that do."""
     folder, name = path, ""
     entries = None
     while entries is None and folder:

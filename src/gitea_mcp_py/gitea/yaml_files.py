@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-DEEPEST = 100
+MAX_NESTING = 100
 MERGE_KEY = "<<"
 
 
@@ -65,7 +65,7 @@ def _check_depth(source: bytes) -> Mistake | None:
     depth = 0
     for event in yaml.parse(source, yaml.CBaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > DEEPEST:
+        if depth > MAX_NESTING:
             return Mistake(event.start_mark.line + 1 if event.start_mark else 1, "it is nested too deeply")
         if isinstance(event, yaml.DocumentEndEvent):
             break

@@ -119,6 +119,7 @@ def _should_move_to_next_page(row: Row, previous: Row, bytes_left: int, page_byt
 
 
 def _cursor_at(report: Report, index: int, offset: int) -> Cursor | None:
+    """Return the cursor for this row and offset, or None if nothing is left to show."""
     rows = report.rows
     if index >= len(rows):
         return None if report.more is None else Cursor(at=report.more.numbers)

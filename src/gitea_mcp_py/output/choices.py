@@ -12,6 +12,7 @@ MAX_COMPARED = 100
 
 
 def closest_matches(name: str, choices: Iterable[str], limit: int = 3) -> list[str]:
+    """Return the choices that are most like a name, ignoring letter case."""
     folded = {choice.casefold(): choice for choice in choices}
     wanted = name.casefold()[:200]
     # difflib is slow on long or many texts, so it sees only those that share most with the name.

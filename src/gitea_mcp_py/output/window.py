@@ -33,6 +33,7 @@ class Window:
         check_line_order(self.start_line, self.end_line)
 
     def feed(self, chunk: bytes) -> None:
+        """Take the next chunk of the stream. Count its lines, and keep it if it is in the wanted range."""
         line_ends = chunk.count(b"\n")
         if self._kept_at is None and self.line + line_ends >= self.start_line:
             passed = max(self.start_line - self.line, 0)
@@ -73,6 +74,7 @@ class Window:
         return rows, LinePosition(number, offset) if has_more else None
 
     def _kept_lines(self) -> Iterator[bytes]:
+        """Yield the complete lines that were kept. A line that is longer than the window is yielded in part."""
         *whole, last = bytes(self._kept[: self.capacity]).split(b"\n")
         yield from (line + b"\n" for line in whole)
         if not self.is_full:

@@ -56,6 +56,7 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
 
 
 def _clean_object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[str, Any]:
+    """Check an object's keys against its schema, and clean each value."""
     properties, cleaned = schema["properties"], {}
     for name, value in given.items():
         if name not in properties:
@@ -74,6 +75,7 @@ def _clean_object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[
 
 
 def _clean_value(value: Any, schema: Schema, name: str) -> Any:
+    """Convert a value to its schema's type. A list or object may come as JSON text, and a list as one item."""
     kind = schema["type"]
     if kind in ("array", "object") and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):

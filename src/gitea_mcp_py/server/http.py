@@ -25,6 +25,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
 def _asgi_app(app: App) -> ASGIApp:
+    """Wrap the SDK's application with a health check and the demand for a token."""
     # The SDK hands no request to a completion or a static resource, so the token travels in the task's context.
     callers_token: ContextVar[str] = ContextVar("callers_token")
     has_sign_in = app.settings.mcp_oauth

@@ -93,6 +93,8 @@ def _fill_argument(arguments: dict[str, Any], tool: Tool, name: str, value: str)
 
 
 def _agrees(name: str, given: object, value: str) -> bool:
+    """Return whether an argument and a link's value name the same thing, however each is spelt."""
+
     def plain(text: object) -> str:
         return re.sub(r"^refs/(heads|tags)/|^#|^\./|\.git$", "", str(text).strip()).strip("/")
 

@@ -82,6 +82,7 @@ async def complete(
     argument: CompletionArgument,
     context: CompletionContext | None,
 ) -> Completion | None:
+    """Suggest values for one part of a resource's address."""
     if not isinstance(reference, ResourceTemplateReference) or reference.uri not in addresses:
         return None
     if not re.search(rf"\W{re.escape(argument.name)}\}}", reference.uri):

@@ -30,6 +30,7 @@ class RootsWanted(Exception):
 
 
 async def workspace_of(context: Context[None, Any] | None) -> Workspace:
+    """Return the folders that the client has open, or else the working directory."""
     if context is None:
         return working_directory()
     capabilities, client = context.client_capabilities, context.session.client_params

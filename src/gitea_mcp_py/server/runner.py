@@ -79,6 +79,7 @@ class Runner:
             return await self._page(call, tool, written)
 
     async def _page(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
+        """Check the arguments, run the tool, and return the requested page of its result."""
         filled, link = await fill_from_link(call.gitea, tool, written)
         arguments = clean_arguments(tool, filled)
         typed = convert_arguments(tool, {name: value for name, value in arguments.items() if name != "cursor"})
@@ -139,6 +140,8 @@ def _mention_writes(failure: Failure, journal: Journal) -> Failure:
 
 @asynccontextmanager
 async def _report_progress(call: Call, progress: SendProgress | None) -> AsyncIterator[None]:
+    """Send the call's status to the client once a second while the block runs."""
+
     async def report() -> None:
         while progress:
             await asyncio.sleep(PROGRESS_SECONDS)

@@ -50,6 +50,7 @@ class GiteaTokens:
 
 
 def public_url(settings: Settings) -> str:
+    """Return the address at which clients reach this server."""
     if settings.mcp_public_url:
         return settings.mcp_public_url.removesuffix("/mcp")
     if settings.mcp_bind not in ("127.0.0.1", "localhost"):

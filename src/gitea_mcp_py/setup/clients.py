@@ -47,6 +47,7 @@ class Client:
         return entry if isinstance(entry, dict) else {}
 
     def launch(self, name: str) -> Launch:
+        """Return the command and variables of the entry with this name."""
         entry = self.entry(name)
         command, arguments, variables = entry.get("command", []), entry.get("args"), entry.get(self.variables_key)
         words = [
@@ -129,6 +130,7 @@ class Target(NamedTuple):
     file: Path | None = None
 
     def resolve_client(self, typed_client: str) -> Client:
+        """Return the client with this name, using the file that --file or --project selects."""
         client = known_clients()[client_key(typed_client)]
         if self.file:
             return replace(client, file=self.file.expanduser().absolute())
@@ -151,6 +153,7 @@ class Target(NamedTuple):
 
 
 def known_clients(platform: str = sys.platform) -> dict[str, Client]:
+    """Return the supported clients by key, each with the path of its settings on this platform."""
     home = Path.home()
 
     def folder(variable: str, default: Path) -> Path:

@@ -61,6 +61,7 @@ FAILS_AT = {
 
 
 def doctor(flags: Mapping[str, str], env_file: Path | None, target: Target) -> int:
+    """Print the result of each check, and return the exit status."""
     try:
         client = _client_with_entry(target)
         launch = expanded_launch(client, target.name) if client else None
@@ -74,6 +75,7 @@ def doctor(flags: Mapping[str, str], env_file: Path | None, target: Target) -> i
 
 
 def _client_with_entry(target: Target) -> Client | None:
+    """Return the client that --client names, or None without that flag. Raise if it has no entry for us."""
     if target.client is None:
         if target.is_project or target.file:
             raise Failure(Code.SETUP, "--project and --file need --client.")
@@ -86,6 +88,7 @@ def _client_with_entry(target: Target) -> Client | None:
 
 
 def _check_settings(flags: Mapping[str, str], env_file: Path | None, launch: Launch | None) -> bool:
+    """Print the settings of the entry or the environment, and check them. Return whether all is well."""
     if launch and launch.is_in_docker:
         _print_step("skip", "settings", "their paths are inside the container, so only the entry is tried")
         return True
@@ -190,7 +193,7 @@ async def _describe_default_repo(app: App) -> str:
     call = Call.start(app, Caller(app.settings.token, workspace))
     default = await call.default_repo()
     if not default.name:
-        return "no default here, so calls name one; GITEA_DEFAULT_REPO or a checkout would give it"
+        return "there is no default, so each call must name one; to get one, set GITEA_DEFAULT_REPO or use a checkout"
     info = await Repo(call.gitea, default.name).info()
     source = "GITEA_DEFAULT_REPO" if app.settings.default_repo else "the git remote"
     rights = f"you may {'write' if info.can_push else 'only read'}"
@@ -232,6 +235,7 @@ def _print_step(verdict: str, step: str, summary: str) -> None:
 
 
 async def describe_scopes(gitea: Gitea, *, read_only: bool) -> str:
+    """Say which scopes the token has, and which it lacks for our tools."""
     if not gitea.transport.token:
         return "none, without a token"
     if token := await describe_own_token(gitea):

@@ -36,6 +36,7 @@ class ServerEntry:
 
     @classmethod
     def read(cls, launch: Launch) -> Self:
+        """Collect the variables, flags and env file that a client's entry passes to the server."""
         command, start = launch.command, _start_of_our_arguments(launch)
         parser = Parser(NAME, add_help=False, allow_abbrev=False)
         add_server_flags(parser)

@@ -17,6 +17,7 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def with_value(text: str, keys: Sequence[str], value: object) -> str:
+    """Return the text with the value set under this path of keys."""
     document = _document(text)
     table: Any = document
     for key in keys[:-1]:

@@ -44,6 +44,7 @@ class Choices(NamedTuple):
 
 
 def init(settings: Settings, choices: Choices) -> int:
+    """Ask for the client, host and token, write the entry, and return the exit status."""
     target, may_ask = choices.target, _may_ask(settings, choices)
     client = target.resolve_client(target.client or ask_client())
     if may_ask:

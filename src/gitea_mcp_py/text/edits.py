@@ -62,6 +62,7 @@ def _unescape_bytes(text: bytes, name: str) -> bytes:
 
 
 def _replace(data: bytes, old: bytes, new: bytes, replace_all: bool, name: str) -> bytes:
+    """Replace `old` with `new`, and keep the file's line endings."""
     # Reads hide the CR of CRLF, so a plain line break stands for either kind.
     is_literal = b"\r\n" in old or b"\r\n" not in data
     finder = re.compile(re.escape(old) if is_literal else rb"\r?\n".join(map(re.escape, old.split(b"\n"))))

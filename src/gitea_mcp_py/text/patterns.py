@@ -111,6 +111,7 @@ def _glob_regex(glob: str) -> str:
 
 
 def _translate_glob(glob: str, wildcards: Mapping[str, str]) -> str:
+    """Translate a glob into a regular expression. `wildcards` gives the meaning of each wildcard."""
     parts = []
     depth = 0
     for part in GLOB_PART.findall(glob):
@@ -132,6 +133,7 @@ def _check_length(pattern: str) -> None:
 
 
 def _compile(source: bytes, written: str, **settings: bool) -> Any:
+    """Compile a pattern with RE2. `written` is the pattern as the caller wrote it, for the error message."""
     _check_length(written)
     options = re2.Options()
     for name, value in {"log_errors": False, "never_capture": True, **settings}.items():

@@ -71,6 +71,7 @@ class App:
         self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
     def client(self, token: str) -> Gitea:
+        """Return a new API client for one call, or raise if the server is not set up."""
         if self.problem:
             raise self.problem
         if not self.settings.host:

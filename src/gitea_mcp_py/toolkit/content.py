@@ -65,6 +65,7 @@ async def read_content(
 async def content_of(
     call: Call, reply: Reply, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
 ) -> Content:
+    """Read a download to its end. Keep the wanted lines of a text, or describe a binary file."""
     start = await reply.read_start(8000)
     if not is_text and is_binary(start):
         return await _binary_content(reply, start, call.settings.max_inline_attachment_bytes)
@@ -91,6 +92,7 @@ def check_text_size(length: int) -> None:
 
 
 async def _binary_content(reply: Reply, start: bytes, largest_image: int) -> Content:
+    """Return an image if it is small enough to show, and otherwise only the kind and size of the file."""
     image, length = IMAGE_TYPES.match(start), reply.length
     if not image:
         return Content(

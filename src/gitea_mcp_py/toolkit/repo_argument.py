@@ -33,6 +33,7 @@ class DefaultRepo(NamedTuple):
 
 
 async def guess_repo(gitea: Gitea, workspace: Workspace) -> DefaultRepo:
+    """Guess the default repository from the git remotes of the user's folders."""
     guesses = [await _guess_from_checkout(gitea, folder) for folder in workspace.folders]
     found = {guess.name.lower(): guess for guess in guesses if guess.name}
     if not found:

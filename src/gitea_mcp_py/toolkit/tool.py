@@ -118,6 +118,7 @@ def tool(
 
 
 def _find_problems(declared: Tool) -> Iterator[str]:
+    """Yield a message for each mistake in a tool's declaration."""
     own = inspect.signature(declared.run)
     if not inspect.iscoroutinefunction(declared.run) or next(iter(own.parameters), "") != "call":
         yield "a tool is an async function whose first parameter is `call: Call`."

@@ -76,12 +76,15 @@ async def create_and_read(
 
 
 def result_or_raise(
-    done: str, not_done: list[str], error: Failure | None = None, *, is_changed: bool = True, advice: str = ""
+    done: str, not_done: list[str], error: Failure | None = None, *, changed_anything: bool = True, advice: str = ""
 ) -> str:
-    """Return the success message, or raise PARTIAL with what was not stored. If all was stored, `error` is ignored."""
+    """Return the success message, or raise PARTIAL with what was not stored.
+
+    If all was stored, the write's own `error` is ignored. If the write changed nothing, that error is raised as it is.
+    """
     if not not_done:
         return done
-    if error and not is_changed:
+    if error and not changed_anything:
         raise error
     is_in_doubt = error is not None and error.code is Code.OUTCOME_UNKNOWN
     raise ExplainedFailure(

@@ -144,7 +144,7 @@ def test_failed_jobs_are_rerun(project, mcp):
     runner = Runner(project)
     runner.run(lint=("success", []), test=("failure", ["error: no"]))
     run = newest_run(project)
-    assert mcp.get_ci_status(run_id=run).endswith(f"run_workflow with rerun {run}")
+    assert mcp.get_ci_status(run_id=run).endswith(f'run_workflow {{"rerun":{run}}}')
     assert mcp.run_workflow(rerun=run).startswith("Rerunning test of")
     assert "has not ended" in mcp.fails("run_workflow", rerun=run)
     runner.run(test=("success", []))

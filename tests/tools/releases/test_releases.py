@@ -44,7 +44,7 @@ def test_releases(project, mcp, steady):
         "v3": ("v3", "", True, False),
     }
     assert re.sub(r"(id |releases/)\d+", r"\1ID", steady("\n".join(results)).replace("DATE, ", "")) == snapshot("""\
-CONFLICT: v1 already stands at sha, not at main (sha). Leave target out, or use a new tag.
+CONFLICT: v1 already points to sha, not to main (sha). Leave target out, or use a new tag.
 NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: main, v1.
 Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
 CONFLICT: v1 already has a release. To edit it, use update_release.

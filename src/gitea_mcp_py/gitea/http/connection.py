@@ -163,6 +163,7 @@ async def _skip_bytes(unwanted: int, chunks: AsyncIterator[bytes]) -> AsyncGener
 
 
 def _payload(body: object, headers: MutableMapping[str, str]) -> dict[str, Any]:
+    """Return the arguments with which httpx sends this body."""
     if isinstance(body, Upload):
         return {"files": {"attachment": (body.name, body.content)}}
     if isinstance(body, bytes | None):

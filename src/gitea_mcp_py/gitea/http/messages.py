@@ -74,6 +74,7 @@ class Reply:
         return 0 if "content-encoding" in self.headers else int(self.headers.get("content-length", 0))
 
     async def read(self, limit: int = LARGEST_ANSWER) -> bytes:
+        """Read the whole body, or raise if it has more than `limit` bytes."""
         parts, length = [], 0
         async for chunk in self.chunks:
             parts.append(chunk)
@@ -110,6 +111,7 @@ class ApiError(Failure):
         return self.status == 404 and not self.is_unknown_route
 
     def _code_and_message(self) -> tuple[Code, str]:
+        """Choose our error code for the HTTP status, and add advice to Gitea's own message."""
         if self.status == 401:
             return Code.AUTH, (
                 f"Gitea did not accept the token{f' ({self.detail})' if self.detail else ''}. "

@@ -75,6 +75,7 @@ class Policy:
             raise self._outside_error(f"The repository {quote_name(repository)}")
 
     def check(self, request: Request) -> None:
+        """Raise if the settings do not allow this request."""
         if request.is_write and self.read_only:
             raise Failure(Code.BLOCKED, "The server is read-only (GITEA_READONLY). Nothing was sent.")
         for name, _ in request.route.query:

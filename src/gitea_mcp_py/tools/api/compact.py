@@ -64,6 +64,7 @@ def _value_at(data: Any, field: str) -> Any:
 
 
 def _compact(data: Any, *, is_nested: bool) -> Any:
+    """Drop empty fields and API links, and replace a nested user or repository with its name."""
     if isinstance(data, list):
         return [_compact(item, is_nested=is_nested) for item in data]
     if not isinstance(data, dict):

@@ -26,6 +26,7 @@ DEFAULT_REPO = "repos/{owner}/{repo}"
 
 
 async def parse_api_route(call: Call, written: str) -> Route:
+    """Turn the path or URL that the model wrote into a route. {owner}/{repo} means the default repository."""
     if DEFAULT_REPO in written:
         written = written.replace(DEFAULT_REPO, f"repos/{await call.repo('')}")
     site = await site_of(call.gitea, written.strip()) if "://" in written.partition("?")[0] else call.gitea.site

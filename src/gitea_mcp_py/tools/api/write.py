@@ -111,6 +111,7 @@ def _parse_body(body: str) -> object:
 
 
 def _format_answer(stored: Any, asked: dict[str, Any], budget: int) -> str:
+    """Format what Gitea stored, without the empty fields that the request did not set."""
     if not stored:
         return ""
     if isinstance(stored, dict):
@@ -186,6 +187,7 @@ async def check_write(gitea: Gitea, request: Request) -> None:
 
 
 async def _check_creation(repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
+    """Refuse to create something that would be invisible or undone, or that would overrule a protection."""
     route = request.route
     for pattern, unit in UNITS_BY_PATH.items():
         if route.matches(pattern):

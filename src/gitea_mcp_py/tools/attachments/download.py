@@ -63,7 +63,7 @@ async def get_attachment(
     call: Call,
     url: Annotated[str, Field(description="e.g. /attachments/<uuid>")],
     repo: RepoName = "",
-    number: Annotated[NumberOrLink, Field(description="Its issue, if asked for")] = 0,
+    number: Annotated[NumberOrLink, Field(description="Its issue; only if an error asks")] = 0,
     member: Annotated[str, Field(description="A file in a zip")] = "",
 ) -> Report | Picture:
     """See an image, or read a text file or zip, that is attached to an issue, comment or release, or a run's

@@ -105,6 +105,7 @@ async def _assets_route(repo: Repo, number: int, comment_id: int, tag: str) -> t
 
 
 def _open_local_file(call: Call, file: str) -> IO[bytes]:
+    """Open a file for uploading, or raise unless it is under GITEA_UPLOAD_DIR."""
     folder = call.settings.upload_dir
     if call.app.is_shared or not folder:
         why = "This server is shared over HTTP" if call.app.is_shared else "GITEA_UPLOAD_DIR is not set"

@@ -130,6 +130,7 @@ def sort_worst_first(checks: Sequence[Check]) -> list[Check]:
 
 
 def check_line(repo: Repo, check: Check) -> str:
+    """Format a check's outcome and name, with the ids or link that lead to its log."""
     job, place = check.job, one_line(check.url)
     if job and job.id:
         place = f"job_id {job.id}, run_id {job.run.id}"
@@ -157,6 +158,7 @@ def run_line(run: Run) -> str:
 
 
 def _describe_wait(repo: Repo, job: Job) -> str:
+    """Say how long a queued job has waited, and for which runner."""
     runner = f"a runner with the label {list_some(job.labels, 5)}" if job.labels else "a runner"
     if not job.created_at:
         return f"it waits for {runner}"

@@ -62,6 +62,7 @@ async def run_workflow(
 
 
 async def _start_workflow(call: Call, repo: Repo, name: str, ref: str, inputs: Sequence[Input]) -> str:
+    """Check the inputs against the workflow file, start it, and return a message with the new run's id."""
     if not name.strip():
         raise Failure(Code.INVALID, "Missing or empty: workflow. Call again with it, or with rerun.")
     revision = await repo.resolve(ref)
@@ -142,6 +143,7 @@ async def _find_workflow(repo: Repo, commit: str, given: str) -> Workflow:
 
 
 async def _rerun_failed_jobs(call: Call, repo: Repo, run_id: int) -> str:
+    """Rerun a finished run's failed jobs. Raise if reading the jobs back shows that any was not restarted."""
     async with call.app.lock(repo, "run", run_id):
         _, run = await gather(repo.require_writable("actions"), get_run(repo, run_id))
         if run.outcome not in (*FAILED, *PASSED):
@@ -151,14 +153,14 @@ async def _rerun_failed_jobs(call: Call, repo: Repo, run_id: int) -> str:
             raise Failure(Code.CONFLICT, f"{run_line(run)} has no failed job, so nothing was rerun.")
         write = call.gitea.write("POST", repo.api / "actions" / "runs" / run_id / "rerun-failed-jobs")
         after, error = await write_and_read(write, lambda: jobs_of(repo, run))
-    # A job that is run again differs from the earlier one, even if it has already failed once more.
+    # A restarted job has a new id or new times, even if it has already failed once more.
     untouched = [job for job in failed if job in after]
     started = _list_job_names([job for job in failed if job not in untouched]) or "nothing"
     return result_or_raise(
         f"Rerunning {started} of {repo} {run_line(run)} {repo.link('actions', 'runs', run.page)}",
         [f"rerunning {_list_job_names(untouched)}"] if untouched else [],
         error,
-        is_changed=untouched != failed,
+        changed_anything=untouched != failed,
     )
 
 

@@ -27,7 +27,7 @@ from gitea_mcp_py.tools.ci.log_chunks import LogChunk
 from gitea_mcp_py.tools.ci.workflows import LARGEST_WORKFLOW, fits_template, local_action_folder, workflows_at
 
 ACTION_FILES = ("action.yml", "action.yaml")
-DEEPEST_ACTION = 3
+MAX_ACTION_NESTING = 3
 MAX_STEPS = 200
 MAX_CANDIDATES = 5
 STATUS_FUNCTION = re.compile(r"(?i)\b(always|failure|cancelled)\s*\(")
@@ -323,8 +323,9 @@ async def plans_for(repo: Repo, job: Job) -> list[list[PlannedStep]]:
 
 
 async def _plan_job(repo: Repo, commit: str, definition: Mapping[str, Any]) -> list[PlannedStep]:
+    """Return the steps that a job's definition lists, including the inner steps of local composite actions."""
     steps = [_read_step(number, step) for number, step in enumerate(as_list(definition.get("steps"))[:MAX_STEPS])]
-    return await _expand_actions(repo, commit, steps, DEEPEST_ACTION)
+    return await _expand_actions(repo, commit, steps, MAX_ACTION_NESTING)
 
 
 async def _expand_actions(repo: Repo, commit: str, steps: Sequence[PlannedStep], depth: int) -> list[PlannedStep]:

@@ -82,6 +82,7 @@ async def note_authors(call: Call, repo: Repo, runs: Iterable[Run]) -> None:
 
 
 async def _job_in_link(repo: Repo, link: Link, job_id: int) -> Job:
+    """Return the job that a link names. For a link to a run, that is its only job or its only failed one."""
     run = await find_run(repo, link.run, attempt=link.attempt, job=link.job)
     jobs = [job for job in await jobs_of(repo, run) if job.page and link.job in ("", job.page.job)]
     if job_id:

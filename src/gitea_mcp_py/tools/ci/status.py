@@ -19,7 +19,16 @@ from gitea_mcp_py.gitea.pulls import get_current_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
-from gitea_mcp_py.output.words import clip, format_size, join_parts, one_line, plural, quote_name, short_sha
+from gitea_mcp_py.output.words import (
+    clip,
+    compact_json,
+    format_size,
+    join_parts,
+    one_line,
+    plural,
+    quote_name,
+    short_sha,
+)
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
@@ -117,6 +126,7 @@ async def _explain_failures(call: Call, repo: Repo, failed: Sequence[Check]) -> 
 
 
 async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
+    """Work out from the arguments whether the checks of a run, a pull request or a ref are wanted."""
     link = call.link
     if link and link.run:
         run = await find_run(repo, link.run, attempt=link.attempt, job=link.job)
@@ -149,7 +159,7 @@ async def _artifact_lines(repo: Repo, checks: Sequence[Check]) -> list[str]:
 async def _rerun_hint(repo: Repo, failed_jobs: Sequence[Job]) -> str:
     run_ids = [job.run.id for job in failed_jobs if job.id and not job.run.attempt]
     if run_ids and await can(repo.gitea, Ability.RERUN):
-        return f"To rerun the failed jobs: run_workflow with rerun {run_ids[0]}"
+        return f"To rerun the failed jobs: run_workflow {compact_json({'rerun': run_ids[0]})}"
     return ""
 
 
@@ -179,6 +189,7 @@ async def _explain_failure(call: Call, repo: Repo, check_name: str, job: Job) ->
 
 
 def _cause_rows(heading: str, splitter: LogSplitter, plans: Sequence[Sequence[PlannedStep]], job: Job) -> list[Row]:
+    """Return a row with the likely cause for each step that failed the job."""
     ending = splitter.finish()
     failed_steps = find_failed_steps(splitter.sections, plans, job.steps)
     if not failed_steps:
@@ -191,6 +202,7 @@ def _cause_rows(heading: str, splitter: LogSplitter, plans: Sequence[Sequence[Pl
 
 
 def _step_row(heading: str, log_facts: str, step: FailedStep, job: Job) -> Row:
+    """Format a failed step: its name, how it ended, the start of its script, and the lines that explain it."""
     facts = [log_facts]
     if step.name:
         facts.append(f"step {quote_name(step.name)}")

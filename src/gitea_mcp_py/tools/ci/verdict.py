@@ -97,6 +97,7 @@ class CheckVerdict:
         return f"{word} ({self._details()})"
 
     def _details(self) -> str:
+        """Count the checks by outcome, and name those that have not reported yet."""
         awaited = [check.name for check in self.checks if check.outcome in (REQUIRED, EXPECTED)]
         reported = [check for check in self.checks if check.outcome not in (REQUIRED, EXPECTED)]
         counts = Counter(COUNT_WORDS.get(check.outcome, "pending") for check in reported)
@@ -141,6 +142,7 @@ def is_required(branch: Branch | None, name: str) -> bool:
 async def _judge_commit(
     repo: Repo, sha: str, refs: Collection[str], read_push: Awaitable[Push | None], read_base: Awaitable[Branch | None]
 ) -> CheckVerdict:
+    """Combine the checks that a commit has with those that are still expected or required."""
     try:
         (commit, checks), push, base = await gather(_read_checks(repo, sha, refs), read_push, read_base)
     except ApiError as error:

@@ -95,6 +95,7 @@ def _is_addressable(thread: Thread, threads: Sequence[Thread]) -> bool:
 
 
 async def _reply_in_thread(repo: Repo, number: int, thread: Thread, body: str, *, has_own_route: bool) -> ReviewComment:
+    """Post a reply in a review thread, and return it as Gitea stored it."""
     first, route = thread.comments[0], repo.api / "pulls" / number
     if has_own_route:
         write = repo.gitea.post(Comment, route / "comments" / first.id / "replies", {"body": body})

@@ -73,14 +73,14 @@ async def update_comment(
         write = _send_edit(target, before, text, resolved)
         after, error = await write_and_read(write, lambda: _find_comment(target.fresh(), comment_id, before.number))
 
-    is_changed = (after.comment.body, after.is_resolved) != (before.comment.body, before.is_resolved)
-    done = f"{'Updated' if is_changed else 'No change to'} comment {comment_id} by {after.comment.author_label}"
+    changed_anything = (after.comment.body, after.is_resolved) != (before.comment.body, before.is_resolved)
+    done = f"{'Updated' if changed_anything else 'No change to'} comment {comment_id} by {after.comment.author_label}"
     done += f" on {target}#{after.number}"
     if resolved is not None:
         done += f" (thread {'resolved' if after.is_resolved else 'open'})"
     done += f" {target.link('issues', after.number)}#issuecomment-{comment_id}"
     missed = differences(body=(text, after.comment.body), resolved=(resolved, after.is_resolved))
-    return result_or_raise(done, missed, error, is_changed=is_changed)
+    return result_or_raise(done, missed, error, changed_anything=changed_anything)
 
 
 def _new_text(comment: Comment, body: str, edits: Sequence[Edit]) -> str:
@@ -125,6 +125,7 @@ async def _find_comment(repo: Repo, comment_id: int, number: int) -> FoundCommen
 
 
 async def _find_in_reviews(repo: Repo, number: int, comment_id: int) -> FoundComment | None:
+    """Look for a comment among a pull request's reviews and their line comments."""
     reviews = await reviews_of(repo, number)
     line_comments = sum(review.comments_count for review in reviews)
     threads, events = await gather(

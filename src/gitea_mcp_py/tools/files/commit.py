@@ -95,6 +95,7 @@ def _describe_size_of_change(old: bytes, new: bytes) -> str:
 
 
 def _summarise_change(change: FileChange, plan: Sequence[FileOperation], stored: Mapping[str, Entry]) -> str:
+    """Return the result's line for one requested change, such as "edit a.py: +1 -1"."""
     name = join_parts(one_line(change.path), one_line(change.new_path), by=" to ")
     if not plan:
         return f"unchanged {name}"

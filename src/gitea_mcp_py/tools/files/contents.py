@@ -71,6 +71,7 @@ async def get_file_contents(
 async def _read_path(
     call: Call, path: str, *, target: Repo, revision: Revision, start_line: int, end_line: int
 ) -> Report | Picture:
+    """Read whatever is at a path: a file, a folder, a symlink or a submodule."""
     if not path:
         return await _folder_report(target, revision, "", revision.sha)
 

@@ -142,6 +142,7 @@ class Planner:
         return replace(operation, data=data, old_data=data)
 
     async def _plan_change(self, change: FileChange) -> list[FileOperation]:
+        """Turn one requested change into an operation for each file that it affects."""
         check_change(change)
         path = clean_writable_path(change.path)
         if change.action == "create":
@@ -220,6 +221,7 @@ class Planner:
         return Attributes(before), Attributes(after)
 
     async def _apply_attributes(self, operation: FileOperation, before: Attributes, after: Attributes) -> FileOperation:
+        """Apply the line endings and LFS storage that .gitattributes prescribes for a file."""
         if not operation.path:
             return operation
         path, is_in_lfs = operation.path, after.is_in_lfs(operation.path)
@@ -305,6 +307,7 @@ def _check_size(length: int) -> None:
 
 
 def check_change(change: FileChange) -> None:
+    """Refuse a change that lacks a field that its action needs, or has one that it does not take."""
     where, needed = f"{change.action} of {quote_name(change.path)}", REQUIRED_FIELD.get(change.action)
     for name, advice in FIELD_ADVICE.items():
         if getattr(change, name) and name != needed and (change.action, name) != ("rename", "edits"):

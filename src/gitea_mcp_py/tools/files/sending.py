@@ -59,6 +59,7 @@ def clean_branch_names(branch: str, new_branch: str) -> tuple[str, str]:
 
 
 async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Destination:
+    """Look up the branch to commit to or start from, and its current head."""
     named = branch if branch != new_branch else ""
     info, head = await gather(repo.require_writable("contents"), repo.find_commit(f"refs/heads/{named or 'main'}"))
     if info.empty:
@@ -188,6 +189,7 @@ def _build_patch(operations: Sequence[FileOperation], like: str) -> str:
 
 
 def _as_json(operation: FileOperation) -> dict[str, str]:
+    """Return an operation in the format of Gitea's `contents` route."""
     old, path = operation.old, operation.path
     content = {} if operation.data is None else {"content": base64.b64encode(operation.data).decode()}
     if not old:

@@ -78,6 +78,7 @@ class Comparison:
         return await self._with_renames(await self._compare_trees(self.old, self.new, ""))
 
     async def diff(self, change: Change) -> FileDiff:
+        """Download both versions of a changed file, and compare their lines."""
         outline = change.outline
         if change.old and change.new and change.old.sha == change.new.sha:
             return outline

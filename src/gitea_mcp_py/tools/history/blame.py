@@ -81,6 +81,7 @@ def _number_lines(lines: Mapping[int, str]) -> str:
 
 
 def _heading(sha: str, origin: BlamedCommit, path: str) -> str:
+    """Format the line that introduces a commit's lines: its SHA, date, author and subject."""
     facts = origin.headers
     date = format_day(commit_time(facts.get("author-time", "")))
     earlier_path = unquote_path(facts.get("filename", path).encode())

@@ -114,6 +114,7 @@ async def cherry_pick(
 async def _apply_picks(
     call: Call, clone: Clone, to: Destination, picks: Sequence[Pick], pending: PendingResolutions, *, reverts: bool
 ) -> list[Step]:
+    """Apply or undo each pick in turn, and return the tree after each. Raise on a conflict without a resolution."""
     assert to.parent
     tree, steps = await clone.tree(to.parent), []
     for pick in picks:
@@ -175,6 +176,7 @@ def _describe_step(step: Step, *, reverts: bool) -> str:
 
 
 async def resolve_pick_source(repo: Repo, text: str) -> PickSource:
+    """Resolve a SHA, a ref or `#12` to the commit or pull request that it names."""
     number = parse_pull_number(text)
     if not number:
         return PickSource((await repo.resolve(text)).sha)

@@ -131,6 +131,7 @@ async def _list_with_git(
 async def _commit_rows(
     found: AsyncIterator[LogEntry], search: CommitFilter, skipped: int, *, shows_branch: bool
 ) -> list[Row]:
+    """Return a batch of rows for the commits that follow the first `skipped`."""
     rows, number = [], 0
     async for entry in found:
         if number >= skipped:
@@ -143,6 +144,7 @@ async def _commit_rows(
 
 
 async def _count_report(head: str, found: AsyncIterator[LogEntry], count_by: str, limit: int) -> Report:
+    """Count the commits by author or by file, the most frequent first."""
     counts: Counter[str] = Counter()
     total = 0
     async for entry in found:

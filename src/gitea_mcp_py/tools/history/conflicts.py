@@ -23,6 +23,7 @@ Resolutions = Annotated[
 
 
 def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:
+    """Return a row for each conflicting hunk, or for each file that conflicts as a whole."""
     rows = []
     for conflict in conflicts:
         path = one_line(decode(conflict.path.encode(errors="surrogateescape")))

@@ -41,6 +41,7 @@ async def download_diff(call: Call, route: Route) -> AsyncIterator[DiffSpool]:
 async def diff_report(
     call: Call, head: str, spool: DiffSpool, glob: str, opening: Sequence[Row] = (), *, with_lines: bool = True
 ) -> Report:
+    """Report on the files of a diff that match the glob. The `opening` rows come first."""
     wanted = path_filter(glob)
 
     def report() -> Report:

@@ -67,6 +67,7 @@ async def list_refs(
 
 
 async def _list_refs_with_git(call: Call, repo: Repo, space: str, contains: str, *, is_merged: bool) -> Report:
+    """List the branches or tags that contain a commit, or that are merged into the default branch."""
     refs, default, commit = await gather(repo.refs(space), repo.resolve(), _resolve_commit_or_pull(repo, contains))
     clone = await open_clone(call, repo, default.sha, *filter(None, [commit]), refs=refs)
     found = [ref for ref in await clone.list_refs(space, contains=commit) if f"refs/{space}/{ref.name}" in refs]
@@ -175,7 +176,7 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
     head = f"Deleted {plural(len(gone), 'branch', 'branches')} of {target}. create_branch with from_ref restores one."
     done = join_parts(head, *(f"{branch.name} {branch.sha}" for branch in gone), by="\n")
     return result_or_raise(
-        done, [f"deleting {branch.name}" for branch in found if branch not in gone], error, is_changed=bool(gone)
+        done, [f"deleting {branch.name}" for branch in found if branch not in gone], error, changed_anything=bool(gone)
     )
 
 

@@ -83,6 +83,7 @@ class Expected(NamedTuple):
     due_date: str | None = None
 
     def differences_from(self, issue: Issue) -> list[str]:
+        """Describe each field of the issue that does not have its expected value."""
         return differences(
             title=(self.title, issue.title),
             body=(self.body, issue.body),
@@ -106,6 +107,7 @@ def body_change(issue: Issue, body: str) -> dict[str, object]:
 
 
 def _plan_new_labels(known: Labels, names: Sequence[str]) -> list[Label]:
+    """Return a label without an id for each name that does not exist yet."""
     groups = {label.exclusive_group for label in known.all} - {""}
     new: list[Label] = []
     for name in known.split_names(names):
@@ -149,6 +151,7 @@ async def _ensure_labels(call: Call, repo: Repo, labels: Sequence[Label]) -> Seq
 
 
 async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None) -> Milestone | None:
+    """Return the milestone, and create it first if it does not exist yet."""
     if not milestone or milestone.id:
         return milestone
 

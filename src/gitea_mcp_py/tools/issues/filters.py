@@ -139,6 +139,7 @@ async def _milestone_filters(repo: Repo | None, title: str) -> list[Filter]:
 async def _user_filters(
     gitea: Gitea, repo: Repo | None, route: Route, role: str, name: str, users_of: NamesOf
 ) -> list[Filter]:
+    """Return the filter for an author or assignee. `role` is Gitea's word for it: "created" or "assigned"."""
     if not name:
         return []
     if _means_without(name):

@@ -65,6 +65,7 @@ def opening_rows(issue: Issue) -> list[Row]:
 
 
 def mention_rows(repo: Repo, events: Sequence[Event]) -> list[Row]:
+    """Return rows for the issues, pull requests and commits that mention this one."""
     sources = {event.ref_issue.id: (event.ref_issue, event.ref_action) for event in events if event.ref_issue}
     commits = list(dict.fromkeys(short_sha(event.ref_commit_sha) for event in events if event.ref_commit_sha))
     return [
@@ -93,6 +94,7 @@ async def discussion_rows(discussion: Discussion) -> list[Row]:
 
 
 def _rows_by_time(discussion: Discussion) -> list[Row]:
+    """Return the comments, and the events that closed, reopened or merged it, oldest first."""
     changes = [event for event in discussion.events if event.type in STATE_EVENTS]
     rows = []
     for entry in sorted([*discussion.comments, *changes], key=lambda entry: (entry.created_at, entry.id)):

@@ -94,6 +94,7 @@ class IssueSearch:
     async def report_issues(
         self, head: str, show: Callable[[Issue], str], order: Callable[[Issue], Any] | None = None, limit: int = 0
     ) -> Report:
+        """Run the search, and return a report with a line for each match."""
         head = f"{head} in {self.place}"
         # Gitea searches for one phrase, so each term is a search of its own. The longest is likely the rarest.
         groups = sorted(self.words, key=lambda terms: (len(terms), -len(terms[0])))

@@ -127,7 +127,7 @@ class Plan:
 class Outcome(NamedTuple):
     line: str
     problem: Failure | None = None
-    is_changed: bool = True
+    changed_anything: bool = True
 
 
 class Names(NamedTuple):
@@ -212,6 +212,7 @@ def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: obje
 async def _resolve_names(
     repo: Repo, numbers: Sequence[int], texts: IssueChange, names: Names
 ) -> tuple[IssueChange, LabelsAndMilestone, list[Issue]]:
+    """Read the issues, and look up the labels, milestone and users that the change names."""
     _, issues, choices, joining = await gather(
         repo.require_writable(),
         gather_all(repo.gitea.get(Issue, repo.api / "issues" / number) for number in numbers),
@@ -252,7 +253,7 @@ async def _update_all(call: Call, repo: Repo, wanted: IssueChange, plans: Sequen
         finally:
             written[number].set()
         late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
-        return Outcome(f"#{number} was left as it is. {late.message}", late, is_changed=False)
+        return Outcome(f"#{number} was left as it is. {late.message}", late, changed_anything=False)
 
     alone = _last_for_each_counter(plans)
     at_once = [number for number in written if number not in alone]
@@ -274,6 +275,7 @@ def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:
 
 
 def _summarise(repo: Repo, numbers: Sequence[int], outcomes: Sequence[Outcome]) -> str:
+    """Return the result for all the issues, or raise it as an error if any was not fully updated."""
     problems = [outcome.problem for outcome in outcomes if outcome.problem]
     link = repo.link("issues", *numbers) if len(numbers) == 1 else repo.link("issues")
     head = f"Updated {len(outcomes) - len(problems)} of {len(outcomes)} in {repo} {link}"
@@ -283,10 +285,13 @@ def _summarise(repo: Repo, numbers: Sequence[int], outcomes: Sequence[Outcome]) 
         return text
     if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
         raise ExplainedFailure(Code.OUTCOME_UNKNOWN, text)
-    raise ExplainedFailure(Code.PARTIAL if any(outcome.is_changed for outcome in outcomes) else problems[0].code, text)
+    raise ExplainedFailure(
+        Code.PARTIAL if any(outcome.changed_anything for outcome in outcomes) else problems[0].code, text
+    )
 
 
 def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
+    """Work out what one issue should hold after the change, and which requests bring that about."""
     labels = {label.name for label in issue.labels}
     adding = frozenset(label.name for label in wanted.add_labels)
     removing = frozenset(labels - adding) if "labels" in wanted.clear else wanted.remove_labels
@@ -325,7 +330,7 @@ async def update_issue(repo: Repo, number: int, wanted: IssueChange, on_written:
         )
         planned = plan_update(wanted, issue)
     except Failure as failure:
-        return Outcome(f"#{number} was left as it is. {failure.message}", failure, is_changed=False)
+        return Outcome(f"#{number} was left as it is. {failure.message}", failure, changed_anything=False)
 
     async def read_back() -> Issue:
         on_written()
@@ -357,6 +362,7 @@ def _new_value(value: str, is_cleared: bool) -> str | None:
 
 
 def _build_patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dict[str, object]:
+    """Return the fields of the PATCH request: those whose expected value differs from the current one."""
     patch: dict[str, object] = {}
     if expected.title not in (None, issue.title):
         patch["title"] = expected.title
@@ -375,6 +381,7 @@ def _build_patch(issue: Issue, expected: Expected, milestone: Milestone | None) 
 
 
 async def _send_plan(repo: Repo, planned: Plan) -> None:
+    """Send the planned requests. If a response is lost, send the other requests before raising that error."""
     route = repo.api / "issues" / planned.issue.number
     lost_answers = []
 
@@ -433,6 +440,6 @@ async def _verify_and_comment(
             error, missed = failure, ["the comment"]
     if not missed:
         return Outcome(line)
-    is_changed = planned.expected.differences_from(stored) != planned.expected.differences_from(before)
+    changed_anything = planned.expected.differences_from(stored) != planned.expected.differences_from(before)
     problem = error or Failure(Code.PARTIAL, why_dropped(await repo.info()))
-    return Outcome(f"{line}\n  Not done: {'; '.join(missed)}. {problem.message}", problem, is_changed)
+    return Outcome(f"{line}\n  Not done: {'; '.join(missed)}. {problem.message}", problem, changed_anything)

@@ -59,6 +59,7 @@ class MergeOptions:
     may_be_scheduled: bool
 
     def as_json(self, pull: Pull, *, is_scheduled: bool) -> dict[str, object]:
+        """Return the body of the merge request."""
         return {
             "head_commit_id": pull.head.sha,
             "delete_branch_after_merge": self.deletes_branch,
@@ -74,9 +75,11 @@ class MergeOptions:
 
 
 class Attempt(NamedTuple):
+    """One request to merge: the verdict on the pull request before it, and the pull request after it."""
+
     verdict: MergeVerdict
     is_scheduled: bool
-    stored: WriteResult[Pull]
+    result: WriteResult[Pull]
 
 
 @tool(
@@ -129,9 +132,9 @@ async def merge_pull_request(
     )
     merge = MergeOptions(chosen_style, title, body or message, deletes, ignore_checks, when_checks_pass)
     attempt = await _send_merge(target, verdict, reviews, merge)
-    if not attempt.stored.state.merged:
+    if not attempt.result.state.merged:
         return _explain_not_merged(target, attempt, chosen_style)
-    return await _verify_merge(target, attempt, merge, must_delete=bool(delete_branch))
+    return await _verify_merge(target, attempt, merge, was_told_to_delete=bool(delete_branch))
 
 
 def _require_mergeable(pull: Pull, head_sha: str) -> None:
@@ -196,7 +199,7 @@ def _gitea_would_wait(verdict: MergeVerdict) -> bool:
 
 def _explain_not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
     """Return the message for a scheduled merge, or raise an error that says why nothing was merged."""
-    pull, error = attempt.stored
+    pull, error = attempt.result
     link = repo.link("pulls", pull.number)
     if isinstance(error, ApiError) and (error.status in (405, 409) or error.status >= 500):
         seen = "; ".join(attempt.verdict.obstacles) or attempt.verdict.doubt
@@ -220,8 +223,10 @@ def _explain_not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
     )
 
 
-async def _verify_merge(repo: Repo, attempt: Attempt, merge: MergeOptions, *, must_delete: bool) -> str:
-    before, (after, error) = attempt.verdict.pull, attempt.stored
+async def _verify_merge(repo: Repo, attempt: Attempt, merge: MergeOptions, *, was_told_to_delete: bool) -> str:
+    """Return the message for a pull request that is now merged, or raise if it was not merged as we asked."""
+    before, (after, error) = attempt.verdict.pull, attempt.result
+    # It is merged, so if Gitea refused our request, another one came first.
     is_by_another = isinstance(error, ApiError) and error.status in (405, 409)
     if is_by_another or after.head.sha != before.head.sha:
         raise ExplainedFailure(
@@ -235,12 +240,12 @@ async def _verify_merge(repo: Repo, attempt: Attempt, merge: MergeOptions, *, mu
         f"Checks: {attempt.verdict.checks}.",
         *attempt.verdict.checks.notes,
         f"The branch {before.head.label} {deletion}." if deletion else "",
-        "It has no branch to delete." if must_delete and (not before.has_branch) else "",
+        "It has no branch to delete." if was_told_to_delete and (not before.has_branch) else "",
         repo.link("pulls", after.number),
         by=" ",
     )
     not_done = differences(base=(before.base.ref, after.base.ref))
-    if must_delete and before.has_branch and deletion != DELETED:
+    if was_told_to_delete and before.has_branch and deletion != DELETED:
         not_done.append("deleting the branch")
     return result_or_raise(done, not_done)
 
@@ -306,6 +311,7 @@ async def _squash_message(repo: Repo, pull: Pull, style: str) -> str:
 
 
 def _template_variables(pull: Pull) -> dict[str, str]:
+    """Return the values of the variables that Gitea offers to a template for merge messages."""
     base_owner, _, base_name = pull.base.repository.partition("/")
     head_owner, _, head_name = pull.head.repository.partition("/")
     closed = dict.fromkeys(CLOSING.findall(f"{pull.title}\n{pull.body}"))

@@ -38,6 +38,7 @@ class MergeVerdict:
 
     @property
     def obstacles(self) -> list[str]:
+        """Return a phrase for each thing that stands in the way of a merge."""
         found = []
         if is_draft(self.pull):
             found.append("it is a draft")
@@ -100,6 +101,8 @@ async def _wait_for_merge_check(repo: Repo, number: int) -> Pull:
 async def merge_verdict(
     repo: Repo, pull: Pull, reviews: Sequence[Review], conflicts: Sequence[str] | None = None
 ) -> MergeVerdict:
+    """Read a pull request's checks, protection and dependencies, and judge whether it can be merged."""
+
     async def protection() -> tuple[Branch | None, Protection | None, list[str]]:
         base = await base_branch(repo, pull.base.ref)
         rule = await _protection_of(repo, base) if base and pull.state == "open" else None
@@ -130,6 +133,7 @@ async def _protection_of(repo: Repo, base: Branch) -> Protection | None:
 
 
 def _review_obstacles(base: Branch | None, rule: Protection | None, reviews: Sequence[Review]) -> list[str]:
+    """Return a phrase for missing approvals, and one for requested changes."""
     latest = current_reviews(reviews)
     approvals = [review for review in latest if review.state == "APPROVED" and review.official]
     counted = [review for review in approvals if not (review.stale and rule and rule.ignore_stale_approvals)]
@@ -146,6 +150,7 @@ def _review_obstacles(base: Branch | None, rule: Protection | None, reviews: Seq
 async def _protection_obstacles(
     repo: Repo, pull: Pull, base: Branch, rule: Protection, reviews: Sequence[Review]
 ) -> list[str]:
+    """Return a phrase for each rule of the base branch's protection that the pull request breaks."""
     found = []
     if rule.block_on_outdated_branch and pull.merge_base != base.sha:
         found.append(f"it is behind {base.name} (update_pull_request has update_branch)")
@@ -159,6 +164,7 @@ async def _protection_obstacles(
 
 
 def _describe_unseen_rules(pull: Pull, base: Branch, reviews: Sequence[Review]) -> str:
+    """Say that the base has rules that only admins can read, and which of them might block this merge."""
     suspects = []
     if pull.merge_base != base.sha:
         suspects.append(f"it is behind {base.name}")

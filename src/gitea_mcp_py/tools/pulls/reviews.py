@@ -110,6 +110,7 @@ async def review_pull_request(
 async def _post_sorted_review(
     repo: Repo, pull: Pull, event: str, body: str, comments: Sequence[LineComment], earlier: Sequence[Review]
 ) -> Review:
+    """Post a review with its comments in the order of their lines."""
     # In this order Forgejo misplaces none, unless lines above them were removed. See _find_misplaced_comments.
     in_order = sorted(comments, key=lambda comment: comment.line)
     wanted = {

@@ -104,6 +104,7 @@ async def update_pull_request(
 
 
 async def _send_update(repo: Repo, plan: Plan, resolved: ResolvedMerge | None, requested: set[str]) -> UpdateResult:
+    """Send the edit, the review requests and the update of the branch, and return the state afterwards."""
     pull, edit_error = await edit_pull(repo, plan.before, plan.titles[0], plan.expected, plan.base)
     if plan.expected.draft and not edit_error:
         pull = await make_draft(repo, pull, plan.titles[1:], plain_title=plan.before.title)
@@ -117,6 +118,7 @@ async def _send_update(repo: Repo, plan: Plan, resolved: ResolvedMerge | None, r
 
 
 async def _verify_update(repo: Repo, plan: Plan, applied: UpdateResult) -> str:
+    """Return the success message, or raise with each planned change that Gitea did not store."""
     before, pull, title = plan.before, applied.pull, plan.titles[0]
     not_done = plan.expected.differences_from(pull) + differences(
         title=(title if title and pull.title not in plan.titles else None, pull.title),
@@ -132,9 +134,9 @@ async def _verify_update(repo: Repo, plan: Plan, applied: UpdateResult) -> str:
     if plan.updates_branch and not applied.is_behind:
         was_up_to_date = pull.head.sha == before.head.sha
         done += "\nThe branch was already up to date." if was_up_to_date else f"\n{pull.base.ref} is merged into it."
-    is_changed = bool(repo.gitea.journal.accepted_writes) or _editable_fields(pull) != _editable_fields(before)
+    changed_anything = bool(repo.gitea.journal.accepted_writes) or _editable_fields(pull) != _editable_fields(before)
     advice = NO_PREFIX_FOUND if plan.expected.draft and not is_draft(pull) else ""
-    return result_or_raise(done, not_done, applied.error, is_changed=is_changed, advice=advice)
+    return result_or_raise(done, not_done, applied.error, changed_anything=changed_anything, advice=advice)
 
 
 def _editable_fields(pull: Pull) -> tuple[str, ...]:
@@ -191,6 +193,8 @@ async def make_draft(repo: Repo, pull: Pull, other_titles: Sequence[str], plain_
 
 
 async def request_reviews(repo: Repo, number: int, wanted: SetChange) -> WriteResult[set[str]]:
+    """Add and remove requests for review, and return who is requested afterwards."""
+
     async def requested() -> set[str]:
         return requested_reviewers(repo, await reviews_of(repo, number))
 

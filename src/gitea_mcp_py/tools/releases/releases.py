@@ -163,6 +163,7 @@ def _edited_notes(release: Release, edits: Sequence[Edit]) -> str:
 async def _verify_update(
     repo: Repo, before: Release, after: Release, patch: Mapping[str, object], error: Failure | None
 ) -> str:
+    """Return the success message, or raise with each field of the patch that Gitea did not store."""
     missed = differences(**{name: (value, getattr(after, name)) for name, value in patch.items()})
     is_published = before.draft and not after.draft
     if is_published and not await repo.find_commit(f"refs/tags/{after.tag_name}"):
@@ -174,4 +175,4 @@ async def _verify_update(
         repo.link("releases", "tag", after.tag_name),
         by=" ",
     )
-    return result_or_raise(done, missed, error, is_changed=after != before)
+    return result_or_raise(done, missed, error, changed_anything=after != before)

@@ -173,6 +173,7 @@ def _summarise(call: Call, repositories: Sequence[Repository], parts: Sequence[R
 async def _search_until_full(
     searcher: Searcher, repositories: Sequence[Repository], start: AcrossPosition
 ) -> list[RepoResult]:
+    """Search the repositories a few at a time, until there are enough rows or the time is up."""
     call, parts, row_count = searcher.call, [], 0
     deadline = time.monotonic() + call.step_seconds
     for first in range(0, len(repositories), REPOSITORIES_AT_ONCE):

@@ -75,6 +75,7 @@ class Grep:
         return Matches(rows[:limit], rows[limit].at if len(rows) > limit else None, lines, len(paths))
 
     def _hits(self, from_offset: int) -> Iterator[Hit]:
+        """Yield the file and offset of each matching line, starting at this offset in the snapshot."""
         starts, file = [entry.offset for entry in self.files], self.snapshot.file
         for start, end in self._spans():
             offset = file.seek(max(start, from_offset))

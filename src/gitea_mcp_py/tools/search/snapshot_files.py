@@ -91,6 +91,7 @@ class SnapshotFolder:
         return tempfile.TemporaryFile(dir=ensure_private_folder(self.folder))
 
     def store(self, path: Path, files: Iterable[tuple[IndexEntry, Iterable[bytes]]]) -> None:
+        """Write a snapshot atomically, and evict older ones if the cache is then too large."""
         handle, draft = tempfile.mkstemp(suffix=".draft", dir=self.folder)
         try:
             with os.fdopen(handle, "wb") as file:

@@ -85,6 +85,7 @@ class SnapshotBuilder:
             await asyncio.to_thread(self._cache.store, path, self._files_in_path_order(entries))
 
     def _take_from_other_snapshots(self, path: Path) -> None:
+        """Reuse the files that snapshots of other commits already hold."""
         for other in self._cache.same_repository(path)[:OTHER_SNAPSHOTS_READ]:
             if self._missing and (snapshot := self._cache.open(other, counts_as_use=False)):
                 self._open_files.enter_context(snapshot.file)
@@ -99,6 +100,7 @@ class SnapshotBuilder:
             await self._download(self._repo.api / "archive" / f"{self._commit}.tar.gz", self._unpack)
 
     def _unpack(self, stream: IO[bytes]) -> None:
+        """Read a tar archive as it arrives, and keep the files that are still missing."""
         spool, sizes = self._new_spool(), {entry.path: entry.size for entry in self._missing.values()}
         with suppress(tarfile.TarError), tarfile.open(fileobj=stream, mode="r|gz") as archive:
             for member in archive:

@@ -56,6 +56,7 @@ async def _list_first_pages(call: Call, repo: Repo) -> Batch[WikiPage]:
 
 
 async def _list_with_git(call: Call, repo: Repo) -> list[WikiPage]:
+    """List a wiki's pages from its git repository, for a server whose API cannot see them."""
     try:
         async with empty_clone(call, repo, wiki=True) as clone:
             head = await clone.remote_head()
@@ -86,6 +87,7 @@ async def _read_with_git(call: Call, repo: Repo, listed: WikiPage, head: str, fi
 
 
 async def _list_remaining_pages(repo: Repo, first: Batch[WikiPage]) -> list[WikiPage]:
+    """Return all the wiki's pages, given the first batch of the list."""
     gitea, route = repo.gitea, repo.api / "wiki" / "pages"
     if (total := first.total or 0) <= first.seen:
         return first.items

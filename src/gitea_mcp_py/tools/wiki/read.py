@@ -50,6 +50,7 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
 
 
 async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: str) -> Report:
+    """Search these pages for lines with the query's words, until there are enough or the time is up."""
     words = query.replace('"', " ").casefold().split()
     if not words:
         raise Failure(Code.INVALID, "query has no word. Give one, or leave it out to list the pages.")

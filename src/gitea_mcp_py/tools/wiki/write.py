@@ -168,6 +168,7 @@ def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may
 
 
 def _check_text(text: bytes, largest: int) -> None:
+    """Refuse a page that is blank, or too large for Gitea to show."""
     if not text.strip():
         raise Failure(Code.INVALID, "That would empty the page. To delete it, use api_write.")
     if len(text) > largest:
@@ -222,6 +223,7 @@ async def _repair_with_git(call: Call, clone: Clone, edited: PageEdit, ours: Fil
 
 
 async def _find_our_edit(clone: Clone, edited: PageEdit) -> FileEdit | None:
+    """Find our commit in the wiki's history, and return which text it replaced."""
     wanted = blob_sha(edited.text, edited.after.revision)
     commits = await clone.commits(edited.after.revision, beyond=edited.before.revision, first_parent=True)
     for commit in reversed(commits):
