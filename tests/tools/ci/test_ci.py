@@ -36,7 +36,7 @@ def test_the_cause_is_found_in_the_middle_of_a_long_log(connect, red, steady):
     mcp = connect(red, "owner")
     text = mcp.get_ci_status(pull_number=1)
     shown, _, rerun = text.partition("\nTo rerun the failed jobs: run_workflow ")
-    assert rerun == (str(red.run_id) if red.gitea.can("rerun jobs") else "")
+    assert rerun == (f'{{"rerun":{red.run_id}}}' if red.gitea.can("rerun jobs") else "")
     assert steady(shown) == snapshot("""\
 acme/app#1 at sha: failing (1 failed, 2 passed)
 failure ci / test (push) (job_id ID, run_id ID)
