@@ -23,10 +23,10 @@ from gitea_mcp_py.text.patterns import LinePattern, path_filter
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Context, Glob, Ref, RepoOrEverywhere, check_context
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
+from gitea_mcp_py.toolkit.snapshot_files import Snapshot
+from gitea_mcp_py.toolkit.snapshots import Snapshots
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.search.grep import ContextLines, Grep, GrepPosition, Matches
-from gitea_mcp_py.tools.search.snapshot_files import Snapshot
-from gitea_mcp_py.tools.search.snapshots import Snapshots
 
 REPOSITORIES_AT_ONCE = 12
 DOWNLOAD_SECONDS = 15

@@ -11,7 +11,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import decode, one_line
 from gitea_mcp_py.text.patterns import LinePattern
-from gitea_mcp_py.tools.search.snapshot_files import BLOCK, IndexEntry, Snapshot
+from gitea_mcp_py.toolkit.snapshot_files import BLOCK, IndexEntry, Snapshot
 
 LONGEST_LINE = 500
 

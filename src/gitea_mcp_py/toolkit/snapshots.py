@@ -33,7 +33,7 @@ from gitea_mcp_py.gitea.trees import (
 )
 from gitea_mcp_py.output.words import compact_json, format_size, is_binary
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.tools.search.snapshot_files import BLOCK, IndexEntry, Snapshot, SnapshotFolder
+from gitea_mcp_py.toolkit.snapshot_files import BLOCK, IndexEntry, Snapshot, SnapshotFolder
 
 LARGEST_FILE = 64_000_000
 DOWNLOAD_SECONDS = 900
