@@ -46,6 +46,7 @@ ABILITIES = {
     "fetch files in batches": Since((1, 24), (11,)),
     "use its own workflow parser": Since(None, (1,)),
     "upload files": Since((1, 25)),
+    "open a unit of a private repository": Since((1, 24)),
     "lock issues": Since((1, 24)),
     "rank protections": Since((1, 23)),
     "link external assets": Since(None, (9,)),

@@ -1,13 +1,16 @@
 """An MCP client with blocking calls, so that a test or a benchmark job reads from top to bottom."""
 
+import atexit
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,16 +103,29 @@ def connected(server: Any, budget: int = 24_000, **options: Any) -> Iterator[Ses
 def in_memory(
     call_seconds: float = CALL_SECONDS, client: Mapping[str, Any] | None = None, **values: object
 ) -> Iterator[Session]:
-    """`client` holds options of the SDK's client, and `values` our settings."""
-    settings = validate(values)
-    with connected(build_server(App(settings, call_seconds)), settings.max_output_bytes, **client or {}) as session:
-        yield session
+    """Connect to a server in this process. `client` holds options of the SDK's client, and `values` our settings."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state_dir:
+        settings = validate({"state_dir": state_dir, **values})
+        server = build_server(App(settings, call_seconds))
+        with connected(server, settings.max_output_bytes, **client or {}) as session:
+            yield session
 
 
 def our_process(variables: Mapping[str, str], *flags: str, cwd: Path | None = None) -> StdioServerParameters:
     return StdioServerParameters(
-        command=sys.executable, args=["-m", "gitea_mcp_py", *flags], env=dict(variables), cwd=cwd
+        command=sys.executable,
+        args=["-m", "gitea_mcp_py", *flags],
+        env={"GITEA_STATE_DIR": _throwaway_state(), **variables},
+        cwd=cwd,
     )
+
+
+@cache
+def _throwaway_state() -> str:
+    """Return a folder that keeps the record of test calls out of the developer's own."""
+    folder = tempfile.mkdtemp(prefix="gitea-lab-state-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def plain_environment() -> dict[str, str]:
@@ -129,7 +145,9 @@ def serving_http(variables: Mapping[str, str], *flags: str, cwd: Path | None = N
             return httpx.get(f"http://127.0.0.1:{port}/healthz").json() == {"status": "ok"}
         return False
 
-    with subprocess.Popen(command, env=plain_environment() | dict(variables), cwd=cwd) as process:
+    with subprocess.Popen(
+        command, env=plain_environment() | {"GITEA_STATE_DIR": _throwaway_state(), **variables}, cwd=cwd
+    ) as process:
         try:
             eventually(is_healthy)
             yield f"http://127.0.0.1:{port}/mcp"

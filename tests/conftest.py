@@ -83,8 +83,9 @@ def pytest_sessionstart(session):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_settings_of_the_developer():
+def _no_settings_of_the_developer(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         for name in os.environ.keys() - plain_environment().keys():
             patch.delenv(name)
         yield

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     from gitea_mcp_py.config.settings import Settings
     from gitea_mcp_py.setup.clients import Target
 
-COMMANDS = {"init": "Set up a client, such as Zed.", "doctor": "Check the set-up, step by step."}
+COMMANDS = {
+    "init": "Set up a client, such as Zed.",
+    "doctor": "Check the set-up, step by step.",
+    "allow": "Permit a write that the server has refused.",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -53,6 +57,10 @@ def _run(command: str, words: Sequence[str]) -> int:
     from gitea_mcp_py.config.sources import load_settings
 
     settings, _ = load_settings(flags, options.env_file)
+    if command == "allow":
+        from gitea_mcp_py.setup.allow import allow
+
+        return allow(settings, options.code, options.period)
     if command == "init":
         from gitea_mcp_py.setup.wizard import Choices, init
 
@@ -116,7 +124,10 @@ def _build_parser(command: str) -> Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    if command:
+    if command == "allow":
+        parser.add_argument("code", metavar="CODE", help="the code that the refusal gave")
+        parser.add_argument("--for", dest="period", metavar="TIME", help="allow that kind of write this long, e.g. 1h")
+    elif command:
         parser.add_argument(
             "--client",
             help="zed, zed-flatpak, claude-desktop, claude-code, vscode, cursor, codex, gemini-cli or opencode",

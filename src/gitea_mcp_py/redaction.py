@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import TextIO
 
+REDACTED_TOKEN = "[token]"
 SHORTEST_SECRET = 8
 """Replacing a shorter text would garble ordinary words."""
 
@@ -24,7 +25,7 @@ def redact(text: str, callers_token: str = "") -> str:
     """Replace each known secret with `[token]`. Over HTTP, each call brings a token of its own."""
     for secret in sorted({callers_token, *_secrets}, key=len, reverse=True):
         if len(secret) >= SHORTEST_SECRET:
-            text = text.replace(secret, "[token]")
+            text = text.replace(secret, REDACTED_TOKEN)
     return text
 
 
@@ -42,6 +43,9 @@ class _RedactingStream(io.TextIOBase):
     def write(self, text: str) -> int:
         self._stream.write(redact(text))
         return len(text)
+
+    def isatty(self) -> bool:
+        return self._stream.isatty()
 
     def flush(self) -> None:
         if not self._stream.closed:

@@ -12,6 +12,7 @@ from mcp import StdioServerParameters
 from gitea_mcp_py.cli import main
 from gitea_mcp_py.setup.clients import known_clients
 from lab.session import connected
+from lab.terminal import run_in_terminal
 
 ZED = '\ufeff// My settings\r\n{\r\n    "theme": "One", // dark\r\n    "context_servers": { /* mine */\r\n        "other": {"command": "x//y"},\r\n    },\r\n}\r\n'
 SHAPES = {
@@ -172,32 +173,7 @@ def test_where_clients_keep_their_settings_on_other_systems(home):
 
 
 def in_a_terminal(*answers):
-    """Run init on a pseudo-terminal, giving each answer once its question has appeared."""
-    import pty
-    import select
-
-    ours, theirs = pty.openpty()
-    screen = ""
-    with subprocess.Popen(
-        [sys.executable, "-m", "gitea_mcp_py", "init"],
-        stdin=theirs,
-        stdout=theirs,
-        stderr=theirs,
-        start_new_session=True,
-    ) as wizard:
-        try:
-            for question, answer in answers:
-                seen = len(screen)
-                while question not in screen[seen:]:
-                    assert select.select([ours], [], [], 60)[0], screen
-                    screen += os.read(ours, 65536).decode()
-                os.write(ours, f"{answer}\n".encode())
-            wizard.wait(60)
-        finally:
-            wizard.kill()
-            os.close(ours)
-            os.close(theirs)
-    return wizard.returncode, screen
+    return run_in_terminal([sys.executable, "-m", "gitea_mcp_py", "init"], *answers)
 
 
 @posix_only

@@ -18,7 +18,7 @@ class Flag(NamedTuple):
     help: str
 
 
-# Gitea's own server has the same flags.
+# Gitea's own server has the same flags, except --state-dir.
 FLAGS = (
     Flag("host", "host", "-H", "URL", "the Gitea to use"),
     Flag("access_token", "token", "-T", "TOKEN", "access token; other users can see a flag, so prefer the variable"),
@@ -31,6 +31,7 @@ FLAGS = (
     Flag("client_key", "client-key", None, "FILE", "its key, as PEM"),
     Flag("unix_socket", "gitea-unix-socket", None, "PATH", "reach Gitea through this socket"),
     Flag("max_inline_attachment_bytes", "max-inline-attachment-bytes", None, "N", "the largest image shown"),
+    Flag("state_dir", "state-dir", None, "FOLDER", "where to keep the record of what was shown and allowed"),
     Flag("debug", "debug", "-d", SWITCH, "log each request, to stderr and a file"),
     Flag("mcp_mode", "transport", "-t", "stdio|http", "stdio by default"),
     Flag("mcp_bind", "bind", "-b", "ADDRESS", "http: where to listen; 127.0.0.1 by default"),

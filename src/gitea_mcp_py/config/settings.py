@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
+import platformdirs
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -16,6 +17,7 @@ from pydantic import (
     Field,
     FilePath,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -24,6 +26,7 @@ from pydantic_settings import (
     NoDecode,
 )
 
+from gitea_mcp_py import NAME
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.redaction import remember_secret
 
@@ -71,7 +74,7 @@ class Settings(BaseModel):
     scopes: Names = ()
     tools: Names = ()
     allowed_repos: Names = ()
-    allow_dangerous: bool = False
+    allow_dangerous: Names = ()
     allow_private_to_public: bool = False
     upload_dir: Folder | None = None
 
@@ -82,6 +85,7 @@ class Settings(BaseModel):
     max_mirror_mb: int = Field(2_000, gt=0)
     cache_mb: int = Field(2_000, gt=0)
     cache_dir: AnyPath | None = None
+    state_dir: AnyPath | None = None
     debug: bool = False
 
     mcp_mode: Literal["stdio", "http"] = Field("stdio", validation_alias="mcp_mode")
@@ -113,6 +117,15 @@ class Settings(BaseModel):
     @classmethod
     def _lower_case(cls, value: str) -> str:
         return value.lower()
+
+    @field_validator("allow_dangerous", mode="before")
+    @classmethod
+    def _read_switch_or_list(cls, value: object) -> object:
+        """Turn any spelling of true into ("true",), and false into (). A list of kinds is checked later."""
+        try:
+            return ("true",) if TypeAdapter(bool).validate_python(value) else ()
+        except ValidationError:
+            return value.lower() if isinstance(value, str) else value
 
     @field_validator("extra_headers", mode="before")
     @classmethod
@@ -160,6 +173,10 @@ class Settings(BaseModel):
             if SECRET_HEADER.search(name):
                 remember_secret(value)
         return self
+
+    @property
+    def state_folder(self) -> Path:
+        return self.state_dir or platformdirs.user_state_path(NAME, appauthor=False)
 
     @property
     def token(self) -> str:

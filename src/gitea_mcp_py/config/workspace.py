@@ -39,7 +39,7 @@ def find_git() -> str | None:
     return shutil.which("git", path=os.pathsep.join(folders)) if folders else None
 
 
-def _run_git(folder: Path, *arguments: str) -> str:
+def _run_git(folder: Path, *arguments: str, stdin: str = "") -> str:
     """Run git in the user's folder, and return its output. Any error gives ""."""
     program = find_git()
     if not program:
@@ -48,7 +48,7 @@ def _run_git(folder: Path, *arguments: str) -> str:
         return subprocess.run(
             [program, *arguments],
             cwd=folder,
-            stdin=subprocess.DEVNULL,  # our own stdin carries MCP messages
+            input=stdin,  # git must not inherit our own stdin, which carries MCP messages
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -56,3 +56,11 @@ def _run_git(folder: Path, *arguments: str) -> str:
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ""
+
+
+def grep_checkout(folder: Path, texts: Sequence[str]) -> list[tuple[str, str]]:
+    """Return each of these texts that a committed file of a checkout contains, with that file's path."""
+    options = ["--fixed-strings", "--only-matching", "-I", "--null", "--full-name", "-f", "-"]
+    found = _run_git(folder, "grep", *options, "HEAD", "--", ":/", stdin="\n".join(texts))
+    pairs = (line.removeprefix("HEAD:").partition("\0") for line in found.splitlines())
+    return [(path, text) for path, _, text in pairs]

@@ -28,6 +28,10 @@ class LogEntry(NamedTuple):
     files: list[str]
 
     @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
     def line(self) -> str:
         return format_commit(self.sha, self.authored_at, self.author, self.message)
 

@@ -1,10 +1,12 @@
 """A few typed verbs for the whole API, and Gitea's paging."""
 
+import asyncio
 import itertools
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -77,6 +79,12 @@ class SiteFacts:
     page_size: int = 0
 
 
+@dataclass
+class CachedReads:
+    results: dict[object, Any] = field(default_factory=dict)
+    locks: defaultdict[object, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+
 class Gitea:
     def __init__(self, transport: Transport, facts: SiteFacts) -> None:
         self.transport = transport
@@ -84,6 +92,8 @@ class Gitea:
         self.site = transport.connection.site
         self.policy = transport.policy
         self.journal = transport.journal
+        self.cached_reads: defaultdict[str, CachedReads] = defaultdict(CachedReads)
+        """What this call has read about each repository, by its name in lower case."""
 
     async def get(self, model: type[T], route: Route) -> T:
         return self._parse(model, (await self.request_json(Request("GET", route))).data)

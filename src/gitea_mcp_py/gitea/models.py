@@ -54,6 +54,7 @@ class User(Model):
     full_name: str = ""
     email: str = ""
     is_admin: bool = False
+    visibility: str = ""
 
 
 class TokenInfo(Model):
@@ -229,6 +230,8 @@ class Event(Comment):
     """An entry in an issue's timeline."""
 
     type: str
+    public_email: str = nested("user", "email")
+    """The author's address as strangers see it. The timeline gives this even to a site admin."""
     ref_issue: Issue | None = None
     ref_action: str = ""
     ref_commit_sha: str = ""

@@ -5,8 +5,13 @@ from collections.abc import Sequence
 
 from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Review
-from gitea_mcp_py.gitea.repository import Repo, cached, is_same_sha
+from gitea_mcp_py.gitea.addresses import FULL_NAME
+from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Repository, Review
+from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.output.choices import is_same_name, pick
+from gitea_mcp_py.output.report import ShownPull
 
 SETTLING_SECONDS = 10
 """How long Gitea may take to process a push or a merge check."""
@@ -23,13 +28,6 @@ async def get_current_pull(repo: Repo, number: int) -> Pull:
         if pull.state != "open" or not processed_head or processed_head.sha == pull.head.sha:
             return pull
     raise Failure(Code.TIMEOUT, f"Gitea is still processing a push to #{number}. Call again in a moment.")
-
-
-def require_head(pull: Pull, head_sha: str) -> None:
-    if head_sha and not is_same_sha(head_sha, pull.head.sha, "head_sha"):
-        raise Failure(
-            Code.CONFLICT, f"The head of #{pull.number} is now {pull.head.sha}, so nothing was done. Read what changed."
-        )
 
 
 def may_write_head(repo: Repo, pull: Pull) -> bool:
@@ -76,3 +74,43 @@ def parse_pull_number(text: str) -> int | None:
     """Return the number in `#12`, or a bare number that is too short to be a SHA."""
     found = re.fullmatch(r"#(\d{1,15})|(\d{1,6})", text.strip())
     return int(found[1] or found[2]) if found else None
+
+
+@cached
+async def find_head_repository(repo: Repo, owner: str) -> Repo:
+    """Return the repository that holds the head branch: this one, or the fork or parent that belongs to `owner`."""
+    if owner.lower() in ("", repo.owner.lower()):
+        return repo
+    likeliest = f"{owner}/{repo.name}"  # a popular repository has many forks to list
+    if FULL_NAME.fullmatch(likeliest) and repo.gitea.policy.allows(likeliest):
+        fork = await repo.gitea.get_or_none(Repository, API.below(f"repos/{likeliest}"))
+        if fork and is_same_name(fork.full_name, likeliest) and is_same_name(fork.parent, repo.full_name):
+            return Repo(repo.gitea, fork.full_name)
+    forks = [fork.full_name for fork in await repo.gitea.get_all(Repository, repo.api / "forks")]
+    by_owner = {name.partition("/")[0]: name for name in filter(None, [*forks, (await repo.info()).parent])}
+    return Repo(repo.gitea, by_owner[pick("fork owned by", owner, by_owner)])
+
+
+async def branches_in_use_upstream(repo: Repo) -> dict[str, int]:
+    """Return the branches of a fork that have an open pull request in its parent."""
+    info = await repo.info()
+    if not info.parent or not repo.gitea.policy.allows(info.parent):
+        return {}
+    route = (Repo(repo.gitea, info.parent).api / "pulls").where(state="open")
+    try:
+        pulls = await repo.gitea.get_all(Pull, route)
+    except ApiError as error:
+        if not error.is_not_found:
+            raise
+        return {}
+    return {pull.head.label: pull.number for pull in pulls if pull.head.repository == info.full_name}
+
+
+def standing_objections(reviews: Sequence[Review]) -> list[Review]:
+    """Return the requests for changes that still hold. Asking that reviewer for a new review does not lift one."""
+    last = {review.author: review for review in reviews if review.state in ("APPROVED", "REQUEST_CHANGES")}
+    return [review for review in last.values() if review.state == "REQUEST_CHANGES" and not review.dismissed]
+
+
+def as_shown(repo: Repo, pull: Pull, *, has_diff: bool = False) -> ShownPull:
+    return ShownPull(repo.full_name, pull.number, pull.head.sha, pull.base.ref, has_diff)

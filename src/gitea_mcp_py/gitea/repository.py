@@ -1,8 +1,6 @@
 """One repository for the duration of a call: its settings, and its refs resolved to commits."""
 
-import asyncio
 import re
-from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -10,7 +8,7 @@ from urllib.parse import quote
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.client import CachedReads, Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
@@ -46,15 +44,15 @@ class Revision(NamedTuple):
 
 
 def cached(read: Read[P, T]) -> Read[P, T]:
-    """Make a read happen once for each Repo and set of arguments, however many steps of a call need it."""
+    """Make a read happen once for each repository and set of arguments, however many steps of a call need it."""
 
     @wraps(read)
     async def read_once(repo: "Repo", /, *args: P.args, **kwargs: P.kwargs) -> T:
         key = (read, args, tuple(kwargs.items()))
-        async with repo.cache_locks[key]:
-            if key not in repo.cached_results:
-                repo.cached_results[key] = await read(repo, *args, **kwargs)
-        result: T = repo.cached_results[key]
+        async with repo.cache.locks[key]:
+            if key not in repo.cache.results:
+                repo.cache.results[key] = await read(repo, *args, **kwargs)
+        result: T = repo.cache.results[key]
         return result
 
     return read_once
@@ -67,8 +65,7 @@ class Repo:
         self.full_name = full_name
         self.owner, self.name = full_name.split("/")
         self.api = API / "repos" / self.owner / self.name
-        self.cached_results: dict[object, Any] = {}
-        self.cache_locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.cache = gitea.cached_reads[full_name.lower()]
 
     def __str__(self) -> str:
         return self.full_name
@@ -79,7 +76,9 @@ class Repo:
 
     def fresh(self) -> "Repo":
         """Return the same repository with nothing cached, to read what may have changed during this call."""
-        return Repo(self.gitea, self.full_name)
+        repo = Repo(self.gitea, self.full_name)
+        repo.cache = CachedReads()
+        return repo
 
     @cached
     async def info(self) -> Repository:

@@ -1,13 +1,14 @@
 """Finds out which server this is, and under which address it publishes itself."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
-from gitea_mcp_py.gitea.addresses import path_on_site
+from gitea_mcp_py.gitea.addresses import path_on_site, repository_at
 from gitea_mcp_py.gitea.client import Gitea, as_page
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
@@ -74,3 +75,9 @@ async def site_of(gitea: Gitea, address: str) -> str:
     if path_on_site(address, gitea.site) is None and path_on_site(address, await public_site(gitea)) is not None:
         return await public_site(gitea)
     return gitea.site
+
+
+async def repositories_at(gitea: Gitea, remotes: Mapping[str, str]) -> dict[str, str]:
+    """Return the repository that each git remote names, leaving out those on other servers."""
+    names = {remote: repository_at(url, await site_of(gitea, url)) for remote, url in remotes.items()}
+    return {remote: name for remote, name in names.items() if name}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
-from gitea_mcp_py.gitea.models import Model
+from gitea_mcp_py.gitea.models import Model, nested
 from gitea_mcp_py.gitea.repository import Repo
 
 JOB_LINK = re.compile(r"/([^/]+/[^/]+)/actions/runs/(\d+)/jobs/(\d+)(?:/attempt/\d+)?$")
@@ -29,6 +29,7 @@ class Status(Model):
     status: str
     description: str = ""
     target_url: str = ""
+    creator: str = nested("creator", "login")
     created_at: datetime
     page: JobPage | None = None
     """The job of Actions that it links to. None for a status from another CI system."""

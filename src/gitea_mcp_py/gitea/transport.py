@@ -17,6 +17,7 @@ from gitea_mcp_py.gitea.http.connection import Connection, Interruption
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import API_ROOT, Route
 from gitea_mcp_py.gitea.journal import Journal
+from gitea_mcp_py.gitea.policy.operations import risk_of
 from gitea_mcp_py.gitea.policy.rules import Policy
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class Transport:
         self.policy.check(request)
         if request.is_write and self.before_write:
             await self.before_write(request)
-        if request.route.repository:
+        if request.route.repository and not request.is_anonymous:
             self.journal.repositories.add(request.route.repository)
 
     async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
@@ -125,6 +126,8 @@ class Transport:
         path = path_on_site(target, site) if url.scheme == urlsplit(site).scheme else None
         if path is not None and f"{API_ROOT}/" in f"/{path}":  # the sub-path of ROOT_URL may come first
             route = Route.parse(f"/{path}".partition(API_ROOT)[2], url.query)
+            if request.route.is_free_form and risk_of(request.method, route) != risk_of(request.method, request.route):
+                raise Failure(Code.BLOCKED, f"{request} is redirected to another kind of operation, so it was stopped.")
             return replace(request, route=replace(route, is_free_form=request.route.is_free_form)), ""
         if path is None and request.is_download and url.scheme in ("http", "https"):
             return request, target

@@ -47,6 +47,14 @@ class Cursor(NamedTuple):
         return min(moved, key=lambda index: abs(index - self.skip), default=None)
 
 
+class ShownRow(NamedTuple):
+    """A row, and as much of its text as one page holds."""
+
+    row: Row
+    text: str
+    is_finished: bool
+
+
 class Page(NamedTuple):
     text: str
     cursor: Cursor | None
@@ -55,6 +63,7 @@ class Page(NamedTuple):
     """The row that the cursor names."""
     is_full: bool
     """False if the rows ran out before the budget did."""
+    rows: Sequence[ShownRow]
 
 
 def take_page(report: Report, index: int, offset: int, budget: int, next_line: Callable[[str], str]) -> Page:
@@ -64,8 +73,8 @@ def take_page(report: Report, index: int, offset: int, budget: int, next_line: C
         raise Failure(Code.TOO_LARGE, "The arguments are too long to repeat in a Next line. Shorten them.")
     rows, first = report.rows, index
     bytes_for_names = budget // 16 if rows and rows[-1].name else 0
-    shown = [flag_hidden(clip(report.head, budget // 8))]
-    page_bytes = bytes_left = budget - reserved - bytes_for_names - _byte_length(shown[0]) - 1
+    head, shown = flag_hidden(clip(report.head, budget // 8)), []
+    page_bytes = bytes_left = budget - reserved - bytes_for_names - _byte_length(head) - 1
     end = _end_of_batch(report, index)
     stop = min(end, index + report.limit) if report.limit else end
 
@@ -78,7 +87,7 @@ def take_page(report: Report, index: int, offset: int, budget: int, next_line: C
             and _should_move_to_next_page(row, rows[index - 1], bytes_left, page_bytes)
         ):
             break
-        shown.append(text)
+        shown.append(ShownRow(row, text, is_finished=left_at is None))
         bytes_left -= _byte_length(text) + 1
         offset = left_at or 0
         if left_at is not None:
@@ -86,10 +95,11 @@ def take_page(report: Report, index: int, offset: int, budget: int, next_line: C
         index += 1
 
     cursor = _cursor_at(report, index, offset)
+    text = "\n".join([head, *(part.text for part in shown)])
     if cursor is None:
-        return Page("\n".join(shown), None, index, is_full=True)
+        return Page(text, None, index, is_full=True, rows=shown)
     left = _left_for_later(rows[index:], bytes_for_names) if bytes_for_names else ""
-    return Page(join_parts(*shown, left, next_line(str(cursor)), by="\n"), cursor, index, is_full=index < end)
+    return Page(join_parts(text, left, next_line(str(cursor)), by="\n"), cursor, index, is_full=index < end, rows=shown)
 
 
 def _left_for_later(rows: Sequence[Row], bytes_left: int) -> str:

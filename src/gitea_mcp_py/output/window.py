@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.report import Position, Row
+from gitea_mcp_py.output.report import NOTHING_SHOWN, Position, Row, Shown
 from gitea_mcp_py.output.words import decode, plural
 
 
@@ -59,7 +59,9 @@ class Window:
             there = plural(self.line_count, "line")
             raise Failure(Code.INVALID, f"start_line {self.start_line} is past the end: it has {there}.")
 
-    def rows(self, tidy: Callable[[bytes], bytes] = bytes) -> tuple[list[Row], LinePosition | None]:
+    def rows(
+        self, tidy: Callable[[bytes], bytes] = bytes, file: Shown = NOTHING_SHOWN
+    ) -> tuple[list[Row], LinePosition | None]:
         """Return the numbered lines, and the position to continue from if more of the wanted lines remain."""
         number, offset = self._kept_at or (1, 0)
         rows = []
@@ -68,7 +70,8 @@ class Window:
                 break
             ends = line.endswith(b"\n")
             text = line[:-1].removesuffix(b"\r") if ends else line
-            rows.append(Row(f"{number}\t{decode(tidy(text))}", at=LinePosition(number, offset)))
+            shows = Shown(path=file.path, blob=file.blob, start=offset, end=offset + len(line)) if file.blob else file
+            rows.append(Row(f"{number}\t{decode(tidy(text))}", at=LinePosition(number, offset), shows=shows))
             number, offset = number + ends, offset + len(line)
         has_more = self.is_full and not 0 < self.end_line < number
         return rows, LinePosition(number, offset) if has_more else None

@@ -1,7 +1,8 @@
 """Connects our tools to the SDK's server. It lists flat schemas, and turns failures into error results."""
 
 import base64
-from collections.abc import AsyncIterator, Callable, Mapping
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -18,8 +19,10 @@ from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.report import Picture
 from gitea_mcp_py.output.words import clip, quote_name
 from gitea_mcp_py.redaction import redact
+from gitea_mcp_py.server.asking import ask_through_client, explain_how_to_allow, store_answers
 from gitea_mcp_py.server.roots import RootsWanted, workspace_of
 from gitea_mcp_py.server.runner import Runner, SendProgress
+from gitea_mcp_py.session.permissions import PermissionNeeded
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Caller, no_workspace
 from gitea_mcp_py.toolkit.tool import Effect, Tool
@@ -78,16 +81,36 @@ class GiteaServer(MCPServer[None]):
                 await context.report_progress(seconds, message=self.sanitise(status))
 
         try:
-            result = await self.run_tool(name, arguments, context, progress)
+            result = await self._run_with_permission(
+                partial(self.run_tool, name, arguments, context, progress), context
+            )
         except RootsWanted as question:
             return question.result
         except Failure as failure:
             return CallToolResult(content=[TextContent(text=self.error_text(failure))], is_error=True)
+        if isinstance(result, InputRequiredResult):
+            return result
         if isinstance(result, Picture):
             image = ImageContent(data=base64.b64encode(result.data).decode(), mime_type=result.media_type)
             caption = self.sanitise(f"{result.caption}. {PICTURE_NOTE}")
             return CallToolResult(content=[image, TextContent(text=caption)])
         return CallToolResult(content=[TextContent(text=self.sanitise(result))])
+
+    async def _run_with_permission(
+        self, run: Callable[[], Awaitable[str | Picture]], context: Context[None, Any] | None
+    ) -> str | Picture | InputRequiredResult:
+        """Run a tool. If it needs permission and the user answers through the client, run it again."""
+        app, started = self.runner.app, time.monotonic()
+        await store_answers(app, context, self.token())
+        while True:
+            try:
+                return await run()
+            except PermissionNeeded as needed:
+                asked = await ask_through_client(app, context, needed, time.monotonic() - started)
+                if isinstance(asked, InputRequiredResult):
+                    return asked
+                if not asked:
+                    raise explain_how_to_allow(app, needed) from None
 
     async def run_tool(
         self,

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.budget import Cursor, Page, flag_hidden, take_page
-from gitea_mcp_py.output.report import Picture, Report, Row, Source
+from gitea_mcp_py.output.budget import Cursor, Page, ShownRow, flag_hidden, take_page
+from gitea_mcp_py.output.report import Picture, Report, Source
 from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.toolkit.tool import Result, Tool
 
@@ -36,7 +36,7 @@ class CachedReport:
 class Paged(NamedTuple):
     content: str | Picture
     report: Report | None = None
-    rows: Sequence[Row] = ()
+    rows: Sequence[ShownRow] = ()
     """The rows of the report that this page shows, in whole or in part."""
 
 
@@ -78,8 +78,7 @@ class Pager:
         if cached.report.source and page.cursor and page.row < len(cached.report.rows):
             key = _next_line(tool, _pinned_arguments(tool, arguments, cached.report), str(page.cursor))
             self._cache((caller, key), replace(cached, index=page.row))
-        end = page.row + 1 if page.cursor and page.cursor.offset else page.row
-        return Paged(page.text, cached.report, cached.report.rows[cached.index : end])
+        return Paged(page.text, cached.report, page.rows)
 
     def _cache(self, key: tuple[str, str], cached: CachedReport) -> None:
         self._held[key] = cached

@@ -13,6 +13,7 @@ from mcp.shared.message import ServerMessageMetadata
 from mcp.types import InputRequiredResult, ListRootsRequest, ListRootsResult
 
 from gitea_mcp_py.config.workspace import Workspace, working_directory
+from gitea_mcp_py.server.clients import traits_of
 
 ROOTS_SECONDS = 5
 FIRST_WITHOUT_REQUESTS = "2026-07-28"
@@ -33,7 +34,7 @@ async def workspace_of(context: Context[None, Any] | None) -> Workspace:
     """Return the folders that the client has open, or else the working directory."""
     if context is None:
         return working_directory()
-    capabilities, client = context.client_capabilities, context.session.client_params
+    capabilities = context.client_capabilities
     if capabilities and capabilities.roots is not None:
         roots = await _ask_for_roots(context)
         if roots is None:
@@ -42,8 +43,7 @@ async def workspace_of(context: Context[None, Any] | None) -> Workspace:
         folders = [Path(url2pathname(url.path)) for url in addresses if url.netloc in ("", "localhost")]
         if folders:
             return Workspace(folders)
-    is_zed = client is not None and client.client_info.name.lower() == "zed"
-    return working_directory()._replace(doubt=ZED if is_zed else "")
+    return working_directory()._replace(doubt=ZED if traits_of(context).is_folder_uncertain else "")
 
 
 async def _ask_for_roots(context: Context[None, Any]) -> ListRootsResult | None:

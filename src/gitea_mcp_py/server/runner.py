@@ -16,13 +16,17 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
-from gitea_mcp_py.output.report import Picture, Report, Source
+from gitea_mcp_py.output.budget import ShownRow
+from gitea_mcp_py.output.report import Picture, Report, Row, Source, titled_row
 from gitea_mcp_py.output.words import join_parts, list_some
 from gitea_mcp_py.server.arguments import clean_arguments, convert_arguments
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
 from gitea_mcp_py.server.roots import RootsWanted
-from gitea_mcp_py.server.sightings import content_shown
+from gitea_mcp_py.session.audiences import Place
+from gitea_mcp_py.session.permissions import PermissionNeeded, Write, texts_in
+from gitea_mcp_py.session.reads import UnreadText
+from gitea_mcp_py.session.results import NOWHERE, note_message, note_own_words, note_rows
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
@@ -33,6 +37,9 @@ log = logging.getLogger(__name__)
 SendProgress = Callable[[float, str], Awaitable[None]]
 
 PROGRESS_SECONDS = 1
+# The part of a repository that each toolset reads. Any other reads its code.
+UNITS = {"issue": "issues", "notification": "issues", "pull_request": "pulls", "release": "releases"}
+UNITS |= {"wiki": "wiki", "actions": "actions"}
 
 
 class Runner:
@@ -55,18 +62,15 @@ class Runner:
         except RootsWanted:
             raise
         except Exception as error:
+            if isinstance(error, PermissionNeeded):
+                error.may_be_repeated = not call.journal.has_written
+                error.message = _mention_writes(error, call.journal).message
+                raise
             failure = _mention_writes(self._as_failure(error, tool), call.journal)
-            self._record_for_guard(call, tool, Paged(failure.message))
+            _record_error(call, error, failure.message)
             raise Failure(failure.code, join_parts(failure.message, call.journal.remarks(), by=" ")) from None
-        self._record_for_guard(call, tool, paged)
+        _record_result(call, tool, paged)
         return paged.content
-
-    def _record_for_guard(self, call: Call, tool: Tool, paged: Paged) -> None:
-        """Tell the guard on private text what this result shows."""
-        if self.app.settings.readonly or self.app.settings.allow_private_to_public:
-            return
-        for place, text in content_shown(tool, paged, call.journal.repositories):
-            self.app.memories.note(call.caller.token, place, text)
 
     async def _page_with_retry(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
         """Run the tool, and run it once more if it found a damaged clone before it wrote anything."""
@@ -83,6 +87,7 @@ class Runner:
         filled, link = await fill_from_link(call.gitea, tool, written)
         arguments = clean_arguments(tool, filled)
         typed = convert_arguments(tool, {name: value for name, value in arguments.items() if name != "cursor"})
+        call.permissions.write = Write(tool.name, arguments)
 
         async def run(position: tuple[int, ...]) -> Result:
             result = await tool.run(replace(call, link=link, cursor_position=position), **typed)
@@ -112,6 +117,32 @@ class Runner:
             f"{tool.name} failed because of a bug in this server ({type(error).__name__}). "
             "Please report it with the log.",
         )
+
+
+def _record_result(call: Call, tool: Tool, paged: Paged) -> None:
+    """Add what a result shows to the session's record, and the texts that the model gave to a write."""
+    if not call.caller.token:  # without one, nothing is private and nothing can be written
+        return
+    content, report = paged.content, paged.report
+    if call.writes:
+        note_own_words(call.reads, texts_in(call.permissions.write.arguments))
+    if isinstance(content, str) and not report:
+        note_message(call.reads.record, content, call.journal.repositories)
+        return
+    source = content.source if isinstance(content, Picture) else report and report.source
+    rows = list(paged.rows) if report else [ShownRow(Row(""), "", is_finished=False)]  # a picture
+    if report and report.title:
+        rows.append(ShownRow(titled_row("", report.title), report.title, is_finished=False))
+    place = Place.of(source.repo if source else "", (source and source.unit) or UNITS.get(tool.toolset or "", "code"))
+    note_rows(call.reads, rows, place, is_list=bool(report and report.is_list))
+
+
+def _record_error(call: Call, error: Exception, message: str) -> None:
+    if isinstance(error, UnreadText):
+        rows = [ShownRow(row, row.body, is_finished=True) for row in error.shown]
+        note_rows(call.reads, rows, NOWHERE, is_list=False)
+    elif call.caller.token:
+        note_message(call.reads.record, message, call.journal.repositories)
 
 
 async def _check_access(gitea: Gitea, source: Source) -> None:

@@ -40,8 +40,9 @@ def plan_launch(
         variables["GITEA_DEFAULT_REPO"] = repository
     for setting in (*CONNECTION, *LIMITS, *PERMISSIONS):
         value = getattr(settings, setting)
-        if value or (env_file and value is False and setting in settings.model_fields_set):  # the file may say true
-            variables[variable_name(setting)] = as_text(value)
+        is_switch = value is False or setting == "allow_dangerous"
+        if value or (env_file and is_switch and setting in settings.model_fields_set):  # the file may say true
+            variables[variable_name(setting)] = as_text(value or False)
         elif setting in settings.model_fields_set:  # explicitly switched off
             variables.pop(variable_name(setting), None)
     if docker_image:

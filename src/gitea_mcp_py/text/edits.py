@@ -50,6 +50,13 @@ def apply_edits(data: bytes, edits: Sequence[Edit], where: str) -> bytes:
     return data
 
 
+def restore_shown_bytes(old: bytes, new: bytes, name: str) -> bytes:
+    """Return a text that replaces all of `old`, with each byte that a read showed as \\xNN turned back into itself."""
+    if is_binary(old) or old.decode(errors="ignore").encode() == old or not SHOWN_BYTE.search(new):
+        return new
+    return _unescape_bytes(new, name)
+
+
 def _unescape_bytes(text: bytes, name: str) -> bytes:
     """Turn each \\xNN back into its byte, for an edit of a file that is not UTF-8."""
     if not text.isascii():
@@ -128,3 +135,10 @@ def _describe_closest_lines(data: bytes, old: bytes) -> str:
     return "The nearest lines:\n" + fence(
         "\n".join(f"{n}\t{clip(text, 200)}" for n, text in enumerate(shown, first + 1))
     )
+
+
+def append_text(text: bytes, addition: str) -> bytes:
+    """Add to the end of a text on a new line, with the text's own line endings."""
+    ending = b"\r\n" if b"\r\n" in text else b"\n"
+    joint = ending if text and addition and not text.endswith(b"\n") and not addition.startswith(("\n", "\r")) else b""
+    return text + joint + addition.encode().replace(b"\r\n", b"\n").replace(b"\n", ending)

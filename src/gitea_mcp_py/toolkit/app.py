@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import secrets
 import tempfile
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -19,11 +20,11 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import Gitea, SiteFacts
 from gitea_mcp_py.gitea.http.connection import Connection
-from gitea_mcp_py.gitea.policy.memory import Memories
-from gitea_mcp_py.gitea.policy.operations import TOOLSETS
+from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, TOOLSETS, Risk
 from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.transport import Transport
+from gitea_mcp_py.session.record import Database
 from gitea_mcp_py.storage import ensure_private_folder
 from gitea_mcp_py.toolkit.tool import Tool
 
@@ -48,8 +49,8 @@ class App:
             toolsets=_parse_toolsets(settings.scopes),
             tools=frozenset(name.lower() for name in settings.tools),
             allowed_repos=settings.allowed_repos,
-            allow_dangerous=settings.allow_dangerous,
         )
+        self.allowed_risks = _allowed_risks(settings)
         self.connection = Connection(
             site=settings.host,
             timeout=settings.timeout,
@@ -66,7 +67,8 @@ class App:
         """The tools that the settings allow, by name."""
         self._parts: dict[object, Any] = {}
         self.on_close = AsyncExitStack()
-        self.memories = Memories()
+        self.database = Database(settings.state_folder)
+        self.process = secrets.token_hex(8)
         self.configured_repo = _configured_repo(settings)
         self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
@@ -105,6 +107,7 @@ class App:
         return part
 
     async def close(self) -> None:
+        self.database.close()
         await self.on_close.aclose()
         await self.connection.close()
 
@@ -114,6 +117,17 @@ def _parse_toolsets(names: tuple[str, ...]) -> frozenset[str] | None:
     for unknown in sorted(toolsets.difference(TOOLSETS)):
         log.warning("GITEA_SCOPES: %r is not a toolset. The toolsets are %s.", unknown, ", ".join(TOOLSETS))
     return frozenset(toolsets) if names else None
+
+
+def _allowed_risks(settings: Settings) -> set[Risk]:
+    """Return the kinds of operation for which the settings are a standing permission."""
+    kinds = [risk for risk in CONSEQUENCES if risk is not Risk.UNKNOWN]
+    allowed = {Risk.PUBLISH} if settings.allow_private_to_public else set()
+    if settings.allow_dangerous == ("true",):
+        return allowed | set(CONSEQUENCES)
+    if not set(settings.allow_dangerous) <= set(kinds):
+        raise Failure(Code.SETUP, f"GITEA_ALLOW_DANGEROUS: must be true, false or a comma list of {', '.join(kinds)}.")
+    return allowed | set(map(Risk, settings.allow_dangerous))
 
 
 def _configured_repo(settings: Settings) -> str:

@@ -12,8 +12,10 @@ from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import join_parts
+from gitea_mcp_py.session.audiences import is_open_to_strangers
 from gitea_mcp_py.toolkit.call import Call
 
+ACTIONS_BOTS = frozenset({"gitea-actions", "forgejo-actions"})
 HIDDEN_ON_THE_WEB = {
     "an HTML comment": re.compile(r"<!--"),
     "a link definition": re.compile(r"(?m)^ {0,3}\[[^\]\n]{1,200}\]:[ \t]*(?:#|<>|\S+[ \t]+[\"'(])"),
@@ -58,13 +60,17 @@ async def load_authors(repo: Repo) -> Authors:
 
 
 async def find_outsiders(call: Call, repo: Repo, authors: set[str]) -> set[str]:
-    """Return the authors who cannot write, and tell the guard. If that is not known, all but the caller count."""
+    """Return the authors who cannot write where anyone can post, and tell the guard.
+
+    If the writers are not known, all authors but the caller count.
+    """
     writers = await writers_of(repo)
-    outsiders = authors - (writers or set())
+    outsiders = authors - (writers or set()) - ACTIONS_BOTS
     if outsiders and call.gitea.transport.token and not (writers and (await repo.info()).can_push):
         outsiders.discard(await none_if_scope_missing(my_login(call.gitea)) or "")
-    if outsiders:
-        call.guard.memory.note_outsider(repo.full_name)
+    if not outsiders or not await is_open_to_strangers(repo):
+        return set()
+    call.guard.note_outsider(repo)
     return outsiders
 
 

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self, TypeVar
 
 from gitea_mcp_py.config.settings import Settings
@@ -11,14 +12,18 @@ from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import Link, repository_name
 from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.guard import Guard
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.report import Position
+from gitea_mcp_py.session.guard import Guard
+from gitea_mcp_py.session.permissions import Permissions
+from gitea_mcp_py.session.reads import Reads
+from gitea_mcp_py.session.record import Record
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.repo_argument import DefaultRepo, guess_repo
+from gitea_mcp_py.toolkit.snapshots import files_with_words
 
 P = TypeVar("P", bound=Position)
 
@@ -53,6 +58,8 @@ class Caller:
 class Call:
     app: App
     gitea: Gitea
+    permissions: Permissions
+    reads: Reads
     guard: Guard
     caller: Caller
     writes: bool = False
@@ -65,9 +72,12 @@ class Call:
     @classmethod
     def start(cls, app: App, caller: Caller, *, writes: bool = False) -> Self:
         gitea = app.client(caller.token)
-        guard = Guard(gitea, app.memories.of(caller.token), is_lifted=app.settings.allow_private_to_public)
+        record = Record(app.database, gitea.site, caller.token)
+        permissions = Permissions(record, gitea.site, app.allowed_risks)
+        reads = Reads(record, app.process, app.settings.max_output_bytes)
+        guard = Guard(gitea, record, permissions, caller.workspace, partial(files_with_words, app))
         gitea.transport.before_write = guard.check_request if writes else _refuse_write
-        return cls(app, gitea, guard, caller, writes)
+        return cls(app, gitea, permissions, reads, guard, caller, writes)
 
     @property
     def settings(self) -> Settings:

@@ -9,7 +9,7 @@ from typing import Protocol
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.report import Picture, Report
+from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Report, Shown
 from gitea_mcp_py.output.window import LinePosition, Window
 from gitea_mcp_py.output.words import format_size, is_binary, join_parts, plural
 from gitea_mcp_py.toolkit.call import Call
@@ -28,11 +28,13 @@ class Content:
     image: tuple[bytes, str] | None = None
     is_zip: bool = False
 
-    def as_result(self, name: str, *details: str, tidy: Callable[[bytes], bytes] = bytes) -> Report | Picture:
+    def as_result(
+        self, name: str, *details: str, tidy: Callable[[bytes], bytes] = bytes, file: Shown = NOTHING_SHOWN
+    ) -> Report | Picture:
         head = f"{name}: {join_parts(self.facts, *details)}"
         if self.image:
             return Picture(head, *self.image)
-        return Report(head, *self.window.rows(tidy)) if self.window else Report(head)
+        return Report(head, *self.window.rows(tidy, file)) if self.window else Report(head)
 
 
 class Download(Protocol):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from gitea_mcp_py.concurrency import to_thread_if
@@ -10,7 +10,7 @@ from gitea_mcp_py.gitea.client import MANY_ITEMS, Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Attachment
-from gitea_mcp_py.output.report import Position, Report, Row
+from gitea_mcp_py.output.report import Position, Report, Row, Shown
 from gitea_mcp_py.output.words import format_size, one_line
 from gitea_mcp_py.toolkit.call import Call
 
@@ -26,20 +26,18 @@ async def list_report(
     call: Call,
     model: type[T],
     route: Route,
-    show: Callable[[T], str],
+    show: Callable[[T], str | Row],
     *,
     head: str,
     filters: Sequence[Callable[[T], object]] = (),
     order: Callable[[T], Any] | None = None,
     limit: int = 0,
     row_bytes: int = 50,
-    repo_of: Callable[[T], str] | None = None,
     ends_at: Callable[[T], bool] | None = None,
 ) -> Report:
     """Fetch about one page of a list, and return it as a report. With `filters` or `order`, the whole list is read.
 
-    Give `repo_of` if the rows show content, to tell the guard which repository each is from. The list ends before
-    the first item for which `ends_at` is true.
+    The list ends before the first item for which `ends_at` is true.
     """
     first_page = call.resume(PagePosition()).page
     scans = bool(filters or order or (call.gitea.policy.allowed_repos and not route.repository))
@@ -55,14 +53,15 @@ async def list_report(
         found = [(first_page, item) for _, item in sorted(found, key=lambda pair: order(pair[1]))]
 
     def row(page: int, item: T) -> Row:
-        return Row(show(item), at=PagePosition(page), repo=repo_of(item) if repo_of else "")
+        line = show(item)
+        return replace(line, at=PagePosition(page)) if isinstance(line, Row) else Row(line, at=PagePosition(page))
 
     return Report(
         f"{head}: {_describe_total(batch, len(found), scans=scans, from_start=first_page == 1, is_sorted=bool(order))}",
         await to_thread_if(len(found) > MANY_ITEMS, lambda: list(itertools.starmap(row, found))),
         more=PagePosition(batch.next_page) if batch.next_page else None,
         limit=limit,
-        is_list=repo_of is None,
+        is_list=True,
     ).with_source(route.repository or "")
 
 
@@ -95,7 +94,10 @@ def _describe_total(batch: Batch[T], found: int, *, scans: bool, from_start: boo
 
 
 def attachment_rows(assets: Sequence[Attachment]) -> list[Row]:
-    return [Row(f"{_attachment_address(asset)}: {one_line(asset.name)}") for asset in assets]
+    return [
+        Row(f"{_attachment_address(asset)}: {one_line(asset.name)}", shows=Shown(attachment=asset.uuid))
+        for asset in assets
+    ]
 
 
 def _attachment_address(asset: Attachment) -> str:

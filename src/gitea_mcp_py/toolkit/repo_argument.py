@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitea_mcp_py.config.workspace import Workspace, remote_urls
-from gitea_mcp_py.gitea.addresses import repository_at
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.names import find_user, resolve_login
-from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.gitea.site import repositories_at
 from gitea_mcp_py.output.words import list_some
 
 
@@ -45,10 +44,7 @@ async def guess_repo(gitea: Gitea, workspace: Workspace) -> DefaultRepo:
 
 
 async def _guess_from_checkout(gitea: Gitea, folder: Path) -> DefaultRepo:
-    names = {}
-    for remote, url in (await asyncio.to_thread(remote_urls, folder)).items():
-        if name := repository_at(url, await site_of(gitea, url)):
-            names[remote] = name
+    names = await repositories_at(gitea, await asyncio.to_thread(remote_urls, folder))
     if not names:
         return DefaultRepo()
     (first, name), *others = names.items()

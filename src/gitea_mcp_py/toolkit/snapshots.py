@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import io
+import itertools
 import os
+import re
 import tarfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -32,6 +34,7 @@ from gitea_mcp_py.gitea.trees import (
     wrong_bytes_error,
 )
 from gitea_mcp_py.output.words import compact_json, format_size, is_binary
+from gitea_mcp_py.text.patterns import LONGEST_PATTERN, LinePattern
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.snapshot_files import BLOCK, IndexEntry, Snapshot, SnapshotFolder
 
@@ -52,6 +55,8 @@ IN_LFS = "in LFS"
 SCANS_AT_ONCE = 3
 BUILDS_AT_ONCE = 6
 MAX_ATTEMPTS = 20
+LOOK_UP_SECONDS = 15
+MAX_FOUND_BYTES = 20_000_000
 
 
 class SnapshotBuilder:
@@ -268,3 +273,30 @@ async def pipe_to_thread(reply: Reply, read: Callable[[IO[bytes]], None]) -> Non
             async for chunk in reply.chunks:
                 await asyncio.to_thread(sink.write, chunk)
         await asyncio.wrap_future(reader)
+
+
+async def files_with_words(app: App, repo: Repo, words: Collection[str]) -> list[bytes]:
+    """Return the files on the default branch that have any of these lower-case words, as far as the limits allow."""
+    pattern = LinePattern("|".join(map(re.escape, _first_that_fit(words))), ignore_case=True)
+
+    def read(snapshot: Snapshot) -> list[bytes]:
+        files, size = [], 0
+        with snapshot.file:
+            for text in map(snapshot.text, snapshot.index):
+                if size < MAX_FOUND_BYTES and next(pattern.lines(text), None) is not None:
+                    files.append(text)
+                    size += len(text)
+        return files
+
+    try:
+        snapshot = await app.shared(Snapshots).open(repo, (await repo.resolve()).sha, LOOK_UP_SECONDS)
+    except Failure:
+        return []
+    return await asyncio.to_thread(read, snapshot)
+
+
+def _first_that_fit(words: Collection[str]) -> list[str]:
+    """Return as many of the words as fit into one pattern, the longest first."""
+    longest = sorted({word[:50] for word in words}, key=len, reverse=True)
+    lengths = itertools.accumulate(len(re.escape(word)) + 1 for word in longest)
+    return [word for word, length in zip(longest, lengths, strict=True) if length <= LONGEST_PATTERN]

@@ -4,7 +4,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Generic, NamedTuple, TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import clip, join_parts, one_line
+from gitea_mcp_py.session.secrets import credentials_in, random_words, secret_values
+from gitea_mcp_py.toolkit.call import Call
 
 T = TypeVar("T")
 
@@ -106,3 +110,44 @@ def _format_value(value: object) -> str:
     if isinstance(value, set):
         return f"[{', '.join(sorted(value))}]"
     return clip(one_line(str(value)), 300) or "nothing"
+
+
+async def check_new_text(
+    call: Call, name: str, current: str, new: str, shows: Shown, *, reader: str, is_edit: bool
+) -> None:
+    """Apply the session's rules to a text that is about to replace `current`. `reader` is the tool that reads it.
+
+    An edit changes only what it names, so it needs no read first.
+    """
+    call.guard.exempt_existing(current)
+    if is_edit:
+        call.reads.note_edit(current, new, shows)
+    else:
+        await call.reads.require_read(name, current, new, shows, reader)
+
+
+def remark_on_removed_secret(call: Call, before: str, after: str, how_to_delete: str) -> None:
+    """Say that a secret is still in the edit history, if an edit has taken one out of a body or comment."""
+    removed = [
+        value
+        for value in (*credentials_in(before), *secret_values(before), *random_words(before))
+        if value not in after
+    ]
+    if removed:
+        call.journal.remark(
+            "The removed text looks secret, and the edit history still shows it to every reader. "
+            f"Change that secret, and {how_to_delete}"
+        )
+
+
+def note_created(call: Call, route: Route) -> None:
+    """Record that this process made the thing at this route. Deleting it again then needs no permission."""
+    call.reads.record.remember(_creation_key(call, route))
+
+
+async def was_created_here(call: Call, route: Route) -> bool:
+    return all(await call.reads.record.recall(_creation_key(call, route)))
+
+
+def _creation_key(call: Call, route: Route) -> str:
+    return call.reads.record.key("created", call.app.process, route.path.lower())

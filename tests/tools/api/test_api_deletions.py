@@ -23,7 +23,7 @@ def test_a_releases_assets_are_guarded(project, connect, mcp, path):
     asset = project.api("POST", f"/releases/{release['id']}/assets", files={"attachment": ("app.zip", b"built")})
     path, stored = path.format(**release, asset=asset["id"]), f"/releases/{release['id']}/assets/{asset['id']}"
     refusal = delete(mcp, project, path).text
-    assert refusal.startswith("BLOCKED") and "GITEA_ALLOW_DANGEROUS" in refusal
+    assert refusal.startswith("BLOCKED") and " allow " in refusal
     assert project.has(stored)
 
     assert not delete(connect(project, allow_dangerous=True), project, path).failed

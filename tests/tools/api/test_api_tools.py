@@ -1,11 +1,10 @@
 import json
-from collections import Counter
 
 import pytest
 from inline_snapshot import snapshot
 from samples import PNG, numbered
 
-from gitea_mcp_py.gitea.policy.operations import TOOLSETS, classify, toolset_of
+from gitea_mcp_py.gitea.policy.operations import TOOLSETS, Risk, is_redirected, risk_of, toolset_of
 from gitea_mcp_py.gitea.swagger import read_operations
 from lab.proxy import Answer
 from lab.requests import missed_requests
@@ -17,16 +16,12 @@ def operations(gitea):
 
 
 def test_every_operation_has_a_scope_and_a_class(gitea, operations):
-    verdicts = {f"{found.method} {found.path}": classify(found.method, found.route) for found in operations}
+    risks = {f"{found.method} {found.path}": risk_of(found.method, found.route) for found in operations}
+    redirected = {f"{found.method} {found.path}" for found in operations if is_redirected(found.method, found.route)}
     assert [found.path for found in operations if toolset_of(found.route) not in TOOLSETS] == []
-    if gitea.series == "gitea-1.25":  # the figures in docs/security.md
-        kinds = Counter(verdict.kind.value for verdict in verdicts.values())
-        assert kinds == {"open": 335, "guarded": 118, "redirected": 14}
-    unknown = [name for name, verdict in verdicts.items() if "not known" in verdict.reason]
-    assert {verdicts[name].kind for name in unknown} <= {"guarded"}
-    if not gitea.is_forgejo:  # whose own extras, such as quotas and flags, are left guarded
-        assert [name for name in unknown if "/activitypub/" not in name] == []
-    deletions = {name for name, verdict in verdicts.items() if verdict.kind == "open" and name.startswith("DELETE")}
+    if not gitea.is_forgejo:  # whose own extras, such as quotas and flags, need permission
+        assert [name for name, risk in risks.items() if risk is Risk.UNKNOWN and "/activitypub/" not in name] == []
+    deletions = {name for name, risk in risks.items() if not risk and name.startswith("DELETE")} - redirected
     assert deletions <= {
         "DELETE /orgs/{org}/actions/variables/{variablename}",
         "DELETE /orgs/{org}/avatar",
@@ -38,6 +33,7 @@ def test_every_operation_has_a_scope_and_a_class(gitea, operations):
         "DELETE /repos/{owner}/{repo}/issues/comments/{id}/reactions",
         "DELETE /repos/{owner}/{repo}/issues/{index}/assignees",
         "DELETE /repos/{owner}/{repo}/issues/{index}/blocks",
+        "DELETE /repos/{owner}/{repo}/issues/{index}/labels/{identifier}",
         "DELETE /repos/{owner}/{repo}/issues/{index}/comments/{id}",
         "DELETE /repos/{owner}/{repo}/issues/{index}/dependencies",
         "DELETE /repos/{owner}/{repo}/issues/{index}/labels",
@@ -87,7 +83,7 @@ def test_one_search_gives_enough_to_make_the_call(project, proxied, proxy):
 
     assert "Use the tool merge_pull_request." in proxied.search_api(query="merge a pull request")
     assert "Use the tool list_issues." in proxied.search_api(query="list issues")
-    assert "Refused without GITEA_ALLOW_DANGEROUS" in proxied.search_api(query="delete repository").split("\n")[1]
+    assert "asks for the user's permission" in proxied.search_api(query="delete repository").split("\n")[1]
     assert len(proxied.search_api(query="edit branch protection, repo settings and pull request").encode()) <= 3000
     assert proxied.fails("search_api", query="zzz").startswith("NOT_FOUND")
     assert sum("swagger" in seen.path for seen in proxy.seen) == 1

@@ -49,8 +49,9 @@ class Connection:
     @asynccontextmanager
     async def open(self, request: Request, token: str, external_url: str = "") -> AsyncIterator[Reply]:
         """Send a request once. The token and the extra headers are not sent to an `external_url`."""
-        headers = httpx.Headers(None if external_url else self.extra_headers)
-        if token and not external_url:
+        is_anonymous = request.is_anonymous or bool(external_url)
+        headers = httpx.Headers(None if is_anonymous else self.extra_headers)
+        if token and not is_anonymous:
             headers["Authorization"] = f"token {token}"
         if request.from_byte:
             headers["Range"] = f"bytes={request.from_byte}-{request.to_byte or ''}"

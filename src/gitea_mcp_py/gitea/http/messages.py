@@ -49,6 +49,8 @@ class Request:
     is_download: bool = False
     """Whether the request may be redirected to a file store on another host."""
     timeout: float | None = None
+    is_anonymous: bool = False
+    """Whether it is sent as a stranger's would be, without the token and the extra headers."""
 
     @property
     def is_write(self) -> bool:

@@ -1,4 +1,7 @@
-"""The table that gives every API operation a toolset and a class. The patterns are those of `Route.matches`."""
+"""The table that gives every API operation a toolset, and a risk if it needs permission.
+
+The patterns are those of `Route.matches`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,16 +14,34 @@ WRITES = "POST PUT PATCH DELETE"
 ANY = f"GET {WRITES}"
 
 
-class Kind(StrEnum):
-    OPEN = "open"
-    REDIRECTED = "redirected"
-    GUARDED = "guarded"
+class Risk(StrEnum):
+    """The kinds of operation that need the user's permission. GITEA_ALLOW_DANGEROUS can name the first seven."""
+
+    ACCESS = "access"
+    HOOKS = "hooks"
+    SECRETS = "secrets"
+    PROTECTIONS = "protections"
+    CLEANUP = "cleanup"
+    DESTROY = "destroy"
+    ADMIN = "admin"
+    UNKNOWN = "unknown"
+    """A write that the table does not have. Only GITEA_ALLOW_DANGEROUS=true covers it."""
+    PUBLISH = "publish"
+    """GITEA_ALLOW_PRIVATE_TO_PUBLIC covers it."""
+    CREDENTIAL = "credential"
+    """No setting covers it."""
 
 
-class Verdict(NamedTuple):
-    kind: Kind
-    reason: str = ""
-    """What a guarded operation does."""
+CONSEQUENCES = {
+    Risk.ACCESS: "changes who has access",
+    Risk.HOOKS: "changes where data is sent, or who runs jobs",
+    Risk.SECRETS: "changes a secret of Actions",
+    Risk.PROTECTIONS: "can weaken or get round a protection",
+    Risk.CLEANUP: "permanently deletes data",
+    Risk.DESTROY: "permanently deletes or gives away what it names, with all that it holds",
+    Risk.ADMIN: "administers the whole server",
+    Risk.UNKNOWN: "is a write that is not known to be safe",
+}
 
 
 Fields = Mapping[str, object]
@@ -29,7 +50,7 @@ Fields = Mapping[str, object]
 class Rule(NamedTuple):
     methods: str
     paths: Sequence[str]
-    reason: str = ""
+    risk: Risk | None = None
     unless: Callable[[Fields], bool] | None = None
     """A body for which this is true makes the operation open."""
 
@@ -83,21 +104,21 @@ GIVES_CREDENTIAL = (
 )
 
 GUARDED = (
-    Rule(reason="administers the whole server", methods=ANY, paths=["admin/**"]),
-    Rule(reason="returns or sets a credential", methods=ANY, paths=[*GIVES_CREDENTIAL, "users/*/tokens/**"]),
+    Rule(risk=Risk.ADMIN, methods=ANY, paths=["admin/**"]),
+    Rule(risk=Risk.ACCESS, methods=ANY, paths=["user/applications/**", "user/gpg_key_token", "users/*/tokens/**"]),
+    Rule(risk=Risk.HOOKS, methods=ANY, paths=GIVES_CREDENTIAL),
     Rule(
-        reason="returns or sets a credential",
+        risk=Risk.SECRETS,
         methods=WRITES,
         paths=["R/actions/secrets/**", "orgs/*/actions/secrets/**", "user/actions/secrets/**"],
     ),
+    Rule(risk=Risk.DESTROY, methods="DELETE", paths=["R", "orgs/*", "R/issues/*"]),
+    Rule(risk=Risk.DESTROY, methods=WRITES, paths=["R/transfer/**", "orgs/*/rename"]),
     Rule(
-        reason="permanently destroys data",
+        risk=Risk.CLEANUP,
         methods="DELETE",
         paths=[
-            "R",
-            "orgs|teams/*",
             "packages/**",
-            "R/issues/*",
             "R/actions/artifacts|runs/*",
             "R/issues|releases/*/assets/*",
             "R/issues/comments/*/assets/*",
@@ -107,38 +128,37 @@ GUARDED = (
             "user/projects/*",
         ],
     ),
+    Rule(risk=Risk.PROTECTIONS, methods="PUT PATCH DELETE", paths=["R/branch_protections|tag_protections/**"]),
     Rule(
-        reason="changes or removes a protection",
-        methods="PUT PATCH DELETE",
-        paths=["R/branch_protections|tag_protections/**"],
+        risk=Risk.PROTECTIONS,
+        methods="POST",
+        paths=["R/branch_protections/*", "R/actions/runs/*/approve", "R/pulls/*/reviews/*/dismissals"],
     ),
-    Rule(reason="changes or removes a protection", methods="POST", paths=["R/branch_protections/*"]),
     Rule(
-        reason="changes where data goes",
+        risk=Risk.HOOKS,
         methods=WRITES,
         paths=[
-            "R/hooks|push_mirrors|push_mirrors-sync|transfer/**",
+            "R/hooks|push_mirrors|push_mirrors-sync/**",
             "repos/migrate",
-            "orgs/*/hooks|rename/**",
-            "user/hooks|emails/**",
+            "orgs/*/hooks/**",
+            "user/hooks/**",
+            "R/actions/runners/**",
+            "orgs/*/actions/runners/**",
+            "user/actions/runners/**",
         ],
     ),
     Rule(
-        reason="changes who has access",
+        risk=Risk.ACCESS,
         methods=WRITES,
         paths=[
             "R/collaborators|keys|teams/**",
             "orgs/*/members|blocks/**",
             "teams/**",
-            "user/keys|gpg_keys|gpg_key_verify|blocks/**",
-            "R/actions/runners/**",
-            "orgs/*/actions/runners/**",
-            "user/actions/runners/**",
+            "user/keys|gpg_keys|gpg_key_verify|blocks|emails/**",
             "orgs/*/teams",
         ],
     ),
 )
-
 # Every other write is guarded, so that what a newer server adds is not open by accident.
 OPEN_WRITES = (
     Rule(
@@ -148,14 +168,15 @@ OPEN_WRITES = (
     Rule(
         methods="POST",
         paths=[
-            "R/issues|pulls|labels|milestones|branches|tags|releases|forks|file-contents|merge-upstream|mirror-sync"
+            "R/issues|pulls|labels|milestones|branches|tags|releases|forks|generate",
+            "R/file-contents|merge-upstream|mirror-sync",
         ],
     ),
     Rule(methods="POST", paths=["R/statuses/**", "packages/*/*/*/-/unlink", "packages/*/*/*/-/link/*"]),
     Rule(methods="POST", paths=["R/issues/*/comments|deadline", "R/issues/*/stopwatch/start|stop", "R/pulls/*/update"]),
     Rule(
         methods="POST",
-        paths=["R/pulls/*/reviews/*/dismissals|undismissals|comments", "R/actions/workflows/*/dispatches"],
+        paths=["R/pulls/*/reviews/*/undismissals|comments", "R/actions/workflows/*/dispatches"],
     ),
     Rule(methods="POST", paths=["R/pulls/comments/*/resolve|unresolve", "R/pulls/*/comments/*/replies"]),
     Rule(
@@ -201,39 +222,37 @@ PLAIN_REPOSITORY_FIELDS = (
     "template",
     "internal_tracker",
     "projects_mode",
+    "private",
 )
-PLAIN_ORGANISATION_FIELDS = ("description", "email", "full_name", "location", "website")
+PLAIN_ORGANISATION_FIELDS = ("description", "email", "full_name", "location", "website", "visibility")
 
+# A change of `private` or `visibility` follows the rules on audiences instead.
 GUARDED_BY_BODY = (
     Rule(
-        reason="changes who has access or where data goes",
+        risk=Risk.HOOKS,
         methods="PATCH",
         paths=["R"],
         unless=lambda body: all(name.startswith(PLAIN_REPOSITORY_FIELDS) for name in body),
     ),
     Rule(
-        reason="changes who has access",
+        risk=Risk.ACCESS,
         methods="PATCH",
         paths=["orgs/*"],
         unless=lambda body: all(name in PLAIN_ORGANISATION_FIELDS for name in body),
     ),
+    # A new rule with a priority can overrule an existing one.
     Rule(
-        reason='copies a template to a public repository unless "private" is true',
-        methods="POST",
-        paths=["R/generate"],
-        unless=lambda body: {value is True for name, value in body.items() if name.casefold() == "private"} == {True},
-    ),
-    Rule(
-        reason='can overrule an existing protection when it sets "priority"',
+        risk=Risk.PROTECTIONS,
         methods="POST",
         paths=["R/branch_protections"],
         unless=lambda body: "priority" not in map(str.casefold, body),
     ),
+    # The listed users bypass every existing protection of those tags.
     Rule(
-        reason="lets the listed users bypass every existing protection of those tags",
+        risk=Risk.PROTECTIONS,
         methods="POST",
         paths=["R/tag_protections"],
-        unless=lambda body: not any((value for name, value in body.items() if name.casefold().startswith("whitelist"))),
+        unless=lambda body: not any(value for name, value in body.items() if name.casefold().startswith("whitelist")),
     ),
 )
 
@@ -247,24 +266,24 @@ def interpretations(route: Route) -> tuple[Route, Route]:
     return route, replace(route, segments=tuple(filter(None, "/".join(route.segments).split("/"))))
 
 
-def classify(method: str, route: Route, body: object = None) -> Verdict:
-    """Return whether an operation is open, redirected to a tool, or guarded."""
-    verdicts = [
-        _classify(method, reading, body if isinstance(body, dict) else {}) for reading in interpretations(route)
-    ]
-    return next((verdict for verdict in verdicts if verdict.kind is not Kind.OPEN), verdicts[0])
+def is_redirected(method: str, route: Route) -> bool:
+    """Return whether only the tool that replaces an operation may do it."""
+    return any(rule.covers(method, reading) for rule in REDIRECTED for reading in interpretations(route))
+
+
+def risk_of(method: str, route: Route, body: object = None) -> Risk | None:
+    """Return the kind of permission that an operation needs, or None if it needs none."""
+    fields = body if isinstance(body, dict) else {}
+    return next(filter(None, (_risk_of(method, reading, fields) for reading in interpretations(route))), None)
 
 
 def gives_credential(route: Route) -> bool:
     return any(map(route.matches, GIVES_CREDENTIAL))
 
 
-def _classify(method: str, route: Route, body: Fields) -> Verdict:
-    if any(rule.covers(method, route) for rule in REDIRECTED):
-        return Verdict(Kind.REDIRECTED)
+def _risk_of(method: str, route: Route, body: Fields) -> Risk | None:
     for rule in (*GUARDED, *GUARDED_BY_BODY):
         if rule.covers(method, route):
-            return Verdict(Kind.OPEN) if rule.unless and rule.unless(body) else Verdict(Kind.GUARDED, rule.reason)
-    if method == "GET" or any(rule.covers(method, route) for rule in OPEN_WRITES):
-        return Verdict(Kind.OPEN)
-    return Verdict(Kind.GUARDED, "is a write that is not known to be safe")
+            return None if rule.unless and rule.unless(body) else rule.risk
+    is_known = method == "GET" or any(rule.covers(method, route) for rule in (*OPEN_WRITES, *REDIRECTED))
+    return None if is_known else Risk.UNKNOWN

@@ -9,7 +9,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import Kind, classify, interpretations, toolset_of
+from gitea_mcp_py.gitea.policy.operations import interpretations, is_redirected, toolset_of
 from gitea_mcp_py.output.words import quote_name
 
 IDENTITY_PARAMETERS = frozenset({"sudo", "token", "access_token"})
@@ -47,7 +47,6 @@ class Policy:
     toolsets: frozenset[str] | None = None
     tools: frozenset[str] = frozenset()
     allowed_repos: tuple[str, ...] = ()
-    allow_dangerous: bool = False
 
     def hiding_setting(self, tool: str, toolset: str | None, *, writes: bool) -> str:
         """Return the name of the setting that hides a tool, or "". A tool without a toolset belongs to all of them."""
@@ -103,19 +102,8 @@ class Policy:
         if not self.has_toolset_for(request.route):
             toolset = toolset_of(request.route) or "unknown"
             raise Failure(Code.BLOCKED, f"{request} is in the toolset {toolset}, which GITEA_SCOPES omits.")
-        kind, reason = classify(request.method, request.route, request.body)
-        if kind is Kind.REDIRECTED:
+        if is_redirected(request.method, request.route):
             raise UseToolInstead(request)
-        if kind is Kind.GUARDED:
-            self.require_dangerous(request, reason)
-
-    def require_dangerous(self, request: Request, reason: str) -> None:
-        if not self.allow_dangerous:
-            raise Failure(
-                Code.BLOCKED,
-                f"{request} {reason}. Nothing was sent. "
-                "The user can do it in Gitea's web pages, or set GITEA_ALLOW_DANGEROUS=true.",
-            )
 
     def _stays_inside(self, request: Request) -> bool:
         """Return whether a free-form request can reach only allowed repositories."""

@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.addresses import repository_name, split_api_path
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import gives_credential, interpretations
+from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, gives_credential, interpretations, risk_of
 from gitea_mcp_py.gitea.policy.rules import UseToolInstead
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of, site_of
@@ -67,3 +67,9 @@ def repo_of(gitea: Gitea, route: Route) -> Repo:
 def redact_answer(route: Route, data: Any) -> Any:
     """Remove the credentials from an answer, unless the operation exists to return one and the user has allowed it."""
     return without_credentials(data, keep=("token", "client_secret") if gives_credential(route) else ())
+
+
+def note_risk(call: Call, request: Request) -> None:
+    """Note the permission that the table of operations demands for a request."""
+    if risk := risk_of(request.method, request.route, request.body):
+        call.permissions.need(risk, f"{request} {CONSEQUENCES[risk]}.", request)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -15,16 +16,17 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.swagger import PAGING, Operation
-from gitea_mcp_py.output.report import Picture, Report, Row, as_rows
+from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Report, Row, Shown
 from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import compact_json, join_parts, list_some
+from gitea_mcp_py.session.audiences import RESTRICTED, place_of
 from gitea_mcp_py.toolkit.authors import find_outsiders
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, content_of, read_content
 from gitea_mcp_py.toolkit.listing import list_report
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.api.compact import check_fields, compact
-from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, parse_api_route, redact_answer, repo_of
+from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, note_risk, parse_api_route, redact_answer, repo_of
 
 TYPICAL_ROW_BYTES = 300
 MAX_REPOS = 50
@@ -40,34 +42,51 @@ async def api_read(
     """GET any API path (search_api finds it), as compact JSON. Lists are paged for you."""
     request = Request("GET", await parse_api_route(call, path))
     operation = await check_operation(call, request)
+    note_risk(call, request)
+    await call.permissions.require()
     route = await _resolve_ref(call, request.route)
 
     authors: defaultdict[str, set[str]] = defaultdict(set)
 
-    def repo_of_item(item: Any) -> str:
-        return route.repository or _repository_in(item)
-
-    def line(item: Any) -> str:
+    def line(item: Any) -> Row:
         if isinstance(item, dict) and "body" in item and isinstance(item.get("user"), dict):
-            authors[repo_of_item(item)].add(item["user"].get("login", ""))
-        return compact_json(compact(redact_answer(route, item), fields))
+            authors[route.repository or _repository_in(item)].add(item["user"].get("login", ""))
+        shown = compact(redact_answer(route, item), fields)
+        return Row(compact_json(shown), shows=_what_is_shown(route, item, shown))
 
     if call.resumes(LinePosition):
         result = (await read_content(call, route)).as_result(str(request))
     elif route.matches("R/issues/*/timeline") and not _asks_for_a_page(route):
         events = await _whole_timeline(repo_of(call.gitea, route), route)
-        result = Report(f"{request}: {len(events)}", as_rows(*map(line, events)))
+        result = Report(f"{request}: {len(events)}", [*map(line, events)])
     else:
-        whole = (
-            None if call.is_continued else await _read_single_answer(call, route, operation, fields, line, repo_of_item)
-        )
-        result = whole or await list_report(
-            call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES, repo_of=repo_of_item
+        whole = None if call.is_continued else await _read_single_answer(call, route, operation, fields, line)
+        result = whole or replace(
+            await list_report(call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES), is_list=False
         )
     await _remark_on_outsiders(call, authors)
     if route.matches("R/collaborators"):
         call.journal.remark("Owners and teams are not among these. The repository's /teams has each team's rights.")
-    return result.with_source(route.repository or "", path=route.address.removeprefix(route.root))
+    place = place_of(route)
+    return result.with_source(route.repository or place.repo, path=route.address.removeprefix(route.root)).in_unit(
+        place.unit
+    )
+
+
+def _what_is_shown(route: Route, item: Any, shown: Any) -> Shown:
+    """Describe an item of an answer for the session's record. `shown` is the part of it that the result has."""
+    if not isinstance(item, dict) or not isinstance(shown, dict):
+        return NOTHING_SHOWN
+    repo, unit = "" if route.repository else _repository_in(item), ""
+    if repo:
+        unit = "issues" if "title" in item or "subject" in item else "code"
+    if item.get("draft") is True and route.matches("R/releases/**"):
+        unit = RESTRICTED
+    body = shown.get("body")
+    # A variable's value is a secret of its own, however short it is.
+    secret = shown.get("data") if "variables" in route.segments else None
+    title = shown.get("title") or ""
+    return Shown(repo, unit, str(title), whole_text=body if isinstance(body, str) else "", secret=str(secret or ""))
 
 
 async def _remark_on_outsiders(call: Call, authors_by_repo: Mapping[str, set[str]]) -> None:
@@ -82,8 +101,7 @@ async def _read_single_answer(
     route: Route,
     operation: Operation | None,
     fields: Sequence[str],
-    line: Callable[[Any], str],
-    repo_of_item: Callable[[Any], str],
+    line: Callable[[Any], Row],
 ) -> Report | Picture | None:
     """Return the result for a path, or None if it is a list that has more pages."""
 
@@ -100,7 +118,7 @@ async def _read_single_answer(
     if not _is_list(answer.data):
         data = policy.filter_answer(answer.data)
         check_fields(data, fields)
-        return Report(head, [Row(line(data), repo=repo_of_item(data))])
+        return Report(head, [line(data)])
     sent, total, _ = as_page(answer)
     check_fields(sent[0] if sent else None, fields)
     if _has_more_pages(route, operation, len(sent), total):
@@ -109,9 +127,7 @@ async def _read_single_answer(
     is_a_part = total is not None and total > len(sent) and not policy.allowed_repos
     return Report(
         join_parts(f"{head}: {len(items)}", f"of {total}" if is_a_part else "", by=" "),
-        await to_thread_if(
-            len(items) > MANY_ITEMS, lambda: [Row(line(item), repo=repo_of_item(item)) for item in items]
-        ),
+        await to_thread_if(len(items) > MANY_ITEMS, lambda: [*map(line, items)]),
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
-from gitea_mcp_py.gitea.policy.operations import Kind, classify
+from gitea_mcp_py.gitea.policy.operations import is_redirected, risk_of
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.swagger import PAGING, ApiDescription, Operation, Parameter
 from gitea_mcp_py.output.words import clip, join_parts
@@ -134,15 +134,14 @@ def _describe_operation(operation: Operation, call: Call) -> tuple[str, str]:
     """
     method, route = operation.method, operation.route
     heading = f"{method} {operation.path}: {clip(operation.summary, 120).rstrip('.')}."
-    kind, reason = classify(method, route, {"private": True} if route.matches("R/generate") else None)
     if better := tool_for(call, method, route):
         return f"{heading} Use the tool {better}.", ""
-    if kind is Kind.REDIRECTED:
+    if is_redirected(method, route):
         return f"{heading} Refused: its tool is switched off.", ""
     if method != "GET" and call.settings.readonly:
         return f"{heading} Refused: the server is read-only.", ""
-    if kind is Kind.GUARDED and not call.settings.allow_dangerous:
-        return f"{heading} Refused without GITEA_ALLOW_DANGEROUS: it {reason}.", ""
+    if (risk := risk_of(method, route)) and risk not in call.app.allowed_risks:
+        heading += " It asks for the user's permission."
     query = [parameter for parameter in operation.query if parameter.name not in PAGING]
     return heading, join_parts(
         f"  query: {_describe_parameters(query)}" if query else "",

@@ -2,51 +2,30 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Reply, Request
-from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.models import Issue, Label, Milestone, Protection, Tag, WikiPage
-from gitea_mcp_py.gitea.names import labels_of, milestones_of
 from gitea_mcp_py.gitea.policy.operations import gives_credential
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_parts, quote_name
+from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_parts
+from gitea_mcp_py.session.permissions import texts_in
+from gitea_mcp_py.session.results import note_own_words
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import Effect, tool
-from gitea_mcp_py.toolkit.writes import differences, result_or_raise
+from gitea_mcp_py.toolkit.writes import differences, note_created, result_or_raise
+from gitea_mcp_py.tools.api.checks import prepare_write
 from gitea_mcp_py.tools.api.compact import compact, without_credentials
-from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, parse_api_route, redact_answer, repo_of
-from gitea_mcp_py.tools.history.refs import branches_in_use
+from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, parse_api_route, redact_answer
 
-PERMANENT = "permanently destroys {}"
-# A GET on the same path returns everything that a DELETE removes.
-READABLE = (
-    "R/releases|labels|milestones/*",
-    "R/releases/tags/**",
-    "R/issues/comments/*",
-    "R/issues/*/labels|times",
-    "R/pulls/*/reviews/*",
-    "R/pulls/*/reviews/*/comments/*",
-    "R/actions/variables/*",
-    "orgs/*/actions/variables/*",
-    "user/actions/variables/*",
-)
-
-UNITS_BY_PATH = {"R/issues": "issues", "R/tags": "tags", "R/branches": "branches"}
-
+# If this process made one of these, deleting it cannot destroy anyone else's work.
+UNDOABLE = ("R/hooks|keys", "orgs/*/hooks", "user/hooks|keys|gpg_keys")
 # Gitea normalises the values of these fields.
 NORMALISED_FIELD = re.compile(r"color|key|interval|content")
 NAMED_LISTS = ("labels", "assignees", "projects")
@@ -60,18 +39,23 @@ async def api_write(
     path: ApiPath,
     body: Annotated[LongText, Field(description="JSON text")] = "",
 ) -> str:
-    """Call any writing API operation (search_api finds it). Those that permanently destroy data or change access are
-    refused unless the user has allowed them."""
+    """Call any writing API operation (search_api finds it). Those that destroy data or change access ask
+    for the user's permission."""
     route, sent = await parse_api_route(call, path), _parse_body(body)
     request = Request(method, route, sent.encode() if isinstance(sent, str) and route.matches("markdown/raw") else sent)
     await check_operation(call, request)
     if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
         raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
     budget = call.settings.max_output_bytes // 3
-    await check_write(call.gitea, request)
-    restoring = await prepare_deletion(call.gitea, request, budget) if method == "DELETE" else ""
+    prepared, restoring = await prepare_write(call, request, budget)
+    if not prepared:
+        return f"No change: {route.repository} already has these settings."
+    request = prepared
 
     status, stored = await _send(call.gitea, request)
+    note_own_words(call.reads, texts_in(sent))
+    if method == "POST" and isinstance(stored, dict) and "id" in stored and any(map(route.matches, UNDOABLE)):
+        note_created(call, replace(route, query=()) / stored["id"])
     stored, asked = (
         redact_answer(route, call.gitea.policy.filter_answer(stored)),
         sent if isinstance(sent, dict) else {},
@@ -163,121 +147,3 @@ def _differs(name: str, asked: object, stored: object) -> bool:
         return not is_normalised and not is_same_name(asked, str(stored))
     # A 0 asks Gitea to choose.
     return isinstance(asked, int) and asked != stored and (isinstance(asked, bool) or asked != 0)
-
-
-async def check_write(gitea: Gitea, request: Request) -> None:
-    """Refuse a write that would do more than it says. These checks need the current state, so no table can do them."""
-    route, method = request.route, request.method
-    body = request.body if isinstance(request.body, dict) else {}
-    if method != "DELETE" and route.matches("orgs/*/labels/**"):
-        _require_unused_name(
-            request, body.get("name"), await gitea.get_all(Label, API.below("/".join(route.segments[:3])))
-        )
-    if not route.matches("R/*/**"):
-        return
-    repo = repo_of(gitea, route)
-    if route.matches("R/branches/*/**"):
-        await _check_branch_change(repo, request, "/".join(route.segments[4:]))
-    elif method != "DELETE" and route.matches("R/labels/**"):
-        _require_unused_name(request, body.get("name"), (await labels_of(repo)).all)
-    elif method != "DELETE" and route.matches("R/milestones/**"):
-        _require_unused_name(request, body.get("title"), [m for m in await milestones_of(repo) if m.state == "open"])
-    elif method == "POST":
-        await _check_creation(repo, request, body)
-
-
-async def _check_creation(repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
-    """Refuse to create something that would be invisible or undone, or that would overrule a protection."""
-    route = request.route
-    for pattern, unit in UNITS_BY_PATH.items():
-        if route.matches(pattern):
-            await repo.require_writable(unit)
-    if route.matches("R/releases") and not await repo.find_commit(f"refs/tags/{body.get('tag_name')}"):
-        await repo.require_writable("tags")
-    if route.matches("R/branch_protections") and not await can(repo.gitea, Ability.PROTECTION_PRIORITY):
-        # Without priorities, a rule for a plain name beats every pattern.
-        name = str(body.get("rule_name") or body.get("branch_name"))
-        for rule in await repo.gitea.get_list(Protection, route):
-            if not re.search(r"[*?\[{]", name) and gitea_glob(rule.rule_name.lower(), "/")(name.lower()):
-                repo.gitea.policy.require_dangerous(
-                    request, f"would overrule the protection {quote_name(rule.rule_name)}"
-                )
-
-
-def _require_unused_name(request: Request, name: object, existing: Sequence[Label | Milestone]) -> None:
-    """Refuse a second label or milestone of one name. Gitea would accept it, and then find neither by that name."""
-    for found in existing:
-        title = found.name if isinstance(found, Label) else found.title
-        is_itself = request.method == "PATCH" and request.route.segments[-1] in (str(found.id), title)
-        if not is_itself and isinstance(name, str) and is_same_name(title, name):
-            raise Failure(
-                Code.CONFLICT, f"{quote_name(title)} already exists (id {found.id}), so nothing was sent. Use it."
-            )
-
-
-async def _check_branch_change(repo: Repo, request: Request, name: str) -> None:
-    if request.method == "PATCH" and (await repo.get_branch(name)).protected:
-        repo.gitea.policy.require_dangerous(request, f"would also move the protection of {name}")
-    if request.method == "DELETE" and (number := (await branches_in_use(repo)).get(name)):
-        raise Failure(Code.CONFLICT, f"The open #{number} uses that branch. Merge or close it first.")
-
-
-async def prepare_deletion(gitea: Gitea, request: Request, budget: int) -> str:
-    """Read what is about to be deleted, and return how to restore it. Refuse if it could not be restored."""
-    route = _readable_route(request.route)
-    if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
-        return await _how_to_restore_from_git(repo_of(gitea, route), route)
-    deleted = await _read_before_deletion(gitea, route)
-    if isinstance(deleted, dict):
-        if deleted.get("assets") or (
-            route.matches("R/issues/comments/*") and await gitea.get(object, route / "assets")
-        ):
-            gitea.policy.require_dangerous(request, PERMANENT.format("its attached files"))
-        if deleted.get("comments_count") and route.matches("R/pulls/**"):
-            gitea.policy.require_dangerous(request, PERMANENT.format("its line comments"))
-        if route.matches("R/labels|milestones/*"):
-            deleted["was_on_issues"] = await _issues_using(repo_of(gitea, route), deleted)
-    text = compact_json(compact(without_credentials(deleted)))
-    if len(text.encode()) > budget:
-        gitea.policy.require_dangerous(request, PERMANENT.format("more text than a result can keep"))
-    return f"To restore it, create it again with these values: {clip(text, budget)}" if deleted else ""
-
-
-async def _read_before_deletion(gitea: Gitea, route: Route) -> Any:
-    """Return what is about to be deleted, or None if deleting it loses nothing."""
-    if route.matches("R/issues/*/times/*"):
-        times = await gitea.get_all(dict[str, Any], replace(route, segments=route.segments[:-1]))
-        return [entry for entry in times if str(entry["id"]) == route.segments[-1]]
-    if route.matches("R/issues/*/times"):
-        return await gitea.get_all(object, route)
-    return await gitea.get_or_none(object, route) if any(map(route.matches, READABLE)) else None
-
-
-def _readable_route(route: Route) -> Route:
-    """Return the route at which the thing that is being deleted can be read."""
-    route = replace(route, query=(), is_free_form=False)
-    if route.matches("R/issues/*/comments/*"):  # an older address of the same comment
-        return replace(route, segments=(*route.segments[:4], *route.segments[5:]))
-    return route
-
-
-async def _how_to_restore_from_git(repo: Repo, route: Route) -> str:
-    if route.matches("R/wiki/**"):
-        page = await repo.gitea.get(WikiPage, route)
-        return f"Its text stays in the wiki's git history, at the revision {page.revision}."
-    if route.matches("R/branches/**"):
-        branch = await repo.get_branch("/".join(route.segments[4:]))
-        return f"To restore it: create_branch {compact_json({'branch': branch.name, 'from_ref': branch.sha})}"
-    tag = await repo.gitea.get(Tag, route)
-    body = {"tag_name": tag.name, "target": tag.sha, "message": clip(tag.message, 2000)}
-    return f"To restore it: api_write POST {repo.api.path}/tags {compact_json(body)}"
-
-
-async def _issues_using(repo: Repo, thing: Mapping[str, Any]) -> list[int]:
-    """Return the numbers of the issues that have this label or milestone."""
-    route = (repo.api / "issues").where(state="all")
-    if "title" in thing:
-        issues = await repo.gitea.get_all(Issue, route.where(milestones=thing["id"]))
-        return [issue.number for issue in issues if issue.milestone and issue.milestone.id == thing["id"]]
-    issues = await repo.gitea.get_all(Issue, route.where(labels=thing["name"]))
-    return [issue.number for issue in issues if thing["id"] in map(attrgetter("id"), issue.labels)]

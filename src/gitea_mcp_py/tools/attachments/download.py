@@ -24,6 +24,7 @@ from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.choices import is_among, pick, suggest
 from gitea_mcp_py.output.report import Picture, Report, as_rows
 from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, quote_name
+from gitea_mcp_py.session.audiences import ATTACHMENT
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
@@ -71,7 +72,7 @@ async def get_attachment(
     url = url.strip()
     path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
     if found := BY_ARTIFACT.fullmatch(path or ""):
-        return await _read_artifact(call, await call.repo(found["repo"]), found, member)
+        return (await _read_artifact(call, await call.repo(found["repo"]), found, member)).in_unit("actions")
     uuid = await _attachment_uuid(call, path, repo, number)
     route, name = SITE / "attachments" / uuid, f"Attachment {uuid}"
     try:
@@ -85,7 +86,7 @@ async def get_attachment(
         raise Failure(
             Code.NOT_FOUND, "There is no such attachment, or this token may not see it. Check the url."
         ) from None
-    return shown.with_source(f"/attachments/{uuid}")
+    return shown.with_source(uuid).in_unit(ATTACHMENT)
 
 
 async def _read_artifact(call: Call, repo: Repo, address: re.Match[str], member: str) -> Report | Picture:

@@ -23,7 +23,7 @@ from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Encoding, NumberOrLink, RepoName, content_bytes
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise
+from gitea_mcp_py.toolkit.writes import create_and_read, differences, note_created, result_or_raise
 
 IMAGE_NAME = re.compile(r"(?i)\.(png|jpe?g|gif|webp|svg)$")
 UPLOAD_SECONDS = 45
@@ -66,6 +66,7 @@ async def upload_attachment(
         call.progress.status = f"Uploading {format_size(length)}"
         stored = await _upload(call.gitea, route, Upload(name, source), length, earlier)
 
+    note_created(call, route / stored.id)
     label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
     link = f"[{label}]({site}/attachments/{stored.uuid})"
     return result_or_raise(

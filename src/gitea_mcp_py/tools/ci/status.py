@@ -86,6 +86,7 @@ async def get_ci_status(
 
     verdict = await _wait_for_verdict(call, judge, wait_seconds)
 
+    call.reads.note_obstacles(target, verdict.failures)
     call.progress.status = "Reading logs"
     checks = [check for check in sort_worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
     failed = [check for check in checks if check.failed]

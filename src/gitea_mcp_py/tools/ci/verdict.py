@@ -59,6 +59,12 @@ class CheckVerdict:
     unseen: str = ""
     """Why some checks cannot be read."""
     may_need_approval: bool = False
+    sha: str = ""
+
+    @property
+    def failures(self) -> list[str]:
+        """Return a key for each failed check, by which the session's record knows whether it was shown."""
+        return [f"{self.sha} {check.name}" for check in self.checks if check.failed]
 
     @property
     def is_failing(self) -> bool:
@@ -132,7 +138,7 @@ async def verdict_on_run(repo: Repo, run: Run) -> CheckVerdict:
     as_a_whole = Check(run.workflow, run.outcome, url=repo.link("actions", "runs", run.page))
     if run.outcome and (not checks or (as_a_whole.failed and not any(check.failed for check in checks))):
         checks.append(as_a_whole)
-    return CheckVerdict(checks, may_need_approval=run.needs_approval)
+    return CheckVerdict(checks, may_need_approval=run.needs_approval, sha=run.head_sha)
 
 
 def is_required(branch: Branch | None, name: str) -> bool:
@@ -157,6 +163,7 @@ async def _judge_commit(
         [*checks, *_unreported_required_checks(base, commit, checks)],
         [*notes, *_describe_uncounted_failures(commit)],
         unseen="Gitea sent one that cannot be read" if commit.is_incomplete else "",
+        sha=sha,
     )
 
 

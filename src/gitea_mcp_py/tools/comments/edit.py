@@ -13,11 +13,18 @@ from gitea_mcp_py.gitea.models import Comment, Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import differences, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit.writes import (
+    check_new_text,
+    differences,
+    remark_on_removed_secret,
+    result_or_raise,
+    write_and_read,
+)
 from gitea_mcp_py.tools.issues.discussion import read_timeline
 from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
 
@@ -68,11 +75,16 @@ async def update_comment(
         _, before = await gather(target.require_writable(), _find_comment(target, comment_id, number))
         if resolved is not None and not before.thread:
             raise Failure(Code.INVALID, f"Comment {comment_id} is in no review thread, so it cannot be resolved.")
-        call.guard.exempt_existing(before.comment.body)
         text = _new_text(before.comment, body, edits)
+        shows = Shown(target.full_name, "issues")
+        await check_new_text(
+            call, f"comment {comment_id}", before.comment.body, text, shows, reader="get_issue", is_edit=not body
+        )
         write = _send_edit(target, before, text, resolved)
         after, error = await write_and_read(write, lambda: _find_comment(target.fresh(), comment_id, before.number))
 
+    deletion = f"api_write DELETE {target.api.path}/issues/comments/{comment_id}"
+    remark_on_removed_secret(call, before.comment.body, after.comment.body, f"offer to delete the comment: {deletion}")
     changed_anything = (after.comment.body, after.is_resolved) != (before.comment.body, before.is_resolved)
     done = f"{'Updated' if changed_anything else 'No change to'} comment {comment_id} by {after.comment.author_label}"
     done += f" on {target}#{after.number}"

@@ -11,13 +11,24 @@ from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import diff_bytes
 from gitea_mcp_py.gitea.addresses import LinkKind
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import Entry
-from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, short_sha
+from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.output.words import (
+    decode,
+    format_size,
+    is_binary,
+    join_parts,
+    one_line,
+    plural,
+    quote_name,
+    short_sha,
+)
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import result_or_raise
+from gitea_mcp_py.toolkit.writes import check_new_text, result_or_raise
 from gitea_mcp_py.tools.ci.workflow_commits import parse_new_workflows, remarks_on_workflows
 from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE, FileChange, FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import (
@@ -65,14 +76,14 @@ async def commit_files(
         operations = list(itertools.chain(*plans))
         if not operations:
             return destination.describe_no_commit(target)
-        for operation in operations:
-            call.guard.exempt_existing(operation.old_data)
+        await _check_reads(call, target, operations)
         workflows = await parse_new_workflows(target, {op.path: op.data for op in operations if op.path and op.data})
         if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
             commit = await push_first_commit(call, target, operations, message, destination.branch)
         else:
             commit = await send_commit(call.guard, planner, operations, message, destination)
 
+    call.reads.note_push(destination.parent or "", commit)
     paths = [path for operation in operations for path in operation.paths]
     stored, remarks = await gather(
         stored_entries(target, commit, operations),
@@ -85,6 +96,22 @@ async def commit_files(
     return result_or_raise(
         "\n".join([head, *accounts, *remarks]), await asyncio.to_thread(describe_mismatches, operations, stored)
     )
+
+
+async def _check_reads(call: Call, repo: Repo, operations: Sequence[FileOperation]) -> None:
+    """Refuse to overwrite a text file that the model has not read in full."""
+    for operation in operations:
+        old, new = operation.old_data, operation.data
+        if not (operation.old and new is not None and not is_binary(old)) or (
+            operation.is_edit and len(old) > LARGEST_COUNTED
+        ):
+            call.guard.exempt_existing(old)
+            continue
+        shows = Shown(repo.full_name, "code", path=operation.old.path, blob=operation.old.sha, end=len(old))
+        name = quote_name(operation.old.path)
+        await check_new_text(
+            call, name, decode(old), decode(new), shows, reader="get_file_contents", is_edit=operation.is_edit
+        )
 
 
 def _describe_size_of_change(old: bytes, new: bytes) -> str:

@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Contents
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import clean_path, find_entry, list_tree, missing_path_error
-from gitea_mcp_py.output.report import Picture, Position, Report, Row, as_rows
+from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Position, Report, Row, Shown, as_rows
 from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
@@ -94,9 +94,8 @@ async def _read_path(
         return Report(f"{name}: {entry.kind} to {one_line(leads_to)}")
     if not entry or not content:
         raise await missing_path_error(target, revision.sha, path, str(revision))
-    return content.as_result(
-        name, join_parts("executable" if entry.mode == EXECUTABLE_MODE else "", f"sha {entry.sha}")
-    )
+    details = join_parts("executable" if entry.mode == EXECUTABLE_MODE else "", f"sha {entry.sha}")
+    return content.as_result(name, details, file=Shown(path=path, blob=entry.sha))
 
 
 async def _folder_report(repo: Repo, revision: Revision, path: str, tree: str) -> Report:
@@ -158,4 +157,5 @@ def _file_row(path: str, found: Report | Picture | str, at: FilesPosition) -> Ro
         return Row(f"{one_line(path)} was not read. {found}", at=at, name=path)
     if isinstance(found, Picture):
         return Row(f"{found.caption}. To see it, read it alone.", at=at, name=path)
-    return Row(found.head, "\n".join(row.text for row in found.rows), at=at, name=path)
+    shows = found.rows[0].shows._replace(end=found.rows[-1].shows.end) if found.rows else NOTHING_SHOWN
+    return Row(found.head, "\n".join(row.text for row in found.rows), at=at, name=path, shows=shows)

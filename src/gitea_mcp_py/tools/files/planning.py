@@ -28,7 +28,7 @@ from gitea_mcp_py.gitea.trees import (
     read_cached_blob,
 )
 from gitea_mcp_py.output.words import count_lines, format_size, quote_name, short_sha
-from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
+from gitea_mcp_py.text.edits import Edit, LongText, apply_edits, restore_shown_bytes
 from gitea_mcp_py.toolkit.parameters import Encoding, content_bytes
 
 SHRINK_GUARD_LINES = 100
@@ -167,6 +167,8 @@ class Planner:
 
         old = await self._read_content(_require_regular_file(entry))
         new = await self._apply_edits(old, change) if change.edits else self._count_data(change.data())
+        if change.action == "overwrite" and change.encoding == "text":
+            new = restore_shown_bytes(old, new, quote_name(path))
         if change.action == "overwrite" and not self.allow_shrink:
             check_shrink(path, old, new)
         return [FileOperation(entry, new_path, new, old, change.mode_for(entry), is_edit=bool(change.edits))]

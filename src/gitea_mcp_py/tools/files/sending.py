@@ -12,7 +12,6 @@ from gitea_mcp_py.git.clone import TreeFile
 from gitea_mcp_py.git.diffs import addition_patch, deletion_patch
 from gitea_mcp_py.git.remote import RefUpdate
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.guard import Guard
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Commit, Committed
@@ -20,6 +19,9 @@ from gitea_mcp_py.gitea.repository import Repo, check_ref_name
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, find_entry, list_tree, parent_folders
 from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.session.audiences import Place
+from gitea_mcp_py.session.guard import Guard
+from gitea_mcp_py.session.indirect import judge_commit
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import empty_clone, get_committer
 from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, write_and_read
@@ -82,7 +84,7 @@ async def send_commit(
     repo, parent = planner.repo, to.parent
     route, changes = await _build_request(planner, operations)
     if route.matches("R/diffpatch"):  # a patch is packed, so the guard is shown what it holds
-        await guard.check_texts(repo.full_name, _written_texts(operations))
+        await guard.judge_texts(Place.of(repo), _written_texts(operations))
     body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
     for _ in range(MAX_ATTEMPTS):
         try:
@@ -253,7 +255,8 @@ async def push_first_commit(
     if any(operation.is_in_lfs for operation in operations):
         raise Failure(Code.UNSUPPORTED, "Gitea cannot set a mode beside LFS content. Make two commits.")
     files = {operation.path: operation for operation in operations if operation.path}
-    await call.guard.check_texts(repo.full_name, [message, *files, *(file.data or b"" for file in files.values())])
+    await call.guard.judge_texts(Place.of(repo), [message, *files, *(file.data or b"" for file in files.values())])
+    await judge_commit(repo, call.permissions, branch, message)
     me = await get_committer(call.gitea, repo)
     async with empty_clone(call, repo) as clone:
         stored = {path: TreeFile(file.mode, await clone.write_blob(file.data or b"")) for path, file in files.items()}

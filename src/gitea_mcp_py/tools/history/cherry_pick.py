@@ -16,6 +16,8 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import clip, join_parts, one_line, short_sha
+from gitea_mcp_py.session.audiences import Place
+from gitea_mcp_py.session.indirect import judge_commit
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import get_committer, open_clone, push_commit
@@ -86,7 +88,7 @@ async def cherry_pick(
     if len(commits) > MAX_COMMITS:
         raise Failure(Code.TOO_LARGE, f"One call takes up to {MAX_COMMITS} commits. Split them.")
     pending = PendingResolutions(resolutions)
-    await call.guard.check_texts(target.full_name, [message, *pending.texts])
+    await call.guard.judge_texts(Place.of(target), [message, *pending.texts])
 
     async with call.app.lock(target, "branch", new_branch or branch):
         given, to, me, taken = await gather(
@@ -107,7 +109,10 @@ async def cherry_pick(
             clone, to.parent, [step for step in steps if step.tree], message, me, reverts=revert
         )
         if made:
+            messages = [commit.message for commit in await clone.commits(made, beyond=to.parent)]
+            await judge_commit(target, call.permissions, str(to), "\n".join(messages))
             await push_commit(clone, clone.remote, RefUpdate(str(to), "" if new_branch else to.parent, made))
+            call.reads.note_push(to.parent, made)
     return await _summarise(clone, to, steps, made, reverts=revert)
 
 

@@ -20,7 +20,7 @@ from gitea_mcp_py.gitea.models import Commit, User
 from gitea_mcp_py.gitea.names import resolve_login
 from gitea_mcp_py.gitea.repository import Repo, Revision
 from gitea_mcp_py.gitea.trees import clean_path, missing_path_error
-from gitea_mcp_py.output.report import Position, Report, Row, as_rows
+from gitea_mcp_py.output.report import Position, Report, Row, Shown, as_rows, titled_row
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import open_clone, optional_clone
@@ -98,7 +98,7 @@ async def _list_with_api(
     try:
         # Gitea counts the total without `since`, and beside `path` or before 1.25 it ignores it altogether.
         ends_at = (lambda commit: commit.details.committer.date < since) if since else None
-        return await list_report(call, Commit, route, commit_line, head=head, limit=limit, ends_at=ends_at)
+        return await list_report(call, Commit, route, commit_row, head=head, limit=limit, ends_at=ends_at)
     except ApiError as error:
         if not error.is_not_found or not path:
             raise
@@ -125,7 +125,7 @@ async def _list_with_git(
     has_more = len(rows) > BATCH_SIZE
     total = f"over {skipped + BATCH_SIZE}" if has_more else skipped + len(rows)
     more = SkipPosition(skipped + BATCH_SIZE) if has_more else None
-    return Report(f"{head}: {total}", rows[:BATCH_SIZE], more, limit, is_list=not search.words)
+    return Report(f"{head}: {total}", rows[:BATCH_SIZE], more, limit, is_list=True)
 
 
 async def _commit_rows(
@@ -136,7 +136,8 @@ async def _commit_rows(
     async for entry in found:
         if number >= skipped:
             line = f"{entry.line} (on {entry.branch.removeprefix('refs/heads/')})" if shows_branch else entry.line
-            rows.append(Row(join_parts(line, _matching_line(entry, search.words), by="\n"), at=SkipPosition(number)))
+            text = join_parts(line, _matching_line(entry, search.words), by="\n")
+            rows.append(Row(text, at=SkipPosition(number), shows=Shown(title=entry.subject)))
         number += 1
         if len(rows) > BATCH_SIZE:
             break
@@ -181,5 +182,6 @@ async def _ever_existed(repo: Repo, sha: str, path: str) -> bool:
     return bool(await repo.gitea.get_or_none(list[Commit], route))
 
 
-def commit_line(commit: Commit) -> str:
-    return format_commit(commit.sha, commit.details.author.date, commit.details.author.name, commit.details.message)
+def commit_row(commit: Commit) -> Row:
+    author, message = commit.details.author, commit.details.message
+    return titled_row(format_commit(commit.sha, author.date, author.name, message), message.partition("\n")[0])

@@ -1,6 +1,7 @@
 """get_commit and compare_commits."""
 
 from contextlib import aclosing
+from dataclasses import replace
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
@@ -8,7 +9,7 @@ from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
+from gitea_mcp_py.output.report import Report, titled_row, user_text
 from gitea_mcp_py.output.words import format_minute, join_parts, one_line, plural, short_sha
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit.call import Call
@@ -22,7 +23,7 @@ from gitea_mcp_py.tools.history.api_comparison import (
     find_merge_base,
     unrelated_histories_error,
 )
-from gitea_mcp_py.tools.history.commits import commit_line
+from gitea_mcp_py.tools.history.commits import commit_row
 from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, download_diff
 
 CHEAP_CLONE_KIB = 200_000
@@ -48,7 +49,8 @@ async def get_commit(call: Call, ref: TextOrLink, repo: RepoName = "", glob: Glo
     message = user_text(by, commit.details.message.rstrip("\n"))
     async with download_diff(call, target.api / "git" / "commits" / f"{commit.sha}.diff") as spool:
         report = await diff_report(call, f"{target} commit {commit.sha}", spool, glob, [message])
-    return report.with_source(target, commit.sha, ref=commit.sha)
+    subject = commit.details.message.partition("\n")[0]
+    return replace(report, title=subject).with_source(target, commit.sha, ref=commit.sha)
 
 
 @tool(title="Compare two refs", toolset="commit", replaces=["GET R/compare/*"], links=Takes(LinkKind.COMPARISON))
@@ -95,7 +97,7 @@ async def _compare_with_git(
         async for entry in entries:
             count += 1
             if not glob or any(map(wanted, entry.files)):
-                shown.append(Row(entry.line))
+                shown.append(titled_row(entry.line, entry.subject))
             if len(shown) > MAX_COMMITS:
                 raise Failure(Code.TOO_LARGE, f"That is over {MAX_COMMITS} commits. Compare refs that are closer.")
     behind = await clone.count_commits(old, beyond=new) if start != old else 0
@@ -116,7 +118,7 @@ async def _compare_with_api(
         batch = await call.gitea.get_pages(Commit, repo.commits_route(old, beyond=new), count=1)
         behind = batch.total or batch.seen
     head = _title_with_counts(title, len(shown), len(ahead), behind)
-    opening = as_rows(*map(commit_line, shown))
+    opening = [*map(commit_row, shown)]
     return await comparison_report(call, head, comparison, glob, opening, with_lines=with_lines)
 
 

@@ -17,7 +17,7 @@ from gitea_mcp_py.git.remote import RefUpdate, is_http_git_disabled
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Branch, Pull, Tag
-from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
+from gitea_mcp_py.gitea.pulls import branches_in_use_upstream, get_pull, parse_pull_number
 from gitea_mcp_py.gitea.repository import Repo, Revision, check_ref_name, is_ancestor
 from gitea_mcp_py.output.report import Report, as_rows
 from gitea_mcp_py.output.words import format_day, join_parts, plural, short_sha
@@ -155,19 +155,9 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
     names = list(dict.fromkeys(name.strip().removeprefix("refs/heads/") for name in branches))
     if len(names) > MAX_BRANCHES:
         raise Failure(Code.TOO_LARGE, f"One call deletes up to {MAX_BRANCHES} branches. Split them.")
-    _, found, default, in_use, (has_no_git, pull_refs) = await gather(
-        target.require_writable("branches"),
-        gather_all(map(target.get_branch, names)),
-        target.resolve(),
-        branches_in_use(target),
-        gather(is_http_git_disabled(target), skip() if unmerged else target.refs("pull")),
+    found, has_no_git = await gather(
+        require_deletable(target, names, may_be_unmerged=unmerged), is_http_git_disabled(target)
     )
-    not_merged = set() if pull_refs is None else await _unmerged_branches(target, found, default.sha, pull_refs)
-    obstacles = [
-        obstacle for branch in found if (obstacle := _why_not_deletable(branch, default.name, in_use, not_merged))
-    ]
-    if obstacles:
-        raise Failure(Code.CONFLICT, join_parts("Nothing was deleted.", *obstacles, by="\n"))
 
     left, error = await write_and_read(
         _delete(call, target, found, has_no_git=has_no_git), lambda: target.refs("heads")
@@ -180,6 +170,22 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
     )
 
 
+async def require_deletable(repo: Repo, names: Sequence[str], *, may_be_unmerged: bool) -> list[Branch]:
+    """Return the branches with these names, or raise with the reason for each that must not be deleted."""
+    _, found, default, in_use, pull_refs = await gather(
+        repo.require_writable("branches"),
+        gather_all(map(repo.get_branch, names)),
+        repo.resolve(),
+        branches_in_use(repo),
+        skip() if may_be_unmerged else repo.refs("pull"),
+    )
+    not_merged = set() if pull_refs is None else await _unmerged_branches(repo, found, default.sha, pull_refs)
+    obstacles = [_why_not_deletable(branch, default.name, in_use, not_merged) for branch in found]
+    if any(obstacles):
+        raise Failure(Code.CONFLICT, join_parts("Nothing was deleted.", *obstacles, by="\n"))
+    return found
+
+
 async def branches_in_use(repo: Repo) -> dict[str, int]:
     """Return the number of an open pull request for each branch that has one. Deleting the branch would close it."""
     try:
@@ -189,22 +195,7 @@ async def branches_in_use(repo: Repo) -> dict[str, int]:
             raise
         return {}
     heads = {pull.head.label: pull.number for pull in pulls if not pull.is_from_fork}
-    return {pull.base.ref: pull.number for pull in pulls} | heads | await _branches_in_use_upstream(repo)
-
-
-async def _branches_in_use_upstream(repo: Repo) -> dict[str, int]:
-    """Return the branches of a fork that have an open pull request in its parent."""
-    info = await repo.info()
-    if not info.parent or not repo.gitea.policy.allows(info.parent):
-        return {}
-    route = (Repo(repo.gitea, info.parent).api / "pulls").where(state="open")
-    try:
-        pulls = await repo.gitea.get_all(Pull, route)
-    except ApiError as error:
-        if not error.is_not_found:
-            raise
-        return {}
-    return {pull.head.label: pull.number for pull in pulls if pull.head.repository == info.full_name}
+    return {pull.base.ref: pull.number for pull in pulls} | heads | await branches_in_use_upstream(repo)
 
 
 async def _unmerged_branches(
@@ -226,7 +217,8 @@ def _why_not_deletable(branch: Branch, default: str, in_use: Mapping[str, int], 
     if branch.name in in_use:
         return f"{branch.name} is used by the open #{in_use[branch.name]}."
     if branch.name in not_merged:
-        return f"{branch.name} is not merged into {default}. Set unmerged only if the user wants to lose its commits."
+        advice = "Set unmerged in delete_branches only if the user wants to lose its commits."
+        return f"{branch.name} is not merged into {default}. {advice}"
     return ""
 
 

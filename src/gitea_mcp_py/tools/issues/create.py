@@ -14,6 +14,7 @@ from gitea_mcp_py.gitea.names import find_own, pick_users
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.words import join_parts, list_some
+from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.authors import writers_of
 from gitea_mcp_py.toolkit.call import Call
@@ -59,7 +60,7 @@ async def create_issue(
         choices, people = await _add_template_defaults(call, target, form, choices, people)
         if lacking := missing_required_fields(form, body):
             call.journal.remark(f"The body lacks these required fields of its template: {list_some(lacking, 10)}.")
-    await call.guard.check_texts(target.full_name, [title, body] if create_missing else [])
+    await call.guard.judge_texts(Place.of(target, "issues"), [title, body] if create_missing else [])
     choices = await choices.create_missing(call, target)
     chosen, chosen_milestone = choices.labels, choices.milestone
     fields = {

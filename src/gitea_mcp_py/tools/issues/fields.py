@@ -14,16 +14,18 @@ from gitea_mcp_py.gitea.models import Issue, Label, Milestone, Repository
 from gitea_mcp_py.gitea.names import Labels, labels_of, milestones_of, pick_milestone
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among
+from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import clean_title
-from gitea_mcp_py.toolkit.writes import SetChange, create_and_read, differences
+from gitea_mcp_py.toolkit.writes import SetChange, check_new_text, create_and_read, differences
 
 T = TypeVar("T")
 
 CreateMissing = Annotated[bool, Field(description="Create unknown labels and milestone")]
 
 NOT_MADE_YET = 0
+DELETE_FROM_HISTORY = 'tell the user to delete that version under "edited" on the web page.'
 COLOUR = "#bfd4f2"
 
 NEEDS_WRITE_ACCESS = "Gitea drops labels, assignees, milestones and due dates from users without write access."
@@ -175,3 +177,8 @@ async def _create_with_remark(
 async def _trust_answer(echo: T) -> T:
     """Return Gitea's answer as it is. The new thing is read back later, with the issue that gets it."""
     return echo
+
+
+async def check_new_body(call: Call, repo: Repo, issue: Issue, body: str, *, is_edit: bool = False) -> None:
+    shows = Shown(repo.full_name, "issues")
+    await check_new_text(call, f"#{issue.number}", issue.body, body, shows, reader="get_issue", is_edit=is_edit)

@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.pulls import reviews_of
-from gitea_mcp_py.output.report import Report, as_rows
+from gitea_mcp_py.output.report import Report, Row
 from gitea_mcp_py.output.words import format_day, join_parts, one_line, plural
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
@@ -21,10 +21,10 @@ from gitea_mcp_py.tools.issues.discussion import discussion_of, related_issues
 from gitea_mcp_py.tools.issues.filters import Criteria
 from gitea_mcp_py.tools.issues.rendering import (
     discussion_rows,
-    issue_line,
+    issue_row,
     mention_rows,
     opening_rows,
-    short_issue_line,
+    related_row,
 )
 from gitea_mcp_py.tools.issues.search import IssueSearch, similar_issues
 
@@ -72,13 +72,13 @@ async def list_issues(
     if similar_to:
         return await similar_issues(search, similar_to, limit)
 
-    def line(issue: Issue) -> str:
+    def line(issue: Issue) -> Row:
         shows_update = since or until or sort == "updated"
         remarks = join_parts(
             plural(issue.comments, "comment") if issue.comments else "",
             f"updated {format_day(issue.updated_at)}" if shows_update else "",
         )
-        return issue_line(issue, search.repo, remarks, dated=bool(shows_update))
+        return issue_row(issue, search.repo, remarks, dated=bool(shows_update))
 
     report = await search.report_issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
     return report.with_pins(since=first, until=last)
@@ -112,9 +112,10 @@ async def get_issue(call: Call, number: NumberOrLink, repo: RepoName = "") -> Re
         f"{target}#{number} {issue.status} {kind}: {one_line(issue.title)}",
         [
             *opening_rows(issue),
-            *as_rows(*(f"Depends on {short_issue_line(other, target)}" for other in blockers)),
-            *as_rows(*(f"Blocks {short_issue_line(other, target)}" for other in blocked)),
+            *(related_row("Depends on", other, target) for other in blockers),
+            *(related_row("Blocks", other, target) for other in blocked),
             *mention_rows(target, discussion.events),
             *await discussion_rows(discussion),
         ],
+        title=issue.title,
     ).with_source(target)

@@ -7,7 +7,7 @@ from gitea_mcp_py.concurrency import to_thread_if
 from gitea_mcp_py.gitea.client import MANY_ITEMS
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Row, as_rows
+from gitea_mcp_py.output.report import Row, as_rows, titled_row
 from gitea_mcp_py.output.words import format_day, format_minute, join_parts, list_some, one_line, short_sha
 from gitea_mcp_py.toolkit.authors import authored_text
 from gitea_mcp_py.toolkit.listing import attachment_rows
@@ -35,8 +35,8 @@ def issue_reference(issue: Issue, here: Repo | None) -> str:
     return f"{'' if is_here else issue.repository}#{issue.number}"
 
 
-def issue_line(issue: Issue, here: Repo | None, *remarks: str, dated: bool = False) -> str:
-    """Return an issue's line in a list. With `dated`, it says when the issue was merged or closed."""
+def issue_row(issue: Issue, here: Repo | None, *remarks: str, dated: bool = False) -> Row:
+    """Return an issue's row in a list. With `dated`, it says when the issue was merged or closed."""
     # The title goes last, so that nothing in it can pass for a label or a state.
     status = join_parts(
         issue.status if issue.status != "open" else "",
@@ -44,7 +44,7 @@ def issue_line(issue: Issue, here: Repo | None, *remarks: str, dated: bool = Fal
         by=" ",
     )
     facts = join_parts(issue_reference(issue, here), status, join_parts(describe_triage(issue), *remarks), by=" ")
-    return f"{facts}: {one_line(issue.title)}"
+    return titled_row(f"{facts}: {one_line(issue.title)}", issue.title, issue.repository)
 
 
 def describe_branches(pull: Pull) -> str:
@@ -70,9 +70,11 @@ def mention_rows(repo: Repo, events: Sequence[Event]) -> list[Row]:
     commits = list(dict.fromkeys(short_sha(event.ref_commit_sha) for event in events if event.ref_commit_sha))
     return [
         *(
-            Row(
+            related_row(
                 f"{'Closing' if action == 'closes' else 'Mentioned in'} "
-                f"{'pull request' if source.pull_request else 'issue'} {short_issue_line(source, repo)}"
+                f"{'pull request' if source.pull_request else 'issue'}",
+                source,
+                repo,
             )
             for source, action in sources.values()
         ),
@@ -80,8 +82,10 @@ def mention_rows(repo: Repo, events: Sequence[Event]) -> list[Row]:
     ]
 
 
-def short_issue_line(issue: Issue, here: Repo) -> str:
-    return f"{issue_reference(issue, here)} {issue.status}: {one_line(issue.title)}"
+def related_row(relation: str, issue: Issue, here: Repo) -> Row:
+    """Return a row that names another issue, which may be in a repository with other readers."""
+    text = f"{relation} {issue_reference(issue, here)} {issue.status}: {one_line(issue.title)}"
+    return titled_row(text, issue.title, issue.repository, "issues")
 
 
 def comment_rows(kind: str, comment: Comment) -> list[Row]:

@@ -20,13 +20,13 @@ from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo, disabled_unit_error
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.report import Report, as_rows
+from gitea_mcp_py.output.report import Report, Row
 from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import list_report, passes_all
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, NameTest, Test, resolve_filters
-from gitea_mcp_py.tools.issues.rendering import issue_line
+from gitea_mcp_py.tools.issues.rendering import issue_row
 
 MAX_WORDS = 8
 TERM = re.compile(r'"([^"]+)"|(\S+)')
@@ -92,7 +92,7 @@ class IssueSearch:
         return [issue for issue in batch.items if passes_all(tests, issue)], batch
 
     async def report_issues(
-        self, head: str, show: Callable[[Issue], str], order: Callable[[Issue], Any] | None = None, limit: int = 0
+        self, head: str, show: Callable[[Issue], Row], order: Callable[[Issue], Any] | None = None, limit: int = 0
     ) -> Report:
         """Run the search, and return a report with a line for each match."""
         head = f"{head} in {self.place}"
@@ -103,7 +103,7 @@ class IssueSearch:
             tests = [*self.local_tests, *map(membership_test, others)]
             found = [issue for issue in first if passes_all(tests, issue)]
             found.sort(key=order or (lambda issue: (-issue.created_at.timestamp(), -issue.id)))
-            report = Report(f"{head}: {len(found)}", as_rows(*map(show, found)), limit=limit, is_list=True)
+            report = Report(f"{head}: {len(found)}", [*map(show, found)], limit=limit, is_list=True)
         else:
             route = self.route.where(q=await self._exact_query(groups[0][0])) if groups else self.route
             tests = [*self.local_tests, *map(membership_test, await gather_all(map(self._search_terms, groups[1:])))]
@@ -116,7 +116,7 @@ class IssueSearch:
             await self._explain_empty_result()
         return report.with_source(self.repo or "")
 
-    async def report_pulls(self, head: str, route: Route, show: Callable[[Pull], str], limit: int = 0) -> Report:
+    async def report_pulls(self, head: str, route: Route, show: Callable[[Pull], Row], limit: int = 0) -> Report:
         """Report on a repository's own list of pull requests, which has their branches but takes few filters."""
         assert self.repo
         info, matches, few = await gather(
@@ -125,7 +125,7 @@ class IssueSearch:
         by_words = [*map(membership_test, matches)]
         head = f"{head} in {self.repo}"
 
-        def line(pull: Pull) -> str:
+        def line(pull: Pull) -> Row:
             pull.mark_if_imported(info)
             return show(pull)
 
@@ -136,7 +136,7 @@ class IssueSearch:
             return await list_report(self.call, Pull, route, line, head=head, filters=tests, limit=limit)
         numbers = [issue.number for issue in min(short_lists, key=len) if passes_all(by_words, issue)]
         pulls = await gather_all(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
-        rows = as_rows(*(line(pull) for pull in pulls if passes_all(self.local_tests, pull)))
+        rows = [line(pull) for pull in pulls if passes_all(self.local_tests, pull)]
         return Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).with_source(self.repo)
 
     async def _few_matches(self) -> list[Issue] | None:
@@ -196,7 +196,7 @@ async def similar_issues(search: IssueSearch, number: int, limit: int) -> Report
     how_far = f"the newest {batch.seen} of {batch.total or 'more'}" if batch.next_page else f"all {batch.seen}"
     return Report(
         f"Issues like {repo}#{number} {quote_name(original.title)}, best first, from {how_far}: {len(best)}",
-        as_rows(*(issue_line(issue, repo) for issue in best)),
+        [issue_row(issue, repo) for issue in best],
         is_list=True,
     ).with_source(repo)
 

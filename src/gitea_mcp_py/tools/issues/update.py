@@ -19,12 +19,20 @@ from gitea_mcp_py.gitea.models import Event, Issue, Label, Milestone
 from gitea_mcp_py.gitea.names import pick_users
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import join_parts, one_line
-from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
+from gitea_mcp_py.session.audiences import Place
+from gitea_mcp_py.text.edits import Edit, LongText, append_text, apply_edits
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
 from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, SetChange, differences, write_and_read
+from gitea_mcp_py.toolkit.writes import (
+    MAY_BE_DONE,
+    ExplainedFailure,
+    SetChange,
+    differences,
+    remark_on_removed_secret,
+    write_and_read,
+)
 from gitea_mcp_py.tools.issues.discussion import (
     RecentComments,
     check_overwritten_title,
@@ -32,7 +40,15 @@ from gitea_mcp_py.tools.issues.discussion import (
     post_comment,
     recent_comments,
 )
-from gitea_mcp_py.tools.issues.fields import CreateMissing, Expected, LabelsAndMilestone, body_change, why_dropped
+from gitea_mcp_py.tools.issues.fields import (
+    DELETE_FROM_HISTORY,
+    CreateMissing,
+    Expected,
+    LabelsAndMilestone,
+    body_change,
+    check_new_body,
+    why_dropped,
+)
 from gitea_mcp_py.tools.issues.rendering import describe_triage
 
 SENT_BESIDE_LABELS = {"milestone", "assignees"}
@@ -84,6 +100,7 @@ class IssueChange:
     title: str = ""
     body: str = ""
     edits: Sequence[Edit] = ()
+    append: str = ""
     state: str | None = None
     add_labels: Sequence[Label] = ()
     remove_labels: frozenset[str] = frozenset()
@@ -155,6 +172,7 @@ async def update_issues(
     title: str = "",
     body: LongText = "",
     edits: Annotated[Sequence[Edit], Field(description="Change part of the body")] = (),
+    append: Annotated[LongText, Field(description="Add to the end of the body")] = "",
     state: Literal["open", "closed"] | None = None,
     add_labels: Sequence[str] = (),
     remove_labels: Sequence[str] = (),
@@ -170,11 +188,14 @@ async def update_issues(
     number changes nothing."""
     target = await call.repo(repo)
     numbers = sorted(set(numbers))
-    _check_arguments(numbers, clear, title=title, body=body, edits=edits, milestone=milestone, due_date=due_date)
+    _check_arguments(
+        numbers, clear, title=title, body=body, edits=edits or append, milestone=milestone, due_date=due_date
+    )
     texts = IssueChange(
         title=clean_title(title) if title else "",
         body=body,
         edits=edits,
+        append=append if append.strip() else "",
         state=state,
         due_date=str(parse_date("due_date", due_date).date()) if due_date else "",
         clear=clear,
@@ -186,11 +207,8 @@ async def update_issues(
 
     wanted, choices, issues = await _resolve_names(target, numbers, texts, names)
     for issue in issues:
-        call.guard.exempt_existing(issue.body)
-    # These texts are sent after other writes, so a refusal must come now, before anything is written.
-    await call.guard.check_texts(target.full_name, [comment, *([title, body] if create_missing else [])])
-    for issue in issues:
-        plan_update(wanted, issue)  # raises, before any write, if an edit does not apply
+        await _check_texts(call, target, wanted, issue)
+    await call.permissions.require()
     choices = await choices.create_missing(call, target)
     wanted = replace(wanted, add_labels=choices.labels, milestone=choices.milestone)
     plans = [plan_update(wanted, issue) for issue in issues]
@@ -203,10 +221,18 @@ def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: obje
     if len(numbers) > 1 and (given["title"] or given["body"]):
         raise Failure(Code.INVALID, "title and body replace one issue's text. Give a single number.")
     if given["edits"] and (given["body"] or "body" in clear):
-        raise Failure(Code.INVALID, "edits changes part of the body; body and clear replace it. Give one.")
+        raise Failure(Code.INVALID, "edits and append change part of the body; body and clear replace it. Give one.")
     for name in clear:
         if given.get(name):
             raise Failure(Code.INVALID, f"{name} is both set and cleared. Give one of the two.")
+
+
+async def _check_texts(call: Call, repo: Repo, wanted: IssueChange, issue: Issue) -> None:
+    """Check one issue's new texts before any issue is written, so that a refusal leaves nothing half done."""
+    body = plan_update(wanted, issue).expected.body  # raises if an edit does not apply
+    if body is not None:
+        await check_new_body(call, repo, issue, body, is_edit=bool(wanted.edits or wanted.append))
+    await call.guard.judge_texts(Place.of(repo, "issues"), [wanted.title, body or "", wanted.comment])
 
 
 async def _resolve_names(
@@ -249,7 +275,7 @@ async def _update_all(call: Call, repo: Repo, wanted: IssueChange, plans: Sequen
         try:
             async with slots, call.app.lock(repo, "issue", number):
                 if call.seconds_left:
-                    return await update_issue(repo, number, wanted, on_written=written[number].set)
+                    return await update_issue(call, repo, number, wanted, on_written=written[number].set)
         finally:
             written[number].set()
         late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
@@ -317,7 +343,9 @@ def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
     )
 
 
-async def update_issue(repo: Repo, number: int, wanted: IssueChange, on_written: Callable[[], None]) -> Outcome:
+async def update_issue(
+    call: Call, repo: Repo, number: int, wanted: IssueChange, on_written: Callable[[], None]
+) -> Outcome:
     """Read one issue, change it, and verify the result. Reading just before the write keeps others' recent changes.
 
     `on_written` is called after the write and before the read-back.
@@ -329,6 +357,8 @@ async def update_issue(repo: Repo, number: int, wanted: IssueChange, on_written:
             repo.gitea.get(Issue, route), recent_comments(repo, number) if wanted.comment else skip(), watch.start()
         )
         planned = plan_update(wanted, issue)
+        if planned.expected.body is not None:  # someone may have edited it since the first read
+            await check_new_body(call, repo, issue, planned.expected.body, is_edit=bool(wanted.edits or wanted.append))
     except Failure as failure:
         return Outcome(f"#{number} was left as it is. {failure.message}", failure, changed_anything=False)
 
@@ -347,12 +377,14 @@ async def update_issue(repo: Repo, number: int, wanted: IssueChange, on_written:
         stored, error = await write_and_read(_send_plan(repo, planned), read_back)
     except Failure as failure:
         return Outcome(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
+    remark_on_removed_secret(call, issue.body, stored.body, DELETE_FROM_HISTORY)
     return await _verify_and_comment(repo, planned, stored, error, wanted.comment, earlier_comments)
 
 
 def _new_body(wanted: IssueChange, issue: Issue) -> str | None:
-    if wanted.edits:
-        return apply_edits(issue.body.encode(), wanted.edits, f"#{issue.number}").decode()
+    if wanted.edits or wanted.append:
+        edited = apply_edits(issue.body.encode(), wanted.edits, f"#{issue.number}")
+        return append_text(edited, wanted.append).decode()
     return _new_value(wanted.body, "body" in wanted.clear)
 
 

@@ -8,15 +8,13 @@ from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.addresses import FULL_NAME, LinkKind
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.drafts import NO_PREFIX_FOUND, draft_titles, is_draft
-from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.models import Branch, Pull, Repository
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.names import find_own, pick_reviewers
-from gitea_mcp_py.gitea.pulls import get_pull
+from gitea_mcp_py.gitea.pulls import as_shown, find_head_repository, get_pull
 from gitea_mcp_py.gitea.repository import Repo, is_ancestor
-from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
@@ -67,11 +65,19 @@ async def create_pull_request(
         raise Failure(
             Code.INVALID, f"{head_branch.name} has no commit that {base_branch.name} lacks. Commit to it first."
         )
-    await call.guard.check_texts(target.full_name, [title, body] if create_missing else [])
+    full_head = head_branch.name if source.full_name == target.full_name else f"{source.owner}:{head_branch.name}"
+    if create_missing:  # the labels are written first, so any refusal must come now
+        await call.guard.judge_request(
+            Request(
+                "POST",
+                target.api / "pulls",
+                {"head": full_head, "base": base_branch.name, "title": title, "body": body},
+            )
+        )
     choices = await choices.create_missing(call, target)
 
     fields = {
-        "head": head_branch.name if source is target else f"{source.owner}:{head_branch.name}",
+        "head": full_head,
         "base": base_branch.name,
         "title": clean_title(titles[0]),
         "body": body,
@@ -81,6 +87,7 @@ async def create_pull_request(
         **reviewer_fields([] if draft else people),
     }
     pull = await _post_pull(target, fields, head_branch.sha, after=max((pull.number for pull in newest), default=0))
+    call.reads.note_pull(as_shown(target, pull))
     if draft:
         pull = await _make_draft_or_close(target, pull, titles[1:], title)
     # Before 1.23, and in Forgejo, a new pull request takes no reviewers.
@@ -102,7 +109,7 @@ async def create_pull_request(
 
 
 async def _resolve_head(repo: Repo, owner: str, branch: str) -> tuple[Repo, Branch]:
-    source = await _find_head_repository(repo, owner)
+    source = await find_head_repository(repo, owner)
     _, found = await gather(repo.require_writable("pulls"), _head_branch(source, branch))
     return source, found
 
@@ -145,20 +152,6 @@ async def _make_draft_or_close(repo: Repo, pull: Pull, other_titles: Sequence[st
     closed, _ = await edit_pull(repo, pull, "", Expected(state="closed"), "")
     fate = "so it was closed again" if closed.state == "closed" else "and it could not be closed again"
     raise ExplainedFailure(Code.PARTIAL, f"{repo}#{pull.number} did not become a draft, {fate}. {NO_PREFIX_FOUND}")
-
-
-async def _find_head_repository(repo: Repo, owner: str) -> Repo:
-    """Return the repository that holds the head branch: this one, or the fork or parent that belongs to `owner`."""
-    if owner.lower() in ("", repo.owner.lower()):
-        return repo
-    likeliest = f"{owner}/{repo.name}"  # a popular repository has many forks to list
-    if FULL_NAME.fullmatch(likeliest) and repo.gitea.policy.allows(likeliest):
-        fork = await repo.gitea.get_or_none(Repository, API.below(f"repos/{likeliest}"))
-        if fork and is_same_name(fork.full_name, likeliest) and is_same_name(fork.parent, repo.full_name):
-            return Repo(repo.gitea, fork.full_name)
-    forks = [fork.full_name for fork in await repo.gitea.get_all(Repository, repo.api / "forks")]
-    by_owner = {name.partition("/")[0]: name for name in filter(None, [*forks, (await repo.info()).parent])}
-    return Repo(repo.gitea, by_owner[pick("fork owned by", owner, by_owner)])
 
 
 async def _head_branch(repo: Repo, name: str) -> Branch:

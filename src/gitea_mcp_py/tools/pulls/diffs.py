@@ -14,10 +14,11 @@ from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.pulls import get_current_pull, require_head, reviews_of
+from gitea_mcp_py.gitea.pulls import as_shown, get_current_pull, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, as_rows
 from gitea_mcp_py.output.words import join_parts, list_some, plural, short_sha
+from gitea_mcp_py.session.reads import require_head
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
@@ -50,7 +51,7 @@ async def get_pull_request_diff(
     if since and conflicts:
         raise Failure(Code.INVALID, "Give one of since and conflicts.")
     pull, authors = await gather(get_current_pull(target, number), load_authors(target))
-    require_head(pull, head_sha)
+    require_head(target, pull, head_sha)
     await authors.mark(call, [pull])
     head = join_parts(
         f"{target}#{number} at {short_sha(pull.head.sha)}",
@@ -64,6 +65,7 @@ async def get_pull_request_diff(
     else:
         async with download_pull_diff(call, target, number) as spool:
             report = await diff_report(call, head, spool, glob)
+    call.reads.note_pull(as_shown(target, pull, has_diff=not conflicts))
     return report.with_source(target, head_sha=pull.head.sha)
 
 

@@ -11,24 +11,27 @@ from gitea_mcp_py.concurrency import gather, poll, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import is_draft
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Commit, Pull, Repository, Review
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Commit, Pull, Repository, Review, User, UserSettings
+from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import (
     SETTLING_SECONDS,
     current_reviews,
     get_current_pull,
     get_pull,
     may_write_head,
-    require_head,
     require_writable_head,
     reviews_of,
 )
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can, public_site
 from gitea_mcp_py.gitea.trees import find_entry, read_blob
-from gitea_mcp_py.output.words import decode, join_parts, short_sha
+from gitea_mcp_py.output.words import decode, join_parts, list_some, short_sha
 from gitea_mcp_py.text.edits import LongText
+from gitea_mcp_py.toolkit.authors import writers_of
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
@@ -36,12 +39,13 @@ from gitea_mcp_py.toolkit.writes import ExplainedFailure, WriteResult, differenc
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.verdict import is_required
 from gitea_mcp_py.tools.issues.discussion import read_timeline
-from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, note_verdict
 
 VARIABLE = re.compile(r"\$\{([^}]*)\}|\$(\w+)")
 ENDS_IN_TRAILERS = re.compile(r"(?:\A|\n\n)(?:[\w-]+[ \t]*:[^\n]+(?:\n[ \t][^\n]+)*(?:\n|\Z))++\Z")
 CLOSING = re.compile(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? #(\d+)")
 COMMITS_READ = 250
+MAX_APPROVERS = 10
 
 Style = Literal["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"]
 WITHOUT_MERGE_COMMIT = ("rebase", "fast-forward-only")
@@ -56,6 +60,7 @@ class MergeOptions:
     message: str
     deletes_branch: bool
     ignores_checks: bool
+    ignores_reviews: bool
     may_be_scheduled: bool
 
     def as_json(self, pull: Pull, *, is_scheduled: bool) -> dict[str, object]:
@@ -92,19 +97,20 @@ class Attempt(NamedTuple):
 async def merge_pull_request(
     call: Call,
     number: NumberOrLink,
-    head_sha: Annotated[str, Field(description="The head that you read")],
     repo: RepoName = "",
+    head_sha: Annotated[str, Field(description="Default: the head that you last read")] = "",
     style: Style | None = None,
     title: str = "",
     message: LongText = "",
     delete_branch: bool | None = None,
     ignore_checks: bool = False,
+    ignore_reviews: bool = False,
     when_checks_pass: Annotated[
-        bool, Field(description="Schedule it; only for checks that a protection requires")
+        bool, Field(description="Schedule it; only for checks that branch protection requires")
     ] = False,
 ) -> str:
-    """Merge a pull request. Refuses if the head has moved, or while a check fails or is pending. style and
-    delete_branch default to the repository's."""
+    """Merge a pull request. Refuses if the head has moved, a check fails or is pending, or changes are requested.
+    style and delete_branch default to the repository's."""
     target = await call.repo(repo)
     info, pull, reviews, _ = await gather(
         target.require_writable(),
@@ -112,8 +118,8 @@ async def merge_pull_request(
         reviews_of(target, number),
         prefetch(read_timeline(target, number)),
     )
-    _require_mergeable(pull, head_sha)
-    call.guard.exempt_existing(pull.body)
+    _require_mergeable(pull)
+    await call.reads.require_shown_head(target, pull, head_sha, must_be_shown=True)
     chosen_style = style or info.default_merge_style
     if chosen_style in WITHOUT_MERGE_COMMIT and (title or message):
         raise Failure(
@@ -130,22 +136,24 @@ async def merge_pull_request(
         merge_verdict(target, pull, reviews),
         default_merge_body(target, pull, chosen_style, reviews) if needs_body else skip(),
     )
-    merge = MergeOptions(chosen_style, title, body or message, deletes, ignore_checks, when_checks_pass)
-    attempt = await _send_merge(target, verdict, reviews, merge)
+    merge = MergeOptions(chosen_style, title, body or message, deletes, ignore_checks, ignore_reviews, when_checks_pass)
+    call.guard.exempt_existing(body or pull.body)
+    attempt = await _send_merge(call, target, verdict, reviews, merge)
     if not attempt.result.state.merged:
         return _explain_not_merged(target, attempt, chosen_style)
     return await _verify_merge(target, attempt, merge, was_told_to_delete=bool(delete_branch))
 
 
-def _require_mergeable(pull: Pull, head_sha: str) -> None:
+def _require_mergeable(pull: Pull) -> None:
     if pull.state != "open":
         raise _refusal(f"#{pull.number} is already {pull.status}.")
     if is_draft(pull):
         raise _refusal(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
-    require_head(pull, head_sha.strip() or "?")
 
 
-async def _send_merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review], merge: MergeOptions) -> Attempt:
+async def _send_merge(
+    call: Call, repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review], merge: MergeOptions
+) -> Attempt:
     """Send the merge, and try again while Gitea is still checking. The checks are judged again before each attempt."""
     pull = verdict.pull
     route = repo.api / "pulls" / pull.number
@@ -153,7 +161,11 @@ async def _send_merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Revie
     async for _ in poll(SETTLING_SECONDS):
         if is_retry:
             verdict = await merge_verdict(repo, pull, reviews)
+        await _require_no_new_obstacle(call, repo, verdict, merge)
         is_scheduled = _must_schedule(verdict, merge)
+        if is_scheduled and (outsider := await _outsider_with_push_access(repo, pull)):
+            reason = f"Gitea would merge whatever the outsider @{outsider} has pushed to {repo}#{pull.number} by then."
+            call.permissions.need(Risk.PROTECTIONS, reason, repo)
         wanted = merge.as_json(pull, is_scheduled=is_scheduled)
         stored = await write_and_read(
             repo.gitea.write("POST", route / "merge", wanted, MERGE_SECONDS), lambda: get_pull(repo, pull.number)
@@ -163,6 +175,39 @@ async def _send_merge(repo: Repo, verdict: MergeVerdict, reviews: Sequence[Revie
             return Attempt(verdict, is_scheduled, stored)
         is_retry = True
     raise _refusal(f"Gitea still reports it as unmergeable. Most likely {_describe_conflict(pull)}")
+
+
+async def _require_no_new_obstacle(call: Call, repo: Repo, verdict: MergeVerdict, merge: MergeOptions) -> None:
+    """Refuse to merge over a request for changes, and to ignore a failure or request that was never shown."""
+    are_failures_known, are_objections_known = await gather(
+        call.reads.were_shown(repo, verdict.checks.failures),
+        call.reads.were_shown(repo, [review.id for review in verdict.objections]),
+    )
+    note_verdict(call, repo, verdict)  # any refusal below names them all
+    reasons = []
+    if verdict.objections and not (merge.ignores_reviews and are_objections_known):
+        reviewers = list_some([review.author_label for review in verdict.objections], 5)
+        is_new = ", which you have not seen" if merge.ignores_reviews else ""
+        reasons.append(
+            f"{reviewers} requested changes{is_new}. get_pull_request shows why. "
+            "Set ignore_reviews only if the user wants that."
+        )
+    if verdict.checks.failures and (reasons or merge.ignores_checks) and not are_failures_known:
+        reasons.append(
+            f"There are {'; '.join(verdict.checks.obstacles)}. You have not seen them all, and ignore_checks covers "
+            "only those that you have. get_ci_status says why they fail."
+        )
+    if reasons:
+        raise _refusal(" ".join(reasons))
+
+
+async def _outsider_with_push_access(repo: Repo, pull: Pull) -> str:
+    """Return someone without write access who can push to a pull request's head, or ""."""
+    if pull.has_branch and not pull.is_from_fork:
+        return ""
+    people = [pull.author, pull.head.repository.partition("/")[0] or pull.author]
+    writers = await writers_of(repo) or set()
+    return next((person for person in people if person not in (*writers, repo.owner)), "")
 
 
 def _must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
@@ -269,17 +314,41 @@ def _refusal(reason: str) -> Failure:
 
 async def default_merge_body(repo: Repo, pull: Pull, style: str, reviews: Sequence[Review]) -> str:
     """Return the message body that Gitea's merge form offers. Its API would leave that out, and the co-authors too."""
-    template, site, squash_text = await gather(
-        _read_merge_template(repo, style), public_site(repo.gitea), _squash_message(repo, pull, style)
+    template, site, squash_text, reviewed_by = await gather(
+        _read_merge_template(repo, style),
+        public_site(repo.gitea),
+        _squash_message(repo, pull, style),
+        _reviewed_by(repo, pull, reviews),
     )
-    approvers = [review.user for review in current_reviews(reviews) if review.state == "APPROVED" and review.user]
     reviewed_on = f"Reviewed-on: {site}/{pull.base.repository}/pulls/{pull.number}"
-    reviewed_by = "".join(f"Reviewed-by: {user.full_name or user.login} <{user.email}>\n" for user in approvers)
     if template is None:
         return f"{squash_text}{reviewed_on}\n{reviewed_by}"
     values = {**_template_variables(pull), "ReviewedOn": reviewed_on, "ReviewedBy": reviewed_by}
     body = template.partition("\n")[2].strip()
     return squash_text + VARIABLE.sub(lambda found: values.get(found[1] or found[2], ""), body)
+
+
+async def _reviewed_by(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> str:
+    """Return a trailer for each official approval, without any address that its owner hides.
+
+    The API shows a hidden address to its owner and to site admins, and does not say that it is hidden.
+    """
+    approvals = [review for review in current_reviews(reviews) if review.state == "APPROVED" and review.official]
+    if not approvals:
+        return ""
+    me, settings, events = await gather(
+        none_if_scope_missing(repo.gitea.get(User, API / "user")),
+        none_if_scope_missing(repo.gitea.get(UserSettings, API / "user" / "settings")),
+        none_if_scope_missing(read_timeline(repo, pull.number, sum(review.comments_count for review in reviews))),
+    )
+    public_emails = {event.author: event.public_email for event in events or ()}
+    trailers = []
+    for user in filter(None, (review.user for review in approvals[:MAX_APPROVERS])):
+        is_me = me is not None and me.login == user.login
+        is_shown_to_all = settings and not settings.hide_email if is_me else me and not me.is_admin
+        email = user.email if is_shown_to_all else public_emails.get(user.login, "")
+        trailers.append(f"Reviewed-by: {user.full_name or user.login} <{email}>\n")
+    return "".join(trailers)
 
 
 async def _read_merge_template(repo: Repo, style: str) -> str | None:

@@ -10,7 +10,14 @@ from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import is_draft, may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.models import Branch, Issue, Protection, Pull, Review
-from gitea_mcp_py.gitea.pulls import base_branch, changed_files, current_reviews, get_current_pull, get_pull
+from gitea_mcp_py.gitea.pulls import (
+    base_branch,
+    changed_files,
+    current_reviews,
+    get_current_pull,
+    get_pull,
+    standing_objections,
+)
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import list_some, short_sha
 from gitea_mcp_py.text.patterns import gitea_glob
@@ -29,6 +36,7 @@ class MergeVerdict:
     checks: CheckVerdict
     blockers: Sequence[Issue]
     """The open issues on which it depends."""
+    objections: Sequence[Review]
     by_review: Sequence[str]
     by_protection: Sequence[str]
     doubt: str
@@ -67,6 +75,11 @@ class MergeVerdict:
         if self.obstacles:
             return f"is not ready: {'; '.join(self.obstacles)}."
         return f"shows no obstacle, but {self.doubt}." if self.doubt else "is ready to merge."
+
+
+def note_verdict(call: Call, repo: Repo, verdict: MergeVerdict) -> None:
+    """Record that a verdict's failed checks and requests for changes are being shown."""
+    call.reads.note_obstacles(repo, [*verdict.checks.failures, *(review.id for review in verdict.objections)])
 
 
 async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[Pull, list[str] | None]:
@@ -122,7 +135,17 @@ async def merge_verdict(
         doubts.append("its dependencies cannot be seen without the scope read:issue")
     open_blockers = [issue for issue in blockers or () if issue.state == "open"]
     by_review = _review_obstacles(base, rule, reviews)
-    return MergeVerdict(pull, base, checks, open_blockers, by_review, by_protection, ", and ".join(doubts), conflicts)
+    return MergeVerdict(
+        pull,
+        base,
+        checks,
+        open_blockers,
+        standing_objections(reviews),
+        by_review,
+        by_protection,
+        ", and ".join(doubts),
+        conflicts,
+    )
 
 
 async def _protection_of(repo: Repo, base: Branch) -> Protection | None:
@@ -137,13 +160,15 @@ def _review_obstacles(base: Branch | None, rule: Protection | None, reviews: Seq
     latest = current_reviews(reviews)
     approvals = [review for review in latest if review.state == "APPROVED" and review.official]
     counted = [review for review in approvals if not (review.stale and rule and rule.ignore_stale_approvals)]
-    objectors = [review.author_label for review in latest if review.state == "REQUEST_CHANGES"]
+    objectors = [review.author_label for review in standing_objections(reviews)]
+    asked_again = [review.author_label for review in latest if review.state == "REQUEST_REVIEW"]
     found = []
     if base and len(counted) < base.required_approvals:
         stale = " (a stale approval does not count)" if len(counted) < len(approvals) else ""
         found.append(f"{len(counted)} of {base.required_approvals} required approvals{stale}")
     if objectors:
-        found.append(f"changes requested by {list_some(objectors, 5)}")
+        waiting = " (it waits for their new review)" if set(objectors) <= set(asked_again) else ""
+        found.append(f"changes requested by {list_some(objectors, 5)}{waiting}")
     return found
 
 

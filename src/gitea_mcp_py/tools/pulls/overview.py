@@ -8,7 +8,7 @@ from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.client import Batch, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Event, Issue, Pull, Review
-from gitea_mcp_py.gitea.pulls import changed_files, current_reviews, reviews_of
+from gitea_mcp_py.gitea.pulls import as_shown, changed_files, current_reviews, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, as_rows
 from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
@@ -27,7 +27,7 @@ from gitea_mcp_py.tools.issues.rendering import (
     mention_rows,
     opening_rows,
 )
-from gitea_mcp_py.tools.pulls.merge_verdict import get_pull_with_conflicts, merge_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import get_pull_with_conflicts, merge_verdict, note_verdict
 from gitea_mcp_py.tools.pulls.threads import Thread, quote_renamed_files, threads_of
 
 FILES_NAMED = 50
@@ -79,7 +79,9 @@ async def get_pull_request(call: Call, number: NumberOrLink, repo: RepoName = ""
         rows += mention_rows(target, discussion.events) + await discussion_rows(discussion)
     else:
         rows += as_rows("The comments need a token with the scope read:issue.")
-    return Report(f"{target}#{number} {verdict}", rows).with_source(target)
+    note_verdict(call, target, verdict)
+    call.reads.note_pull(as_shown(target, pull))
+    return Report(f"{target}#{number} {verdict}", rows, title=pull.title).with_source(target)
 
 
 async def _read_basics(call: Call, repo: Repo, number: int) -> Basics:

@@ -15,7 +15,7 @@ from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull, Review
-from gitea_mcp_py.gitea.pulls import get_current_pull, require_head, reviews_of
+from gitea_mcp_py.gitea.pulls import get_current_pull, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import clean_path
@@ -68,7 +68,7 @@ async def review_pull_request(
     repo: RepoName = "",
     body: LongText = "",
     comments: Sequence[LineComment] = (),
-    head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
+    head_sha: Annotated[str, Field(description="Default: the head that you last read")] = "",
 ) -> str:
     """Publish a review, with comments on lines of the diff (side old for a removed line). If a line is not in the
     diff, nothing is posted."""
@@ -83,7 +83,8 @@ async def review_pull_request(
         _, pull, reviews = await gather(
             target.require_writable(), get_current_pull(target, number), reviews_of(target, number)
         )
-        require_head(pull, head_sha)
+        if event == "approve" or comments or head_sha:
+            await call.reads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
         await require_no_pending_review(target, number, reviews)

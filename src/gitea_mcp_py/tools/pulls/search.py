@@ -12,12 +12,12 @@ from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report
+from gitea_mcp_py.output.report import Report, Row
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since, parse_period
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter
-from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_line
+from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_row
 from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test
 
 
@@ -59,13 +59,13 @@ async def list_pull_requests(
         base = (await target.get_branch(base)).name if base else ""
         search = search.with_filters(*await _pull_filters(call, listed_state, base, head, review_requested))
         route = (target.api / "pulls").where(state=listed_state, base_branch=base)
-        report = await search.report_pulls(title, route, partial(_pull_line, target), limit)
+        report = await search.report_pulls(title, route, partial(_pull_row, target), limit)
     elif base or head:
         raise Failure(Code.INVALID, "base and head are branches of one repository. Name the repository.")
     else:
         search = search.with_filters(Filter(parameters={"review_requested": review_requested or None}))
         report = await search.report_issues(
-            title, lambda pull: issue_line(pull, None, f"author {pull.author_label}", dated=True), limit=limit
+            title, lambda pull: issue_row(pull, None, f"author {pull.author_label}", dated=True), limit=limit
         )
     return report.with_pins(since=first, until=last)
 
@@ -83,9 +83,9 @@ async def _pull_filters(call: Call, state: str, base: str, head: str, review_req
     return filters
 
 
-def _pull_line(repo: Repo, pull: Pull) -> str:
+def _pull_row(repo: Repo, pull: Pull) -> Row:
     conflict = "conflict (or unchecked)" if may_conflict(pull) else ""
-    return issue_line(pull, repo, f"author {pull.author_label}", describe_branches(pull), conflict, dated=True)
+    return issue_row(pull, repo, f"author {pull.author_label}", describe_branches(pull), conflict, dated=True)
 
 
 def _was_merged_between(since: datetime | None, until: datetime | None, pull: Issue) -> bool:

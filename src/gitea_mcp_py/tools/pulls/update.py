@@ -12,22 +12,39 @@ from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.git.merging import Resolution, merge
 from gitea_mcp_py.git.remote import RefUpdate, Remote
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import NO_PREFIX_FOUND, draft_titles, is_draft, keep_draft_prefix, without_prefix
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Pull, Review
-from gitea_mcp_py.gitea.names import pick_reviewers
-from gitea_mcp_py.gitea.pulls import current_reviews, get_current_pull, get_pull, require_writable_head, reviews_of
+from gitea_mcp_py.gitea.names import my_login, pick_reviewers
+from gitea_mcp_py.gitea.policy.operations import Risk
+from gitea_mcp_py.gitea.pulls import (
+    as_shown,
+    current_reviews,
+    get_current_pull,
+    get_pull,
+    require_writable_head,
+    reviews_of,
+)
 from gitea_mcp_py.gitea.repository import Repo, is_ancestor
 from gitea_mcp_py.output.words import join_parts, one_line, short_sha
+from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import get_committer, open_clone, optional_clone, push_commit
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import SetChange, WriteResult, differences, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit.writes import (
+    SetChange,
+    WriteResult,
+    differences,
+    remark_on_removed_secret,
+    result_or_raise,
+    write_and_read,
+)
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
 from gitea_mcp_py.tools.issues.discussion import check_overwritten_title
-from gitea_mcp_py.tools.issues.fields import Expected, body_change
+from gitea_mcp_py.tools.issues.fields import DELETE_FROM_HISTORY, Expected, body_change, check_new_body
 from gitea_mcp_py.tools.issues.rendering import describe_branches, describe_triage
 
 
@@ -88,7 +105,8 @@ async def update_pull_request(
             _resolve_reviewers_and_base(target, number, add_reviewers, remove_reviewers, base),
             get_current_pull(target, number),
         )
-        call.guard.exempt_existing(before.body)
+        if body:
+            await check_new_body(call, target, before, body)
         resolved = None
         if update_branch:
             require_writable_head(target, before)
@@ -100,7 +118,16 @@ async def update_pull_request(
             before, titles, Expected(body=body or None, state=state, draft=draft), base, reviewing, update_branch
         )
         applied = await _send_update(target, plan, resolved, requested)
+    _note_update(call, target, plan, applied.pull)
     return await _verify_update(target, plan, applied)
+
+
+def _note_update(call: Call, repo: Repo, plan: Plan, pull: Pull) -> None:
+    """Record the base that we set, and the head that we pushed. A head that someone else pushed stays unread."""
+    remark_on_removed_secret(call, plan.before.body, pull.body, DELETE_FROM_HISTORY)
+    if plan.updates_branch and pull.head.sha != plan.before.head.sha:
+        call.reads.note_push(plan.before.head.sha, pull.head.sha)
+    call.reads.note_pull(as_shown(repo, pull), may_move_head=False)
 
 
 async def _send_update(repo: Repo, plan: Plan, resolved: ResolvedMerge | None, requested: set[str]) -> UpdateResult:
@@ -242,7 +269,7 @@ async def prepare_branch_update(
         return None
     pending = PendingResolutions(resolutions)
     branch, me = await gather(repo.get_branch(base), get_committer(call.gitea, repo) if resolutions else skip())
-    await call.guard.check_texts(pull.head.repository, pending.texts)
+    await call.guard.judge_texts(Place.of(repo, "pulls"), pending.texts)
     commits = (pull.head.sha, branch.sha)
     clone = await (open_clone(call, repo, *commits) if resolutions else optional_clone(call, repo, *commits))
     if not clone:
@@ -277,3 +304,10 @@ async def update_branch_from_base(
             Code.CONFLICT, f"It conflicts with {pull.base.ref}. get_pull_request_diff with conflicts shows where."
         )
     return not await is_ancestor(repo, base_tip, pull.head.sha), WriteResult(pull, error)
+
+
+async def judge_rebase(call: Call, repo: Repo, pull: Pull) -> None:
+    """Note the permission that it takes to rewrite a branch that is not the user's own."""
+    if pull.author != await none_if_scope_missing(my_login(repo.gitea)):
+        reason = f"A rebase rewrites the commits of @{pull.author}'s branch {pull.head.label} in {repo}#{pull.number}."
+        call.permissions.need(Risk.DESTROY, reason, pull.head.sha)

@@ -11,14 +11,15 @@ from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.names import find_release, get_release
 from gitea_mcp_py.gitea.repository import Repo, check_ref_name
-from gitea_mcp_py.output.report import Report, user_text
+from gitea_mcp_py.output.report import Report, Row, Shown, titled_row, user_text
 from gitea_mcp_py.output.words import join_parts, one_line, plural, short_sha
+from gitea_mcp_py.session.audiences import RESTRICTED
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import attachment_rows, list_report
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit.writes import check_new_text, create_and_read, differences, result_or_raise, write_and_read
 
 
 @tool(
@@ -31,12 +32,17 @@ async def list_releases(call: Call, repo: RepoName = "", tag: str = "") -> Repor
     """List releases. With tag (or "latest"), read that one's notes and assets."""
     target = await call.repo(repo)
     if not tag:
-        return await list_report(call, Release, target.api / "releases", _release_line, head=f"Releases of {target}")
+        return await list_report(call, Release, target.api / "releases", _release_row, head=f"Releases of {target}")
     release = await get_release(target, tag)
-    return Report(
-        f"{target} {_release_line(release)}",
-        [user_text(f"By @{release.author}", release.body), *attachment_rows(release.assets)],
-    ).with_source(target, tag=release.tag_name)
+    return (
+        Report(
+            f"{target} {_release_line(release)}",
+            [user_text(f"By @{release.author}", release.body), *attachment_rows(release.assets)],
+            title=release.name,
+        )
+        .with_source(target, tag=release.tag_name)
+        .in_unit(_unit_of(release))
+    )
 
 
 @tool(title="Publish a release", toolset="release", effect=Effect.ADDS, replaces=["POST R/releases"])
@@ -101,6 +107,15 @@ async def create_release(
     )
 
 
+def _unit_of(release: Release) -> str:
+    """Return the unit that decides who can read a release. Only writers see a draft."""
+    return RESTRICTED if release.draft else "releases"
+
+
+def _release_row(release: Release) -> Row:
+    return titled_row(_release_line(release), release.name, unit=_unit_of(release))
+
+
 def _release_line(release: Release) -> str:
     facts = join_parts(
         release.day,
@@ -140,8 +155,9 @@ async def update_release(
 
     async with call.app.lock(target, "releases"):
         _, before = await gather(target.require_writable("releases"), get_release(target, tag))
-        call.guard.exempt_existing(before.body)
-        body = body or _edited_notes(before, edits)
+        is_edit, body = not body, body or _edited_notes(before, edits)
+        name, shows = f"the release {before.tag_name}", Shown(target.full_name, _unit_of(before))
+        await check_new_text(call, name, before.body, body, shows, reader="list_releases", is_edit=is_edit)
         wanted = {"name": title or None, "body": body or None, "draft": draft, "prerelease": prerelease}
         patch = {name: value for name, value in wanted.items() if value not in (None, getattr(before, name))}
         if not patch:

@@ -10,8 +10,9 @@ from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Notification, User
 from gitea_mcp_py.gitea.names import describe_own_token
+from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.report import Report
+from gitea_mcp_py.output.report import Report, Row, titled_row
 from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import list_report
@@ -61,7 +62,10 @@ def _describe_limits(call: Call) -> str:
     for label, names in (("toolsets", settings.scopes), ("tools", settings.tools), ("only", settings.allowed_repos)):
         if names:
             limits.append(" ".join([label, *names]))
-    limits.append(f"guarded API operations {'allowed' if settings.allow_dangerous else 'refused'}")
+    if settings.allow_dangerous:
+        limits.append(
+            f"no permission is needed for {' '.join(risk for risk in CONSEQUENCES if risk in call.app.allowed_risks)}"
+        )
     if settings.allow_private_to_public:
         limits.append("private text may be posted in public")
     if settings.upload_dir and not call.app.is_shared:
@@ -78,7 +82,7 @@ async def list_notifications(
     target = None if among else await call.repo(repo)
     filters = [lambda note: among.matches(note.repository)] if among and among.owner else []
 
-    def line(note: Notification) -> str:
+    def line(note: Notification) -> Row:
         number = f"#{note.url.rpartition('/')[2]}" if note.kind in ("Issue", "Pull") else ""
         facts = join_parts(
             note.kind.lower(),
@@ -87,7 +91,7 @@ async def list_notifications(
             format_day(note.updated_at),
             f"id {note.id}",
         )
-        return f"{note.repository}{number} ({facts}): {one_line(note.title)}"
+        return titled_row(f"{note.repository}{number} ({facts}): {one_line(note.title)}", note.title, note.repository)
 
     route = ((target.api if target else API) / "notifications").where(all=all)
     head = join_parts(

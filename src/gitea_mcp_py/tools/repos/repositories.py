@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import find_user, labels_of, my_login, resolve_login
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
-from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
+from gitea_mcp_py.output.report import Report, Row, as_rows, titled_row, user_text
 from gitea_mcp_py.output.words import clip, format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import list_report
@@ -51,9 +51,10 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
         me = await none_if_scope_missing(call.gitea.get(User, API / "user")) if call.gitea.transport.token else None
         route, head = (route.where(uid=me.id), "Your repositories") if me else (route, "Visible repositories")
 
-    def line(found: Repository) -> str:
+    def line(found: Repository) -> Row:
         facts = join_parts(_describe_kind(found), format_day(found.updated_at))
-        return join_parts(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
+        text = join_parts(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
+        return titled_row(text, found.description, found.full_name)
 
     return await list_report(call, Repository, route, line, head=head, filters=filters)
 
@@ -82,9 +83,12 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
         rows.append(Row(join_parts(f"Latest release: {release.tag_name}", release.day)))
     if templates:
         rows.append(Row(f"Issue templates: {list_some([template.name for template in templates], 20)}"))
-    return Report(f"{info.full_name} ({_describe_kind(info)}) {target.link()}", rows + as_rows(*folder)).with_source(
-        target
-    )
+    return Report(
+        f"{info.full_name} ({_describe_kind(info)}) {target.link()}",
+        rows + as_rows(*folder),
+        is_list=True,
+        title=info.description,
+    ).with_source(target)
 
 
 @tool(

@@ -217,7 +217,10 @@ async def _search_repository(searcher: Searcher, info: Repository, start: Across
     def to_across_position(at: Position | None) -> AcrossPosition | None:
         return replace(here, offset=at.offset, first_line=at.first_line) if isinstance(at, GrepPosition) else None
 
-    rows = [Row(row.text, at=to_across_position(row.at), repo=repo.full_name) for row in searched.found.rows]
+    rows = [
+        Row(row.text, at=to_across_position(row.at), shows=row.shows._replace(repo=repo.full_name))
+        for row in searched.found.rows
+    ]
     return RepoResult(rows, searched, to_across_position(searched.found.more))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.report import Position, Row
+from gitea_mcp_py.output.report import Position, Row, Shown
 from gitea_mcp_py.output.words import decode, one_line
 from gitea_mcp_py.text.patterns import LinePattern
 from gitea_mcp_py.toolkit.snapshot_files import BLOCK, IndexEntry, Snapshot
@@ -135,7 +135,7 @@ class Grep:
                 at = end + 1
             if after and (not following or following - before > last + 1):
                 shown.append("--")
-            yield Row("\n".join(shown), at=GrepPosition(file.offset + start, first))
+            yield Row("\n".join(shown), at=GrepPosition(file.offset + start, first), shows=Shown(path=file.path))
             first_line = last + 1
 
     def _excerpt(self, line: bytes) -> str:

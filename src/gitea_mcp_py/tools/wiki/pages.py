@@ -128,9 +128,14 @@ async def empty_page_error(repo: Repo, title: str) -> Failure:
     )
 
 
+def pages_titled(title: str, pages: Sequence[WikiPage]) -> list[WikiPage]:
+    """Return the pages that a title could mean. A hyphen matches a space, since addresses write one as the other."""
+    return [page for page in pages if is_same_name(page.title.replace("-", " "), title.replace("-", " "))]
+
+
 def pick_page(title: str, pages: Sequence[WikiPage]) -> WikiPage:
-    """Return the page with this title. A hyphen matches a space, since addresses write one as the other."""
-    alike = [page.title for page in pages if is_same_name(page.title.replace("-", " "), title.replace("-", " "))]
+    """Return the page that a title means, or raise."""
+    alike = [page.title for page in pages_titled(title, pages)]
     title = alike[0] if len(alike) == 1 else pick("wiki page", title, (page.title for page in pages))
     page, *duplicates = (page for page in pages if page.title == title)
     if duplicates:

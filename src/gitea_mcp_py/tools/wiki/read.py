@@ -12,7 +12,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Position, Report, Row, as_rows, user_text
+from gitea_mcp_py.output.report import Position, Report, Row, titled_row, user_text
 from gitea_mcp_py.output.words import clip, decode, format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
@@ -38,15 +38,20 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
         return await search_wiki(call, target, pages, query)
     if not title:
         pages = await wiki_pages(call, target)
-        rows = (join_parts(format_day(page.date) if page.date else "", one_line(page.title), by=" ") for page in pages)
-        return Report(f"Wiki pages of {target}: {len(pages)}", as_rows(*rows), is_list=True).with_source(target)
+        return Report(f"Wiki pages of {target}: {len(pages)}", [*map(_page_row, pages)], is_list=True).with_source(
+            target
+        )
     page = await read_page(call, target, title)
     if not text_of(page):
         raise await empty_page_error(target, page.title)
     changed = join_parts("Last changed by", one_line(page.author), format_day(page.date) if page.date else "", by=" ")
-    return Report(f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(text_of(page)))]).with_source(
-        target
-    )
+    return Report(
+        f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(text_of(page)))], title=page.title
+    ).with_source(target)
+
+
+def _page_row(page: WikiPage) -> Row:
+    return titled_row(join_parts(format_day(page.date) if page.date else "", one_line(page.title), by=" "), page.title)
 
 
 async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: str) -> Report:

@@ -19,15 +19,15 @@ from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import WikiPage, WikiRevision
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import blob_sha
-from gitea_mcp_py.output.choices import is_among
+from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import count_lines, decode, format_size, one_line, plural, quote_name
-from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
+from gitea_mcp_py.text.edits import Edit, LongText, append_text, apply_edits, restore_shown_bytes
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import get_committer, optional_clone
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import ExplainedFailure, differences, result_or_raise, write_and_read
-from gitea_mcp_py.tools.wiki.pages import empty_page_error, open_page, pick_page, text_of, wiki_pages
+from gitea_mcp_py.toolkit.writes import ExplainedFailure, check_new_text, differences, result_or_raise, write_and_read
+from gitea_mcp_py.tools.wiki.pages import empty_page_error, open_page, pages_titled, pick_page, text_of, wiki_pages
 
 RESTORING_SECONDS = 10
 
@@ -116,12 +116,17 @@ async def _plan_page(call: Call, repo: Repo, wanted: PageChange) -> PagePlan:
     listed = _page_to_write(pages, wanted.title, wanted.new_title, may_be_new=bool(wanted.content))
     before, route = await open_page(call, repo, listed) if listed else (None, repo.api / "wiki" / "new")
     old = text_of(before) if before else b""
-    call.guard.exempt_existing(old)
     if not old and not wanted.content:
         raise await empty_page_error(repo, wanted.title)
     title = wanted.new_title or (before.title if before else wanted.title)
-    text = wanted.content.encode() or _append_text(apply_edits(old, wanted.edits, quote_name(title)), wanted.append)
+    text = wanted.content.encode() or append_text(apply_edits(old, wanted.edits, quote_name(title)), wanted.append)
     _check_text(text, limits.default_max_blob_size)
+    name, shows = f"the existing page {quote_name(before.title if before else title)}", Shown(repo.full_name, "wiki")
+    if wanted.content:
+        text = restore_shown_bytes(old, text, name)
+    await check_new_text(
+        call, name, decode(old), decode(text), shows, reader="get_wiki_page", is_edit=not wanted.content
+    )
     return PagePlan(before, route, title, text, None if wanted.new_title else listed)
 
 
@@ -159,10 +164,10 @@ def _summarise(repo: Repo, before: WikiPage | None, after: WikiPage, *, is_repla
 
 def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may_be_new: bool) -> WikiPage | None:
     """Return the existing page to change, or None to create one."""
-    if may_be_new and not new_title and not is_among(title, (page.title for page in pages)):
+    if may_be_new and not new_title and not pages_titled(title, pages):
         return None
     page = pick_page(title, pages)
-    if new_title and is_among(new_title, (other.title for other in pages if other is not page)):
+    if new_title and any(other is not page for other in pages_titled(new_title, pages)):
         raise Failure(Code.CONFLICT, f"A page {quote_name(new_title)} already exists. Choose another new_title.")
     return page
 
@@ -182,12 +187,6 @@ async def _read_back(call: Call, repo: Repo, title: str, listed: WikiPage | None
     if not listed or listed.file_in_git:
         listed = next((page for page in await wiki_pages(call, repo) if page.title == title), None)
     return (await open_page(call, repo, listed))[0] if listed else None
-
-
-def _append_text(text: bytes, addition: str) -> bytes:
-    ending = b"\r\n" if b"\r\n" in text else b"\n"
-    joint = ending if addition and not text.endswith(b"\n") and not addition.startswith(("\n", "\r")) else b""
-    return text + joint + addition.encode().replace(b"\r\n", b"\n").replace(b"\n", ending)
 
 
 async def check_concurrent_edits(call: Call, repo: Repo, edited: PageEdit, read_at: datetime) -> str:

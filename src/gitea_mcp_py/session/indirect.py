@@ -1,0 +1,147 @@
+"""Writes that publish private data without containing it: forks, changes of visibility, pull requests and commits."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.gitea.addresses import FULL_NAME, path_on_site
+from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Commit, User
+from gitea_mcp_py.gitea.policy.operations import Risk
+from gitea_mcp_py.gitea.pulls import branches_in_use_upstream, find_head_repository
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.output.words import list_some, quote_name, short_sha
+from gitea_mcp_py.session.audiences import Audience, Place, audience_of, audience_of_owner
+from gitea_mcp_py.session.permissions import Permissions
+
+# Gitea links these in a commit message: #1, !1, owner/name#1, and the address of an issue or pull request.
+REFERENCE = re.compile(
+    r"(?:^|(?<=[\s(\['\"]))(?P<repo>[\w.-]+/[\w.-]+)?[#!](?P<number>\d+)(?=$|[\s)\]'\":;,.?!])"
+    r"|https?://\S+?/(?P<linked_repo>[\w.-]+/[\w.-]+)/(?:issues|pulls)/(?P<linked_number>\d+)",
+    re.ASCII,
+)
+MAX_REFERENCED_REPOS = 20
+COMMITS_LISTED = 10
+VISIBILITIES = {"private": 0, "limited": 1, "public": 2}
+
+
+async def judge_indirect_request(gitea: Gitea, permissions: Permissions, request: Request) -> None:
+    """Note the permission that a request needs because of what it makes readable."""
+    route = request.route
+    body = {name.casefold(): value for name, value in request.body.items()} if isinstance(request.body, dict) else {}
+    if Risk.PUBLISH in permissions.standing:
+        return
+    if route.matches("orgs/*") and request.method == "PATCH" and body.get("visibility"):
+        await _judge_organisation(gitea, permissions, route.segments[1], str(body["visibility"]))
+    if not route.matches("R/**") or not route.repository or request.method not in ("POST", "PATCH"):
+        return
+    repo = Repo(gitea, route.repository)
+    if route.matches("R/contents|diffpatch"):
+        await judge_commit(repo, permissions, body["new_branch"] or body["branch"], body["message"])
+    elif route.matches("R/pulls/*/merge"):
+        await _judge_references(repo, permissions, f"{body['merge_title_field']}\n{body['merge_message_field']}")
+    elif route.matches("R/pulls") and ":" in str(body.get("head")):
+        await _judge_pull_from_fork(repo, permissions, str(body["head"]), str(body.get("base")))
+    elif (owner := await _owner_of_copy(repo, request, body)) is not None:
+        await _judge_copy(repo, permissions, request, owner)
+
+
+async def judge_commit(repo: Repo, permissions: Permissions, branch: str, message: str) -> None:
+    """Note the permission that a commit needs if it would show in a place that more people can read."""
+    await gather(_judge_references(repo, permissions, message), _judge_push_to_fork(repo, permissions, branch))
+
+
+async def _judge_references(repo: Repo, permissions: Permissions, message: str) -> None:
+    """Judge the issues that a commit message names. Gitea shows its subject on each, and nobody can delete that."""
+    numbers = {}
+    for found in REFERENCE.finditer(message):
+        name = found["repo"] or found["linked_repo"] or repo.full_name
+        if FULL_NAME.fullmatch(name) and (not found["linked_repo"] or await _is_on_site(repo.gitea, found[0])):
+            numbers[name] = found["number"] or found["linked_number"]
+    if not numbers:
+        return
+    own = await audience_of(repo.gitea, Place.of(repo))
+    for name, number in list(numbers.items())[:MAX_REFERENCED_REPOS] if own < Audience.ANYONE else ():
+        if (wider := await audience_of(repo.gitea, Place.of(name, "issues"), Audience.ANYONE)) > own:
+            reason = (
+                f"The commit message names {name}#{number}, so Gitea would show its subject for good on that issue, "
+                f'which {wider} can read. To avoid that, write "issue {number} of {name}", which Gitea does not link.'
+            )
+            permissions.need(Risk.PUBLISH, reason, name)
+
+
+async def _is_on_site(gitea: Gitea, address: str) -> bool:
+    return path_on_site(address, await site_of(gitea, address)) is not None
+
+
+async def _judge_push_to_fork(repo: Repo, permissions: Permissions, branch: str) -> None:
+    """Judge a commit to a fork's branch, which appears in any open pull request from that branch."""
+    info = await repo.info()
+    if not info.parent or not repo.gitea.policy.allows(info.parent):
+        return
+    own, wider = await gather(
+        audience_of(repo.gitea, Place.of(repo)), audience_of(repo.gitea, Place.of(info.parent, "pulls"))
+    )
+    if wider > own and (number := (await branches_in_use_upstream(repo)).get(branch)):
+        reason = (
+            f"The branch {branch} of {repo} is the head of {info.parent}#{number}, so {wider} can read this commit."
+        )
+        permissions.need(Risk.PUBLISH, reason, (info.parent, number))
+
+
+async def _judge_pull_from_fork(repo: Repo, permissions: Permissions, head: str, base: str) -> None:
+    """Judge a new pull request, which shows all the commits of its branch even if their fork is private."""
+    owner, _, branch = head.rpartition(":")
+    fork = await find_head_repository(repo, owner.partition("/")[0])
+    own, wider = await gather(audience_of(repo.gitea, Place.of(fork)), audience_of(repo.gitea, Place.of(repo, "pulls")))
+    if wider <= own:
+        return
+    tip, base_tip = await gather(fork.get_branch(branch), repo.get_branch(base))
+    # A fork that is behind lacks the base's newest commit, so each of its commits is then looked up in the base.
+    has_base = await fork.find_commit(base_tip.sha)
+    route = fork.commits_route(tip.sha, beyond=base_tip.sha if has_base else "")
+    commits = (await fork.gitea.get_pages(Commit, route, count=PAGE_SIZE)).items
+    if not has_base:
+        is_upstream = await gather_all(repo.find_commit(commit.sha) for commit in commits)
+        commits = [commit for commit, found in zip(commits, is_upstream, strict=True) if not found]
+    subjects = [f"{short_sha(commit.sha)} {quote_name(commit.details.message.splitlines()[0])}" for commit in commits]
+    reason = (
+        f"A pull request in {repo} lets {wider} read these commits of {fork}, which {own} can read now: "
+        f"{list_some(subjects, COMMITS_LISTED)}."
+    )
+    permissions.need(Risk.PUBLISH, reason, tip.sha)
+
+
+async def _owner_of_copy(repo: Repo, request: Request, body: Mapping[str, Any]) -> str | None:
+    """Return the owner under whom a request puts the repository's content without making it private, if it does."""
+    route = request.route
+    if route.matches("R") and body.get("private") is False:
+        return repo.owner
+    if route.matches("R/generate") and body.get("private") is not True:
+        return str(body.get("owner") or "")
+    if not route.matches("R/forks|transfer"):
+        return None
+    # Both keep the flag `private`, and a fork gets it from a private owner too. A limited owner's privacy is lost.
+    info = await repo.info()
+    if info.private or (info.internal and route.matches("R/forks")):
+        return None
+    return str(body.get("organization") or body.get("new_owner") or "")
+
+
+async def _judge_copy(repo: Repo, permissions: Permissions, request: Request, owner: str) -> None:
+    own, wider = await gather(audience_of(repo.gitea, Place.of(repo)), audience_of_owner(repo.gitea, owner))
+    if wider > own:
+        reason = f"{request} lets {wider} read {repo} with its whole history. Now {own} can."
+        permissions.need(Risk.PUBLISH, reason, repo)
+
+
+async def _judge_organisation(gitea: Gitea, permissions: Permissions, name: str, visibility: str) -> None:
+    current = (await gitea.get(User, API / "orgs" / name)).visibility
+    if VISIBILITIES.get(visibility.lower(), 2) > VISIBILITIES.get(current, 0):
+        reason = f"Making {name} {visibility} shows every repository of it that is not marked private to more people."
+        permissions.need(Risk.PUBLISH, reason, name)

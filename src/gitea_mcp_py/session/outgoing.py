@@ -1,0 +1,74 @@
+"""Extracts the free text from a write, in blocks that overlap so that no passage is cut in two."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gitea_mcp_py.gitea.http.messages import Request, Upload
+from gitea_mcp_py.session.stock import is_stock_file
+
+BLOCK = 100_000
+OVERLAP = 2_000
+BASE64_FIELDS = ("content", "content_base64")
+# These fields hold a keyword, or name something that exists already.
+NOT_FREE_TEXT = frozenset(
+    {"sha", "commit_id", "head_commit_id", "old_ref_name", "target_commitish", "branch", "base", "head", "from_path"}
+    | {"state", "event", "operation", "do", "assignees", "reviewers", "team_reviewers", "due_date", "color", "ref"}
+)
+
+
+class Block(NamedTuple):
+    text: str
+    is_stock: bool = False
+    """Whether it goes into a stock file, such as a licence."""
+
+
+def blocks_of_request(request: Request) -> Iterator[Block]:
+    route, body = request.route, request.body
+    names = route.segments[3 if route.repository else 0 :] if route.is_free_form else ()
+    yield Block(" ".join([*names, *(value for _, value in route.query)]))
+    if isinstance(body, Upload):
+        body.content.seek(0)
+        end = b""
+        while data := body.content.read(BLOCK):
+            yield Block((end + data).decode(errors="replace"))
+            end = data[-OVERLAP:]
+    elif isinstance(body, bytes):
+        yield from blocks_of_texts([body])
+    else:
+        yield from _blocks_of_json(body, has_base64=route.matches("R/contents|wiki/**"))
+
+
+def blocks_of_texts(texts: Iterable[str | bytes]) -> Iterator[Block]:
+    for text in texts:
+        for at in range(0, len(text), BLOCK):
+            part = text[max(at - OVERLAP, 0) : at + BLOCK]
+            yield Block(part if isinstance(part, str) else part.decode(errors="replace"))
+
+
+def join_small_blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    """Yield the texts in as few pieces as possible, since each piece is compared with the whole record."""
+    joined = ""
+    for block in blocks:
+        joined += f"\n{block.text}"
+        if len(joined) >= BLOCK:
+            yield joined
+            joined = ""
+    yield joined
+
+
+def _blocks_of_json(data: object, *, has_base64: bool) -> Iterator[Block]:
+    if isinstance(data, str):
+        yield from blocks_of_texts([data])
+    elif isinstance(data, list):
+        for item in data:
+            yield from _blocks_of_json(item, has_base64=has_base64)
+    elif isinstance(data, dict):
+        for name, value in data.items():
+            if has_base64 and name in BASE64_FIELDS:
+                # A block's length and overlap are multiples of four, so each can be decoded alone.
+                for block in blocks_of_texts([value]):
+                    text = base64.b64decode(block.text).decode(errors="replace")
+                    yield Block(text, is_stock_file(data.get("path", "")))
+            elif name.lower() not in NOT_FREE_TEXT or (isinstance(value, str) and " " in value):
+                yield from _blocks_of_json(value, has_base64=has_base64)

@@ -1,0 +1,107 @@
+"""Adds to the record what a result showed, and what the model itself wrote."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from enum import StrEnum
+from functools import partial
+
+from gitea_mcp_py.output.budget import ShownRow
+from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.session.audiences import ATTACHMENT, Place
+from gitea_mcp_py.session.fingerprints import Hasher
+from gitea_mcp_py.session.reads import Reads
+from gitea_mcp_py.session.record import Record, get_fact, set_fact
+from gitea_mcp_py.session.stock import is_stock_file
+
+LONGEST_OWN_TEXT = 200_000
+NOWHERE = Place("", "")
+
+
+class Role(StrEnum):
+    """What a sighting means to the guard."""
+
+    CONTENT = "content"
+    """The text of a file, issue or the like. Only this makes the rule on outsiders apply."""
+    NAMES = "names"
+    """The rows of a list. Only their titles and secret values are remembered."""
+    QUOTE = "quote"
+    """A message that may quote the place. It does not prove that a text is there."""
+    STOCK = "stock"
+    OWN = "own"
+    """The model's own words."""
+
+
+def note_rows(reads: Reads, rows: Sequence[ShownRow], default: Place, *, is_list: bool) -> None:
+    """Record the rows of a page. `default` is the place of those that name none of their own."""
+    record = reads.record
+
+    def store(connection: sqlite3.Connection) -> None:
+        home = get_fact(connection, record.key("attachment", default.repo)) if default.unit == ATTACHMENT else None
+        repo, unit = home or default
+        by_place: defaultdict[Place, list[ShownRow]] = defaultdict(list)
+        for part in rows:
+            by_place[Place.of(part.row.shows.repo or repo, part.row.shows.unit or unit)].append(part)
+        for place, parts in by_place.items():
+            _add_rows(record, connection, place, parts, is_list=is_list)
+        reads.add_finished_rows(connection, [part.row for part in rows if part.is_finished])
+
+    record.database.submit(store)
+    for part in rows:
+        if part.row.shows.pull:
+            reads.note_pull(part.row.shows.pull)
+
+
+def note_message(record: Record, message: str, repositories: Collection[str]) -> None:
+    """Record an error or a write's result. It may quote any of the repositories that the call has read."""
+    for repository in repositories:
+        record.database.submit(partial(_add_text, record, place=Place.of(repository), role=Role.QUOTE, text=message))
+
+
+def note_own_words(reads: Reads, texts: Iterable[str]) -> None:
+    """Record the texts that the model gave to a write. It knows them in full, and may repeat them anywhere."""
+    texts = list(texts)
+
+    def store(connection: sqlite3.Connection) -> None:
+        reads.add_whole_texts(connection, texts)
+        short = [text for text in texts if len(text) <= LONGEST_OWN_TEXT]
+        _add_text(reads.record, connection, NOWHERE, Role.OWN, "\n".join(short)[:LONGEST_OWN_TEXT])
+
+    reads.record.database.submit(store)
+
+
+def _add_rows(
+    record: Record, connection: sqlite3.Connection, place: Place, rows: Sequence[ShownRow], *, is_list: bool
+) -> None:
+    """Store the fingerprints of the rows from one place. Of a list or a stock file, only secrets and titles count."""
+    texts: defaultdict[Role, list[str]] = defaultdict(list)
+    for row, text, _ in rows:
+        is_stock = is_stock_file(row.shows.path or row.name)
+        is_only_a_title = row.shows.title and not row.shows.whole_text
+        texts[Role.NAMES if is_list or is_stock or is_only_a_title else Role.CONTENT].append(text)
+        if is_stock:
+            texts[Role.STOCK].append(text)
+        if row.shows.attachment:
+            set_fact(connection, record.key("attachment", row.shows.attachment), place)
+    for role, parts in texts.items():
+        _add_text(record, connection, NOWHERE if role is Role.STOCK else place, role, "\n".join(parts))
+    if named := [part.row.shows for part in rows if part.row.shows.title or part.row.shows.secret]:
+        _add_phrases(record, connection, place, named)
+
+
+def _add_text(record: Record, connection: sqlite3.Connection, place: Place, role: Role, text: str) -> None:
+    hasher = Hasher(record.hash_key)
+    by_role = {Role.NAMES: hasher.of_secrets, Role.STOCK: hasher.of_words, Role.OWN: hasher.of_words}
+    compute = partial(by_role.get(role, hasher.of_text), text)
+    record.add_sighting(connection, record.key(place, role, text), place, role, compute)
+
+
+def _add_phrases(record: Record, connection: sqlite3.Connection, place: Place, shown: Sequence[Shown]) -> None:
+    """Store the titles and secret values that the rows of one place name."""
+    hasher = Hasher(record.hash_key)
+    titles, secrets = [item.title for item in shown], [item.secret for item in shown]
+
+    def compute() -> set[int]:
+        return hasher.of_values(secrets).union(*map(hasher.of_title, titles))
+
+    record.add_sighting(connection, record.key(place, *titles, *secrets), place, Role.NAMES, compute)

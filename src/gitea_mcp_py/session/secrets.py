@@ -1,0 +1,61 @@
+"""Recognises credentials, and the short values in a text that are secret by themselves."""
+
+import re
+from collections.abc import Iterator
+
+import re2
+
+CREDENTIAL = re2.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\s\pZ>]|\\n|[\w-]+: \S+)*[\w+/]{40}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|\bgh[pousr]_[A-Za-z0-9]{36}|\bgithub_pat_\w{60}|\bglpat-[\w-]{20}|\bxox[abprs]-\d[\w-]{20}|\bAIza[\w-]{35}"
+    r"|\bsk-(?:ant|proj)-[\w-]{30}|\b[sr]k_live_\w{20}|\bnpm_[A-Za-z0-9]{36}|\bpypi-AgE[\w-]{50}"
+)
+PLACEHOLDER = re.compile(
+    r"(?i)example|your|change.?me|placeholder|redacted|dummy|sample|xxxx|\*\*\*|\.\.\.|…|^[$<{%\[]|012345|123456|abcdef"
+    r"|(.)\1{5}|^(?:true|false|none|null|nil|str|string|bytes|secret|token|test|pass|password|pw|user|env)$"
+)
+SECRET_NAME = r"pass(?:word|wd|phrase)?|pwd|secret|token|salt|credentials?|(?:api|access|secret|private|[A-Z]+_)_?key"
+# A value counts only if it is a literal: quoted, or the rest of a line in the style of .env or YAML.
+ASSIGNMENT = re.compile(
+    rf"""(?im)(?:{SECRET_NAME})["']?(?:[ \t]*(?:[:=]|:=|=>)[ \t]*\\?["'`](?P<quoted>[^"'`\s\\]{{3,200}})\\?["'`]"""
+    r"|(?:=|:[ \t]+| is[ \t]+)(?P<bare>[^\s\"'`()\[\]\\]{3,200})(?=[ \t]*(?:$|#|\\n)|[ \t]))"
+)
+# Such as self.token or auth_token, which is code that passes a secret on.
+IDENTIFIER = re.compile(r"[A-Za-z]*(?:[_.][A-Za-z]\w*)+[,;:.]?|[A-Za-z]+[,;:.]")
+URL_PASSWORD = re.compile(r"://[^/\s:@]{0,100}:([^/\s]{3,200})@")
+EMAIL = re.compile(r"(?<![\w.+:/-])([\w.+-]{1,64})@[A-Za-z][\w-]{0,60}(?:\.[\w-]{1,60}){0,4}\.[A-Za-z]{2,20}\b")
+GENERIC_MAILBOX = re.compile(r"(?i)user(name)?|you|me|name|test|foo|bar|e?mail|someone|(john|jane)\W?doe|git|no-?reply")
+INTERNAL_HOST = re.compile(r"(?i)://((?:[\w-]{1,60}\.){1,5}(?:internal|corp|intranet|lan))(?![\w.-])")
+# A long word with digits in several places, unless it is a commit's SHA.
+RANDOM_WORD = re.compile(r"(?<![A-Za-z0-9])(?![0-9a-f]{40}\b|[0-9a-f]{64}\b)[A-Za-z0-9]{20,}")
+SCATTERED_DIGITS = re.compile(r"\d[A-Za-z]+\d")
+
+
+def credentials_in(text: str) -> set[str]:
+    """Return the keys and tokens of well-known kinds in a text. Placeholders such as ghp_xxxx… are left out."""
+    return {key for key in CREDENTIAL.findall(text) if not PLACEHOLDER.search(key[-40:])}
+
+
+def secret_values(text: str) -> Iterator[str]:
+    """Yield the passwords, tokens and e-mail addresses in a text, however short they are."""
+    for found in ASSIGNMENT.finditer(text):
+        value = found["quoted"] or found["bare"]
+        if not PLACEHOLDER.search(value) and not IDENTIFIER.fullmatch(value):
+            # A password that is an ordinary word tells nothing without the name before it.
+            yield found[0] if _is_ordinary(value) else value
+    for found in URL_PASSWORD.finditer(text):
+        if not PLACEHOLDER.search(found[1]):
+            yield found[0] if _is_ordinary(found[1]) else found[1]
+    for found in EMAIL.finditer(text):
+        if not GENERIC_MAILBOX.fullmatch(found[1]) and "noreply" not in found[0]:
+            yield found[0]
+    yield from INTERNAL_HOST.findall(text)
+
+
+def random_words(text: str) -> list[str]:
+    """Return the words that look like a random key."""
+    return [word for word in RANDOM_WORD.findall(text) if SCATTERED_DIGITS.search(word)]
+
+
+def _is_ordinary(value: str) -> bool:
+    return (value.isalpha() and len(value) < 14) or (value.isdecimal() and len(value) < 6)

@@ -1,0 +1,301 @@
+"""The checks before an api_write that need the current state, so that no table can do them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.http.route import API, Route
+from gitea_mcp_py.gitea.models import Issue, Label, Milestone, Protection, Pull, Tag, WikiPage
+from gitea_mcp_py.gitea.names import labels_of, milestones_of, my_login
+from gitea_mcp_py.gitea.policy.operations import Risk
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.statuses import status_history
+from gitea_mcp_py.output.choices import is_same_name
+from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.output.words import clip, compact_json, quote_name
+from gitea_mcp_py.session.audiences import place_of
+from gitea_mcp_py.text.patterns import gitea_glob
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.writes import check_new_text, was_created_here
+from gitea_mcp_py.tools.api.compact import compact, without_credentials
+from gitea_mcp_py.tools.api.paths import note_risk, repo_of
+from gitea_mcp_py.tools.history.refs import require_deletable
+from gitea_mcp_py.tools.pulls.update import judge_rebase
+
+# A GET on the same path returns everything that a DELETE removes.
+READABLE = (
+    "R/releases|labels|milestones/*",
+    "R/releases/tags/**",
+    "R/issues/comments/*",
+    "R/issues/*/labels|times",
+    "R/pulls/*/reviews/*",
+    "R/pulls/*/reviews/*/comments/*",
+    "R/actions/variables/*",
+    "orgs/*/actions/variables/*",
+    "user/actions/variables/*",
+)
+
+UNITS_BY_PATH = {"R/issues": "issues", "R/tags": "tags", "R/branches": "branches"}
+
+# A change of these only tightens a protection if it turns them on, or for the next two, off.
+STRICTER_IF_ON = re.compile(
+    r"block_.*|dismiss_stale.*|ignore_stale.*|require_signed.*|apply_to_admins|enable_(status_check|.*(white|allow)list)"
+)
+STRICTER_IF_OFF = ("enable_push", "enable_force_push")
+# Gitea ignores the settings of a unit unless the request also has the flag that switches that unit on.
+SETTINGS_BY_UNIT_FLAG = {
+    "has_issues": re.compile(r"(internal|external)_tracker"),
+    "has_wiki": re.compile(r"external_wiki"),
+    "has_projects": re.compile(r"projects_mode"),
+    "has_pull_requests": re.compile(r"(allow|autodetect|ignore)_.*|default_(?!branch$).*"),
+}
+HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
+CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "R/generate")
+
+
+async def prepare_write(call: Call, request: Request, budget: int) -> tuple[Request | None, str]:
+    """Check a write, and note the permissions that it needs. Return the request to send, and how to undo it.
+
+    The request is None if it would change nothing.
+    """
+    route, method = request.route, request.method
+    current = await _read_current(call.gitea, request) if method in ("PUT", "PATCH") else None
+    request = _with_safe_fields(request, current)
+    if route.matches("R") and method == "PATCH" and not request.body:
+        return None, ""
+    if not await _is_harmless(call, request, current):
+        note_risk(call, request)
+    await _check_state(call, request)
+    if method == "DELETE":
+        return request, await prepare_deletion(call, request, budget)
+    return request, await _describe_replaced_values(call, request, current, budget)
+
+
+async def _read_current(gitea: Gitea, request: Request) -> dict[str, Any] | None:
+    """Read the object that a request changes, or return None if its route cannot be read."""
+    with suppress(ApiError):
+        found = await gitea.get(object, _readable_route(request.route))
+        return found if isinstance(found, dict) else None
+    return None
+
+
+def _with_safe_fields(request: Request, current: Mapping[str, Any] | None) -> Request:
+    """Make a new repository private by default, and leave out the settings of a repository that do not change.
+
+    If Gitea is sent a unit's flag, it creates that unit anew and loses its settings.
+    """
+    body = request.body
+    if not isinstance(body, dict):
+        return request
+    if request.method == "POST" and any(map(request.route.matches, CREATES_REPOSITORY)):
+        return replace(request, body=body | {"private": body.get("private") is not False})
+    if not (current and request.route.matches("R")):
+        return request
+    changes = {name: value for name, value in body.items() if value != current.get(name)}
+    for flag, settings in SETTINGS_BY_UNIT_FLAG.items():
+        if current.get(flag) and any(map(settings.fullmatch, changes)):
+            changes.setdefault(flag, True)
+    return replace(request, body=changes)
+
+
+async def _is_harmless(call: Call, request: Request, current: Mapping[str, Any] | None) -> bool:
+    """Return whether a request only tightens a protection, changes nothing, or deletes what this process made."""
+    route, body = request.route, request.body
+    if request.method == "DELETE":
+        return await was_created_here(call, route)
+    if not (current and isinstance(body, dict) and body):
+        return False
+    changes = {name: value for name, value in body.items() if name not in current or value != current[name]}
+    if route.matches("R/branch_protections/**"):
+        return all(_is_stricter(name, current.get(name), value) for name, value in changes.items())
+    return not changes
+
+
+def _is_stricter(name: str, old: Any, new: Any) -> bool:
+    if name == "required_approvals":
+        return isinstance(new, int) and new > (old or 0)
+    if name == "status_check_contexts":  # an empty list requires every check
+        return bool(old) and isinstance(new, list) and all(context in new for context in old)
+    return new is False if name in STRICTER_IF_OFF else new is True and bool(STRICTER_IF_ON.fullmatch(name))
+
+
+async def _describe_replaced_values(
+    call: Call, request: Request, current: Mapping[str, Any] | None, budget: int
+) -> str:
+    """Return the values that a request replaces. A body is not among them, since it must have been read."""
+    route, body = _readable_route(request.route), request.body
+    if not isinstance(body, dict):
+        return ""
+    has_body = any(map(route.matches, HAS_BODY))
+    if has_body and current is None and "body" in body:
+        raise Failure(Code.INVALID, "The current text cannot be read here, so nothing was sent. Use update_comment.")
+    stored = without_credentials(current or {})
+    stored.setdefault("value", stored.get("data"))  # a variable is written as `value`, and read as `data`
+    old = {name: stored[name] for name, value in body.items() if stored.get(name) not in (None, "", value)}
+    place = place_of(route)
+    for name, value in list(old.items()):
+        if (
+            isinstance(value, str)
+            and isinstance(body[name], str)
+            and ((has_body and name == "body") or len(value) > budget // 4)
+        ):
+            shows = Shown(place.repo, place.unit)
+            await check_new_text(
+                call, f"its {name}", old.pop(name), body[name], shows, reader="api_read", is_edit=False
+            )
+    return f"It replaced: {clip(compact_json(old), budget)}" if old else ""
+
+
+async def _check_state(call: Call, request: Request) -> None:
+    """Refuse a write that would do more than it says, or that one of the other tools would refuse."""
+    route, method = request.route, request.method
+    body = request.body if isinstance(request.body, dict) else {}
+    if method != "DELETE" and route.matches("orgs/*/labels/**"):
+        labels = await call.gitea.get_all(Label, API.below("/".join(route.segments[:3])))
+        _require_unused_name(request, body.get("name"), labels)
+    if not route.matches("R/*/**"):
+        return
+    repo = repo_of(call.gitea, route)
+    if route.matches("R/branches/*/**"):
+        await _check_branch_change(call, repo, request, "/".join(route.segments[4:]))
+    elif method != "DELETE" and route.matches("R/labels/**"):
+        _require_unused_name(request, body.get("name"), (await labels_of(repo)).all)
+    elif method != "DELETE" and route.matches("R/milestones/**"):
+        _require_unused_name(request, body.get("title"), [m for m in await milestones_of(repo) if m.state == "open"])
+    elif method == "POST" and route.matches("R/pulls/*/update|reviews/**"):
+        await _check_pull_change(call, repo, request, body)
+    elif method == "POST":
+        await _check_creation(call, repo, request, body)
+
+
+async def _check_pull_change(call: Call, repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
+    """Check the approval of a draft review, and the rebase of a branch that may be someone else's."""
+    pull = await repo.gitea.get(Pull, repo.api / "pulls" / request.route.segments[4])
+    if str(body.get("event")).upper() == "APPROVED":
+        await call.reads.require_shown_head(repo, pull, "", must_be_shown=True)
+    if dict(request.route.query).get("style") == "rebase":
+        await judge_rebase(call, repo, pull)
+
+
+async def _judge_status(call: Call, repo: Repo, ref: str, context: str) -> None:
+    """Note the permission that it takes to replace a status that another account or Actions has reported."""
+    history, me = await gather(
+        status_history(repo, (await repo.resolve(ref)).sha), none_if_scope_missing(my_login(repo.gitea))
+    )
+    if others := [status for status in history if status.context == context.strip() and status.creator != me]:
+        reporter = f"@{others[-1].creator}" if others[-1].creator else "Actions"
+        reason = f"This replaces the status {others[-1].status} that {reporter} reported for {quote_name(context)}."
+        call.permissions.need(Risk.PROTECTIONS, reason, repo)
+
+
+async def _check_creation(call: Call, repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
+    """Refuse to create something that would be invisible or undone, or that would overrule a protection."""
+    route = request.route
+    for pattern, unit in UNITS_BY_PATH.items():
+        if route.matches(pattern):
+            await repo.require_writable(unit)
+    if route.matches("R/statuses/*/**"):
+        await _judge_status(call, repo, "/".join(route.segments[4:]), str(body.get("context") or ""))
+    if route.matches("R/releases") and not await repo.find_commit(f"refs/tags/{body.get('tag_name')}"):
+        await repo.require_writable("tags")
+    if route.matches("R/branch_protections") and not await can(repo.gitea, Ability.PROTECTION_PRIORITY):
+        # Without priorities, a rule for a plain name beats every pattern.
+        name = str(body.get("rule_name") or body.get("branch_name"))
+        for rule in await repo.gitea.get_list(Protection, route):
+            if not re.search(r"[*?\[{]", name) and gitea_glob(rule.rule_name.lower(), "/")(name.lower()):
+                reason = f"{request} would overrule the protection {quote_name(rule.rule_name)}."
+                call.permissions.need(Risk.PROTECTIONS, reason, request)
+
+
+def _require_unused_name(request: Request, name: object, existing: Sequence[Label | Milestone]) -> None:
+    """Refuse a second label or milestone of one name. Gitea would accept it, and then find neither by that name."""
+    for found in existing:
+        title = found.name if isinstance(found, Label) else found.title
+        is_itself = request.method == "PATCH" and request.route.segments[-1] in (str(found.id), title)
+        if not is_itself and isinstance(name, str) and is_same_name(title, name):
+            raise Failure(
+                Code.CONFLICT, f"{quote_name(title)} already exists (id {found.id}), so nothing was sent. Use it."
+            )
+
+
+async def _check_branch_change(call: Call, repo: Repo, request: Request, name: str) -> None:
+    if request.method == "PATCH" and (await repo.get_branch(name)).protected:
+        call.permissions.need(Risk.PROTECTIONS, f"{request} would also move the protection of {name}.", request)
+    if request.method == "DELETE":
+        await require_deletable(repo, [name], may_be_unmerged=False)
+
+
+async def prepare_deletion(call: Call, request: Request, budget: int) -> str:
+    """Read what is about to be deleted, and return how to restore it. What cannot be restored needs permission."""
+
+    async def judge_loss(what: str) -> None:
+        if not await was_created_here(call, route):
+            call.permissions.need(Risk.CLEANUP, f"{request} permanently deletes {what}.", request)
+
+    gitea = call.gitea
+    route = _readable_route(request.route)
+    if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
+        return await _how_to_restore_from_git(repo_of(gitea, route), route)
+    deleted = await _read_before_deletion(gitea, route)
+    if isinstance(deleted, dict):
+        if deleted.get("assets") or (
+            route.matches("R/issues/comments/*") and await gitea.get(object, route / "assets")
+        ):
+            await judge_loss("its attached files")
+        if deleted.get("comments_count") and route.matches("R/pulls/**"):
+            await judge_loss("its line comments")
+        if route.matches("R/labels|milestones/*"):
+            deleted["was_on_issues"] = await _issues_using(repo_of(gitea, route), deleted)
+    text = compact_json(compact(without_credentials(deleted)))
+    if len(text.encode()) > budget:
+        await judge_loss("more text than a result can keep")
+    return f"To restore it, create it again with these values: {clip(text, budget)}" if deleted else ""
+
+
+async def _read_before_deletion(gitea: Gitea, route: Route) -> Any:
+    """Return what is about to be deleted, or None if deleting it loses nothing."""
+    if route.matches("R/issues/*/times/*"):
+        times = await gitea.get_all(dict[str, Any], replace(route, segments=route.segments[:-1]))
+        return [entry for entry in times if str(entry["id"]) == route.segments[-1]]
+    if route.matches("R/issues/*/times"):
+        return await gitea.get_all(object, route)
+    return await gitea.get_or_none(object, route) if any(map(route.matches, READABLE)) else None
+
+
+def _readable_route(route: Route) -> Route:
+    """Return the route at which the thing that is being deleted can be read."""
+    route = replace(route, query=(), is_free_form=False)
+    if route.matches("R/issues/*/comments/*"):  # an older address of the same comment
+        return replace(route, segments=(*route.segments[:4], *route.segments[5:]))
+    return route
+
+
+async def _how_to_restore_from_git(repo: Repo, route: Route) -> str:
+    if route.matches("R/wiki/**"):
+        page = await repo.gitea.get(WikiPage, route)
+        return f"Its text stays in the wiki's git history, at the revision {page.revision}."
+    if route.matches("R/branches/**"):
+        branch = await repo.get_branch("/".join(route.segments[4:]))
+        return f"To restore it: create_branch {compact_json({'branch': branch.name, 'from_ref': branch.sha})}"
+    tag = await repo.gitea.get(Tag, route)
+    body = {"tag_name": tag.name, "target": tag.sha, "message": clip(tag.message, 2000)}
+    return f"To restore it: api_write POST {repo.api.path}/tags {compact_json(body)}"
+
+
+async def _issues_using(repo: Repo, thing: Mapping[str, Any]) -> list[int]:
+    """Return the numbers of the issues that have this label or milestone."""
+    route = (repo.api / "issues").where(state="all")
+    if "title" in thing:
+        issues = await repo.gitea.get_all(Issue, route.where(milestones=thing["id"]))
+        return [issue.number for issue in issues if issue.milestone and issue.milestone.id == thing["id"]]
+    issues = await repo.gitea.get_all(Issue, route.where(labels=thing["name"]))
+    return [issue.number for issue in issues if thing["id"] in map(attrgetter("id"), issue.labels)]

@@ -1,0 +1,156 @@
+"""The user can allow one write: at a terminal, or in a client that can ask."""
+
+import subprocess
+import sys
+
+import pytest
+from mcp.types import ElicitResult, Implementation
+
+from gitea_mcp_py.errors import Failure
+from gitea_mcp_py.session import permissions
+from lab.session import connected, serving_http
+from lab.terminal import allow_command, answer_in_terminal, run_in_terminal
+
+needs_a_terminal = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminal")
+PROTOCOLS = pytest.mark.parametrize("mode", ["legacy", "auto"])
+
+
+def secret(project, name="KEY"):
+    return {"method": "PUT", "path": f"/repos/{project.name}/actions/secrets/{name}", "body": {"data": "v\x1b[2K"}}
+
+
+def secrets_of(project):
+    return sorted(found["name"] for found in project.get("/actions/secrets"))
+
+
+def asking(action, questions, **options):
+    async def reply(_context, params):
+        questions.append(params.message)
+        return ElicitResult(action=action, content={} if action == "accept" else None)
+
+    return {"elicitation_callback": reply, **options}
+
+
+@needs_a_terminal
+def test_a_yes_at_the_terminal_lets_the_same_call_pass_once(project, connect, tmp_path):
+    mcp = connect(project, "owner", state_dir=tmp_path / "state")
+    refusal = mcp.fails("api_write", **secret(project))
+    without_terminal = subprocess.run(allow_command(refusal), input=b"y\n", capture_output=True)
+    assert without_terminal.returncode == 2 and b"in a terminal" in without_terminal.stderr
+    assert mcp.fails("api_write", **secret(project)) == refusal and secrets_of(project) == []
+
+    screen = answer_in_terminal(refusal)
+    assert "changes a secret of Actions" in screen and f"{project.name}/actions/secrets/KEY" in screen
+    assert "\x1b" not in screen
+    assert not any(b"secrets/KEY" in file.read_bytes() for file in (tmp_path / "state").iterdir())
+    assert mcp.fails("api_write", **secret(project, "OTHER")).startswith("BLOCKED")
+    mcp.api_write(**secret(project))
+    assert secrets_of(project) == ["KEY"]
+    assert mcp.fails("api_write", **secret(project)).startswith("BLOCKED")
+
+
+@needs_a_terminal
+def test_a_no_is_final_and_a_period_covers_its_own_kind_only(project, connect):
+    mcp = connect(project, "owner")
+    answer_in_terminal(mcp.fails("api_write", **secret(project)), "n")
+    answer_in_terminal(mcp.fails("api_write", **secret(project, "A")), "y", "--for", "1h")
+
+    assert "The user has refused" in mcp.fails("api_write", **secret(project))
+    mcp.api_write(**secret(project, "B"))
+    assert secrets_of(project) == ["B"]
+    assert mcp.fails("api_write", method="DELETE", path=f"/repos/{project.name}").startswith("BLOCKED")
+
+
+@needs_a_terminal
+def test_a_code_expires(project, connect, monkeypatch):
+    monkeypatch.setattr(permissions, "QUESTION_SECONDS", -1)
+    refusal = connect(project, "owner").fails("api_write", **secret(project))
+    status, _ = run_in_terminal(allow_command(refusal), ("No write is waiting", ""))
+    assert status == 1
+
+
+@PROTOCOLS
+@pytest.mark.parametrize(
+    ("action", "result"), [("accept", "PUT"), ("decline", "The user has refused"), ("cancel", " allow ")]
+)
+def test_a_client_that_can_ask_is_asked(project, connect, mode, action, result):
+    questions = []
+    mcp = connect(project, "owner", client=asking(action, questions, mode=mode))
+    assert result in mcp.call("api_write", **secret(project)).text
+    assert len(questions) == 1 and "secrets/KEY" in questions[0]
+    assert secrets_of(project) == (["KEY"] if action == "accept" else [])
+
+
+@PROTOCOLS
+def test_a_client_that_never_shows_its_questions_gets_the_command(project, connect, mode):
+    questions, desktop = [], Implementation(name="claude-ai", version="1")
+    mcp = connect(project, "owner", client=asking("accept", questions, mode=mode, client_info=desktop))
+    assert " allow " in mcp.fails("api_write", **secret(project))
+    assert questions == []
+
+
+def test_one_question_covers_every_reason(new_project, connect):
+    private, public, questions = new_project(), new_project(private=False), []
+    text = "Quarterly payroll exports are signed in Zurich with " + "AKIA" + "Q7ZP4M2XW9TB6RKD"
+    private.issue(body=text)
+    numbers = [public.issue(), public.issue()]
+    mcp = connect(public, client=asking("accept", questions))
+    mcp.get_issue(repo=private.name, number=1)
+
+    mcp.update_issues(numbers=numbers, state="closed", comment=text)
+    [question] = questions
+    assert "real key" in question and private.name in question and text in question
+    assert [comment["body"] for comment in public.get("/issues/comments")] == [text, text]
+
+
+@pytest.mark.slow
+def test_over_http_there_is_elicitation_and_no_command(project):
+    import httpx2
+    from mcp.client.streamable_http import streamable_http_client
+
+    def connect_to(url, **options):
+        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {project.gitea.tokens['owner']}"})
+        return connected(streamable_http_client(url, http_client=http), **options)
+
+    with serving_http({"GITEA_HOST": project.gitea.host}) as url:
+        with connect_to(url) as silent:
+            refusal = silent.fails("api_write", **secret(project))
+        assert "GITEA_ALLOW_DANGEROUS=secrets" in refusal and " allow " not in refusal
+        with connect_to(url, **asking("accept", [])) as mcp:
+            mcp.api_write(**secret(project))
+    assert secrets_of(project) == ["KEY"]
+
+
+def test_a_setting_allows_its_own_kinds_only(project, connect):
+    mcp = connect(project, "owner", allow_dangerous=" Secrets, hooks ")
+    mcp.api_write(**secret(project))
+    assert secrets_of(project) == ["KEY"]
+    assert mcp.fails("api_write", method="PUT", path=f"/repos/{project.name}/collaborators/outsider").startswith(
+        "BLOCKED"
+    )
+    with pytest.raises(Failure, match="comma list of access, hooks"):
+        connect(project, allow_dangerous="webhooks")
+
+
+def test_tightening_and_undoing_our_own_work_need_no_permission(new_project, connect):
+    project = new_project(private=False, auto_init=True)
+    project.api("POST", "/branch_protections", {"rule_name": "main", "required_approvals": 1})
+    project.issue()
+    theirs = project.api("POST", "/issues/1/assets", files={"attachment": ("theirs.txt", b"x")})
+    mcp, path = connect(project, "owner"), f"/repos/{project.name}"
+
+    def protect(**fields):
+        return mcp.call("api_write", method="PATCH", path=f"{path}/branch_protections/main", body=fields)
+
+    assert not protect(required_approvals=2, block_on_rejected_reviews=True).failed
+    assert protect(required_approvals=1).text.startswith("BLOCKED")
+    assert protect(required_approvals=3, enable_push=True).text.startswith("BLOCKED")
+    assert project.get("/branch_protections/main")["required_approvals"] == 2
+
+    mcp.upload_attachment(number=1, name="ours.txt", content="x")
+    for asset in project.get("/issues/1/assets"):
+        mcp.call("api_write", method="DELETE", path=f"{path}/issues/1/assets/{asset['id']}")
+    assert [asset["id"] for asset in project.get("/issues/1/assets")] == [theirs["id"]]
+
+    mcp.api_write(method="PATCH", path=path, body={"private": True})
+    assert project.get()["private"]

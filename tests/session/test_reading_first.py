@@ -1,0 +1,222 @@
+"""No write erases a text, or acts on a pull request, that the model has not been shown."""
+
+import json
+import re
+
+import pytest
+from steps import Pull, edit, new_branch, page_text, put, unique, write_page
+
+LONG = "".join(f"Line {number} of a text that takes several pages to read.\n" for number in range(858))
+
+
+@pytest.fixture(scope="module")
+def project(new_project):
+    return new_project(auto_init=True)
+
+
+class Text:
+    """One kind of text: how a colleague sets it, and how the model reads and replaces it."""
+
+    def __init__(self, kind, project, mcp):
+        self.mcp = mcp
+        if kind in ("issue", "api", "comment", "pull"):
+            number = Pull(project).number if kind == "pull" else project.issue()
+            path, self.read = (
+                f"/issues/{number}",
+                ("get_pull_request" if kind == "pull" else "get_issue", {"number": number}),
+            )
+        if kind == "comment":
+            comment = project.comment(number, "First")
+            path = f"/issues/comments/{comment}"
+        if kind == "release":
+            tag = unique("v")
+            path = f"/releases/{project.api('POST', '/releases', {'tag_name': tag})['id']}"
+            self.read = ("list_releases", {"tag": tag})
+        if kind == "wiki":
+            title = unique("Page").replace("-", "")
+            self.read = ("get_wiki_page", {"title": title})
+            self.set, self.get = lambda text: write_page(project, title, text), lambda: page_text(project, title)
+        else:
+            self.set, self.get = (
+                lambda text: project.api("PATCH", path, {"body": text}),
+                lambda: project.get(path)["body"],
+            )
+        self.replace = {
+            "issue": lambda text: mcp.call("update_issues", numbers=[number], body=text),
+            "pull": lambda text: mcp.call("update_pull_request", number=number, body=text),
+            "comment": lambda text: mcp.call("update_comment", comment_id=comment, body=text),
+            "release": lambda text: mcp.call("update_release", tag=tag, body=text),
+            "wiki": lambda text: mcp.call("write_wiki_page", title=title.lower(), content=text),
+            "api": lambda text: mcp.call(
+                "api_write", method="PATCH", path=f"/repos/{project.name}{path}", body={"body": text}
+            ),
+        }[kind]
+
+
+@pytest.mark.parametrize("kind", ["issue", "pull", "comment", "release", "wiki", "api"])
+def test_a_text_is_replaced_only_as_it_was_read(project, mcp, kind):
+    text = Text(kind, project, mcp)
+    tool, arguments = text.read
+    text.set("Plan")
+    mcp.succeeds(tool, **arguments)
+    assert not text.replace("New plan").failed
+    assert not text.replace("Newer plan").failed
+
+    text.set("Newer plan\nA colleague's line")
+    refusal = text.replace("Newest plan").text
+    assert refusal.startswith("CONFLICT") and "A colleague's line" in refusal and "edits" in refusal
+    assert text.get() == "Newer plan\nA colleague's line"
+    assert not text.replace("Newest plan").failed
+
+    text.set(LONG)
+    mcp.succeeds(tool, **arguments)
+    assert "following each Next line" in text.replace("Short").text
+    assert text.get() == LONG
+    list(mcp.pages(tool, **arguments))
+    assert not text.replace("Short").failed and text.get() == "Short"
+
+
+def test_adding_to_a_text_needs_no_read_and_does_not_count_as_one(project, mcp):
+    number = project.issue(body="Unread")
+    mcp.update_issues(numbers=[number], body="Before\nUnread")
+    assert project.get(f"/issues/{number}")["body"] == "Before\nUnread"
+
+    number = project.issue(body="Also unread")
+    mcp.update_issues(numbers=[number], append="After")
+    assert project.get(f"/issues/{number}")["body"] == "Also unread\nAfter"
+    assert "Also unread" in mcp.fails("update_issues", numbers=[number], clear=["body"])
+
+
+def overwrite(mcp, branch, path, shown, content):
+    change = {"action": "overwrite", "path": path, "sha": re.search(r"sha (\w+)", shown)[1], "content": content}
+    return mcp.call("commit_files", message="M", branch=branch, files=[change], allow_shrink=True)
+
+
+def test_a_file_is_overwritten_only_once_all_of_it_was_read(project, mcp):
+    branch, short = new_branch(project), "".join(LONG.splitlines(keepends=True)[:90])
+    put(project, {"long.txt": LONG, "short.txt": short}, branch)
+    for path, part in (("long.txt", {}), ("short.txt", {"end_line": 10})):
+        shown = mcp.get_file_contents(path=path, ref=branch, **part)
+        assert overwrite(mcp, branch, path, shown, "Line 0\n").text.startswith("CONFLICT")
+    assert project.read("long.txt", branch).decode() == LONG
+
+    shown, *_ = mcp.pages("get_file_contents", path="long.txt", ref=branch)
+    assert not overwrite(mcp, branch, "long.txt", shown, "Line 0\n").failed
+    assert project.read("long.txt", branch) == b"Line 0\n"
+
+
+def test_what_a_read_shows_in_place_of_bytes_is_not_written_back(project, mcp):
+    branch, token = new_branch(project), project.gitea.tokens["member"]
+    old = "Größe und Höhe für die Straße\nzwei\n".encode("cp1252")
+    put(project, {"old.txt": old, "token.txt": f"token={token}\nzwei\n"}, branch)
+    for path in ("old.txt", "token.txt"):
+        shown = mcp.get_file_contents(path=path, ref=branch)
+        lines = [line.partition("\t")[2] for line in shown.split("\n")[1:]]
+        overwrite(mcp, branch, path, shown, f"{lines[0]}\ndrei\n")
+    assert project.read("old.txt", branch) == old.replace(b"zwei", b"drei")
+    assert project.read("token.txt", branch).decode() == f"token={token}\nzwei\n"
+
+
+def test_a_push_after_the_read_stops_a_review_and_a_merge_until_it_is_read(project, mcp):
+    pull = Pull(project)
+    assert "You have not read" in mcp.fails("merge_pull_request", number=pull.number)
+    assert "You have not read" in mcp.fails("review_pull_request", number=pull.number, event="approve")
+    mcp.get_pull_request_diff(number=pull.number)
+    pull.push({pull.file: "zero\none\ntwo\nthree\n"})
+    mcp.get_pull_request(number=pull.number)  # once the diff has been read, this does not move the head
+
+    comments = [{"path": pull.file, "line": 2, "body": "Why?"}]
+    refusals = {
+        mcp.fails("review_pull_request", number=pull.number, event="approve"),
+        mcp.fails("review_pull_request", number=pull.number, event="comment", comments=comments),
+        mcp.fails("merge_pull_request", number=pull.number),
+    }
+    [refusal] = refusals
+    assert pull.sha[:10] not in refusal and pull.get("/reviews") == []
+
+    assert "+zero" in mcp.get_pull_request_diff(**json.loads(refusal.partition("get_pull_request_diff ")[2]))
+    mcp.commit_files(message="Ours", branch=pull.branch, files=[edit(pull.file, "two", "2")])
+    mcp.review_pull_request(number=pull.number, event="approve")
+    mcp.merge_pull_request(number=pull.number)
+    assert pull.get()["merged"]
+
+
+def test_a_request_for_changes_stops_a_merge_until_it_is_seen_and_ignored(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    mcp.get_pull_request(number=pull.number)
+    pull.remark(1, "No.", event="REQUEST_CHANGES")
+    assert "which you have not seen" in mcp.fails("merge_pull_request", number=pull.number, ignore_reviews=True)
+
+    pull.api("POST", "/requested_reviewers", {"reviewers": ["reader"]})
+    assert "changes requested by @reader (it waits for their new review)" in mcp.get_pull_request(number=pull.number)
+    assert "@reader requested changes" in mcp.fails("merge_pull_request", number=pull.number)
+    mcp.merge_pull_request(number=pull.number, ignore_reviews=True)
+    assert pull.get()["merged"]
+
+
+def test_a_new_base_stops_a_merge(project, mcp):
+    pull = Pull(project)
+    mcp.get_pull_request(number=pull.number)
+    pull.api("PATCH", "", {"base": new_branch(project)})
+    assert "has changed from main" in mcp.fails("merge_pull_request", number=pull.number, head_sha=pull.sha)
+    assert not pull.get()["merged"]
+
+
+def test_ignore_checks_covers_only_the_failures_that_were_shown(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    project.status(pull.sha, "lint", "failure")
+    project.status(pull.sha, "tests", "pending")
+    mcp.get_pull_request(number=pull.number)
+    project.status(pull.sha, "tests", "failure")
+
+    assert "lint, tests" in mcp.fails("merge_pull_request", number=pull.number, ignore_checks=True)
+    assert not pull.get()["merged"]
+    mcp.merge_pull_request(number=pull.number, ignore_checks=True)
+    assert pull.get()["merged"]
+
+
+def test_replacing_another_accounts_status_needs_permission(project, mcp):
+    sha = project.head()
+    project.status(sha, "tests", "failure")
+
+    def post(context):
+        body = {"context": context, "state": "success"}
+        return mcp.call("api_write", method="POST", path=f"/repos/{project.name}/statuses/{sha}", body=body)
+
+    assert "the status failure that @owner reported" in post("tests").text
+    assert not post("mine").failed and not post("mine").failed
+    assert [status["status"] for status in project.get(f"/statuses/{sha}") if status["context"] == "tests"] == [
+        "failure"
+    ]
+
+
+def test_settings_that_change_nothing_are_not_sent(new_project, connect):
+    project = new_project()
+    tracker = {"external_tracker_url": "https://tracker.example", "external_tracker_style": "numeric"}
+    project.api("PATCH", "", {"has_issues": True, "external_tracker": tracker})
+    mcp, units = connect(project, "owner"), {"has_actions": project.get()["has_actions"], "has_issues": True}
+
+    assert "No change" in mcp.api_write(method="PATCH", path=f"/repos/{project.name}", body=units)
+    mcp.api_write(method="PATCH", path=f"/repos/{project.name}", body=units | {"default_merge_style": "squash"})
+    stored = project.get()
+    assert stored["default_merge_style"] == "squash"
+    assert stored["external_tracker"]["external_tracker_url"] == "https://tracker.example"
+
+
+def test_api_write_gives_the_old_value_and_applies_the_tools_checks(project, connect):
+    mcp, path = connect(project, "owner"), f"/repos/{project.name}"
+    project.api("POST", "/actions/variables/MODE", {"value": "was-fast"})
+    project.api("PUT", "/topics", {"topics": ["was-python"]})
+    milestone = project.api("POST", "/milestones", {"title": "M", "description": "was-planned"})["id"]
+    assert "was-fast" in mcp.api_write(method="PUT", path=f"{path}/actions/variables/MODE", body={"value": "slow"})
+    assert "was-python" in mcp.api_write(method="PUT", path=f"{path}/topics", body={"topics": ["go"]})
+    assert "was-planned" in mcp.api_write(
+        method="PATCH", path=f"{path}/milestones/{milestone}", body={"description": "x"}
+    )
+
+    branch = unique("spike")
+    put(project, {"spike": "1"}, new_branch=branch)
+    assert "is not merged" in mcp.fails("api_write", method="DELETE", path=f"{path}/branches/{branch}")
+    number = project.pull(branch, user="member")
+    rebase = mcp.fails("api_write", method="POST", path=f"{path}/pulls/{number}/update?style=rebase")
+    assert rebase.startswith("BLOCKED") and "@member's branch" in rebase
