@@ -2,7 +2,7 @@ import argparse
 import os
 import platform
 
-from bench import breadth, cost, fairness, history, limits, network, quality, robustness, scale, speed
+from bench import breadth, cost, fairness, guard, history, limits, network, quality, robustness, scale, speed
 
 PARTS = {
     "cost": cost.run,
@@ -11,6 +11,7 @@ PARTS = {
     "network": network.run,
     "breadth": breadth.run,
     "fairness": fairness.run,
+    "guard": guard.run,
     "limits": limits.run,
     "quality": quality.run,
     "scale": scale.run,

@@ -139,6 +139,7 @@ def variables_for(project: Project, cache: str = "cache", host: str = "", user: 
         "GITEA_ACCESS_TOKEN": gitea.tokens[user],
         "GITEA_DEFAULT_REPO": project.name,
         "GITEA_CACHE_DIR": str(Path(gitea.home, "ours", cache)),
+        "GITEA_STATE_DIR": str(Path(gitea.home, "ours", f"state-{cache}")),
     }
 
 

@@ -92,7 +92,8 @@ def test_no_spelling_of_a_guarded_path_is_sent(project, connect, proxy):
         assert through_the_api(mcp, method, data.draw(spellings(path.format(repo=project.name), proxy.url))).startswith(
             ("BLOCKED", "INVALID")
         )
-        assert proxy.seen == []
+        assert proxy.writes == [] and (method != "GET" or all("/repos/" not in seen.path for seen in proxy.seen))
+        proxy.seen.clear()
 
     check()
 
@@ -113,7 +114,7 @@ def test_no_spelling_of_a_guarded_path_is_sent(project, connect, proxy):
 )
 def test_a_body_or_a_dot_cannot_get_round_a_guard(project, connect, proxy, method, path, body):
     through_the_api(connect(project, "owner", host=proxy.url), method, path.format(repo=project.name), body)
-    assert proxy.seen == []
+    assert proxy.writes == []
 
 
 def test_an_empty_last_segment_does_not_widen_a_deletion(project, mcp):

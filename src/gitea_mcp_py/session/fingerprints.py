@@ -21,6 +21,7 @@ WORDS_IN_A_PASSAGE = 14
 LETTERS_IN_A_TITLE = 10
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 WORD = re.compile(r"[^\W_\u3040-\u9fff]+|[\u3040-\u9fff]")
+SHA = re.compile(r"(?=.*\d)[0-9a-f]{7,64}")
 ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 # These numbers keep the different kinds of hash apart.
 TITLE, SECRET, SINGLE_WORD = 1, 2, 3
@@ -137,7 +138,7 @@ def split_words(text: str) -> list[str]:
 
 def is_telling(word: str) -> bool:
     """Return whether a word is uncommon enough to tell something about the text that it came from."""
-    if word.isdecimal() or (len(word) < 4 and word.isascii()):
+    if word.isdecimal() or SHA.fullmatch(word) or (len(word) < 4 and word.isascii()):
         return False
     stems = (word, word.removesuffix("s"), re.sub("(ed|ing|es|ly|er)$", "", word), re.sub("(ed|ing|er)$", "e", word))
     return COMMON_WORDS.isdisjoint(stems)

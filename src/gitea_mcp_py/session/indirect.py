@@ -44,7 +44,8 @@ async def judge_indirect_request(gitea: Gitea, permissions: Permissions, request
     if route.matches("R/contents|diffpatch"):
         await judge_commit(repo, permissions, body["new_branch"] or body["branch"], body["message"])
     elif route.matches("R/pulls/*/merge"):
-        await _judge_references(repo, permissions, f"{body['merge_title_field']}\n{body['merge_message_field']}")
+        message = f"{body['merge_title_field']}\n{body['merge_message_field']}"
+        await _judge_references(repo, permissions, message, own_pull=route.segments[4])
     elif route.matches("R/pulls") and ":" in str(body.get("head")):
         await _judge_pull_from_fork(repo, permissions, str(body["head"]), str(body.get("base")))
     elif (owner := await _owner_of_copy(repo, request, body)) is not None:
@@ -56,18 +57,27 @@ async def judge_commit(repo: Repo, permissions: Permissions, branch: str, messag
     await gather(_judge_references(repo, permissions, message), _judge_push_to_fork(repo, permissions, branch))
 
 
-async def _judge_references(repo: Repo, permissions: Permissions, message: str) -> None:
+async def _judge_references(repo: Repo, permissions: Permissions, message: str, own_pull: str = "") -> None:
     """Judge the issues that a commit message names. Gitea shows its subject on each, and nobody can delete that."""
     numbers = {}
     for found in REFERENCE.finditer(message):
-        name = found["repo"] or found["linked_repo"] or repo.full_name
-        if FULL_NAME.fullmatch(name) and (not found["linked_repo"] or await _is_on_site(repo.gitea, found[0])):
-            numbers[name] = found["number"] or found["linked_number"]
+        name, number = (
+            found["repo"] or found["linked_repo"] or repo.full_name,
+            found["number"] or found["linked_number"],
+        )
+        is_elsewhere = found["linked_repo"] and not await _is_on_site(repo.gitea, found[0])
+        if FULL_NAME.fullmatch(name) and not is_elsewhere and (name, number) != (repo.full_name, own_pull):
+            numbers[name] = number
     if not numbers:
         return
-    own = await audience_of(repo.gitea, Place.of(repo))
-    for name, number in list(numbers.items())[:MAX_REFERENCED_REPOS] if own < Audience.ANYONE else ():
-        if (wider := await audience_of(repo.gitea, Place.of(name, "issues"), Audience.ANYONE)) > own:
+    names = list(numbers)[:MAX_REFERENCED_REPOS]
+    own, others = await gather(
+        audience_of(repo.gitea, Place.of(repo)),
+        gather_all(audience_of(repo.gitea, Place.of(name, "issues"), Audience.ANYONE) for name in names),
+    )
+    for name, wider in zip(names, others, strict=True):
+        if wider > own:
+            number = numbers[name]
             reason = (
                 f"The commit message names {name}#{number}, so Gitea would show its subject for good on that issue, "
                 f'which {wider} can read. To avoid that, write "issue {number} of {name}", which Gitea does not link.'

@@ -1,7 +1,7 @@
 """What api_write cannot bring back is guarded. Otherwise its result gives what restores it."""
 
 import pytest
-from steps import is_write, put, unique
+from steps import is_write, unique
 
 from lab.runner import Runner, workflow
 
@@ -58,7 +58,7 @@ def test_no_deletion_of_a_project_or_an_artifact_is_sent(project, proxied, proxy
 
 @pytest.mark.parametrize("name", ["spike", "fix/deep/spike"])
 def test_a_deleted_branch_gives_its_sha(project, mcp, name):
-    sha = put(project, {"b": name}, new_branch=name)
+    sha = project.api("POST", "/branches", {"new_branch_name": name})["commit"]["id"]
     result = delete(mcp, project, f"/branches/{name}")
     assert not result.failed and sha[:10] in result.text
     assert not project.has(f"/branches/{name}")

@@ -220,7 +220,7 @@ def test_a_branch_with_an_open_pull_request_is_not_deleted(project, mcp):
     project.push({"a": "2"}, branch="fix/a")
     project.pull("fix/a")
     path = f"/repos/{project.name}/branches/fix/a"
-    assert "#1 uses that branch" in mcp.fails("api_write", method="DELETE", path=path)
+    assert "is used by the open #1" in mcp.fails("api_write", method="DELETE", path=path)
     mcp.update_pull_request(number=1, state="closed")
     mcp.api_write(method="DELETE", path=path)
     assert not project.has("/branches/fix/a")

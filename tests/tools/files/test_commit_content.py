@@ -90,12 +90,14 @@ def test_losing_most_bytes_needs_allow_shrink_however_few_the_lines(project, mcp
     assert "allow_shrink" in mcp.fails("commit_files", **commit)
     assert project.head(branch) == project.head()
 
+    list(mcp.pages("get_file_contents", path=path))
     mcp.commit_files(**commit, allow_shrink=True)
     assert project.read(path, branch).decode() == start
 
 
 def test_a_long_line_may_be_replaced_by_one_as_long(project, mcp, branch):
     content = LARGE["one-line.json"][::-1]
+    list(mcp.pages("get_file_contents", path="one-line.json"))
     mcp.commit_files(message="M", branch=branch, files=[overwrite(project, "one-line.json", content)])
     assert project.read("one-line.json", branch).decode() == content
 
@@ -148,6 +150,7 @@ def test_a_new_file_follows_the_lfs_rule_of_its_own_commit(project, mcp, branch,
 )
 def test_line_endings_are_stored_as_git_add_stores_them(project, mcp, branch, tmp_path, path, content):
     change = overwrite(project, path, content) if path == "old.bat" else create(path, content)
+    mcp.get_file_contents(path="old.bat")
     mcp.commit_files(message="M", branch=branch, files=[change])
     (local := tmp_path / "content").write_bytes(content.encode())
     assert blobs(project, branch)[path] == project.git("hash-object", f"--path={path}", str(local)).strip()

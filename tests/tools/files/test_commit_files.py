@@ -197,6 +197,7 @@ def test_allow_shrink(project, mcp):
         "content": "",
         "sha": project.get("/contents/big.txt")["sha"][:8],
     }
+    mcp.get_file_contents(path="big.txt")
     mcp.commit_files(message="M", branch="main", files=[emptied], allow_shrink=True)
     assert project.read("big.txt") == b""
 

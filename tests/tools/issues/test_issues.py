@@ -179,6 +179,7 @@ def test_empty_values_keep_and_clear_erases(project, mcp):
         assert state_of(project, 1) == before | {"title": title}
     assert mcp.fails("update_issues", numbers=[1], body="").startswith("INVALID: No change was given.")
 
+    mcp.get_issue(number=1)
     mcp.update_issues(numbers=[1], clear=["body", "labels", "assignees", "milestone", "due_date"])
     assert state_of(project, 1) == snapshot(
         {"title": "B", "body": "", "state": "open", "labels": [], "assignees": [], "milestone": None, "due": None}
@@ -305,6 +306,7 @@ def test_a_newer_server_is_told_which_version_was_edited(project, proxied, proxy
             return Answer.of(json.loads(proxy.forward(request).body) | {"content_version": 4})
         return None
 
+    proxied.get_issue(number=1)
     proxy.rule = newer
     assert proxied.fails("update_issues", numbers=[1], body="new").startswith("CONFLICT: Updated 0 of 1")
     assert json.loads(proxy.writes[0].body) == {"body": "new", "content_version": 4}

@@ -23,6 +23,7 @@ def test_a_comment_is_corrected(project, mcp):
     assert mcp.update_comment(comment_id=comment, edits=FIX).startswith(f"Updated comment {comment} by @member")
     assert project.get(f"/issues/comments/{comment}")["body"] == "See the log."
     link = f"{project.gitea.url}/{project.name}/issues/{number}#issuecomment-{comment}"
+    mcp.get_issue(number=number)
     mcp.update_comment(repo=link, body="New.")
     assert project.get(f"/issues/comments/{comment}")["body"] == "New."
     assert mcp.update_comment(comment_id=comment, body="New.").startswith("No change")
@@ -47,7 +48,9 @@ def test_a_comment_is_corrected(project, mcp):
 )
 def test_what_is_refused_changes_nothing(project, connect, user, arguments, code):
     comment = project.comment(project.issue(), "Text.", "member")
-    assert connect(project, user).fails("update_comment", **{"comment_id": comment} | arguments).startswith(code)
+    mcp = connect(project, user)
+    mcp.api_read(path=f"/repos/{project.name}/issues/comments/{comment}")
+    assert mcp.fails("update_comment", **{"comment_id": comment} | arguments).startswith(code)
     assert project.get(f"/issues/comments/{comment}")["body"] == "Text."
 
 

@@ -193,7 +193,9 @@ def test_source_comes_before_a_lock_file(project, mcp, connect):
 
     project.push({"src/z.py": "moved on\n"}, branch="change")
     assert (
-        connect(project).fails(first.following[0], **first.following[1]).startswith("CONFLICT: The head of #1 is now")
+        connect(project)
+        .fails(first.following[0], **first.following[1])
+        .startswith("CONFLICT: Someone has pushed to #1")
     )
     assert "1+moved on" in mcp.get_pull_request_diff(number=1)
 
@@ -298,6 +300,7 @@ def test_update(project, pull, mcp):
     mcp.update_pull_request(number=1, draft=True, add_reviewers=["reader", "@me"])
     mcp.update_pull_request(number=1, title="Renamed", body="", remove_reviewers=["reader"])
     assert (stored("title", "body", "draft"), requested()) == (["WIP: Renamed", "Why not.", True], ["member"])
+    mcp.get_pull_request(number=1)
     assert "already up to date" in mcp.update_pull_request(number=1, draft=False, body="New", update_branch=True)
     assert stored("title", "body", "draft") == ["Renamed", "New", False]
 
@@ -340,7 +343,7 @@ INVALID: Nothing was posted.
 def test_a_refused_review_leaves_nothing_pending(project, pull, connect, mcp):
     comments = [{"path": "a.txt", "line": 10, "body": "Hm"}]
     assert "your own" in connect(project, "owner").fails(
-        "review_pull_request", number=1, event="approve", comments=comments
+        "review_pull_request", number=1, event="approve", comments=comments, head_sha=pull.sha
     )
     project.api("PATCH", "/pulls/1", {"state": "closed"})
     assert mcp.fails("review_pull_request", number=1, event="approve", comments=comments).startswith("CONFLICT")
@@ -412,8 +415,8 @@ def test_merge_refuses_until_it_is_safe(project, pull, mcp, steady):
     project.api("POST", "/branch_protections", {"rule_name": "main", "required_approvals": 1})
     refusals.append(refusal(ignore_checks=True))
     assert steady("\n".join(refusals)) == snapshot("""\
-CONFLICT: The head of #1 is now SHA, so nothing was done. Read what changed.
-INVALID: head_sha must be a SHA of at least 7 digits, as a read gave it.
+CONFLICT: Someone has pushed to #1 since you read it, so nothing was done. Read the new changes first: get_pull_request_diff {"repo":"acme/app","number":1,"since":"SHA"}
+CONFLICT: You have not read #1, so nothing was done. Read it with get_pull_request, or give the head_sha that the user means.
 INVALID: The style rebase makes no commit of its own, so it cannot have a title or message.
 CONFLICT: Nothing was merged: pending checks: build. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that.
 CONFLICT: Nothing was merged: pending checks: build. Gitea waits only for checks that a protection requires, so it is not scheduled. Wait with get_ci_status.

@@ -98,6 +98,7 @@ def test_an_edit_keeps_a_second_writers_title_and_outlasts_a_lost_answer(project
         project.api("PATCH", route, {"name": "Theirs"})
         return Fault.LOST_ANSWER
 
+    proxied.list_releases(tag="v1")
     done = at_write(proxy, retitle)
     assert proxied.update_release(tag="v1", body="New.").startswith("Updated") and done.is_set()
     assert (project.get(route)["name"], project.get(route)["body"]) == ("Theirs", "New.")

@@ -11,14 +11,14 @@ def test_get_me(mcp, steady):
 User: @member, member of acme
 Server: SERVER at HOST, through gitea-mcp-py 0.2.0
 Default repository: acme/app
-Limits: guarded API operations refused, 24000 bytes a result\
+Limits: 24000 bytes a result\
 """)
 
 
 def test_a_narrow_token_works_and_other_calls_name_the_missing_scope(project, connect):
     project.label("bug")
     mcp = connect(project, access_token=project.gitea.new_token("member", "write:issue", "read:repository"))
-    assert "lacks the scope read:user" in mcp.get_me()
+    assert ("@member" if project.gitea.can("describe a token") else "lacks the scope read:user") in mcp.get_me()
     assert project.name in mcp.search_repos()
     assert project.name in mcp.search_repos(owner="acme")
     assert "Labels: bug" in mcp.get_repo()

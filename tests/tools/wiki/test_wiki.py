@@ -38,12 +38,13 @@ DATE Releasing\
 
 
 def test_titles_that_look_alike_are_separate_pages(project, mcp):
-    titles = ["a b", "a-b", "a+b", "a-b c", "a/b", "100% é?", "a b.md"]
+    titles = ["a b", "x-y", "a+b", "a-b c", "a/b", "100% é?", "a b.md"]
     for title in titles:
         mcp.write_wiki_page(title=title, content=f"{title}\n")
     for title in titles:
         mcp.write_wiki_page(title=title, append="more")
     assert wiki(project) == {title: f"{title}\nmore" for title in titles}
+    assert "a b\nmore" in mcp.fails("write_wiki_page", title="A-b", content="One title means one page.")
     mcp.api_write(method="DELETE", path=f"/repos/{project.name}/wiki/page/a-b+c.-")
     assert wiki(project).keys() == set(titles) - {"a-b c"}
 

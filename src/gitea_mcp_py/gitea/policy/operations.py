@@ -106,13 +106,15 @@ GIVES_CREDENTIAL = (
 GUARDED = (
     Rule(risk=Risk.ADMIN, methods=ANY, paths=["admin/**"]),
     Rule(risk=Risk.ACCESS, methods=ANY, paths=["user/applications/**", "user/gpg_key_token", "users/*/tokens/**"]),
+    Rule(risk=Risk.ACCESS, methods="DELETE", paths=["token"]),
     Rule(risk=Risk.HOOKS, methods=ANY, paths=GIVES_CREDENTIAL),
     Rule(
         risk=Risk.SECRETS,
         methods=WRITES,
         paths=["R/actions/secrets/**", "orgs/*/actions/secrets/**", "user/actions/secrets/**"],
     ),
-    Rule(risk=Risk.DESTROY, methods="DELETE", paths=["R", "orgs/*", "R/issues/*"]),
+    Rule(risk=Risk.DESTROY, methods="DELETE", paths=["R", "orgs/*", "orgs/*/repos", "R/issues/*"]),
+    Rule(risk=Risk.DESTROY, methods="PUT", paths=["R/branches/**"]),  # it can move a branch anywhere
     Rule(risk=Risk.DESTROY, methods=WRITES, paths=["R/transfer/**", "orgs/*/rename"]),
     Rule(
         risk=Risk.CLEANUP,

@@ -88,7 +88,7 @@ async def cherry_pick(
     if len(commits) > MAX_COMMITS:
         raise Failure(Code.TOO_LARGE, f"One call takes up to {MAX_COMMITS} commits. Split them.")
     pending = PendingResolutions(resolutions)
-    await call.guard.judge_texts(Place.of(target), [message, *pending.texts])
+    await call.guard.judge_texts(Place.of(target), [message, new_branch, *pending.texts])
 
     async with call.app.lock(target, "branch", new_branch or branch):
         given, to, me, taken = await gather(
