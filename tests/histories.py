@@ -60,7 +60,7 @@ def await_head(project, number, sha):
 
 
 def hide_git(monkeypatch):
-    monkeypatch.setattr("gitea_mcp_py.git.process.find_git", lambda: None)
+    monkeypatch.setattr("gitea_mcp_py.git.process.find_git", lambda _path: None)
 
 
 def wrap_git(monkeypatch, folder, script):
@@ -68,7 +68,7 @@ def wrap_git(monkeypatch, folder, script):
     program = folder / "git"
     program.write_text(f'#!/bin/sh\n{script}\nexec "{shutil.which("git")}" "$@"\n', encoding="utf-8")
     program.chmod(0o755)
-    monkeypatch.setattr("gitea_mcp_py.git.process.find_git", lambda: str(program))
+    monkeypatch.setattr("gitea_mcp_py.git.process.find_git", lambda _path: str(program))
 
 
 def git_requests(proxy):

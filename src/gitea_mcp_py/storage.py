@@ -7,8 +7,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-ABANDONED_SECONDS = 600
-ABANDONED_CLONE_SECONDS = 24 * 3600
+IN_USE_SECONDS = 60
+"""A clone that was opened this recently may still be in use by a call, which takes less than a minute."""
+ABANDONED_SECONDS = 120
 
 
 def ensure_private_folder(folder: Path) -> Path:
@@ -42,18 +43,35 @@ def write_privately(file: Path, data: bytes, like: Path | None = None) -> None:
 
 
 def evict_to_fit(cache: Path, max_bytes: int, keep: Path) -> None:
-    """Delete the least recently used snapshots and clones until the cache fits, and any abandoned temporary files."""
+    """Delete abandoned temporary files, and then the least recently used snapshots and clones until the cache fits.
+
+    A clone that may be in use stays, so the cache can be too large for a minute.
+    """
     used = 0
+    for draft in cache.glob("*/*.draft"):
+        if _seconds_unchanged(draft, *draft.rglob("*")) > ABANDONED_SECONDS:
+            discard(draft)
+        else:
+            used += disk_size(draft)
     kept_first = sorted(sort_by_last_use(cache, "snapshots/*.snapshot", "mirrors/*.git"), key=lambda path: path != keep)
     for path in kept_first:
-        used += _disk_size(path)
-        if used > max_bytes and path != keep:
+        used += disk_size(path)
+        is_in_use = path == keep or (path.is_dir() and _seconds_unchanged(path) < IN_USE_SECONDS)
+        if used > max_bytes and not is_in_use:
             discard(path)
-    for pattern, seconds in (("snapshots/*.draft", ABANDONED_SECONDS), ("mirrors/*.draft", ABANDONED_CLONE_SECONDS)):
-        for path in cache.glob(pattern):
-            with suppress(OSError):
-                if path.stat().st_mtime < time.time() - seconds:
-                    discard(path)
+
+
+def mark_in_use(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path)
+
+
+def _seconds_unchanged(*paths: Path) -> float:
+    newest = 0.0
+    for path in paths:
+        with suppress(OSError):
+            newest = max(newest, path.stat().st_mtime)
+    return time.time() - newest
 
 
 def sort_by_last_use(folder: Path, *patterns: str) -> list[Path]:
@@ -76,7 +94,7 @@ def discard(path: Path) -> None:
             path.rename(Path(bin_folder, "old"))
 
 
-def _disk_size(path: Path) -> int:
+def disk_size(path: Path) -> int:
     total = 0
     for file in path.rglob("*") if path.is_dir() else [path]:
         with suppress(OSError):

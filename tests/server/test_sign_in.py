@@ -7,13 +7,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import httpx2
-import pytest
 from mcp.client.auth import OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientInformationFull, OAuthClientMetadata
 
-from gitea_mcp_py.gitea.policy.rules import Policy
-from gitea_mcp_py.server.sign_in import token_scopes
 from lab.project import eventually
 from lab.server import running_gitea
 from lab.session import connected, serving_http
@@ -51,10 +48,14 @@ def grant_in_a_browser(gitea, address):
     return dict(parse_qsl(urlsplit(back).query))
 
 
-@contextmanager
-def signed_in_through(gitea, url):
+def register_application(gitea):
     application = {"name": "MCP", "confidential_client": False, "redirect_uris": ["http://127.0.0.1/callback"]}
-    storage = Storage(gitea.api("POST", "/user/applications/oauth2", application, user="siteadmin")["client_id"])
+    return gitea.api("POST", "/user/applications/oauth2", application, user="siteadmin")["client_id"]
+
+
+@contextmanager
+def signed_in_through(gitea, url, client_id):
+    storage = Storage(client_id)
     asked = []
 
     async def open_browser(address):
@@ -80,16 +81,11 @@ def test_discovery_pkce_a_call_expiry_and_refresh(new_project):
         project = new_project(gitea)
         with (
             serving_http({"GITEA_HOST": gitea.url}, "-oauth", "-S", "issue") as url,
-            signed_in_through(gitea, url) as user,
+            signed_in_through(gitea, url, register_application(gitea)) as user,
         ):
             query = dict(parse_qsl(urlsplit(user.asked[0]).query))
             assert query["code_challenge_method"] == "S256"
-            assert set(query["scope"].split()) - {"offline_access"} == {
-                "write:issue",
-                "read:repository",
-                "read:user",
-                "read:organization",
-            }
+            assert "write:issue" in query["scope"].split() and "admin" not in query["scope"]
             user.mcp.create_issue(repo=project.name, title="Signed in")
             assert project.get("/issues/1")["user"]["login"] == "member"
 
@@ -112,13 +108,13 @@ def test_a_missing_or_rejected_token_is_challenged(gitea):
     assert [server.rstrip("/") for server in metadata["authorization_servers"]] == [gitea.url]
 
 
-@pytest.mark.parametrize(
-    ("policy", "written"),
-    [
-        (Policy(read_only=True), []),
-        (Policy(toolsets=frozenset({"wiki"})), ["write:repository"]),
-        (Policy(tools=frozenset({"add_comment", "get_me"})), ["write:issue"]),
-    ],
-)
-def test_only_the_scopes_that_the_settings_need_are_requested(policy, written):
-    assert [scope for scope in token_scopes(policy) if not scope.startswith("read:")] == written
+def test_users_can_still_sign_in_after_the_settings_change(new_project):
+    """Gitea refuses a second grant to the same application if its scopes differ from the first."""
+    with running_gitea() as gitea:
+        project, client_id = new_project(gitea), register_application(gitea)
+        with serving_http({"GITEA_HOST": gitea.url}, "-oauth", "--read-only") as url:
+            with signed_in_through(gitea, url, client_id) as user:
+                assert "create_issue" not in [tool.name for tool in user.mcp.ask("list_tools").tools]
+        with serving_http({"GITEA_HOST": gitea.url}, "-oauth") as url, signed_in_through(gitea, url, client_id) as user:
+            user.mcp.create_issue(repo=project.name, title="Signed in again")
+        assert project.get("/issues/1")["title"] == "Signed in again"

@@ -3,9 +3,15 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+MAC_STUB = "/usr/bin/git"
+XCODE_SELECT = "/usr/bin/xcode-select"
+MAC_PACKAGE_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin")
 
 
 class Workspace(NamedTuple):
@@ -32,11 +38,27 @@ def checkout_root(folder: Path) -> Path | None:
     return Path(top) if top else None
 
 
-def find_git() -> str | None:
+def find_git(search_path: str | None = None) -> str | None:
+    """Return the path of git, looking in `search_path` or else on our own PATH."""
     # Windows would otherwise run a git.exe that lies in the checkout itself.
     os.environ.setdefault("NoDefaultCurrentDirectoryInExePath", "1")
-    folders = [folder for folder in os.get_exec_path() if Path(folder).is_absolute()]
-    return shutil.which("git", path=os.pathsep.join(folders)) if folders else None
+    listed = os.get_exec_path() if search_path is None else search_path.split(os.pathsep)
+    # A desktop app on macOS starts us without the folders that the user's shell adds.
+    folders = [*listed, *MAC_PACKAGE_FOLDERS] if sys.platform == "darwin" else listed
+    for folder in folders:
+        program = shutil.which("git", path=folder) if Path(folder).is_absolute() else None
+        if program and not (sys.platform == "darwin" and program == MAC_STUB and not _has_developer_tools()):
+            return program
+    return None
+
+
+@cache
+def _has_developer_tools() -> bool:
+    """Return whether Apple's git is installed. Without it, /usr/bin/git only opens a dialog that offers to do that."""
+    try:
+        return not subprocess.run([XCODE_SELECT, "-p"], capture_output=True, stdin=subprocess.DEVNULL).returncode
+    except OSError:
+        return False
 
 
 def _run_git(folder: Path, *arguments: str, stdin: str = "") -> str:

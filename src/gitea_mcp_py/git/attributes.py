@@ -1,25 +1,25 @@
 """Reads .gitattributes files, and tells the attributes of a path."""
 
+import codecs
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gitea_mcp_py.errors import Failure
+from gitea_mcp_py.git.diffs import unquote_bytes
 from gitea_mcp_py.output.words import decode, is_binary
-from gitea_mcp_py.text.patterns import glob_matcher
+from gitea_mcp_py.text.patterns import wildmatch
 
 ATTRIBUTES_FILE = ".gitattributes"
-RULE = re.compile(r'\s*(?:"((?:[^"\\]|\\.)*)"|(\S+))(.*)')
+RULE = re.compile(rb'[ \t]*("(?:[^"\\]|\\.)*"|[^ \t\r]+)(.*)')
+MACRO = b"[attr]"
 
 Values = dict[str, str | bool | None]
 """True is set, False is unset, None is unspecified."""
 
 
 class _Rule(NamedTuple):
-    folder: str
     matches: Callable[[str], bool]
-    values: Values
+    words: Sequence[str]
 
 
 class Attributes:
@@ -27,17 +27,19 @@ class Attributes:
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._rules: list[_Rule] = []
-        self._macros: dict[str, Values] = {"binary": {"diff": False, "merge": False, "text": False}}
-        for path in sorted(files, key=len):
-            for line in decode(files[path]).removeprefix("\ufeff").splitlines():
-                if (rule := RULE.match(line)) and not line.lstrip().startswith("#"):
-                    self._add(path.removesuffix(ATTRIBUTES_FILE), rule[1] or rule[2] or "", rule[3].split())
+        self._macros: dict[str, Sequence[str]] = {"binary": ["-diff", "-merge", "-text"]}
+        for pattern, words in _read_rules({path.encode(): text for path, text in files.items()}):
+            if pattern.startswith(MACRO):
+                self._macros[decode(pattern.removeprefix(MACRO))] = decode(words).split()
+            else:
+                self._rules.append(_Rule(wildmatch(decode(pattern)), decode(words).split()))
 
     def get(self, path: str, name: str) -> str | bool | None:
-        for folder, matches, values in reversed(self._rules):
-            if name in values and path.startswith(folder) and matches(path[len(folder) :]):
-                return values[name]
-        return None
+        values: Values = {}
+        for matches, words in reversed(self._rules):
+            if name not in values and matches(path):
+                self._fill(values, words)
+        return values.get(name)
 
     def is_marked_binary(self, path: str) -> bool:
         return self.get(path, "diff") is False
@@ -54,20 +56,40 @@ class Attributes:
             text = not is_binary(data) and not re.search(rb"\r(?!\n)", data) and b"\r\n" not in before
         return data.replace(b"\r\n", b"\n") if text is True and not self.is_in_lfs(path) else data
 
-    def _add(self, folder: str, pattern: str, words: Sequence[str]) -> None:
-        """Add one line of a .gitattributes file, which is a rule or the definition of a macro."""
-        values: Values = {}
-        for word in words:
+    def _fill(self, values: Values, words: Sequence[str]) -> None:
+        """Add the attributes that are not decided yet, the last word first, and expand each macro that gets set."""
+        for word in reversed(words):
             name, has_value, value = word.lstrip("-!").partition("=")
-            values[name] = value if has_value else {"-": False, "!": None}.get(word[0], True)
-            if values[name] is True:
-                values |= self._macros.get(name, {})
-        if pattern.startswith("[attr]"):
-            self._macros[pattern.removeprefix("[attr]")] = values
-            return
-        with suppress(Failure):  # git ignores a broken pattern too
-            self._rules.append(_Rule(folder, glob_matcher(pattern.replace("{", "\\{")), values))
+            if name not in values:
+                values[name] = {"-": False, "!": None}.get(word[0], value if has_value else True)
+                if values[name] is True:
+                    self._fill(values, self._macros.get(name, ()))
 
 
 def is_attributes_file(path: str) -> bool:
     return path.rpartition("/")[2] == ATTRIBUTES_FILE
+
+
+def as_one_file(files: Mapping[bytes, bytes]) -> bytes:
+    """Return a top-level attributes file that has the same effect as these files, given by their paths."""
+    lines = []
+    for pattern, words in _read_rules(files):
+        quoted = b'"%b"' % re.sub(rb'["\\\x00-\x1f]', lambda byte: b"\\%03o" % byte[0][0], pattern)
+        lines.append((pattern if pattern.startswith(MACRO) else quoted) + words + b"\n")
+    return b"".join(lines)
+
+
+def _read_rules(files: Mapping[bytes, bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the pattern and the attributes of each line, weakest first. Each pattern starts at the top folder."""
+    for path in sorted(files, key=len):
+        folder = re.sub(rb"[*?\[\\]", rb"\\\g<0>", path.removesuffix(ATTRIBUTES_FILE.encode()))
+        for line in files[path].removeprefix(codecs.BOM_UTF8).split(b"\n"):
+            rule = RULE.match(line)
+            pattern = unquote_bytes(rule[1]) if rule and not rule[1].startswith(b"#") else b""
+            if not rule or not pattern or pattern.startswith(b"!"):  # git ignores a negative pattern
+                continue
+            if not pattern.startswith(MACRO):
+                at_any_depth = b"" if b"/" in pattern else b"**/"
+                yield b"/" + folder + at_any_depth + pattern.removeprefix(b"/"), rule[2]
+            elif not folder:  # only the top file may define a macro
+                yield pattern, rule[2]

@@ -10,12 +10,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from gitea_mcp_py.git.attributes import ATTRIBUTES_FILE
+from gitea_mcp_py.git.attributes import as_one_file, is_attributes_file
 from gitea_mcp_py.git.log import CommitFilter, LogEntry, commit_time, read_log
 from gitea_mcp_py.git.process import Git
 from gitea_mcp_py.git.remote import RefUpdate, Remote
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.output.words import clip, decode
+from gitea_mcp_py.storage import write_privately
 
 IGNORED_REVISIONS = ".git-blame-ignore-revs"
 LONGEST_BLAMED_LINE = 1_000
@@ -87,24 +88,35 @@ class Clone:
         """Push to the repository that this is a clone of, or to another one such as a fork."""
         await (to or self.remote).push(self.git, updates)
 
-    async def fetch_branches(self) -> None:
-        await self.remote.fetch(self.git, "+refs/heads/*:refs/heads/*")
+    async def set_refs(self, refs: Mapping[str, str]) -> None:
+        """Make the clone's branches or tags exactly these, and fetch the objects that it lacks for them.
+
+        Git would store each ref as a file. Where letter case is ignored, `Fix` and `fix` would then be one, and on
+        Windows some names cannot be stored at all. So all of them go into the file packed-refs, which git only reads.
+        """
+        if missing := await self.missing_commits(set(refs.values())):
+            await self.remote.fetch(self.git, missing)
+        spaces = {name.split("/")[1] for name in refs}
+        kept = {name: sha for name, sha in self._packed_refs().items() if name.split("/")[1] not in spaces}
+        lines = sorted((name.encode(), sha.encode()) for name, sha in (kept | dict(refs)).items())
+        write_privately(self.git.folder / "packed-refs", b"".join(b"%b %b\n" % (sha, name) for name, sha in lines))
+
+    def _packed_refs(self) -> dict[str, str]:
+        try:
+            listed = decode((self.git.folder / "packed-refs").read_bytes())
+        except FileNotFoundError:
+            return {}
+        return {name: sha for sha, name in re.findall(r"(?m)^([0-9a-f]+) (refs/[^/\n]+/.+)$", listed)}
 
     async def remote_head(self) -> str:
         return await self.remote.head(self.git)
 
-    async def refs(self, space: str) -> dict[str, str]:
-        """Return the SHA of each ref under refs/`space`, by its full name."""
-        listed = await self.git.text("for-each-ref", "--format=%(refname) %(objectname)", f"refs/{space}")
-        return dict(line.rsplit(" ", 1) for line in listed.split("\n") if line)
-
-    async def list_refs(self, space: str, *, contains: str = "", merged_into: str = "") -> list[ListedRef]:
-        """List the branches ("heads") by name, or the "tags" oldest first."""
+    async def list_refs(self, space: str, *, contains: Sequence[str] = (), merged_into: str = "") -> list[ListedRef]:
+        """List the branches ("heads") by name, or the "tags" oldest first. Each contains any of `contains`."""
         options = ["--format=%(refname:lstrip=2) %(creatordate:unix) %(objectname) %(*objectname)"]
         if space == "tags":
             options += ["--sort=version:refname", "--sort=creatordate"]
-        if contains:
-            options.append(f"--contains={contains}")
+        options += [f"--contains={commit}" for commit in contains]
         if merged_into:
             options.append(f"--merged={merged_into}")
         refs = []
@@ -113,13 +125,12 @@ class Clone:
             refs.append(ListedRef(name, shas[-1], commit_time(seconds)))
         return refs
 
-    async def has_refs(self, refs: Mapping[str, str] | None) -> bool:
+    def has_refs(self, refs: Mapping[str, str] | None) -> bool:
         """Return whether the clone's branches or tags are exactly these."""
-        for space in {name.split("/")[1] for name in refs or ()}:
-            wanted = {name: sha for name, sha in (refs or {}).items() if name.startswith(f"refs/{space}/")}
-            if await self.refs(space) != wanted:
-                return False
-        return True
+        spaces = {name.split("/")[1] for name in refs or ()}
+        return not refs or refs == {
+            name: sha for name, sha in self._packed_refs().items() if name.split("/")[1] in spaces
+        }
 
     async def entry(self, tree: str, path: str) -> TreeFile | None:
         listed = await self.git.text("ls-tree", "-z", tree, "--", path)
@@ -162,8 +173,17 @@ class Clone:
         if first_parent:
             options.append("--first-parent")
         output = await self.git.run("log", *options, f"{beyond}..{tip}" if beyond else tip, "--", *filter(None, [path]))
-        records = [record.split("\n", 5) for record in decode(output.stdout).split("\0") if record]
+        records = [record.split("\n", 5) for record in _decode_as_git_does(output.stdout).split("\0") if record]
         return [GitCommit(sha, parents.split(), Person(*author), message) for sha, parents, *author, message in records]
+
+    async def cherry_picks_of(self, commits: Sequence[str]) -> list[str]:
+        """Return the commits on any ref whose messages say that they were cherry-picked from one of these."""
+        patterns = [f"--grep=cherry picked from commit {sha}" for sha in commits]
+        return (await self.git.text("log", "--branches", "--tags", "--format=%H", "-F", *patterns)).split()
+
+    async def adds_lfs_files(self, old: str, new: str) -> bool:
+        changed = await self.git.text("diff", "--name-only", "--text", "--diff-filter=AM", "-G^oid sha256:", old, new)
+        return bool(changed)
 
     async def count_commits(self, tip: str, beyond: str | None = None) -> int:
         return int(await self.git.text("rev-list", "--count", f"{beyond}..{tip}" if beyond else tip))
@@ -285,7 +305,19 @@ class Clone:
 
     @asynccontextmanager
     async def with_attributes(self, commit: str, more: bytes = b"") -> AsyncIterator[Git]:
-        """Yield a Git that uses the commit's top .gitattributes, which a bare repository would not read."""
+        """Yield a Git that uses the commit's .gitattributes files, which a bare repository would not read."""
+        files = {}
+        async with aclosing(self.git.records("ls-tree", "-r", "-z", commit, end=b"\0")) as batches:
+            async for batch in batches:
+                for facts, _, path in (entry.partition(b"\t") for entry in batch if entry.endswith(b".gitattributes")):
+                    if facts.startswith(b"100") and is_attributes_file(decode(path)):
+                        files[path] = facts.split()[2].decode()
+        texts = {path: await self.read_blob(sha) for path, sha in files.items()}
         with self.temporary_folder() as folder:
-            (folder / "attributes").write_bytes(await self.read_file(commit, ATTRIBUTES_FILE) + b"\n" + more)
+            (folder / "attributes").write_bytes(as_one_file(texts) + more)
             yield self.git.with_config(("core.attributesFile", str(folder / "attributes")))
+
+
+def _decode_as_git_does(data: bytes) -> str:
+    """Decode a commit's text. When git writes a commit, it takes each byte that is not valid UTF-8 for Latin-1."""
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), data.decode(errors="surrogateescape"))

@@ -148,9 +148,14 @@ def parse_file_diff(section: bytes) -> FileDiff:
 
 
 def unquote_path(name: bytes) -> str:
+    return decode(unquote_bytes(name))
+
+
+def unquote_bytes(name: bytes) -> bytes:
+    """Undo the C-style quoting that git gives an unusual path."""
     if len(name) > 1 and name.startswith(b'"') and name.endswith(b'"'):
         name = re.sub(rb'\\([0-3][0-7]{2}|[abfnrtv"\\])', _unescape, name[1:-1])
-    return decode(name)
+    return name
 
 
 def _unescape(escape: re.Match[bytes]) -> bytes:

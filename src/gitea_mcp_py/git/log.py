@@ -12,7 +12,8 @@ from gitea_mcp_py.output.words import clip, decode, format_day, one_line, short_
 
 # No message or name contains a NUL, and three fields in a row are never empty, so no commit can contain this.
 SEPARATOR = b"\0\0\0\0commit "
-LOG_FORMAT = "--format=%x00%x00%x00%x00commit %H%x00%at%x00%ct%x00%aN%x00%aE%x00%S%x00%B"
+SEPARATOR_FORMAT = "%x00%x00%x00%x00commit "
+LOG_FORMAT = f"--format={SEPARATOR_FORMAT}%H%x00%at%x00%ct%x00%aN%x00%aE%x00%S%x00%B"
 COMMITS_IN_A_TURN = 100
 LATEST_SECOND = 2**35
 
@@ -65,6 +66,8 @@ class CommitFilter:
             options.append(f"--max-age={int(self.since.timestamp())}")
         if follows:
             return [*options, "--follow"]
+        if self.changed:  # the option that ignores letter case would apply to -S too
+            return options
         options += ["--fixed-strings", "--regexp-ignore-case", "--all-match"]
         options += [f"--grep={word}" for word in self.words if word.isascii()]
         if all(author.isascii() for author in self.authors):
@@ -78,12 +81,14 @@ async def read_log(
     """Run `git log` with these arguments, and yield its commits as they arrive."""
     options = ["-z", "--no-show-signature", LOG_FORMAT, *(["--name-only"] if with_files else [])]
     paths = [path] if path else []
+    if not with_files:  # a commit is then complete when it arrives, and need not wait for the start of the next
+        options[2] = LOG_FORMAT.replace(SEPARATOR_FORMAT, "") + SEPARATOR_FORMAT
     async with aclosing(git.records("log", *options, *arguments, "--", *paths, end=SEPARATOR)) as batches:
         async for records in batches:
             for count, record in enumerate(records):
                 if not count % COMMITS_IN_A_TURN:
                     await asyncio.sleep(0)  # reads never block here, so let other calls run
-                fields = decode(record).split("\0")
+                fields = decode(record).lstrip("\0\n").split("\0")
                 if len(fields) >= 7:
                     sha, authored, committed, author, email, branch, message, *files = fields
                     names = [name.removeprefix("\n") for name in files if name]

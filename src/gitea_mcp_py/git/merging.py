@@ -22,7 +22,6 @@ LONG_MARKER = 41
 MAX_CONFLICT_BYTES = 10_000_000
 """For all conflicting files together, including their markers."""
 MAX_CONFLICTS = 300
-NEXT_SIDE = {("", b"<"): "ours", ("ours", b"="): "theirs", ("theirs", b">"): ""}
 LABELS = {b"<": b" ours", b">": b" theirs"}
 NOBODY = Person("nobody", "nobody@localhost", "0 +0000")
 
@@ -50,23 +49,25 @@ class Resolution:
 
 @dataclass(frozen=True)
 class Conflict:
-    path: str
+    stored_path: str
+    """The path as git has it, with a surrogate for each byte that is not UTF-8."""
     merged_path: str
-    """The file's path in the merged tree. It differs from `path` if a folder of that name is in the way."""
+    """The file's path in the merged tree. It differs from `stored_path` if a folder of that name is in the way."""
     sides: Mapping[MergeSide, TreeFile]
     mode: str
     marked_text: bytes
     """The text with long markers. Empty for a conflict that is not in the lines of a text."""
     description: str
 
+    @property
+    def path(self) -> str:
+        """Return the path as it is shown, and as a resolution names it."""
+        return decode(self.stored_path.encode(errors="surrogateescape"))
+
     @cached_property
     def text(self) -> bytes:
         """Return the text with markers of the usual length. This is what the caller sees and edits."""
-        pieces, done = [], 0
-        for sign, start, end in find_markers(self.marked_text, LONG_MARKER):
-            pieces += [self.marked_text[done:start], sign * USUAL_MARKER_LENGTH, LABELS.get(sign, b"")]
-            done = start + len(self.marked_text[start:end].rstrip(b"\r\n"))
-        return b"".join([*pieces, self.marked_text[done:]])
+        return _with_usual_markers(self.marked_text)
 
 
 @dataclass(frozen=True)
@@ -134,11 +135,11 @@ async def resolve_conflicts(clone: Clone, merged: MergeResult, resolutions: Mapp
         elif not conflict.marked_text:
             changes |= await _resolve_whole_file(clone, conflict, resolution)
         else:
-            text = _resolve_text(conflict, resolution)
+            text = await _resolve_text(clone, conflict, resolution)
             if _has_markers(conflict, text):
                 left.append(replace(conflict, marked_text=text, description="A marker is left after the edits"))
             else:
-                changes[conflict.path] = TreeFile(conflict.mode, await clone.write_blob(text))
+                changes[conflict.stored_path] = TreeFile(conflict.mode, await clone.write_blob(text))
     if left or not changes:
         return MergeResult(merged.tree, left)
     tree = await clone.write_tree(merged.tree, changes)
@@ -200,7 +201,7 @@ async def _read_conflict(
         marked = await clone.read_blob(entry.sha)
     if b"<" * LONG_MARKER not in marked:
         marked = b""
-    about = notes.get(path, "")
+    about = decode(notes.get(path, "").encode(errors="surrogateescape"))
     return Conflict(path, merged_path, sides, entry.mode if entry else "", marked, "" if marked else about)
 
 
@@ -219,23 +220,60 @@ async def _resolve_whole_file(clone: Clone, conflict: Conflict, resolution: Reso
     if taken and resolution.edits:
         text = apply_edits(await clone.read_blob(taken.sha), resolution.edits, quote_name(conflict.path))
         taken = TreeFile(taken.mode, await clone.write_blob(text))
-    return {conflict.merged_path: None, conflict.path: taken} if taken else {conflict.merged_path: None}
+    return {conflict.merged_path: None, conflict.stored_path: taken} if taken else {conflict.merged_path: None}
 
 
-def _resolve_text(conflict: Conflict, resolution: Resolution) -> bytes:
+async def _resolve_text(clone: Clone, conflict: Conflict, resolution: Resolution) -> bytes:
     """Apply a resolution's edits, and then keep its chosen side of each remaining hunk."""
-    text, length = conflict.marked_text, LONG_MARKER
+    text = conflict.marked_text
     if resolution.edits or not resolution.take:
-        text, length = apply_edits(conflict.text, resolution.edits, quote_name(conflict.path)), USUAL_MARKER_LENGTH
+        text = apply_edits(conflict.text, resolution.edits, quote_name(conflict.path))
     if not resolution.take:
         return text
-    kept, side, start = [], "", 0
-    for marker in find_markers(text, length):
-        if (side, marker.sign) in NEXT_SIDE:
-            if side in ("", resolution.take):
-                kept.append(text[start : marker.start])
-            side, start = NEXT_SIDE[side, marker.sign], marker.end
-    return text if side else b"".join([*kept, text[start:]])
+    # A hunk that no edit touched gets its long markers back, so that its own lines cannot be taken for markers.
+    done = 0
+    for hunk in _hunks(conflict.marked_text) if resolution.edits else ():
+        if (at := text.find(shown := _with_usual_markers(hunk), done)) >= 0:
+            text, done = text[:at] + hunk + text[at + len(shown) :], at + len(hunk)
+
+    ends_in_hunk = text.rstrip(b"\r\n").rpartition(b"\n")[2].startswith(b">" * USUAL_MARKER_LENGTH)
+    text = _take_side(text, resolution.take, LONG_MARKER)
+    if resolution.edits:
+        text = _take_side(text, resolution.take, USUAL_MARKER_LENGTH)
+    # Git ends each side with a line break before the next marker, even if the file had none.
+    if ends_in_hunk and not (await clone.read_blob(conflict.sides[resolution.take].sha)).endswith(b"\n"):
+        return re.sub(rb"\r?\n\Z", b"", text)
+    return text
+
+
+def _take_side(text: bytes, side: MergeSide, length: int) -> bytes:
+    """Replace each hunk with one of its sides. A hunk that has a second line of ======= is ambiguous, and stays."""
+    kept, done = [], 0
+    markers = list(find_markers(text, length))
+    for opening, middle, closing in zip(markers, markers[1:], markers[2:], strict=False):
+        if (opening.sign, middle.sign, closing.sign) == (b"<", b"=", b">"):
+            chosen = text[opening.end : middle.start] if side == "ours" else text[middle.end : closing.start]
+            kept += [text[done : opening.start], chosen]
+            done = closing.end
+    return b"".join([*kept, text[done:]])
+
+
+def _hunks(marked_text: bytes) -> Iterator[bytes]:
+    """Yield each conflicting hunk of a text that has long markers, with those markers."""
+    start = 0
+    for marker in find_markers(marked_text, LONG_MARKER):
+        if marker.sign == b"<":
+            start = marker.start
+        elif marker.sign == b">":
+            yield marked_text[start : marker.end]
+
+
+def _with_usual_markers(marked_text: bytes) -> bytes:
+    pieces, done = [], 0
+    for sign, start, end in find_markers(marked_text, LONG_MARKER):
+        pieces += [marked_text[done:start], sign * USUAL_MARKER_LENGTH, LABELS.get(sign, b"")]
+        done = start + len(marked_text[start:end].rstrip(b"\r\n"))
+    return b"".join([*pieces, marked_text[done:]])
 
 
 def _has_markers(conflict: Conflict, text: bytes) -> bool:

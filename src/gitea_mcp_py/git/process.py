@@ -9,12 +9,10 @@ import sys
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
-
-import anyio
 
 from gitea_mcp_py.config.workspace import find_git
 from gitea_mcp_py.errors import Code, Failure
@@ -34,22 +32,32 @@ ENVIRONMENT = {
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_ALLOW_PROTOCOL": "http:https",
+    "GIT_FLUSH": "1",
     "LC_ALL": "C",
 }
 CONFIGURATION = (
     ("core.hooksPath", os.devnull),
     ("core.packedGitLimit", "256m"),
+    ("core.protectNTFS", "false"),  # nothing is checked out, so a path such as aux.c does no harm on Windows
+    ("core.ignoreCase", "false"),
     ("gc.autoDetach", "false"),
+    ("gc.packRefs", "false"),  # we write packed-refs ourselves
     ("maintenance.auto", "false"),
     ("fetch.unpackLimit", "1"),  # a pack arrives whole or not at all, so a commit that is there has its files
 )
+# Each phrase has a space, so that it cannot be part of the name of a ref or repository.
 DAMAGE = re.compile(
-    r"corrupt|not a git repository|bad (object|tree|config|packed|index)|unable to (read|unpack|open|access '\.)"
-    r"|could not (read|parse|get object)|missing (blob|tree|commit|object)|packfile|inflate|does not match index"
-    r"|not a valid object|not a (tree|commit)|invalid (object|sha1 pointer)|broken|unexpected line in|index file"
-    r"|did not send all necessary|commit-graph|cannot change to|bad revision|cannot read|unknown object type",
+    r"is corrupt|corrupt (loose|pack)|not a git repository|bad (object|tree|config|packed|index|revision)"
+    r"|unable to (read|unpack|open|access '\.)|could not (read|parse|get object)|missing (blob|tree|commit|object)"
+    r"|packfile |inflate: |does not match index|not a valid object|not a (tree|commit)|invalid (object|sha1 pointer)"
+    r"|broken (link|ref)|unexpected line in|unterminated line in|index file|did not send all necessary|commit-graph "
+    r"|cannot change to|cannot read|unknown object type|\.lock': File exists",
     re.IGNORECASE,
 )
+DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|not enough space on the disk")
+# These can take 100 MB each on a long history, so only a few run at a time.
+HEAVY_COMMANDS = ("log", "blame", "diff", "merge-tree", "for-each-ref")
+SECONDS_TO_TERMINATE = 2
 
 Configuration = Sequence[tuple[str, str]]
 
@@ -80,6 +88,7 @@ class Git:
 
     program: str
     folder: Path
+    heavy_slots: asyncio.Semaphore | None = None
     configuration: Configuration = ()
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -99,7 +108,7 @@ class Git:
                     )
             output = Output(await process.wait(), bytes(stdout), decode(await stderr))
         if ok_statuses is not None and output.status not in ok_statuses:
-            raise await self.failure(arguments[0], output.stderr)
+            raise await self.failure(arguments[0], _without_paths(output.stderr, arguments))
         return output
 
     async def text(self, *arguments: str, stdin: bytes = b"") -> str:
@@ -111,7 +120,7 @@ class Git:
             async for block in _blocks(process):
                 yield block
             if await process.wait():
-                raise await self.failure(arguments[0], decode(await stderr))
+                raise await self.failure(arguments[0], _without_paths(decode(await stderr), arguments))
 
     async def records(self, *arguments: str, end: bytes) -> AsyncGenerator[list[bytes]]:
         """Yield the output in batches of records, split at each `end`. A very long record is cut short."""
@@ -124,8 +133,10 @@ class Git:
         if rest.strip():
             yield [rest]
 
-    async def failure(self, command: str, stderr: str) -> GitError:
+    async def failure(self, command: str, stderr: str) -> Failure:
         """Return the error for a failed command. If it shows that the clone is damaged, delete the clone first."""
+        if DISK_FULL.search(stderr):
+            return disk_full_error(self.folder.parent)
         if self.folder.exists() and not DAMAGE.search(stderr):
             return GitError(command, stderr)
         await asyncio.to_thread(discard, self.folder)
@@ -140,27 +151,22 @@ class Git:
             raise Failure(Code.INVALID, "Git cannot accept a text that contains a NUL character.")
         if sum(map(len, arguments)) > LONGEST_COMMAND:
             raise Failure(Code.TOO_LARGE, f"Git accepts up to {LONGEST_COMMAND} characters of arguments. Shorten them.")
-        process = await asyncio.create_subprocess_exec(
-            self.program,
-            *arguments,
-            stdin=PIPE if stdin else DEVNULL,
-            stdout=PIPE,
-            stderr=PIPE,
-            cwd=self.folder.parent,
-            env=self._environment(),
-            start_new_session=sys.platform != "win32",
-        )
-        stderr = asyncio.create_task(_feed_and_read_stderr(process, stdin))
-        try:
-            yield process, stderr
-        finally:
-            if process.returncode is None:
-                _kill_with_children(process)
-            # After a cancel, the SDK cancels every further await. That would leave the process and its pipes open.
-            with anyio.CancelScope(shield=True):
-                async for _ in _blocks(process):
-                    pass
-                await process.wait()
+        async with self.heavy_slots if self.heavy_slots and arguments[0] in HEAVY_COMMANDS else nullcontext():
+            process = await asyncio.create_subprocess_exec(
+                self.program,
+                *arguments,
+                stdin=PIPE if stdin else DEVNULL,
+                stdout=PIPE,
+                stderr=PIPE,
+                cwd=self.folder.parent,
+                env=self._environment(),
+                start_new_session=sys.platform != "win32",
+            )
+            stderr = asyncio.create_task(_feed_and_read_stderr(process, stdin))
+            try:
+                yield process, stderr
+            finally:
+                await _end(process)
                 await asyncio.wait([stderr])
 
     def _environment(self) -> dict[str, str]:
@@ -172,13 +178,14 @@ class Git:
         return environment | dict(self.variables)
 
 
-async def find_usable_git() -> tuple[str, str]:
+async def find_usable_git(search_path: str | None = None) -> tuple[str, str]:
     """Return the path and version of git, or raise if it is missing or too old."""
     wanted = ".".join(map(str, OLDEST))
-    program = find_git()
+    program = find_git(search_path)
     if not program:
+        advice = "Run `xcode-select --install`." if sys.platform == "darwin" else "Install it."
         raise GitUnavailable(
-            Code.SETUP, f"This needs git {wanted} or newer, and none is on the server's PATH. Install it."
+            Code.SETUP, f"This needs git {wanted} or newer, and none is on the server's PATH. {advice}"
         )
     try:
         output_text = await Git(program, Path(tempfile.gettempdir(), "none")).run("version", ok_statuses=None)
@@ -211,10 +218,39 @@ async def _feed_and_read_stderr(process: Process, stdin: bytes) -> bytes:
     return output_text
 
 
-def _kill_with_children(process: Process) -> None:
-    """Kill git and the helper programs that it has started."""
+async def _end(process: Process) -> None:
+    """Wait for git to end and close its pipes. If it is still running, first ask it to stop and remove its locks."""
+
+    async def drain() -> None:
+        async for _ in _blocks(process):
+            pass
+        await process.wait()
+
+    if process.returncode is None:
+        _signal_with_children(process, is_forced=False)
+    try:
+        await asyncio.wait_for(drain(), SECONDS_TO_TERMINATE)
+    except TimeoutError:
+        _signal_with_children(process, is_forced=True)
+        await drain()
+
+
+def _signal_with_children(process: Process, *, is_forced: bool) -> None:
+    """Stop git and the helper programs that it has started. Windows can only kill a console program."""
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, stdin=DEVNULL)
     else:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(process.pid, signal.SIGKILL if is_forced else signal.SIGTERM)
+
+
+def _without_paths(stderr: str, arguments: Sequence[str]) -> str:
+    """Remove the caller's paths from git's message, so that their words are not taken for git's own."""
+    paths = arguments[arguments.index("--") + 1 :] if "--" in arguments else ()
+    for path in paths:
+        stderr = stderr.replace(path, "…") if " " in path else stderr
+    return stderr
+
+
+def disk_full_error(folder: Path) -> Failure:
+    return Failure(Code.SETUP, f"The disk that holds {folder} is full. Free some space, or set GITEA_CACHE_DIR.")

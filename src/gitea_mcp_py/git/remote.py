@@ -6,15 +6,15 @@ import os
 import re
 import ssl
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
-from urllib.request import getproxies
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.process import DAMAGE, Git, GitUnavailable
+from gitea_mcp_py.git.process import DAMAGE, DISK_FULL, Git, GitUnavailable, disk_full_error
 from gitea_mcp_py.gitea.http.connection import Connection
 from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.proxies import PROXY_WANTS_LOGIN, proxy_for
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import RepositorySettings
 from gitea_mcp_py.gitea.repository import Repo, read_only_error
@@ -23,13 +23,17 @@ from gitea_mcp_py.output.words import clip, decode, list_some
 STALL_SECONDS = 60
 RETRY_PAUSES = (0.2, 0.8)
 TEMPORARY_ERROR = re.compile(
-    r"returned error: (429|5\d\d)|HTTP (429|5\d\d)|RPC failed|early EOF|hung up|unexpected disconnect|Empty reply|reset"
-    r"|too slow|timed out|Failed to connect|Couldn't connect|transfer closed|Recv failure|cannot lock ref"
+    r"returned error: (429|5\d\d)|HTTP (429|5\d\d)|RPC failed|early EOF|hung up|unexpected disconnect|Empty reply"
+    r"|reset by peer|was reset|too slow|timed out|Failed to connect|Couldn't connect"
+    r"|transfer closed|Recv failure|cannot lock ref"
     r"|expected flush|bytes of (body|length header)|Unable to create .*lock|invalid index-pack"
 )
 REFUSED = re.compile(
     r"returned error: (30\d|40[1-5])|Authentication failed|could not read Username|repository '.*' not found"
 )
+
+
+PROGRESS = re.compile(r"\d+% \(|^(Enumerating|Counting|Total|Cloning into) ")
 
 
 class RefUpdate(NamedTuple):
@@ -60,18 +64,17 @@ class Remote:
         return f"{self.repo.gitea.site}/{self.name}.git"
 
     async def clone(self, git: Git) -> None:
-        await self._download(git, "clone", "--bare", "--quiet", "--template=", "--", self.url, str(git.folder))
+        # If we are killed, the next line of progress meets a closed pipe, and that ends git too.
+        await self._download(git, "clone", "--bare", "--progress", "--template=", "--", self.url, str(git.folder))
 
-    async def fetch(self, git: Git, *refspecs: str) -> None:
-        options = (
-            "--quiet",
-            "--no-tags",
-            "--prune",
-            "--no-write-fetch-head",
-            "--no-auto-gc",
-            "--recurse-submodules=no",
-        )
-        await self._download(git, "fetch", *options, "--", self.url, *refspecs)
+    async def fetch(self, git: Git, refspecs: Iterable[str]) -> None:
+        options = ["--progress", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no"]
+        await self._download(git, "fetch", *options, "--stdin", "--", self.url, stdin="\n".join(refspecs).encode())
+
+    async def branches(self, git: Git) -> dict[str, str]:
+        """Return the SHA of each branch, by its full name."""
+        listed = await self._with_credentials(git).text("ls-remote", "--heads", "--", self.url)
+        return {name: sha for sha, _, name in (line.partition("\t") for line in listed.splitlines())}
 
     async def head(self, git: Git) -> str:
         """Return the commit of the default branch, or "" if there is no such repository or it has no commit."""
@@ -94,7 +97,7 @@ class Remote:
             "push", "--porcelain", "--atomic", *leases, "--", self.url, *refspecs, ok_statuses=None
         )
         message = decode(output.stdout) + output.stderr
-        is_rejected = "rejected]" in message or REFUSED.search(message)
+        is_rejected = re.search(r"\[(remote )?rejected\]", message) or REFUSED.search(message)
         if output.status and not is_rejected:
             raise Failure(
                 Code.OUTCOME_UNKNOWN, f"The answer to the push was lost ({_last_error_lines(output.stderr)})."
@@ -104,29 +107,35 @@ class Remote:
             raise await self._explain_rejection(message, updates)
         transport.journal.accepted_writes.append(request)
 
-    async def _download(self, git: Git, *arguments: str) -> None:
+    async def _download(self, git: Git, *arguments: str, stdin: bytes = b"") -> None:
         """Run a clone or fetch, and try again after a temporary error."""
         for pause in (*RETRY_PAUSES, None):
-            output = await self._with_credentials(git).run(*arguments, ok_statuses=None)
+            output = await self._with_credentials(git).run(*arguments, stdin=stdin, ok_statuses=None)
             if not output.status:
                 return
-            if arguments[0] == "fetch" and git.folder.name in output.stderr and DAMAGE.search(output.stderr):
-                raise await git.failure("fetch", output.stderr)  # it names a file of the clone
-            if pause is None or not TEMPORARY_ERROR.search(output.stderr):
+            lines = re.split(r"[\r\n]+", output.stderr)
+            message = "\n".join(line for line in lines if not PROGRESS.search(line.removeprefix("remote: ")))
+            if DISK_FULL.search(message):
+                raise disk_full_error(git.folder.parent)
+            # A lock that is still there after all the pauses was left by a git that was killed.
+            is_locked = "File exists" in message and pause is not None
+            if arguments[0] == "fetch" and git.folder.name in message and DAMAGE.search(message) and not is_locked:
+                raise await git.failure("fetch", message)  # it names a file of the clone
+            if pause is None or not TEMPORARY_ERROR.search(message):
                 break
             await asyncio.sleep(pause)
-        is_local = not re.search(r"remote|unable to access 'http", output.stderr) and not TEMPORARY_ERROR.search(
-            output.stderr
-        )
-        if is_local and not REFUSED.search(output.stderr) and arguments[0] == "fetch":
-            raise await git.failure("fetch", output.stderr)
-        raise await self._explain_fetch_error(output.stderr)
+        is_local = not re.search(r"remote:? |unable to access 'http", message) and not TEMPORARY_ERROR.search(message)
+        if is_local and not REFUSED.search(message) and arguments[0] == "fetch":
+            raise await git.failure("fetch", message)
+        raise await self._explain_fetch_error(message)
 
     async def _explain_fetch_error(self, message: str) -> GitUnavailable:
         if TEMPORARY_ERROR.search(message):
             return GitUnavailable(
                 Code.UNREACHABLE, f"git could not fetch {self.name}: {_last_error_lines(message)}. Try again."
             )
+        if re.search(r"(error:|response|code) 407", message):
+            return GitUnavailable(Code.UNREACHABLE, PROXY_WANTS_LOGIN)
         if await is_http_git_disabled(self.repo):
             return GitUnavailable(
                 Code.UNSUPPORTED, "This needs git over HTTP, which this Gitea has switched off (DISABLE_HTTP_GIT)."
@@ -141,7 +150,7 @@ class Remote:
         """Return the error for a push that Gitea rejected."""
         branches = list_some([update.branch for update in updates], 5)
         if re.search(
-            r"stale info|fetch first|non-fast-forward|failed to update ref|cannot lock ref|incorrect old", message
+            r"stale info|fetch first| \(non-fast-forward\)|failed to update ref|cannot lock ref|incorrect old", message
         ):
             return Failure(
                 Code.CONFLICT, f"Someone pushed to {branches} meanwhile, so nothing was changed. Call again."
@@ -151,10 +160,10 @@ class Remote:
             return Failure(
                 Code.FORBIDDEN, f"{branches} accepts only signed commits, so nothing was changed. {way_round}"
             )
-        if "protected" in message:
+        if re.search(r"protected (branch|file)|is protected", message):
             return Failure(Code.FORBIDDEN, f"{branches} is protected, so nothing was changed. {way_round}")
-        if not (await self.repo.info()).can_push:
-            return read_only_error(self.repo.full_name)
+        if not (info := await self.repo.info()).can_push:
+            return read_only_error(info)
         refusal = f"Gitea refused the push, so nothing was changed: {_last_error_lines(message)}."
         if REFUSED.search(message):  # a proxy may let only the API through
             return GitUnavailable(Code.FORBIDDEN, f"{refusal} Check that the token has the scope write:repository.")
@@ -174,7 +183,7 @@ class Remote:
             ("http.lowSpeedTime", str(int(max(connection.timeout, STALL_SECONDS)))),
             *(("http.extraHeader", f"{name}: {value}") for name, value in headers.items()),
             *_tls_config(connection),
-            **{f"{scheme}_proxy": address for scheme, address in getproxies().items()},
+            ("http.proxy", proxy_for(self.url)),
         )
 
 
@@ -193,8 +202,8 @@ def _tls_config(connection: Connection) -> list[tuple[str, str]]:
         "http.sslCert": connection.client_cert,
         "http.sslKey": connection.client_key,
     }
-    if sys.platform == "win32" and not (connection.ca_cert or connection.client_cert):
-        settings["http.sslBackend"] = "schannel"
+    if sys.platform == "win32":  # Schannel trusts the system's certificates, but cannot use PEM files
+        settings["http.sslBackend"] = "openssl" if connection.ca_cert or connection.client_cert else "schannel"
     return [(key, str(value)) for key, value in settings.items() if value]
 
 

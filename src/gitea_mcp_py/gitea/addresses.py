@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
-from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, parse_qsl, unquote, unquote_plus, urlsplit
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import quote_name
@@ -21,6 +21,8 @@ class LinkKind(Enum):
     REPOSITORY = ("a repository", "get_repo")
     ISSUE = ("an issue", "get_issue")
     PULL = ("a pull request", "get_pull_request")
+    ISSUE_LIST = ("a list of issues", "list_issues")
+    PULL_LIST = ("a list of pull requests", "list_pull_requests")
     REF = ("a branch or tag", "list_commits")
     PATH = ("a file or folder", "get_file_contents")
     COMMIT = ("a commit", "get_commit")
@@ -53,7 +55,12 @@ PAGES = (
     (LinkKind.ISSUE, r"issues/(?P<number>\d{1,15})"),
     (LinkKind.PULL, r"pulls?/(?P<number>\d{1,15})(?:[./].*)?"),
     (LinkKind.PATH, rf"(?:{VIEWS})/(?:(?P<ref_kind>branch|tag|commit)/)?(?P<ref_and_path>.+)"),
-    (LinkKind.COMPARISON, r"compare/(?:(?P<base>.+?)\.\.\.)?(?P<head>(?!.*\.\.).+)"),
+    (LinkKind.ISSUE_LIST, r"issues|milestone/(?P<milestone_id>\d{1,15})"),
+    (LinkKind.PULL_LIST, r"pulls"),
+    (
+        LinkKind.COMPARISON,
+        r"(?:compare|pulls/new)/(?:(?P<base>.+?)(?:\.\.\.|(?P<two_dots>\.\.)))?(?P<head>(?!.*\.\.).+)",
+    ),
     (LinkKind.RUN, rf"actions/runs/(?P<run>\d{{1,15}}){ATTEMPT}(?:/jobs/(?P<job>\d{{1,15}}))?(?:/.*)?"),
     (LinkKind.RELEASE, r"releases/(?:(?:tag|edit)/|(?=latest$))(?P<tag>.+)"),
     (LinkKind.ATTACHMENT, r"(?:releases/download|attachments)/.+"),
@@ -67,20 +74,21 @@ class Link:
     address: str
     repository: str
     kind: LinkKind
-    values: Mapping[str, str]
+    values: Mapping[str, Any]
+    query: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def run(self) -> str:
         """Return the run's number as it appears in web addresses."""
-        return self.values.get("run", "")
+        return str(self.values.get("run", ""))
 
     @property
     def attempt(self) -> str:
-        return self.values.get("attempt", "")
+        return str(self.values.get("attempt", ""))
 
     @property
     def job(self) -> str:
-        return self.values.get("job", "")
+        return str(self.values.get("job", ""))
 
 
 class Address(NamedTuple):
@@ -162,7 +170,9 @@ def parse_link(address: str, site: str) -> Link:
         if found := re.fullmatch(pattern, below):
             written = {name: value for name, value in found.groupdict().items() if value}
             values = {name: (wiki_title if name == "title" else unquote)(value) for name, value in written.items()}
-            return Link(address, repository, kind, values | _parse_fragment(address.partition("#")[2]))
+            located, _, fragment = address.partition("#")
+            query = dict(parse_qsl(located.partition("?")[2]))
+            return Link(address, repository, kind, values | _parse_fragment(fragment), query)
     return Link(address, repository, LinkKind.OTHER, {})
 
 

@@ -84,6 +84,14 @@ class CachedReads:
     results: dict[object, Any] = field(default_factory=dict)
     locks: defaultdict[object, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
+    async def once(self, key: object, read: Callable[[], Awaitable[T]]) -> T:
+        """Return the result of a read, which is done only the first time that its key is asked for."""
+        async with self.locks[key]:
+            if key not in self.results:
+                self.results[key] = await read()
+        result: T = self.results[key]
+        return result
+
 
 class Gitea:
     def __init__(self, transport: Transport, facts: SiteFacts) -> None:
@@ -94,6 +102,8 @@ class Gitea:
         self.journal = transport.journal
         self.cached_reads: defaultdict[str, CachedReads] = defaultdict(CachedReads)
         """What this call has read about each repository, by its name in lower case."""
+        self.site_reads = CachedReads()
+        """What this call has read outside any repository."""
 
     async def get(self, model: type[T], route: Route) -> T:
         return self._parse(model, (await self.request_json(Request("GET", route))).data)

@@ -97,7 +97,7 @@ async def _diagnose_forbidden(repo: Repo, error: ApiError) -> Failure | None:
     info, request = await repo.info(), error.request
     failure = None
     if request.is_write and not info.can_push and request.route.matches(WRITES_CODE):
-        failure = read_only_error(info.full_name)
+        failure = read_only_error(info)
     if not re.search("owner|permission", error.detail) or not await can(repo.gitea, Ability.LIMITED_TOKENS):
         return failure
     # Forgejo refuses a limited token in the same words as a user without the right.

@@ -48,12 +48,7 @@ def cached(read: Read[P, T]) -> Read[P, T]:
 
     @wraps(read)
     async def read_once(repo: "Repo", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        key = (read, args, tuple(kwargs.items()))
-        async with repo.cache.locks[key]:
-            if key not in repo.cache.results:
-                repo.cache.results[key] = await read(repo, *args, **kwargs)
-        result: T = repo.cache.results[key]
-        return result
+        return await repo.cache.once((read, args, tuple(kwargs.items())), lambda: read(repo, *args, **kwargs))
 
     return read_once
 
@@ -169,6 +164,18 @@ class Repo:
         refs = map(GitRef.model_validate, [found] if isinstance(found, dict) else found or ())
         return {ref.ref: ref.sha for ref in refs}
 
+    async def find_clashing_ref(self, space: str, name: str) -> str:
+        """Return the SHA of the branch ("heads") or tag with this name, or "". Raise if git cannot add that name."""
+        refs = await self.refs(f"{space}/{name.partition('/')[0]}")
+        for other in (ref.removeprefix(f"refs/{space}/") for ref in refs):
+            if name.startswith(f"{other}/") or other.startswith(f"{name}/"):
+                raise Failure(
+                    Code.CONFLICT,
+                    f"Git cannot have both {other} and {name}, since one would be a folder of the other. "
+                    "Choose another name.",
+                )
+        return refs.get(f"refs/{space}/{name}", "")
+
     def commits_route(self, ref: str, beyond: str = "") -> Route:
         """Return the route that lists the commits of `ref`, without those that `beyond` also has."""
         return (self.api / "commits").where(sha=ref, not_=beyond, **BRIEF)
@@ -219,7 +226,14 @@ def disabled_unit_error(repository: Repository, route: Route) -> Failure | None:
     return None
 
 
-def read_only_error(name: str) -> Failure:
+def read_only_error(repository: Repository) -> Failure:
+    name = repository.full_name
+    if repository.parent:
+        return Failure(
+            Code.FORBIDDEN,
+            f"You may not push to the fork {name}, so nothing was done. Ask the pull request's author to allow edits "
+            f"from maintainers. Or copy its commits to a new_branch of {repository.parent} with cherry_pick.",
+        )
     return Failure(
         Code.FORBIDDEN,
         f"You may only read {name}, so nothing was done. Fork it (api_write POST /repos/{name}/forks), commit to a "

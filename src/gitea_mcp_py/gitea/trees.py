@@ -18,6 +18,7 @@ from gitea_mcp_py.output.words import format_size, one_line, quote_name
 
 MAX_ENTRIES = 200_000
 TREE_PAGE = 1_000
+LONGEST_FILE_NAME = 255
 LARGEST_INLINE_BLOB = 1_000_000
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 KINDS = {"040000": "folder", "120000": "symlink", "160000": "submodule"}

@@ -12,6 +12,8 @@ from gitea_mcp_py.output.words import decode, plural
 class LinePosition(Position):
     line: int = 1
     offset: int = 0
+    is_converted: int = False
+    """Whether the offset counts the bytes of a text that was converted to UTF-8."""
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Window:
     """The line that the stream has reached."""
     offset: int = 0
     """The byte that the stream has reached."""
+    is_converted: bool = False
     _kept: bytearray = field(default_factory=bytearray)
     _kept_at: tuple[int, int] | None = None
     _line_is_open: bool = False
@@ -71,10 +74,12 @@ class Window:
             ends = line.endswith(b"\n")
             text = line[:-1].removesuffix(b"\r") if ends else line
             shows = Shown(path=file.path, blob=file.blob, start=offset, end=offset + len(line)) if file.blob else file
-            rows.append(Row(f"{number}\t{decode(tidy(text))}", at=LinePosition(number, offset), shows=shows))
+            rows.append(
+                Row(f"{number}\t{decode(tidy(text))}", at=LinePosition(number, offset, self.is_converted), shows=shows)
+            )
             number, offset = number + ends, offset + len(line)
         has_more = self.is_full and not 0 < self.end_line < number
-        return rows, LinePosition(number, offset) if has_more else None
+        return rows, LinePosition(number, offset, self.is_converted) if has_more else None
 
     def _kept_lines(self) -> Iterator[bytes]:
         """Yield the complete lines that were kept. A line that is longer than the window is yielded in part."""

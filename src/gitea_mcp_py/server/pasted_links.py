@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlencode
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import SHA, Link, LinkKind, parse_link
@@ -14,9 +15,24 @@ from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.words import clip, compact_json, quote_name
 from gitea_mcp_py.server.arguments import LONGEST_VALUE
 from gitea_mcp_py.toolkit.tool import Tool
+from gitea_mcp_py.tools.issues.list_pages import filters_of_list_page
 
 WEB_ADDRESS = re.compile(r"(?i)<?(https?://\S.*?)>?")
 WITHOUT_SCHEME = re.compile(r"([^/\s]+(?:/[^/\s]+){3,}/?)")
+
+
+# These parts of a query change only how a page looks.
+ONLY_FOR_DISPLAY = (
+    "page",
+    "style",
+    "whitespace",
+    "display",
+    "show-outdated",
+    "tab",
+    "fuzzy",
+    "archived_labels",
+    "lang",
+)
 
 
 async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> tuple[dict[str, Any], Link | None]:
@@ -29,6 +45,7 @@ async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> 
         del arguments[name]
     for address in filter(None, addresses.values()):
         link = await _complete_link(gitea, parse_link(address, await site_of(gitea, address)))
+        link = await _read_query(gitea, tool, link)
         if link.kind not in (LinkKind.REPOSITORY, *tool.links.kinds):
             raise _wrong_link_error(tool, link)
         for name, value in {"repo": link.repository, **link.values}.items():
@@ -56,12 +73,33 @@ async def _complete_link(gitea: Gitea, link: Link) -> Link:
         ref, path = await _split_ref_and_path(repo, values.pop("ref_kind", ""), values.pop("ref_and_path"))
         values |= {"ref": ref, "path": path} if path else {"ref": ref}
         kind = kind if path else LinkKind.REF
+    elif values.pop("two_dots", ""):
+        gitea.journal.remark("The link compares with two dots. This shows only head's own changes, as three dots do.")
     elif kind is LinkKind.COMPARISON and "base" not in values:
         values["base"] = (await repo.info()).default_branch
     elif kind is LinkKind.RELEASE:
         tag = (await get_release(repo, "latest")).tag_name if values["tag"] == "latest" else values["tag"]
         values |= {"tag": tag, "ref": f"refs/tags/{tag}"}
     return replace(link, kind=kind, values=values)
+
+
+async def _read_query(gitea: Gitea, tool: Tool, link: Link) -> Link:
+    """Turn the query of a link to a list into filters. Any other query that matters is named in a remark."""
+    query = {name: value for name, value in link.query.items() if name not in ONLY_FOR_DISPLAY and value != "0"}
+    if link.query.get("labels") == "0":
+        query["labels"] = "0"
+    if link.kind in (LinkKind.ISSUE_LIST, LinkKind.PULL_LIST):
+        if milestone := link.values.get("milestone_id"):
+            query["milestone"] = milestone
+        if link.kind in tool.links.kinds and "state" in tool.parameters:
+            filters = await filters_of_list_page(Repo(gitea, link.repository), query)
+            if unknown := sorted(filters.keys() - tool.parameters.keys()):
+                raise Failure(Code.INVALID, f"{tool.name} cannot apply the link's {', '.join(unknown)}. Take that out.")
+            return replace(link, values=filters)
+        link = replace(link, kind=LinkKind.REPOSITORY, values={})
+    if query:
+        gitea.journal.remark(f"This part of the link was not applied: {quote_name(urlencode(query))}.")
+    return link
 
 
 async def _split_ref_and_path(repo: Repo, ref_kind: str, ref_and_path: str) -> tuple[str, str]:
@@ -77,7 +115,7 @@ async def _split_ref_and_path(repo: Repo, ref_kind: str, ref_and_path: str) -> t
     raise await repo.unknown_ref_error(ref_kind or "branch or tag", first, repo.api / "git" / "refs")
 
 
-def _fill_argument(arguments: dict[str, Any], tool: Tool, name: str, value: str) -> None:
+def _fill_argument(arguments: dict[str, Any], tool: Tool, name: str, value: Any) -> None:
     """Set an argument from a link, or raise if it was given another value. A value that the tool lacks is ignored."""
     if name not in tool.parameters:
         return
@@ -87,18 +125,18 @@ def _fill_argument(arguments: dict[str, Any], tool: Tool, name: str, value: str)
     elif not _agrees(name, given, value):
         raise Failure(
             Code.INVALID,
-            f"The link names the {name} {quote_name(value)}, but {name} is {clip(compact_json(given), 200)}. "
+            f"The link names the {name} {quote_name(str(value))}, but {name} is {clip(compact_json(given), 200)}. "
             "Give the link alone, or repo as owner/name with the other arguments.",
         )
 
 
-def _agrees(name: str, given: object, value: str) -> bool:
+def _agrees(name: str, given: object, value: object) -> bool:
     """Return whether an argument and a link's value name the same thing, however each is spelt."""
 
     def plain(text: object) -> str:
         return re.sub(r"^refs/(heads|tags)/|^#|^\./|\.git$", "", str(text).strip()).strip("/")
 
-    ours, theirs = plain(value), plain(given[0] if isinstance(given, list) and len(given) == 1 else given)
+    ours, theirs = (plain(one[0] if isinstance(one, list) and len(one) == 1 else one) for one in (value, given))
     if name == "repo":
         return theirs.lower() in (ours.lower(), ours.lower().partition("/")[2])
     is_sha = re.fullmatch(SHA, ours) and re.fullmatch(SHA, theirs)

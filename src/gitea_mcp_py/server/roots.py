@@ -1,6 +1,7 @@
 """Finds the folders that the user works in: the client's roots if it has any, or else the working directory."""
 
 import asyncio
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -40,10 +41,15 @@ async def workspace_of(context: Context[None, Any] | None) -> Workspace:
         if roots is None:
             return working_directory()._replace(doubt="the client did not say which folder is open")
         addresses = [urlsplit(str(root.uri)) for root in roots.roots]
-        folders = [Path(url2pathname(url.path)) for url in addresses if url.netloc in ("", "localhost")]
+        folders = [Path(folder_of_root(url.path)) for url in addresses if url.netloc in ("", "localhost")]
         if folders:
             return Workspace(folders)
     return working_directory()._replace(doubt=ZED if traits_of(context).is_folder_uncertain else "")
+
+
+def folder_of_root(path: str) -> str:
+    """Return the local folder in the path of a file URL. VS Code encodes the colon of a drive, as in /c%3A/src."""
+    return url2pathname(re.sub(r"(?i)^/([a-z])%3A", r"/\1:", path))
 
 
 async def _ask_for_roots(context: Context[None, Any]) -> ListRootsResult | None:

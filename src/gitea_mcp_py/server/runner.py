@@ -1,6 +1,7 @@
 """Runs a tool with a time limit and progress reports, and turns any error into a Failure."""
 
 import asyncio
+import errno
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -8,8 +9,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import anyio
+
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.git.process import DamagedClone
+from gitea_mcp_py.git.process import DamagedClone, disk_full_error
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -51,6 +54,19 @@ class Runner:
         self, tool: Tool, arguments: Mapping[str, Any], caller: Caller, progress: SendProgress | None = None
     ) -> str | Picture:
         """Return the result, or its first page. Whatever goes wrong is raised as a Failure."""
+        # After a cancel, the SDK cancels every further await too, which would leave sockets and processes open.
+        # In a task of its own, the call is cancelled only once, and can clean up.
+        task = asyncio.create_task(self._run(tool, arguments, caller, progress))
+        try:
+            return await asyncio.shield(task)
+        finally:
+            if task.cancel():
+                with anyio.CancelScope(shield=True):
+                    await asyncio.gather(task, return_exceptions=True)
+
+    async def _run(
+        self, tool: Tool, arguments: Mapping[str, Any], caller: Caller, progress: SendProgress | None
+    ) -> str | Picture:
         self._require_offered(tool)
         call = Call.start(self.app, caller, writes=tool.effect is not Effect.READS)
         try:
@@ -111,6 +127,8 @@ class Runner:
             return Failure(
                 Code.TIMEOUT, f"The call did not end within {self.app.call_seconds:.0f} s. Ask for less, or try again."
             )
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            return disk_full_error(self.app.cache)
         log.error("%s failed", tool.name, exc_info=error)
         return Failure(
             Code.INTERNAL,

@@ -11,25 +11,11 @@ from gitea_mcp_py.config.settings import TOKEN, Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import API, SITE
 from gitea_mcp_py.gitea.models import User
-from gitea_mcp_py.gitea.policy.operations import TOOLSETS
-from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.toolkit.tool import Effect
-from gitea_mcp_py.tools import all_tools
 
 METADATA = "/.well-known/oauth-protected-resource"
-# A toolset that is not listed needs the token scope `repository`.
-TOKEN_SCOPE_BY_TOOLSET = {
-    "issue": "issue",
-    "label": "issue",
-    "milestone": "issue",
-    "timetracking": "issue",
-    "notification": "notification",
-    "package": "package",
-    "user": "user",
-    "version": "user",
-}
-ALWAYS_READ = ("repository", "issue", "user", "organization")  # for names, authors and an organisation's labels
+# Gitea refuses a user whose earlier grant has other scopes, so these must not depend on the settings.
+TOKEN_SCOPES = [f"write:{area}" for area in ("issue", "notification", "organization", "package", "repository", "user")]
 
 
 @dataclass(frozen=True)
@@ -65,24 +51,10 @@ def auth_settings(app: App) -> AuthSettings:
         {
             "resource_server_url": f"{public_url(app.settings)}/mcp",
             "issuer_url": asyncio.run(_read_issuer(app)),
-            "scopes_supported": token_scopes(app.policy),
+            "scopes_supported": TOKEN_SCOPES,
             "validate_token_resource": False,  # Gitea's tokens name no audience
         }
     )
-
-
-def token_scopes(policy: Policy) -> list[str]:
-    """Return the token scopes that the offered tools need, and no more."""
-    read = set(ALWAYS_READ)
-    written: set[str] = set()
-    for tool in all_tools():
-        writes = tool.effect is not Effect.READS
-        if policy.hiding_setting(tool.name, tool.toolset, writes=writes):
-            continue
-        toolsets = [tool.toolset] if tool.toolset else policy.toolsets or TOOLSETS
-        areas = {TOKEN_SCOPE_BY_TOOLSET.get(toolset, "repository") for toolset in toolsets}
-        (written if writes else read).update(areas, tool.token_scopes)
-    return [f"write:{area}" if area in written else f"read:{area}" for area in sorted(read | written)]
 
 
 async def _read_issuer(app: App) -> str:

@@ -14,7 +14,7 @@ BOILERPLATE = re.compile(
         # A frame of a library, with its line of code.
         | File[ ]"(?:[^"\n]*(?:[/\\][Ll]ib[/\\]|-packages)|<)[^"\n]*",[ ]line[ ].*(?:\n[ >]{4}.*)*
         | at[ ].*(?:node_modules|node:internal|\bjava\.|\bjdk\.).* | \S*(?:/pkg/mod/|/go/src/|/\.cargo/).*
-        | Traceback[ ]\(most.* | During[ ]handling[ ]of.* | The[ ]above[ ]exception.* 
+        | Traceback[ ]\(most.* | During[ ]handling[ ]of.* | The[ ]above[ ]exception.*
         | (?:[\w.]+(?:Error|Exception)|[a-z_][\w.]*\.[A-Z]\w+):[ ].*
         | (?:\#|//|/?\*).*(?:Copyright|SPDX-|[Ll]icen[sc]e|WARRANT).*
     )

@@ -101,7 +101,7 @@ def _check_settings(flags: Mapping[str, str], env_file: Path | None, launch: Lau
     for setting, source in sources.items():
         shown = "(set)" if setting in SECRET else as_text(getattr(settings, setting))
         _print_step("ok", "setting", f"{variable_name(setting)}={shown}, from the {source}")
-    return asyncio.run(_check_all(app))
+    return asyncio.run(_check_all(app, launch.variables.get("PATH") if launch else None))
 
 
 def _try_entry(client: Client, name: str, launch: Launch) -> str:
@@ -119,7 +119,7 @@ def _run_step(name: str, check: Callable[[], str]) -> bool:
     return True
 
 
-async def _check_all(app: App) -> bool:
+async def _check_all(app: App, search_path: str | None) -> bool:
     try:
         is_healthy = await _check_gitea(app)
     finally:
@@ -130,7 +130,7 @@ async def _check_all(app: App) -> bool:
         "tools": lambda: _describe_tools(app),
     }
     try:
-        program, version = await find_usable_git()
+        program, version = await find_usable_git(search_path)
         _print_step("ok", "git", f"{version} at {program}")
     except GitUnavailable as failure:
         _print_step("warn", "git", f"blame, cherry_pick and the search of history do not work. {failure.message}")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tempfile
 
 import anyio
@@ -15,6 +16,7 @@ from gitea_mcp_py.setup.clients import Client
 from gitea_mcp_py.setup.entries import Launch
 
 START_SECONDS = 60
+MAC_APP_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 PLACEHOLDERS = re.compile(r"\$\{(?:env:)?(\w+)\}|\{env:(\w+)\}|^\$(\w+)$")
 # The first that the entry offers is called. Each asks Gitea, and none needs an argument that we lack.
 HARMLESS_CALLS: dict[str, dict[str, object]] = {
@@ -28,6 +30,8 @@ HARMLESS_CALLS: dict[str, dict[str, object]] = {
 def expanded_launch(client: Client, name: str) -> Launch:
     """Return an entry's command and variables, with placeholders expanded if its client does that."""
     launch = client.launch(name)
+    if sys.platform == "darwin" and client.key == "claude-desktop":  # an app from the Dock lacks the shell's PATH
+        launch = Launch(launch.command, {"PATH": MAC_APP_PATH, **launch.variables})
     if not client.expands_variables:
         return launch
 
@@ -38,14 +42,14 @@ def expanded_launch(client: Client, name: str) -> Launch:
 
 
 async def try_launch(launch: Launch) -> str:
-    """Start an entry and call a harmless tool. Return a summary, or raise a Failure that says why it did not work."""
+    """Start an entry and call a harmless tool. Return a summary, or raise a Failure that says why it did not work.
+
+    Like a client, the SDK passes on only a few of the shell's variables.
+    """
     if not launch.command:
         raise Failure(Code.SETUP, "The entry has no command: it is for a remote server. Run `gitea-mcp-py init`.")
-    inherited = {
-        name: value for name, value in os.environ.items() if not name.upper().startswith(("GITEA_", "MCP_MODE"))
-    }
     program, *arguments = launch.command
-    parameters = StdioServerParameters(command=program, args=arguments, env=inherited | launch.variables)
+    parameters = StdioServerParameters(command=program, args=arguments, env=launch.variables)
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as stderr:
         try:
             with anyio.fail_after(START_SECONDS):

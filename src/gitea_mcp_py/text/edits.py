@@ -9,9 +9,9 @@ from typing import Annotated
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import closest_matches
 from gitea_mcp_py.output.words import clip, decode, fence, format_size, is_binary
+from gitea_mcp_py.text.encodings import as_utf8, encode_like, find_encoding, is_convertible
 
 SHOWN_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
-WIDE_ENCODING_MARKS = (b"\xff\xfe", b"\xfe\xff")
 LARGEST_RESULT = 15_000_000
 MAX_LINES_COMPARED = 20_000
 
@@ -32,10 +32,13 @@ class Edit:
 
 def apply_edits(data: bytes, edits: Sequence[Edit], where: str) -> bytes:
     """Apply each edit to the result of the one before. `where` names the text in messages."""
-    if edits and (data.startswith(WIDE_ENCODING_MARKS) or is_binary(data)):
+    names_bytes = any(SHOWN_BYTE.search(edit.old_string.encode()) for edit in edits)
+    if edits and is_convertible(find_encoding(data)) and not names_bytes:
+        return encode_like(data, apply_edits(as_utf8(data), edits, where), where)
+    if edits and is_binary(data):
         raise Failure(
             Code.INVALID,
-            f"{where} is UTF-16, UTF-32 or binary, so an edit of its text would corrupt it, and nothing was changed. "
+            f"{where} is binary, so an edit of its text would corrupt it, and nothing was changed. "
             "Overwrite it whole, as base64.",
         )
     is_utf8 = data.isascii() or data.decode(errors="ignore").encode() == data
@@ -51,7 +54,9 @@ def apply_edits(data: bytes, edits: Sequence[Edit], where: str) -> bytes:
 
 
 def restore_shown_bytes(old: bytes, new: bytes, name: str) -> bytes:
-    """Return a text that replaces all of `old`, with each byte that a read showed as \\xNN turned back into itself."""
+    """Return the bytes for a text that replaces all of `old`, undoing whatever a read did to show `old` as UTF-8."""
+    if is_convertible(find_encoding(old)):
+        return encode_like(old, new, name)
     if is_binary(old) or old.decode(errors="ignore").encode() == old or not SHOWN_BYTE.search(new):
         return new
     return _unescape_bytes(new, name)

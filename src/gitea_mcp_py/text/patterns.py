@@ -1,9 +1,11 @@
 """Patterns that a model writes. They run on RE2, in linear time, so none can hang the server."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import re2
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import decode, quote_name
@@ -11,8 +13,23 @@ from gitea_mcp_py.output.words import decode, quote_name
 LONGEST_PATTERN = 1_000
 NEVER = r"(?:\b\B)"
 LISTED_GLOB = re2.compile(r"(?s)(?:\{[^}]*\}|\\.|[^,])+")
-REGEX_PART = re2.compile(r"(?s)\\Q.*?\\E|\\.|\(\?-m\)|\[\^?\]?(?:\\.|[^\]])*\]|.")
-GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.")
+REGEX_PART = re2.compile(r"(?s)\\Q.*?\\E|\\.|\(\?-m\)|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|.")
+GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?(?:\[:\w+:\]|[^\]])+\]|\\.|.")
+WILDMATCH_PART = re.compile(r"(?s)\*+/?|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.")
+BRACKET_ITEM = re.compile(r"(?s)(\[:\w+:\])|(\\?.)(?:-(\\?.))?")
+TRAILING_STARS = "(?:.*)"
+LATIN_1 = re2.Options.Encoding.LATIN1
+# RE2's own classes know only ASCII, while git's know every script.
+LETTER, WORD_CHARACTER = r"\pL\pM", r"\pL\pM\pN_"
+UNICODE_CLASSES = {
+    r"\w": WORD_CHARACTER,
+    "[:word:]": WORD_CHARACTER,
+    "[:alpha:]": LETTER,
+    "[:alnum:]": rf"{LETTER}\pN",
+    "[:upper:]": r"\p{Lu}",
+    "[:lower:]": r"\p{Ll}",
+}
+WORD_BOUNDARIES = (r"\b", r"\B")
 
 
 class LinePattern:
@@ -22,21 +39,31 @@ class LinePattern:
         _check_length(pattern)
         if "\n" in pattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
-        source = f"(?m){_replace_text_anchors(pattern, '^', '$')}".encode() if regex else re2.escape(pattern.encode())
         self._pattern, self._ignores_case = pattern, ignore_case
         self.has_text_anchors = regex and _replace_text_anchors(pattern, "^", "$") != pattern
-        self._compiled = _compile(source, pattern, never_nl=True, case_sensitive=not ignore_case)
+        self._exact_test: Callable[[bytes], bool] | None = None
+        parts = [re2.escape(pattern)]
+        if regex:
+            parts = [_for_every_script(part) for part in REGEX_PART.findall(_replace_text_anchors(pattern, "^", "$"))]
+        if any(part in WORD_BOUNDARIES for part in parts):
+            # RE2 then only finds the candidates, since its \b takes every letter outside ASCII for a boundary.
+            self._exact_test = _boundary_test(parts, pattern, ignore_case=ignore_case)
+            parts = ["(?:)" if part in WORD_BOUNDARIES else part for part in parts]
+        source = f"(?m){''.join(parts)}" if regex else parts[0]
+        self._compiled = _compile(source.encode(), pattern, never_nl=True, case_sensitive=not ignore_case)
 
     def lines(self, block: bytes) -> Iterator[int]:
         """Yield the offset at which each matching line starts. Text after the last line break is ignored."""
         start, end = 0, block.rfind(b"\n")
         while start <= end and (hit := self._find(block, start, end)) >= 0:
-            yield block.rfind(b"\n", 0, hit) + 1
-            start = block.find(b"\n", hit) + 1
+            line_start, start = block.rfind(b"\n", 0, hit) + 1, block.find(b"\n", hit) + 1
+            if not self._exact_test or self._exact_test(block[line_start : start - 1]):
+                yield line_start
 
     def matches_in_place(self, line: bytes, *, at_start: bool, at_end: bool) -> bool:
         """Match one line, where \\A and \\Z match only if it is at the start or end of the text."""
-        source = _replace_text_anchors(self._pattern, "^" if at_start else NEVER, "$" if at_end else NEVER)
+        anchored = _replace_text_anchors(self._pattern, "^" if at_start else NEVER, "$" if at_end else NEVER)
+        source = "".join(map(_for_every_script, REGEX_PART.findall(anchored)))
         return bool(_compile(source.encode(), self._pattern, case_sensitive=not self._ignores_case).search(line))
 
     def column(self, line: bytes) -> int:
@@ -45,6 +72,34 @@ class LinePattern:
     def _find(self, block: bytes, start: int, end: int) -> int:
         found = self._compiled.search(block, start, end)
         return found.start() if found else -1
+
+
+def _for_every_script(part: str) -> str:
+    """Rewrite one part of a regular expression so that its letters and words are those of every script."""
+    if part in (r"\w", r"\W"):
+        return f"[{'^' if part[1] == 'W' else ''}{WORD_CHARACTER}]"
+    if part.startswith("["):
+        return re.sub(r"\\.|\[:\w+:\]", lambda found: UNICODE_CLASSES.get(found[0], found[0]), part)
+    return part
+
+
+def _boundary_test(parts: Sequence[str], written: str, *, ignore_case: bool) -> Callable[[bytes], bool]:
+    """Return a test for one line in which \\b knows every script.
+
+    A line outside ASCII goes to the regular expressions of pydantic, which are Rust's and also run in linear time.
+    """
+    source = "".join(parts)
+    for_ascii = _compile(source.encode(), written, case_sensitive=not ignore_case)
+    # Rust has no \Q…\E, and does not take a lone brace for itself.
+    for_rust = re.sub(r"\\Q(.*?)\\E", lambda found: re.escape(found[1]), source)
+    for_rust = re.sub(r"(\\[pPx]\{\w+\}|\\.|\{\d+,?\d*\})|[{}]", lambda found: found[1] or f"\\{found[0]}", for_rust)
+    try:
+        validator = SchemaValidator(core_schema.str_schema(pattern=f"(?i){for_rust}" if ignore_case else for_rust))
+    except SchemaError:
+        raise Failure(Code.INVALID, f"The pattern {quote_name(written)} is too complex for \\b. Simplify it.") from None
+    return lambda line: (
+        bool(for_ascii.search(line)) if line.isascii() else validator.isinstance_python(line.decode(errors="replace"))
+    )
 
 
 def _replace_text_anchors(pattern: str, start: str, end: str) -> str:
@@ -77,10 +132,45 @@ def _folder_glob_matcher(glob: str) -> Callable[[str], bool]:
     return lambda path: path == pattern or bool(compiled.fullmatch(path.encode()))
 
 
-def glob_matcher(glob: str) -> Callable[[str], bool]:
-    """Return a test that matches the path itself, and not what is below it."""
-    compiled = _compile(_glob_regex(glob).encode(), glob, dot_nl=True)
+def wildmatch(pattern: str) -> Callable[[str], bool]:
+    """Return a test that matches a whole path as git does. As in git, a malformed pattern matches nothing."""
+    parts = []
+    for part in WILDMATCH_PART.findall(pattern.removeprefix("/")):
+        if part.startswith("[") and len(part) > 1:
+            parts.append(_translate_brackets(part))
+        elif part.startswith("*"):
+            parts.append(_translate_stars(part, is_at_start=not parts or parts[-1].endswith(("/", "/)?"))))
+        else:
+            parts.append({"?": "[^/]", "[": NEVER, "\\": NEVER, "/": "/"}.get(part) or _escape_bytes(part[-1]))
+    source = "".join(parts).replace(TRAILING_STARS, ".*") if parts and parts[-1] == TRAILING_STARS else "".join(parts)
+    try:
+        compiled = _compile(source.replace(TRAILING_STARS, "[^/]*").encode(), "", dot_nl=True, encoding=LATIN_1)
+    except Failure:
+        return lambda _path: False
     return lambda path: bool(compiled.fullmatch(path.encode()))
+
+
+def _translate_stars(stars: str, *, is_at_start: bool) -> str:
+    """Translate a run of stars and any slash after it. Two or more cross folders only as a whole segment."""
+    if stars.startswith("**") and is_at_start:
+        return "(?:.*/)?" if stars.endswith("/") else TRAILING_STARS
+    return "[^/]*/" if stars.endswith("/") else "[^/]*"
+
+
+def _translate_brackets(brackets: str) -> str:
+    is_negated = brackets[1] in "!^"
+    items = BRACKET_ITEM.findall(brackets[2 if is_negated else 1 : -1])
+    ranges = []
+    for named, first, last in items:
+        ranges.append(named or _escape_bytes(first[-1]))
+        if last and last[-1] >= first[-1]:
+            ranges.append(f"-{_escape_bytes(last[-1])}")
+    return f"[^/{''.join(ranges)}]" if is_negated else f"[{''.join(ranges)}]"
+
+
+def _escape_bytes(character: str) -> str:
+    """Escape a character byte by byte, since git matches bytes."""
+    return "".join(f"\\x{byte:02x}" for byte in character.encode())
 
 
 def gitea_glob(glob: str, separators: str = "") -> Callable[[str], bool]:
@@ -132,7 +222,7 @@ def _check_length(pattern: str) -> None:
         raise Failure(Code.TOO_LARGE, f"A pattern may have {LONGEST_PATTERN} characters. Shorten it.")
 
 
-def _compile(source: bytes, written: str, **settings: bool) -> Any:
+def _compile(source: bytes, written: str, **settings: object) -> Any:
     """Compile a pattern with RE2. `written` is the pattern as the caller wrote it, for the error message."""
     _check_length(written)
     options = re2.Options()

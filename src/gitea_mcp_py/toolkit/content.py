@@ -7,11 +7,13 @@ from functools import partial
 from typing import Protocol
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.connection import skip_bytes
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Report, Shown
 from gitea_mcp_py.output.window import LinePosition, Window
 from gitea_mcp_py.output.words import format_size, is_binary, join_parts, plural
+from gitea_mcp_py.text.encodings import SAMPLE_BYTES, as_utf8, converted_chunks, find_encoding, is_convertible
 from gitea_mcp_py.toolkit.call import Call
 
 LARGEST_TEXT = 500_000_000
@@ -53,37 +55,41 @@ async def read_content(
     async def read(reply: Reply) -> Content:
         if not at.offset:
             return await content_of(call, reply, start_line, end_line, is_text=is_text)
-        window = Window(capacity, 0, end_line, at.line, at.offset)
-        async for chunk in reply.chunks:
+        window, chunks = Window(capacity, 0, end_line, at.line, at.offset, bool(at.is_converted)), reply.chunks
+        if at.is_converted:
+            start = await reply.read_start(SAMPLE_BYTES)
+            chunks = skip_bytes(at.offset, converted_chunks(find_encoding(start), start, chunks))
+        async for chunk in chunks:
             window.feed(chunk)
             if window.is_full:
                 break
         return Content("continued", window)
 
     download = partial(call.gitea.download, source) if isinstance(source, Route) else source
-    return await download(read, from_byte=at.offset, to_byte=at.offset + capacity)
+    return await download(read, from_byte=0 if at.is_converted else at.offset, to_byte=at.offset + capacity)
 
 
 async def content_of(
     call: Call, reply: Reply, start_line: int = 0, end_line: int = 0, *, is_text: bool = False
 ) -> Content:
     """Read a download to its end. Keep the wanted lines of a text, or describe a binary file."""
-    start = await reply.read_start(8000)
-    if not is_text and is_binary(start):
+    start = await reply.read_start(SAMPLE_BYTES)
+    encoding = find_encoding(start)
+    if not is_text and not encoding and is_binary(start):
         return await _binary_content(reply, start, call.settings.max_inline_attachment_bytes)
     check_text_size(reply.length)
-    window = Window(2 * call.settings.max_output_bytes, start_line, end_line)
-    if start:
-        window.feed(start)
-    async for chunk in reply.chunks:
+    window = Window(2 * call.settings.max_output_bytes, start_line, end_line, is_converted=is_convertible(encoding))
+    async for chunk in converted_chunks(encoding, start, reply.chunks):
         window.feed(chunk)
         check_text_size(window.offset)
     window.check_range()
-    is_other_encoding = re.search("[\udc80-\udcff]", start.decode(errors="surrogateescape")[:2000])
+    shown_start = as_utf8(start) if window.is_converted else start
+    has_stray_bytes = re.search("[\udc80-\udcff]", shown_start.decode(errors="surrogateescape")[:2000])
     facts = join_parts(
         plural(window.line_count, "line"),
-        "CRLF" if not is_text and b"\r\n" in start else "",
-        "not UTF-8 (such bytes show as \\xNN)" if is_other_encoding else "",
+        "CRLF" if not is_text and b"\r\n" in shown_start else "",
+        f"encoded as {encoding}" if window.is_converted else "",
+        "not UTF-8 (such bytes show as \\xNN)" if has_stray_bytes else "",
     )
     return Content(facts, window)
 

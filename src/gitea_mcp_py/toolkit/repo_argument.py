@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from gitea_mcp_py.config.workspace import Workspace, remote_urls
 from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.names import find_user, resolve_login
 from gitea_mcp_py.gitea.site import repositories_at
 from gitea_mcp_py.output.words import list_some
@@ -64,3 +66,14 @@ async def parse_wildcard(gitea: Gitea, repo: str) -> RepoWildcard | None:
     login = await resolve_login(gitea, owner)
     user = await find_user(gitea, login)
     return RepoWildcard(user.login, user.id) if user else RepoWildcard(login)
+
+
+async def repositories_in(gitea: Gitea, where: RepoWildcard) -> list[Repository]:
+    """Return the repositories that a wildcard stands for, in the order of their ids."""
+    route = (API / "repos" / "search").where(sort="id", order="asc")
+    if where.owner and not where.owner_id and (owner := await find_user(gitea, where.owner)):
+        where = RepoWildcard(owner.login, owner.id)
+    if where.owner_id:
+        route = route.where(uid=where.owner_id, exclusive=True)
+    found = [info for info in await gitea.get_all(Repository, route) if where.matches(info.full_name)]
+    return sorted(found, key=lambda info: info.id)

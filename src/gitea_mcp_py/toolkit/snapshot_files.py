@@ -18,7 +18,8 @@ from typing import IO, NamedTuple
 
 from gitea_mcp_py.storage import discard, ensure_private_folder, evict_to_fit, sort_by_last_use
 
-FORMAT = 1
+FORMAT = 2
+KEPT_FOR_ONE_REPOSITORY = 4
 TRAILER = struct.Struct("<QI")
 BLOCK = 1 << 18  # stays in the processor's cache between the read and the scan
 
@@ -33,6 +34,8 @@ class IndexEntry(NamedTuple):
     """The length of its text, which always ends in a line break here. 0 if the text is not stored."""
     skipped: str = ""
     """Why it is not searched."""
+    encoding: str = ""
+    """The encoding from which its text was converted to UTF-8, or UNKNOWN_ENCODING if its bytes are stored."""
 
 
 class DamagedSnapshot(Exception):
@@ -101,6 +104,8 @@ class SnapshotFolder:
             self._mark_used(path, index)
         finally:
             discard(Path(draft))
+        for old in self.same_repository(path)[KEPT_FOR_ONE_REPOSITORY:]:
+            discard(old)
         evict_to_fit(self.folder.parent, self._max_bytes, keep=path)
 
     def _mark_used(self, path: Path, index: list[IndexEntry]) -> None:

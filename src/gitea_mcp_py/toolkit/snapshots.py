@@ -34,6 +34,7 @@ from gitea_mcp_py.gitea.trees import (
     wrong_bytes_error,
 )
 from gitea_mcp_py.output.words import compact_json, format_size, is_binary
+from gitea_mcp_py.text.encodings import find_encoding, utf8_converter
 from gitea_mcp_py.text.patterns import LONGEST_PATTERN, LinePattern
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.snapshot_files import BLOCK, IndexEntry, Snapshot, SnapshotFolder
@@ -160,15 +161,20 @@ class SnapshotBuilder:
         """Copy a file's text to the spool, and mark it as found if its SHA is one of the missing ones."""
         start, digest = spool.file.tell(), blob_digest(length, self._commit)
         block = content.read(BLOCK)
-        skipped = _why_not_searchable(block)
+        encoding = find_encoding(block)
+        skipped, convert = "" if encoding else _why_not_searchable(block), utf8_converter(encoding)
         while block:
             digest.update(block)
             following = content.read(BLOCK)
             if not skipped:
-                spool.file.write(block if following or block.endswith(b"\n") else block + b"\n")
+                text = convert(block)
+                spool.file.write(text if following or text.endswith(b"\n") else text + b"\n")
             block = following
         if entry := self._missing.pop(digest.hexdigest(), None):
-            self._found[entry.sha] = (spool, IndexEntry("", entry.sha, start, spool.file.tell() - start, skipped))
+            self._found[entry.sha] = (
+                spool,
+                IndexEntry("", entry.sha, start, spool.file.tell() - start, skipped, encoding),
+            )
 
     def _files_in_path_order(self, entries: list[Entry]) -> Iterator[tuple[IndexEntry, Iterable[bytes]]]:
         found = {entry.path: self._found[entry.sha] for entry in entries if not _why_not_downloaded(entry)}
@@ -184,7 +190,7 @@ class SnapshotBuilder:
             skipped = at.skipped if at.skipped in (BINARY, IN_LFS) else ""
             if not skipped and attributes.is_marked_binary(entry.path):
                 skipped = MARKED
-            yield IndexEntry(entry.path, entry.sha, skipped=skipped), source.blocks(at)
+            yield IndexEntry(entry.path, entry.sha, skipped=skipped, encoding=at.encoding), source.blocks(at)
 
 
 class Snapshots:

@@ -48,7 +48,6 @@ class Tool:
     effect: Effect
     replaces: Sequence[Rule]
     links: Takes
-    token_scopes: Sequence[str]
 
     @property
     def name(self) -> str:
@@ -96,19 +95,18 @@ def tool(
     effect: Effect = Effect.READS,
     replaces: Sequence[str] = (),
     links: Takes | None = None,
-    token_scopes: Sequence[str] = (),
 ) -> Callable[[Function], Tool]:
     """Declare a tool. Its function takes a Call and then the arguments. The model sees its name, docstring and types.
 
     `toolset` is one of those in GITEA_SCOPES, or None for all. `replaces` lists the API operations for which search_api
-    points to this tool, such as "POST PATCH R/labels/**". `token_scopes` are those that it needs beyond its toolset's.
+    points to this tool, such as "POST PATCH R/labels/**".
     A declaration that cannot be offered raises TypeError at import.
     """
 
     def declare(function: Function) -> Tool:
         operations = [text.rpartition(" ") for text in replaces]
         rules = [Rule(methods=methods, paths=[path]) for methods, _, path in operations]
-        declared = Tool(function, title, toolset, effect, rules, links or Takes(), token_scopes)
+        declared = Tool(function, title, toolset, effect, rules, links or Takes())
         _ = declared.schema  # made now, so that a type without a schema fails at import
         for problem in _find_problems(declared):
             raise TypeError(f"{declared.name}: {problem}")

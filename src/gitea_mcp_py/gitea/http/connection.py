@@ -4,14 +4,15 @@ import json
 import logging
 import socket
 import ssl
+import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, MutableMapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 import truststore
@@ -19,6 +20,7 @@ import truststore
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Reply, Request, Upload
+from gitea_mcp_py.gitea.http.proxies import PROXY_WANTS_LOGIN, proxy_for
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,8 @@ class Connection:
     client_key: Path | None = None
     unix_socket: Path | None = None
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _pools: dict[str, httpx.AsyncClient] = field(default_factory=dict, repr=False)
+    """One for each origin, since each may need another proxy."""
 
     @asynccontextmanager
     async def open(self, request: Request, token: str, external_url: str = "") -> AsyncIterator[Reply]:
@@ -62,7 +66,7 @@ class Connection:
         payload = _payload(request.body, headers)
         started = time.perf_counter()
         try:
-            async with self._pool.stream(
+            async with self._pool_for(external_url or self.site).stream(
                 request.method,
                 external_url or self.site + request.route.address,
                 headers=headers,
@@ -72,7 +76,7 @@ class Connection:
                 milliseconds = 1000 * (time.perf_counter() - started)
                 log.debug("%s -> %d in %.0f ms", request, response.status_code, milliseconds)
                 unwanted = request.from_byte if response.status_code == 200 else 0  # a proxy may ignore Range
-                async with aclosing(_skip_bytes(unwanted, response.aiter_bytes())) as chunks:
+                async with aclosing(skip_bytes(unwanted, response.aiter_bytes())) as chunks:
                     yield Reply(response.status_code, response.headers, chunks)
         except (httpx.RequestError, ssl.SSLError) as error:
             log.debug("%s -> %s", request, type(error).__name__)
@@ -81,25 +85,33 @@ class Connection:
             raise Failure(Code.SETUP, f"{self.site} is not a usable address ({error}). Check GITEA_HOST.") from error
 
     async def close(self) -> None:
-        if pool := self.__dict__.pop("_pool", None):
-            await pool.aclose()
+        while self._pools:
+            await self._pools.popitem()[1].aclose()
 
-    @cached_property
-    def _pool(self) -> httpx.AsyncClient:
-        tls = self._ssl_context()
-        try:
-            return httpx.AsyncClient(
-                verify=tls,
-                transport=httpx.AsyncHTTPTransport(verify=tls, uds=str(self.unix_socket)) if self.unix_socket else None,
+    def _pool_for(self, url: str) -> httpx.AsyncClient:
+        origin = urlsplit(url).netloc
+        if origin not in self._pools:
+            socket_path = str(self.unix_socket) if self.unix_socket else None
+            limits = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
+            try:
+                proxy = None if socket_path else proxy_for(url) or None
+                transport = httpx.AsyncHTTPTransport(self._ssl_context(), limits=limits, proxy=proxy, uds=socket_path)
+            except (ValueError, httpx.InvalidURL) as error:
+                raise Failure(Code.SETUP, "A proxy variable is not usable. Check HTTPS_PROXY and ALL_PROXY.") from error
+            self._pools[origin] = httpx.AsyncClient(
+                transport=transport,
+                trust_env=False,
                 headers={"User-Agent": f"{NAME}/{__version__}"},
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
             )
-        except (ValueError, httpx.InvalidURL) as error:
-            raise Failure(Code.SETUP, "A proxy variable is not usable. Check HTTPS_PROXY and ALL_PROXY.") from error
+        return self._pools[origin]
 
     def _ssl_context(self) -> ssl.SSLContext:
-        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self.ca_cert and sys.platform == "win32":
+            # Windows' own check rejects a self-signed certificate that is not a CA, such as `gitea cert` makes.
+            context = ssl.create_default_context()
+            context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
         if self.insecure:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
@@ -140,6 +152,8 @@ class Connection:
         return None
 
     def _explain_interruption(self, error: Exception) -> Interruption:
+        if isinstance(error, httpx.ProxyError) and "407" in str(error):
+            return Interruption(Code.UNREACHABLE, PROXY_WANTS_LOGIN, was_sent=False)
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
             how = "timed out" if isinstance(error, httpx.ConnectTimeout) else "was refused"
             return Interruption(
@@ -156,7 +170,7 @@ class Connection:
         return Interruption(Code.UNREACHABLE, f"The connection to {self.site} broke off. Try again{advice}.")
 
 
-async def _skip_bytes(unwanted: int, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+async def skip_bytes(unwanted: int, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
     async for chunk in chunks:
         if len(chunk) > unwanted:
             yield chunk[unwanted:]

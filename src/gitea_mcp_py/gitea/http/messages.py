@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.proxies import PROXY_WANTS_LOGIN
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.output.words import clip, format_size, join_parts
 
@@ -119,6 +120,8 @@ class ApiError(Failure):
                 f"Gitea did not accept the token{f' ({self.detail})' if self.detail else ''}. "
                 "Create one under Settings > Applications and set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`."
             )
+        if self.status == 407:
+            return Code.UNREACHABLE, PROXY_WANTS_LOGIN
         if scope := MISSING_SCOPE.search(self.detail):
             return (
                 Code.SCOPE,

@@ -50,6 +50,7 @@ unfollow, stop following: following DELETE
 who can push, who has access, who can write, who can access, contributor, outside collaborator: collaborator GET
 access, permission, right, role: collaborator permission team
 invite: collaborator member PUT
+add user team, add member team, add someone team, put team: team member PUT
 kick, belong, join, leave, staff, who team, who org, who organization, who organisation: member
 protect, stop pushing, force push, prevent: protection POST
 require approval, require review, lock down, branch rule: protection POST

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather_all, to_thread_if
+from gitea_mcp_py.gitea.access import grants_of
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import MANY_ITEMS, Answer, as_page, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import Reply, Request
@@ -67,6 +68,10 @@ async def api_read(
     await _remark_on_outsiders(call, authors)
     if route.matches("R/collaborators"):
         call.journal.remark("Owners and teams are not among these. The repository's /teams has each team's rights.")
+    if route.matches("R/collaborators/*/permission") and (
+        grants := await grants_of(repo_of(call.gitea, route), route.segments[4])
+    ):
+        call.journal.remark(f"This answer can leave out a team's rights. In fact, they have {grants}.")
     place = place_of(route)
     return result.with_source(route.repository or place.repo, path=route.address.removeprefix(route.root)).in_unit(
         place.unit

@@ -41,6 +41,7 @@ class SpecialJob(NamedTuple):
     tool: str = ""
     answer: str = ""
     """The call for a server that has the ability, where the ranking would not find it."""
+    instead: str = "Its web pages or git can."
 
 
 RUN = r"\b(runs?|workflows?|jobs?|builds?|pipelines?|ci|actions?)\b"
@@ -52,6 +53,8 @@ SET_PROJECTS = (
     'api_write PATCH /repos/{owner}/{repo}/issues/{index} with the body {"projects": [ID]}. The list replaces the '
     "issue's projects, which get_issue shows. A project's ID is the number at the end of its web address."
 )
+MOVE_BY_HAND = "Nor can its web pages. Create a new issue there, and close this one with a link to it."
+USE_DEPENDENCIES = "Gitea has none. Use dependencies: POST /repos/{owner}/{repo}/issues/{index}/dependencies."
 SPECIAL_JOBS = (
     SpecialJob("cancel a run", rf"\b(cancel|abort|stop|kill)\w*\b.*{RUN}", Ability.CANCEL_RUN),
     SpecialJob("approve a run", rf"\bapprove\b.*{RUN}", Ability.CANCEL_RUN),
@@ -65,6 +68,13 @@ SPECIAL_JOBS = (
     SpecialJob("search a wiki", r"\b(search|find|grep)\b.*\bwiki|\bwiki search", tool="get_wiki_page"),
     SpecialJob("find duplicates", r"\b(duplicates?|similar)\b.*\bissues?\b", tool="list_issues"),
     SpecialJob("find flaky jobs", r"\bflak(y|iness)", tool="list_runs"),
+    SpecialJob("rebase a pull request", r"\brebase", tool="update_pull_request"),
+    SpecialJob(
+        "move an issue to another repository",
+        r"\b(move|transfer)\b.*\b(issue|ticket)s?\b(?!.*\b(milestone|pin|column|project|position))",
+        instead=MOVE_BY_HAND,
+    ),
+    SpecialJob("make sub-issues", r"\b(sub.?|child |parent )(issue|task)|\bepics?\b", instead=USE_DEPENDENCIES),
     SpecialJob("resolve conflicts", r"\b(resolve|fix)\b.*\bconflicts?\b", tool="update_pull_request"),
 )
 
@@ -115,8 +125,8 @@ def _answer_without_operation(query: str, server: Server, offered: Collection[st
         if job.ability and server.can(job.ability):
             return job.answer
         if job.tool in offered:
-            return f"The API cannot {job.name}. Use the tool {job.tool}."
-        needs = server.explain_missing(job.ability) if job.ability else "Its web pages or git can."
+            return f"Use the tool {job.tool} to {job.name}."
+        needs = server.explain_missing(job.ability) if job.ability else job.instead
         raise Failure(Code.UNSUPPORTED, f"This server's API cannot {job.name}. {needs}")
     return ""
 

@@ -12,6 +12,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.policy.operations import gives_credential
+from gitea_mcp_py.gitea.swagger import Operation
 from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_parts
 from gitea_mcp_py.session.permissions import texts_in
@@ -22,6 +23,7 @@ from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.toolkit.writes import differences, note_created, result_or_raise
 from gitea_mcp_py.tools.api.checks import prepare_write
 from gitea_mcp_py.tools.api.compact import compact, without_credentials
+from gitea_mcp_py.tools.api.effects import remarks_on_effect
 from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, parse_api_route, redact_answer
 
 # If this process made one of these, deleting it cannot destroy anyone else's work.
@@ -29,6 +31,8 @@ UNDOABLE = ("R/hooks|keys", "orgs/*/hooks", "user/hooks|keys|gpg_keys")
 # Gitea normalises the values of these fields.
 NORMALISED_FIELD = re.compile(r"color|key|interval|content")
 NAMED_LISTS = ("labels", "assignees", "projects")
+REACTIONS = {"👍": "+1", "👎": "-1", "😄": "laugh", "🎉": "hooray", "😕": "confused", "❤": "heart", "🚀": "rocket"}
+REACTIONS |= {"👀": "eyes", "thumbsup": "+1", "thumbsdown": "-1", "tada": "hooray", "smile": "laugh"}
 TIME = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
@@ -43,7 +47,7 @@ async def api_write(
     for the user's permission."""
     route, sent = await parse_api_route(call, path), _parse_body(body)
     request = Request(method, route, sent.encode() if isinstance(sent, str) and route.matches("markdown/raw") else sent)
-    await check_operation(call, request)
+    request = _with_api_spellings(request, await check_operation(call, request))
     if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
         raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
     budget = call.settings.max_output_bytes // 3
@@ -58,9 +62,15 @@ async def api_write(
         note_created(call, replace(route, query=()) / stored["id"])
     stored, asked = (
         redact_answer(route, call.gitea.policy.filter_answer(stored)),
-        sent if isinstance(sent, dict) else {},
+        request.body if isinstance(request.body, dict) else {},
     )
-    done = join_parts(f"{request}: {status}", _format_answer(stored, asked, budget), restoring, by="\n")
+    done = join_parts(
+        f"{request}: {status}",
+        _format_answer(stored, asked, budget),
+        restoring,
+        *await remarks_on_effect(call, request, stored),
+        by="\n",
+    )
     compare = _not_removed if method == "DELETE" else _not_stored
     return result_or_raise(done, compare(without_credentials(asked), stored))
 
@@ -83,6 +93,21 @@ async def _send(gitea: Gitea, request: Request) -> tuple[int, Any]:
         if isinstance(stored, dict) and stored.get("id") == echo["id"] and not gives_credential(route):
             return status, stored
     return status, echo
+
+
+def _with_api_spellings(request: Request, operation: Operation | None) -> Request:
+    """Spell a choice such as "Write" and an emoji such as 👍 in the only way that Gitea accepts."""
+    if not isinstance(request.body, dict):
+        return request
+    body = dict(request.body)
+    for parameter in operation.body or () if operation else ():
+        choices = {choice.casefold(): choice for choice in parameter.kind.split("|")}
+        if "|" in parameter.kind and isinstance(value := body.get(parameter.name), str):
+            body[parameter.name] = choices.get(value.strip().casefold(), value)
+    if request.route.segments[-1] == "reactions" and isinstance(content := body.get("content"), str):
+        name = content.strip(": \ufe0f").lower()
+        body["content"] = REACTIONS.get(name[:1], REACTIONS.get(name, name))
+    return replace(request, body=body)
 
 
 def _parse_body(body: str) -> object:
@@ -119,6 +144,9 @@ def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
     for name, value in asked.items():
         if name in NAMED_LISTS and isinstance(value, list) and name in stored:
             fields[name] = (set(map(str, value)), _found_in(stored[name], value))
+        elif name in stored and isinstance(value, list) and all(isinstance(item, str) for item in value):
+            if dropped := [item for item in value if not _is_listed(item, stored[name])]:
+                fields[name] = (set(value), set(value) - set(dropped))
         elif type(value) is type(stored.get(name)) and _differs(name, value, stored.get(name)):
             fields[name] = (value, stored[name])
     return differences(**fields)
@@ -139,6 +167,15 @@ def _found_in(stored: Any, names: list[Any]) -> set[str]:
     items = [item for item in stored or () if isinstance(item, dict)]
     present = {str(item.get(key)).casefold() for item in items for key in ("id", "name", "login")}
     return {str(name) for name in names if str(name).casefold() in present}
+
+
+def _is_listed(item: str, stored: Any) -> bool:
+    """Return whether a stored list has a value. A webhook's event may be stored as the several that it stands for."""
+    wanted = item.strip().casefold().removesuffix("_only")
+    names = [str(other).casefold() for other in stored or ()]
+    return any(isinstance(other, dict) for other in stored or ()) or any(
+        f"{name}_".startswith(f"{wanted}_") for name in names
+    )
 
 
 def _differs(name: str, asked: object, stored: object) -> bool:

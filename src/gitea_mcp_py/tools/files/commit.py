@@ -25,6 +25,7 @@ from gitea_mcp_py.output.words import (
     short_sha,
 )
 from gitea_mcp_py.text.edits import LongText
+from gitea_mcp_py.text.encodings import as_utf8
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
@@ -101,7 +102,7 @@ async def commit_files(
 async def _check_reads(call: Call, repo: Repo, operations: Sequence[FileOperation]) -> None:
     """Refuse to overwrite a text file that the model has not read in full."""
     for operation in operations:
-        old, new = operation.old_data, operation.data
+        old, new = as_utf8(operation.old_data), operation.data and as_utf8(operation.data)
         if not (operation.old and new is not None and not is_binary(old)) or (
             operation.is_edit and len(old) > LARGEST_COUNTED
         ):

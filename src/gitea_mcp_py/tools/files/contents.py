@@ -35,6 +35,7 @@ class FilesPosition(Position):
     file: int = 0
     line: int = 1
     offset: int = 0
+    is_converted: int = False
 
 
 @tool(
@@ -116,7 +117,7 @@ async def read_several_files(
 
     async def read_at(at: FilesPosition) -> Report | Picture | str:
         """Read one file, or return the reason why it cannot be read."""
-        within = LinePosition(at.line, at.offset).numbers if at.offset else ()
+        within = LinePosition(at.line, at.offset, at.is_converted).numbers if at.offset else ()
         try:
             return await read(replace(call, cursor_position=within), paths[at.file])
         except Failure as failure:
@@ -130,7 +131,7 @@ async def read_several_files(
         if isinstance(found, str):
             unread.append(paths[at.file])
         elif isinstance(found, Report) and isinstance(found.more, LinePosition):
-            more = FilesPosition(at.file, found.more.line, found.more.offset)
+            more = FilesPosition(at.file, found.more.line, found.more.offset, found.more.is_converted)
             break
     if len(unread) == len(paths):
         raise Failure(Code.NOT_FOUND, "\n".join(row.text for row in rows))

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,12 +18,14 @@ from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.repository import Repo, is_same_sha
 from gitea_mcp_py.gitea.trees import (
     LFS_POINTER,
+    LONGEST_FILE_NAME,
     Entry,
     blob_sha,
     clean_path,
     files_below,
     find_entry,
     lfs_pointer,
+    list_folder,
     missing_path_error,
     parent_folders,
     read_cached_blob,
@@ -123,6 +126,7 @@ class Planner:
         leaving = {operation.old.path for operation in operations if operation.old}
         arriving = [operation for operation in operations if operation.path and operation.path != operation.source]
         await gather_all(self._require_free_path(operation, leaving) for operation in arriving)
+        await self._require_distinct_spellings([operation.path or "" for operation in arriving], leaving)
 
         before, after = await self._attributes_before_and_after(operations)
         return await gather_all(self._finish_plan(plan, before, after) for plan in plans)
@@ -185,7 +189,8 @@ class Planner:
             raise Failure(Code.NOT_FOUND, f"{self.repo} is empty, so it has no {quote_name(path)}. Use create.")
         entry = await self._find(path)
         if not entry:
-            raise await missing_path_error(self.repo, self.commit, path, short_sha(self.commit))
+            missing = await missing_path_error(self.repo, self.commit, path, short_sha(self.commit))
+            raise Failure(missing.code, f"{missing.message} For a new file, use the action create.")
         if sha.strip() and not is_same_sha(sha, entry.sha, "sha"):
             raise Failure(Code.CONFLICT, f"{quote_name(path)} has changed since that sha was read. Read it again.")
         return entry
@@ -205,6 +210,33 @@ class Planner:
                 if not operation.old:
                     advice = "Use edit, or overwrite with its sha." if path == operation.path else "Delete it too."
                 raise Failure(Code.CONFLICT, f"The {entry.kind} {quote_name(path)} already exists. {advice}")
+
+    async def _require_distinct_spellings(self, arriving: Sequence[str], leaving: set[str]) -> None:
+        """Refuse a new path that macOS and Windows would take for another file, since no clone there would work."""
+        files: dict[str, str] = {}
+        folders: set[str] = set()
+        waiting = [""]
+        wanted = {_as_on_disk(folder) for path in arriving for folder in parent_folders(path)}
+        while waiting and self.commit and arriving:
+            listings = await gather_all(list_folder(self.repo, self.commit, folder) for folder in waiting)
+            entries = [
+                replace(entry, path=f"{folder}/{entry.path}".lstrip("/"))
+                for folder, listing in zip(waiting, listings, strict=True)
+                for entry in listing or ()
+            ]
+            files |= {_as_on_disk(e.path): e.path for e in entries if e.kind != "folder" and e.path not in leaving}
+            waiting = [e.path for e in entries if e.kind == "folder" and _as_on_disk(e.path) in wanted]
+            folders.update(_as_on_disk(e.path) for e in entries if e.kind == "folder" and e.path not in arriving)
+        for path in arriving:
+            for part in (*parent_folders(path), path):
+                other = files.get(_as_on_disk(part), part)
+                if other != part or (part == path and _as_on_disk(path) in folders):
+                    raise Failure(
+                        Code.CONFLICT,
+                        f"{quote_name(part)} differs from {quote_name(other) if other != part else 'a folder'} only in "
+                        "letter case or accents, so a clone on macOS or Windows could not hold both. Use that name.",
+                    )
+            files[_as_on_disk(path)] = path
 
     async def _attribute_files(self, paths: Sequence[str]) -> dict[str, bytes]:
         """Read the .gitattributes files that apply to these paths before the commit."""
@@ -273,6 +305,11 @@ class Planner:
         _check_size(self._bytes)
 
 
+def _as_on_disk(path: str) -> str:
+    """Return what is left of a path on a file system that ignores letter case and Unicode normalisation."""
+    return unicodedata.normalize("NFC", path).lower()
+
+
 def _changes_nothing(operation: FileOperation) -> bool:
     old = operation.old
     is_in_place = old is not None and (old.path, old.mode) == (operation.path, operation.mode)
@@ -319,7 +356,10 @@ def check_change(change: FileChange) -> None:
     if needed and not is_given[needed]:
         raise Failure(Code.INVALID, f"{where} needs {needed}.")
     if change.action == "overwrite" and not change.sha.strip():
-        raise Failure(Code.INVALID, f"{where} needs the sha that get_file_contents gives. For a part, use edit.")
+        raise Failure(
+            Code.INVALID,
+            f"{where} needs the sha that get_file_contents gives. For a part, use edit. For a new file, use create.",
+        )
 
 
 def clean_writable_path(written: str) -> str:
@@ -328,6 +368,8 @@ def clean_writable_path(written: str) -> str:
         raise Failure(
             Code.INVALID, f"{quote_name(written)} is not a path that can be written. Use one like src/app.py."
         )
+    if any(len(name.encode()) > LONGEST_FILE_NAME for name in path.split("/")):
+        raise Failure(Code.INVALID, f"No clone could check out a name of over {LONGEST_FILE_NAME} bytes. Shorten it.")
     return path
 
 

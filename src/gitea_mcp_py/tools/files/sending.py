@@ -14,11 +14,11 @@ from gitea_mcp_py.git.remote import RefUpdate
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.models import Commit, Committed
+from gitea_mcp_py.gitea.models import Branch, Commit, Committed, Repository
 from gitea_mcp_py.gitea.repository import Repo, check_ref_name
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, find_entry, list_tree, parent_folders
-from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.output.words import compact_json, quote_name
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.session.guard import Guard
 from gitea_mcp_py.session.indirect import judge_commit
@@ -63,9 +63,17 @@ def clean_branch_names(branch: str, new_branch: str) -> tuple[str, str]:
 async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Destination:
     """Look up the branch to commit to or start from, and its current head."""
     named = branch if branch != new_branch else ""
-    info, head = await gather(repo.require_writable("contents"), repo.find_commit(f"refs/heads/{named or 'main'}"))
-    if info.empty:
+    info, head, existing = await gather(
+        repo.require_writable("contents"),
+        repo.find_commit(f"refs/heads/{named or 'main'}"),
+        repo.find_clashing_ref("heads", new_branch) if new_branch else skip(),
+    )
+    if existing:
+        raise branch_exists_error(new_branch)
+    if info.empty and not (head or await repo.refs("heads")):
         return Destination(check_ref_name("branch", new_branch or branch), "", None)
+    if info.empty:
+        info = await _wait_until_not_empty(repo)
     branch = named or info.default_branch
     if branch == new_branch:  # Gitea would take that for a plain commit
         raise branch_exists_error(new_branch)
@@ -73,8 +81,26 @@ async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Desti
         head = await repo.find_commit(f"refs/heads/{branch}")
     if not head:
         unknown = await repo.unknown_ref_error("branch", branch, repo.api / "git" / "refs" / "heads")
+        if await repo.find_revision(branch):
+            arguments = compact_json({"repo": repo.full_name, "branch": new_branch or "NAME", "from_ref": branch})
+            raise Failure(
+                Code.INVALID,
+                f"{quote_name(branch)} is not a branch. First call create_branch {arguments}, then commit to that.",
+            )
         raise Failure(unknown.code, f"{unknown.message} To start one, give new_branch.")
     return Destination(branch, new_branch, head.sha)
+
+
+async def _wait_until_not_empty(repo: Repo) -> Repository:
+    """Wait until Gitea has noticed a repository's first push. Until then, it would start a second history."""
+    async for _ in poll(SECONDS_TO_TAKE_IN_A_PUSH):
+        if not (info := await repo.fresh().info()).empty:
+            return info
+    raise Failure(
+        Code.CONFLICT,
+        f"{repo} has commits, but Gitea still calls it empty, so nothing was done. "
+        "Open it in a browser, or push again.",
+    )
 
 
 async def send_commit(
@@ -86,10 +112,14 @@ async def send_commit(
     if route.matches("R/diffpatch"):  # a patch is packed, so the guard is shown what it holds
         await guard.judge_texts(Place.of(repo), _written_texts(operations))
     body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
-    for _ in range(MAX_ATTEMPTS):
+    for attempt in range(MAX_ATTEMPTS):
         try:
             return (await repo.gitea.post(Committed, route, body, len(operations) * SECONDS_PER_FILE)).sha
         except Failure as failure:
+            if not attempt and isinstance(failure, ApiError) and "branch does not exist" in failure.detail:
+                # Gitea learns of the branches of a repository from a template only when they are first listed.
+                await repo.gitea.get_pages(Branch, repo.api / "branches", count=1)
+                continue
             if failure.code not in (*MAY_BE_DONE, Code.FORBIDDEN, Code.CONFLICT):
                 raise _explain_commit_error(failure, to) from None
             error = failure

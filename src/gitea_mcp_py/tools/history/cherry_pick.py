@@ -1,15 +1,16 @@
 """cherry_pick: applies or reverts commits and merged pull requests."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone, GitCommit, Person
-from gitea_mcp_py.git.merging import MergeResult, merge_change
+from gitea_mcp_py.git.merging import merge_change
 from gitea_mcp_py.git.remote import RefUpdate
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Pull
@@ -24,7 +25,7 @@ from gitea_mcp_py.toolkit.clones import get_committer, open_clone, push_commit
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.files.sending import Destination, branch_exists_error, clean_branch_names, resolve_destination
+from gitea_mcp_py.tools.files.sending import Destination, clean_branch_names, resolve_destination
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
 
 MAX_COMMITS = 50
@@ -91,14 +92,11 @@ async def cherry_pick(
     await call.guard.judge_texts(Place.of(target), [message, new_branch, *pending.texts])
 
     async with call.app.lock(target, "branch", new_branch or branch):
-        given, to, me, taken = await gather(
+        given, to, me = await gather(
             gather_all(resolve_pick_source(target, text) for text in dict.fromkeys(commits)),
             resolve_destination(target, branch, new_branch),
             get_committer(call.gitea, target),
-            target.find_commit(f"refs/heads/{new_branch}") if new_branch else skip(),
         )
-        if taken:
-            raise branch_exists_error(new_branch)
         assert to.parent  # an empty repository has no commit to look up
         clone = await open_clone(
             call, target, to.parent, *(sha for one in given for sha in (one.sha, one.pull_head) if sha)
@@ -125,8 +123,6 @@ async def _apply_picks(
     for pick in picks:
         before, after = (pick.after, pick.before) if reverts else (pick.before, pick.after)
         merged = await merge_change(clone, tree, before, after)
-        if merged.conflicts and not reverts and await clone.is_ancestor(pick.after, to.parent):
-            merged = MergeResult(tree)  # it is there already, and what conflicts are later changes
         has_conflicts = bool(merged.conflicts)
         merged = await pending.apply(clone, merged)
         if merged.conflicts:
@@ -196,22 +192,50 @@ async def resolve_pick_source(repo: Repo, text: str) -> PickSource:
 async def build_pick(clone: Clone, given: PickSource) -> Pick:
     """Work out which change a commit or a merged pull request made."""
     commit, pull = await clone.commit(given.sha), given.pull
-    first_parent = commit.parents[0] if commit.parents else None
     if not pull:
+        first_parent = commit.parents[0] if commit.parents else None
         return Pick(short_sha(commit.sha), first_parent, commit.sha, [commit], commit.subject, commit.message)
 
-    before = first_parent
-    if commit.sha == given.pull_head:  # a fast-forward
-        before = pull.merge_base
-    elif len(commit.parents) == 1 and given.pull_head:
-        before = await _commit_before_rebase(
-            clone, commit, await clone.commits(given.pull_head, beyond=pull.merge_base, no_merges=True)
-        )
-    commits = (await clone.commits(commit.sha, beyond=before, no_merges=True))[::-1] or [commit]
+    before, after = await _change_of_pull(clone, pull, given.pull_head or commit.sha, commit)
+    commits = (await clone.commits(after, beyond=before, no_merges=True))[::-1] or [commit]
     subject = f"{pull.title} (#{pull.number})"
     listed = "".join(f"* {made.subject}\n" for made in commits)
     message = commits[0].message if len(commits) == 1 else f"{subject}\n\n{listed}"
-    return Pick(f"#{pull.number}", before, commit.sha, commits, subject, message)
+    return Pick(f"#{pull.number}", before, after, commits, subject, message)
+
+
+async def _change_of_pull(clone: Clone, pull: Pull, head: str, recorded: GitCommit) -> tuple[str, str]:
+    """Return the two commits between which a merged pull request's own change lies.
+
+    If someone merged it with git, the merge commit that Gitea has recorded may be another pull request's.
+    """
+    if recorded.parents[1:] == [head]:
+        return recorded.parents[0], recorded.sha
+    if recorded.parents and not await clone.is_ancestor(head, recorded.sha):  # it was squashed or rebased
+        originals = await clone.commits(head, beyond=pull.merge_base, no_merges=True)
+        before = await _commit_before_rebase(clone, pull, recorded, originals)
+        landed, own = await clone.changed_paths(before, recorded.sha), await clone.changed_paths(pull.merge_base, head)
+        if {change.path for change in landed} <= {change.path for change in own}:
+            return before, recorded.sha
+
+    start = await _start_of_own_commits(clone, pull, head)
+    if start == head:
+        raise Failure(
+            Code.UNSUPPORTED,
+            f"#{pull.number} was merged outside Gitea, and its own commits can no longer be told. Give their SHAs.",
+        )
+    return start, head
+
+
+async def _start_of_own_commits(clone: Clone, pull: Pull, head: str) -> str:
+    """Return the commit on which a pull request's branch was built: the head of a merged one below it, or its base."""
+    repo = clone.remote.repo
+    commits, refs = await gather(clone.commits(head, beyond=pull.merge_base, first_parent=True), repo.refs("pull"))
+    numbers = {sha: int(ref.split("/")[2]) for ref, sha in refs.items() if ref.endswith("/head")}
+    for commit in commits[1:]:
+        if commit.sha in numbers and (await get_pull(repo, numbers[commit.sha])).merged:
+            return commit.sha
+    return pull.merge_base
 
 
 async def sort_picks(clone: Clone, picks: Sequence[Pick], *, reverts: bool) -> list[Pick]:
@@ -223,7 +247,7 @@ async def sort_picks(clone: Clone, picks: Sequence[Pick], *, reverts: bool) -> l
     return sorted(picks, key=lambda pick: depths[pick.after], reverse=reverts)
 
 
-async def _commit_before_rebase(clone: Clone, last: GitCommit, originals: Sequence[GitCommit]) -> str:
+async def _commit_before_rebase(clone: Clone, pull: Pull, last: GitCommit, originals: Sequence[GitCommit]) -> str:
     """Return the commit that a squashed or rebased pull request was put on top of.
 
     Gitea does not say how it merged. A rebase leaves a copy of each commit with the same author, date and subject.
@@ -231,10 +255,17 @@ async def _commit_before_rebase(clone: Clone, last: GitCommit, originals: Sequen
     copies = {(commit.author, commit.subject) for commit in originals}
     is_copy = any(last.author == commit.author or last.subject == commit.subject for commit in originals)
     before = last.parents[0]
-    if not is_copy:
+    if not is_copy or len(last.parents) > 1:
         return before
-    for commit in await clone.commits(before, first_parent=True, limit=len(originals) - 1):
-        if (commit.author, commit.subject) not in copies or len(commit.parents) != 1:
+    earlier = await clone.commits(before, first_parent=True, limit=len(originals) - 1)
+    earlier = list(
+        itertools.takewhile(lambda one: (one.author, one.subject) in copies and len(one.parents) == 1, earlier)
+    )
+    # The branch may have been stacked on another pull request, whose commits have copies too.
+    repo = clone.remote.repo
+    others = await gather_all(repo.gitea.get_or_none(Pull, repo.api / "commits" / one.sha / "pull") for one in earlier)
+    for commit, other in zip(earlier, others, strict=True):
+        if other and other.number != pull.number:
             break
         before = commit.parents[0]
     return before

@@ -4,17 +4,19 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, skip
+from gitea_mcp_py.config.workspace import find_git
 from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.git.log import CommitFilter, LogEntry, format_commit
 from gitea_mcp_py.gitea.addresses import CODE_LINKS
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Commit, User
 from gitea_mcp_py.gitea.names import resolve_login
@@ -30,6 +32,7 @@ from gitea_mcp_py.toolkit.tool import Takes, tool
 
 ALL_BRANCHES = "*"
 BATCH_SIZE = 500
+FEW_COMMITS = 20
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,17 @@ async def list_commits(
         target.info(),
     )
     search = CommitFilter(path, query.split(), authors, changed, start, end)
+    newest: list[Commit] = []
+
+    async def api_has_enough() -> bool:
+        newest.extend(await _newest_of_path(target, revision.sha, search, limit))
+        return bool(newest)
+
     clone = None
     if any([is_everywhere, search.words, authors, changed, end, count_by, call.resumes(SkipPosition)]):
         clone = await open_clone(call, target, revision.sha, refs=branches)
     elif path and not call.is_continued:
-        clone = await optional_clone(call, target, revision.sha)
+        clone = await optional_clone(call, target, revision.sha, unless=api_has_enough)
 
     head = join_parts(
         f"Commits of {target} {'on all branches' if is_everywhere else revision}",
@@ -79,6 +88,8 @@ async def list_commits(
         report = await _list_with_git(
             call, clone, head, revision.sha, search, count_by, limit, is_everywhere=is_everywhere
         )
+    elif newest:
+        report = Report(f"{head}: over {limit}", [*map(commit_row, newest)], SkipPosition(limit), is_list=True)
     else:
         report = await _list_with_api(call, target, head, revision, search, limit)
     if path and not report.rows and not call.is_continued and not await _ever_existed(target, revision.sha, path):
@@ -86,6 +97,15 @@ async def list_commits(
     return report.with_source(
         target, revision.sha, ref=ALL_BRANCHES if is_everywhere else revision.sha, since=start, until=end
     )
+
+
+async def _newest_of_path(repo: Repo, sha: str, search: CommitFilter, limit: int) -> list[Commit]:
+    """Return a path's newest commits if it has more than `limit` under this name. No rename then needs following."""
+    if not 0 < limit <= FEW_COMMITS or search.since or not find_git():
+        return []
+    route = repo.commits_route(sha).where(path=f":(literal){search.path}", page=1, limit=PAGE_SIZE)
+    commits = [commit for commit in await repo.gitea.get_or_none(list[Commit], route) or () if len(commit.parents) < 2]
+    return commits[:limit] if len(commits) > limit else []
 
 
 async def _list_with_api(
@@ -121,17 +141,21 @@ async def _list_with_git(
         if count_by:
             return await _count_report(head, found, count_by, limit)
         skipped = call.resume(SkipPosition()).skipped
-        rows = await _commit_rows(found, search, skipped, shows_branch=is_everywhere)
-    has_more = len(rows) > BATCH_SIZE
-    total = f"over {skipped + BATCH_SIZE}" if has_more else skipped + len(rows)
-    more = SkipPosition(skipped + BATCH_SIZE) if has_more else None
-    return Report(f"{head}: {total}", rows[:BATCH_SIZE], more, limit, is_list=True)
+        # To look for a changed text, git reads every diff, so it stops as soon as the page is full.
+        batch = min(limit or BATCH_SIZE, BATCH_SIZE) if search.changed else BATCH_SIZE + 1
+        rows = await _commit_rows(found, search, skipped, batch, shows_branch=is_everywhere)
+    has_more = len(rows) == batch
+    if has_more and search.changed:
+        rows = [replace(row, at=SkipPosition(skipped)) for row in rows]
+    total = f"at least {skipped + batch}" if has_more else skipped + len(rows)
+    more = SkipPosition(skipped + batch) if has_more else None
+    return Report(f"{head}: {total}", rows, more, limit, is_list=True)
 
 
 async def _commit_rows(
-    found: AsyncIterator[LogEntry], search: CommitFilter, skipped: int, *, shows_branch: bool
+    found: AsyncIterator[LogEntry], search: CommitFilter, skipped: int, count: int, *, shows_branch: bool
 ) -> list[Row]:
-    """Return a batch of rows for the commits that follow the first `skipped`."""
+    """Return up to `count` rows for the commits that follow the first `skipped`."""
     rows, number = [], 0
     async for entry in found:
         if number >= skipped:
@@ -139,7 +163,7 @@ async def _commit_rows(
             text = join_parts(line, _matching_line(entry, search.words), by="\n")
             rows.append(Row(text, at=SkipPosition(number), shows=Shown(title=entry.subject)))
         number += 1
-        if len(rows) > BATCH_SIZE:
+        if len(rows) == count:
             break
     return rows
 

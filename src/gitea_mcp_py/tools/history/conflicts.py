@@ -26,15 +26,14 @@ def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:
     """Return a row for each conflicting hunk, or for each file that conflicts as a whole."""
     rows = []
     for conflict in conflicts:
-        path = one_line(decode(conflict.path.encode(errors="surrogateescape")))
+        path = one_line(conflict.path)
         if not conflict.marked_text:
-            description = decode(conflict.description.encode(errors="surrogateescape"))
             kept = next(iter(conflict.sides)) if len(conflict.sides) == 1 else ""
             rows.append(
                 Row(
                     join_parts(
                         f"Conflict in {path}",
-                        one_line(description),
+                        one_line(conflict.description),
                         f"Only {kept} has this file." if kept else "",
                         by=". ",
                     )

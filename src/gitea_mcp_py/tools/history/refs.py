@@ -68,16 +68,33 @@ async def list_refs(
 
 async def _list_refs_with_git(call: Call, repo: Repo, space: str, contains: str, *, is_merged: bool) -> Report:
     """List the branches or tags that contain a commit, or that are merged into the default branch."""
-    refs, default, commit = await gather(repo.refs(space), repo.resolve(), _resolve_commit_or_pull(repo, contains))
-    clone = await open_clone(call, repo, default.sha, *filter(None, [commit]), refs=refs)
-    found = [ref for ref in await clone.list_refs(space, contains=commit) if f"refs/{space}/{ref.name}" in refs]
-    rows = {ref.name: f"{ref.name} {short_sha(ref.commit)} {format_day(ref.date)}" for ref in found}
+    refs, default, commits, obstacles = await gather(
+        repo.refs(space),
+        repo.resolve(),
+        _resolve_commit_or_pull(repo, contains),
+        _obstacles_to_deletion(repo) if is_merged and space == "heads" else skip(),
+    )
+    clone = await open_clone(call, repo, default.sha, *commits, refs=refs)
+    found = [ref for ref in await clone.list_refs(space, contains=commits[:1]) if f"refs/{space}/{ref.name}" in refs]
+    remarks: dict[str, str] = {}
+    if commits and (picks := await clone.cherry_picks_of(commits)):
+        with_original = {ref.name for ref in found}
+        found = await clone.list_refs(space, contains=[commits[0], *picks])
+        remarks = {ref.name: "as a backport" for ref in found if ref.name not in with_original}
+    rows = {
+        ref.name: join_parts(f"{ref.name} {short_sha(ref.commit)} {format_day(ref.date)}", remarks.get(ref.name, ""))
+        for ref in found
+    }
     head = f"{'Tags' if space == 'tags' else 'Branches'} of {repo}"
-    if commit:
-        head += f" that contain {short_sha(commit)}"
+    if commits:
+        head += f" that contain {short_sha(commits[0])}"
     if is_merged:
         merged = await _merged_refs(clone, space, found, default)
-        rows = {name: join_parts(row, merged[name]) for name, row in rows.items() if name in merged}
+        rows = {
+            name: join_parts(rows[name], merged[name], (obstacles or {}).get(name, ""))
+            for name in rows
+            if name in merged
+        }
         head += f" merged into {default.name}"
     if space == "tags":
         head += " (oldest first)"
@@ -100,13 +117,21 @@ async def _merged_refs(clone: Clone, space: str, refs: Sequence[ListedRef], defa
     return merged
 
 
-async def _resolve_commit_or_pull(repo: Repo, given: str) -> str:
+async def _resolve_commit_or_pull(repo: Repo, given: str) -> list[str]:
+    """Return the commit that a SHA or `#12` stands for, followed by any other that a backport may name instead."""
     if not given:
-        return ""
+        return []
     if number := parse_pull_number(given):
-        pull = await get_pull(repo, number)
-        return pull.merge_commit_sha if pull.merged else pull.head.sha
-    return (await repo.resolve(given)).sha
+        pull, heads = await gather(get_pull(repo, number), repo.refs(f"pull/{number}/head"))
+        return [pull.merge_commit_sha, *heads.values()] if pull.merged else [pull.head.sha]
+    return [(await repo.resolve(given)).sha]
+
+
+async def _obstacles_to_deletion(repo: Repo) -> dict[str, str]:
+    """Return a remark for each branch that delete_branches would refuse although it is merged."""
+    branches, in_use = await gather(repo.gitea.get_all(Branch, repo.api / "branches"), branches_in_use(repo))
+    remarks = {name: f"used by the open #{number}" for name, number in in_use.items()}
+    return remarks | {branch.name: "protected" for branch in branches if branch.protected}
 
 
 def _ref_line(ref: Branch | Tag) -> str:
@@ -125,10 +150,10 @@ async def create_branch(call: Call, branch: str, repo: RepoName = "", from_ref: 
     target = await call.repo(repo)
     branch = check_ref_name("branch", branch)
     _, start, existing = await gather(
-        target.require_writable("branches"), target.resolve(from_ref), target.find_commit(f"refs/heads/{branch}")
+        target.require_writable("branches"), target.resolve(from_ref), target.find_clashing_ref("heads", branch)
     )
     if existing:
-        raise Failure(Code.CONFLICT, f"{branch} already exists, at {short_sha(existing.sha)}. Choose another name.")
+        raise Failure(Code.CONFLICT, f"{branch} already exists, at {short_sha(existing)}. Choose another name.")
     wanted = {"new_branch_name": branch, "old_ref_name": start.sha}
     made = await create_and_read(
         call.gitea.post(Branch, target.api / "branches", wanted),

@@ -1,13 +1,15 @@
 """Opening an issue."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, time
 from typing import Annotated
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.concurrency import gather, skip
+from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.models import Issue, IssueTemplate, Label
 from gitea_mcp_py.gitea.names import find_own, pick_users
@@ -24,10 +26,12 @@ from gitea_mcp_py.toolkit.writes import SetChange, create_and_read, result_or_ra
 from gitea_mcp_py.tools.issues.fields import CreateMissing, Expected, LabelsAndMilestone, why_dropped
 from gitea_mcp_py.tools.issues.rendering import describe_triage
 from gitea_mcp_py.tools.issues.templates import (
+    SINGLE_ISSUE_TEMPLATE_NAME,
     add_title_prefix,
     choose_template,
     existing_names,
     missing_required_fields,
+    remark_on_template,
 )
 
 
@@ -55,6 +59,7 @@ async def create_issue(
         choose_template(target, template),
         _newest_issues(target, 1),
     )
+    asked_labels, asked_people = choices.labels, people
     if form:
         title = clean_title(add_title_prefix(form, title))
         choices, people = await _add_template_defaults(call, target, form, choices, people)
@@ -74,7 +79,14 @@ async def create_issue(
     }
     # Gitea recounts a label's and a milestone's issues with each write, and miscounts when two overlap.
     async with call.app.lock(target, "counters"):
-        issue = await _post_issue(target, fields, after=max((issue.number for issue in newest), default=0))
+        issue, remark = await gather(
+            _post_issue(target, fields, after=max((issue.number for issue in newest), default=0)),
+            skip() if form else _template_remark(target, body),
+        )
+    # Only Gitea knows whether a user who cannot push may still triage, so the template's defaults were sent anyway.
+    if not info.can_push and not (issue.labels or issue.assignees) and (chosen, people) != (asked_labels, asked_people):
+        call.journal.remark("The template's labels and assignees need write access, so they were left out.")
+        chosen, people = [label for label in chosen if label in asked_labels], asked_people
     expected = Expected(
         title=title,
         body=body,
@@ -86,17 +98,23 @@ async def create_issue(
     done = join_parts(
         f"Created {target}#{issue.number}", describe_triage(issue), target.link("issues", issue.number), by=" "
     )
-    return result_or_raise(done, expected.differences_from(issue), advice=why_dropped(info))
+    return result_or_raise(
+        join_parts(done, remark or "", by="\n"), expected.differences_from(issue), advice=why_dropped(info)
+    )
+
+
+async def _template_remark(repo: Repo, body: str) -> str:
+    """Return a remark if the body ignores a single ISSUE_TEMPLATE.md. Gitea's API lists only a folder of templates."""
+    with suppress(Failure):
+        head = await repo.find_commit(f"refs/heads/{(await repo.info()).default_branch}")
+        return await remark_on_template(repo, head.sha, body, SINGLE_ISSUE_TEMPLATE_NAME) if head else ""
+    return ""
 
 
 async def _add_template_defaults(
     call: Call, repo: Repo, form: IssueTemplate, choices: LabelsAndMilestone, people: Sequence[str]
 ) -> tuple[LabelsAndMilestone, list[str]]:
     """Add a template's labels and assignees. A requested label wins over one of the template's that it excludes."""
-    if not (await repo.info()).can_push:
-        if form.labels or form.assignees:
-            call.journal.remark("The template's labels and assignees need write access, so they were left out.")
-        return choices, list(people)
     labels = choices.known.pick(existing_names(form.labels, [label.name for label in choices.known.all]))
     if len(labels) < len(form.labels) and choices.known.organisation is None:
         call.journal.remark(

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.pulls import reviews_of
@@ -37,7 +37,12 @@ ORDERS: dict[str, Callable[[Issue], Any] | None] = {
 }
 
 
-@tool(title="List issues", toolset="issue", replaces=["GET R/issues", "GET repos/issues/search"])
+@tool(
+    title="List issues",
+    toolset="issue",
+    replaces=["GET R/issues", "GET repos/issues/search"],
+    links=Takes(LinkKind.ISSUE_LIST),
+)
 async def list_issues(
     call: Call,
     repo: RepoOrEverywhere = "",

@@ -39,6 +39,10 @@ LONGEST_BODY = 3_000
 MAX_COMPARED_WORDS = 150
 TITLE_WEIGHT = 3
 SHARE_OF_THE_BEST = 0.2
+SHARE_OF_A_STRONG_MATCH = 0.5
+STEM_LENGTH = 5
+# Thai, Lao, Burmese, Khmer, Japanese, Chinese, and Korean, which attaches its particles to words.
+UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 # These words are ignored. Among only a few issues, they would count as rare.
 FILLERS = frozenset({"a", "an", "and", "for", "in", "is", "it", "of", "on", "the", "to", "when", "with"})
 
@@ -196,7 +200,7 @@ async def similar_issues(search: IssueSearch, number: int, limit: int) -> Report
     how_far = f"the newest {batch.seen} of {batch.total or 'more'}" if batch.next_page else f"all {batch.seen}"
     return Report(
         f"Issues like {repo}#{number} {quote_name(original.title)}, best first, from {how_far}: {len(best)}",
-        [issue_row(issue, repo) for issue in best],
+        [issue_row(issue, repo, "" if is_strong_match(original, issue) else "weak match") for issue in best],
         is_list=True,
     ).with_source(repo)
 
@@ -206,15 +210,36 @@ def rank_by_similarity(original: Issue, others: Sequence[Issue]) -> list[Issue]:
     scores = Counter[int]()
     with closing(sqlite3.connect(":memory:")) as index:
         index.execute("CREATE VIRTUAL TABLE issues USING fts5(title, body, content='', tokenize='porter unicode61')")
-        texts = ((at, issue.title, issue.body[:LONGEST_BODY]) for at, issue in enumerate(others))
+        texts = ((at, _spaced(issue.title), _spaced(issue.body[:LONGEST_BODY])) for at, issue in enumerate(others))
         index.executemany("INSERT INTO issues (rowid, title, body) VALUES (?, ?, ?)", texts)
         for text, weight in ((original.title, TITLE_WEIGHT), (original.body[:LONGEST_BODY], 1)):
-            words = [word for word in dict.fromkeys(re.findall(r"[^\W_]+", text.lower())) if word not in FILLERS]
+            words = _words_of(text)
             query = " OR ".join(f'"{word}"' for word in words[:MAX_COMPARED_WORDS]) or '""'
             ranking = "SELECT rowid, -bm25(issues, ?, 1) FROM issues WHERE issues MATCH ?"
             scores.update({at: weight * score for at, score in index.execute(ranking, (TITLE_WEIGHT, query))})
     least = max(scores.values(), default=0) * SHARE_OF_THE_BEST
     return [others[at] for at, score in scores.most_common() if score >= least]
+
+
+def is_strong_match(original: Issue, other: Issue, share: float = SHARE_OF_A_STRONG_MATCH) -> bool:
+    """Return whether an issue has at least this share of the words in the original's title."""
+    stems = {word[:STEM_LENGTH] for word in _words_of(original.title)}
+    found = {word[:STEM_LENGTH] for word in _words_of(f"{other.title} {other.body[:LONGEST_BODY]}")}
+    return len(stems & found) >= max(share * len(stems), min(len(stems), 2), 1)
+
+
+def _words_of(text: str) -> list[str]:
+    words = re.findall(r"[^\s!-/:-@\[-`{-~]+", _spaced(text).lower())
+    return [word for word in dict.fromkeys(words) if word not in FILLERS and any(map(str.isalnum, word))]
+
+
+def _spaced(text: str) -> str:
+    """Split each run of a script that has no spaces into overlapping pairs of characters, which then count as words."""
+
+    def pairs(run: re.Match[str]) -> str:
+        return " ".join(["", *(run[0][at : at + 2] for at in range(max(len(run[0]) - 1, 1))), ""])
+
+    return UNSPACED_SCRIPT.sub(pairs, text)
 
 
 def parse_query(query: str) -> list[list[str]]:

@@ -17,9 +17,13 @@ from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, quote_name
 
 # In the order in which Gitea looks.
-PULL_TEMPLATE_FOLDERS = ("", ".forgejo", ".gitea", ".github")
+TEMPLATE_FOLDERS = ("", ".forgejo", ".gitea", ".github")
 PULL_TEMPLATE_NAME = re.compile(r"(PULL_REQUEST_TEMPLATE|pull_request_template)\.(md|ya?ml)")
-LARGEST_PULL_TEMPLATE = 100_000
+SINGLE_ISSUE_TEMPLATE_NAME = re.compile(r"(ISSUE_TEMPLATE|issue_template)\.(md|ya?ml)")
+TITLE_PLACEHOLDER = re.compile(
+    r"(?i)<[^<>]*>|\{\{.*?\}\}|\.\.\.|…|[\[(][^\[\]()]*\b(title|summary|description|here)\b.*?[\])]"
+)
+LARGEST_TEMPLATE = 100_000
 HEADING = re.compile(r"^(?:#{1,6} +|\*\*|[-*] \[ \] +)(.+?)[#*:\s]*$", re.MULTILINE)
 FORM_LABEL = re.compile(r"^ +label: *[\"']?([^\"'\r\n]{1,300})", re.MULTILINE)
 COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
@@ -69,8 +73,12 @@ async def _assignees_in_file(repo: Repo, path: str) -> list[str]:
 
 
 def add_title_prefix(template: IssueTemplate, title: str) -> str:
-    has_it = title.casefold().startswith(template.title.strip().casefold())
-    return title if has_it else f"{template.title.strip()} {title}"
+    """Put a template's prefix before a title, unless it has that already. A placeholder in the prefix is dropped."""
+    prefix = TITLE_PLACEHOLDER.sub("", template.title).strip()
+    words = r"\W+".join(map(re.escape, re.findall(r"\w+", prefix)))
+    # "[Bug] Crash" has the prefix "[Bug]: ", but "Bug in the parser" does not.
+    has_it = title.casefold().startswith(prefix.casefold()) or (words and re.match(rf"(?i)\W*{words} ?[^\w\s]", title))
+    return title if has_it else f"{prefix} {title}"
 
 
 def missing_required_fields(template: IssueTemplate, body: str) -> list[str]:
@@ -105,23 +113,23 @@ def _describe_field(field: FormField) -> str:
     return join_parts(f"### {field.label}", f"({facts})" if facts else "", by=" ")
 
 
-async def find_pull_template(repo: Repo, commit: str) -> Entry | None:
-    """Find the template for pull requests. `commit` must be the head of the default branch."""
+async def find_template(repo: Repo, commit: str, name: re.Pattern[str]) -> Entry | None:
+    """Find the template for pull requests, or the only one for issues. `commit` is the default branch's head."""
     for folder, entries in zip(
-        PULL_TEMPLATE_FOLDERS,
-        await gather_all(list_folder(repo, commit, name) for name in PULL_TEMPLATE_FOLDERS),
+        TEMPLATE_FOLDERS,
+        await gather_all(list_folder(repo, commit, name) for name in TEMPLATE_FOLDERS),
         strict=True,
     ):
         for entry in entries or ():
-            if entry.kind == "file" and PULL_TEMPLATE_NAME.fullmatch(entry.path):
+            if entry.kind == "file" and name.fullmatch(entry.path):
                 return replace(entry, path=f"{folder}/{entry.path}".lstrip("/"))
     return None
 
 
-async def remark_on_template(repo: Repo, commit: str, body: str) -> str:
-    """Return a remark if there is a template for pull requests and the body has none of its parts."""
-    entry = await find_pull_template(repo, commit)
-    if not entry or entry.size > LARGEST_PULL_TEMPLATE:
+async def remark_on_template(repo: Repo, commit: str, body: str, name: re.Pattern[str]) -> str:
+    """Return a remark if there is a template with this name and the body has none of its parts."""
+    entry = await find_template(repo, commit, name)
+    if not entry or entry.size > LARGEST_TEMPLATE:
         return ""
     text = COMMENT.sub("", decode(await read_blob(repo, commit, entry)))
     lines = [clip(line.strip(), 300) for line in text.splitlines() if line.strip()]

@@ -22,7 +22,7 @@ from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import ExplainedFailure, SetChange, create_and_read, differences, result_or_raise
 from gitea_mcp_py.tools.issues.fields import NEEDS_WRITE_ACCESS, CreateMissing, Expected, LabelsAndMilestone
-from gitea_mcp_py.tools.issues.templates import remark_on_template
+from gitea_mcp_py.tools.issues.templates import PULL_TEMPLATE_NAME, remark_on_template
 from gitea_mcp_py.tools.pulls.update import edit_pull, make_draft, request_reviews, reviewer_fields, summarise_pull
 
 
@@ -120,7 +120,9 @@ async def _resolve_base(repo: Repo, name: str) -> Branch:
 
 async def _template_remark(repo: Repo, base_branch: Branch, body: str) -> str:
     is_default = base_branch.name == (await repo.info()).default_branch
-    return await remark_on_template(repo, base_branch.sha if is_default else (await repo.resolve()).sha, body)
+    return await remark_on_template(
+        repo, base_branch.sha if is_default else (await repo.resolve()).sha, body, PULL_TEMPLATE_NAME
+    )
 
 
 async def _newest_pulls(repo: Repo, count: int) -> list[Pull]:
@@ -160,4 +162,7 @@ async def _head_branch(repo: Repo, name: str) -> Branch:
     except Failure as failure:
         if failure.code is not Code.NOT_FOUND:
             raise
-        raise Failure(failure.code, f"{failure.message} A fork's branch is written owner:branch.") from None
+        raise Failure(
+            failure.code,
+            f"{failure.message} A local branch must be pushed first. A fork's branch is written owner:branch.",
+        ) from None

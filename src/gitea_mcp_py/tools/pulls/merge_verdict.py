@@ -64,7 +64,7 @@ class MergeVerdict:
     @property
     def by_dependency(self) -> list[str]:
         here = self.pull.base.repository
-        names = [f"{issue.repository.removeprefix(here)}#{issue.number}" for issue in self.blockers]
+        names = [f"{'' if issue.repository == here else issue.repository}#{issue.number}" for issue in self.blockers]
         return [f"it has an open dependency: {list_some(names, 5)}"] if names else []
 
     def __str__(self) -> str:

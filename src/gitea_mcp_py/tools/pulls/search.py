@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue, Pull
@@ -15,13 +16,13 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since, parse_period
-from gitea_mcp_py.toolkit.tool import tool
+from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter
 from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_row
 from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test
 
 
-@tool(title="List pull requests", toolset="pull_request", replaces=["GET R/pulls"])
+@tool(title="List pull requests", toolset="pull_request", replaces=["GET R/pulls"], links=Takes(LinkKind.PULL_LIST))
 async def list_pull_requests(
     call: Call,
     repo: RepoOrEverywhere = "",

@@ -26,7 +26,7 @@ from gitea_mcp_py.gitea.pulls import (
     require_writable_head,
     reviews_of,
 )
-from gitea_mcp_py.gitea.repository import Repo, is_ancestor
+from gitea_mcp_py.gitea.repository import Repo, is_ancestor, read_only_error
 from gitea_mcp_py.output.words import join_parts, one_line, short_sha
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
@@ -280,6 +280,12 @@ async def prepare_branch_update(
     pending.require_all_used()
     if not me:
         return None
+    if pull.is_from_fork and await clone.adds_lfs_files(pull.head.sha, merged.tree):
+        raise Failure(
+            Code.UNSUPPORTED,
+            f"Nothing was written: {base} brings LFS files, and this server cannot copy their content to the fork. "
+            "Merge in a clone that has git-lfs.",
+        )
     remote = await Remote.of(Repo(call.gitea, pull.head.repository)) if pull.is_from_fork else clone.remote
     commit = await clone.new_commit(merged.tree, commits, f"Merge branch '{base}' into {pull.head.label}", me, me)
     return ResolvedMerge(clone, remote, RefUpdate(pull.head.label, pull.head.sha, commit))
@@ -299,6 +305,8 @@ async def update_branch_from_base(
         return False, WriteResult(pull, None)
     route = repo.api / "pulls" / pull.number / "update"
     pull, error = await write_and_read(repo.gitea.write("POST", route), lambda: get_current_pull(repo, pull.number))
+    if isinstance(error, ApiError) and error.status == 403 and pull.is_from_fork:
+        error = read_only_error(await Repo(repo.gitea, pull.head.repository).info())
     if isinstance(error, ApiError) and error.status == 409:
         error = Failure(
             Code.CONFLICT, f"It conflicts with {pull.base.ref}. get_pull_request_diff with conflicts shows where."

@@ -21,7 +21,12 @@ from gitea_mcp_py.toolkit.listing import list_report
 from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise
-from gitea_mcp_py.tools.issues.templates import find_pull_template, issue_templates
+from gitea_mcp_py.tools.issues.templates import (
+    PULL_TEMPLATE_NAME,
+    SINGLE_ISSUE_TEMPLATE_NAME,
+    find_template,
+    issue_templates,
+)
 
 TOP_FOLDER_NAMES = 60
 
@@ -96,7 +101,6 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
     toolset="repository",
     effect=Effect.ADDS,
     replaces=["POST user/repos", "POST orgs/*/repos"],
-    token_scopes=["user", "organization"],
 )
 async def create_repo(
     call: Call,
@@ -179,9 +183,14 @@ async def _describe_top_folder(repo: Repo, info: Repository) -> list[str]:
     if info.empty or not info.has_code:
         return ["It has no commits yet."] if info.empty else []
     commit = (await repo.resolve(f"refs/heads/{info.default_branch}")).sha
-    entries, template = await gather(list_folder(repo, commit, ""), find_pull_template(repo, commit))
+    entries, template, issue_template = await gather(
+        list_folder(repo, commit, ""),
+        find_template(repo, commit, PULL_TEMPLATE_NAME),
+        find_template(repo, commit, SINGLE_ISSUE_TEMPLATE_NAME),
+    )
     names = sorted((entry.marked_path for entry in entries or ()), key=lambda name: not name.endswith("/"))
     return [
+        f"Issue template: {issue_template.path}" if issue_template else "",
         f"Pull request template: {template.path}" if template else "",
         f"Top folder: {list_some(names, TOP_FOLDER_NAMES)}",
     ]

@@ -14,15 +14,15 @@ from pydantic import Field
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import CODE_LINKS
-from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Position, Report, Row
 from gitea_mcp_py.output.words import join_parts, list_some, plural
+from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING
 from gitea_mcp_py.text.patterns import LinePattern, path_filter
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Context, Glob, Ref, RepoOrEverywhere, check_context
-from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard, repositories_in
 from gitea_mcp_py.toolkit.snapshot_files import Snapshot
 from gitea_mcp_py.toolkit.snapshots import Snapshots
 from gitea_mcp_py.toolkit.tool import Takes, tool
@@ -40,6 +40,8 @@ class SearchResult(NamedTuple):
     files: int
     skipped: Counter[str]
     """How many files were not searched, by the reason."""
+    undecoded: Sequence[str]
+    """The files in an unknown encoding, in which only ASCII can be found."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Searcher:
             files = [entry for entry in chosen if entry.length and not entry.skipped]
             grep = Grep(snapshot, files, self.pattern, self.around, time.monotonic() + self.call.seconds_left, prefix)
             skipped = Counter(entry.skipped for entry in chosen if entry.skipped)
-            return SearchResult(grep.run(start, self.max_rows), len(chosen), skipped)
+            undecoded = [prefix + entry.path for entry in files if entry.encoding == UNKNOWN_ENCODING]
+            return SearchResult(grep.run(start, self.max_rows), len(chosen), skipped, undecoded)
 
 
 @dataclass(frozen=True)
@@ -121,10 +124,10 @@ async def search_code(
     target, start = await call.repo(repo), call.resume(GrepPosition())
     searcher = Searcher(call, compiled, path_filter(glob), around, max_rows)
     revision = await target.resolve(ref)
-    found, files, skipped = await searcher.search(target, revision.sha, start, call.step_seconds)
+    found, files, skipped, undecoded = await searcher.search(target, revision.sha, start, call.step_seconds)
     summary = join_parts(
         f"{plural(found.lines, 'matching line')} in {found.files} of {plural(files, 'file')}.",
-        describe_skipped_files(skipped),
+        describe_skipped_files(skipped, undecoded),
         "No path matches the glob." if not files and glob else "",
         advice if not found.lines else "",
         by=" ",
@@ -164,7 +167,9 @@ def _summarise(call: Call, repositories: Sequence[Repository], parts: Sequence[R
     ]
     return join_parts(
         f"{found} {plural(len(searched), 'repository', 'repositories')}.",
-        describe_skipped_files(sum((one.skipped for one in searched), Counter())),
+        describe_skipped_files(
+            sum((one.skipped for one in searched), Counter()), [path for one in searched for path in one.undecoded]
+        ),
         f"Could not be searched: {list_some(failed, 10)}." if failed else "",
         by=" ",
     )
@@ -189,13 +194,10 @@ async def _search_until_full(
 
 
 async def _searchable_repositories(call: Call, where: RepoWildcard) -> list[Repository]:
-    route = (API / "repos" / "search").where(sort="id", order="asc")
-    if where.owner_id:
-        route = route.where(uid=where.owner_id, exclusive=True)
-    found = [info for info in await call.gitea.get_all(Repository, route) if where.matches(info.full_name)]
+    found = await repositories_in(call.gitea, where)
     if not found:
         raise Failure(Code.NOT_FOUND, f"You can see no repository in {where}. search_repos lists them.")
-    return sorted((info for info in found if info.has_code and not info.empty), key=lambda info: info.id)
+    return [info for info in found if info.has_code and not info.empty]
 
 
 async def _search_repository(searcher: Searcher, info: Repository, start: AcrossPosition) -> RepoResult:
@@ -224,6 +226,10 @@ async def _search_repository(searcher: Searcher, info: Repository, start: Across
     return RepoResult(rows, searched, to_across_position(searched.found.more))
 
 
-def describe_skipped_files(skipped: Counter[str]) -> str:
+def describe_skipped_files(skipped: Counter[str], undecoded: Sequence[str] = ()) -> str:
     reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(skipped.items()))
-    return f"Not searched: {reasons}." if skipped else ""
+    return join_parts(
+        f"Not searched: {reasons}." if skipped else "",
+        f"In an unknown encoding, so searched for ASCII only: {list_some(undecoded, 5)}." if undecoded else "",
+        by=" ",
+    )

@@ -14,6 +14,7 @@ from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Position, Report, Row, titled_row, user_text
 from gitea_mcp_py.output.words import clip, decode, format_day, join_parts, list_some, one_line, plural
+from gitea_mcp_py.text.encodings import as_utf8
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
@@ -46,7 +47,7 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
         raise await empty_page_error(target, page.title)
     changed = join_parts("Last changed by", one_line(page.author), format_day(page.date) if page.date else "", by=" ")
     return Report(
-        f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(text_of(page)))], title=page.title
+        f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(as_utf8(text_of(page))))], title=page.title
     ).with_source(target)
 
 
@@ -97,7 +98,7 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
 
 def _matching_lines(page: WikiPage, words: Sequence[str]) -> Iterator[str]:
     """Yield the lines that have all the words, or else those that have any, if the page as a whole has every word."""
-    title, text = one_line(page.title), decode(text_of(page))
+    title, text = one_line(page.title), decode(as_utf8(text_of(page)))
     folded = text.casefold()
     if not all(word in folded or word in page.title.casefold() for word in words):
         return

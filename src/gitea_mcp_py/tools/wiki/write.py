@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, NamedTuple
+from urllib.parse import quote_plus
 
 from pydantic import Field
 
@@ -18,10 +19,11 @@ from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import WikiPage, WikiRevision
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.trees import blob_sha
+from gitea_mcp_py.gitea.trees import LONGEST_FILE_NAME, blob_sha
 from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import count_lines, decode, format_size, one_line, plural, quote_name
 from gitea_mcp_py.text.edits import Edit, LongText, append_text, apply_edits, restore_shown_bytes
+from gitea_mcp_py.text.encodings import as_utf8, encode_like, find_encoding, is_convertible
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import get_committer, optional_clone
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
@@ -119,15 +121,28 @@ async def _plan_page(call: Call, repo: Repo, wanted: PageChange) -> PagePlan:
     if not old and not wanted.content:
         raise await empty_page_error(repo, wanted.title)
     title = wanted.new_title or (before.title if before else wanted.title)
-    text = wanted.content.encode() or append_text(apply_edits(old, wanted.edits, quote_name(title)), wanted.append)
+    text = wanted.content.encode() or _edit_page(old, wanted, quote_name(title))
+    if not before or wanted.new_title:
+        _check_file_name(title)
     _check_text(text, limits.default_max_blob_size)
     name, shows = f"the existing page {quote_name(before.title if before else title)}", Shown(repo.full_name, "wiki")
-    if wanted.content:
+    if wanted.content and not is_convertible(find_encoding(old)):
         text = restore_shown_bytes(old, text, name)
     await check_new_text(
-        call, name, decode(old), decode(text), shows, reader="get_wiki_page", is_edit=not wanted.content
+        call,
+        name,
+        decode(as_utf8(old)),
+        decode(as_utf8(text)),
+        shows,
+        reader="get_wiki_page",
+        is_edit=not wanted.content,
     )
     return PagePlan(before, route, title, text, None if wanted.new_title else listed)
+
+
+def _edit_page(old: bytes, wanted: PageChange, name: str) -> bytes:
+    edited = apply_edits(old, wanted.edits, name)
+    return encode_like(edited, append_text(as_utf8(edited), wanted.append), name) if wanted.append else edited
 
 
 async def _write_page(call: Call, repo: Repo, plan: PagePlan, message: str) -> WikiPage:
@@ -170,6 +185,16 @@ def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may
     if new_title and any(other is not page for other in pages_titled(new_title, pages)):
         raise Failure(Code.CONFLICT, f"A page {quote_name(new_title)} already exists. Choose another new_title.")
     return page
+
+
+def _check_file_name(title: str) -> None:
+    """Refuse a title whose file could not be checked out. Gitea would store it, and then no clone would work."""
+    if len(f"{quote_plus(title)}{'.-' if '-' in title else ''}.md") > LONGEST_FILE_NAME:
+        raise Failure(
+            Code.INVALID,
+            f"Gitea would give that page a file name of over {LONGEST_FILE_NAME} bytes, which no clone can check out. "
+            "Shorten the title. A character outside ASCII takes up to twelve bytes there.",
+        )
 
 
 def _check_text(text: bytes, largest: int) -> None:
@@ -247,8 +272,8 @@ async def _push_merged_page(call: Call, clone: Clone, edited: PageEdit, ours: Fi
     if not me:
         return False
     async for _ in poll(RESTORING_SECONDS):
-        await clone.fetch_branches()
-        branch, tip, _date = (await clone.list_refs("heads", contains=edited.after.revision))[0]
+        await clone.set_refs(await clone.remote.branches(clone.git))
+        branch, tip, _date = (await clone.list_refs("heads", contains=[edited.after.revision]))[0]
         entry = await clone.entry(tip, ours.path)
         if not entry:
             return False

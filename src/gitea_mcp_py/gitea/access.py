@@ -1,0 +1,70 @@
+"""Who has access to a repository. Gitea's own answer leaves out the rights that a team has for single units."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Model, User
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.choices import is_among
+
+LEVELS = ("none", "read", "write", "admin", "owner")
+
+
+class _Team(Model):
+    id: int
+    name: str
+    permission: str = "none"
+    units_map: dict[str, str] = {}  # noqa: RUF012
+
+    @property
+    def level(self) -> str:
+        """Return the team's access to the code."""
+        return self.permission if self.permission in ("admin", "owner") else self.units_map.get("repo.code", "none")
+
+
+class _Permission(Model):
+    permission: str
+
+
+class Grant(NamedTuple):
+    level: str
+    logins: Sequence[str]
+    team: str = ""
+    """Empty for access that was given to the user directly."""
+
+
+async def access_to(repo: Repo) -> list[Grant]:
+    """Return each grant of access to a repository's code, the strongest first."""
+    gitea = repo.gitea
+    teams, collaborators = await gather(
+        gitea.get_or_none(list[_Team], repo.api / "teams", absent=(404, 405)),
+        gitea.get_all(User, repo.api / "collaborators"),
+    )
+    members, permissions = await gather(
+        gather_all(_members_of(repo, team.id) for team in teams or ()),
+        gather_all(
+            gitea.get(_Permission, repo.api / "collaborators" / user.login / "permission") for user in collaborators
+        ),
+    )
+    grants = [Grant(team.level, logins, team.name) for team, logins in zip(teams or (), members, strict=True) if logins]
+    grants += [Grant(found.permission, [user.login]) for user, found in zip(collaborators, permissions, strict=True)]
+    if teams is None:
+        grants.append(Grant("owner", [repo.owner]))
+    return sorted((grant for grant in grants if grant.level != "none"), key=lambda grant: -LEVELS.index(grant.level))
+
+
+async def grants_of(repo: Repo, login: str) -> str:
+    """Describe one user's access to a repository, or return "" if they were given none."""
+    grants = [grant for grant in await access_to(repo) if is_among(login, grant.logins)]
+    return " and ".join(
+        f"{grant.level} access {f'through the team {grant.team}' if grant.team else 'directly'}" for grant in grants
+    )
+
+
+async def _members_of(repo: Repo, team_id: int) -> list[str]:
+    async def read() -> list[str]:
+        return [user.login for user in await repo.gitea.get_all(User, API / "teams" / team_id / "members")]
+
+    return await repo.gitea.site_reads.once(("team", team_id), read)
