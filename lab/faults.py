@@ -3,24 +3,32 @@
 import base64
 import difflib
 import itertools
+import os
 import random
+import sys
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
+from gitea_mcp_py.storage import discard, disk_size
 from lab.fault_writes import WRITES, Rival, Writes
 from lab.project import Project, eventually
 from lab.proxy import Answer, Fault, Seen, running_proxy
 from lab.runner import Runner, workflow
 from lab.server import LabGitea
-from lab.session import Result, Session, in_memory
+from lab.session import Result, Session, connected, in_memory, our_process
 
 FAULT_RATE, RIVAL_RATE, WRITE_RATE = 0.2, 0.4, 0.35
 REQUEST_SECONDS, CLIENT_SECONDS = 1.5, 60
 CALLS_AT_ONCE = 4
+IDLE_SECONDS = 4.5
+SPARE_HANDLES = 4
+"""The session's record is opened when it is first needed."""
 FAULTS = (
     *Fault,
     Answer(429, headers={"Retry-After": "0"}),
@@ -137,6 +145,64 @@ def run_with_faults(gitea: LabGitea, calls: int, cache: Path, seed: int = 1) -> 
     return audit
 
 
+def open_handles(process: psutil.Process) -> int:
+    return process.num_handles() if sys.platform == "win32" else process.num_fds()
+
+
+def run_with_cancels(gitea: LabGitea, rounds: int, cache: Path, seed: int = 1) -> list[str]:
+    """Cancel reads at random moments, and kill the server after every round but the last. Return what was left over."""
+    choice, project, left_over = random.Random(seed), _fixed_project(gitea, "read-under-cancels"), []
+    variables = {"GITEA_ACCESS_TOKEN": gitea.tokens["owner"], "GITEA_DEFAULT_REPO": project.name}
+    with running_proxy(gitea.port) as proxy:
+        proxy.delay = 0.02
+        variables |= {"GITEA_HOST": proxy.url, "GITEA_CACHE_DIR": str(cache)}
+        for rounds_left in reversed(range(rounds)):
+            others = set(psutil.Process().children())
+            with connected(our_process(variables)) as mcp:
+                [server] = set(psutil.Process().children()) - others
+                mcp.get_me()
+                handles = open_handles(server)
+                for tool, arguments in choice.sample(READS, len(READS)):
+                    call = mcp.start(tool, **arguments)
+                    time.sleep(choice.random() * 0.2)
+                    call.cancel()
+                if rounds_left:
+                    left_over += _kill_at_work(mcp, server, cache, choice)
+                else:
+                    left_over += _audit_leftovers(mcp, server, handles, cache)
+    return left_over
+
+
+def _kill_at_work(mcp: Session, server: psutil.Process, cache: Path, choice: random.Random) -> list[str]:
+    for clone in cache.glob("mirrors/*.git"):
+        discard(clone)
+    calls = [mcp.start(tool, **arguments) for tool, arguments in READS]
+    time.sleep(0.2 + choice.random() * 0.6)
+    children = server.children(recursive=True)
+    server.kill()
+    wait(calls)
+    _, alive = psutil.wait_procs(children, timeout=10)
+    return [f"{child.cmdline()} outlived the server" for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+
+
+def _audit_leftovers(mcp: Session, server: psutil.Process, handles: int, cache: Path) -> list[str]:
+    time.sleep(IDLE_SECONDS)
+    for path in cache.rglob("*"):  # as if the kills were long ago
+        os.utime(path, (0, 0))
+    for snapshot in cache.glob("snapshots/*.snapshot"):  # the cache is tidied when something is added
+        snapshot.unlink()
+    outcomes = {tool: _whole(mcp, tool, arguments)[0] for tool, arguments in READS}
+    time.sleep(IDLE_SECONDS)
+    mcp.get_me()  # idle connections are closed on the next request
+    drafts = sum(map(disk_size, cache.glob("*/*.draft")))
+    found = [f"{tool} then answered {outcome}" for tool, outcome in outcomes.items() if outcome != "read"]
+    found += [f"{child.cmdline()} still runs" for child in server.children()]
+    found += [f"{drafts} bytes of drafts are left"] if drafts else []
+    if open_handles(server) > handles + SPARE_HANDLES:
+        found.append(f"{open_handles(server)} descriptors are open, and {handles} were at the start")
+    return found
+
+
 def _plan(calls: int, choice: random.Random) -> list[str | int]:
     """For each call the tool that writes, or the index of a read. Each kind comes equally often."""
     writes = list(itertools.islice(itertools.cycle(WRITES), int(calls * WRITE_RATE)))
@@ -170,8 +236,8 @@ def _whole(mcp: Session, tool: str, arguments: dict[str, object]) -> tuple[str, 
     return "read", "\n".join(rows)
 
 
-def _fixed_project(gitea: LabGitea) -> Project:
-    project = Project(gitea, "read-under-faults")
+def _fixed_project(gitea: LabGitea, name: str = "read-under-faults") -> Project:
+    project = Project(gitea, name)
     long = "".join(f"line {number}\n" for number in range(1, 1200))
     project.push({"long.txt": long, **{f"src/{number}.txt": f"line {number}\n" for number in range(30)}})
     project.push(

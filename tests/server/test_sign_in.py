@@ -112,9 +112,11 @@ def test_users_can_still_sign_in_after_the_settings_change(new_project):
     """Gitea refuses a second grant to the same application if its scopes differ from the first."""
     with running_gitea() as gitea:
         project, client_id = new_project(gitea), register_application(gitea)
-        with serving_http({"GITEA_HOST": gitea.url}, "-oauth", "--read-only") as url:
-            with signed_in_through(gitea, url, client_id) as user:
-                assert "create_issue" not in [tool.name for tool in user.mcp.ask("list_tools").tools]
+        with (
+            serving_http({"GITEA_HOST": gitea.url}, "-oauth", "--read-only") as url,
+            signed_in_through(gitea, url, client_id) as user,
+        ):
+            assert "create_issue" not in [tool.name for tool in user.mcp.ask("list_tools").tools]
         with serving_http({"GITEA_HOST": gitea.url}, "-oauth") as url, signed_in_through(gitea, url, client_id) as user:
             user.mcp.create_issue(repo=project.name, title="Signed in again")
         assert project.get("/issues/1")["title"] == "Signed in again"

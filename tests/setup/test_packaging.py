@@ -133,3 +133,24 @@ def test_the_bundle_manifest():
 def test_the_registry_entry_has_the_manifests_version():
     assert REGISTRY_ENTRY.read_text(encoding="utf-8") == registry_entry()
     assert f"mcp-name: {json.loads(registry_entry())['name']}" in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize(
+    "platform",
+    [
+        "x86_64-pc-windows-msvc",
+        "aarch64-apple-darwin",
+        "x86_64-apple-darwin",
+        "x86_64-manylinux_2_28",
+        "aarch64-manylinux_2_28",
+    ],
+)
+def test_a_plain_install_needs_only_wheels(platform, python):
+    """uv builds from source if the newest allowed version has no wheel, so both resolutions must be the same."""
+    command = [UV, "pip", "compile", "pyproject.toml", "--quiet", "--no-header", "--no-annotate"]
+    command += ["--python-platform", platform, "--python-version", python]
+    if platform == "x86_64-apple-darwin":  # as the README says for Intel Macs
+        command += ["--only-binary", "cryptography"]
+    options = {"cwd": ROOT, "env": os.environ | {"MACOSX_DEPLOYMENT_TARGET": "13.0"}}
+    assert run(*command, **options) == run(*command, "--only-binary", ":all:", **options)

@@ -6,7 +6,7 @@ import threading
 import psutil
 import pytest
 
-from lab.faults import run_with_faults
+from lab.faults import run_with_cancels, run_with_faults
 from lab.project import eventually
 from lab.proxy import Fault
 from lab.server import running_gitea
@@ -21,6 +21,10 @@ def test_no_false_success_no_double_write_and_no_partial_answer_under_faults(tmp
     assert audit.violations == []
     assert audit.faults > 40 and audit.git_requests
     assert all(audit.outcomes[outcome] for outcome in ("read", "done", "OUTCOME_UNKNOWN"))
+
+
+def test_cancels_and_kills_leave_no_descriptor_process_or_cache_bytes_behind(gitea, tmp_path):
+    assert run_with_cancels(gitea, 3, tmp_path) == []
 
 
 def test_a_hundred_calls_at_once(project, mcp):
