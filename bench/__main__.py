@@ -2,11 +2,12 @@ import argparse
 import os
 import platform
 
-from bench import breadth, cost, fairness, guard, history, limits, network, quality, robustness, scale, speed
+from bench import breadth, cost, fairness, guard, history, limits, many, network, quality, robustness, scale, speed
 
 PARTS = {
     "cost": cost.run,
     "speed": speed.run,
+    "many": many.run,
     "history": history.run,
     "network": network.run,
     "breadth": breadth.run,

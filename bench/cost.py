@@ -1,4 +1,4 @@
-"""What thirty jobs cost the model: calls, and bytes of arguments and results."""
+"""What fifty jobs cost the model: calls, and bytes of arguments and results."""
 
 import json
 import os
@@ -13,8 +13,10 @@ from bench.harder_jobs import CALLERS, HARDER_JOBS
 from bench.harder_routes import HarderRoutes
 from bench.jobs import JOBS
 from bench.measure import OURS, Wire, table, variables_for, verdict, wait_until_idle, wired
+from bench.organisation import build_organisation
 from bench.routes import Caller, Ours, Peer, Rest
 from bench.team import build_team, sibling
+from bench.team_jobs import TEAM_JOBS, TeamJobs
 from bench.world import world
 from lab.project import Project
 from lab.server import running_gitea
@@ -43,18 +45,27 @@ class Meter:
         self._exchanges.append((json.dumps(arguments), self._call(tool, **arguments)))
         return self._exchanges[-1][1]
 
+    def cost_of(self, job: Callable[[], bool]) -> Cost:
+        """Run a job that returns whether it is done."""
+        self._exchanges.clear()
+        is_done = job()
+        moved = sum(len(text.encode()) for exchange in self._exchanges for text in exchange)
+        return Cost(len(self._exchanges), moved, is_done)
+
     def costs(self, routes: object, checks: Iterable[Callable[[W, str], bool]], world: W) -> Iterator[Cost]:
         """A job's route is the method that has the name of its check."""
-        for is_done in checks:
-            self._exchanges.clear()
+
+        def run_and_check(is_done: Callable[[W, str], bool]) -> bool:
             getattr(routes, is_done.__name__, lambda: None)()
-            moved = sum(len(text.encode()) for exchange in self._exchanges for text in exchange)
-            yield Cost(len(self._exchanges), moved, is_done(world, "\n".join(seen for _, seen in self._exchanges)))
+            return is_done(world, "\n".join(seen for _, seen in self._exchanges))
+
+        return (self.cost_of(partial(run_and_check, is_done)) for is_done in checks)
 
 
 def run() -> None:
     run_ten()
     run_twenty()
+    run_team()
 
 
 def run_ten() -> None:
@@ -72,6 +83,18 @@ def run_twenty() -> None:
             meter = Meter(partial(_telling_failures, wire))
             costs = list(meter.costs(HarderRoutes(meter, team), HARDER_JOBS.values(), team))
     _report(HARDER_JOBS, {"gitea-mcp-py, as a member": costs}, most_calls=28, most_bytes=35_000)
+
+
+def run_team() -> None:
+    with running_gitea() as gitea:
+        organisation = build_organisation(gitea)
+        wait_until_idle(gitea)
+        with wired(OURS, variables_for(organisation.app), cwd=organisation.app.clone) as wire:
+            meter = Meter(partial(_telling_failures, wire))
+            jobs = TeamJobs(meter, organisation)
+            costs = [meter.cost_of(partial(job, jobs)) for job in TEAM_JOBS.values()]
+    _report(TEAM_JOBS, {"gitea-mcp-py, as the team's lead": costs}, most_calls=43, most_bytes=50_000)
+    print(f"Permissions asked for: {wire.permissions}\n")
 
 
 def measure(routes: type, connect: Callable[[Project], AbstractContextManager[Caller]]) -> list[Cost]:

@@ -51,8 +51,10 @@ class Wire:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process, self._ids = process, itertools.count()
         self._watched = psutil.Process(process.pid)
-        client = {"name": "bench", "version": "1"}
-        self.request("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
+        self.permissions = 0
+        """How often the server has asked for one. The answer is always yes."""
+        client = {"name": "claude-code", "version": "1"}  # a client that allows long calls
+        self.request("initialize", protocolVersion="2025-11-25", capabilities={"elicitation": {}}, clientInfo=client)
         self._send(method="notifications/initialized")
         self.tools = {tool["name"]: tool for tool in self.request("tools/list")["tools"]}
 
@@ -73,8 +75,10 @@ class Wire:
 
     def request(self, method: str, **params: object) -> Any:
         self._send(id=next(self._ids), method=method, params=params)
-        while "id" not in (message := json.loads(self._process.stdout.readline())):
-            pass
+        while "method" in (message := json.loads(self._process.stdout.readline())):
+            if message["method"] == "elicitation/create":
+                self.permissions += 1
+                self._send(id=message["id"], result={"action": "accept", "content": {}})
         return message["result"]
 
     def attempt(self, tool: str, /, **arguments: object) -> Reply:
@@ -92,10 +96,12 @@ class Wire:
 
 
 @contextmanager
-def wired(command: Sequence[str], variables: Mapping[str, str], stderr: int | None = None) -> Iterator[Wire]:
+def wired(
+    command: Sequence[str], variables: Mapping[str, str], stderr: int | None = None, cwd: Path | None = None
+) -> Iterator[Wire]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
     with_bytecode = plain_environment() | {"PYTHONDONTWRITEBYTECODE": ""}  # or a start would measure the compiler
-    with subprocess.Popen(command, env=with_bytecode | dict(variables), **pipes) as process:
+    with subprocess.Popen(command, env=with_bytecode | dict(variables), cwd=cwd, **pipes) as process:
         try:
             yield Wire(process)
         finally:

@@ -42,13 +42,13 @@ def _run(data: dict[str, Any]) -> Run:
 
 
 class Project:
-    def __init__(self, gitea: LabGitea, name: str, **options: object) -> None:
+    def __init__(self, gitea: LabGitea, name: str, organisation: str = ORGANISATION, **options: object) -> None:
         self.gitea = gitea
-        self.name = f"{ORGANISATION}/{name}"
-        self.folder = gitea.home / "clones" / name
+        self.name = f"{organisation}/{name}"
+        self.folder = gitea.home / "clones" / organisation / name
         self.remote = gitea.url.replace("//", f"//owner:{gitea.tokens['owner']}@") + f"/{self.name}.git"
         self._numbers = itertools.count(1)
-        gitea.api("POST", f"/orgs/{ORGANISATION}/repos", {"name": name, "private": True, **options})
+        gitea.api("POST", f"/orgs/{organisation}/repos", {"name": name, "private": True, **options})
 
     def link(self, path: str = "") -> str:
         """Return the address of one of its web pages, as a user would paste it."""

@@ -43,7 +43,7 @@ def write_privately(file: Path, data: bytes, like: Path | None = None) -> None:
 
 
 def evict_to_fit(cache: Path, max_bytes: int, keep: Path) -> None:
-    """Delete abandoned temporary files, and then the least recently used snapshots and clones until the cache fits.
+    """Delete abandoned temporary files, and then whatever was least recently used until the cache fits.
 
     A clone that may be in use stays, so the cache can be too large for a minute.
     """
@@ -53,7 +53,9 @@ def evict_to_fit(cache: Path, max_bytes: int, keep: Path) -> None:
             discard(draft)
         else:
             used += disk_size(draft)
-    kept_first = sorted(sort_by_last_use(cache, "snapshots/*.snapshot", "mirrors/*.git"), key=lambda path: path != keep)
+    kept_first = sorted(
+        sort_by_last_use(cache, "snapshots/*.snapshot", "mirrors/*.git", "saved/*.saved"), key=lambda path: path != keep
+    )
     for path in kept_first:
         used += disk_size(path)
         is_in_use = path == keep or (path.is_dir() and _seconds_unchanged(path) < IN_USE_SECONDS)

@@ -1,5 +1,6 @@
 """Installed outside the checkout, set up by init, and driven by real clients."""
 
+import itertools
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -135,22 +137,20 @@ def test_the_registry_entry_has_the_manifests_version():
     assert f"mcp-name: {json.loads(registry_entry())['name']}" in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14"])
-@pytest.mark.parametrize(
-    "platform",
-    [
-        "x86_64-pc-windows-msvc",
-        "aarch64-apple-darwin",
-        "x86_64-apple-darwin",
-        "x86_64-manylinux_2_28",
-        "aarch64-manylinux_2_28",
-    ],
-)
-def test_a_plain_install_needs_only_wheels(platform, python):
-    """uv builds from source if the newest allowed version has no wheel, so both resolutions must be the same."""
-    command = [UV, "pip", "compile", "pyproject.toml", "--quiet", "--no-header", "--no-annotate"]
-    command += ["--python-platform", platform, "--python-version", python]
+def resolve(platform, python, *options):
+    command = [UV, "pip", "compile", "pyproject.toml", "--quiet", "--no-header", "--no-annotate", *options]
     if platform == "x86_64-apple-darwin":  # as the README says for Intel Macs
         command += ["--only-binary", "cryptography"]
-    options = {"cwd": ROOT, "env": os.environ | {"MACOSX_DEPLOYMENT_TARGET": "13.0"}}
-    assert run(*command, **options) == run(*command, "--only-binary", ":all:", **options)
+    environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "13.0"}
+    return run(*command, "--python-platform", platform, "--python-version", python, cwd=ROOT, env=environment)
+
+
+def test_a_plain_install_needs_only_wheels():
+    """uv builds from source if the newest allowed version has no wheel, so both resolutions must be the same."""
+    systems = ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]
+    systems += ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28"]
+    places = list(itertools.product(systems, ["3.11", "3.12", "3.13", "3.14"]))
+    with ThreadPoolExecutor(2 * len(places)) as pool:
+        plain = pool.map(lambda place: (place, resolve(*place)), places)
+        from_wheels = pool.map(lambda place: (place, resolve(*place, "--only-binary", ":all:")), places)
+        assert dict(plain) == dict(from_wheels)

@@ -76,7 +76,7 @@ def test_git_does_not_outlive_a_killed_server(own_process, proxy, connect, proje
     release = threading.Event()
     proxy.rule = lambda seen: None if not seen.path.endswith("git-upload-pack") or release.wait(30) else Fault.RESET
     call = mcp.start("blame", path="a")
-    eventually(lambda: len(git_requests(proxy)) > 1)
+    eventually(lambda: git_requests(proxy))
     gits = process.children(recursive=True)
     process.kill()
     assert call.exception() and gits

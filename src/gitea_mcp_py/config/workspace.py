@@ -86,3 +86,29 @@ def grep_checkout(folder: Path, texts: Sequence[str]) -> list[tuple[str, str]]:
     found = _run_git(folder, "grep", *options, "HEAD", "--", ":/", stdin="\n".join(texts))
     pairs = (line.removeprefix("HEAD:").partition("\0") for line in found.splitlines())
     return [(path, text) for path, _, text in pairs]
+
+
+class LocalHead(NamedTuple):
+    sha: str
+    branch: str
+    """Empty if HEAD is detached."""
+    upstream: str = ""
+    """The name that the branch's upstream has on its remote, unless a local branch has that name too."""
+
+
+def local_head(folder: Path) -> LocalHead | None:
+    """Return what is checked out in a folder, or None if that is no checkout or has no commit."""
+    columns = "--format=%(HEAD)%09%(objectname)%09%(refname:lstrip=2)%09%(upstream:remoteref)"
+    rows = [line.split("\t") for line in _run_git(folder, "for-each-ref", columns, "refs/heads").splitlines()]
+    for mark, sha, branch, upstream in rows:
+        if mark == "*":
+            upstream = upstream.removeprefix("refs/heads/")
+            return LocalHead(sha, branch, "" if any(row[2] == upstream for row in rows) else upstream)
+    sha = _run_git(folder, "rev-parse", "--verify", "--quiet", "HEAD").strip()
+    return LocalHead(sha, "") if sha else None
+
+
+def count_unpushed(folder: Path, pushed_sha: str) -> int:
+    """Count the commits of HEAD that a commit on the server lacks. If that is unknown here, ask the last fetch."""
+    count = _run_git(folder, "rev-list", "--count", f"{pushed_sha}..HEAD") if pushed_sha else ""
+    return int(count or _run_git(folder, "rev-list", "--count", "HEAD", "--not", "--remotes") or 0)

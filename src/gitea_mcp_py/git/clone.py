@@ -198,7 +198,11 @@ class Clone:
         """Stream the commits that pass a filter. The history of a file follows its renames."""
         entry = await self.entry(tip, wanted.path) if wanted.path else None
         follows = bool(wanted.path) and not (entry and entry.mode == "040000")
-        options = [*wanted.git_options(follows=follows), "--source", "--branches" if all_branches else tip]
+        start = "--branches" if all_branches else tip
+        options = [*wanted.git_options(follows=follows), "--source", start]
+        if wanted.last:  # --max-count would count the matches instead
+            listed = await self.git.text("rev-list", "--date-order", "--boundary", f"--max-count={wanted.last}", start)
+            options += [f"^{line[1:]}" for line in listed.split() if line.startswith("-")]
         git = self.git.with_config(("mailmap.blob", f"{tip}:.mailmap"))
         async with aclosing(read_log(git, options, path=wanted.path, with_files=with_files)) as commits:
             async for commit in commits:

@@ -46,6 +46,8 @@ class CommitFilter:
     changed: str
     since: datetime | None
     until: datetime | None
+    last: int = 0
+    """How many of the newest commits to look at. 0 for all."""
 
     def matches(self, entry: LogEntry) -> bool:
         message, person = entry.message.casefold(), f"{entry.author} <{entry.email}>".casefold()

@@ -96,6 +96,7 @@ class Remote:
         output = await self._with_credentials(git).run(
             "push", "--porcelain", "--atomic", *leases, "--", self.url, *refspecs, ok_statuses=None
         )
+        transport.journal.finished_writes += 1
         message = decode(output.stdout) + output.stderr
         is_rejected = re.search(r"\[(remote )?rejected\]", message) or REFUSED.search(message)
         if output.status and not is_rejected:

@@ -104,6 +104,12 @@ class Gitea:
         """What this call has read about each repository, by its name in lower case."""
         self.site_reads = CachedReads()
         """What this call has read outside any repository."""
+        self._reads_under_way: dict[tuple[str, int], CachedReads] = {}
+
+    def forget_reads(self) -> None:
+        """Make this call read everything afresh, as it must after a wait or after a write that changes much."""
+        for reads in (self.site_reads, *self.cached_reads.values()):
+            reads.results.clear()
 
     async def get(self, model: type[T], route: Route) -> T:
         return self._parse(model, (await self.request_json(Request("GET", route))).data)
@@ -195,7 +201,17 @@ class Gitea:
         return await self.transport.send(request, consume)
 
     async def request_json(self, request: Request) -> Answer:
-        return await self.transport.send(request, self.read_json)
+        """Send a request. Steps that want the same read at the same time share it, unless a write came between."""
+        send = partial(self.transport.send, request, self.read_json)
+        if request.is_write or request.is_anonymous or request.route.is_free_form:
+            return await send()
+        key = (request.route.address, self.journal.finished_writes)
+        shared = self._reads_under_way.setdefault(key, CachedReads())
+        try:
+            return await shared.once(key, send)
+        finally:
+            if self._reads_under_way.get(key) is shared:
+                del self._reads_under_way[key]
 
     async def read_json(self, reply: Reply) -> Answer:
         body = await reply.read()

@@ -18,6 +18,9 @@ class Journal:
     """Writes that are under way, or whose answer was lost."""
     repositories: set[str] = field(default_factory=set)
     """The repositories that the call has sent a request to."""
+    request_count: int = 0
+    finished_writes: int = 0
+    """How many writes have ended, in whatever way."""
     _remarks: list[str] = field(default_factory=list)
     _unreadable_counts: Counter[str] = field(default_factory=Counter)
     _unreadable_types: set[type] = field(default_factory=set)

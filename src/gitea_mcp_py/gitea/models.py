@@ -98,6 +98,8 @@ class Repository(Model):
     mirror: bool = False
     parent: str = nested("parent", "full_name")
     language: str = ""
+    licenses: list[str] = []
+    template: bool = False
     can_admin: bool = nested("permissions", "admin", default=False)
     can_push: bool = nested("permissions", "push", default=False)
     open_issues_count: int = 0
@@ -134,6 +136,9 @@ class Milestone(Model):
     id: int
     title: str
     state: str = "open"
+    open_issues: int = 0
+    closed_issues: int = 0
+    due_on: datetime | None = None
 
 
 class Project(Model):
@@ -201,6 +206,7 @@ class Issue(Authored):
     assets: list[Attachment] = []
     comments: int = 0
     is_locked: bool = False
+    pin_order: int = 0
     due_date: datetime | None = None
     updated_at: datetime
     closed_at: datetime | None = None
@@ -216,6 +222,15 @@ class Issue(Authored):
         """Return when it was merged or closed."""
         merged_at = self.pull_request.merged_at if self.pull_request else None
         return (merged_at or self.closed_at) if self.state == "closed" else None
+
+
+class Reaction(Model):
+    content: str
+
+
+class TrackedTime(Model):
+    time: int
+    """In seconds."""
 
 
 class Comment(Authored):

@@ -10,7 +10,7 @@ from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Release, Team, TokenInfo, User
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import quote_name
 
@@ -57,8 +57,9 @@ class Labels:
         return labels
 
 
-async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
-    """Read the labels of a repository and its organisation. Nothing is read if `wanted` is empty."""
+@cached
+async def labels_of(repo: Repo) -> Labels:
+    """Read the labels of a repository and its organisation."""
 
     async def of_organisation() -> Sequence[Label] | None:
         try:
@@ -68,11 +69,10 @@ async def labels_of(repo: Repo, *, wanted: object = True) -> Labels:
                 raise
             return ()
 
-    return (
-        Labels(*await gather(repo.gitea.get_all(Label, repo.api / "labels"), of_organisation())) if wanted else Labels()
-    )
+    return Labels(*await gather(repo.gitea.get_all(Label, repo.api / "labels"), of_organisation()))
 
 
+@cached
 async def milestones_of(repo: Repo) -> list[Milestone]:
     return await repo.gitea.get_all(Milestone, (repo.api / "milestones").where(state="all"))
 
@@ -103,10 +103,14 @@ async def describe_own_token(gitea: Gitea) -> TokenInfo | None:
         return None
 
 
+async def my_user(gitea: Gitea) -> User:
+    return await gitea.site_reads.once("user", lambda: gitea.get(User, API / "user"))
+
+
 async def my_login(gitea: Gitea) -> str:
     """Return the login of the token's user, even if the token lacks the scope read:user."""
     try:
-        return (await gitea.get(User, API / "user")).login
+        return (await my_user(gitea)).login
     except ApiError as error:
         if error.code is not Code.SCOPE:
             raise
@@ -126,13 +130,17 @@ async def resolve_login(gitea: Gitea, name: str) -> str:
     return await my_login(gitea) if name.lower() == ME else name.removeprefix("@")
 
 
+@cached
+async def users_for(repo: Repo, role: str) -> list[User]:
+    """Return those who can take the `role` of "assignee" or "reviewer"."""
+    return await repo.gitea.get_list(User, repo.api / f"{role}s")
+
+
 async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable[User] = ()) -> list[str]:
     """Return the logins for these names, which must be able to take the `role` of "assignee" or "reviewer"."""
     if not names:
         return []
-    users, logins = await gather(
-        repo.gitea.get_list(User, repo.api / f"{role}s"), gather_all(resolve_login(repo.gitea, name) for name in names)
-    )
+    users, logins = await gather(users_for(repo, role), gather_all(resolve_login(repo.gitea, name) for name in names))
     known = [user.login for user in (*users, *also)]
     return list(dict.fromkeys(pick(f"possible {role}", login, known) for login in logins))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.errors import Code, Failure
@@ -13,6 +14,7 @@ from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.report import ShownPull
 
+LONG_LIVED_NAME = re.compile(r"(?i)main|master|trunk|dev(el(op(ment)?)?)?|next|staging|production|(release|stable)\b.*")
 SETTLING_SECONDS = 10
 """How long Gitea may take to process a push or a merge check."""
 
@@ -114,3 +116,26 @@ def standing_objections(reviews: Sequence[Review]) -> list[Review]:
 
 def as_shown(repo: Repo, pull: Pull, *, has_diff: bool = False) -> ShownPull:
     return ShownPull(repo.full_name, pull.number, pull.head.sha, pull.base.ref, has_diff)
+
+
+def is_long_lived(branch: Branch, info: Repository) -> bool:
+    """Return whether work goes on in a branch after it is merged somewhere, as it does in `develop`."""
+    return branch.protected or branch.name == info.default_branch or bool(LONG_LIVED_NAME.fullmatch(branch.name))
+
+
+async def find_open_pull(repo: Repo, source: Repo, branch: str) -> Pull | None:
+    """Return the open pull request in `repo` from a branch of `source`. The one into the default branch wins."""
+
+    def is_it(pull: Pull) -> bool:
+        return (
+            pull.state == "open" and pull.head.label == branch and is_same_name(pull.head.repository, source.full_name)
+        )
+
+    info = await repo.info()
+    if not info.has_pull_requests or not info.open_pr_counter:
+        return None
+    head = branch if source.full_name == repo.full_name else f"{source.owner}:{branch}"
+    with suppress(ApiError):  # the list is slow, so first ask for the usual base
+        if is_it(pull := await repo.gitea.get(Pull, (repo.api / "pulls" / info.default_branch).below(head))):
+            return pull
+    return next(filter(is_it, await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open"))), None)

@@ -62,6 +62,13 @@ class Repo:
         self.api = API / "repos" / self.owner / self.name
         self.cache = gitea.cached_reads[full_name.lower()]
 
+    @classmethod
+    def known(cls, gitea: Gitea, info: Repository) -> "Repo":
+        """Return a repository whose settings this call has just read in a list."""
+        repo = cls(gitea, info.full_name)
+        repo.cache.results["info"] = info
+        return repo
+
     def __str__(self) -> str:
         return self.full_name
 
@@ -75,8 +82,10 @@ class Repo:
         repo.cache = CachedReads()
         return repo
 
-    @cached
     async def info(self) -> Repository:
+        return await self.cache.once("info", self._read_info)
+
+    async def _read_info(self) -> Repository:
         try:
             return await self.gitea.get(Repository, self.api)
         except ApiError as error:

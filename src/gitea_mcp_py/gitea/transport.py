@@ -89,6 +89,7 @@ class Transport:
 
     async def _attempt(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
         """Send a request once. If it is a write, record in the journal whether Gitea answered it."""
+        self.journal.request_count += 1
         if not request.is_write:
             return await self._send_following_redirects(request, consume)
         # A write stays on this list if its answer is lost, or the call's time runs out while it is under way.
@@ -99,6 +100,8 @@ class Transport:
             if not _may_have_been_done(error):
                 self.journal.unanswered_writes.remove(request)
             raise
+        finally:
+            self.journal.finished_writes += 1
         self.journal.unanswered_writes.remove(request)
         self.journal.accepted_writes.append(request)
         return result

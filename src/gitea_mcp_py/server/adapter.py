@@ -20,6 +20,7 @@ from gitea_mcp_py.output.report import Picture
 from gitea_mcp_py.output.words import clip, quote_name
 from gitea_mcp_py.redaction import redact
 from gitea_mcp_py.server.asking import ask_through_client, explain_how_to_allow, store_answers
+from gitea_mcp_py.server.clients import traits_of
 from gitea_mcp_py.server.roots import RootsWanted, workspace_of
 from gitea_mcp_py.server.runner import Runner, SendProgress
 from gitea_mcp_py.session.permissions import PermissionNeeded
@@ -125,7 +126,8 @@ class GiteaServer(MCPServer[None]):
             raise Failure(
                 Code.NOT_FOUND, f"There is no tool {quote_name(name)}. {suggest(name, self.runner.app.offered)}"
             )
-        caller = Caller(self.token(), no_workspace if self.runner.app.is_shared else partial(workspace_of, context))
+        workspace = no_workspace if self.runner.app.is_shared else partial(workspace_of, context)
+        caller = Caller(self.token(), workspace, traits_of(context).call_seconds)
         ours = {key: value for key, value in arguments.items() if key not in ADDED_BY_CLIENTS}
         return await self.runner.run(tool, ours, caller, progress)
 
@@ -133,7 +135,11 @@ class GiteaServer(MCPServer[None]):
         printable = str(failure).encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
         if not self.runner.app.is_shared:
             printable = with_runnable_commands(printable)
-        return self.sanitise(flag_hidden(printable))
+        text, found, next_line = printable.rpartition("\nNext: ")
+        if not found:
+            return self.sanitise(flag_hidden(printable))
+        room = self.runner.app.settings.max_output_bytes - len((found + next_line).encode())
+        return self.sanitise(clip(flag_hidden(text), room) + found + next_line)
 
     def sanitise(self, text: str) -> str:
         """Return a text as the client may get it: without any token, and within the output budget."""

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import clip, compact_json, quote_name
-from gitea_mcp_py.toolkit.schema import ANY_LENGTH
+from gitea_mcp_py.toolkit.schema import ANY_LENGTH, MAY_BE_EMPTY
 from gitea_mcp_py.toolkit.tool import Tool
 
 Schema = Mapping[str, Any]
@@ -35,7 +35,9 @@ def clean_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
     Null, "" and [] mean "not given". Inside an object, such as a file or an edit, "" is an ordinary text.
     """
-    given = _clean_object({name: None if value == "" else value for name, value in arguments.items()}, tool.schema, "")
+    may_be_empty = [name for name, schema in tool.schema["properties"].items() if schema.get(MAY_BE_EMPTY)]
+    given = {name: None if value == "" and name not in may_be_empty else value for name, value in arguments.items()}
+    given = _clean_object(given, tool.schema, "")
     return {name: value for name, value in given.items() if value != tool.parameters[name].default}
 
 

@@ -93,7 +93,7 @@ def _pinned_arguments(tool: Tool, arguments: Mapping[str, Any], report: Report) 
     unknown = report.pin.keys() - tool.parameters.keys()
     if unknown:
         raise TypeError(f"{tool.name} pins {', '.join(sorted(unknown))} in its Next line, but takes no such argument.")
-    pinned = dict(arguments)
+    pinned = {name: value for name, value in arguments.items() if name != "wait_seconds"}
     if (
         report.source
         and report.source.is_repository

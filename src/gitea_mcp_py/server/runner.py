@@ -16,24 +16,25 @@ from gitea_mcp_py.git.process import DamagedClone, disk_full_error
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.output.budget import ShownRow
 from gitea_mcp_py.output.report import Picture, Report, Row, Source, titled_row
-from gitea_mcp_py.output.words import join_parts, list_some
+from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.server.arguments import clean_arguments, convert_arguments
+from gitea_mcp_py.server.continuation import resume_batch, with_next_line
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
 from gitea_mcp_py.server.roots import RootsWanted
 from gitea_mcp_py.session.audiences import Place
-from gitea_mcp_py.session.permissions import PermissionNeeded, Write, texts_in
+from gitea_mcp_py.session.permissions import PermissionNeeded, texts_in
 from gitea_mcp_py.session.reads import UnreadText
 from gitea_mcp_py.session.results import NOWHERE, note_message, note_own_words, note_rows
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
+from gitea_mcp_py.toolkit.checkout import replace_head
 from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
-from gitea_mcp_py.toolkit.writes import ExplainedFailure
+from gitea_mcp_py.toolkit.writes import mention_writes
 
 log = logging.getLogger(__name__)
 
@@ -70,9 +71,13 @@ class Runner:
         self._require_offered(tool)
         call = Call.start(self.app, caller, writes=tool.effect is not Effect.READS)
         try:
-            async with asyncio.timeout(self.app.call_seconds), _report_progress(call, progress):
+            async with asyncio.timeout(call.progress.time_limit) as timeout, _report_progress(call, progress):
                 try:
-                    paged = await self._page_with_retry(call, tool, arguments)
+                    call = await _with_arguments(call, tool, arguments)
+                    timeout.reschedule(
+                        asyncio.get_running_loop().time() + call.progress.time_limit - call.progress.seconds
+                    )
+                    paged = await self._page_with_retry(call, tool)
                 except ApiError as error:
                     raise await diagnose(call.gitea, error) from None
         except RootsWanted:
@@ -80,33 +85,32 @@ class Runner:
         except Exception as error:
             if isinstance(error, PermissionNeeded):
                 error.may_be_repeated = not call.journal.has_written
-                error.message = _mention_writes(error, call.journal).message
+                error.message = mention_writes(error, call.journal).message
                 raise
-            failure = _mention_writes(self._as_failure(error, tool), call.journal)
+            failure = mention_writes(self._as_failure(error, call, tool), call.journal)
             _record_error(call, error, failure.message)
-            raise Failure(failure.code, join_parts(failure.message, call.journal.remarks(), by=" ")) from None
+            message = join_parts(failure.message, call.journal.remarks(), by=" ")
+            raise Failure(failure.code, with_next_line(call, tool, message)) from None
         _record_result(call, tool, paged)
-        return paged.content
+        return with_next_line(call, tool, paged.content) if isinstance(paged.content, str) else paged.content
 
-    async def _page_with_retry(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
+    async def _page_with_retry(self, call: Call, tool: Tool) -> Paged:
         """Run the tool, and run it once more if it found a damaged clone before it wrote anything."""
         try:
-            return await self._page(call, tool, written)
+            return await self._page(call, tool)
         except DamagedClone as damage:
             if call.journal.has_written:
                 raise
             log.warning("A damaged clone is fetched again: %s", damage.message)
-            return await self._page(call, tool, written)
+            return await self._page(call, tool)
 
-    async def _page(self, call: Call, tool: Tool, written: Mapping[str, Any]) -> Paged:
-        """Check the arguments, run the tool, and return the requested page of its result."""
-        filled, link = await fill_from_link(call.gitea, tool, written)
-        arguments = clean_arguments(tool, filled)
+    async def _page(self, call: Call, tool: Tool) -> Paged:
+        """Run the tool, and return the requested page of its result."""
+        arguments = call.progress.arguments
         typed = convert_arguments(tool, {name: value for name, value in arguments.items() if name != "cursor"})
-        call.permissions.write = Write(tool.name, arguments)
 
         async def run(position: tuple[int, ...]) -> Result:
-            result = await tool.run(replace(call, link=link, cursor_position=position), **typed)
+            result = await tool.run(replace(call, cursor_position=position), **typed)
             return _with_remarks(result, call.journal.remarks())
 
         return await self._pager.page(
@@ -120,12 +124,13 @@ class Runner:
         if setting := self.hiding_setting(tool):
             raise Failure(Code.BLOCKED, f"{tool.name} is switched off by {setting}. Only the user can change that.")
 
-    def _as_failure(self, error: Exception, tool: Tool) -> Failure:
+    def _as_failure(self, error: Exception, call: Call, tool: Tool) -> Failure:
         if isinstance(error, Failure):
             return error
         if isinstance(error, TimeoutError):
             return Failure(
-                Code.TIMEOUT, f"The call did not end within {self.app.call_seconds:.0f} s. Ask for less, or try again."
+                Code.TIMEOUT,
+                f"The call did not end within {call.progress.time_limit:.0f} s. Ask for less, or try again.",
             )
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             return disk_full_error(self.app.cache)
@@ -135,6 +140,15 @@ class Runner:
             f"{tool.name} failed because of a bug in this server ({type(error).__name__}). "
             "Please report it with the log.",
         )
+
+
+async def _with_arguments(call: Call, tool: Tool, written: Mapping[str, Any]) -> Call:
+    """Check the arguments, and fill in what a link, a stored batch or HEAD stands for."""
+    filled, link = await fill_from_link(call.gitea, tool, written)
+    arguments = await resume_batch(call, tool, clean_arguments(tool, filled))
+    call.progress.arguments = await replace_head(call, arguments)
+    call.allow_wait(arguments.get("wait_seconds", 0))
+    return replace(call, link=link)
 
 
 def _record_result(call: Call, tool: Tool, paged: Paged) -> None:
@@ -171,20 +185,6 @@ async def _check_access(gitea: Gitea, source: Source) -> None:
         await none_if_scope_missing(Repo(gitea, source.repo).info())
     else:
         await version_of(gitea)  # a revoked token is refused even here
-
-
-def _mention_writes(failure: Failure, journal: Journal) -> Failure:
-    """Add the call's writes to an error, so that it does not read as if nothing had happened."""
-    if isinstance(failure, ExplainedFailure) or not journal.has_written:
-        return failure
-    lines = [failure.message]
-    if journal.accepted_writes:
-        lines.append(f"Gitea had accepted: {list_some(list(map(str, journal.accepted_writes)), 10)}.")
-    if journal.unanswered_writes:
-        lines.append(f"Sent, but not answered: {list_some(list(map(str, journal.unanswered_writes)), 10)}.")
-    lines.append("Read the current state before you repeat the call.")
-    is_unknown = journal.unanswered_writes or failure.code is Code.OUTCOME_UNKNOWN
-    return Failure(Code.OUTCOME_UNKNOWN if is_unknown else Code.PARTIAL, "\n".join(lines))
 
 
 @asynccontextmanager

@@ -62,12 +62,12 @@ class Guard:
     permissions: Permissions
     workspace: Callable[[], Awaitable[Workspace]]
     find_texts: FindTexts
-    _existing: list[str | bytes] = field(default_factory=list)
+    _existing: defaultdict[str, list[str | bytes]] = field(default_factory=lambda: defaultdict(list))
     _folders: Sequence[Path] | None = None
 
-    def exempt_existing(self, text: str | bytes) -> None:
-        """Exempt a text that the destination already holds. An edit sends it again, but does not add it."""
-        self._existing.append(text)
+    def exempt_existing(self, place: Place, text: str | bytes) -> None:
+        """Exempt a text that a repository already holds. An edit sends it again, but does not add it."""
+        self._existing[place.repo].append(text)
 
     def note_outsider(self, repo: Repo) -> None:
         """Record that the model is being shown the text of an outsider in this repository."""
@@ -101,7 +101,7 @@ class Guard:
     async def _judge(self, destination: Place, blocks: Blocks) -> None:
         if self._folders is None:  # before any write, since the client may have to call again to name them
             self._folders = (await self.workspace()).folders
-        credentials = await asyncio.to_thread(self._scan_for_credentials, blocks())
+        credentials = await asyncio.to_thread(self._scan_for_credentials, destination, blocks())
         if destination.unit == RESTRICTED:
             return
         # One request is quicker than comparing a long text.
@@ -117,14 +117,18 @@ class Guard:
         if reason := await self._find_repeat(destination, blocks) or await self._find_steering(destination, blocks):
             self.permissions.need(Risk.PUBLISH, reason, destination)
 
-    def _scan_for_credentials(self, blocks: Iterable[Block]) -> set[str]:
+    def _scan_for_credentials(self, destination: Place, blocks: Iterable[Block]) -> set[str]:
         """Return the credentials that the write adds. Raise if it adds the caller's own token."""
         token, found = self.gitea.transport.token, set()
         for text, _ in blocks:
             found |= credentials_in(text)
-            if len(token) >= SHORTEST_SECRET and token in text and not _contains(self._existing, token):
+            if (
+                len(token) >= SHORTEST_SECRET
+                and token in text
+                and not _contains(self._existing[destination.repo], token)
+            ):
                 raise Failure(Code.BLOCKED, "That text holds your Gitea token, so nothing was sent. Leave it out.")
-        return {credential for credential in found if not _contains(self._existing, credential)}
+        return {credential for credential in found if not _contains(self._existing[destination.repo], credential)}
 
     async def _find_repeat(self, destination: Place, blocks: Blocks) -> str:
         """Say which private passage, title or secret value the write repeats, or return ""."""
@@ -138,7 +142,9 @@ class Guard:
         if not private:
             return ""
 
-        harmless = _harmless_fingerprints(matches, private) | await self._held(self._existing, suspect)
+        harmless = _harmless_fingerprints(matches, private) | await self._held(
+            self._existing[destination.repo], suspect
+        )
         repeats = _repeats_by_place(excerpts, matches, private, harmless)
         if repeats:
             rarest_words = [max(excerpt.words, key=len) for excerpt in repeats]
@@ -210,20 +216,20 @@ class Guard:
         wanted = set(words.values()).union(*(text.runs for text in written))
         matches = dict(await self.record.database.query(lambda database: list(self.record.matches(database, wanted))))
         private = await self._narrower_places(destination, matches)
-        harmless = _harmless_fingerprints(matches, private) | await self._held(self._existing, wanted)
+        harmless = _harmless_fingerprints(matches, private) | await self._held(self._existing[destination.repo], wanted)
         telling = set().union(*(matches.get(sighting, ()) for sighting in suspects)) - harmless
 
         count = 0
         for block, text in zip(blocks, written, strict=True):
             new_words = text.words_outside(harmless)
             count += 0 if block.is_stock else len(new_words)
-            if any(words.get(word) in telling for word in new_words) or self._adds_encoded_text(block):
+            if any(words.get(word) in telling for word in new_words) or self._adds_encoded_text(destination, block):
                 return False
         return count <= WORDS_IN_A_SHORT_REPLY
 
-    def _adds_encoded_text(self, block: Block) -> bool:
+    def _adds_encoded_text(self, destination: Place, block: Block) -> bool:
         found = [] if block.is_stock else ENCODED.findall(SHA.sub(" ", block.text))
-        return not all(_contains(self._existing, text) for text in found)
+        return not all(_contains(self._existing[destination.repo], text) for text in found)
 
     async def _narrower_places(self, destination: Place, sightings: Iterable[Sighting]) -> dict[Place, Audience]:
         """Return the places of these sightings that fewer people can read than the destination."""

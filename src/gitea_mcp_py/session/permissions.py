@@ -1,5 +1,6 @@
 """Asks the user's permission for a write that a rule would refuse. One answer covers one call."""
 
+import asyncio
 import json
 import sqlite3
 import time
@@ -71,8 +72,9 @@ class Permissions:
     standing: Collection[Risk]
     """The risks that the settings allow."""
     write: Write = field(default_factory=Write)
+    granted: set[str] = field(default_factory=set)
     _needs: dict[str, Need] = field(default_factory=dict)
-    _granted: set[str] = field(default_factory=set)
+    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def need(self, risk: Risk, reason: str, subject: object) -> None:
         """Note that the write needs permission, which `require` then checks.
@@ -82,16 +84,20 @@ class Permissions:
         if risk in self.standing:
             return
         key = self.record.key("permission", self.write, risk, str(subject).lower())
-        if key not in self._granted:
+        if key not in self.granted:
             self._needs.setdefault(key, Need(risk, reason, self.write))
 
     async def require(self) -> None:
-        """Use up the user's permission for everything that was noted, or raise if there is none."""
-        needs, self._needs = self._needs, {}
-        if needs:
-            if failure := await self.record.database.query(lambda connection: self._use_or_ask(connection, needs)):
-                raise failure
-            self._granted.update(needs)
+        """Use up the user's permission for everything that was noted, or raise if there is none.
+
+        What was not granted stays noted, so that it also stops the writes that run beside this one.
+        """
+        async with self._lock:
+            if needs := dict(self._needs):
+                if failure := await self.record.database.query(lambda connection: self._use_or_ask(connection, needs)):
+                    raise failure
+                self.granted.update(needs)
+                self._needs = {key: need for key, need in self._needs.items() if key not in needs}
 
     def _use_or_ask(self, connection: sqlite3.Connection, needs: dict[str, Need]) -> Failure | None:
         """Delete the permissions for these needs. If any is missing, store a question and return the error."""

@@ -2,12 +2,12 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.models import Comment, Pull, Review
 from gitea_mcp_py.gitea.repository import Repo, is_same_sha
 from gitea_mcp_py.output.report import Row, Shown, ShownPull
 from gitea_mcp_py.output.words import compact_json, fence, plural
@@ -92,6 +92,11 @@ class Reads:
 
         self.record.update(self._pull_key(shown.repo, shown.number), update)
 
+    def note_new_base(self, moved: ShownPull) -> None:
+        """Record that we changed the base of a pull request. If it was never shown, it stays unread."""
+        key = self._pull_key(moved.repo, moved.number)
+        self.record.update(key, lambda earlier: earlier and earlier | {"base": moved.base})
+
     def note_push(self, parent: str, commit: str) -> None:
         """Record that this process has pushed a commit on top of `parent`."""
         self.record.remember(self.record.key("pushed", self.process, commit), parent)
@@ -129,6 +134,18 @@ class Reads:
 
     async def were_shown(self, repo: Repo, obstacles: Iterable[object]) -> bool:
         return all(await self.record.recall(*(self._obstacle_key(repo, obstacle) for obstacle in obstacles)))
+
+    def note_feedback(self, repo: Repo, number: int, feedback: Iterable[Review | Comment]) -> None:
+        """Record the reviews and comments of a pull request that were shown. A wait ends on any other."""
+        self.record.remember(self._feedback_key(repo, number), [*map(_feedback_id, feedback)])
+
+    async def unseen_feedback_test(self, repo: Repo, number: int) -> Callable[[Review | Comment], bool]:
+        [shown] = await self.record.recall(self._feedback_key(repo, number))
+        known = set(shown or ())
+        return lambda feedback: _feedback_id(feedback) not in known
+
+    def _feedback_key(self, repo: Repo, number: int) -> str:
+        return self.record.key("feedback", self.process, repo.full_name.lower(), number)
 
     def _is_known(self, connection: sqlite3.Connection, text: str, shows: Shown) -> bool:
         """Return whether the model was shown or has written all of this text."""
@@ -181,6 +198,10 @@ def _require_no_redaction(name: str, current: str, new: str) -> None:
             f"Nothing was written: {name} holds a token, which reads show as {REDACTED_TOKEN}, and that marker would "
             "replace it. Use edits to change the text around it.",
         )
+
+
+def _feedback_id(feedback: Review | Comment) -> str:
+    return f"{type(feedback).__name__[0]}{feedback.id}"
 
 
 def _lines(text: str) -> set[str]:

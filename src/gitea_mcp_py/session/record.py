@@ -1,6 +1,7 @@
 """The SQLite database in which the server records what it has shown and what the user has allowed.
 
-It holds keyed hashes instead of text. The one exception is the description of a write that waits for permission.
+It holds keyed hashes instead of text. The exceptions last for minutes: the description of a write that waits for
+permission, and the rest of a batch that ran out of time.
 """
 
 import asyncio
@@ -151,6 +152,17 @@ class Record:
     async def recall(self, *keys: str) -> list[Any]:
         """Return the value of each fact, or None for one that is not known."""
         return await self.database.query(lambda connection: [get_fact(connection, key) for key in keys])
+
+    async def take(self, key: str) -> Any:
+        """Return a fact and delete it, so that only one call can get it."""
+
+        def get_and_delete(connection: sqlite3.Connection) -> Any:
+            connection.execute("BEGIN IMMEDIATE")
+            value = get_fact(connection, key)
+            connection.execute("DELETE FROM facts WHERE key = ?", (key,))
+            return value
+
+        return await self.database.query(get_and_delete)
 
     def add_sighting(
         self, connection: sqlite3.Connection, key: str, place: Place, role: str, compute: Callable[[], set[int]]

@@ -9,7 +9,7 @@ from gitea_mcp_py.output.words import is_binary
 SAMPLE_BYTES = 8_000
 UNKNOWN_ENCODING = "unknown"
 WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-# Among all that Python knows, a short text fits many that nobody uses.
+# Among all that Python knows, a short text fits many that nobody uses. Of two that fit alike, the first wins.
 LIKELY_ENCODINGS = ["cp1252", "gb18030", "cp932", "cp949", "big5", "euc_jp", "cp1251", "koi8_r", "cp1253", "cp1255"]
 
 
@@ -29,8 +29,12 @@ def find_encoding(start: bytes) -> str:
 
     from charset_normalizer import from_bytes  # slow to load, and few files need it
 
-    best = from_bytes(sample, cp_isolation=LIKELY_ENCODINGS).best()
-    return best.encoding if best else UNKNOWN_ENCODING
+    matches = from_bytes(sample, cp_isolation=LIKELY_ENCODINGS)
+    best = matches.best()
+    ties = {
+        match.encoding for match in matches if best and (match.chaos, match.coherence) == (best.chaos, best.coherence)
+    }
+    return min(ties, key=LIKELY_ENCODINGS.index, default=UNKNOWN_ENCODING)
 
 
 def is_convertible(encoding: str) -> bool:

@@ -237,3 +237,18 @@ def _compile(source: bytes, written: str, **settings: object) -> Any:
             f"The pattern {quote_name(written)} cannot be read: {reason}. Escape special characters with a backslash. "
             "Look-around and back-references are not supported.",
         ) from None
+
+
+def compile_for_lines(pattern: str, *, regex: bool, boundary: str) -> Any:
+    """Compile a pattern whose words are those of every script. `boundary` is a format for what replaces \\b and \\B.
+
+    It gets the mark as `mark`, its letter as `letter`, and its place among the pattern's parts as `place`.
+    """
+    _check_length(pattern)
+    if "\n" in pattern:
+        raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
+    parts = [_for_every_script(part) for part in REGEX_PART.findall(pattern)] if regex else [re2.escape(pattern)]
+    for place, part in enumerate(parts):
+        if regex and part in WORD_BOUNDARIES:
+            parts[place] = boundary.format(mark=part, letter=part[1], place=place)
+    return _compile("".join(parts).encode(), pattern)

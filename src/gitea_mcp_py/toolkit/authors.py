@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Authored, Repository, User
-from gitea_mcp_py.gitea.names import my_login
+from gitea_mcp_py.gitea.models import Authored, Repository
+from gitea_mcp_py.gitea.names import my_login, users_for
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import join_parts
@@ -48,7 +48,7 @@ async def writers_of(repo: Repo) -> set[str] | None:
     if not repo.gitea.transport.token:
         return None
     try:
-        return {user.login for user in await repo.gitea.get_list(User, repo.api / "assignees")}
+        return {user.login for user in await users_for(repo, "assignee")}
     except ApiError as error:
         if error.status not in (403, 404):
             raise

@@ -2,10 +2,10 @@
 
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.config.workspace import Workspace
@@ -27,8 +27,11 @@ from gitea_mcp_py.toolkit.snapshots import files_with_words
 
 P = TypeVar("P", bound=Position)
 
-USABLE_SHARE = 0.85
+RESERVED_SHARE = 0.15
 STEP_SHARE = 0.75
+LONGEST_WAIT = 1_800
+SECONDS_AFTER_A_WAIT = 15
+SECONDS_TO_ANSWER = 2
 ADDRESS = re.compile(r"[^/]*:|[^/]+\.[^/]+/[^/]+/")
 
 
@@ -37,6 +40,11 @@ class Progress:
     status: str = "Waiting for Gitea"
     """The text that is reported to the client while the call runs."""
     started: float = field(default_factory=time.monotonic)
+    time_limit: float = 0
+    """How many seconds the call may take, including any wait."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    rest: Mapping[str, Any] | None = None
+    """The arguments to change in order to do what this call had no time for. A value of None removes one."""
 
     @property
     def seconds(self) -> float:
@@ -51,7 +59,13 @@ async def no_workspace() -> Workspace:
 class Caller:
     token: str = field(repr=False)
     workspace: Callable[[], Awaitable[Workspace]] = no_workspace
-    """Returns the user's folders. It is called only if the default repository is needed."""
+    """Returns the user's folders. It is called only if they are needed."""
+    patience: float = 60
+    """How many seconds the client waits for one call."""
+
+    @property
+    def longest_wait(self) -> float:
+        return min(self.patience - SECONDS_AFTER_A_WAIT, LONGEST_WAIT)
 
 
 @dataclass
@@ -77,7 +91,14 @@ class Call:
         reads = Reads(record, app.process, app.settings.max_output_bytes)
         guard = Guard(gitea, record, permissions, caller.workspace, partial(files_with_words, app))
         gitea.transport.before_write = guard.check_request if writes else _refuse_write
-        return cls(app, gitea, permissions, reads, guard, caller, writes)
+        return cls(
+            app, gitea, permissions, reads, guard, caller, writes, progress=Progress(time_limit=app.call_seconds)
+        )
+
+    def allow_wait(self, seconds: float) -> None:
+        """Extend the call's time limit by a wait, as far as the client allows."""
+        longer = min(self.app.call_seconds + min(seconds, LONGEST_WAIT), self.caller.patience - SECONDS_TO_ANSWER)
+        self.progress.time_limit = max(self.app.call_seconds, longer)
 
     @property
     def settings(self) -> Settings:
@@ -90,7 +111,7 @@ class Call:
     @property
     def seconds_left(self) -> float:
         """Return how long the call may still work, and have time left to report how far it got."""
-        return max(self.app.call_seconds * USABLE_SHARE - self.progress.seconds, 0)
+        return max(self.progress.time_limit - self.app.call_seconds * RESERVED_SHARE - self.progress.seconds, 0)
 
     @property
     def step_seconds(self) -> float:

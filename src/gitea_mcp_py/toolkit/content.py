@@ -88,7 +88,7 @@ async def content_of(
     facts = join_parts(
         plural(window.line_count, "line"),
         "CRLF" if not is_text and b"\r\n" in shown_start else "",
-        f"encoded as {encoding}" if window.is_converted else "",
+        f"probably encoded as {encoding}" if window.is_converted else "",
         "not UTF-8 (such bytes show as \\xNN)" if has_stray_bytes else "",
     )
     return Content(facts, window)

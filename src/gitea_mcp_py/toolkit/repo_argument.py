@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitea_mcp_py.config.workspace import Workspace, remote_urls
+from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Repository
@@ -77,3 +78,9 @@ async def repositories_in(gitea: Gitea, where: RepoWildcard) -> list[Repository]
         route = route.where(uid=where.owner_id, exclusive=True)
     found = [info for info in await gitea.get_all(Repository, route) if where.matches(info.full_name)]
     return sorted(found, key=lambda info: info.id)
+
+
+async def require_repositories(gitea: Gitea, where: RepoWildcard) -> list[Repository]:
+    if found := await repositories_in(gitea, where):
+        return found
+    raise Failure(Code.NOT_FOUND, f"You can see no repository in {where}. search_repos lists them.")

@@ -24,9 +24,14 @@ class MayBeLink:
     """Marks an argument into which a web link may be pasted. The link then fills in the arguments that it names."""
 
 
+class MayBeEmpty:
+    """Marks a required text for which "" is a value, and does not mean "not given"."""
+
+
 ANY_LENGTH = "x-any-length"
+MAY_BE_EMPTY = "x-may-be-empty"
 MAY_BE_LINK = "x-may-be-link"
-MARK_KEYWORDS: dict[object, str] = {AnyLength: ANY_LENGTH, MayBeLink: MAY_BE_LINK}
+MARK_KEYWORDS: dict[object, str] = {AnyLength: ANY_LENGTH, MayBeLink: MAY_BE_LINK, MayBeEmpty: MAY_BE_EMPTY}
 
 
 def without_marks(schema: Any) -> Any:

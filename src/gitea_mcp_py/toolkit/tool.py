@@ -48,6 +48,7 @@ class Tool:
     effect: Effect
     replaces: Sequence[Rule]
     links: Takes
+    is_batch: bool = False
 
     @property
     def name(self) -> str:
@@ -59,10 +60,10 @@ class Tool:
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        """Return the function's parameters after `call`, and `cursor` if it returns a Report."""
+        """Return the function's parameters after `call`, and `cursor` if a Next line may need one."""
         signature = inspect.signature(self.run, eval_str=True)
         parameters = dict(list(signature.parameters.items())[1:])
-        if Report in (signature.return_annotation, *get_args(signature.return_annotation)):
+        if self.is_batch or Report in (signature.return_annotation, *get_args(signature.return_annotation)):
             parameters["cursor"] = inspect.Parameter(
                 "cursor", inspect.Parameter.KEYWORD_ONLY, default="", annotation=CursorText
             )
@@ -95,18 +96,20 @@ def tool(
     effect: Effect = Effect.READS,
     replaces: Sequence[str] = (),
     links: Takes | None = None,
+    is_batch: bool = False,
 ) -> Callable[[Function], Tool]:
     """Declare a tool. Its function takes a Call and then the arguments. The model sees its name, docstring and types.
 
     `toolset` is one of those in GITEA_SCOPES, or None for all. `replaces` lists the API operations for which search_api
     points to this tool, such as "POST PATCH R/labels/**".
+    `is_batch` marks a tool that writes many things, and may leave some for another call.
     A declaration that cannot be offered raises TypeError at import.
     """
 
     def declare(function: Function) -> Tool:
         operations = [text.rpartition(" ") for text in replaces]
         rules = [Rule(methods=methods, paths=[path]) for methods, _, path in operations]
-        declared = Tool(function, title, toolset, effect, rules, links or Takes())
+        declared = Tool(function, title, toolset, effect, rules, links or Takes(), is_batch)
         _ = declared.schema  # made now, so that a type without a schema fails at import
         for problem in _find_problems(declared):
             raise TypeError(f"{declared.name}: {problem}")

@@ -5,8 +5,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.output.report import Shown
-from gitea_mcp_py.output.words import clip, join_parts, one_line
+from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line
+from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.session.secrets import credentials_in, random_words, secret_values
 from gitea_mcp_py.toolkit.call import Call
 
@@ -97,6 +99,20 @@ def result_or_raise(
     )
 
 
+def mention_writes(failure: Failure, journal: Journal) -> Failure:
+    """Add the call's writes to an error, so that it does not read as if nothing had happened."""
+    if isinstance(failure, ExplainedFailure) or not journal.has_written:
+        return failure
+    lines = [failure.message]
+    if journal.accepted_writes:
+        lines.append(f"Gitea had accepted: {list_some(list(map(str, journal.accepted_writes)), 10)}.")
+    if journal.unanswered_writes:
+        lines.append(f"Sent, but not answered: {list_some(list(map(str, journal.unanswered_writes)), 10)}.")
+    lines.append("Read the current state before you repeat the call.")
+    is_unknown = journal.unanswered_writes or failure.code is Code.OUTCOME_UNKNOWN
+    return Failure(Code.OUTCOME_UNKNOWN if is_unknown else Code.PARTIAL, "\n".join(lines))
+
+
 def differences(**fields: tuple[object, object]) -> list[str]:
     """Describe each field whose stored value is not the requested one. Each is (requested, stored), or None to skip."""
     return [
@@ -119,7 +135,7 @@ async def check_new_text(
 
     An edit changes only what it names, so it needs no read first.
     """
-    call.guard.exempt_existing(current)
+    call.guard.exempt_existing(Place.of(shows.repo), current)
     if is_edit:
         call.reads.note_edit(current, new, shows)
     else:

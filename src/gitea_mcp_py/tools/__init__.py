@@ -11,6 +11,7 @@ LISTING_ORDER = (
     "repos",
     "files",
     "search",
+    "replace",
     "history",
     "issues",
     "comments",

@@ -70,4 +70,4 @@ def test_no_hidden_tool_is_named(project, connect, mcp, limit):
     ],
 )
 def test_a_job_that_only_a_tool_can_do_is_sent_there(mcp, query, tool):
-    assert mcp.search_api(query=query).endswith(f"Use the tool {tool}.")
+    assert mcp.search_api(query=query).startswith(f"Use the tool {tool} to ")

@@ -12,7 +12,7 @@ HOOK = {"type": "gitea", "config": {"url": "http://127.0.0.1:9/", "content_type"
 
 @pytest.fixture
 def owner(connect, project):
-    return connect(project, "owner", allow="all")
+    return connect(project, "owner", allow_dangerous="true")
 
 
 def write(mcp, method, path, body=None):
@@ -41,7 +41,7 @@ def test_the_first_commit_in_a_repository_from_a_template(owner, project):
     project.api("PATCH", "", {"template": True})
     wanted = {"owner": "acme", "name": f"made-from-{project.get()['name']}", "git_content": True, "private": True}
     made = project.api("POST", "/generate", wanted)["full_name"]
-    owner.commit_files(repo=made, message="Add b", files=[create("b")])
+    owner.commit_files(repo=made, branch="main", message="Add b", files=[create("b")])
     assert [entry["name"] for entry in project.gitea.api("GET", f"/repos/{made}/contents")] == ["a", "b"]
 
 
@@ -72,12 +72,14 @@ def test_spellings_that_people_use_work(owner, project):
 def test_an_error_gives_the_call_that_works(mcp, project):
     sha = project.push({"a": "a\n"})
     overwrite = {"action": "overwrite", "path": "new", "content": "x", "sha": sha}
-    assert "use the action create" in mcp.fails("commit_files", message="Add", files=[overwrite])
+    assert "use the action create" in mcp.fails("commit_files", message="Add", branch="main", files=[overwrite])
     assert "create_branch" in mcp.fails("commit_files", message="Add", branch=sha, new_branch="x", files=[create("b")])
     assert "must be pushed first" in mcp.fails("create_pull_request", head="unpushed", title="Add")
 
 
-def test_a_fork_that_refuses_maintainer_edits_is_named(owner, project):
+def test_a_fork_that_refuses_maintainer_edits_is_named(connect, new_project):
+    project = new_project(private=False)
+    owner = connect(project, "owner")
     project.push({"a": "a\n"})
     fork = project.api("POST", "/forks", {}, user="member")["full_name"]
     added = {"content": "YQo=", "new_branch": "work"}

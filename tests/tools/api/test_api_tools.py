@@ -222,6 +222,8 @@ def test_a_branch_with_an_open_pull_request_is_not_deleted(project, mcp):
     path = f"/repos/{project.name}/branches/fix/a"
     assert "is used by the open #1" in mcp.fails("api_write", method="DELETE", path=path)
     mcp.update_pull_request(number=1, state="closed")
+    assert "is not merged" in mcp.fails("api_write", method="DELETE", path=path)
+    project.git("push", project.remote, "fix/a:main")
     mcp.api_write(method="DELETE", path=path)
     assert not project.has("/branches/fix/a")
 

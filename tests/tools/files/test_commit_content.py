@@ -103,9 +103,11 @@ def test_a_long_line_may_be_replaced_by_one_as_long(project, mcp, branch):
 
 
 @pytest.mark.parametrize("path", WIDE)
-def test_an_edit_of_wide_characters_is_refused(project, mcp, branch, path):
-    assert WIDE[path][0] in mcp.fails("commit_files", message="M", branch=branch, files=[edit(path, "1", "10")])
-    assert project.head(branch) == project.head()
+def test_an_edit_of_wide_characters_keeps_their_encoding(project, mcp, branch, path):
+    mcp.commit_files(message="M", branch=branch, files=[edit(path, "1", "10")])
+    encoding = WIDE[path][0].lower()
+    assert project.read(path, branch).decode(encoding) == project.read(path).decode(encoding).replace("1", "10")
+    assert project.read(path, branch)[:2] == project.read(path)[:2]
 
 
 def test_a_file_of_wide_characters_can_be_renamed(project, mcp, branch):

@@ -97,7 +97,7 @@ def test_commits_are_applied_in_their_order_and_only_once(mcp, project):
     )
     again = mcp.cherry_pick(commits=at.commits[1:], branch=at.branch, new_branch="never")
     assert again.startswith("No commit") and "already applied" in again and "never" not in remote_branches(project)
-    assert "already applied" in mcp.cherry_pick(commits=[project.head()], branch=at.branch)
+    assert "already applied" in mcp.cherry_pick(commits=[at.tip], branch=at.branch)
 
     mcp.cherry_pick(commits=at.commits, branch=at.branch, revert=True, message="Undo both")
     undone = fetched(project, at.branch)

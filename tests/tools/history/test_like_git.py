@@ -130,7 +130,9 @@ def test_a_name_is_not_taken_for_gits_error_text(connect, gitea):
     project = Project(gitea, unique("css-reset-protected"))
     project.push({"a": TEXT})
     [pick] = branch_with(project, "fix", {"b": "b\n"})
-    assert "push" in (refusal := connect(project, "reader").fails("cherry_pick", commits=[pick], branch="main"))
+    assert "may only read" in (
+        refusal := connect(project, "reader").fails("cherry_pick", commits=[pick], branch="main")
+    )
     assert refusal.startswith("FORBIDDEN") and "is protected" not in refusal and "Try again" not in refusal
 
 

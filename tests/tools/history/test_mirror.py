@@ -328,5 +328,7 @@ def test_the_mirror_that_was_used_longest_ago_makes_room(new_project, connect, t
         project.push({"a": TEXT, "noise": random.Random(seed).randbytes(700_000)})
     mcp = connect(first, cache_mb=1)
     for project in (first, second, first):
+        for idle in tmp_path.glob("cache/mirrors/*.git"):
+            os.utime(idle, (0, 0))
         assert "Change files" in mcp.blame(repo=project.name, path="a")
         assert len(list((tmp_path / "cache" / "mirrors").glob("*.git"))) == 1

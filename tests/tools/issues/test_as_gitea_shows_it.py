@@ -22,7 +22,7 @@ def test_a_twin_comes_first_in_any_script_and_a_weak_match_is_marked(mcp, projec
     pairs = [(project.issue(one), project.issue(other)) for one, other in TWINS]
     for one, other in pairs:
         first, *_ = mcp.rows("list_issues", similar_to=one)
-        assert first.startswith(f"#{other} ") and "weak match" not in first
+        assert numbers_in([first]) == [other] and "weak match" not in first
     alone = project.issue("Export the calendar as a spreadsheet")
     project.issue("The calendar starts on the wrong weekday")
     [row] = mcp.rows("list_issues", similar_to=alone)
@@ -94,8 +94,8 @@ def test_a_dependency_in_a_repository_with_a_longer_name(mcp, project):
 def test_names_that_a_clone_could_not_check_out_are_refused(mcp, project):
     head = project.push({"README.md": "Hello\n", "Docs/a.md": "a\n"})
     for path in ("readme.md", "docs/A.md", "docs"):
-        assert "letter case" in mcp.fails("commit_files", message="Add", files=[create(path)])
-    assert "255 bytes" in mcp.fails("commit_files", message="Add", files=[create("界" * 90)])
+        assert "letter case" in mcp.fails("commit_files", message="Add", branch="main", files=[create(path)])
+    assert "255 bytes" in mcp.fails("commit_files", message="Add", branch="main", files=[create("界" * 90)])
     assert "255 bytes" in mcp.fails("write_wiki_page", title="界" * 30, content="Text")
     assert project.head() == head and not project.has("/wiki/pages")
 

@@ -36,7 +36,7 @@ def project(new_project):
 def test_patterns_find_the_lines_that_git_grep_finds(mcp, project, ignore_case):
     environment = GIT_ENVIRONMENT | {"LC_ALL": "C.UTF-8"}
     for pattern in [
-        r"\bмир\b",
+        r"\bмир\b",  # noqa: RUF001
         r"def \w+\(",
         r"\bna\b",
         r"^\w{5}\W",
@@ -48,7 +48,9 @@ def test_patterns_find_the_lines_that_git_grep_finds(mcp, project, ignore_case):
         command = ["git", "grep", "-hnE", *(["-i"] if ignore_case else []), pattern, "--", "words.txt"]
         by_git = subprocess.run(command, cwd=project.clone, env=environment, capture_output=True, encoding="utf-8")
         rows = mcp.rows("search_code", pattern=pattern, regex=True, ignore_case=ignore_case, glob="words.txt")
-        assert re.findall(r"(?m)^ *(\d+):", "\n".join(rows)) == re.findall(r"(?m)^(\d+):", by_git.stdout), pattern
+        assert re.findall(r"(?m)^words.txt:(\d+):", "\n".join(rows)) == re.findall(r"(?m)^(\d+):", by_git.stdout), (
+            pattern
+        )
         assert by_git.stdout
 
 

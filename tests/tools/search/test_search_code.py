@@ -44,7 +44,7 @@ def code(new_project):
 
 def git_grep(project, *arguments):
     found = project.git("grep", "-nI", *arguments, check=False)
-    return [line.removesuffix("\r") for line in found.split("\n")[:-1]]
+    return [line.removesuffix("\r") for line in found.replace("\\xe9", "é").split("\n")[:-1]]
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_titles_that_look_alike_are_separate_pages(project, mcp):
     for title in titles:
         mcp.write_wiki_page(title=title, append="more")
     assert wiki(project) == {title: f"{title}\nmore" for title in titles}
-    assert "a b\nmore" in mcp.fails("write_wiki_page", title="A-b", content="One title means one page.")
+    assert mcp.write_wiki_page(title="A-b", content="One title means one page.").startswith('Replaced "a b"')
     mcp.api_write(method="DELETE", path=f"/repos/{project.name}/wiki/page/a-b+c.-")
     assert wiki(project).keys() == set(titles) - {"a-b c"}
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 from pydantic import Field
 
@@ -13,7 +14,7 @@ from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import MANY_ITEMS, Answer, as_page, none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.models import Pull, Repository
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.swagger import PAGING, Operation
@@ -22,9 +23,11 @@ from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import compact_json, join_parts, list_some
 from gitea_mcp_py.session.audiences import RESTRICTED, place_of
 from gitea_mcp_py.toolkit.authors import find_outsiders
+from gitea_mcp_py.toolkit.batches import report_each_repository
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, content_of, read_content
 from gitea_mcp_py.toolkit.listing import list_report
+from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.api.compact import check_fields, compact
 from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, note_risk, parse_api_route, redact_answer, repo_of
@@ -40,8 +43,38 @@ async def api_read(
     path: ApiPath,
     fields: Annotated[Sequence[str], Field(description="Keys to keep, e.g. name, user.login")] = (),
 ) -> Report | Picture:
-    """GET any API path (search_api finds it), as compact JSON. Lists are paged for you."""
-    request = Request("GET", await parse_api_route(call, path))
+    """GET any API path (search_api finds it), as compact JSON. Lists are paged for you. /repos/OWNER/*/… reads it
+    in each repository."""
+    route = await parse_api_route(call, path)
+    if route.matches("R/**") and route.segments[2] == "*":
+        return await _read_in_each_repository(call, route, fields)
+    return await _read(call, route, fields)
+
+
+async def _read_in_each_repository(call: Call, route: Route, fields: Sequence[str]) -> Report:
+    where = await parse_wildcard(call.gitea, "/".join(route.segments[1:3]))
+    assert where
+
+    async def rows_in(repo: Repo, _: Repository) -> list[Row]:
+        own_route = replace(route, segments=(*repo.api.segments, *route.segments[3:]))
+        result = await _read(replace(call, cursor_position=()), own_route, fields)
+        if isinstance(result, Picture):
+            return [Row(f"{repo}: a picture")]
+        rows = [
+            replace(row, shows=row.shows._replace(unit=row.shows.unit or place_of(own_route).unit))
+            for row in result.rows
+        ]
+        summary = result.head.removeprefix(str(Request("GET", own_route))).lstrip(":, ")
+        return [
+            Row(join_parts(f"{repo}:", summary, "(it has more: read it alone)" if result.more else "", by=" ")),
+            *rows,
+        ]
+
+    return await report_each_repository(call, f"GET {unquote(route.path)}", where, rows_in)
+
+
+async def _read(call: Call, route: Route, fields: Sequence[str]) -> Report | Picture:
+    request = Request("GET", route)
     operation = await check_operation(call, request)
     note_risk(call, request)
     await call.permissions.require()

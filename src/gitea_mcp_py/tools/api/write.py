@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -14,10 +16,11 @@ from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.policy.operations import gives_credential
 from gitea_mcp_py.gitea.swagger import Operation
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_parts
+from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_parts, one_line
 from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.session.results import note_own_words
 from gitea_mcp_py.text.edits import LongText
+from gitea_mcp_py.toolkit.batches import Done, check_batch_size, run_each, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.toolkit.writes import differences, note_created, result_or_raise
@@ -30,48 +33,114 @@ from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, parse_api_rou
 UNDOABLE = ("R/hooks|keys", "orgs/*/hooks", "user/hooks|keys|gpg_keys")
 # Gitea normalises the values of these fields.
 NORMALISED_FIELD = re.compile(r"color|key|interval|content")
+IDENTIFYING_FIELDS = ("id", "number", "name")
 NAMED_LISTS = ("labels", "assignees", "projects")
 REACTIONS = {"👍": "+1", "👎": "-1", "😄": "laugh", "🎉": "hooray", "😕": "confused", "❤": "heart", "🚀": "rocket"}
 REACTIONS |= {"👀": "eyes", "thumbsup": "+1", "thumbsdown": "-1", "tada": "hooray", "smile": "laugh"}
 TIME = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
-@tool(title="Write through the API", toolset=None, effect=Effect.CHANGES)
+MAX_REQUESTS = 100
+Method = Literal["POST", "PUT", "PATCH", "DELETE"]
+
+
+@dataclass(frozen=True)
+class ApiRequest:
+    method: Method
+    path: str
+    body: LongText = ""
+
+    def __str__(self) -> str:
+        return f"{self.method} {one_line(clip(self.path, 200))}"
+
+
+class Prepared(NamedTuple):
+    given: Request
+    to_send: Request | None
+    """None if it would change nothing."""
+    restoring: str
+
+
+@tool(title="Write through the API", toolset=None, effect=Effect.CHANGES, is_batch=True)
 async def api_write(
     call: Call,
-    method: Literal["POST", "PUT", "PATCH", "DELETE"],
-    path: ApiPath,
+    method: Method | None = None,
+    path: ApiPath = "",
     body: Annotated[LongText, Field(description="JSON text")] = "",
+    requests: Annotated[Sequence[ApiRequest], Field(description="Up to 100 instead, in order")] = (),
 ) -> str:
     """Call any writing API operation (search_api finds it). Those that destroy data or change access ask
-    for the user's permission."""
-    route, sent = await parse_api_route(call, path), _parse_body(body)
-    request = Request(method, route, sent.encode() if isinstance(sent, str) and route.matches("markdown/raw") else sent)
-    request = _with_api_spellings(request, await check_operation(call, request))
-    if path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
-        raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
-    budget = call.settings.max_output_bytes // 3
-    prepared, restoring = await prepare_write(call, request, budget)
-    if not prepared:
-        return f"No change: {route.repository} already has these settings."
-    request = prepared
+    for the user's permission, once for all requests."""
+    is_single = bool(method and path)
+    if is_single == bool(requests) or (requests and (method or path or body)):
+        raise Failure(Code.INVALID, "Give method and path, or requests.")
+    wanted = [ApiRequest(method, path, body)] if method else requests
+    check_batch_size(wanted, MAX_REQUESTS, "requests")
+    budget = call.settings.max_output_bytes // (3 if is_single else 2 * len(wanted) + 1)
 
-    status, stored = await _send(call.gitea, request)
-    note_own_words(call.reads, texts_in(sent))
-    if method == "POST" and isinstance(stored, dict) and "id" in stored and any(map(route.matches, UNDOABLE)):
-        note_created(call, replace(route, query=()) / stored["id"])
-    stored, asked = (
-        redact_answer(route, call.gitea.policy.filter_answer(stored)),
-        request.body if isinstance(request.body, dict) else {},
+    judged = await run_each(call, wanted, partial(_prepare, call, budget))
+    for request, result in judged:
+        if isinstance(result, Failure) and result.code in (Code.BLOCKED, Code.INVALID) and not is_single:
+            raise Failure(result.code, f"Nothing was sent, because of {request}: {result.message}")
+    if len(judged) < len(wanted):
+        raise Failure(Code.TIMEOUT, "Nothing was sent, since there was no time to check every request. Split them.")
+
+    async def send_one(place: int) -> Done:
+        prepared = judged[place].result
+        if place:  # an earlier request may have changed what this one needs or replaces
+            call.gitea.forget_reads()
+            prepared = await _prepare(call, budget, wanted[place])
+        if isinstance(prepared, Failure):
+            raise prepared
+        return Done(await _send_and_verify(call, prepared, budget, is_brief=not is_single))
+
+    return await write_each(
+        call,
+        range(len(wanted)),
+        send_one,
+        head="" if is_single else "Done: {}",
+        name=lambda place: str(wanted[place]),
+        rest=lambda left: {"requests": [call.progress.arguments["requests"][place] for place in left]},
     )
+
+
+async def _prepare(call: Call, budget: int, written: ApiRequest) -> Prepared:
+    """Check a request, and note the permissions that it needs."""
+    route, sent = await parse_api_route(call, written.path), _parse_body(written.body)
+    is_raw = isinstance(sent, str) and route.matches("markdown/raw")
+    request = Request(written.method, route, str(sent).encode() if is_raw else sent)
+    request = _with_api_spellings(request, await check_operation(call, request))
+    if written.path.partition("?")[0].rstrip().endswith("/"):  # without its id, DELETE labels/ would remove them all
+        raise Failure(Code.INVALID, "The path ends in a slash, as if a value were missing. Add it, or drop the slash.")
+    to_send, restoring = await prepare_write(call, request, budget)
+    if to_send:
+        await call.guard.judge_request(to_send)
+    return Prepared(request, to_send, restoring)
+
+
+async def _send_and_verify(call: Call, prepared: Prepared, budget: int, *, is_brief: bool) -> str:
+    """Send a request, and describe what Gitea stored. A brief description names only what identifies it."""
+    given, request, restoring = prepared
+    route = given.route
+    if not request:
+        return f"No change: {route.repository} already has these settings."
+    status, stored = await _send(call.gitea, request)
+    note_own_words(call.reads, texts_in(given.body))
+    if request.method == "POST" and isinstance(stored, dict) and "id" in stored and any(map(route.matches, UNDOABLE)):
+        note_created(call, replace(route, query=()) / stored["id"])
+    stored = redact_answer(route, call.gitea.policy.filter_answer(stored))
+    asked = request.body if isinstance(request.body, dict) else {}
+    shown = stored
+    if is_brief and isinstance(stored, dict | list) and not gives_credential(route):
+        shown = {name: stored[name] for name in IDENTIFYING_FIELDS if isinstance(stored, dict) and name in stored}
     done = join_parts(
         f"{request}: {status}",
-        _format_answer(stored, asked, budget),
+        _format_answer(shown, asked, budget),
         restoring,
         *await remarks_on_effect(call, request, stored),
-        by="\n",
+        by=" " if is_brief else "\n",
     )
-    compare = _not_removed if method == "DELETE" else _not_stored
+    compare = _not_removed if request.method == "DELETE" else _not_stored
     return result_or_raise(done, compare(without_credentials(asked), stored))
 
 

@@ -27,6 +27,7 @@ from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural,
 from gitea_mcp_py.session.audiences import ATTACHMENT
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
+from gitea_mcp_py.toolkit.local_files import Save, copy_download, save_download
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
 
@@ -66,20 +67,29 @@ async def get_attachment(
     repo: RepoName = "",
     number: Annotated[NumberOrLink, Field(description="Its issue; only if an error asks")] = 0,
     member: Annotated[str, Field(description="A file in a zip")] = "",
+    save: Save = False,
 ) -> Report | Picture:
     """See an image, or read a text file or zip, that is attached to an issue, comment or release, or a run's
     artifact."""
     url = url.strip()
+    if save and member:
+        raise Failure(Code.INVALID, "save writes the whole archive. Leave member out.")
+
+    async def read_zip(route: Route, name: str) -> Report | Picture:
+        return (
+            Report(await save_download(call, route, name, ""))
+            if save
+            else await read_archive(call, route, name, member)
+        )
+
     path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
     if found := BY_ARTIFACT.fullmatch(path or ""):
-        return (await _read_artifact(call, await call.repo(found["repo"]), found, member)).in_unit("actions")
+        return (await _read_artifact(call, await call.repo(found["repo"]), found, read_zip)).in_unit("actions")
     uuid = await _attachment_uuid(call, path, repo, number)
     route, name = SITE / "attachments" / uuid, f"Attachment {uuid}"
     try:
-        content = None if member else await read_content(call, route)
-        shown = (
-            content.as_result(name) if content and not content.is_zip else await read_archive(call, route, name, member)
-        )
+        content = None if member or save else await read_content(call, route)
+        shown = content.as_result(name) if content and not content.is_zip else await read_zip(route, name)
     except ApiError as error:
         if error.status != 404:
             raise
@@ -89,17 +99,19 @@ async def get_attachment(
     return shown.with_source(uuid).in_unit(ATTACHMENT)
 
 
-async def _read_artifact(call: Call, repo: Repo, address: re.Match[str], member: str) -> Report | Picture:
+async def _read_artifact(
+    call: Call, repo: Repo, address: re.Match[str], read_zip: Callable[[Route, str], Awaitable[Report | Picture]]
+) -> Report | Picture:
     artifacts = repo.api / "actions" / "artifacts"
     if not call.gitea.policy.has_toolset_for(artifacts):
         raise Failure(Code.BLOCKED, "Artifacts are outside GITEA_SCOPES: they need the toolset actions.")
     if address["id"]:
         route, name = artifacts / address["id"] / "zip", f"{repo} artifact {address['id']}"
-        return (await read_archive(call, route, name, member)).with_source(repo)
+        return (await read_zip(route, name)).with_source(repo)
     wanted = unquote(address["name"])
     route, listed = await _artifact_route(repo, address["run"], wanted)
     try:
-        return (await read_archive(call, route, f"{repo} artifact {quote_name(wanted)}", member)).with_source(repo)
+        return (await read_zip(route, f"{repo} artifact {quote_name(wanted)}")).with_source(repo)
     except ApiError as error:
         if error.status != 404:
             raise
@@ -169,7 +181,7 @@ async def _assets_of(repo: Repo, number: int) -> Sequence[Attachment]:
 async def read_archive(call: Call, route: Route, name: str, member: str) -> Report | Picture:
     """List the files of a zip, or show one of them. If it has only one small file, show that."""
     with Archive(HELD_IN_MEMORY, dir=str(call.app.cache)) as file:
-        await call.gitea.download(route, lambda reply: _save_download(reply, file))
+        await call.gitea.download(route, lambda reply: copy_download(reply, file, LARGEST_ARCHIVE))
         try:
             with await asyncio.to_thread(zipfile.ZipFile, file) as archive:
                 if len(archive.infolist()) > MAX_ENTRIES:
@@ -194,17 +206,6 @@ async def read_archive(call: Call, route: Route, name: str, member: str) -> Repo
             raise Failure(
                 Code.INVALID, f"{name} is not a zip, or a damaged one. To read it as a file, leave member out."
             ) from None
-
-
-async def _save_download(reply: Reply, file: IO[bytes]) -> None:
-    file.seek(0)
-    file.truncate()
-    async for chunk in reply.chunks:
-        if max(reply.length, file.tell() + len(chunk)) > LARGEST_ARCHIVE:
-            raise Failure(
-                Code.TOO_LARGE, f"The archive is over the limit of {format_size(LARGEST_ARCHIVE)}. Download it."
-            )
-        await asyncio.to_thread(file.write, chunk)
 
 
 async def _read_member(call: Call, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Content:

@@ -3,8 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import IO, Annotated
+from typing import Annotated
 
 from pydantic import Field
 
@@ -21,6 +20,7 @@ from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.output.words import LINE_BREAKING, format_size, quote_name
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.local_files import open_local_file
 from gitea_mcp_py.toolkit.parameters import Encoding, NumberOrLink, RepoName, content_bytes
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import create_and_read, differences, note_created, result_or_raise
@@ -54,7 +54,7 @@ async def upload_attachment(
         raise Failure(Code.INVALID, "Give one of number, comment_id and release, and one of content and file.")
     name = _checked_file_name(name)
 
-    source = _open_local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quote_name(name)))
+    source = open_local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quote_name(name)))
     with source:
         _, (route, owner_name), site = await gather(
             target.require_writable(), _assets_route(target, number, comment_id, release), public_site(call.gitea)
@@ -103,24 +103,3 @@ async def _assets_route(repo: Repo, number: int, comment_id: int, tag: str) -> t
     if comment_id:
         return repo.api / "issues" / "comments" / comment_id / "assets", f"comment {comment_id}"
     return repo.api / "issues" / number / "assets", f"#{number}"
-
-
-def _open_local_file(call: Call, file: str) -> IO[bytes]:
-    """Open a file for uploading, or raise unless it is under GITEA_UPLOAD_DIR."""
-    folder = call.settings.upload_dir
-    if call.app.is_shared or not folder:
-        why = "This server is shared over HTTP" if call.app.is_shared else "GITEA_UPLOAD_DIR is not set"
-        raise Failure(Code.BLOCKED, f"{why}, so no local file is read. Pass content.")
-    outside = Failure(Code.BLOCKED, f"Only a file under GITEA_UPLOAD_DIR ({folder}) may be uploaded. Copy it there.")
-    try:
-        # Checked before it is resolved too: on Windows, to resolve a network path is to contact its host.
-        if Path(file).drive.lower() not in ("", folder.drive.lower()):
-            raise outside
-        path = (folder / file).resolve()
-        if not path.is_relative_to(folder.resolve()):
-            raise outside
-        if path.is_file():
-            return path.open("rb")
-    except (OSError, ValueError, RuntimeError):
-        pass
-    raise Failure(Code.NOT_FOUND, f"{folder} has no readable file {quote_name(file)}. Check the name.")

@@ -20,6 +20,7 @@ from gitea_mcp_py.text.patterns import LinePattern
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
+from gitea_mcp_py.toolkit.local_files import Save, save_download
 from gitea_mcp_py.toolkit.parameters import Context, NumberOrLink, RepoName, check_context
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.ci.checks import job_link, run_line
@@ -37,11 +38,14 @@ async def get_job_log(
     context: Context = 0,
     start_line: int = 0,
     end_line: int = 0,
+    save: Save = False,
 ) -> Report | Picture:
     """Read an Actions job's log, by pattern or by range of lines. Start with get_ci_status: it finds the cause and
     gives job_id, or a link to pass as repo."""
     target = await call.repo(repo)
     check_context(context)
+    if save and (pattern or start_line or end_line):
+        raise Failure(Code.INVALID, "save writes the whole log. Leave pattern and the lines out.")
     if call.link and call.link.run:
         job = await _job_in_link(target, call.link, job_id)
     elif job_id:
@@ -58,6 +62,8 @@ async def get_job_log(
     if not job.run.page:
         name = f"{target} job {job.id} (this server does not say of which run)"
     try:
+        if save:
+            return Report(await save_download(call, route, name, f"job-{job.id}.log")).with_source(target)
         if pattern:
             wanted = range(start_line, end_line + 1 if end_line else sys.maxsize)
             return (await _search_log(call, route, name, pattern, context, wanted)).with_source(target)

@@ -3,27 +3,28 @@
 import asyncio
 import itertools
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from pydantic import Field
-
-from gitea_mcp_py.concurrency import gather, gather_all, poll, prefetch
+from gitea_mcp_py.concurrency import gather, gather_all, prefetch
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_artifacts, log_route, why_no_log
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.pulls import get_current_pull
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.pulls import base_branch, get_current_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.statuses import EVENT_SUFFIX, read_statuses
 from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
 from gitea_mcp_py.output.words import (
     clip,
     compact_json,
     format_size,
     join_parts,
+    list_some,
     one_line,
     plural,
     quote_name,
@@ -31,8 +32,10 @@ from gitea_mcp_py.output.words import (
 )
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.checkout import current_branch
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit.waiting import WaitSeconds, wait_until
 from gitea_mcp_py.tools.ci.causes import MARGIN, evidence_in
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, sort_worst_first
 from gitea_mcp_py.tools.ci.failed_step import (
@@ -57,11 +60,13 @@ EXIT_CODES = {"124": "timed out", "137": "killed, perhaps for lack of memory", "
 
 
 class Subject(NamedTuple):
-    """What get_ci_status is asked about: its name, how to judge it, and the arguments that pin it."""
+    """What get_ci_status is asked about: its name, its verdict, and the arguments that pin it."""
 
     words: str
-    judge: Callable[[], Awaitable[CheckVerdict]]
+    verdict: CheckVerdict
     pin: Mapping[str, object]
+    base: str = ""
+    """The branch that it would be merged into."""
 
 
 @tool(
@@ -76,41 +81,78 @@ async def get_ci_status(
     pull_number: NumberOrLink = 0,
     ref: Ref = "",
     run_id: NumberOrLink = 0,
-    wait_seconds: Annotated[int, Field(description="Wait up to 30 s for pending checks")] = 0,
+    wait_seconds: WaitSeconds = 0,
 ) -> Report:
-    """Find why CI is red: every check of a pull request, ref or run, and the log lines that explain each failure."""
+    """Find whether CI is green, or why it is red: every check of a pull request, ref or run (default: your checkout's
+    branch), and the log lines that explain each failure. A wait ends when one fails or all have passed."""
     target = await call.repo(repo)
     if sum(map(bool, (pull_number, ref, run_id))) > 1:
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
-    subject, judge, pin = await _find_subject(call, target, pull_number, ref, run_id)
+    if not (pull_number or ref or run_id or (call.link and call.link.run)):
+        target, pull_number, ref = await _own_work(call, target)
 
-    verdict = await _wait_for_verdict(call, judge, wait_seconds)
+    call.progress.status = "Waiting for the checks"
+    words, verdict, pin, base = await wait_until(
+        call,
+        wait_seconds,
+        partial(_judge_subject, call, target, pull_number, ref, run_id),
+        is_done=lambda subject: subject.verdict.is_decided,
+        signs=lambda subject: [status_sign(target, subject.verdict.sha)],
+        pins=lambda _: {
+            "repo": repo if call.link else target.full_name,
+            "pull_number": pull_number or None,
+            "ref": ref or None,
+        },
+    )
 
     call.reads.note_obstacles(target, verdict.failures)
-    call.progress.status = "Reading logs"
     checks = [check for check in sort_worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
-    failed = [check for check in checks if check.failed]
-    failed_jobs = [check.job for check in failed if check.job]
-    (causes, log_notes), artifacts, rerun_hint, _ = await gather(
-        _explain_failures(call, target, failed),
+    failed_jobs = [check.job for check in checks if check.failed and check.job]
+    failures, artifacts, rerun_hint, _ = await gather(
+        failure_rows(call, target, verdict, base),
         _artifact_lines(target, checks),
         _rerun_hint(target, failed_jobs),
         note_authors(call, target, [] if pull_number else [job.run for job in failed_jobs]),
     )
-    rows = [*as_rows(*(check_line(target, check) for check in failed)), *causes]
-    rows += as_rows(*(check_line(target, check) for check in checks if not check.failed))
-    rows += as_rows(*verdict.notes, *artifacts, *log_notes, rerun_hint)
-    return Report(f"{subject}: {verdict}", rows).with_source(target, **pin)
+    others = [check_line(target, check) for check in checks if not check.failed]
+    rows = failures + as_rows(*others, *verdict.notes, *artifacts, rerun_hint)
+    return Report(f"{words}: {verdict}", rows).with_source(target, pull_number=pull_number or None, **pin)
 
 
-async def _wait_for_verdict(call: Call, judge: Callable[[], Awaitable[CheckVerdict]], seconds: float) -> CheckVerdict:
-    async for _ in poll(min(seconds, call.step_seconds)):
-        verdict = await judge()
-        # Without any checks, another CI system may yet send its first. A note says why none will come.
-        if not verdict.is_pending and (verdict.checks or verdict.notes):
-            break
-        call.progress.status = f"Checks: {verdict}"
-    return verdict
+def status_sign(repo: Repo, sha: str) -> Route:
+    """Return a cheap route whose answer changes whenever a check of this commit reports."""
+    return (repo.api / "commits" / sha / "statuses").where(sort="leastindex", limit=1)
+
+
+async def failure_rows(call: Call, repo: Repo, verdict: CheckVerdict, base: str) -> list[Row]:
+    """Return a line for each failed check, the causes from their logs, and which of them fail on the base too."""
+    failed = [check for check in verdict.checks if check.failed]
+    call.progress.status = "Reading logs"
+    (causes, notes), on_base = await gather(_explain_failures(call, repo, failed), _also_failing(repo, failed, base))
+    return [*as_rows(*(check_line(repo, check) for check in failed)), *causes, *as_rows(*notes, on_base)]
+
+
+async def _also_failing(repo: Repo, failed: Sequence[Check], base: str) -> str:
+    """Name the checks that fail at the head of the base branch too, whatever event started them there."""
+    branch = await base_branch(repo, base) if failed and base else None
+    if not branch:
+        return ""
+    current = (await read_statuses(repo, branch.sha)).current
+    red = {EVENT_SUFFIX.sub("", status.context) for status in current if status.status in FAILED}
+    names = [check.name for check in failed if EVENT_SUFFIX.sub("", check.name) in red]
+    return f"Also failing on {base}: {list_some(names, 5)}" if names else ""
+
+
+async def _own_work(call: Call, repo: Repo) -> tuple[Repo, int, str]:
+    """Return the repository and the pull request or ref that the user has checked out. All empty without a checkout."""
+    branch = await current_branch(call, repo)
+    if not branch:
+        return repo, 0, ""
+    ref, pull = await gather(branch.require_pushed(), branch.find_pull())
+    if not pull:
+        return branch.repo, 0, ref
+    call.journal.remark(f"That is the pull request of your {branch}.")
+    return Repo(call.gitea, pull.base.repository), pull.number, ""
 
 
 async def _explain_failures(call: Call, repo: Repo, failed: Sequence[Check]) -> tuple[list[Row], list[str]]:
@@ -126,8 +168,8 @@ async def _explain_failures(call: Call, repo: Repo, failed: Sequence[Check]) -> 
     return list(itertools.chain(*filter(None, causes))), notes
 
 
-async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
-    """Work out from the arguments whether the checks of a run, a pull request or a ref are wanted."""
+async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
+    """Judge the run, the pull request or the ref that the arguments name."""
     link = call.link
     if link and link.run:
         run = await find_run(repo, link.run, attempt=link.attempt, job=link.job)
@@ -140,11 +182,13 @@ async def _find_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_
             get_current_pull(repo, pull_number), load_authors(repo), prefetch(read_timeline(repo, pull_number))
         )
         await authors.mark(call, [pull])  # its author decides what its logs say
-        return Subject(f"{repo}#{pull_number} at {short_sha(pull.head.sha)}", partial(verdict_on_pull, repo, pull), {})
+        words = f"{repo}#{pull_number} at {short_sha(pull.head.sha)}"
+        return Subject(words, await verdict_on_pull(repo, pull), {}, pull.base.ref if pull.state == "open" else "")
     else:
-        revision = await repo.resolve(ref)
-        return Subject(f"{repo} at {revision}", partial(verdict_on_commit, repo, revision), {"ref": revision.sha})
-    return Subject(f"{repo} {run_line(run)}", partial(verdict_on_run, repo, run), {})
+        revision, info = await gather(repo.resolve(ref), repo.info())
+        base = info.default_branch if revision.is_branch and revision.name != info.default_branch else ""
+        return Subject(f"{repo} at {revision}", await verdict_on_commit(repo, revision), {"ref": revision.sha}, base)
+    return Subject(f"{repo} {run_line(run)}", await verdict_on_run(repo, run), {})
 
 
 async def _artifact_lines(repo: Repo, checks: Sequence[Check]) -> list[str]:

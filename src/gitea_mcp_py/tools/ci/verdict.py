@@ -75,6 +75,11 @@ class CheckVerdict:
         return any(check.pending for check in self.checks)
 
     @property
+    def is_decided(self) -> bool:
+        """Return whether there is no reason to wait. Without a check or a note, another CI system may yet report."""
+        return self.is_failing or (not self.is_pending and bool(self.checks or self.notes or self.unseen))
+
+    @property
     def obstacles(self) -> list[str]:
         """Return a phrase for each kind of check that stands in the way of a merge."""
         groups: dict[str, list[str]] = {words: [] for words in OBSTACLE_WORDS.values()}

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -24,9 +25,11 @@ from gitea_mcp_py.output.words import (
     quote_name,
     short_sha,
 )
+from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.encodings import as_utf8
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.local_files import open_local_file
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import check_new_text, result_or_raise
@@ -72,12 +75,12 @@ async def commit_files(
     # Gitea fails all but one of the commits that reach a branch at the same time.
     async with call.app.lock(target, "branch", new_branch or branch):
         destination = await resolve_destination(target, branch, new_branch)
-        planner = Planner(target, destination.parent, allow_shrink)
+        planner = Planner(target, destination.parent, allow_shrink, partial(open_local_file, call))
         plans = await planner.plan(files)
         operations = list(itertools.chain(*plans))
         if not operations:
             return destination.describe_no_commit(target)
-        await _check_reads(call, target, operations)
+        await check_reads(call, target, operations)
         workflows = await parse_new_workflows(target, {op.path: op.data for op in operations if op.path and op.data})
         if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
             commit = await push_first_commit(call, target, operations, message, destination.branch)
@@ -99,14 +102,14 @@ async def commit_files(
     )
 
 
-async def _check_reads(call: Call, repo: Repo, operations: Sequence[FileOperation]) -> None:
+async def check_reads(call: Call, repo: Repo, operations: Sequence[FileOperation]) -> None:
     """Refuse to overwrite a text file that the model has not read in full."""
     for operation in operations:
         old, new = as_utf8(operation.old_data), operation.data and as_utf8(operation.data)
         if not (operation.old and new is not None and not is_binary(old)) or (
             operation.is_edit and len(old) > LARGEST_COUNTED
         ):
-            call.guard.exempt_existing(old)
+            call.guard.exempt_existing(Place.of(repo), old)
             continue
         shows = Shown(repo.full_name, "code", path=operation.old.path, blob=operation.old.sha, end=len(old))
         name = quote_name(operation.old.path)
@@ -118,7 +121,7 @@ async def _check_reads(call: Call, repo: Repo, operations: Sequence[FileOperatio
 def _describe_size_of_change(old: bytes, new: bytes) -> str:
     if max(len(old), len(new)) > LARGEST_COUNTED:
         return join_parts(format_size(len(old)) if old else "", format_size(len(new)), by=" to ")
-    diff = diff_bytes(old, new)
+    diff = diff_bytes(as_utf8(old), as_utf8(new))
     return diff.note or f"+{diff.added} -{diff.removed}"
 
 

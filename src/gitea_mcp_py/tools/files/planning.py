@@ -5,9 +5,9 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal
+from typing import IO, Annotated, Literal
 
 from pydantic import Field
 
@@ -32,6 +32,7 @@ from gitea_mcp_py.gitea.trees import (
 )
 from gitea_mcp_py.output.words import count_lines, format_size, quote_name, short_sha
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits, restore_shown_bytes
+from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.parameters import Encoding, content_bytes
 
 SHRINK_GUARD_LINES = 100
@@ -61,6 +62,8 @@ class FileChange:
     new_path: str = ""
     sha: Annotated[str, Field(description="From a read; overwrite needs it")] = ""
     executable: bool | None = None
+    from_ref: Annotated[str, Field(description="Take the content from this ref")] = ""
+    file: Annotated[str, Field(description="Or from a local file under GITEA_UPLOAD_DIR")] = ""
 
     def data(self) -> bytes:
         return content_bytes(self.content or "", self.encoding, quote_name(self.path))
@@ -110,6 +113,7 @@ class Planner:
     repo: Repo
     commit: str | None
     allow_shrink: bool = False
+    open_local_file: Callable[[str], IO[bytes]] | None = None
     _bytes: int = 0
     _bytes_read: int = 0
     _entries_read: set[Entry] = field(default_factory=set)
@@ -151,7 +155,8 @@ class Planner:
         path = clean_writable_path(change.path)
         if change.action == "create":
             require_file_name(change.path)
-            return [FileOperation(None, path, self._count_data(change.data()), mode=change.mode_for(None))]
+            data, source = await self._new_content(change)
+            return [FileOperation(None, path, data, mode=change.mode_for(source))]
 
         entry = await self._get_entry(path, change.sha)
         if change.action == "delete":
@@ -170,12 +175,39 @@ class Planner:
             ]
 
         old = await self._read_content(_require_regular_file(entry))
-        new = await self._apply_edits(old, change) if change.edits else self._count_data(change.data())
-        if change.action == "overwrite" and change.encoding == "text":
+        if change.from_ref:  # no text passes through the model, so there is none to read first or to cut short
+            new, source = await self._new_content(change)
+            return [FileOperation(entry, path, new, old, change.mode_for(source), is_edit=True)]
+        new = await self._apply_edits(old, change) if change.edits else (await self._new_content(change))[0]
+        if change.action == "overwrite" and change.encoding == "text" and not change.file:
             new = restore_shown_bytes(old, new, quote_name(path))
         if change.action == "overwrite" and not self.allow_shrink:
             check_shrink(path, old, new)
         return [FileOperation(entry, new_path, new, old, change.mode_for(entry), is_edit=bool(change.edits))]
+
+    async def _new_content(self, change: FileChange) -> tuple[bytes, Entry | None]:
+        """Return the whole content that a change gives, and its entry if it is taken from a ref."""
+        if change.from_ref:
+            other = Planner(self.repo, (await self.repo.resolve(change.from_ref)).sha)
+            if not (entry := await other._find(path := clean_path(change.path))):
+                raise await missing_path_error(self.repo, other.commit or "", path, change.from_ref)
+            return self._count_data(await other._read_content(_require_regular_file(entry))), entry
+        if change.file and self.open_local_file:
+            with self.open_local_file(change.file) as opened:
+                return self._count_data(await asyncio.to_thread(opened.read, LARGEST_COMMIT + 1)), None
+        return self._count_data(change.data()), None
+
+    async def plan_rewrites(self, paths: Sequence[str], rewrite: Callable[[str, bytes], bytes]) -> list[FileOperation]:
+        """Return the operations that give each file the bytes that `rewrite` makes of its path and its content."""
+
+        async def plan_one(path: str) -> FileOperation:
+            entry = _require_regular_file(await self._get_entry(path, ""))
+            old = await self._read_content(entry)
+            new = self._count_data(await asyncio.to_thread(rewrite, path, old))
+            return FileOperation(entry, path, new, old, entry.mode, is_edit=True)
+
+        check_batch_size(paths, MAX_FILES, "files in one repository")
+        return [operation for operation in await gather_all(map(plan_one, paths)) if not _changes_nothing(operation)]
 
     async def _apply_edits(self, old: bytes, change: FileChange) -> bytes:
         """Apply a change's edits. Files are edited one at a time, so that a commit that is too large stops early."""
@@ -351,11 +383,14 @@ def check_change(change: FileChange) -> None:
     for name, advice in FIELD_ADVICE.items():
         if getattr(change, name) and name != needed and (change.action, name) != ("rename", "edits"):
             raise Failure(Code.INVALID, f"{where} takes no {name}. {advice}")
+    sources = (change.content is not None, bool(change.from_ref), bool(change.file))
+    if sum(sources) > 1 or (any(sources[1:]) and needed != "content"):
+        raise Failure(Code.INVALID, f"{where}: create and overwrite take one of content, from_ref and file.")
     has_edit = bool(change.edits) or change.executable is not None
-    is_given = {"content": change.content is not None, "edits": has_edit, "new_path": bool(change.new_path)}
+    is_given = {"content": any(sources), "edits": has_edit, "new_path": bool(change.new_path)}
     if needed and not is_given[needed]:
         raise Failure(Code.INVALID, f"{where} needs {needed}.")
-    if change.action == "overwrite" and not change.sha.strip():
+    if change.action == "overwrite" and not (change.sha.strip() or change.from_ref):
         raise Failure(
             Code.INVALID,
             f"{where} needs the sha that get_file_contents gives. For a part, use edit. For a new file, use create.",

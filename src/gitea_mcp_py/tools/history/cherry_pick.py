@@ -1,8 +1,8 @@
-"""cherry_pick: applies or reverts commits and merged pull requests."""
+"""cherry_pick: applies or reverts commits and pull requests."""
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -16,10 +16,12 @@ from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import clip, join_parts, one_line, short_sha
+from gitea_mcp_py.output.words import clip, join_parts, one_line, quote_name, short_sha
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.session.indirect import judge_commit
 from gitea_mcp_py.text.edits import LongText
+from gitea_mcp_py.text.patterns import path_filter
+from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import get_committer, open_clone, push_commit
 from gitea_mcp_py.toolkit.parameters import RepoName
@@ -32,7 +34,7 @@ MAX_COMMITS = 50
 
 
 class PickSource(NamedTuple):
-    """The commit or merged pull request to cherry-pick."""
+    """The commit or pull request to cherry-pick."""
 
     sha: str
     pull: Pull | None = None
@@ -51,12 +53,14 @@ class Pick:
     """The commits that made the change, oldest first."""
     subject: str
     message: str
+    partial_tree: str = ""
+    """The tree of `before` with only some of the changed paths, if not all are wanted."""
 
     @property
     def source(self) -> str:
-        return (
-            f"commit {self.after}, of pull request {self.name}" if self.name.startswith("#") else f"commit {self.after}"
-        )
+        """Name the commit for a message. Git's usual words would claim that all of it was picked."""
+        commit = f"part of commit {self.after}" if self.partial_tree else f"commit {self.after}"
+        return f"{commit}, of pull request {self.name}" if self.name.startswith("#") else commit
 
 
 class Step(NamedTuple):
@@ -74,11 +78,12 @@ class Step(NamedTuple):
 )
 async def cherry_pick(
     call: Call,
-    commits: Annotated[Sequence[str], Field(description="SHAs, or #12 for a merged pull request"), MayBeLink],
+    commits: Annotated[Sequence[str], Field(description="SHAs, or #12 for a pull request"), MayBeLink],
     repo: RepoName = "",
     revert: bool = False,
     branch: str = "",
     new_branch: str = "",
+    glob: Annotated[str, Field(description="Only these paths")] = "",
     message: LongText = "",
     resolutions: Resolutions = (),
 ) -> str:
@@ -86,8 +91,7 @@ async def cherry_pick(
     and is shown."""
     target = await call.repo(repo)
     branch, new_branch = clean_branch_names(branch, new_branch)
-    if len(commits) > MAX_COMMITS:
-        raise Failure(Code.TOO_LARGE, f"One call takes up to {MAX_COMMITS} commits. Split them.")
+    check_batch_size(commits, MAX_COMMITS, "commits")
     pending = PendingResolutions(resolutions)
     await call.guard.judge_texts(Place.of(target), [message, new_branch, *pending.texts])
 
@@ -101,7 +105,12 @@ async def cherry_pick(
         clone = await open_clone(
             call, target, to.parent, *(sha for one in given for sha in (one.sha, one.pull_head) if sha)
         )
-        picks = await sort_picks(clone, [await build_pick(clone, one) for one in given], reverts=revert)
+        picks = await sort_picks(
+            clone, [pick for one in given for pick in await build_picks(clone, one)], reverts=revert
+        )
+        check_batch_size(picks, MAX_COMMITS, "commits")
+        if glob:
+            picks = await _limit_to_paths(clone, picks, glob)
         steps = await _apply_picks(call, clone, to, picks, pending, reverts=revert)
         made = await _create_commits(
             clone, to.parent, [step for step in steps if step.tree], message, me, reverts=revert
@@ -121,7 +130,8 @@ async def _apply_picks(
     assert to.parent
     tree, steps = await clone.tree(to.parent), []
     for pick in picks:
-        before, after = (pick.after, pick.before) if reverts else (pick.before, pick.after)
+        result = pick.partial_tree or pick.after
+        before, after = (result, pick.before) if reverts else (pick.before, result)
         merged = await merge_change(clone, tree, before, after)
         has_conflicts = bool(merged.conflicts)
         merged = await pending.apply(clone, merged)
@@ -182,26 +192,52 @@ async def resolve_pick_source(repo: Repo, text: str) -> PickSource:
     if not number:
         return PickSource((await repo.resolve(text)).sha)
     pull, heads = await gather(get_pull(repo, number), repo.refs(f"pull/{number}/head"))
-    if not pull.merged:
-        raise Failure(Code.INVALID, f"#{number} is not merged. Give the SHAs of its commits.")
-    return PickSource(
-        pull.merge_commit_sha, pull, heads.get(f"refs/pull/{number}/head", "")
-    )  # its branch may have moved on
+    head = heads.get(f"refs/pull/{number}/head", "")  # its branch may have moved on
+    return PickSource(pull.merge_commit_sha if pull.merged else head or pull.head.sha, pull, head)
 
 
-async def build_pick(clone: Clone, given: PickSource) -> Pick:
-    """Work out which change a commit or a merged pull request made."""
+async def build_picks(clone: Clone, given: PickSource) -> list[Pick]:
+    """Work out which change a commit or a merged pull request made. An unmerged one gives each of its commits."""
     commit, pull = await clone.commit(given.sha), given.pull
     if not pull:
-        first_parent = commit.parents[0] if commit.parents else None
-        return Pick(short_sha(commit.sha), first_parent, commit.sha, [commit], commit.subject, commit.message)
+        return [_pick_of_commit(commit)]
+    if not pull.merged:
+        own = await clone.commits(commit.sha, beyond=pull.merge_base)
+        if all(len(one.parents) == 1 for one in own):
+            return [*map(_pick_of_commit, reversed(own))]
 
-    before, after = await _change_of_pull(clone, pull, given.pull_head or commit.sha, commit)
+    # A merge among its commits may hold a resolution, so then only its whole change is right.
+    before, after = pull.merge_base, commit.sha
+    if pull.merged:
+        before, after = await _change_of_pull(clone, pull, given.pull_head or commit.sha, commit)
     commits = (await clone.commits(after, beyond=before, no_merges=True))[::-1] or [commit]
     subject = f"{pull.title} (#{pull.number})"
     listed = "".join(f"* {made.subject}\n" for made in commits)
     message = commits[0].message if len(commits) == 1 else f"{subject}\n\n{listed}"
-    return Pick(f"#{pull.number}", before, after, commits, subject, message)
+    return [Pick(f"#{pull.number}", before, after, commits, subject, message)]
+
+
+def _pick_of_commit(commit: GitCommit) -> Pick:
+    first_parent = commit.parents[0] if commit.parents else None
+    return Pick(short_sha(commit.sha), first_parent, commit.sha, [commit], commit.subject, commit.message)
+
+
+async def _limit_to_paths(clone: Clone, picks: Sequence[Pick], glob: str) -> list[Pick]:
+    """Keep only the changes to matching paths, and drop the picks that have none."""
+    is_wanted, limited = path_filter(glob), []
+    for pick in picks:
+        before = await clone.tree(pick.before) if pick.before else await clone.write_tree(None, {})
+        changed = [change.path for change in await clone.changed_paths(before, pick.after)]
+        paths = [*filter(is_wanted, changed)]
+        if paths == changed:
+            limited.append(pick)
+        elif paths:
+            entries = {path: await clone.entry(pick.after, path) for path in paths}
+            files = {path: entry if entry and entry.mode != "040000" else None for path, entry in entries.items()}
+            limited.append(replace(pick, partial_tree=await clone.write_tree(before, files)))
+    if not limited:
+        raise Failure(Code.NOT_FOUND, f"These commits change no path that matches {quote_name(glob)}. Check the glob.")
+    return limited
 
 
 async def _change_of_pull(clone: Clone, pull: Pull, head: str, recorded: GitCommit) -> tuple[str, str]:

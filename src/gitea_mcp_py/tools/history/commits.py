@@ -51,6 +51,7 @@ async def list_commits(
     author: str = "",
     since: Since = "",
     until: str = "",
+    last: Annotated[int, Field(description="Look only at the last N commits")] = 0,
     count_by: Literal["author", "file"] | None = None,
     limit: int = 50,
 ) -> Report:
@@ -66,7 +67,7 @@ async def list_commits(
         _author_names(call.gitea, author),
         target.info(),
     )
-    search = CommitFilter(path, query.split(), authors, changed, start, end)
+    search = CommitFilter(path, query.split(), authors, changed, start, end, last)
     newest: list[Commit] = []
 
     async def api_has_enough() -> bool:
@@ -74,13 +75,14 @@ async def list_commits(
         return bool(newest)
 
     clone = None
-    if any([is_everywhere, search.words, authors, changed, end, count_by, call.resumes(SkipPosition)]):
+    if any([is_everywhere, search.words, authors, changed, end, last, count_by, call.resumes(SkipPosition)]):
         clone = await open_clone(call, target, revision.sha, refs=branches)
     elif path and not call.is_continued:
         clone = await optional_clone(call, target, revision.sha, unless=api_has_enough)
 
     head = join_parts(
         f"Commits of {target} {'on all branches' if is_everywhere else revision}",
+        f"among the last {last}" if last else "",
         f"that touch {one_line(path)}" if path else "",
         by=" ",
     )

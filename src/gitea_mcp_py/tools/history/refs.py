@@ -4,6 +4,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Literal
 
@@ -16,15 +18,17 @@ from gitea_mcp_py.git.process import GitUnavailable
 from gitea_mcp_py.git.remote import RefUpdate, is_http_git_disabled
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Branch, Pull, Tag
+from gitea_mcp_py.gitea.models import Branch, Pull, Repository, Tag
 from gitea_mcp_py.gitea.pulls import branches_in_use_upstream, get_pull, parse_pull_number
 from gitea_mcp_py.gitea.repository import Repo, Revision, check_ref_name, is_ancestor
-from gitea_mcp_py.output.report import Report, as_rows
+from gitea_mcp_py.output.report import Report, Row, as_rows
 from gitea_mcp_py.output.words import format_day, join_parts, plural, short_sha
+from gitea_mcp_py.toolkit.batches import check_batch_size, report_each_repository
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import empty_clone, open_clone
 from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName
+from gitea_mcp_py.toolkit.parameters import Ref, RepoName, RepoOrEverywhere, parse_until
+from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise, write_and_read
 
@@ -34,39 +38,67 @@ IsInDefault = Callable[[str], Awaitable[bool]]
 MAX_BRANCHES = 100
 
 
+@dataclass(frozen=True)
+class RefFilter:
+    part_of_name: str
+    until: datetime | None
+
+    def __call__(self, ref: Branch | Tag | ListedRef) -> bool:
+        is_old_enough = not (self.until and ref.date and ref.date > self.until)
+        return is_old_enough and self.part_of_name in ref.name.casefold()
+
+
 @tool(title="List branches or tags", toolset="branch", replaces=["GET R/branches|tags"])
 async def list_refs(
     call: Call,
-    repo: RepoName = "",
+    repo: RepoOrEverywhere = "",
     kind: Literal["branch", "tag"] = "branch",
+    query: Annotated[str, Field(description="Part of the name")] = "",
+    until: Annotated[str, Field(description="Stale: no commit since, e.g. 90d")] = "",
     contains: Annotated[
         str, Field(description="A SHA or #12. Tags come oldest first: the first is its first release")
     ] = "",
     merged: Annotated[bool, Field(description="Only those merged into the default branch")] = False,
 ) -> Report:
     """List branches or tags, each with its last commit, date and protection."""
+    wanted = RefFilter(query.strip().casefold(), parse_until(until))
+    model: type[Branch | Tag] = Tag if kind == "tag" else Branch
+    space, head = ("tags", "Tags") if kind == "tag" else ("heads", "Branches")
+    path = head.lower()
+
+    async def rows_in(target: Repo, info: Repository) -> list[Row]:
+        if info.empty or not info.has_code:
+            return []
+        if merged:
+            lines = [
+                row.text for row in (await _list_refs_with_git(call, target, space, "", wanted, is_merged=True)).rows
+            ]
+        else:
+            refs: Sequence[Branch | Tag] = await call.gitea.get_all(model, target.api / path)
+            # The default branch of a quiet repository is old, but not stale.
+            refs = [ref for ref in refs if wanted(ref) and not (until and ref.name == info.default_branch)]
+            lines = [_ref_line(info.default_branch, ref) for ref in refs]
+        return as_rows(*(f"{target} {line}" for line in lines))
+
+    if many := await parse_wildcard(call.gitea, repo):
+        if contains:
+            raise Failure(Code.INVALID, "contains names a commit of one repository. Name the repository.")
+        return replace(await report_each_repository(call, head, many, rows_in), is_list=True).with_pins(
+            until=wanted.until
+        )
     target = await call.repo(repo)
     if contains or merged:
-        return await _list_refs_with_git(
-            call, target, "tags" if kind == "tag" else "heads", contains.strip(), is_merged=merged
-        )
-    if kind == "tag":
-        return await list_report(call, Tag, target.api / "tags", _ref_line, head=f"Tags of {target}")
-    default = (await target.info()).default_branch
-
-    def line(branch: Branch) -> str:
-        is_closed = branch.protected and not branch.user_can_push
-        return join_parts(
-            _ref_line(branch),
-            "default" if branch.name == default else "",
-            "protected" if branch.protected else "",
-            "you cannot push" if is_closed else "",
-        )
-
-    return await list_report(call, Branch, target.api / "branches", line, head=f"Branches of {target}")
+        report = await _list_refs_with_git(call, target, space, contains.strip(), wanted, is_merged=merged)
+    else:
+        line = partial(_ref_line, (await target.info()).default_branch if kind == "branch" else "")
+        filters = [wanted] if query or until else []
+        report = await list_report(call, model, target.api / path, line, head=f"{head} of {target}", filters=filters)
+    return report.with_pins(until=wanted.until)
 
 
-async def _list_refs_with_git(call: Call, repo: Repo, space: str, contains: str, *, is_merged: bool) -> Report:
+async def _list_refs_with_git(
+    call: Call, repo: Repo, space: str, contains: str, wanted: RefFilter, *, is_merged: bool
+) -> Report:
     """List the branches or tags that contain a commit, or that are merged into the default branch."""
     refs, default, commits, obstacles = await gather(
         repo.refs(space),
@@ -84,6 +116,7 @@ async def _list_refs_with_git(call: Call, repo: Repo, space: str, contains: str,
     rows = {
         ref.name: join_parts(f"{ref.name} {short_sha(ref.commit)} {format_day(ref.date)}", remarks.get(ref.name, ""))
         for ref in found
+        if wanted(ref)
     }
     head = f"{'Tags' if space == 'tags' else 'Branches'} of {repo}"
     if commits:
@@ -134,8 +167,16 @@ async def _obstacles_to_deletion(repo: Repo) -> dict[str, str]:
     return remarks | {branch.name: "protected" for branch in branches if branch.protected}
 
 
-def _ref_line(ref: Branch | Tag) -> str:
-    return join_parts(ref.name, short_sha(ref.sha), format_day(ref.date) if ref.date else "", by=" ")
+def _ref_line(default_branch: str, ref: Branch | Tag) -> str:
+    line = join_parts(ref.name, short_sha(ref.sha), format_day(ref.date) if ref.date else "", by=" ")
+    if isinstance(ref, Tag):
+        return line
+    return join_parts(
+        line,
+        "default" if ref.name == default_branch else "",
+        "protected" if ref.protected else "",
+        "you cannot push" if ref.protected and not ref.user_can_push else "",
+    )
 
 
 @tool(
@@ -178,8 +219,7 @@ async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = 
     unmerged, those not merged. list_refs with merged finds them."""
     target = await call.repo(repo)
     names = list(dict.fromkeys(name.strip().removeprefix("refs/heads/") for name in branches))
-    if len(names) > MAX_BRANCHES:
-        raise Failure(Code.TOO_LARGE, f"One call deletes up to {MAX_BRANCHES} branches. Split them.")
+    check_batch_size(names, MAX_BRANCHES, "branches")
     found, has_no_git = await gather(
         require_deletable(target, names, may_be_unmerged=unmerged), is_http_git_disabled(target)
     )

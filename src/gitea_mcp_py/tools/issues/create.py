@@ -1,30 +1,35 @@
-"""Opening an issue."""
+"""create_issue and create_issues."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime, time
-from typing import Annotated
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, skip
-from gitea_mcp_py.errors import Failure
+from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.models import Issue, IssueTemplate, Label
-from gitea_mcp_py.gitea.names import find_own, pick_users
+from gitea_mcp_py.gitea.names import find_own, labels_of, pick_users
+from gitea_mcp_py.gitea.pulls import parse_pull_number
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.choices import pick
-from gitea_mcp_py.output.words import join_parts, list_some
+from gitea_mcp_py.output.choices import is_among, pick
+from gitea_mcp_py.output.words import join_parts, list_some, quote_name
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.authors import writers_of
+from gitea_mcp_py.toolkit.batches import Done, check_batch_size, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
 from gitea_mcp_py.toolkit.tool import Effect, tool
-from gitea_mcp_py.toolkit.writes import SetChange, create_and_read, result_or_raise
+from gitea_mcp_py.toolkit.writes import SetChange, create_and_read, result_or_raise, write_and_read
+from gitea_mcp_py.tools.issues.discussion import related_issues
 from gitea_mcp_py.tools.issues.fields import CreateMissing, Expected, LabelsAndMilestone, why_dropped
-from gitea_mcp_py.tools.issues.rendering import describe_triage
+from gitea_mcp_py.tools.issues.rendering import describe_triage, issue_row
+from gitea_mcp_py.tools.issues.search import describe_duplicate, search_for_title
 from gitea_mcp_py.tools.issues.templates import (
     SINGLE_ISSUE_TEMPLATE_NAME,
     add_title_prefix,
@@ -33,6 +38,28 @@ from gitea_mcp_py.tools.issues.templates import (
     missing_required_fields,
     remark_on_template,
 )
+
+MAX_NEW_ISSUES = 50
+
+
+@dataclass(frozen=True)
+class NewIssue:
+    title: str
+    body: LongText = ""
+    labels: Sequence[str] = ()
+    assignees: Sequence[str] = ()
+    blocked_by: Annotated[Sequence[str], Field(description="#12, or a title in this list")] = ()
+
+
+class Draft(NamedTuple):
+    """A new issue with every name looked up."""
+
+    title: str
+    body: str
+    choices: LabelsAndMilestone
+    people: Sequence[str]
+    due: date | None = None
+    without_template: "Draft | None" = None
 
 
 @tool(title="Open an issue", toolset="issue", effect=Effect.ADDS, replaces=["POST R/issues"])
@@ -50,57 +77,187 @@ async def create_issue(
 ) -> str:
     """Open an issue. Labels, assignees and the milestone are given by name; an unknown one creates nothing."""
     target = await call.repo(repo)
-    title = clean_title(title)
     due = parse_date("due_date", due_date).date() if due_date else None
-    info, choices, people, form, newest = await gather(
-        target.require_writable("issues"),
-        LabelsAndMilestone.resolve(target, labels, milestone, create_missing=create_missing, needs_known=template),
-        pick_users(target, "assignee", assignees),
+    draft, form, earlier = await gather(
+        _draft(target, NewIssue(title, body, labels, assignees), milestone, create_missing=create_missing),
         choose_template(target, template),
-        _newest_issues(target, 1),
+        _newest_issues(target),
     )
-    asked_labels, asked_people = choices.labels, people
+    draft = draft._replace(due=due)
     if form:
-        title = clean_title(add_title_prefix(form, title))
-        choices, people = await _add_template_defaults(call, target, form, choices, people)
-        if lacking := missing_required_fields(form, body):
-            call.journal.remark(f"The body lacks these required fields of its template: {list_some(lacking, 10)}.")
-    await call.guard.judge_texts(Place.of(target, "issues"), [title, body] if create_missing else [])
-    choices = await choices.create_missing(call, target)
-    chosen, chosen_milestone = choices.labels, choices.milestone
-    fields = {
-        "title": title,
-        "body": body,
-        "labels": choices.label_ids,
-        "assignees": people,
-        "milestone": chosen_milestone.id if chosen_milestone else None,
-        # Noon in the server's time zone is on the right day there, with or without daylight saving.
-        "due_date": datetime.combine(due, time(12), info.updated_at.tzinfo).isoformat() if due else None,
-    }
-    # Gitea recounts a label's and a milestone's issues with each write, and miscounts when two overlap.
-    async with call.app.lock(target, "counters"):
-        issue, remark = await gather(
-            _post_issue(target, fields, after=max((issue.number for issue in newest), default=0)),
-            skip() if form else _template_remark(target, body),
-        )
-    # Only Gitea knows whether a user who cannot push may still triage, so the template's defaults were sent anyway.
-    if not info.can_push and not (issue.labels or issue.assignees) and (chosen, people) != (asked_labels, asked_people):
-        call.journal.remark("The template's labels and assignees need write access, so they were left out.")
-        chosen, people = [label for label in chosen if label in asked_labels], asked_people
-    expected = Expected(
-        title=title,
-        body=body,
-        labels=SetChange(frozenset(label.name for label in chosen)),
-        assignees=SetChange(frozenset(people)),
-        milestone=chosen_milestone.title if chosen_milestone else None,
-        due_date=str(due) if due else None,
+        draft = await _with_template(call, target, form, draft)
+    await call.guard.judge_texts(Place.of(target, "issues"), [draft.title, body] if create_missing else [])
+    (issue, not_done), remark, alike = await gather(
+        _create(call, target, draft, earlier),
+        skip() if form else _template_remark(target, body),
+        search_for_title(target, draft.title),
     )
     done = join_parts(
         f"Created {target}#{issue.number}", describe_triage(issue), target.link("issues", issue.number), by=" "
     )
     return result_or_raise(
-        join_parts(done, remark or "", by="\n"), expected.differences_from(issue), advice=why_dropped(info)
+        join_parts(done, describe_duplicate(issue, [*earlier, *alike]), remark or "", by="\n"),
+        not_done,
+        advice=why_dropped(await target.info()),
     )
+
+
+@tool(title="Open several issues", toolset="issue", effect=Effect.ADDS, is_batch=True)
+async def create_issues(
+    call: Call,
+    issues: Sequence[NewIssue] = (),
+    repo: RepoName = "",
+    milestone: str = "",
+    create_missing: CreateMissing = False,
+) -> str:
+    """Open up to 50 issues, with dependencies between them. An unknown name creates nothing."""
+    target = await call.repo(repo)
+    if not issues:
+        raise Failure(Code.INVALID, "Missing or empty: issues. Call again with it.")
+    check_batch_size(issues, MAX_NEW_ISSUES, "issues")
+    blockers = _resolve_blockers(issues)
+    existing = {blocker for found in blockers for blocker in found if isinstance(blocker, str)}
+    drafts, earlier, _ = await gather(
+        gather_all(_draft(target, issue, milestone, create_missing=create_missing) for issue in issues),
+        _newest_issues(target),
+        gather_all(call.gitea.get(Issue, target.api / "issues" / name[1:]) for name in existing),
+    )
+    await call.guard.judge_texts(
+        Place.of(target, "issues"), [text for draft in drafts for text in (draft.title, draft.body)]
+    )
+    made: dict[int, Issue] = {}
+
+    def name_of(blocker: int | str) -> str:
+        if isinstance(blocker, str):
+            return blocker
+        return f"#{made[blocker].number}" if blocker in made else drafts[blocker].title
+
+    async def create_one(place: int) -> Done:
+        if missing := [one for one in blockers[place] if isinstance(one, int) and one not in made]:
+            raise Failure(Code.CONFLICT, f"It was not created, since it depends on {quote_name(name_of(missing[0]))}.")
+        issue, not_done = await _create(call, target, drafts[place], [*earlier, *made.values()])
+        made[place] = issue
+        names = [*map(name_of, blockers[place])]
+        not_done += await _add_dependencies(target, issue, [int(name[1:]) for name in names])
+        line = issue_row(issue, target, f"blocked by {' '.join(names)}" if names else "").text
+        line = join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
+        if not_done:
+            return Done(f"{line}\n  Not done: {'; '.join(not_done)}.", Failure(Code.PARTIAL, ""))
+        return Done(line)
+
+    def rest(left: Sequence[int]) -> dict[str, object]:
+        given = call.progress.arguments["issues"]
+        return {
+            "repo": target.full_name,
+            "issues": [given[at] | {"blocked_by": [*map(name_of, blockers[at])]} for at in left],
+        }
+
+    return await write_each(
+        call,
+        _blockers_first(blockers),
+        create_one,
+        head=f"Created {{}} in {target} {target.link('issues')}",
+        name=lambda place: quote_name(drafts[place].title),
+        rest=rest,
+    )
+
+
+def _resolve_blockers(issues: Sequence[NewIssue]) -> list[list[int | str]]:
+    """Return what blocks each issue: the place of another in the list, or `#12` for one that exists."""
+    titles = [issue.title.strip() for issue in issues]
+
+    def resolve(name: str) -> int | str:
+        if not is_among(name, titles) and (number := parse_pull_number(name)):
+            return f"#{number}"
+        title = pick("issue in this list with the title", name, titles)
+        if titles.count(title) > 1:
+            raise Failure(Code.INVALID, f"blocked_by: two issues have the title {quote_name(title)}. Rename one.")
+        return titles.index(title)
+
+    return [list(dict.fromkeys(map(resolve, issue.blocked_by))) for issue in issues]
+
+
+def _blockers_first(blockers: Sequence[Sequence[int | str]]) -> list[int]:
+    """Return the places of the issues in their given order, except that each comes after those that block it."""
+    order: list[int] = []
+    while len(order) < len(blockers):
+        waiting = [place for place in range(len(blockers)) if place not in order]
+        ready = [place for place in waiting if not set(blockers[place]).intersection(waiting)]
+        if not ready:
+            raise Failure(Code.INVALID, "blocked_by goes in a circle, so nothing was created. Remove one link.")
+        order.append(ready[0])
+    return order
+
+
+async def _add_dependencies(repo: Repo, issue: Issue, blockers: Sequence[int]) -> list[str]:
+    """Make an issue depend on others, and return what Gitea did not store."""
+    if not blockers:
+        return []
+
+    async def add_all() -> None:
+        for number in blockers:
+            blocker = {"owner": repo.owner, "repo": repo.name, "index": number}
+            await repo.gitea.write("POST", repo.api / "issues" / issue.number / "dependencies", blocker)
+
+    stored, error = await write_and_read(add_all(), lambda: related_issues(repo, issue.number, "dependencies"))
+    why = (
+        "dependencies may be switched off"
+        if isinstance(error, ApiError) and error.is_not_found
+        else error and error.message
+    )
+    missing = [number for number in blockers if number not in (other.number for other in stored)]
+    return [join_parts(f"the dependency on #{number}", why or "", by=": ") for number in missing]
+
+
+async def _draft(repo: Repo, issue: NewIssue, milestone: str, *, create_missing: bool) -> Draft:
+    title = clean_title(issue.title)
+    _, choices, people = await gather(
+        repo.require_writable("issues"),
+        LabelsAndMilestone.resolve(repo, issue.labels, milestone, create_missing=create_missing),
+        pick_users(repo, "assignee", issue.assignees),
+    )
+    return Draft(title, issue.body, choices, people)
+
+
+async def _with_template(call: Call, repo: Repo, form: IssueTemplate, draft: Draft) -> Draft:
+    if lacking := missing_required_fields(form, draft.body):
+        call.journal.remark(f"The body lacks these required fields of its template: {list_some(lacking, 10)}.")
+    choices = replace(draft.choices, known=await labels_of(repo))
+    choices, people = await _add_template_defaults(call, repo, form, choices, draft.people)
+    title = clean_title(add_title_prefix(form, draft.title))
+    return draft._replace(title=title, choices=choices, people=people, without_template=draft)
+
+
+async def _create(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) -> tuple[Issue, list[str]]:
+    """Create an issue and any missing labels. Return it as Gitea stored it, with the fields that were dropped."""
+    info, choices = await repo.info(), await draft.choices.create_missing(call, repo)
+    fields = {
+        "title": draft.title,
+        "body": draft.body,
+        "labels": choices.label_ids,
+        "assignees": draft.people,
+        "milestone": choices.milestone.id if choices.milestone else None,
+        # Noon in the server's time zone is on the right day there, with or without daylight saving.
+        "due_date": datetime.combine(draft.due, time(12), info.updated_at.tzinfo).isoformat() if draft.due else None,
+    }
+    # Gitea recounts a label's and a milestone's issues with each write, and miscounts when two overlap.
+    async with call.app.lock(repo, "counters"):
+        issue = await _post_issue(repo, fields, after=max((issue.number for issue in earlier), default=0))
+    # Only Gitea knows whether a user who cannot push may still triage, so the template's defaults were sent anyway.
+    own = draft.without_template
+    has_defaults = own and (own.choices.labels, own.people) != (draft.choices.labels, draft.people)
+    if own and has_defaults and not (info.can_push or issue.labels or issue.assignees):
+        call.journal.remark("The template's labels and assignees need write access, so they were left out.")
+        draft = own._replace(title=draft.title)
+    expected = Expected(
+        title=draft.title,
+        body=draft.body,
+        labels=SetChange(frozenset(label.name for label in draft.choices.labels)),
+        assignees=SetChange(frozenset(draft.people)),
+        milestone=choices.milestone.title if choices.milestone else None,
+        due_date=str(draft.due) if draft.due else None,
+    )
+    return issue, expected.differences_from(issue)
 
 
 async def _template_remark(repo: Repo, body: str) -> str:
@@ -134,7 +291,7 @@ def _add_compatible(chosen: Sequence[Label], defaults: Sequence[Label]) -> list[
 
 async def _post_issue(repo: Repo, fields: Mapping[str, object], after: int) -> Issue:
     async def look_for() -> Issue | None:
-        new = [issue for issue in await _newest_issues(repo, PAGE_SIZE) if issue.number > after]
+        new = [issue for issue in await _newest_issues(repo) if issue.number > after]
         alike = [issue for issue in new if (issue.title, issue.body) == (fields["title"], fields["body"])]
         return await find_own(repo.gitea, alike)
 
@@ -146,7 +303,7 @@ async def _post_issue(repo: Repo, fields: Mapping[str, object], after: int) -> I
     )
 
 
-async def _newest_issues(repo: Repo, count: int) -> list[Issue]:
+async def _newest_issues(repo: Repo) -> list[Issue]:
     return await repo.gitea.get_list(
-        Issue, (repo.api / "issues").where(type="issues", state="all", page=1, limit=count)
+        Issue, (repo.api / "issues").where(type="issues", state="all", page=1, limit=PAGE_SIZE)
     )

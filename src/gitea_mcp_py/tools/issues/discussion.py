@@ -25,7 +25,12 @@ class Discussion:
 async def discussion_of(repo: Repo, number: int, reviews: Sequence[Review] = ()) -> Discussion:
     """Read the comments and the events. Comments come from their own list, since the timeline lacks attachments."""
     line_comments = sum(review.comments_count for review in reviews)
-    return Discussion(*await gather(comments_of(repo, number), read_timeline(repo, number, line_comments)))
+    return Discussion(*await gather(all_comments(repo, number), read_timeline(repo, number, line_comments)))
+
+
+@cached
+async def all_comments(repo: Repo, number: int) -> list[Comment]:
+    return await comments_of(repo, number)
 
 
 async def comments_of(repo: Repo, number: int, since: datetime | None = None) -> list[Comment]:

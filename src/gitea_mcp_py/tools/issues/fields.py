@@ -44,9 +44,10 @@ class LabelsAndMilestone:
         cls, repo: Repo, labels: Sequence[str], milestone: str, *, create_missing: bool, needs_known: object = False
     ) -> Self:
         """Look up the names. With `create_missing`, unknown ones are planned, but not yet created."""
-        known, milestones = await gather(
-            labels_of(repo, wanted=labels or needs_known), milestones_of(repo) if milestone else skip()
+        found, milestones = await gather(
+            labels_of(repo) if labels or needs_known else skip(), milestones_of(repo) if milestone else skip()
         )
+        known = found or Labels()
         choices, all_milestones = known, list(milestones or ())
         if create_missing:
             choices = replace(known, own=[*known.own, *_plan_new_labels(known, labels)])
@@ -158,7 +159,7 @@ async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None)
         return milestone
 
     async def look_for() -> Milestone | None:
-        return next((found for found in await milestones_of(repo) if found.title == milestone.title), None)
+        return next((found for found in await milestones_of(repo.fresh()) if found.title == milestone.title), None)
 
     if existing := await look_for():
         return existing

@@ -1,33 +1,48 @@
 """list_issues and get_issue."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.client import none_if_scope_missing
-from gitea_mcp_py.gitea.models import Issue
+from gitea_mcp_py.gitea.models import Issue, Reaction, TrackedTime
 from gitea_mcp_py.gitea.pulls import reviews_of
-from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.report import Report, Row, as_rows
 from gitea_mcp_py.output.words import format_day, join_parts, one_line, plural
 from gitea_mcp_py.toolkit.authors import load_authors
+from gitea_mcp_py.toolkit.batches import report_each, report_numbered
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName, RepoOrEverywhere, Since, State, parse_period
+from gitea_mcp_py.toolkit.parameters import (
+    NumberOrLink,
+    RepoName,
+    RepoOrEverywhere,
+    Since,
+    State,
+    parse_period,
+    parse_since,
+)
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.discussion import discussion_of, related_issues
-from gitea_mcp_py.tools.issues.filters import Criteria
+from gitea_mcp_py.tools.issues.filters import Criteria, Filter
 from gitea_mcp_py.tools.issues.rendering import (
     discussion_rows,
+    issue_reference,
     issue_row,
     mention_rows,
     opening_rows,
     related_row,
 )
-from gitea_mcp_py.tools.issues.search import IssueSearch, similar_issues
+from gitea_mcp_py.tools.issues.search import IssueSearch, newest_first, similar_issues
 
+TIME_EVENTS = ("add_time_manual", "stop_tracking")
 ORDERS: dict[str, Callable[[Issue], Any] | None] = {
     "newest": None,
     "oldest": lambda issue: (issue.created_at, issue.id),
@@ -55,6 +70,8 @@ async def list_issues(
     mentioned: str = "",
     since: Since = "",
     until: str = "",
+    created_since: str = "",
+    ready: Annotated[bool, Field(description="Open, with no open dependency")] = False,
     similar_to: Annotated[int, Field(description="An issue's number: likely duplicates, closed too")] = 0,
     sort: Literal["newest", "oldest", "updated", "comments", "due"] = "newest",
     limit: int = 0,
@@ -74,6 +91,10 @@ async def list_issues(
     )
     listed_state = "all" if similar_to and state == "open" else state
     search = await IssueSearch.create(call, repo, "issues", listed_state, criteria)
+    if created := parse_since(created_since):
+        # An issue was last updated no earlier than it was created, which lets Gitea leave most of them out.
+        since_then = Filter(parameters={"since": max(created, first or created)})
+        search = search.with_filters(since_then, Filter(lambda issue: issue.created_at >= created))
     if similar_to:
         return await similar_issues(search, similar_to, limit)
 
@@ -82,45 +103,96 @@ async def list_issues(
         remarks = join_parts(
             plural(issue.comments, "comment") if issue.comments else "",
             f"updated {format_day(issue.updated_at)}" if shows_update else "",
+            "matches in a comment" if search.matches_only_in_comments(issue) else "",
         )
         return issue_row(issue, search.repo, remarks, dated=bool(shows_update))
 
-    report = await search.report_issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
-    return report.with_pins(since=first, until=last)
+    if ready:
+        report = await _report_ready(search, line, ORDERS[sort], limit)
+    else:
+        report = await search.report_issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
+    return report.with_pins(since=first, until=last, created_since=created)
+
+
+async def _report_ready(
+    search: IssueSearch, line: Callable[[Issue], Row], order: Callable[[Issue], Any] | None, limit: int
+) -> Report:
+    """Report the open issues that wait for no other. Gitea has no such filter, so each one's dependencies are read."""
+
+    async def row_if_ready(issue: Issue) -> list[Row]:
+        blockers = await related_issues(Repo(search.call.gitea, issue.repository), issue.number, "dependencies")
+        return [] if any(blocker.state == "open" for blocker in blockers) else [line(issue)]
+
+    issues = [issue for issue in await search.all_matches() if issue.state == "open"]
+    places = {issue.id: place for place, issue in enumerate(sorted(issues, key=order))} if order else None
+    report = await report_each(
+        search.call,
+        f"Ready issues among {len(issues)} open in {search.place}",
+        issues,
+        row_if_ready,
+        name=partial(issue_reference, here=search.repo),
+        key=lambda issue: places[issue.id] if places else newest_first(issue),
+    )
+    return replace(report, limit=limit, is_list=True).with_source(search.repo or "")
 
 
 @tool(
-    title="Read an issue",
+    title="Read issues",
     toolset="issue",
     replaces=["GET R/issues/*/comments|timeline|dependencies|blocks", "GET R/issues/{index}"],
     links=Takes(*NUMBERED_LINKS),
 )
-async def get_issue(call: Call, number: NumberOrLink, repo: RepoName = "") -> Report:
-    """Read an issue whole: body, comments, linked pull requests, dependencies and attachments."""
+async def get_issue(call: Call, number: NumberOrLink = 0, repo: RepoName = "", numbers: Sequence[int] = ()) -> Report:
+    """Read an issue whole, or up to 50 numbers: body, comments, linked pull requests, dependencies and attachments."""
     target = await call.repo(repo)
-    issue, discussion, authors = await gather(
-        call.gitea.get(Issue, target.api / "issues" / number),
-        discussion_of(target, number),
-        load_authors(target),
+    return await report_numbered(call, target, number, numbers, partial(_report_issue, call, target))
+
+
+async def _report_issue(call: Call, repo: Repo, number: int) -> Report:
+    route = repo.api / "issues" / number
+    issue, discussion, reactions, authors = await gather(
+        call.gitea.get(Issue, route),
+        discussion_of(repo, number),
+        call.gitea.get_list(Reaction, route / "reactions"),
+        load_authors(repo),
     )
     if issue.pull_request:
-        discussion = await discussion_of(target, number, await none_if_scope_missing(reviews_of(target, number)) or ())
-    await authors.mark(call, [issue, *discussion.comments])
-    blockers: list[Issue] = []
-    blocked: list[Issue] = []
-    if any(event.type == "add_dependency" for event in discussion.events):
-        blockers, blocked = await gather(
-            related_issues(target, number, "dependencies"), related_issues(target, number, "blocks")
-        )
+        discussion = await discussion_of(repo, number, await none_if_scope_missing(reviews_of(repo, number)) or ())
+    kinds = {event.type for event in discussion.events}
+    has_dependencies = "add_dependency" in kinds
+    blockers, blocked, tracked, _ = await gather(
+        related_issues(repo, number, "dependencies") if has_dependencies else skip(),
+        related_issues(repo, number, "blocks") if has_dependencies else skip(),
+        _describe_tracked_time(repo, number) if kinds.intersection(TIME_EVENTS) else skip(),
+        authors.mark(call, [issue, *discussion.comments]),
+    )
+    counts = Counter(reaction.content for reaction in reactions)
+    facts = join_parts(
+        "Pinned" if issue.pin_order else "",
+        f"Reactions: {', '.join(f'{name} ({count})' for name, count in counts.most_common())}" if counts else "",
+        tracked or "",
+        by=". ",
+    )
     kind = "pull request (get_pull_request has its reviews and checks)" if issue.pull_request else "issue"
     return Report(
-        f"{target}#{number} {issue.status} {kind}: {one_line(issue.title)}",
+        f"{repo}#{number} {issue.status} {kind}: {one_line(issue.title)}",
         [
             *opening_rows(issue),
-            *(related_row("Depends on", other, target) for other in blockers),
-            *(related_row("Blocks", other, target) for other in blocked),
-            *mention_rows(target, discussion.events),
+            *as_rows(facts),
+            *(related_row("Depends on", other, repo) for other in blockers or ()),
+            *(related_row("Blocks", other, repo) for other in blocked or ()),
+            *mention_rows(repo, discussion.events),
             *await discussion_rows(discussion),
         ],
         title=issue.title,
-    ).with_source(target)
+    )
+
+
+async def _describe_tracked_time(repo: Repo, number: int) -> str:
+    """Return the sum of the tracked times. Gitea shows someone who cannot write only their own."""
+    entries = await repo.gitea.get_or_none(
+        list[TrackedTime], repo.api / "issues" / number / "times", absent=(400, 403, 404)
+    )
+    hours, minutes = divmod(sum(entry.time for entry in entries or ()) // 60, 60)
+    whose = "Tracked time" if (await repo.info()).can_push else "Your tracked time"
+    return f"{whose}: {hours} h {minutes} min" if entries else ""

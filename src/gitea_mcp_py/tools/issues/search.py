@@ -5,7 +5,7 @@ import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -21,7 +21,7 @@ from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import Repo, disabled_unit_error
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.report import Report, Row
-from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.output.words import one_line, quote_name
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import list_report, passes_all
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
@@ -33,13 +33,15 @@ TERM = re.compile(r'"([^"]+)"|(\S+)')
 QUALIFIER = re.compile(r"-?(is|label|state|author|assignee|milestone|repo|no|in|sort|type):\S|NOT$")
 
 FEW_PULLS = 36
+LARGEST_ID = 2**32 - 1
 
 MAX_SIMILAR_ISSUES = 10
 LONGEST_BODY = 3_000
 MAX_COMPARED_WORDS = 150
 TITLE_WEIGHT = 3
 SHARE_OF_THE_BEST = 0.2
-SHARE_OF_A_STRONG_MATCH = 0.5
+SHARE_OF_A_DUPLICATE = 0.7
+CANDIDATES_FOR_A_DUPLICATE = 20
 STEM_LENGTH = 5
 # Thai, Lao, Burmese, Khmer, Japanese, Chinese, and Korean, which attaches its particles to words.
 UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
@@ -94,6 +96,19 @@ class IssueSearch:
         tests = [*self.local_tests, *map(membership_test, await gather_all(map(self._search_terms, self.words)))]
         batch = await self.call.gitea.get_pages(Issue, self.route, count=LONGEST_LIST, seconds=self.call.step_seconds)
         return [issue for issue in batch.items if passes_all(tests, issue)], batch
+
+    async def all_matches(self) -> list[Issue]:
+        """Return the matches, newest first, with a remark if there were too many issues to read them all."""
+        matches, batch = await self.newest_matches()
+        if batch.next_page:
+            self.call.journal.remark(f"Only the newest {batch.seen} were looked at. Narrow the filters.")
+        if not matches:
+            await self._explain_empty_result()
+        return matches
+
+    def matches_only_in_comments(self, issue: Issue) -> bool:
+        text = f"{issue.title}\n{issue.body}".casefold() if self.words and issue.comments else None
+        return text is not None and not all(any(term.casefold() in text for term in terms) for terms in self.words)
 
     async def report_issues(
         self, head: str, show: Callable[[Issue], Row], order: Callable[[Issue], Any] | None = None, limit: int = 0
@@ -175,6 +190,11 @@ class IssueSearch:
                 test.refuse_if_never_seen()
 
 
+def newest_first(issue: Issue) -> int:
+    """Return a key for `report_each` that puts the newest first, and stays the same when others are closed."""
+    return LARGEST_ID - issue.id
+
+
 def _matches_beyond_number(term: str, issue: Issue) -> bool:
     """Return False for the issue that a server found only because a bare number in the query is that issue's."""
     return term != str(issue.number) or term in issue.title or term in issue.body
@@ -221,11 +241,32 @@ def rank_by_similarity(original: Issue, others: Sequence[Issue]) -> list[Issue]:
     return [others[at] for at, score in scores.most_common() if score >= least]
 
 
-def is_strong_match(original: Issue, other: Issue, share: float = SHARE_OF_A_STRONG_MATCH) -> bool:
-    """Return whether an issue has at least this share of the words in the original's title."""
-    stems = {word[:STEM_LENGTH] for word in _words_of(original.title)}
-    found = {word[:STEM_LENGTH] for word in _words_of(f"{other.title} {other.body[:LONGEST_BODY]}")}
-    return len(stems & found) >= max(share * len(stems), min(len(stems), 2), 1)
+async def search_for_title(repo: Repo, title: str) -> list[Issue]:
+    """Return one page of the issues that have a title's longest word, which is likely its rarest."""
+    route = (repo.api / "issues").where(type="issues", state="all", page=1, limit=CANDIDATES_FOR_A_DUPLICATE)
+    with suppress(Failure):
+        return await repo.gitea.get_list(Issue, route.where(q=max(_words_of(title), key=len, default="")))
+    return []
+
+
+def describe_duplicate(new: Issue, others: Sequence[Issue]) -> str:
+    """Name an issue whose title shares nearly all its words with a new one's, or return ""."""
+    for other in others:
+        stems, other_stems = _stems_of(new.title), _stems_of(other.title)
+        shared = len(stems & other_stems)
+        if other.number < new.number and shared >= max(SHARE_OF_A_DUPLICATE * max(len(stems), len(other_stems)), 2):
+            return f"Likely a duplicate of the {other.state} #{other.number}: {one_line(other.title)}"
+    return ""
+
+
+def is_strong_match(original: Issue, other: Issue) -> bool:
+    """Return whether an issue has at least half of the words in the original's title."""
+    stems, found = _stems_of(original.title), _stems_of(f"{other.title} {other.body[:LONGEST_BODY]}")
+    return len(stems & found) >= max(len(stems) / 2, min(len(stems), 2), 1)
+
+
+def _stems_of(text: str) -> set[str]:
+    return {word[:STEM_LENGTH] for word in _words_of(text)}
 
 
 def _words_of(text: str) -> list[str]:

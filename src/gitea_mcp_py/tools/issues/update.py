@@ -10,7 +10,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.concurrency import gather, gather_all, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.drafts import is_draft, keep_draft_prefix
@@ -21,13 +21,13 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import join_parts, one_line
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import Edit, LongText, append_text, apply_edits
+from gitea_mcp_py.toolkit.batches import ITEMS_AT_ONCE, Done, check_batch_size, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
 from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import (
     MAY_BE_DONE,
-    ExplainedFailure,
     SetChange,
     differences,
     remark_on_removed_secret,
@@ -57,7 +57,6 @@ SENT_BESIDE_LABELS = {"milestone", "assignees"}
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
 
 MAX_ISSUES = 100
-ISSUES_AT_ONCE = 10
 
 
 @dataclass
@@ -141,10 +140,18 @@ class Plan:
         return counters
 
 
-class Outcome(NamedTuple):
-    line: str
-    problem: Failure | None = None
-    changed_anything: bool = True
+@dataclass(frozen=True)
+class OwnChange:
+    """What one entry of `each` changes, beyond what the arguments change in all."""
+
+    number: int
+    title: str = ""
+    state: Literal["open", "closed"] | None = None
+    add_labels: Sequence[str] = ()
+    remove_labels: Sequence[str] = ()
+    add_assignees: Sequence[str] = ()
+    milestone: str = ""
+    comment: LongText = ""
 
 
 class Names(NamedTuple):
@@ -158,17 +165,27 @@ class Names(NamedTuple):
     create_missing: bool
 
 
+class Resolved(NamedTuple):
+    """One issue as it was read, and its change. The labels and milestone in `choices` may not exist yet."""
+
+    issue: Issue
+    wanted: IssueChange
+    choices: LabelsAndMilestone
+
+
 @tool(
     title="Update issues",
     toolset="issue",
     effect=Effect.CHANGES,
     replaces=["POST PATCH DELETE R/issues/*/labels|deadline/**", "PATCH R/issues/{index}", "PUT R/issues/*/labels"],
     links=Takes(*NUMBERED_LINKS, number="numbers"),
+    is_batch=True,
 )
 async def update_issues(
     call: Call,
-    numbers: Annotated[Sequence[int], MayBeLink],
+    numbers: Annotated[Sequence[int], MayBeLink] = (),
     repo: RepoName = "",
+    each: Annotated[Sequence[OwnChange], Field(description="A different change for each issue")] = (),
     title: str = "",
     body: LongText = "",
     edits: Annotated[Sequence[Edit], Field(description="Change part of the body")] = (),
@@ -187,7 +204,10 @@ async def update_issues(
     """Change up to 100 issues or pull requests in one call: close, label, assign, edit. Use names; an unknown name or
     number changes nothing."""
     target = await call.repo(repo)
-    numbers = sorted(set(numbers))
+    own_changes = {own.number: own for own in each}
+    if len(own_changes) < len(each):
+        raise Failure(Code.INVALID, "each names an issue twice. Put its changes in one entry.")
+    numbers = sorted({*numbers, *own_changes})
     _check_arguments(
         numbers, clear, title=title, body=body, edits=edits or append, milestone=milestone, due_date=due_date
     )
@@ -202,22 +222,52 @@ async def update_issues(
         comment=comment if comment.strip() else "",
     )
     names = Names(add_labels, remove_labels, add_assignees, remove_assignees, milestone, create_missing)
+    changes = {number: _with_own_change(texts, names, own_changes.get(number, OwnChange(number))) for number in numbers}
+    return await _update_all(call, target, await _prepare(call, target, changes))
+
+
+def _with_own_change(texts: IssueChange, names: Names, own: OwnChange) -> tuple[IssueChange, Names]:
+    """Add one issue's entry in `each` to the change for all. Lists are joined, and its own single values win."""
+    texts = replace(
+        texts,
+        title=clean_title(own.title) if own.title else texts.title,
+        state=own.state or texts.state,
+        comment=own.comment if own.comment.strip() else texts.comment,
+    )
+    names = names._replace(
+        add_labels=[*names.add_labels, *own.add_labels],
+        remove_labels=[*names.remove_labels, *own.remove_labels],
+        add_assignees=[*names.add_assignees, *own.add_assignees],
+        milestone=own.milestone or names.milestone,
+    )
     if texts == IssueChange() and not any(names._replace(create_missing=False)):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing: erase with clear.")
+    return texts, names
 
-    wanted, choices, issues = await _resolve_names(target, numbers, texts, names)
-    for issue in issues:
-        await _check_texts(call, target, wanted, issue)
+
+async def _prepare(call: Call, repo: Repo, changes: Mapping[int, tuple[IssueChange, Names]]) -> list[Resolved]:
+    """Look up and check everything, and only then create any missing labels, so that a refusal changes nothing."""
+    issues = gather_all(repo.gitea.get(Issue, repo.api / "issues" / number) for number in changes)
+    _, read, _ = await gather(
+        repo.require_writable(), issues, prefetch(*(_look_up(repo, names) for _, names in changes.values()))
+    )
+    resolved = [await _resolve_names(repo, issue, read, *changes[issue.number]) for issue in read]
+    for one in resolved:
+        await _check_texts(call, repo, one.wanted, one.issue)
     await call.permissions.require()
-    choices = await choices.create_missing(call, target)
-    wanted = replace(wanted, add_labels=choices.labels, milestone=choices.milestone)
-    plans = [plan_update(wanted, issue) for issue in issues]
-    return _summarise(target, numbers, await _update_all(call, target, wanted, plans))
+    ready, made = [], {}
+    for issue, wanted, planned in resolved:
+        if (named := str((planned.labels, planned.milestone))) not in made:
+            made[named] = await planned.create_missing(call, repo)
+        choices = made[named]
+        ready.append(Resolved(issue, replace(wanted, add_labels=choices.labels, milestone=choices.milestone), choices))
+    return ready
 
 
 def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: object) -> None:
-    if len(numbers) > MAX_ISSUES:
-        raise Failure(Code.TOO_LARGE, f"One call changes up to {MAX_ISSUES} issues. Split the numbers.")
+    if not numbers:
+        raise Failure(Code.INVALID, "Give numbers, or each.")
+    check_batch_size(numbers, MAX_ISSUES, "issues")
     if len(numbers) > 1 and (given["title"] or given["body"]):
         raise Failure(Code.INVALID, "title and body replace one issue's text. Give a single number.")
     if given["edits"] and (given["body"] or "body" in clear):
@@ -235,13 +285,9 @@ async def _check_texts(call: Call, repo: Repo, wanted: IssueChange, issue: Issue
     await call.guard.judge_texts(Place.of(repo, "issues"), [wanted.title, body or "", wanted.comment])
 
 
-async def _resolve_names(
-    repo: Repo, numbers: Sequence[int], texts: IssueChange, names: Names
-) -> tuple[IssueChange, LabelsAndMilestone, list[Issue]]:
-    """Read the issues, and look up the labels, milestone and users that the change names."""
-    _, issues, choices, joining = await gather(
-        repo.require_writable(),
-        gather_all(repo.gitea.get(Issue, repo.api / "issues" / number) for number in numbers),
+async def _look_up(repo: Repo, names: Names) -> tuple[LabelsAndMilestone, list[str]]:
+    """Look up the labels, the milestone and the new assignees that a change names."""
+    return await gather(
         LabelsAndMilestone.resolve(
             repo,
             names.add_labels,
@@ -251,41 +297,60 @@ async def _resolve_names(
         ),
         pick_users(repo, "assignee", names.add_assignees),
     )
-    labels_on_them = [label for issue in issues for label in issue.labels]
-    people_on_them = [user for issue in issues for user in issue.assignees]
+
+
+async def _resolve_names(
+    repo: Repo, issue: Issue, issues: Sequence[Issue], texts: IssueChange, names: Names
+) -> Resolved:
+    """Resolve one issue's change. What is to be removed may be known only from the `issues` that still have it."""
+    choices, joining = await _look_up(repo, names)
+    labels_on_them = [label for other in issues for label in other.labels]
+    people_on_them = [user for other in issues for user in other.assignees]
     removing = frozenset(label.name for label in choices.known.pick(names.remove_labels, also=labels_on_them))
     leaving = frozenset(await pick_users(repo, "assignee", names.remove_assignees, also=people_on_them))
     both = removing.intersection(label.name for label in choices.labels) | leaving.intersection(joining)
     if both:
         raise Failure(Code.INVALID, f"{', '.join(sorted(both))} is both added and removed. Give one of the two.")
     assignees = SetChange(frozenset(joining), leaving)
-    return replace(texts, remove_labels=removing, assignees=assignees), choices, issues
+    return Resolved(issue, replace(texts, remove_labels=removing, assignees=assignees), choices)
 
 
-async def _update_all(call: Call, repo: Repo, wanted: IssueChange, plans: Sequence[Plan]) -> list[Outcome]:
+async def _update_all(call: Call, repo: Repo, resolved: Sequence[Resolved]) -> str:
     """Update the issues concurrently, but write the last one for each counter alone.
 
     On PostgreSQL, writes that overlap leave Gitea's counters wrong. A final write on its own recalculates them.
     """
-    slots = asyncio.Semaphore(ISSUES_AT_ONCE)
-    written = {planned.issue.number: asyncio.Event() for planned in plans}
+    changes = {one.issue.number: one.wanted for one in resolved}
+    alone = _last_for_each_counter([plan_update(one.wanted, one.issue) for one in resolved])
+    in_order = [*(number for number in changes if number not in alone), *alone]
+    written = {number: asyncio.Event() for number in in_order}
 
-    async def update_one(number: int, after: Sequence[int] = ()) -> Outcome:
-        await gather_all(written[earlier].wait() for earlier in after)
+    async def update_one(number: int) -> Done:
         try:
-            async with slots, call.app.lock(repo, "issue", number):
-                if call.seconds_left:
-                    return await update_issue(call, repo, number, wanted, on_written=written[number].set)
+            await gather_all(
+                written[earlier].wait() for earlier in in_order[: in_order.index(number)] if number in alone
+            )
+            async with call.app.lock(repo, "issue", number):
+                return await update_issue(call, repo, number, changes[number], on_written=written[number].set)
         finally:
             written[number].set()
-        late = Failure(Code.TIMEOUT, "The call's time ran out. Call again for it.")
-        return Outcome(f"#{number} was left as it is. {late.message}", late, changed_anything=False)
 
-    alone = _last_for_each_counter(plans)
-    at_once = [number for number in written if number not in alone]
-    waits_for = {number: [*at_once, *alone[:place]] for place, number in enumerate(alone)}
+    def rest(left: Sequence[int]) -> dict[str, object]:
+        each = [own for own in call.progress.arguments.get("each", ()) if own["number"] in left]
+        return {"repo": repo.full_name, "numbers": sorted(left), "each": each or None}
+
+    link = repo.link("issues", *changes) if len(changes) == 1 else repo.link("issues")
     async with call.app.lock(repo, "counters") if alone else nullcontext():
-        return await gather_all(update_one(number, waits_for.get(number, ())) for number in written)
+        return await write_each(
+            call,
+            in_order,
+            update_one,
+            head=f"Updated {{}} in {repo} {link}",
+            name="#{}".format,
+            rest=rest,
+            at_once=ITEMS_AT_ONCE,
+            order=int,
+        )
 
 
 def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:
@@ -298,22 +363,6 @@ def _last_for_each_counter(plans: Sequence[Plan]) -> list[int]:
         numbers.append(last.issue.number)
         shared -= last.counters
     return numbers
-
-
-def _summarise(repo: Repo, numbers: Sequence[int], outcomes: Sequence[Outcome]) -> str:
-    """Return the result for all the issues, or raise it as an error if any was not fully updated."""
-    problems = [outcome.problem for outcome in outcomes if outcome.problem]
-    link = repo.link("issues", *numbers) if len(numbers) == 1 else repo.link("issues")
-    head = f"Updated {len(outcomes) - len(problems)} of {len(outcomes)} in {repo} {link}"
-    # Failures come first, so that the output budget cannot cut them off.
-    text = join_parts(head, *(outcome.line for outcome in sorted(outcomes, key=lambda o: not o.problem)), by="\n")
-    if not problems:
-        return text
-    if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
-        raise ExplainedFailure(Code.OUTCOME_UNKNOWN, text)
-    raise ExplainedFailure(
-        Code.PARTIAL if any(outcome.changed_anything for outcome in outcomes) else problems[0].code, text
-    )
 
 
 def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
@@ -345,7 +394,7 @@ def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
 
 async def update_issue(
     call: Call, repo: Repo, number: int, wanted: IssueChange, on_written: Callable[[], None]
-) -> Outcome:
+) -> Done:
     """Read one issue, change it, and verify the result. Reading just before the write keeps others' recent changes.
 
     `on_written` is called after the write and before the read-back.
@@ -360,7 +409,7 @@ async def update_issue(
         if planned.expected.body is not None:  # someone may have edited it since the first read
             await check_new_body(call, repo, issue, planned.expected.body, is_edit=bool(wanted.edits or wanted.append))
     except Failure as failure:
-        return Outcome(f"#{number} was left as it is. {failure.message}", failure, changed_anything=False)
+        return Done(f"#{number} was left as it is. {failure.message}", failure, changed_anything=False)
 
     async def read_back() -> Issue:
         on_written()
@@ -376,7 +425,7 @@ async def update_issue(
     try:
         stored, error = await write_and_read(_send_plan(repo, planned), read_back)
     except Failure as failure:
-        return Outcome(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
+        return Done(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
     remark_on_removed_secret(call, issue.body, stored.body, DELETE_FROM_HISTORY)
     return await _verify_and_comment(repo, planned, stored, error, wanted.comment, earlier_comments)
 
@@ -405,7 +454,7 @@ def _build_patch(issue: Issue, expected: Expected, milestone: Milestone | None) 
     present = {user.login for user in issue.assignees}
     if expected.assignees.apply(present) != present:
         patch["assignees"] = sorted(expected.assignees.apply(present))
-    if expected.milestone is not None and milestone != issue.milestone:
+    if expected.milestone is not None and (milestone and milestone.id) != (issue.milestone and issue.milestone.id):
         patch["milestone"] = milestone.id if milestone else 0
     if expected.due_date == "" and issue.due_date:
         patch["unset_due_date"] = True
@@ -449,7 +498,7 @@ async def _send_plan(repo: Repo, planned: Plan) -> None:
 
 async def _verify_and_comment(
     repo: Repo, planned: Plan, stored: Issue, error: Failure | None, comment: str, earlier: RecentComments | None
-) -> Outcome:
+) -> Done:
     """Compare the stored issue with the plan. Post the comment only if everything else was stored."""
     before = planned.issue
     line = join_parts(
@@ -471,7 +520,7 @@ async def _verify_and_comment(
         except Failure as failure:
             error, missed = failure, ["the comment"]
     if not missed:
-        return Outcome(line)
+        return Done(line)
     changed_anything = planned.expected.differences_from(stored) != planned.expected.differences_from(before)
     problem = error or Failure(Code.PARTIAL, why_dropped(await repo.info()))
-    return Outcome(f"{line}\n  Not done: {'; '.join(missed)}. {problem.message}", problem, changed_anything)
+    return Done(f"{line}\n  Not done: {'; '.join(missed)}. {problem.message}", problem, changed_anything)

@@ -18,6 +18,7 @@ from gitea_mcp_py.gitea.repository import Repo, is_ancestor
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.checkout import current_branch
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import ExplainedFailure, SetChange, create_and_read, differences, result_or_raise
@@ -35,8 +36,8 @@ from gitea_mcp_py.tools.pulls.update import edit_pull, make_draft, request_revie
 )
 async def create_pull_request(
     call: Call,
-    head: Annotated[str, Field(description="Branch, or owner:branch in a fork")],
     title: str,
+    head: Annotated[str, Field(description="Branch, or owner:branch in a fork. Default: your checkout's")] = "",
     repo: RepoName = "",
     base: str = "",
     body: LongText = "",
@@ -49,7 +50,7 @@ async def create_pull_request(
     """Open a pull request, into the default branch unless base is given."""
     target = await call.repo(repo)
     title = clean_title(title)
-    owner, _, branch = head.strip().rpartition(":")
+    owner, _, branch = (head.strip() or await _own_head(call, target)).rpartition(":")
     (source, head_branch), base_branch, people, choices, newest = await gather(
         _resolve_head(target, owner, branch),
         _resolve_base(target, base),
@@ -86,7 +87,7 @@ async def create_pull_request(
         # For a draft, reviewers are requested only once it is known to be one.
         **reviewer_fields([] if draft else people),
     }
-    pull = await _post_pull(target, fields, head_branch.sha, after=max((pull.number for pull in newest), default=0))
+    pull = await post_pull(target, fields, head_branch.sha, after=max((pull.number for pull in newest), default=0))
     call.reads.note_pull(as_shown(target, pull))
     if draft:
         pull = await _make_draft_or_close(target, pull, titles[1:], title)
@@ -106,6 +107,13 @@ async def create_pull_request(
         error,
         advice=NEEDS_WRITE_ACCESS if choices.labels and not pull.labels else "",
     )
+
+
+async def _own_head(call: Call, repo: Repo) -> str:
+    branch = await current_branch(call, repo)
+    if not branch:
+        raise Failure(Code.INVALID, f"Give head: there is no checkout of {repo} here to take a branch from.")
+    return f"{branch.repo.owner}:{await branch.require_pushed()}"
 
 
 async def _resolve_head(repo: Repo, owner: str, branch: str) -> tuple[Repo, Branch]:
@@ -129,7 +137,7 @@ async def _newest_pulls(repo: Repo, count: int) -> list[Pull]:
     return await repo.gitea.get_list(Pull, (repo.api / "pulls").where(state="open", page=1, limit=count))
 
 
-async def _post_pull(repo: Repo, fields: Mapping[str, object], head_sha: str, after: int) -> Pull:
+async def post_pull(repo: Repo, fields: Mapping[str, object], head_sha: str, after: int) -> Pull:
     async def look_for() -> Pull | None:
         new = [pull for pull in await _newest_pulls(repo, 20) if pull.number > after]
         return await find_own(repo.gitea, [p for p in new if (p.title, p.head.sha) == (fields["title"], head_sha)])

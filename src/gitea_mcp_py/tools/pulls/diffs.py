@@ -22,6 +22,7 @@ from gitea_mcp_py.session.reads import require_head
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit.authors import load_authors
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.toolkit.parameters import Glob, NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
@@ -39,7 +40,7 @@ MY_REVIEW = "my_review"
 )
 async def get_pull_request_diff(
     call: Call,
-    number: NumberOrLink,
+    number: NumberOrLink = 0,
     repo: RepoName = "",
     glob: Glob = "",
     head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
@@ -50,6 +51,8 @@ async def get_pull_request_diff(
     target = await call.repo(repo)
     if since and conflicts:
         raise Failure(Code.INVALID, "Give one of since and conflicts.")
+    if not number:
+        target, number = await current_pull(call, target)
     pull, authors = await gather(get_current_pull(target, number), load_authors(target))
     require_head(target, pull, head_sha)
     await authors.mark(call, [pull])
@@ -66,7 +69,7 @@ async def get_pull_request_diff(
         async with download_pull_diff(call, target, number) as spool:
             report = await diff_report(call, head, spool, glob)
     call.reads.note_pull(as_shown(target, pull, has_diff=not conflicts))
-    return report.with_source(target, head_sha=pull.head.sha)
+    return report.with_source(target, number=number, head_sha=pull.head.sha)
 
 
 def download_pull_diff(call: Call, repo: Repo, number: int) -> AbstractAsyncContextManager[DiffSpool]:

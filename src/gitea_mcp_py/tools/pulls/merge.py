@@ -1,73 +1,71 @@
 """merge_pull_request. Gitea itself would merge over failing checks, unless a protection requires them."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, poll, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
-from gitea_mcp_py.gitea.client import none_if_scope_missing
+from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, parse_link, repository_name
 from gitea_mcp_py.gitea.drafts import is_draft
-from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.models import Commit, Pull, Repository, Review, User, UserSettings
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.models import Pull, Repository, Review
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import (
     SETTLING_SECONDS,
-    current_reviews,
     get_current_pull,
     get_pull,
     may_write_head,
+    parse_pull_number,
     require_writable_head,
     reviews_of,
 )
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import can, public_site
-from gitea_mcp_py.gitea.trees import find_entry, read_blob
-from gitea_mcp_py.output.words import decode, join_parts, list_some, short_sha
+from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha
+from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.authors import writers_of
+from gitea_mcp_py.toolkit.batches import Done, check_batch_size, run_each, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
+from gitea_mcp_py.toolkit.waiting import wait_until
 from gitea_mcp_py.toolkit.writes import ExplainedFailure, WriteResult, differences, result_or_raise, write_and_read
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
-from gitea_mcp_py.tools.ci.verdict import is_required
+from gitea_mcp_py.tools.ci.verdict import CheckVerdict, is_required, verdict_on_pull
+from gitea_mcp_py.tools.history.refs import branches_in_use
 from gitea_mcp_py.tools.issues.discussion import read_timeline
-from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, note_verdict
-
-VARIABLE = re.compile(r"\$\{([^}]*)\}|\$(\w+)")
-ENDS_IN_TRAILERS = re.compile(r"(?:\A|\n\n)(?:[\w-]+[ \t]*:[^\n]+(?:\n[ \t][^\n]+)*(?:\n|\Z))++\Z")
-CLOSING = re.compile(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? #(\d+)")
-COMMITS_READ = 250
-MAX_APPROVERS = 10
+from gitea_mcp_py.tools.pulls.merge_message import default_merge_body
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, note_verdict, pull_signs
+from gitea_mcp_py.tools.pulls.stacks import find_stacked_pulls, move_to_base, require_live_base
 
 Style = Literal["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"]
 WITHOUT_MERGE_COMMIT = ("rebase", "fast-forward-only")
 MERGE_SECONDS = 40
 DELETED = "was deleted"
+MAX_PULLS = 50
 
 
 @dataclass(frozen=True)
 class MergeOptions:
     style: str
+    """Empty for the repository's default, until a plan has filled that in."""
     title: str
     message: str
-    deletes_branch: bool
+    deletes_branch: bool | None
     ignores_checks: bool
     ignores_reviews: bool
     may_be_scheduled: bool
 
-    def as_json(self, pull: Pull, *, is_scheduled: bool) -> dict[str, object]:
+    def as_json(self, pull: Pull, *, is_scheduled: bool = False) -> dict[str, object]:
         """Return the body of the merge request."""
         return {
             "head_commit_id": pull.head.sha,
-            "delete_branch_after_merge": self.deletes_branch,
+            "delete_branch_after_merge": bool(self.deletes_branch),
             "merge_when_checks_succeed": is_scheduled,
             # Gitea 1.26 renamed these three, and each version drops the other's names.
             "Do": self.style,
@@ -79,6 +77,22 @@ class MergeOptions:
         }
 
 
+class PullName(NamedTuple):
+    repo: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.repo}#{self.number}"
+
+
+class MergePlan(NamedTuple):
+    repo: Repo
+    verdict: MergeVerdict
+    reviews: Sequence[Review]
+    stacked: Sequence[Pull]
+    options: MergeOptions
+
+
 class Attempt(NamedTuple):
     """One request to merge: the verdict on the pull request before it, and the pull request after it."""
 
@@ -88,16 +102,18 @@ class Attempt(NamedTuple):
 
 
 @tool(
-    title="Merge a pull request",
+    title="Merge pull requests",
     toolset="pull_request",
     effect=Effect.CHANGES,
     replaces=["POST R/pulls/*/merge"],
     links=Takes(*NUMBERED_LINKS),
+    is_batch=True,
 )
 async def merge_pull_request(
     call: Call,
-    number: NumberOrLink,
+    number: NumberOrLink = 0,
     repo: RepoName = "",
+    pulls: Annotated[Sequence[str], Field(description="Up to 50 of owner/name#12, in order")] = (),
     head_sha: Annotated[str, Field(description="Default: the head that you last read")] = "",
     style: Style | None = None,
     title: str = "",
@@ -105,43 +121,168 @@ async def merge_pull_request(
     delete_branch: bool | None = None,
     ignore_checks: bool = False,
     ignore_reviews: bool = False,
+    wait_seconds: Annotated[int, Field(description="Wait up to 1800 for the checks, then merge")] = 0,
     when_checks_pass: Annotated[
         bool, Field(description="Schedule it; only for checks that branch protection requires")
     ] = False,
 ) -> str:
-    """Merge a pull request. Refuses if the head has moved, a check fails or is pending, or changes are requested.
-    style and delete_branch default to the repository's."""
-    target = await call.repo(repo)
+    """Merge a pull request, or each of pulls that is ready. Refuses if the head has moved, a check fails or is pending,
+    or changes are requested. Those stacked on it move to its base. style and delete_branch default to the
+    repository's."""
+    options = MergeOptions(style or "", title, message, delete_branch, ignore_checks, ignore_reviews, when_checks_pass)
+    if bool(number) == bool(pulls):
+        raise Failure(Code.INVALID, "Give one of number and pulls.")
+    check_batch_size(pulls, MAX_PULLS, "pull requests")
+    names = list(dict.fromkeys([await _parse_pull_name(call, repo, text) for text in pulls or [f"#{number}"]]))
+    if len(names) > 1 and (head_sha or title or message or wait_seconds):
+        raise Failure(Code.INVALID, "head_sha, title, message and wait_seconds are for one pull request. Give number.")
+    if wait_seconds:
+        head_sha, pending = await _wait_for_checks(call, names[0], head_sha, wait_seconds)
+        if pending and not when_checks_pass:
+            return f"Not merged yet: the checks of {names[0]} are {pending}."
+    return await _merge_each(call, names, head_sha, options)
+
+
+async def _parse_pull_name(call: Call, default_repo: str, text: str) -> PullName:
+    """Read `owner/name#12`, `#12` or a link. Whether the repository is allowed is checked with each item."""
+    if "://" in text:
+        link = parse_link(text.strip(), await site_of(call.gitea, text.strip()))
+        text = f"{link.repository}#{link.values.get('number', '')}"
+    repo, _, number = text.strip().rpartition("#")
+    if not (parsed := parse_pull_number(f"#{number.strip()}")):
+        raise Failure(Code.INVALID, f"pulls: {quote_name(text)} is not a pull request. Write owner/name#12.")
+    return PullName(
+        repository_name(repo.strip(), call.gitea.site) if "/" in repo else str(await call.repo(repo or default_repo)),
+        parsed,
+    )
+
+
+async def _wait_for_checks(call: Call, name: PullName, head_sha: str, seconds: int) -> tuple[str, CheckVerdict | None]:
+    """Wait for the checks of the head that was shown. Return that head, and their verdict if they are still pending."""
+    repo = Repo(call.gitea, name.repo)
+
+    async def look() -> tuple[Pull, CheckVerdict]:
+        nonlocal head_sha
+        pull = await get_current_pull(repo, name.number)
+        _require_mergeable(pull)
+        await call.reads.require_shown_head(repo, pull, head_sha, must_be_shown=True)
+        head_sha = pull.head.sha
+        return pull, await verdict_on_pull(repo, pull)
+
+    call.progress.status = f"Waiting for the checks of {name}"
+    _, checks = await wait_until(
+        call,
+        seconds,
+        look,
+        is_done=lambda state: state[1].is_decided,
+        signs=lambda state: pull_signs(repo, state[0]),
+        pins=lambda _: {"repo": name.repo, "number": name.number, "pulls": None, "head_sha": head_sha},
+    )
+    call.gitea.forget_reads()
+    return head_sha, None if checks.is_decided else checks
+
+
+async def _merge_each(call: Call, names: Sequence[PullName], head_sha: str, options: MergeOptions) -> str:
+    """Plan every merge, for the sake of one permission, and then merge them in order."""
+    call.progress.status = "Waiting for Gitea to check and merge"
+    plans = dict(await run_each(call, names, lambda name: _plan_merge(call, name, head_sha, options)))
+    branches = {name: plan.verdict.pull for name, plan in plans.items() if isinstance(plan, MergePlan)}
+    unmerged: list[PullName] = []
+
+    async def merge_one(name: PullName) -> Done:
+        unmerged.append(name)
+        plan = plans.get(name)
+        if name != names[0] or not plan:  # earlier merges may have changed its base and its conflicts
+            call.gitea.forget_reads()
+            plan = await _plan_merge(call, name, head_sha, options)
+        if isinstance(plan, Failure):
+            raise plan
+        for below in unmerged[:-1]:
+            if (
+                below.repo == name.repo
+                and below in branches
+                and branches[below].head.label == plan.verdict.pull.base.ref
+            ):
+                raise _refusal(f"it is stacked on #{below.number}, which was not merged.")
+        done = await _merge(call, plan, was_told_to_delete=bool(options.deletes_branch), is_alone=len(names) == 1)
+        unmerged.pop()
+        return Done(done)
+
+    return await write_each(
+        call,
+        names,
+        merge_one,
+        head="{} merged" if len(names) > 1 else "",
+        name=str,
+        rest=lambda left: {"pulls": [*map(str, left)]},
+    )
+
+
+async def _plan_merge(call: Call, name: PullName, head_sha: str, wanted: MergeOptions) -> MergePlan:
+    """Read all that a merge depends on, fill in the repository's defaults, and note any permission that it needs."""
+    repo = Repo(call.gitea, name.repo)
     info, pull, reviews, _ = await gather(
-        target.require_writable(),
-        get_current_pull(target, number),
-        reviews_of(target, number),
-        prefetch(read_timeline(target, number)),
+        repo.require_writable(),
+        get_current_pull(repo, name.number),
+        reviews_of(repo, name.number),
+        prefetch(read_timeline(repo, name.number)),
     )
     _require_mergeable(pull)
-    await call.reads.require_shown_head(target, pull, head_sha, must_be_shown=True)
-    chosen_style = style or info.default_merge_style
-    if chosen_style in WITHOUT_MERGE_COMMIT and (title or message):
+    await call.reads.require_shown_head(repo, pull, head_sha, must_be_shown=True)
+    style = wanted.style or info.default_merge_style
+    if style in WITHOUT_MERGE_COMMIT and (wanted.title or wanted.message):
         raise Failure(
-            Code.INVALID, f"The style {chosen_style} makes no commit of its own, so it cannot have a title or message."
+            Code.INVALID, f"The style {style} makes no commit of its own, so it cannot have a title or message."
         )
-    if delete_branch:
-        require_writable_head(target, pull)
-    deletes = info.default_delete_branch_after_merge if delete_branch is None else delete_branch
-    deletes = deletes and pull.has_branch and may_write_head(target, pull)
+    if wanted.deletes_branch:
+        require_writable_head(repo, pull)
+    deletes = info.default_delete_branch_after_merge if wanted.deletes_branch is None else wanted.deletes_branch
 
-    call.progress.status = "Waiting for Gitea to check and merge"
-    needs_body = chosen_style not in WITHOUT_MERGE_COMMIT and not message
-    verdict, body = await gather(
-        merge_verdict(target, pull, reviews),
-        default_merge_body(target, pull, chosen_style, reviews) if needs_body else skip(),
+    needs_body = style not in WITHOUT_MERGE_COMMIT and not wanted.message
+    verdict, body, stacked, _ = await gather(
+        merge_verdict(repo, pull, reviews),
+        default_merge_body(repo, pull, style, reviews) if needs_body else skip(),
+        find_stacked_pulls(repo, pull),
+        require_live_base(repo, pull),
     )
-    merge = MergeOptions(chosen_style, title, body or message, deletes, ignore_checks, ignore_reviews, when_checks_pass)
-    call.guard.exempt_existing(body or pull.body)
-    attempt = await _send_merge(call, target, verdict, reviews, merge)
+    deletes = deletes and pull.has_branch and may_write_head(repo, pull)
+    options = replace(wanted, style=style, message=body or wanted.message, deletes_branch=deletes)
+    call.guard.exempt_existing(Place.of(repo), body or pull.body)
+    await call.guard.judge_request(Request("POST", repo.api / "pulls" / pull.number / "merge", options.as_json(pull)))
+    return MergePlan(repo, verdict, reviews, stacked, options)
+
+
+async def _merge(call: Call, plan: MergePlan, *, was_told_to_delete: bool, is_alone: bool) -> str:
+    """Merge one pull request, move those that are stacked on it, and say what Gitea then shows."""
+    repo, verdict, reviews, stacked, options = plan
+    # Deleting the branch could close the pull requests that are based on it, so they are moved first.
+    attempt = await _send_merge(
+        call, repo, verdict, reviews, replace(options, deletes_branch=False) if stacked else options
+    )
     if not attempt.result.state.merged:
-        return _explain_not_merged(target, attempt, chosen_style)
-    return await _verify_merge(target, attempt, merge, was_told_to_delete=bool(delete_branch))
+        return _explain_not_merged(repo, attempt, options.style)
+    _require_own_merge(attempt)
+    before, after = attempt.verdict.pull, attempt.result.state
+    moved, not_done = await move_to_base(call, repo, stacked, after.base.ref)
+    if stacked and options.deletes_branch and not not_done:
+        with suppress(Failure):  # the read below tells
+            await _delete_merged_branch(repo, before)
+    deletion = await _describe_branch_deletion(repo, before) if options.deletes_branch else ""
+
+    done = join_parts(
+        f"Merged {repo}#{after.number} into {after.base.ref} ({options.style}) as {short_sha(after.merge_commit_sha)}.",
+        f"Checks: {attempt.verdict.checks}.",
+        *attempt.verdict.checks.notes,
+        f"Moved {', '.join(moved)} to the base {after.base.ref}." if moved else "",
+        f"The branch {before.head.label} {deletion}." if deletion else "",
+        "It has no branch to delete." if was_told_to_delete and not before.has_branch else "",
+        repo.link("pulls", after.number) if is_alone else "",
+        by=" ",
+    )
+    not_done += differences(base=(before.base.ref, after.base.ref))
+    if was_told_to_delete and before.has_branch and deletion != DELETED:
+        not_done.append("deleting the branch")
+    return result_or_raise(done, not_done)
 
 
 def _require_mergeable(pull: Pull) -> None:
@@ -222,12 +363,13 @@ def _must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
     obstacles = "; ".join(checks.obstacles)
     if not merge.may_be_scheduled or checks.is_failing or checks.unseen:
         raise _refusal(
-            f"{obstacles}. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that."
+            f"{obstacles}. get_ci_status says why, and wait_seconds waits. "
+            "Set ignore_checks only if the user wants that."
         )
     if not _gitea_would_wait(verdict):
         raise _refusal(
             f"{obstacles}. Gitea waits only for checks that a protection requires, so it is not scheduled. "
-            "Wait with get_ci_status."
+            "Use wait_seconds instead."
         )
     return True
 
@@ -268,10 +410,9 @@ def _explain_not_merged(repo: Repo, attempt: Attempt, style: str) -> str:
     )
 
 
-async def _verify_merge(repo: Repo, attempt: Attempt, merge: MergeOptions, *, was_told_to_delete: bool) -> str:
-    """Return the message for a pull request that is now merged, or raise if it was not merged as we asked."""
+def _require_own_merge(attempt: Attempt) -> None:
+    """Raise if a pull request that is now merged was merged by another request, or at another head."""
     before, (after, error) = attempt.verdict.pull, attempt.result
-    # It is merged, so if Gitea refused our request, another one came first.
     is_by_another = isinstance(error, ApiError) and error.status in (405, 409)
     if is_by_another or after.head.sha != before.head.sha:
         raise ExplainedFailure(
@@ -279,20 +420,12 @@ async def _verify_merge(repo: Repo, attempt: Attempt, merge: MergeOptions, *, wa
             f"#{after.number} was merged meanwhile by another request, at the head {short_sha(after.head.sha)}, "
             f"as {short_sha(after.merge_commit_sha)}. See get_pull_request.",
         )
-    deletion = await _describe_branch_deletion(repo, before) if merge.deletes_branch else ""
-    done = join_parts(
-        f"Merged {repo}#{after.number} into {after.base.ref} ({merge.style}) as {short_sha(after.merge_commit_sha)}.",
-        f"Checks: {attempt.verdict.checks}.",
-        *attempt.verdict.checks.notes,
-        f"The branch {before.head.label} {deletion}." if deletion else "",
-        "It has no branch to delete." if was_told_to_delete and (not before.has_branch) else "",
-        repo.link("pulls", after.number),
-        by=" ",
-    )
-    not_done = differences(base=(before.base.ref, after.base.ref))
-    if was_told_to_delete and before.has_branch and deletion != DELETED:
-        not_done.append("deleting the branch")
-    return result_or_raise(done, not_done)
+
+
+async def _delete_merged_branch(repo: Repo, pull: Pull) -> None:
+    branch, in_use = await gather(repo.get_branch(pull.head.label), branches_in_use(repo))
+    if branch.sha == pull.head.sha and branch.name not in in_use:
+        await repo.gitea.write("DELETE", (repo.api / "branches").below(branch.name))
 
 
 async def _describe_branch_deletion(repo: Repo, pull: Pull) -> str:
@@ -310,91 +443,3 @@ def _describe_conflict(pull: Pull) -> str:
 
 def _refusal(reason: str) -> Failure:
     return Failure(Code.CONFLICT, f"Nothing was merged: {reason}")
-
-
-async def default_merge_body(repo: Repo, pull: Pull, style: str, reviews: Sequence[Review]) -> str:
-    """Return the message body that Gitea's merge form offers. Its API would leave that out, and the co-authors too."""
-    template, site, squash_text, reviewed_by = await gather(
-        _read_merge_template(repo, style),
-        public_site(repo.gitea),
-        _squash_message(repo, pull, style),
-        _reviewed_by(repo, pull, reviews),
-    )
-    reviewed_on = f"Reviewed-on: {site}/{pull.base.repository}/pulls/{pull.number}"
-    if template is None:
-        return f"{squash_text}{reviewed_on}\n{reviewed_by}"
-    values = {**_template_variables(pull), "ReviewedOn": reviewed_on, "ReviewedBy": reviewed_by}
-    body = template.partition("\n")[2].strip()
-    return squash_text + VARIABLE.sub(lambda found: values.get(found[1] or found[2], ""), body)
-
-
-async def _reviewed_by(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> str:
-    """Return a trailer for each official approval, without any address that its owner hides.
-
-    The API shows a hidden address to its owner and to site admins, and does not say that it is hidden.
-    """
-    approvals = [review for review in current_reviews(reviews) if review.state == "APPROVED" and review.official]
-    if not approvals:
-        return ""
-    me, settings, events = await gather(
-        none_if_scope_missing(repo.gitea.get(User, API / "user")),
-        none_if_scope_missing(repo.gitea.get(UserSettings, API / "user" / "settings")),
-        none_if_scope_missing(read_timeline(repo, pull.number, sum(review.comments_count for review in reviews))),
-    )
-    public_emails = {event.author: event.public_email for event in events or ()}
-    trailers = []
-    for user in filter(None, (review.user for review in approvals[:MAX_APPROVERS])):
-        is_me = me is not None and me.login == user.login
-        is_shown_to_all = settings and not settings.hide_email if is_me else me and not me.is_admin
-        email = user.email if is_shown_to_all else public_emails.get(user.login, "")
-        trailers.append(f"Reviewed-by: {user.full_name or user.login} <{email}>\n")
-    return "".join(trailers)
-
-
-async def _read_merge_template(repo: Repo, style: str) -> str | None:
-    revision, has_own_folder = await gather(repo.resolve(), can(repo.gitea, Ability.FORGEJO_FOLDER))
-    for folder in (".forgejo", ".gitea") if has_own_folder else (".gitea",):
-        path = f"{folder}/default_merge_message/{style.upper()}_TEMPLATE.md"
-        if entry := await find_entry(repo, revision.sha, path):
-            return decode(await read_blob(repo, revision.sha, entry))
-    return None
-
-
-async def _squash_message(repo: Repo, pull: Pull, style: str) -> str:
-    """Return the description and a trailer for each co-author, or "" if the style is not squash."""
-    if style != "squash":
-        return ""
-    commits = (
-        await repo.gitea.get_pages(Commit, repo.commits_route(pull.head.sha, pull.merge_base), count=COMMITS_READ)
-    ).items
-    others = [commit.details.author for commit in commits if commit.author != pull.author]
-    trailers = "".join(dict.fromkeys(f"Co-authored-by: {author.name} <{author.email}>\n" for author in others))
-    description = pull.body.strip()
-    if not description:
-        return trailers
-    if ENDS_IN_TRAILERS.search(description):
-        return f"{description}\n{trailers}"
-    if trailers and await can(repo.gitea, Ability.RULE_IN_SQUASH_MESSAGE):
-        return f"{description}\n\n---------\n\n{trailers}"
-    return f"{description}\n\n{trailers}"
-
-
-def _template_variables(pull: Pull) -> dict[str, str]:
-    """Return the values of the variables that Gitea offers to a template for merge messages."""
-    base_owner, _, base_name = pull.base.repository.partition("/")
-    head_owner, _, head_name = pull.head.repository.partition("/")
-    closed = dict.fromkeys(CLOSING.findall(f"{pull.title}\n{pull.body}"))
-    return {
-        "BaseRepoOwnerName": base_owner,
-        "BaseRepoName": base_name,
-        "BaseBranch": pull.base.ref,
-        "HeadRepoOwnerName": head_owner,
-        "HeadRepoName": head_name,
-        "HeadBranch": pull.head.label,
-        "PullRequestTitle": pull.title,
-        "PullRequestDescription": pull.body,
-        "PullRequestPosterName": pull.author,
-        "PullRequestIndex": str(pull.number),
-        "PullRequestReference": f"#{pull.number}",
-        "ClosingIssues": ", ".join(f"close #{number}" for number in closed),
-    }

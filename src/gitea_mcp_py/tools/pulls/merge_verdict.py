@@ -9,6 +9,7 @@ from gitea_mcp_py.git.merging import UnsupportedMerge, merge
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import is_draft, may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
+from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Branch, Issue, Protection, Pull, Review
 from gitea_mcp_py.gitea.pulls import (
     base_branch,
@@ -23,6 +24,7 @@ from gitea_mcp_py.output.words import list_some, short_sha
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import optional_clone
+from gitea_mcp_py.tools.ci.status import status_sign
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related_issues
 
@@ -222,3 +224,8 @@ async def _protected_files(repo: Repo, pull: Pull, rule: Protection) -> list[str
         return any(matches(path.lower()) for matches in patterns)
 
     return [file.filename for file in files if is_protected(file.filename)]
+
+
+def pull_signs(repo: Repo, pull: Pull) -> list[Route]:
+    """Return the routes whose answers change when a pull request gets a push, a review, a comment or a check."""
+    return [repo.api / "pulls" / pull.number, status_sign(repo, pull.head.sha)]

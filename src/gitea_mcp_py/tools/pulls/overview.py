@@ -1,25 +1,33 @@
 """Reading a pull request."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, prefetch
+from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.client import Batch, none_if_scope_missing
+from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Event, Issue, Pull, Review
+from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Comment, Event, Issue, Pull, Review
+from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import as_shown, changed_files, current_reviews, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row, as_rows
+from gitea_mcp_py.output.report import Report, Row, Shown, as_rows
 from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
 from gitea_mcp_py.toolkit.authors import authored_text, load_authors
+from gitea_mcp_py.toolkit.batches import report_numbered
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.listing import attachment_rows
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit.waiting import WaitSeconds, wait_until
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, check_line, sort_worst_first
+from gitea_mcp_py.tools.ci.status import failure_rows
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict
-from gitea_mcp_py.tools.issues.discussion import discussion_of, read_timeline
+from gitea_mcp_py.tools.issues.discussion import Discussion, all_comments, discussion_of, read_timeline
 from gitea_mcp_py.tools.issues.rendering import (
     comment_rows,
     describe_branches,
@@ -27,7 +35,13 @@ from gitea_mcp_py.tools.issues.rendering import (
     mention_rows,
     opening_rows,
 )
-from gitea_mcp_py.tools.pulls.merge_verdict import get_pull_with_conflicts, merge_verdict, note_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import (
+    MergeVerdict,
+    get_pull_with_conflicts,
+    merge_verdict,
+    note_verdict,
+    pull_signs,
+)
 from gitea_mcp_py.tools.pulls.threads import Thread, quote_renamed_files, threads_of
 
 FILES_NAMED = 50
@@ -46,42 +60,124 @@ class Basics(NamedTuple):
     attachments: Sequence[Attachment]
 
 
+class Overview(NamedTuple):
+    basics: Basics
+    verdict: MergeVerdict
+    threads: list[Thread]
+    discussion: Discussion | None
+    """None if the token may not read it."""
+    files: str
+
+    @property
+    def feedback(self) -> list[Review | Comment]:
+        """Return every published review and every comment."""
+        reviews = [review for review in self.basics.reviews if review.state in REVIEW_VERBS]
+        return [*reviews, *(self.discussion.comments if self.discussion else ())]
+
+
 @tool(
     title="Read a pull request",
     toolset="pull_request",
     replaces=["GET R/pulls/{index}", "GET R/pulls/*/reviews|files/**"],
     links=Takes(*NUMBERED_LINKS),
 )
-async def get_pull_request(call: Call, number: NumberOrLink, repo: RepoName = "") -> Report:
-    """Read a pull request: whether it can be merged and what is in the way, its head SHA, description, files, checks,
-    reviews, threads and comments."""
+async def get_pull_request(
+    call: Call,
+    number: NumberOrLink = 0,
+    repo: RepoName = "",
+    numbers: Sequence[int] = (),
+    wait_seconds: WaitSeconds = 0,
+) -> Report:
+    """Read a pull request (default: your checkout's): whether it can be merged and what is in the way, its head SHA,
+    description, files, checks, reviews and comments. A wait ends when there is something to do."""
     target = await call.repo(repo)
+    if numbers and wait_seconds:
+        raise Failure(Code.INVALID, "A wait is for one pull request. Give number.")
+    if not (number or numbers):
+        target, number = await current_pull(call, target)
+    report = await report_numbered(call, target, number, numbers, partial(_report_pull, call, target, wait_seconds))
+    return report.with_pins(number=number or None)
+
+
+async def _report_pull(call: Call, repo: Repo, wait_seconds: int, number: int) -> Report:
+    if wait_seconds:
+        overview, first_rows = await _wait_for_work(call, repo, number, wait_seconds)
+    else:
+        overview, first_rows = await _read_overview(call, repo, number), []
+    basics, verdict, threads, discussion, files = overview
+    pull = basics.pull
+
+    title = Row(f"Title: {one_line(pull.title)}", shows=Shown(pull=as_shown(repo, pull)))
+    rows = [*first_rows, title, Row(f"{describe_branches(pull)}, head_sha {pull.head.sha}")]
+    rows += opening_rows(pull) + attachment_rows(basics.attachments) + as_rows(files)
+    rows += _check_rows(repo, verdict.checks)
+    rows += as_rows(_describe_scheduled_merge(pull, discussion.events if discussion else ()))
+    rows += _review_rows(pull, basics.reviews, threads)
+    if discussion:
+        rows += mention_rows(repo, discussion.events) + await discussion_rows(discussion)
+    else:
+        rows += as_rows("The comments need a token with the scope read:issue.")
+    note_verdict(call, repo, verdict)
+    call.reads.note_feedback(repo, number, overview.feedback)
+    return Report(f"{repo}#{number} {verdict}", rows, title=pull.title)
+
+
+async def _read_overview(call: Call, repo: Repo, number: int) -> Overview:
     basics, authors, _ = await gather(
-        _read_basics(call, target, number), load_authors(target), prefetch(read_timeline(target, number))
+        _read_basics(call, repo, number),
+        load_authors(repo),
+        prefetch(read_timeline(repo, number), all_comments(repo, number)),
     )
     pull, reviews = basics.pull, basics.reviews
     verdict, threads, discussion, files = await gather(
-        merge_verdict(target, pull, reviews, basics.conflicts),
-        _read_threads(target, pull, reviews),
-        none_if_scope_missing(discussion_of(target, number, reviews)),
-        _describe_files(target, pull, basics.first_files),
+        merge_verdict(repo, pull, reviews, basics.conflicts),
+        _read_threads(repo, pull, reviews),
+        none_if_scope_missing(discussion_of(repo, number, reviews)),
+        _describe_files(repo, pull, basics.first_files),
     )
-    comments = discussion.comments if discussion else ()
     line_comments = [comment for thread in threads for comment in thread.comments]
-    await authors.mark(call, [pull, *reviews, *line_comments, *comments])
+    await authors.mark(call, [pull, *reviews, *line_comments, *(discussion.comments if discussion else ())])
+    return Overview(basics, verdict, threads, discussion, files)
 
-    rows = as_rows(f"Title: {one_line(pull.title)}", f"{describe_branches(pull)}, head_sha {pull.head.sha}")
-    rows += opening_rows(pull) + attachment_rows(basics.attachments) + as_rows(files)
-    rows += _check_rows(target, verdict.checks)
-    rows += as_rows(_describe_scheduled_merge(pull, discussion.events if discussion else ()))
-    rows += _review_rows(pull, reviews, threads)
-    if discussion:
-        rows += mention_rows(target, discussion.events) + await discussion_rows(discussion)
-    else:
-        rows += as_rows("The comments need a token with the scope read:issue.")
-    note_verdict(call, target, verdict)
-    call.reads.note_pull(as_shown(target, pull))
-    return Report(f"{target}#{number} {verdict}", rows, title=pull.title).with_source(target)
+
+async def _wait_for_work(call: Call, repo: Repo, number: int, seconds: int) -> tuple[Overview, list[Row]]:
+    """Wait until a pull request needs something. Return its state, and rows that say what it needs."""
+    is_unseen, me = await gather(
+        call.reads.unseen_feedback_test(repo, number), none_if_scope_missing(my_login(call.gitea))
+    )
+
+    def what_to_do(overview: Overview) -> str:
+        return _next_step(overview.verdict, [new for new in overview.feedback if is_unseen(new) and new.author != me])
+
+    call.progress.status = f"Waiting for checks and reviews of #{number}"
+    overview = await wait_until(
+        call,
+        seconds,
+        partial(_read_overview, call, repo, number),
+        is_done=what_to_do,
+        signs=lambda overview: pull_signs(repo, overview.verdict.pull),
+        pins=lambda _: {"repo": repo.full_name, "number": number},
+    )
+    verdict = overview.verdict
+    causes = await failure_rows(call, repo, verdict.checks, verdict.pull.base.ref)
+    return overview, [Row(what_to_do(overview) or "Nothing to do yet."), *causes]
+
+
+def _next_step(verdict: MergeVerdict, new_feedback: Sequence[Review | Comment]) -> str:
+    """Say what a pull request needs from its author now, or return "" if they can only wait."""
+    pull, steps = verdict.pull, []
+    if pull.state != "open":
+        return f"Nothing more to do: it is {pull.status}."
+    if verdict.checks.is_failing:
+        steps.append("fix the failed checks")
+    if new_feedback:
+        authors = list(dict.fromkeys(new.author_label for new in new_feedback))
+        steps.append(f"read the new review or comment by {list_some(authors, 5)}")
+    if verdict.conflicts or (may_conflict(pull) and verdict.conflicts is None):
+        steps.append("resolve the conflict (get_pull_request_diff with conflicts shows it)")
+    if not verdict.obstacles:
+        steps.append("it is ready to merge" if not verdict.doubt else "try to merge it")
+    return f"To do: {'; '.join(steps)}." if steps else ""
 
 
 async def _read_basics(call: Call, repo: Repo, number: int) -> Basics:

@@ -37,8 +37,9 @@ from gitea_mcp_py.tools.pulls.threads import (
 )
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
-EVENTS = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT"}
+EVENTS = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT", "pending": "PENDING"}
 VERBS = {"approve": "Approved", "request_changes": "Requested changes on", "comment": "Commented on"}
+VERBS["pending"] = "Not published: saved a draft review, which the user can edit and submit, on"
 MAX_COMMENTS = 100
 
 
@@ -64,16 +65,16 @@ class LineComment:
 async def review_pull_request(
     call: Call,
     number: NumberOrLink,
-    event: Literal["approve", "request_changes", "comment"],
+    event: Literal["approve", "request_changes", "comment", "pending"],
     repo: RepoName = "",
     body: LongText = "",
     comments: Sequence[LineComment] = (),
     head_sha: Annotated[str, Field(description="Default: the head that you last read")] = "",
 ) -> str:
     """Publish a review, with comments on lines of the diff (side old for a removed line). If a line is not in the
-    diff, nothing is posted."""
+    diff, nothing is posted. pending saves a draft instead."""
     target = await call.repo(repo)
-    if event != "approve" and not body.strip() and (event == "request_changes" or not comments):
+    if event != "approve" and not body.strip() and (event != "comment" or not comments):
         raise Failure(Code.INVALID, f"A review with the event {event} needs a body.")
     if len(comments) > MAX_COMMENTS:
         raise Failure(Code.TOO_LARGE, f"A review may have {MAX_COMMENTS} comments. Post the rest in a second one.")
@@ -139,7 +140,8 @@ async def _find_misplaced_comments(
             stored.remove(match)
         else:
             lost.append(comment)
-    if not 0 < len(lost) < len(comments) or not await can(repo.gitea, Ability.BLAMED_POSITIONS):
+    may_repost = review.state != "PENDING" and 0 < len(lost) < len(comments)
+    if not may_repost or not await can(repo.gitea, Ability.BLAMED_POSITIONS):
         return lost
     for misplaced in stored:
         await delete_review_comment(repo, pull.number, misplaced)

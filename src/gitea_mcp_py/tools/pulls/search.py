@@ -1,25 +1,30 @@
 """Listing pull requests."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.models import Issue, Pull
+from gitea_mcp_py.gitea.models import Issue, Pull, Review
+from gitea_mcp_py.gitea.pulls import as_shown, current_reviews, get_current_pull, get_pull, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.output.words import join_parts, short_sha
+from gitea_mcp_py.toolkit.batches import report_each
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.listing import passes_all
 from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since, parse_period
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.tools.issues.filters import Criteria, Filter
-from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_row
-from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test
+from gitea_mcp_py.tools.issues.filters import Criteria, Filter, Test
+from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_reference, issue_row
+from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test, newest_first
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, note_verdict
 
 
 @tool(title="List pull requests", toolset="pull_request", replaces=["GET R/pulls"], links=Takes(LinkKind.PULL_LIST))
@@ -34,9 +39,11 @@ async def list_pull_requests(
     milestone: str = "",
     base: str = "",
     head: str = "",
+    mentioned: str = "",
     since: Since = "",
     until: str = "",
     review_requested: Annotated[bool, Field(description="Only those awaiting your review")] = False,
+    status: Annotated[bool, Field(description="Add each one's head, checks, reviews and obstacles")] = False,
     limit: int = 0,
 ) -> Report:
     """List or search pull requests, newest first, filtered as list_issues does. With state merged, since and until
@@ -48,6 +55,7 @@ async def list_pull_requests(
         milestone=milestone,
         assignee=assignee,
         author=author,
+        mentioned=mentioned,
         since=first,
         until=None if state == "merged" else last,  # a comment may follow the merge
     )
@@ -56,35 +64,84 @@ async def list_pull_requests(
     if state == "merged":
         search = search.with_filters(Filter(partial(_was_merged_between, first, last)))
     title = f"{state.capitalize()} pull requests"
-    if target := search.repo:
-        base = (await target.get_branch(base)).name if base else ""
-        search = search.with_filters(*await _pull_filters(call, listed_state, base, head, review_requested))
+    target = search.repo
+    base = (await target.get_branch(base)).name if base and target else base.strip()
+    branch_tests = _branch_tests(base, head)
+    if review_requested:
+        search = search.with_filters(await _review_filter(search, listed_state))
+    if status or (branch_tests and not target) or (mentioned and target):
+        report = replace(await _report_each_pull(search, title, branch_tests, with_status=status), limit=limit)
+    elif target:
         route = (target.api / "pulls").where(state=listed_state, base_branch=base)
+        search = search.with_filters(*map(Filter, branch_tests))
         report = await search.report_pulls(title, route, partial(_pull_row, target), limit)
-    elif base or head:
-        raise Failure(Code.INVALID, "base and head are branches of one repository. Name the repository.")
     else:
-        search = search.with_filters(Filter(parameters={"review_requested": review_requested or None}))
         report = await search.report_issues(
             title, lambda pull: issue_row(pull, None, f"author {pull.author_label}", dated=True), limit=limit
         )
     return report.with_pins(since=first, until=last)
 
 
-async def _pull_filters(call: Call, state: str, base: str, head: str, review_requested: bool) -> list[Filter]:
-    """Return the filters that apply only to the pull requests of one repository."""
-    filters = []
+def _branch_tests(base: str, head: str) -> list[Test]:
+    tests: list[Test] = []
     if base:
-        filters.append(Filter(lambda pull: pull.base.ref == base))  # before 1.24, Gitea ignores the parameter
+        tests.append(lambda pull: pull.base.ref == base)  # before 1.24, Gitea ignores the parameter
     if head:
-        filters.append(Filter(partial(_comes_from, head)))
-    if review_requested:
-        mine = (API / "repos" / "issues" / "search").where(type="pulls", state=state, review_requested=True)
-        filters.append(Filter(membership_test(await call.gitea.get_all(Issue, mine))))
-    return filters
+        tests.append(partial(_comes_from, head))
+    return tests
 
 
-def _pull_row(repo: Repo, pull: Pull) -> Row:
+async def _review_filter(search: IssueSearch, state: str) -> Filter:
+    """Return the filter for the user's review. Gitea has it only in the search across repositories."""
+    if not search.repo:
+        return Filter(parameters={"review_requested": True})
+    mine = (API / "repos" / "issues" / "search").where(type="pulls", state=state, review_requested=True)
+    return Filter(membership_test(await search.call.gitea.get_all(Issue, mine)))
+
+
+async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Test], *, with_status: bool) -> Report:
+    """Read each match as a pull request, since the list of issues has neither its branches nor its checks."""
+    call = search.call
+
+    async def rows_of(issue: Issue) -> list[Row]:
+        repo = Repo(call.gitea, issue.repository)
+        is_judged = with_status and issue.state == "open"
+        pull = await (get_current_pull if is_judged else get_pull)(repo, issue.number)
+        if not passes_all(tests, pull):
+            return []
+        pull.repository = issue.repository
+        if not is_judged:
+            return [_pull_row(search.repo, pull)]
+        reviews = await reviews_of(repo, pull.number)
+        verdict = await merge_verdict(repo, pull, reviews)
+        note_verdict(call, repo, verdict)
+        return [status_row(search.repo, repo, verdict, reviews)]
+
+    matches = await search.all_matches()
+    head = f"{title} in {search.place}"
+    name = partial(issue_reference, here=search.repo)
+    report = await report_each(call, head, matches, rows_of, name=name, key=newest_first)
+    counted = report.head if report.more or call.is_continued else f"{head}: {len(report.rows)}"
+    return replace(report, head=counted, is_list=True).with_source(search.repo or "")
+
+
+def status_row(here: Repo | None, repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review]) -> Row:
+    """Return a pull request's row with its head, checks and approvals, and what stands in the way of its merge."""
+    pull = verdict.pull
+    approvers = [review.author_label for review in current_reviews(reviews) if review.state == "APPROVED"]
+    facts = join_parts(
+        f"author {pull.author_label}",
+        describe_branches(pull),
+        f"head_sha {short_sha(pull.head.sha)}",
+        "" if verdict.checks.obstacles else f"checks {verdict.checks}",
+        f"approved by {' '.join(approvers)}" if approvers else "",
+        str(verdict).removeprefix("is ").removesuffix("."),
+    )
+    row = issue_row(pull, here, facts)
+    return replace(row, shows=row.shows._replace(pull=as_shown(repo, pull)))
+
+
+def _pull_row(repo: Repo | None, pull: Pull) -> Row:
     conflict = "conflict (or unchecked)" if may_conflict(pull) else ""
     return issue_row(pull, repo, f"author {pull.author_label}", describe_branches(pull), conflict, dated=True)
 

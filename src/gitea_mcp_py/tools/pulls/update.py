@@ -65,6 +65,7 @@ class Plan(NamedTuple):
     base: str
     reviewers: SetChange
     updates_branch: bool
+    rebases: bool
 
 
 class UpdateResult(NamedTuple):
@@ -93,11 +94,14 @@ async def update_pull_request(
     add_reviewers: Annotated[Sequence[str], Field(description="Users, or org/team")] = (),
     remove_reviewers: Sequence[str] = (),
     update_branch: Annotated[bool, Field(description="Merge the base into it")] = False,
+    rebase: Annotated[bool, Field(description="Rebase it onto the base instead")] = False,
     resolutions: Resolutions = (),
 ) -> str:
     """Change a pull request. For its labels, assignees, milestone or a part of its body, use update_issues."""
     target = await call.repo(repo)
-    update_branch = update_branch or bool(resolutions)
+    update_branch = update_branch or rebase or bool(resolutions)
+    if rebase and resolutions:
+        raise Failure(Code.INVALID, "Gitea rebases only without conflicts. To resolve them, leave rebase out.")
     if draft is None and not any([title, body, state, base, add_reviewers, remove_reviewers, update_branch]):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
     async with call.app.lock(target, "issue", number):
@@ -111,11 +115,20 @@ async def update_pull_request(
         if update_branch:
             require_writable_head(target, before)
             resolved = await prepare_branch_update(call, target, before, base or before.base.ref, resolutions)
+        if rebase:
+            await call.reads.require_shown_head(target, before, "", must_be_shown=False)
+            await judge_rebase(call, target, before)
         if title and draft is None and is_draft(before):  # a new title keeps a draft a draft
             draft = True
         titles = await _titles_to_try(target, before, clean_title(title) if title else "", draft)
         plan = Plan(
-            before, titles, Expected(body=body or None, state=state, draft=draft), base, reviewing, update_branch
+            before,
+            titles,
+            Expected(body=body or None, state=state, draft=draft),
+            base,
+            reviewing,
+            update_branch,
+            rebase,
         )
         applied = await _send_update(target, plan, resolved, requested)
     _note_update(call, target, plan, applied.pull)
@@ -140,7 +153,7 @@ async def _send_update(repo: Repo, plan: Plan, resolved: ResolvedMerge | None, r
         requested, review_error = await request_reviews(repo, pull.number, plan.reviewers)
     is_behind, update_error = False, None
     if plan.updates_branch:
-        is_behind, (pull, update_error) = await update_branch_from_base(repo, pull, resolved)
+        is_behind, (pull, update_error) = await update_branch_from_base(repo, pull, resolved, rebases=plan.rebases)
     return UpdateResult(pull, requested, is_behind, edit_error or review_error or update_error)
 
 
@@ -154,16 +167,23 @@ async def _verify_update(repo: Repo, plan: Plan, applied: UpdateResult) -> str:
     )
     not_done += await check_overwritten_title(repo, before, title)
     if applied.is_behind:
-        not_done.append(f"merging {pull.base.ref} into its branch")
+        not_done.append("the rebase" if plan.rebases else f"merging {pull.base.ref} into its branch")
     done = f"Updated {summarise_pull(repo, pull, applied.requested)}"
     if title:
         done += f"\nTitle: {one_line(pull.title)}"
     if plan.updates_branch and not applied.is_behind:
-        was_up_to_date = pull.head.sha == before.head.sha
-        done += "\nThe branch was already up to date." if was_up_to_date else f"\n{pull.base.ref} is merged into it."
+        done += f"\n{_describe_branch_update(plan, pull)}"
     changed_anything = bool(repo.gitea.journal.accepted_writes) or _editable_fields(pull) != _editable_fields(before)
     advice = NO_PREFIX_FOUND if plan.expected.draft and not is_draft(pull) else ""
     return result_or_raise(done, not_done, applied.error, changed_anything=changed_anything, advice=advice)
+
+
+def _describe_branch_update(plan: Plan, pull: Pull) -> str:
+    if pull.head.sha == plan.before.head.sha:
+        return "The branch was already up to date."
+    if plan.rebases:
+        return f"It is rebased onto {pull.base.ref}. Its old head was {plan.before.head.sha}."
+    return f"{pull.base.ref} is merged into it."
 
 
 def _editable_fields(pull: Pull) -> tuple[str, ...]:
@@ -292,9 +312,9 @@ async def prepare_branch_update(
 
 
 async def update_branch_from_base(
-    repo: Repo, pull: Pull, resolved: ResolvedMerge | None
+    repo: Repo, pull: Pull, resolved: ResolvedMerge | None, *, rebases: bool
 ) -> tuple[bool, WriteResult[Pull]]:
-    """Merge the base into a pull request's branch. Return whether it is still behind afterwards, and its new state."""
+    """Merge the base into a branch, or rebase it. Return whether it is still behind afterwards, and its new state."""
     if resolved:
         stored = await write_and_read(
             push_commit(resolved.clone, resolved.remote, resolved.update), lambda: get_pull(repo, pull.number)
@@ -303,7 +323,7 @@ async def update_branch_from_base(
     base_tip = (await repo.get_branch(pull.base.ref)).sha
     if await is_ancestor(repo, base_tip, pull.head.sha):
         return False, WriteResult(pull, None)
-    route = repo.api / "pulls" / pull.number / "update"
+    route = (repo.api / "pulls" / pull.number / "update").where(style="rebase" if rebases else None)
     pull, error = await write_and_read(repo.gitea.write("POST", route), lambda: get_current_pull(repo, pull.number))
     if isinstance(error, ApiError) and error.status == 403 and pull.is_from_fork:
         error = read_only_error(await Repo(repo.gitea, pull.head.repository).info())

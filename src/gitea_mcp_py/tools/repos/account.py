@@ -6,15 +6,18 @@ from pydantic import Field
 
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Notification, User
 from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.report import Report, Row, titled_row
-from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line
+from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.checkout import current_branch
 from gitea_mcp_py.toolkit.listing import list_report
 from gitea_mcp_py.toolkit.parameters import TextOrLink
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
@@ -23,15 +26,38 @@ from gitea_mcp_py.toolkit.tool import tool
 
 @tool(title="Who am I", toolset="user", replaces=["GET user", "GET user/orgs", "GET version"])
 async def get_me(call: Call) -> str:
-    """Start here: who you are, your organisations, the server, the default repository and the current limits."""
+    """Start here: who you are, your organisations, the server, the default repository, your branch and the limits."""
     default = await call.default_repo()
-    server, user = await gather(server_of(call.gitea), _describe_user(call.gitea))
+    server, user, branch = await gather(
+        server_of(call.gitea), _describe_user(call.gitea), _describe_branch(call, default.name)
+    )
     repository = default.name or "none; pass repo"
     if default.doubt:
         repository += f", a guess, since {default.doubt}"
-    return (
-        f"{user}\nServer: {server} at {call.gitea.site}, through {NAME} {__version__}\n"
-        f"Default repository: {repository}\nLimits: {_describe_limits(call)}"
+    return join_parts(
+        user,
+        f"Server: {server} at {call.gitea.site}, through {NAME} {__version__}",
+        f"Default repository: {repository}",
+        branch,
+        f"Limits: {_describe_limits(call)}",
+        by="\n",
+    )
+
+
+async def _describe_branch(call: Call, repo: str) -> str:
+    """Describe the checkout's branch. This tool must also work where the default repository cannot be read."""
+    try:
+        branch = await current_branch(call, Repo(call.gitea, repo)) if repo else None
+        if not branch:
+            return ""
+        unpushed, pull = await gather(branch.unpushed_count(), branch.find_pull())
+    except Failure as failure:
+        return f"Your branch is not known. {failure.message}"
+    state = "pushed" if branch.pushed else "not pushed"
+    return join_parts(
+        f"Your branch: {branch}",
+        plural(unpushed, "unpushed commit") if unpushed and branch.pushed else state,
+        f"pull request {pull.base.repository}#{pull.number}" if pull else "no open pull request",
     )
 
 

@@ -1,4 +1,4 @@
-"""Searches for repositories, describes one, and creates one."""
+"""Searches for repositories, and describes one."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -6,27 +6,27 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, skip
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
-from gitea_mcp_py.gitea.names import find_user, labels_of, my_login, resolve_login
+from gitea_mcp_py.gitea.names import find_user, labels_of, resolve_login
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.report import Report, Row, as_rows, titled_row, user_text
 from gitea_mcp_py.output.words import clip, format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise
+from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere
+from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
+from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.templates import (
     PULL_TEMPLATE_NAME,
     SINGLE_ISSUE_TEMPLATE_NAME,
     find_template,
     issue_templates,
 )
+from gitea_mcp_py.tools.repos.survey import report_access, report_health
 
 TOP_FOLDER_NAMES = 60
 
@@ -57,7 +57,7 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
         route, head = (route.where(uid=me.id), "Your repositories") if me else (route, "Visible repositories")
 
     def line(found: Repository) -> Row:
-        facts = join_parts(_describe_kind(found), format_day(found.updated_at))
+        facts = join_parts(describe_kind(found), format_day(found.updated_at))
         text = join_parts(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
         return titled_row(text, found.description, found.full_name)
 
@@ -65,10 +65,18 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
 
 
 @tool(title="Repository overview", toolset="repository", links=Takes(*LinkKind))
-async def get_repo(call: Call, repo: RepoName = "") -> Report:
+async def get_repo(
+    call: Call,
+    repo: RepoOrEverywhere = "",
+    access: Annotated[bool, Field(description="Who has which rights instead")] = False,
+) -> Report:
     """Get a repository's overview: default branch and its protection, your rights, open counts, labels, milestones,
-    latest release and top folder."""
+    latest release and top folder. With owner/*, a line each: CI, protection, licence."""
+    if many := await parse_wildcard(call.gitea, repo):
+        return await (report_access(call, many) if access else report_health(call, many))
     target = await call.repo(repo)
+    if access:
+        return await report_access(call, target)
     info = await target.info()
     triage, release, folder, templates, rules = await gather(
         _labels_and_milestones(target, info),
@@ -89,50 +97,11 @@ async def get_repo(call: Call, repo: RepoName = "") -> Report:
     if templates:
         rows.append(Row(f"Issue templates: {list_some([template.name for template in templates], 20)}"))
     return Report(
-        f"{info.full_name} ({_describe_kind(info)}) {target.link()}",
+        f"{info.full_name} ({describe_kind(info)}) {target.link()}",
         rows + as_rows(*folder),
         is_list=True,
         title=info.description,
     ).with_source(target)
-
-
-@tool(
-    title="Create a repository",
-    toolset="repository",
-    effect=Effect.ADDS,
-    replaces=["POST user/repos", "POST orgs/*/repos"],
-)
-async def create_repo(
-    call: Call,
-    repo: Annotated[TextOrLink, Field(description="owner/name of the new one, under you or an organisation")],
-    description: str = "",
-    private: bool = True,
-) -> str:
-    """Create an empty repository, private unless told otherwise. commit_files makes its first commit."""
-    me = await my_login(call.gitea)
-    target: Repo = await call.repo(repo if "/" in repo else f"{me}/{repo.strip()}")
-    if target.owner.lower() == me.lower():
-        route = API / "user" / "repos"
-    else:
-        route = API / "orgs" / target.owner / "repos"
-        if not await call.gitea.get_or_none(User, API / "orgs" / target.owner):
-            raise Failure(Code.NOT_FOUND, f"{target.owner} is neither you (@{me}) nor an organisation. See get_me.")
-    body = {"name": target.name, "description": description, "private": private}
-    existing = await call.gitea.get_or_none(Repository, target.api)
-    if existing and existing.full_name.lower() == target.full_name.lower():  # not one that merely had this name
-        raise Failure(Code.CONFLICT, f"{existing.full_name} already exists. Choose another name.")
-
-    async def look_for() -> Repository | None:
-        found = await call.gitea.get_or_none(Repository, target.api)
-        return found if found and found.full_name.lower() == target.full_name.lower() else None
-
-    made = await create_and_read(
-        call.gitea.post(Repository, route, body), lambda _: call.gitea.get(Repository, target.api), look_for
-    )
-    return result_or_raise(
-        f"Created {made.full_name} ({_describe_kind(made)}, default branch {made.default_branch}) {target.link()}",
-        differences(private=(private, made.private), description=(description, made.description)),
-    )
 
 
 def _own_rights(info: Repository) -> str:
@@ -159,9 +128,16 @@ async def _labels_and_milestones(repo: Repo, info: Repository) -> list[str]:
     labels, milestones = found
     names = {
         "Labels": [label.name for label in labels.all],
-        "Open milestones": [milestone.title for milestone in milestones],
+        "Open milestones": [*map(_describe_milestone, milestones)],
     }
     return [f"{heading}: {', '.join(map(one_line, listed))}" for heading, listed in names.items() if listed]
+
+
+def _describe_milestone(milestone: Milestone) -> str:
+    total = milestone.open_issues + milestone.closed_issues
+    due = milestone.due_on and milestone.due_on.year < 9999 and milestone.due_on.date()  # 9999 stands for none
+    facts = join_parts(f"{milestone.closed_issues} of {total} closed" if total else "", f"due {due}" if due else "")
+    return f"{milestone.title} ({facts})" if facts else milestone.title
 
 
 async def _describe_protection(repo: Repo, info: Repository) -> str:
@@ -196,7 +172,7 @@ async def _describe_top_folder(repo: Repo, info: Repository) -> list[str]:
     ]
 
 
-def _describe_kind(repository: Repository) -> str:
+def describe_kind(repository: Repository) -> str:
     return join_parts(
         "private" if repository.private else "public",
         "archived" if repository.archived else "",

@@ -11,7 +11,6 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import CODE_LINKS
 from gitea_mcp_py.gitea.models import Repository
@@ -20,15 +19,15 @@ from gitea_mcp_py.output.report import Position, Report, Row
 from gitea_mcp_py.output.words import join_parts, list_some, plural
 from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING
 from gitea_mcp_py.text.patterns import LinePattern, path_filter
+from gitea_mcp_py.toolkit.batches import run_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Context, Glob, Ref, RepoOrEverywhere, check_context
-from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard, repositories_in
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard, require_repositories
 from gitea_mcp_py.toolkit.snapshot_files import Snapshot
 from gitea_mcp_py.toolkit.snapshots import Snapshots
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.search.grep import ContextLines, Grep, GrepPosition, Matches
 
-REPOSITORIES_AT_ONCE = 12
 DOWNLOAD_SECONDS = 15
 
 FIRST_BATCH = 1_500
@@ -140,7 +139,8 @@ async def search_across(searcher: Searcher, where: RepoWildcard, limit: int, adv
     """Search the default branches of many repositories, until the page is full or the time is up."""
     call = searcher.call
     start = call.resume(AcrossPosition())
-    repositories = [info for info in await _searchable_repositories(call, where) if info.id >= start.repository]
+    found = await require_repositories(call.gitea, where)
+    repositories = [info for info in found if info.has_code and not info.empty and info.id >= start.repository]
     parts = await _search_until_full(searcher, repositories, start)
     waiting = repositories[sum(not part.is_postponed for part in parts) :]
     more = parts[-1].more if parts else None
@@ -178,26 +178,26 @@ def _summarise(call: Call, repositories: Sequence[Repository], parts: Sequence[R
 async def _search_until_full(
     searcher: Searcher, repositories: Sequence[Repository], start: AcrossPosition
 ) -> list[RepoResult]:
-    """Search the repositories a few at a time, until there are enough rows or the time is up."""
-    call, parts, row_count = searcher.call, [], 0
-    deadline = time.monotonic() + call.step_seconds
-    for first in range(0, len(repositories), REPOSITORIES_AT_ONCE):
-        wave = repositories[first : first + REPOSITORIES_AT_ONCE]
-        for part in await gather_all(_search_repository(searcher, info, start) for info in wave):
-            parts.append(part)
-            row_count += len(part.rows)
-            if part.more or row_count >= searcher.max_rows:
-                return parts
-        if time.monotonic() > deadline:
+    """Search the repositories until there are enough rows, one has more than fit, or the time is up."""
+    found: list[RepoResult] = []
+
+    async def search(info: Repository) -> RepoResult:
+        found.append(part := await _search_repository(searcher, info, start))
+        return part
+
+    def is_full(parts: Sequence[RepoResult]) -> bool:
+        return any(part.more for part in parts) or sum(len(part.rows) for part in parts) >= searcher.max_rows
+
+    parts: list[RepoResult] = []
+    for info, result in await run_each(searcher.call, repositories, search, is_enough=lambda: is_full(found)):
+        if is_full(parts):
             break
+        if isinstance(result, Failure):
+            result = RepoResult(
+                [Row(f"{info.full_name} was not searched. {result.message}", at=AcrossPosition(info.id))]
+            )
+        parts.append(result)
     return parts
-
-
-async def _searchable_repositories(call: Call, where: RepoWildcard) -> list[Repository]:
-    found = await repositories_in(call.gitea, where)
-    if not found:
-        raise Failure(Code.NOT_FOUND, f"You can see no repository in {where}. search_repos lists them.")
-    return [info for info in found if info.has_code and not info.empty]
 
 
 async def _search_repository(searcher: Searcher, info: Repository, start: AcrossPosition) -> RepoResult:
@@ -214,7 +214,7 @@ async def _search_repository(searcher: Searcher, info: Repository, start: Across
     except Failure as failure:
         if failure.code is Code.TIMEOUT and not is_second_try:
             return RepoResult([], more=AcrossPosition(info.id))
-        return RepoResult([Row(f"{repo} was not searched. {failure.message}", at=AcrossPosition(info.id))])
+        raise
 
     def to_across_position(at: Position | None) -> AcrossPosition | None:
         return replace(here, offset=at.offset, first_line=at.first_line) if isinstance(at, GrepPosition) else None

@@ -1,0 +1,138 @@
+"""Replaces a pattern in each line of a text, and keeps every other byte."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.words import decode
+from gitea_mcp_py.text.patterns import LinePattern, compile_for_lines
+
+GROUP_REFERENCE = re.compile(rb"\\(\d)|\$(\d)|\\g<(\w+)>|\$\{(\w+)\}|\\([nt\\$])")
+ESCAPED = {b"n": b"\n", b"t": b"\t"}
+MARKER = "boundary_"
+
+
+class ChangedLine(NamedTuple):
+    number: int
+    new: bytes
+
+
+@dataclass
+class Replaced:
+    text: bytes = b""
+    lines: list[ChangedLine] = field(default_factory=list)
+    count: int = 0
+    inside_words: int = 0
+    """How many matches are part of a longer word. They are left alone if only whole words are wanted."""
+
+
+class Replacer:
+    def __init__(self, pattern: str, replacement: str, *, regex: bool, whole_word: bool) -> None:
+        self._replacement, self._is_regex, self._whole_word = replacement.encode(), regex, whole_word
+        self._for_ascii = compile_for_lines(pattern, regex=regex, boundary="{mark}")
+        # RE2's \b knows only ASCII. In other lines an empty group marks its place, which is then checked here.
+        self._marked = compile_for_lines(pattern, regex=regex, boundary=f"(?P<{MARKER}{{letter}}{{place}}>)")
+        names = {_as_text(name): number for name, number in self._marked.groupindex.items()}
+        self._markers = {number: name[len(MARKER)] == "b" for name, number in names.items() if name.startswith(MARKER)}
+        own = [number for number in range(self._marked.groups + 1) if number not in self._markers]
+        self._own_groups = own
+        self._group_places = {str(place): place for place in range(len(own))}
+        self._group_places |= {name: own.index(number) for name, number in names.items() if number in own}
+        self._finder = LinePattern(pattern, regex=regex)
+        for reference in GROUP_REFERENCE.finditer(self._replacement) if regex else ():
+            if not reference[5] and _group_name(reference) not in self._group_places:
+                raise Failure(
+                    Code.INVALID,
+                    f"The pattern has no group for the replacement's {decode(reference[0])}. "
+                    "Write \\$ for a dollar sign.",
+                )
+
+    @property
+    def matches_own_replacement(self) -> bool:
+        """Return whether a text may match again after the replacement. With groups, that cannot be ruled out."""
+        return self._is_regex or bool(self.apply(self._replacement).count)
+
+    def may_match(self, text: bytes) -> bool:
+        """Return whether any line of a text that ends in a line break matches, quickly."""
+        lines = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+        return next(self._finder.lines(lines), None) is not None
+
+    def apply(self, text: bytes) -> Replaced:
+        mark = codecs.BOM_UTF8 if text.startswith(codecs.BOM_UTF8) else b""
+        result, lines = Replaced(), text[len(mark) :].split(b"\n")
+        for index, line in enumerate(lines):
+            if not line and index == len(lines) - 1:  # what follows the last line break is no line
+                break
+            bare = line.removesuffix(b"\r")
+            new = self._replace_in_line(bare, result)
+            if new != bare:
+                result.lines.append(ChangedLine(index + 1, new))
+                ends_in_crlf = bare != line or (index == len(lines) - 1 and b"\r\n" in text)
+                lines[index] = (new.replace(b"\n", b"\r\n") if ends_in_crlf else new) + line[len(bare) :]
+        result.text = mark + b"\n".join(lines)
+        return result
+
+    def _replace_in_line(self, line: bytes, result: Replaced) -> bytes:
+        pieces, done = [], 0
+        for start, end, groups in self._matches(line):
+            is_inside = _is_within_word(line, start) or _is_within_word(line, end)
+            result.inside_words += is_inside
+            if not (is_inside and self._whole_word):
+                pieces += [line[done:start], self._expand(groups)]
+                done = end
+                result.count += 1
+        return b"".join([*pieces, line[done:]])
+
+    def _matches(self, line: bytes) -> Iterator[tuple[int, int, list[bytes]]]:
+        """Yield the start, the end and the groups of each match. As in sed, an empty one may not touch the last."""
+        is_marked = bool(self._markers) and not line.isascii()
+        compiled, at, last_end = self._marked if is_marked else self._for_ascii, 0, -1
+        while at <= len(line) and (found := compiled.search(line, at)):
+            start, end = found.span()
+            at = start + 1
+            if end != last_end and (not is_marked or self._has_boundaries(line, found)):
+                numbers = self._own_groups if is_marked else range(len(self._own_groups))
+                yield start, end, [found.group(number) or b"" for number in numbers]
+                at, last_end = max(end, at), end
+            while line[at : at + 1] and line[at] & 0xC0 == 0x80:  # the middle of a character
+                at += 1
+
+    def _has_boundaries(self, line: bytes, found: Any) -> bool:
+        places = {number: found.start(number) for number in self._markers}
+        return all(at < 0 or _is_boundary(line, at) == self._markers[number] for number, at in places.items())
+
+    def _expand(self, groups: list[bytes]) -> bytes:
+        def value_of(reference: re.Match[bytes]) -> bytes:
+            if escaped := reference[5]:
+                return ESCAPED.get(escaped, escaped)
+            return groups[self._group_places[_group_name(reference)]]
+
+        return GROUP_REFERENCE.sub(value_of, self._replacement) if self._is_regex else self._replacement
+
+
+def _group_name(reference: re.Match[bytes]) -> str:
+    return next(filter(None, reference.groups())).decode()
+
+
+def _as_text(name: str | bytes) -> str:
+    return name.decode() if isinstance(name, bytes) else name
+
+
+def _word_characters_around(line: bytes, at: int) -> tuple[bool, bool]:
+    """Return whether the characters before and after a place are letters, digits or underscores, in any script."""
+    before = line[max(at - 4, 0) : at].decode(errors="replace")[-1:]
+    after = line[at : at + 4].decode(errors="replace")[:1]
+    first, second = (bool(one) and (one == "_" or unicodedata.category(one)[0] in "LMN") for one in (before, after))
+    return first, second
+
+
+def _is_within_word(line: bytes, at: int) -> bool:
+    return all(_word_characters_around(line, at))
+
+
+def _is_boundary(line: bytes, at: int) -> bool:
+    return sum(_word_characters_around(line, at)) == 1

@@ -1,0 +1,1 @@
+"""Search and replace, in one repository or across many."""

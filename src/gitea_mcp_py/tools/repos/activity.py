@@ -1,0 +1,175 @@
+"""list_activity: what happened in a repository or an organisation, or what one user did."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
+from gitea_mcp_py.gitea.http.route import API, Route
+from gitea_mcp_py.gitea.models import Model, User, nested
+from gitea_mcp_py.gitea.names import find_user, my_login, resolve_login
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.choices import is_same_name
+from gitea_mcp_py.output.report import Report, Row, titled_row
+from gitea_mcp_py.output.words import clip, format_day, format_minute, join_parts, one_line, plural
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since, parse_period
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
+from gitea_mcp_py.toolkit.tool import tool
+
+DEFAULT_PERIOD = timedelta(days=7)
+EVENTS_AT_ONCE = 200
+PUSHES = ("commit_repo", "mirror_sync_push")
+COMMENTS = ("comment_issue", "comment_pull")
+# By Gitea's name for each kind of event. Any other kind is shown under that name.
+VERBS_ON_ISSUES = {
+    "create_issue": "opened issue",
+    "close_issue": "closed issue",
+    "reopen_issue": "reopened issue",
+    "comment_issue": "commented on",
+    "create_pull_request": "opened pull request",
+    "merge_pull_request": "merged",
+    "auto_merge_pull_request": "merged",
+    "close_pull_request": "closed pull request",
+    "reopen_pull_request": "reopened pull request",
+    "comment_pull": "commented on",
+    "approve_pull_request": "approved",
+    "reject_pull_request": "requested changes on",
+    "pull_review_dismissed": "dismissed a review on",
+    "pull_request_ready_for_review": "marked as ready",
+}
+VERBS_ON_REFS = {
+    "create_repo": "created the repository",
+    "push_tag": "pushed the tag",
+    "delete_tag": "deleted the tag",
+    "delete_branch": "deleted the branch",
+    "publish_release": "released",
+}
+HAVE_TITLES = ("create_issue", "create_pull_request", "merge_pull_request", "auto_merge_pull_request")
+
+
+class Activity(Model):
+    id: int
+    op_type: str
+    actor: str = nested("act_user", "login", default="ghost")
+    repository: str = nested("repo", "full_name")
+    ref_name: str = ""
+    content: str = ""
+    created: datetime
+
+    @property
+    def ref(self) -> str:
+        return self.ref_name.removeprefix("refs/heads/").removeprefix("refs/tags/")
+
+    @property
+    def number_and_text(self) -> tuple[str, str]:
+        """Return the issue's number, and its title or the start of a comment. Forgejo stores them as JSON."""
+        if self.content.startswith("["):
+            with suppress(ValueError, IndexError):
+                parts = json.loads(self.content)
+                return str(parts[0]), "".join(map(str, parts[1:2]))
+        number, _, text = self.content.partition("|")
+        return number, text
+
+    @property
+    def push(self) -> dict[str, Any]:
+        """Return what was pushed. A new branch has an event with no content, and then one with its commits."""
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(self.content))
+        return {}
+
+
+@tool(
+    title="List activity",
+    toolset="repository",
+    replaces=["GET R/activities/feeds", "GET orgs|users/*/activities/feeds"],
+)
+async def list_activity(
+    call: Call, repo: RepoOrEverywhere = "", user: str = "", since: Since = "", until: str = ""
+) -> Report:
+    """List what happened, newest first: pushes, issues, pull requests, reviews, releases. Default: the last 7 days.
+    With user (@me) alone: what they did everywhere."""
+    first, last = parse_period(since, until)
+    first = first or (last or call.gitea.transport.now.replace(microsecond=0)) - DEFAULT_PERIOD
+    login = await resolve_login(call.gitea, user) if user.strip() else ""
+    among = await parse_wildcard(call.gitea, repo.strip() or ("*" if login else ""))
+    only = None if among else await call.repo(repo)
+    events, is_whole = await _read_since(call, await _feed_route(call, only, among, login), first)
+
+    def is_wanted(event: Activity) -> bool:
+        is_here = not among or among.matches(event.repository)
+        return (
+            is_here
+            and is_same_name(event.actor, login or event.actor)
+            and first <= event.created <= (last or event.created)
+        )
+
+    rows = [_row_of(group, only) for group in _fold([*filter(is_wanted, events)])]
+    if not is_whole:
+        call.journal.remark(
+            f"There was more than could be read: this goes back to {format_minute(events[-1].created)}."
+        )
+    head = join_parts(
+        "Activity", f"of @{login}" if login else "", f"in {only or among} since {format_day(first)}", by=" "
+    )
+    return Report(f"{head}: {len(rows)}", rows, is_list=True).with_source(only or "", since=first, until=last)
+
+
+async def _feed_route(call: Call, only: Repo | None, among: RepoWildcard | None, login: str) -> Route:
+    """Choose the shortest feed that has all the wanted events."""
+    if login:
+        await find_user(call.gitea, login)
+    if only:
+        return only.api / "activities" / "feeds"
+    owner = among.owner if among else ""
+    organisation = await call.gitea.get_or_none(User, API / "orgs" / owner) if owner else None
+    if organisation:
+        return API / "orgs" / owner / "activities" / "feeds"
+    route = API / "users" / (login or owner or await my_login(call.gitea)) / "activities" / "feeds"
+    return route.where(**{"only-performed-by": bool(login)})
+
+
+async def _read_since(call: Call, route: Route, since: datetime) -> tuple[list[Activity], bool]:
+    """Read a feed back to a time. Return its events, and whether it was read that far."""
+    events: dict[int, Activity] = {}
+    page: int | None = 1
+    while page and len(events) < LONGEST_LIST and (page == 1 or call.seconds_left):
+        batch = await call.gitea.get_pages(Activity, route, page=page, count=EVENTS_AT_ONCE if events else 1)
+        events |= {event.id: event for event in batch.items}
+        page = None if any(event.created < since for event in batch.items) else batch.next_page
+    return sorted(events.values(), key=lambda event: (event.created, event.id), reverse=True), not (page and events)
+
+
+def _fold(events: Sequence[Activity]) -> list[list[Activity]]:
+    """Group one person's pushes to one branch, and their comments on one issue, for each day."""
+    groups: defaultdict[object, list[Activity]] = defaultdict(list)
+    for event in events:
+        subject = event.number_and_text[0] if event.op_type in VERBS_ON_ISSUES else event.ref
+        is_folded = event.op_type in (*PUSHES, *COMMENTS)
+        when = format_day(event.created) if is_folded else event.created
+        groups[event.op_type, event.actor, event.repository, subject, when].append(event)
+    return list(groups.values())
+
+
+def _row_of(group: Sequence[Activity], here: Repo | None) -> Row:
+    event, title = group[0], ""
+    if event.op_type in PUSHES:
+        count = sum(one.push.get("Len") or len(one.push.get("Commits") or ()) for one in group)
+        what = f"pushed {plural(count, 'commit')} to {event.ref}" if count else f"pushed {event.ref}"
+        commits = [commit for one in group for commit in one.push.get("Commits") or ()]
+        title = commits[0].get("Message", "").partition("\n")[0] if commits else ""
+    elif event.op_type in VERBS_ON_ISSUES:
+        number, text = event.number_and_text
+        what = f"{VERBS_ON_ISSUES[event.op_type]} #{number}"
+        what += f" {len(group)} times" if event.op_type in COMMENTS and len(group) > 1 else ""
+        title = text if event.op_type in HAVE_TITLES else ""
+    else:
+        what = join_parts(VERBS_ON_REFS.get(event.op_type, event.op_type), event.ref, by=" ")
+    facts = join_parts(
+        format_day(event.created), "" if here else event.repository, f"@{event.actor}", one_line(what), by=" "
+    )
+    unit = "issues" if event.op_type in VERBS_ON_ISSUES else "code"
+    return titled_row(join_parts(facts, one_line(clip(title, 100)), by=": "), title, event.repository, unit)

@@ -1,0 +1,90 @@
+"""get_inbox: what needs the user, across repositories."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.gitea.drafts import may_conflict
+from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.models import Issue
+from gitea_mcp_py.gitea.pulls import get_current_pull, reviews_of
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.choices import is_same_name
+from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.output.words import join_parts, list_some
+from gitea_mcp_py.toolkit.batches import report_each
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.parameters import TextOrLink
+from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
+from gitea_mcp_py.toolkit.tool import tool
+from gitea_mcp_py.tools.issues.rendering import issue_reference, issue_row
+from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
+
+MY_PULLS = "created"
+# Gitea's filters for the token's user, the most urgent first.
+REASONS = {
+    "review_requested": "your review is requested",
+    MY_PULLS: "",
+    "mentioned": "you are mentioned",
+    "assigned": "assigned to you",
+}
+
+
+@tool(title="What needs me", toolset="notification")
+async def get_inbox(call: Call, repo: Annotated[TextOrLink, Field(description="Default: all")] = "") -> Report:
+    """List what needs you, with the reason: review requests, mentions, assignments, and your pull requests that are
+    red, have requested changes or are ready."""
+    among = await parse_wildcard(call.gitea, repo.strip() or "*")
+    only = None if among else await call.repo(repo)
+    route = (API / "repos" / "issues" / "search").where(
+        state="open", owner=only.owner if only else among and among.owner
+    )
+    lists = await gather_all(
+        call.gitea.get_all(Issue, route.where(**{name: True}, type="pulls" if name == MY_PULLS else None))
+        for name in REASONS
+    )
+    issues: dict[int, Issue] = {}
+    filters_by_id: defaultdict[int, list[str]] = defaultdict(list)
+    for name, found in zip(REASONS, lists, strict=True):
+        for issue in sorted(found, key=lambda issue: issue.updated_at, reverse=True):
+            if not only or is_same_name(issue.repository, only.full_name):
+                issues.setdefault(issue.id, issue)
+                filters_by_id[issue.id].append(name)
+
+    async def rows_of(issue: Issue) -> list[Row]:
+        filters = filters_by_id[issue.id]
+        own = await _what_own_pull_needs(call, issue) if MY_PULLS in filters else ""
+        reasons = join_parts(own, *(REASONS[name] for name in filters))
+        kind = "pull request" if issue.pull_request else "issue"
+        return [issue_row(issue, None, f"{kind} by {issue.author_label}", reasons)] if reasons else []
+
+    places = {issue_id: place for place, issue_id in enumerate(issues)}
+    report = await report_each(
+        call,
+        f"What needs you in {only or among}",
+        list(issues.values()),
+        rows_of,
+        name=partial(issue_reference, here=None),
+        key=lambda issue: places[issue.id],
+    )
+    return replace(report, head=report.head if report.more else f"{report.head}: {len(report.rows)}", is_list=True)
+
+
+async def _what_own_pull_needs(call: Call, issue: Issue) -> str:
+    """Say what one of the user's pull requests needs from them, or return "" if it only waits for others."""
+    repo = Repo(call.gitea, issue.repository)
+    pull, reviews = await gather(get_current_pull(repo, issue.number), reviews_of(repo, issue.number))
+    verdict = await merge_verdict(repo, pull, reviews)
+    failed = [check.name for check in verdict.checks.checks if check.failed]
+    return join_parts(
+        f"failing checks: {list_some(failed, 3)}" if failed else "",
+        f"changes requested by {list_some([review.author_label for review in verdict.objections], 3)}"
+        if verdict.objections
+        else "",
+        "a conflict (or unchecked)" if may_conflict(pull) else "",
+        "" if verdict.obstacles else str(verdict).removeprefix("is ").removesuffix("."),
+    )

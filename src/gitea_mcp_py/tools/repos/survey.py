@@ -1,0 +1,87 @@
+"""What get_repo shows of many repositories at once: the health of each, or who has access."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.gitea.access import access_to
+from gitea_mcp_py.gitea.models import Repository
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.trees import list_folder
+from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line, plural
+from gitea_mcp_py.toolkit.batches import report_each_repository
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard
+from gitea_mcp_py.tools.ci.verdict import verdict_on_commit
+
+LICENSE_FILE = re.compile(r"(?i)(un)?licen[cs]es?\b.*|copying\b.*")
+
+
+async def report_health(call: Call, where: RepoWildcard) -> Report:
+    return replace(await report_each_repository(call, "Overview", where, _health_row), is_list=True)
+
+
+async def _health_row(repo: Repo, info: Repository) -> list[Row]:
+    facts = [
+        "private" if info.private else "public",
+        "archived" if info.archived else "",
+        "mirror" if info.mirror else "",
+        *(["empty"] if info.empty else await _describe_code(repo, info)),
+        plural(info.open_issues_count, "open issue") if info.open_issues_count else "",
+        plural(info.open_pr_counter, "open pull request") if info.open_pr_counter else "",
+    ]
+    return [Row(f"{repo}: {join_parts(*facts)}")]
+
+
+async def _describe_code(repo: Repo, info: Repository) -> list[str]:
+    """Describe the default branch: its checks, its protection, its licence and its last commit."""
+    if not info.has_code:
+        return ["no code"]
+    branch, revision = await gather(
+        repo.get_branch(info.default_branch), repo.resolve(f"refs/heads/{info.default_branch}")
+    )
+    verdict, licence = await gather(verdict_on_commit(repo, revision), _describe_licence(repo, info, revision.sha))
+    failed = [check.name for check in verdict.checks if check.failed]
+    checks = f"CI {verdict}" if verdict.checks or verdict.unseen else "no CI"
+    return [
+        f"{branch.name} {'protected' if branch.protected else 'not protected'}",
+        f"CI failing ({list_some(failed, 3)})" if failed else checks,
+        licence,
+        f"last commit {format_day(revision.commit.details.committer.date)}",
+    ]
+
+
+async def _describe_licence(repo: Repo, info: Repository, commit: str) -> str:
+    """Name the licence. Only Gitea from 1.23 detects it, and only some time after a push, so the files count too."""
+    if info.licenses:
+        return f"licence {' and '.join(info.licenses)}"
+    names = [entry.path for entry in await list_folder(repo, commit, "") or () if LICENSE_FILE.fullmatch(entry.path)]
+    return f"licence in {one_line(names[0])}" if names else "no licence"
+
+
+async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
+    """Report a line of grants for each repository. The members of each team are listed once, at the top."""
+    members: dict[str, Sequence[str]] = {}
+
+    async def access_row(repo: Repo, _: Repository) -> list[Row]:
+        names: defaultdict[str, list[str]] = defaultdict(list)
+        for grant in await access_to(repo):
+            if grant.team:
+                members[team := f"{repo.owner}/{grant.team}"] = grant.logins
+            names[grant.level].append(f"team {team}" if grant.team else f"@{grant.logins[0]} directly")
+        levels = "; ".join(f"{level}: {', '.join(holders)}" for level, holders in names.items())
+        return [Row(f"{repo} {levels}{'' if (await repo.info()).private else '; and it is public'}")]
+
+    if isinstance(where, Repo):
+        report = Report(f"Access to {where}", await access_row(where, await where.info())).with_source(where)
+    else:
+        report = await report_each_repository(call, "Access", where, access_row)
+    at = report.rows[0].at if report.rows else None
+    teams = [
+        Row(f"Team {team}: {' '.join(f'@{login}' for login in logins)}", at=at)
+        for team, logins in sorted(members.items())
+    ]
+    return replace(report, rows=[*teams, *report.rows], is_list=True)

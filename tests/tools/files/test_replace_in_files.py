@@ -1,0 +1,69 @@
+"""replace_in_files changes exactly the matches. Its patterns are compared with Python's own on generated text."""
+
+import random
+import re
+
+import pytest
+from samples import PNG
+from steps import put
+
+from gitea_mcp_py.text.replacing import Replacer
+
+FILES = {
+    "crlf.txt": b"\xef\xbb\xbfuser = 1\r\nusername = user\r\nend",
+    "script.sh": "größe_user user üuser\n".encode(),
+    "wide.txt": "user\r\n".encode("utf-16"),
+    "logo.png": PNG + b"user",
+    "big.bin": f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n".encode(),
+}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        (r"\bмир\b", "X"),  # noqa: RUF001
+        (r"(\w+)=(\w*)", r"\2=\1"),
+        (r"^\s*", ">"),
+        (r"a$", ""),
+        (r"\Bb", r"\\"),
+        (r"(?P<x>é+)\b", r"\g<x>!"),
+    ],
+)
+def test_generated_lines_change_as_with_pythons_own_patterns(pattern, replacement):
+    choice = random.Random(1)
+    lines = [
+        "".join(choice.choices(["a", "b", "é", "мир", " ", "=", "_", "-"], k=choice.randrange(9))) for _ in range(400)
+    ]
+    replacer = Replacer(pattern, replacement, regex=True, whole_word=False)
+    for line_end in ("\n", "\r\n"):
+        expected = "".join(re.sub(pattern, replacement, line) + line_end for line in lines)
+        assert replacer.apply("".join(line + line_end for line in lines).encode()).text.decode() == expected
+
+
+def test_every_other_byte_stays_and_what_is_skipped_is_said(mcp, project):
+    project.push(FILES)
+    change = {"pattern": "user", "replacement": "account", "message": "Rename", "branch": "main"}
+    assert "7 replacements in 3 files, 3 of them inside longer words" in mcp.replace_in_files(**change, dry_run=True)
+    shown = mcp.replace_in_files(**change, whole_word=True, dry_run=True)
+    assert "crlf.txt:2:username = account" in shown and "1 binary, 1 in LFS" in shown
+    assert len(project.get("/commits")) == 1
+
+    assert "4 replacements in 3 files, and 3 inside longer words left alone" in mcp.replace_in_files(
+        **change, whole_word=True
+    )
+    assert project.read("crlf.txt") == b"\xef\xbb\xbfaccount = 1\r\nusername = account\r\nend"
+    assert project.read("script.sh").decode() == "größe_user account üuser\n"
+    assert project.read("wide.txt") == "account\r\n".encode("utf-16")
+    assert project.read("logo.png") == FILES["logo.png"] and len(project.get("/commits")) == 2
+
+
+def test_nothing_is_written_that_the_dry_run_did_not_show(mcp, project):
+    project.push({"a": "debug()\n"})
+    change = {"pattern": "debug()", "replacement": "", "message": "Tidy", "branch": "main"}
+    mcp.replace_in_files(**change, dry_run=True)
+    head = put(project, {"b": "keep debug() here\n"})
+    assert "changed since the dry run" in mcp.fails("replace_in_files", **change)
+    assert "no group" in mcp.fails("replace_in_files", **change | {"replacement": "$1", "regex": True})
+    assert project.head() == head
+    mcp.replace_in_files(**change, glob="a")
+    assert project.read("a") == b"\n"
