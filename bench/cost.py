@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -13,15 +14,18 @@ from bench.harder_jobs import CALLERS, HARDER_JOBS
 from bench.harder_routes import HarderRoutes
 from bench.jobs import JOBS
 from bench.measure import OURS, Wire, table, variables_for, verdict, wait_until_idle, wired
+from bench.network import longest_chain, time_requests
 from bench.organisation import build_organisation
 from bench.routes import Caller, Ours, Peer, Rest
 from bench.team import build_team, sibling
 from bench.team_jobs import TEAM_JOBS, TeamJobs
 from bench.world import world
 from lab.project import Project
+from lab.proxy import Proxy, running_proxy
 from lab.server import running_gitea
 
 PEER = "gitea-mcp==0.5.1"
+DELAY = 0.05
 W = TypeVar("W")
 
 
@@ -29,6 +33,10 @@ class Cost(NamedTuple):
     calls: int
     bytes: int
     is_done: bool
+    requests: int = 0
+    in_a_row: int = 0
+    """The longest chain of requests that wait for one another."""
+    seconds: float = 0
 
     def __str__(self) -> str:
         return f"{self.calls} / {self.bytes:,}{'' if self.is_done else ' (in part)'}" if self.calls else "no route"
@@ -37,20 +45,27 @@ class Cost(NamedTuple):
 class Meter:
     """Counts what passes through a caller."""
 
-    def __init__(self, call: Caller) -> None:
-        self._call = call
+    def __init__(self, call: Caller, proxy: Proxy | None = None, delay: float = DELAY) -> None:
+        self._call, self._seconds = call, 0.0
+        self._spans = time_requests(proxy, delay) if proxy else []
         self._exchanges: list[tuple[str, str]] = []
 
     def __call__(self, tool: str, /, **arguments: object) -> str:
+        started = time.perf_counter()
         self._exchanges.append((json.dumps(arguments), self._call(tool, **arguments)))
+        self._seconds += time.perf_counter() - started
         return self._exchanges[-1][1]
 
     def cost_of(self, job: Callable[[], bool]) -> Cost:
         """Run a job that returns whether it is done."""
         self._exchanges.clear()
+        self._spans.clear()
+        self._seconds = 0
         is_done = job()
         moved = sum(len(text.encode()) for exchange in self._exchanges for text in exchange)
-        return Cost(len(self._exchanges), moved, is_done)
+        return Cost(
+            len(self._exchanges), moved, is_done, len(self._spans), len(longest_chain(self._spans)), self._seconds
+        )
 
     def costs(self, routes: object, checks: Iterable[Callable[[W, str], bool]], world: W) -> Iterator[Cost]:
         """A job's route is the method that has the name of its check."""
@@ -69,46 +84,53 @@ def run() -> None:
 
 
 def run_ten() -> None:
-    columns = {"gitea-mcp-py": measure(Ours, _ours), "REST": measure(Rest, _rest), PEER: measure(Peer, _peer)}
+    columns = {"gitea-mcp-py": measure(Ours, connect_ours), "REST": measure(Rest, _rest), PEER: measure(Peer, _peer)}
     _report(JOBS, columns, most_calls=15, most_bytes=30_000)
 
 
 def run_twenty() -> None:
-    with running_gitea() as gitea:
+    with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
         team = build_team(gitea, commits=3_000, tags=60)
         for number, name in enumerate([*CALLERS, "website", "tooling"]):
             sibling(gitea, name, number, calls=name in CALLERS)
         wait_until_idle(gitea)
-        with wired(OURS, variables_for(team.project, user="member")) as wire:
-            meter = Meter(partial(_telling_failures, wire))
+        with wired(OURS, variables_for(team.project, host=proxy.url, user="member")) as wire:
+            meter = Meter(partial(_telling_failures, wire), proxy)
             costs = list(meter.costs(HarderRoutes(meter, team), HARDER_JOBS.values(), team))
     _report(HARDER_JOBS, {"gitea-mcp-py, as a member": costs}, most_calls=28, most_bytes=35_000)
 
 
 def run_team() -> None:
-    with running_gitea() as gitea:
+    with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
         organisation = build_organisation(gitea)
         wait_until_idle(gitea)
-        with wired(OURS, variables_for(organisation.app), cwd=organisation.app.clone) as wire:
-            meter = Meter(partial(_telling_failures, wire))
+        with wired(OURS, variables_for(organisation.app, host=proxy.url), cwd=organisation.app.clone) as wire:
+            meter = Meter(partial(_telling_failures, wire), proxy)
             jobs = TeamJobs(meter, organisation)
             costs = [meter.cost_of(partial(job, jobs)) for job in TEAM_JOBS.values()]
     _report(TEAM_JOBS, {"gitea-mcp-py, as the team's lead": costs}, most_calls=43, most_bytes=50_000)
     print(f"Permissions asked for: {wire.permissions}\n")
 
 
-def measure(routes: type, connect: Callable[[Project], AbstractContextManager[Caller]]) -> list[Cost]:
-    with world() as project, connect(project) as call:
-        meter = Meter(call)
+def measure(
+    routes: type, connect: Callable[[Project, str], AbstractContextManager[Caller]], delay: float = DELAY
+) -> list[Cost]:
+    with world() as project, running_proxy(project.gitea.port) as proxy, connect(project, proxy.url) as call:
+        wait_until_idle(project.gitea)
+        meter = Meter(call, proxy, delay)
         return list(meter.costs(routes(meter), JOBS.values(), project))
 
 
 def _report(jobs: Collection[str], columns: dict[str, list[Cost]], most_calls: int, most_bytes: int) -> None:
     """The target is for the first column."""
     totals = [Cost(*map(sum, zip(*costs, strict=True))) for costs in columns.values()]
-    rows = [(job, *costs) for job, *costs in zip(jobs, *columns.values(), strict=True)]
-    rows.append(("Total", *(f"{total.calls} / {total.bytes:,}, {total.is_done} done" for total in totals)))
-    table(["Calls / bytes", *columns], rows)
+    rows = [
+        (job, *costs, f"{costs[0].requests} / {costs[0].in_a_row}")
+        for job, *costs in zip(jobs, *columns.values(), strict=True)
+    ]
+    sums = (f"{total.calls} / {total.bytes:,}, {total.is_done} done" for total in totals)
+    rows.append(("Total", *sums, f"{totals[0].requests} / {totals[0].in_a_row}"))
+    table(["Calls / bytes", *columns, "Our requests / in a row"], rows)
     is_met = totals[0].calls <= most_calls and totals[0].bytes <= most_bytes and totals[0].is_done == len(jobs)
     print(f"All done in {most_calls} calls and {most_bytes:,} bytes: {verdict(is_met)}\n")
 
@@ -121,13 +143,13 @@ def _telling_failures(wire: Wire, tool: str, /, **arguments: object) -> str:
 
 
 @contextmanager
-def _ours(project: Project) -> Iterator[Caller]:
-    with wired(OURS, variables_for(project)) as wire:
+def connect_ours(project: Project, host: str) -> Iterator[Caller]:
+    with wired(OURS, variables_for(project, host=host)) as wire:
         yield wire.call
 
 
 @contextmanager
-def _rest(project: Project) -> Iterator[Caller]:
+def _rest(project: Project, _host: str) -> Iterator[Caller]:
     def call(method: str, path: str, body: object = None) -> str:
         return project.gitea.request(method, f"/repos/{project.name}{path}", body).raise_for_status().text
 
@@ -135,9 +157,9 @@ def _rest(project: Project) -> Iterator[Caller]:
 
 
 @contextmanager
-def _peer(project: Project) -> Iterator[Caller]:
+def _peer(project: Project, host: str) -> Iterator[Caller]:
     gitea = project.gitea
-    variables = {"GITEA_URL": gitea.url, "GITEA_TOKEN": gitea.tokens["owner"], "FASTMCP_CHECK_FOR_UPDATES": "off"}
+    variables = {"GITEA_URL": host, "GITEA_TOKEN": gitea.tokens["owner"], "FASTMCP_CHECK_FOR_UPDATES": "off"}
     command = [os.environ.get("UV") or shutil.which("uv"), "tool", "run", "--quiet", "--from", PEER, "gitea-mcp"]
     with wired(command, variables, stderr=subprocess.DEVNULL) as wire:
         yield wire.call

@@ -31,6 +31,8 @@ def reads(team: Team) -> Iterator[Case]:
     yield Case("get_me", {})
     yield Case("list_notifications", {"all": True})
     yield Case("search_repos", {"query": "platform"})
+    yield Case("get_inbox", {})
+    yield Case("list_activity", {"since": "1h"})
     yield Case("get_repo", {})
     yield Case("get_file_contents", {"path": BUSY_FILE})
     yield Case("get_file_contents", {"paths": FIVE_FILES}, "five files")
@@ -80,6 +82,7 @@ def writes(team: Team) -> Iterator[Case]:
     yield Case("update_issues", {"numbers": [1], "state": "closed", "comment": "Done."})
     triage = {"add_labels": ["security"], "milestone": "Backlog", "add_assignees": ["@me"]}
     yield Case("update_issues", {"numbers": [2, 3, 5], **triage}, "triage")
+    yield Case("create_issues", {"issues": [{"title": "Plan the release"}]})
     yield Case("add_comment", {"number": 2, "body": "On it."})
     yield Case("update_comment", {"comment_id": team.comment, "edits": CORRECTION})
     yield Case("upload_attachment", {"name": "sums.txt", "number": 2, "content": "abc"})
@@ -91,6 +94,10 @@ def writes(team: Team) -> Iterator[Case]:
     yield Case("create_branch", {"branch": "idea"})
     yield Case("commit_files", {"message": "Log as text", "new_branch": "logs", "files": [edit]})
     yield Case("commit_files", {"message": "Log as text", "branch": "idea", "files": [edit]}, "on a branch")
+    yield Case(
+        "replace_in_files",
+        {"pattern": facts.FUNCTION, "replacement": "renamed", "message": "Rename", "new_branch": "renamed"},
+    )
     yield Case("create_pull_request", {"head": "logs", "title": "Log as text", "reviewers": ["owner"]})
     yield Case("update_pull_request", {"number": team.conflicting, "title": "Use more workers"})
     yield Case("review_pull_request", {"number": team.reviewed, "event": "approve", "comments": [remark]})

@@ -64,25 +64,31 @@ def run() -> None:
 
 
 def _measure(wire: Wire, proxy: Proxy, case: Case) -> Outcome:
-    spans = []
-
-    def far_away(request: Seen) -> Answer:
-        start = time.perf_counter()
-        time.sleep(DELAY)
-        answer = proxy.forward(request)
-        spans.append(Span(start, time.perf_counter(), request))
-        return answer
-
-    proxy.rule = far_away
+    spans = time_requests(proxy, DELAY)
     started = time.perf_counter()
     reply = wire.attempt(case.tool, **case.arguments)
     took = time.perf_counter() - started
     is_read = case.tool in wire.tools and wire.tools[case.tool]["annotations"]["readOnlyHint"]
     most = MOST_FOR_A_READ if is_read else MOST_FOR_A_WRITE
-    return Outcome(case, len(spans), _longest_chain(spans), took, most, reply.text if reply.failed else "")
+    return Outcome(case, len(spans), longest_chain(spans), took, most, reply.text if reply.failed else "")
 
 
-def _longest_chain(spans: Iterable[Span]) -> list[Span]:
+def time_requests(proxy: Proxy, delay: float) -> list[Span]:
+    """Delay each request from now on. Return a list that grows by the span of each."""
+    spans = []
+
+    def far_away(request: Seen) -> Answer:
+        start = time.perf_counter()
+        time.sleep(delay)
+        answer = proxy.forward(request)
+        spans.append(Span(start, time.perf_counter(), request))
+        return answer
+
+    proxy.rule = far_away
+    return spans
+
+
+def longest_chain(spans: Iterable[Span]) -> list[Span]:
     """The most requests of which each began after the one before had ended."""
     chain: list[Span] = []
     for span in sorted(spans, key=lambda span: span.end):

@@ -5,8 +5,9 @@ import gc
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,8 +24,13 @@ if TYPE_CHECKING:
 COMMANDS = {
     "init": "Set up a client, such as Zed.",
     "doctor": "Check the set-up, step by step.",
+    "call": "Run one tool, and print its result.",
+    "tools": "List the tools, or describe one.",
     "allow": "Permit a write that the server has refused.",
 }
+USAGES = {"call": "TOOL [JSON | name=value ...]", "tools": "[TOOL]", "allow": "CODE [--for TIME]"}
+# The settings whose flags each command's help shows. Any other command shows all that are not for HTTP.
+SHOWN_SETTINGS = {"allow": ("state_dir",), "tools": ("readonly", "scopes", "tools")}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(command: str, words: Sequence[str]) -> int:
     """Parse the flags, and run the command or the server."""
-    options = _build_parser(command).parse_args(normalise_dashes(words))
+    options = _build_parser(command).parse_intermixed_args(normalise_dashes(words))
     flags = flag_values(options)
     if command == "doctor":
         from gitea_mcp_py.setup.doctor import doctor
@@ -56,18 +62,43 @@ def _run(command: str, words: Sequence[str]) -> int:
     gc.disable()
     from gitea_mcp_py.config.sources import load_settings
 
+    if command in ("call", "tools") or (command == "init" and options.skill):
+        return _run_in_shell(command, options, flags)
     settings, _ = load_settings(flags, options.env_file)
     if command == "allow":
         from gitea_mcp_py.setup.allow import allow
 
         return allow(settings, options.code, options.period)
-    if command == "init":
-        from gitea_mcp_py.setup.wizard import Choices, init
+    return _init(settings, options, _entry_target(options)) if command == "init" else _serve(settings)
 
-        return init(
-            settings, Choices(_entry_target(options), options.yes, options.print, options.docker, options.allow_reads)
-        )
-    return _serve(settings)
+
+def _init(settings: "Settings", options: argparse.Namespace, target: "Target") -> int:
+    from gitea_mcp_py.setup.wizard import Choices, init, remove
+
+    if options.remove:
+        return remove(target)
+    return init(settings, Choices(target, options.yes, options.print, options.docker, options.allow_reads))
+
+
+def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str, str]) -> int:
+    """Run `call`, `tools` or `init --skill`, with the settings that init has stored."""
+    from gitea_mcp_py.setup import shell
+    from gitea_mcp_py.setup.clients import SHELL, stored_entries
+
+    target = _entry_target(options)
+    stored = target._replace(is_project=False, file=None) if command == "init" else target
+    settings = shell.settings_for_shell(flags, options.env_file, stored)
+    gc.enable()
+    if command == "call":
+        return shell.call(settings, options.tool, options.arguments)
+    if command == "tools":
+        return shell.describe_tools(settings, options.tool)
+    if options.remove:
+        raise Failure(Code.SETUP, "To remove the skill, delete the folder skills/gitea that holds its SKILL.md.")
+    is_set_up = options.print or any(name == target.name for _, name in stored_entries())
+    if not is_set_up and _init(settings, options, stored._replace(client=SHELL)):
+        return 1
+    return shell.write_skill(settings, target, only_print=options.print)
 
 
 def _serve(settings: "Settings", problem: Failure | None = None) -> int:
@@ -115,11 +146,17 @@ def _entry_target(options: argparse.Namespace) -> "Target":
     return Target(options.client, options.name, options.project, options.file)
 
 
+def _is_shown(command: str, setting: str) -> bool:
+    if command in SHOWN_SETTINGS:
+        return setting in SHOWN_SETTINGS[command]
+    return not command or not setting.startswith(("mcp_", "max_inline", "debug", "state_dir"))
+
+
 def _build_parser(command: str) -> Parser:
     listing = "\n".join(f"  {NAME} {name:<8}{about}" for name, about in COMMANDS.items())
     parser = Parser(
         f"{NAME} {command}".strip(),
-        usage="%(prog)s [options]",
+        usage=f"%(prog)s {USAGES.get(command, '[options]')}",
         description=COMMANDS.get(command, f"An MCP server for Gitea. Without a command, it serves.\n\n{listing}"),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -137,7 +174,14 @@ def _build_parser(command: str) -> Parser:
         )
         parser.add_argument("--project", action="store_true", help="use this checkout's own client file")
         parser.add_argument("--file", type=Path, metavar="PATH", help="use this file, in the client's format")
+    if command == "call":
+        parser.add_argument("tool", metavar="TOOL")
+        parser.add_argument("arguments", nargs="*", metavar="name=value", help="or one JSON object, or - to read it")
+    if command == "tools":
+        parser.add_argument("tool", nargs="?", metavar="TOOL")
     if command == "init":
+        parser.add_argument("--skill", action="store_true", help="write a SKILL.md for agents that prefer a shell")
+        parser.add_argument("--remove", action="store_true", help="remove the entry, its rules and its token file")
         parser.add_argument(
             "-y", "--yes", action="store_true", help="ask nothing: use the environment's host and token"
         )
@@ -145,5 +189,5 @@ def _build_parser(command: str) -> Parser:
         parser.add_argument("--docker", nargs="?", const=NAME, metavar="IMAGE", help="start the server in Docker")
         parser.add_argument("--allow-reads", action="store_true", help="let Zed or Gemini CLI read without asking")
     parser.add_argument("-v", "--version", action="version", version=f"{NAME} {__version__}")
-    add_server_flags(parser)
+    add_server_flags(parser, partial(_is_shown, command))
     return parser

@@ -31,7 +31,10 @@ def redact(text: str, callers_token: str = "") -> str:
 
 @contextmanager
 def redacted_terminal() -> Iterator[None]:
-    """Redact whatever is printed within the block."""
+    """Redact whatever is printed within the block, and print it as UTF-8, which a pipe on Windows is not."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     with redirect_stdout(_RedactingStream(sys.stdout)), redirect_stderr(_RedactingStream(sys.stderr)):
         yield
 

@@ -2,8 +2,11 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 
+import httpx2
 import pytest
+from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult, Implementation
 
 from gitea_mcp_py.errors import Failure
@@ -105,12 +108,12 @@ def test_one_question_covers_every_reason(new_project, connect):
 
 @pytest.mark.slow
 def test_over_http_there_is_elicitation_and_no_command(project):
-    import httpx2
-    from mcp.client.streamable_http import streamable_http_client
-
+    @contextmanager
     def connect_to(url, **options):
         http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {project.gitea.tokens['owner']}"})
-        return connected(streamable_http_client(url, http_client=http), **options)
+        with connected(streamable_http_client(url, http_client=http), **options) as mcp:
+            yield mcp
+            mcp.portal.call(http.aclose)
 
     with serving_http({"GITEA_HOST": project.gitea.host}) as url:
         with connect_to(url) as silent:

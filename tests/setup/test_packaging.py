@@ -54,42 +54,29 @@ def sources(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_uvx_runs_init_and_its_entry_outlives_the_cache(sources, gitea, tmp_path, origin):
-    if origin == "wheel":
-        run(UV, "build", "--wheel", "--out-dir", str(tmp_path), cwd=sources)
-    source = next(tmp_path.glob("*.whl")).as_uri() if origin == "wheel" else f"git+{sources.as_uri()}"
-    uv = {"UV_CACHE_DIR": str(tmp_path / "uv-cache"), "UV_PYTHON": sys._base_executable}
-    ours = {
-        "CLAUDE_CONFIG_DIR": str(tmp_path),
-        "GITEA_HOST": gitea.url,
-        "GITEA_ACCESS_TOKEN_FILE": str(tmp_path / "token"),
+@pytest.mark.parametrize("origin", ["folder", "git"])
+def test_the_entry_starts_offline_after_the_clone_and_the_cache_are_gone(sources, gitea, tmp_path, origin):
+    clone = Path(shutil.copytree(sources, tmp_path / "clone"))
+    source = str(clone) if origin == "folder" else f"git+{clone.as_uri()}"
+    places = {
+        name: str(tmp_path / name) for name in ("UV_CACHE_DIR", "UV_TOOL_DIR", "UV_TOOL_BIN_DIR", "XDG_CONFIG_HOME")
     }
-    (tmp_path / "token").write_text(gitea.tokens["member"], encoding="utf-8")
-    printed = run(
-        UV,
-        "tool",
-        "run",
-        "--from",
-        source,
-        "gitea-mcp-py",
-        "init",
-        "--client",
-        "claude-code",
-        "--print",
-        cwd=tmp_path,
-        env=os.environ | uv | ours,
-    )
-    entry = json.loads(printed)["mcpServers"]["gitea"]
-    assert entry["args"][3].startswith(source) and "uv-cache" not in printed
+    ours = {"CLAUDE_CONFIG_DIR": str(tmp_path), "GITEA_HOST": gitea.url, "GITEA_ACCESS_TOKEN": gitea.tokens["member"]}
+    options = {"cwd": tmp_path, "env": os.environ | places | ours | {"UV_PYTHON": sys._base_executable}}
+    run(UV, "tool", "run", "--from", source, "gitea-mcp-py", "init", "--client", "claude-code", "--yes", **options)
+    entry = json.loads((tmp_path / ".claude.json").read_bytes())["mcpServers"]["gitea"]
 
-    shutil.rmtree(tmp_path / "uv-cache")
+    if origin == "folder":  # a pull that changes only the source
+        account = clone / "src" / "gitea_mcp_py" / "tools" / "repos" / "account.py"
+        account.write_bytes(account.read_bytes().replace(b"Default repository", b"Pulled repository"))
+        run(UV, "tool", "install", "--force", source, **options)
+    clone.rename(tmp_path / "moved")
+    shutil.rmtree(places["UV_CACHE_DIR"])
     with connected(
-        StdioServerParameters(
-            command=entry["command"], args=entry["args"], env=os.environ | uv | entry["env"], cwd=tmp_path
-        )
+        StdioServerParameters(command=entry["command"], args=entry["args"], env=entry["env"] | {"UV_OFFLINE": "1"})
     ) as mcp:
-        assert f"gitea-mcp-py {__version__}" in mcp.get_me()
+        shown = mcp.get_me()
+    assert f"gitea-mcp-py {__version__}" in shown and ("Pulled repository" in shown) == (origin == "folder")
 
 
 def test_inspector_drives_an_entry_that_init_wrote(inspector, signed_in, project):

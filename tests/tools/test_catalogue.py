@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from gitea_mcp_py.config.settings import Settings, variable_name
+from gitea_mcp_py.config.flags import variable_name
+from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code
 from gitea_mcp_py.gitea.policy.operations import TOOLSETS
 from gitea_mcp_py.server.build import INSTRUCTIONS

@@ -92,7 +92,7 @@ def test_a_wait_ends_at_the_first_failure_with_its_cause(connect, new_project, p
     project.push({"a": "a\n"})
     project.status(project.head(), "ci / test (push)", "failure")
     pull = Pull(project, files={".gitea/workflows/ci.yml": workflow("lint", "test")})
-    runner, mcp = Runner(project), connect(project, host=proxy.url)
+    runner, mcp = Runner(project), connect(project, "owner", host=proxy.url)
     jobs = {job.name: job for job in (runner.take(), runner.take())}
     calls = [
         start_waiting(mcp, proxy, "get_ci_status", pull_number=1),

@@ -70,4 +70,4 @@ def test_each_mapped_call_works_or_names_the_version_it_needs(new_project, conne
             expected_error = "UNSUPPORTED" if "Needs Gitea" in note else "NOT_FOUND" if "No artifact" in note else ""
             if result.failed != bool(expected_error) or not result.text.startswith(expected_error):
                 wrong.append(f"{theirs}: {result.text}")
-    assert wrong == []
+    assert not wrong, "\n".join(wrong)

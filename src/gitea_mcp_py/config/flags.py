@@ -1,7 +1,7 @@
 """The flags of the server, read the same way on the command line and in a client's entry."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -50,10 +50,17 @@ class Parser(argparse.ArgumentParser):
         raise Failure(Code.SETUP, f"{message}. See `{self.prog} --help`.")
 
 
-def add_server_flags(parser: argparse.ArgumentParser) -> None:
+def variable_name(setting: str) -> str:
+    """Return the name of the environment variable for a setting."""
+    return "MCP_MODE" if setting == "mcp_mode" else f"GITEA_{setting.upper()}"
+
+
+def add_server_flags(parser: argparse.ArgumentParser, applies: Callable[[str], bool] = lambda _: True) -> None:
+    """Add every flag. Only those whose setting `applies` are shown in the help."""
     parser.add_argument("--env-file", type=Path, metavar="FILE", help="read variables from this file")
     for setting, name, letter, placeholder, text in FLAGS:
         spellings = filter(None, (letter, f"--{name}"))
+        text = f"{text} ({variable_name(setting)})" if applies(setting) else argparse.SUPPRESS
         if placeholder == SWITCH:
             parser.add_argument(*spellings, dest=setting, nargs="?", const="true", metavar="BOOL", help=text)
         else:

@@ -25,12 +25,36 @@ def installed_command() -> list[str]:
     return [script] if script else [sys.executable, "-P", "-m", "gitea_mcp_py"]  # -P: import nothing from the project
 
 
-def with_runnable_commands(message: str) -> str:
+def lasting_command() -> list[str]:
+    """Return the command for a client's entry, which must start offline. `install_for_good` makes it exist."""
+    if not _runs_from_a_cache():
+        return installed_command()
+    script = f"{NAME}.exe" if sys.platform == "win32" else NAME
+    return [str(Path(_run_uv("tool", "dir", "--bin").strip(), script).absolute())]
+
+
+def install_for_good() -> bool:
+    """Install this version as one of uv's tools, if it runs from uv's cache. Return whether it did."""
+    if _runs_from_a_cache():
+        # On an Intel Mac, the newest cryptography has no wheel.
+        _run_uv("tool", "install", "--force", "--no-build-package", "cryptography", "--from", _install_source(), NAME)
+    return _runs_from_a_cache()
+
+
+def _run_uv(*arguments: str) -> str:
+    command = [program_path("uv", os.environ.get("UV")), "--color", "never", *arguments]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", stdin=subprocess.DEVNULL)
+    if done.returncode:
+        raise Failure(Code.SETUP, f"{shell_line(command)} failed, so no entry was written: {done.stderr.strip()}")
+    return done.stdout
+
+
+def with_runnable_commands(message: str, command: Sequence[str] = ()) -> str:
     """Replace `gitea-mcp-py` in a message with a command that works in the user's shell."""
     if f"`{NAME} " not in message:
         return message
     with suppress(Failure):
-        command = installed_command()
+        command = command or installed_command()
         on_path = shutil.which(NAME)
         # `uv run` and uvx put us on the PATH of this process alone.
         if on_path and "UV" not in os.environ and not _runs_from_a_cache() and Path(on_path).samefile(command[0]):

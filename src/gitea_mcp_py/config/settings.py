@@ -27,6 +27,7 @@ from pydantic_settings import (
 )
 
 from gitea_mcp_py import NAME
+from gitea_mcp_py.config.flags import variable_name
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.redaction import remember_secret
 
@@ -195,11 +196,6 @@ def _read_token(file: Path) -> str:
 
 def describe_read_error(error: OSError | UnicodeError) -> str:
     return f"cannot be read: {error.strerror}" if isinstance(error, OSError) else "must be saved as UTF-8"
-
-
-def variable_name(field: str) -> str:
-    """Return the name of the environment variable for a setting."""
-    return "MCP_MODE" if field == "mcp_mode" else f"GITEA_{field.upper()}"
 
 
 def validate(values: Mapping[str, Any], kind: type[Settings] = Settings) -> Settings:

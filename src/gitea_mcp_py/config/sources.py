@@ -19,7 +19,8 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from gitea_mcp_py.config.settings import Settings, describe_read_error, validate, variable_name
+from gitea_mcp_py.config.flags import variable_name
+from gitea_mcp_py.config.settings import Settings, describe_read_error, validate
 from gitea_mcp_py.errors import Code, Failure
 
 PLACEHOLDER = re.compile(r"\$\{[\w.:-]{1,60}\}|\{env:\w{1,60}\}|^\$[A-Z_]{2,60}\b|^%[A-Z_]{2,60}%")

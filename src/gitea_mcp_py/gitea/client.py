@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import math
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MANY_ITEMS = 300
+FACT_SECONDS = 60
 
 
 class Answer(NamedTuple):
@@ -71,12 +73,19 @@ class Batch(Generic[T]):
 
 @dataclass
 class SiteFacts:
-    """Facts about the server that are the same for every caller. They are kept for the life of the process."""
+    """Facts about the server that are the same for every caller and rarely change. No guard may depend on one."""
 
     server: Server | None = None
-    server_valid_until: float = 0
+    """The server as it was last examined, which holds for as long as its version stays the same."""
     public_site: str = ""
-    page_size: int = 0
+    _recent: dict[str, tuple[float, Any]] = field(default_factory=dict)
+
+    async def recent(self, name: str, read: Callable[[], Awaitable[T]]) -> T:
+        """Return a fact, and read it again if it is more than a minute old."""
+        if time.monotonic() >= self._recent.get(name, (-math.inf, None))[0] + FACT_SECONDS:
+            self._recent[name] = (time.monotonic(), await read())
+        fact: T = self._recent[name][1]
+        return fact
 
 
 @dataclass
@@ -172,12 +181,10 @@ class Gitea:
 
     async def pages_filled_by(self, items: int) -> int:
         """Return how many whole pages this many items would fill."""
-        if items and not self.facts.page_size:
-            self.facts.page_size = min((await self.limits()).max_response_items, PAGE_SIZE)
-        return items // self.facts.page_size if items else 0
+        return items // min((await self.limits()).max_response_items, PAGE_SIZE) if items else 0
 
     async def limits(self) -> ApiLimits:
-        return await self.get(ApiLimits, API / "settings" / "api")
+        return await self.facts.recent("limits", lambda: self.get(ApiLimits, API / "settings" / "api"))
 
     async def post(self, model: type[T], route: Route, body: object = None, timeout: float | None = None) -> T:
         """Create something, and return Gitea's answer."""

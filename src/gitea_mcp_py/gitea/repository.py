@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import quote
 
-from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import CachedReads, Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -20,6 +20,7 @@ T = TypeVar("T")
 Read = Callable[Concatenate["Repo", P], Coroutine[Any, Any, T]]
 
 FULL_SHA = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
+VERSION_OR_SHORT_SHA = re.compile(r"v?\d+\.\d[\w.+-]*|[0-9a-f]{7,12}")
 NO_SUCH_REF = (400, 404, 409, 422)
 BRIEF = {"stat": False, "verification": False, "files": False}
 
@@ -135,9 +136,16 @@ class Repo:
             found = await self.gitea.get_or_none(list[Commit], route, absent=(*NO_SUCH_REF, 500))
             return Revision(found[0], ref) if found else None
         branch = ref.removeprefix("refs/heads/")
-        if not FULL_SHA.fullmatch(ref) and (commit := await self.find_commit(f"refs/heads/{branch}")):
-            return Revision(commit, branch, is_branch=True)
-        commit = await self.find_commit(ref)
+        is_sha = bool(FULL_SHA.fullmatch(ref))
+        is_likely_no_branch = is_sha or bool(VERSION_OR_SHORT_SHA.fullmatch(ref))
+        head, commit = await gather(
+            skip() if is_sha else self.find_commit(f"refs/heads/{branch}"),
+            self.find_commit(ref) if is_likely_no_branch else skip(),
+        )
+        if head:
+            return Revision(head, branch, is_branch=True)
+        if not is_likely_no_branch:
+            commit = await self.find_commit(ref)
         return Revision(commit, ref) if commit else None
 
     async def find_commit(self, exact_ref: str) -> Commit | None:

@@ -1,6 +1,5 @@
 """Finds out which server this is, and under which address it publishes itself."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,9 +14,6 @@ from gitea_mcp_py.gitea.http.route import API, SITE, Route
 from gitea_mcp_py.gitea.models import Version
 from gitea_mcp_py.gitea.swagger import ApiDescription
 
-VERSION_SECONDS = 60
-"""How long the server's version is taken to stay the same."""
-
 
 async def version_of(gitea: Gitea) -> str:
     return (await gitea.get(Version, API / "version")).version
@@ -25,17 +21,17 @@ async def version_of(gitea: Gitea) -> str:
 
 async def server_of(gitea: Gitea) -> Server:
     """Return what the server is and can do. It is examined once for each version that the site reports."""
-    known = gitea.facts.server
-    if known and time.monotonic() < gitea.facts.server_valid_until:
-        return known
-    version = await version_of(gitea)
+    return await gitea.facts.recent("server", lambda: gitea.site_reads.once("server", lambda: _examine(gitea)))
+
+
+async def _examine(gitea: Gitea) -> Server:
+    version, known = await version_of(gitea), gitea.facts.server
     if not known or known.version != version:
         is_forgejo, swagger = await gather(
             _is_forgejo(gitea, version), _get_if_published(gitea, SITE / "swagger.v1.json")
         )
         description = ApiDescription.read(swagger) if swagger else None
         known = gitea.facts.server = Server(version, is_forgejo, description)
-    gitea.facts.server_valid_until = time.monotonic() + VERSION_SECONDS
     return known
 
 

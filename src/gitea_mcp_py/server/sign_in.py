@@ -11,11 +11,12 @@ from gitea_mcp_py.config.settings import TOKEN, Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import API, SITE
 from gitea_mcp_py.gitea.models import User
+from gitea_mcp_py.gitea.policy.rules import TOKEN_AREAS
 from gitea_mcp_py.toolkit.app import App
 
 METADATA = "/.well-known/oauth-protected-resource"
 # Gitea refuses a user whose earlier grant has other scopes, so these must not depend on the settings.
-TOKEN_SCOPES = [f"write:{area}" for area in ("issue", "notification", "organization", "package", "repository", "user")]
+TOKEN_SCOPES = [f"write:{area}" for area in TOKEN_AREAS]
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,26 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import platformdirs
+
+from gitea_mcp_py import NAME
 from gitea_mcp_py.config.launcher import shell_line
 from gitea_mcp_py.config.workspace import checkout_root
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.setup import jsonc, toml
-from gitea_mcp_py.setup.entries import Launch, ServerEntry
+from gitea_mcp_py.setup.entries import OUR_NAME, Launch, ServerEntry
 from gitea_mcp_py.storage import write_privately
 
+SHELL = "shell"
 KeyValues = Mapping[tuple[str, ...], object]
-"""Values to set in a configuration file, each under its path of keys."""
+"""Values to set in a configuration file, each under its path of keys. None removes one."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Client:
     has_arguments_in_command: bool = False
     is_toml: bool = False
     expands_variables: bool = True
+    rejects_bom: bool = False
 
     def settings(self) -> dict[str, Any]:
         with self._explain_read_errors():
@@ -60,14 +65,17 @@ class Client:
     def variables(self, name: str) -> dict[str, str]:
         return ServerEntry.read(self.launch(name)).as_variables
 
-    def is_disabled(self, name: str) -> bool:
+    def why_not_started(self, name: str) -> str:
+        """Return why the client would not start this entry, with the cure, or ""."""
         entry, lists = self.entry(name), self.settings().get("mcp")
-        excluded = lists.get("excluded") if isinstance(lists, dict) else None  # Gemini CLI
-        return (
-            entry.get("enabled") is False
-            or entry.get("disabled") is True
-            or (isinstance(excluded, list) and name in excluded)
-        )
+        lists = lists if self.key == "gemini-cli" and isinstance(lists, dict) else {}
+        if entry.get("enabled") is False or entry.get("disabled") is True or name in (lists.get("excluded") or ()):
+            return f'"{name}" is disabled in {self.file}. Switch it on in {self.title}.'
+        if isinstance(lists.get("allowed"), list) and name not in lists["allowed"]:
+            return f'"{name}" is disabled, since mcp.allowed in {self.file} does not list it. Add it there.'
+        if self.rejects_bom and self._text().startswith(toml.BOM):
+            return f"{self.file} starts with a byte order mark, which {self.title} rejects. Run `{NAME} init` again."
+        return ""
 
     def format_entry(self, launch: Launch) -> dict[str, object]:
         """Return a launch in the format of this client's entries."""
@@ -92,11 +100,17 @@ class Client:
         }
 
     def text_with_values(self, values: KeyValues) -> str | None:
-        """Return the file's text with these values set, or None if it already has them."""
+        """Return the file's text with these values set, or None if it already has them. Every other one must stay."""
+        syntax = toml if self.is_toml else jsonc
         with self._explain_read_errors():
             text = before = self._text()
+            expected = syntax.parse(text)
             for keys, value in values.items():
-                text = (toml.with_value if self.is_toml else jsonc.with_value)(text, keys, value)
+                text = syntax.without(text, keys) if value is None else syntax.with_value(text, keys, value)
+                expected = jsonc.changed(expected, keys, value)
+            if _without_empty_tables(syntax.parse(text)) != _without_empty_tables(expected):
+                raise jsonc.NotEditable("the edit would change its other settings. Use --print, and edit it yourself")
+        text = text.removeprefix(toml.BOM) if self.rejects_bom else text
         return text if text != before else None
 
     def save(self, text: str) -> Path | None:
@@ -131,7 +145,7 @@ class Target(NamedTuple):
 
     def resolve_client(self, typed_client: str) -> Client:
         """Return the client with this name, using the file that --file or --project selects."""
-        client = known_clients()[client_key(typed_client)]
+        client = shell_client() if typed_client == SHELL else known_clients()[client_key(typed_client)]
         if self.file:
             return replace(client, file=self.file.expanduser().absolute())
         if not self.is_project:
@@ -185,7 +199,13 @@ def known_clients(platform: str = sys.platform) -> dict[str, Client]:
     )
     clients = (
         own_zed,
-        Client("claude-desktop", "Claude Desktop", desktop / "claude_desktop_config.json", expands_variables=False),
+        Client(
+            "claude-desktop",
+            "Claude Desktop",
+            desktop / "claude_desktop_config.json",
+            expands_variables=False,
+            rejects_bom=True,
+        ),
         Client("claude-code", "Claude Code", folder("CLAUDE_CONFIG_DIR", home) / ".claude.json", ".mcp.json"),
         Client(
             "vscode", "VS Code", apps / "Code" / "User" / "mcp.json", ".vscode/mcp.json", "servers", {"type": "stdio"}
@@ -197,7 +217,7 @@ def known_clients(platform: str = sys.platform) -> dict[str, Client]:
             folder("CODEX_HOME", home / ".codex") / "config.toml",
             ".codex/config.toml",
             "mcp_servers",
-            {"startup_timeout_sec": 60},  # a first start through uv installs us
+            {"startup_timeout_sec": 60},  # a first start compiles the bytecode
             is_toml=True,
             expands_variables=False,
         ),
@@ -217,6 +237,23 @@ def known_clients(platform: str = sys.platform) -> dict[str, Client]:
     return {client.key: client for client in clients}
 
 
+def shell_client() -> Client:
+    """Return the place of the entry for the command line, for a user who has set up no editor."""
+    return Client(SHELL, "the command line", config_folder() / "shell.json", expands_variables=False)
+
+
+def config_folder() -> Path:
+    return platformdirs.user_config_path(NAME, appauthor=False)
+
+
+def _without_empty_tables(settings: object) -> object:
+    """Drop empty tables, which TOML does not keep after their last member is removed."""
+    if not isinstance(settings, dict):
+        return settings
+    inner = {key: _without_empty_tables(value) for key, value in settings.items()}
+    return {key: value for key, value in inner.items() if value != {}}
+
+
 def client_key(typed: str) -> str:
     """Return a client's key, given its key, its title or its number in the list."""
     clients = known_clients()
@@ -224,3 +261,13 @@ def client_key(typed: str) -> str:
         if typed.strip().lower() in (str(number), client.title.lower(), client.title.lower().replace(" ", "-")):
             return key
     return pick("client", typed, clients)
+
+
+def stored_entries() -> Iterator[tuple[Client, str]]:
+    """Yield the client and name of each entry that has our settings, in the user's own files that can be read."""
+    for client in (shell_client(), *known_clients().values()):
+        with suppress(Failure):
+            servers = client.settings().get(client.section)
+            for name in servers if isinstance(servers, dict) else ():
+                if any(OUR_NAME.search(word) for word in client.launch(name).command):
+                    yield client, name

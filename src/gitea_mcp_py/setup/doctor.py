@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 
 from gitea_mcp_py import NAME
+from gitea_mcp_py.config.flags import variable_name
 from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.config.logs import log_folder
-from gitea_mcp_py.config.settings import as_text, variable_name
+from gitea_mcp_py.config.settings import as_text
 from gitea_mcp_py.config.sources import load_settings
 from gitea_mcp_py.config.workspace import Workspace, working_directory
 from gitea_mcp_py.errors import Code, Failure
@@ -105,8 +106,8 @@ def _check_settings(flags: Mapping[str, str], env_file: Path | None, launch: Lau
 
 
 def _try_entry(client: Client, name: str, launch: Launch) -> str:
-    if client.is_disabled(name):
-        raise Failure(Code.SETUP, f'"{name}" is disabled in {client.file}. Switch it on in {client.title}.')
+    if reason := client.why_not_started(name):
+        raise Failure(Code.SETUP, reason)
     return asyncio.run(try_launch(launch))
 
 

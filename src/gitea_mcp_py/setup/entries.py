@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, normalise_dashes
-from gitea_mcp_py.config.settings import variable_name
+from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, normalise_dashes, variable_name
 
 OUR_NAME = re.compile(r"(?i)gitea[-_]mcp")
 # Any other option of uv, pipx or docker takes a value.

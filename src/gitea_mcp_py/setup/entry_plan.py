@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from gitea_mcp_py.config.launcher import installed_command, program_path
-from gitea_mcp_py.config.settings import Settings, as_text, validate, variable_name
+from gitea_mcp_py.config.flags import variable_name
+from gitea_mcp_py.config.launcher import program_path
+from gitea_mcp_py.config.settings import Settings, as_text, validate
 from gitea_mcp_py.config.sources import read_env_file
 from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.setup import toml
@@ -31,7 +32,13 @@ PERMISSIONS = ("allow_dangerous", "allow_private_to_public", "upload_dir")
 
 
 def plan_launch(
-    settings: Settings, token_file: Path, earlier: ServerEntry, *, docker_image: str | None, repository: str
+    settings: Settings,
+    token_file: Path,
+    earlier: ServerEntry,
+    command: list[str],
+    *,
+    docker_image: str | None,
+    repository: str,
 ) -> Launch:
     """Build the command and variables of a new entry, from the settings and from the earlier entry."""
     variables, env_file = _carry_over(earlier, settings.host, may_keep_file=not docker_image)
@@ -47,7 +54,7 @@ def plan_launch(
             variables.pop(variable_name(setting), None)
     if docker_image:
         return docker_launch(docker_image, variables)
-    return Launch(installed_command() + (["--env-file", str(env_file)] if env_file else []), variables)
+    return Launch(command + (["--env-file", str(env_file)] if env_file else []), variables)
 
 
 def _carry_over(earlier: ServerEntry, host: str, *, may_keep_file: bool) -> tuple[dict[str, str], Path | None]:
@@ -130,6 +137,19 @@ def opencode_ask_rules(opencode: Client, name: str) -> KeyValues:
     rules = _table_at(opencode, ("permission",))
     writing = [f"{name}_{tool.name}" for tool in all_tools() if tool.effect is not Effect.READS]
     return {("permission", tool): "ask" for tool in reversed(writing) if tool not in rules}
+
+
+def values_that_remove(client: Client, name: str) -> KeyValues:
+    """Return the changes that take an entry out of a client's file, with every rule that init may have added for it."""
+    tools = [tool.name for tool in all_tools()]
+    removed: list[tuple[str, ...]] = [(client.section, name)]
+    removed += [("agent", "tool_permissions", "tools", f"mcp:{name}:{tool}") for tool in tools]
+    removed += [("permission", f"{name}_{tool}") for tool in tools if client.key == "opencode"]
+    values: dict[tuple[str, ...], object] = {keys: None for keys in removed if keys[-1] in _table_at(client, keys[:-1])}
+    allowed = _table_at(client, ("tools",)).get("allowed")
+    if client.key == "gemini-cli" and isinstance(allowed, list):
+        values["tools", "allowed"] = [rule for rule in allowed if rule not in (f"mcp_{name}_{tool}" for tool in tools)]
+    return values
 
 
 def _table_at(client: Client, keys: Sequence[str]) -> Mapping[str, object]:

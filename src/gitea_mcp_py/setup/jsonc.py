@@ -1,4 +1,4 @@
-"""Sets one value in JSON with comments and trailing commas. Every other character stays as it is."""
+"""Sets or removes one value in JSON with comments and trailing commas. Every other character stays as it is."""
 
 import json
 import re
@@ -17,6 +17,14 @@ class NotEditable(Exception):
     def at(cls, text: str, offset: int, reason: str) -> Self:
         line = text.count("\n", 0, offset) + 1
         return cls(f"line {line}: {reason}")
+
+
+def changed(settings: dict[str, Any], keys: Sequence[str], value: object) -> dict[str, Any]:
+    """Return what a file should mean after one value is set in it. None removes the value."""
+    first, *inner = keys
+    if inner:
+        return {**settings, first: changed(settings.get(first, {}), inner, value)}
+    return {key: kept for key, kept in {**settings, first: value}.items() if key != first or value is not None}
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -65,14 +73,37 @@ def with_value(text: str, keys: Sequence[str], value: object) -> str:
     return text if json.loads(plain[start:end]) == value else text[:start] + serialise(value, len(keys)) + text[end:]
 
 
+def without(text: str, keys: Sequence[str]) -> str:
+    """Return the text without the member under `keys`, which must exist, and without one comma beside it."""
+    plain, with_commas = _to_plain_json(text), _without_comments(text)
+    parent = _skip_space(plain, 0)
+    for key in keys[:-1]:
+        parent = _member_spans(plain, parent)[key][0]
+    spans = _member_spans(plain, parent)
+    value_start, end = spans[keys[-1]]
+    previous_end = max([parent + 1, *(other_end for _, other_end in spans.values() if other_end < value_start)])
+    start = plain.index('"', previous_end)
+    comma = _skip_space(with_commas, end)
+    if with_commas[comma] == ",":
+        text = text[:comma] + text[comma + 1 :]
+    elif (comma := with_commas.find(",", previous_end, start)) >= 0:
+        text, start, end = text[:comma] + text[comma + 1 :], start - 1, end - 1
+    is_own_line = re.match(r"[ \t]*\r?\n", text[end:])
+    return (re.sub(r"\r?\n[ \t]*\Z", "", text[:start]) if is_own_line else text[:start]) + text[end:]
+
+
+def _without_comments(text: str) -> str:
+    return COMMENT.sub(_blank_out, text)
+
+
+def _blank_out(found: re.Match[str]) -> str:
+    is_unclosed = found.lastindex == 2
+    return found[0] if found[1] or is_unclosed else re.sub(r"[^\n]", " ", found[0])
+
+
 def _to_plain_json(text: str) -> str:
     """Replace comments and trailing commas with spaces, so that all offsets stay the same."""
-
-    def blank_out(found: re.Match[str]) -> str:
-        is_unclosed = found.lastindex == 2
-        return found[0] if found[1] or is_unclosed else re.sub(r"[^\n]", " ", found[0])
-
-    return TRAILING_COMMA.sub(blank_out, COMMENT.sub(blank_out, text))
+    return TRAILING_COMMA.sub(_blank_out, _without_comments(text))
 
 
 def _member_spans(plain: str, start: int) -> dict[str, tuple[int, int]]:

@@ -1,40 +1,61 @@
-"""Sets one value in a TOML file. Every comment and other value stays as it is."""
+"""Sets or removes one value in a TOML file. Every comment and other value stays as it is."""
 
 import re
+import tomllib
 from collections.abc import MutableMapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from gitea_mcp_py.setup.jsonc import NotEditable
+from gitea_mcp_py.setup.jsonc import NotEditable, changed
 
 BOM = "\ufeff"
 
 
 def parse(text: str) -> dict[str, Any]:
-    return _document(text).unwrap()
+    try:
+        return tomllib.loads(text.removeprefix(BOM))
+    except tomllib.TOMLDecodeError as error:
+        raise NotEditable(str(error)) from None
 
 
 def with_value(text: str, keys: Sequence[str], value: object) -> str:
     """Return the text with the value set under this path of keys."""
-    document = _document(text)
-    table: Any = document
+    document, table = _open_table(text, keys)
+    if table.get(keys[-1]) == value:
+        return text
+    table[keys[-1]] = value
+    edited = _dump_like(text, tomlkit.dumps(document))
+    with suppress(NotEditable):
+        if parse(edited) == changed(parse(text), keys, value):
+            return edited
+    # Among dotted keys, tomlkit starts the new table in the middle, where it takes in the keys that follow.
+    return _dump_like(text, f"{text.removeprefix(BOM).rstrip()}\n\n{tomlkit.dumps(changed({}, keys, value))}")
+
+
+def without(text: str, keys: Sequence[str]) -> str:
+    document, table = _open_table(text, keys)
+    del table[keys[-1]]
+    return _dump_like(text, tomlkit.dumps(document))
+
+
+def _open_table(text: str, keys: Sequence[str]) -> tuple[tomlkit.TOMLDocument, Any]:
+    """Return the document, and the table that holds the last key. Missing tables are created."""
+    try:
+        table: Any = (document := tomlkit.parse(text.removeprefix(BOM)))
+    except TOMLKitError as error:
+        raise NotEditable(str(error)) from None
     for key in keys[:-1]:
         table = table.setdefault(key, tomlkit.table(is_super_table=True))
         if not isinstance(table, MutableMapping):
             raise NotEditable(f'"{key}" must be a table')
-    if table.get(keys[-1]) == value:
-        return text
-    table[keys[-1]] = value
-    edited = tomlkit.dumps(document)
-    if "\r\n" in text:
+    return document, table
+
+
+def _dump_like(original: str, edited: str) -> str:
+    """Give an edited text the line ends and the byte order mark of the original."""
+    if "\r\n" in original:
         edited = re.sub(r"\r?\n", "\r\n", edited)
-    return BOM + edited if text.startswith(BOM) else edited
-
-
-def _document(text: str) -> tomlkit.TOMLDocument:
-    try:
-        return tomlkit.parse(text.removeprefix(BOM))
-    except TOMLKitError as error:
-        raise NotEditable(str(error)) from None
+    return BOM + edited if original.startswith(BOM) else edited

@@ -1,23 +1,20 @@
 """The `init` command, which asks a few questions and writes a working entry into a client's configuration."""
 
 import asyncio
-import getpass
 import hashlib
 import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
-
-import platformdirs
+from urllib.parse import urlsplit
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.launcher import with_runnable_commands
-from gitea_mcp_py.config.settings import Settings, validate
-from gitea_mcp_py.config.workspace import Workspace, remote_urls
+from gitea_mcp_py.config.launcher import install_for_good, installed_command, lasting_command, with_runnable_commands
+from gitea_mcp_py.config.settings import Settings
+from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.addresses import parse_remote, repository_name
-from gitea_mcp_py.setup.clients import Client, KeyValues, Target, known_clients
-from gitea_mcp_py.setup.doctor import describe_server, describe_token
+from gitea_mcp_py.gitea.addresses import repository_name
+from gitea_mcp_py.setup.clients import SHELL, Client, KeyValues, Target, config_folder, known_clients
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
 from gitea_mcp_py.setup.entry_plan import (
     ASK_BEFORE_READS,
@@ -26,13 +23,16 @@ from gitea_mcp_py.setup.entry_plan import (
     opencode_ask_rules,
     plan_launch,
     rules_to_allow_reads,
+    values_that_remove,
 )
+from gitea_mcp_py.setup.questions import ask, ask_client, ask_host, ask_token, confirm
 from gitea_mcp_py.storage import write_privately
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.repo_argument import DefaultRepo
+from gitea_mcp_py.tools.files.sending import stored_entries
 
-TOKEN_ATTEMPTS = 3
+ENTRY_NAME = re.compile(r"[\w-]{1,40}", re.ASCII)
 
 
 class Choices(NamedTuple):
@@ -48,7 +48,11 @@ def init(settings: Settings, choices: Choices) -> int:
     target, may_ask = choices.target, _may_ask(settings, choices)
     client = target.resolve_client(target.client or ask_client())
     if may_ask:
-        settings = ask_host(settings)
+        earlier_host = client.variables(target.name).get("GITEA_HOST", "")
+        settings = ask_host(settings, earlier_host)
+        if earlier_host.rstrip("/") not in ("", settings.host):
+            target = _ask_for_second_entry(client, target, earlier_host, settings.host)
+            choices = choices._replace(target=target)
     token_file = _token_file(client, target, settings.host)
     if choices.only_print:
         token_file = settings.access_token_file or token_file
@@ -63,9 +67,11 @@ def init(settings: Settings, choices: Choices) -> int:
     if has_changes:
         verb = "replaces the entry of that name in" if client.entry(target.name) else "is added to"
         print(f"\nThis {verb} {client.file}:\n{format_for_display(client, target.name, launch)}")
-    if may_ask and not _confirm("Write it?" if has_changes else "Store the token?"):
+    if may_ask and not confirm("Write it?" if has_changes else "Store the token?"):
         print("Nothing was written.")
         return 1
+    if not choices.docker_image and install_for_good():
+        print(f"Installed {launch.command[0]}. If your shell does not find {NAME}, run: uv tool update-shell")
     try:
         write_privately(token_file, f"{settings.token}\n".encode())
         print(f"The token is in {token_file}, which only you can read.")
@@ -78,9 +84,39 @@ def init(settings: Settings, choices: Choices) -> int:
     return 0
 
 
+def remove(target: Target) -> int:
+    """Remove an entry, the rules that init added for it, and its token file. Return the exit status."""
+    client = target.resolve_client(target.client or ask_client())
+    if not client.entry(target.name):
+        raise Failure(Code.NOT_FOUND, f'{client.file} has no entry "{target.name}". Give its --client and --name.')
+    token_file = Path(client.variables(target.name).get("GITEA_ACCESS_TOKEN_FILE", ""))
+    own_settings = known_clients().get(client.key, client) if target.is_project else client
+    try:
+        _save(client, values_that_remove(client, target.name))
+        if own_settings.file != client.file and not own_settings.entry(target.name):  # a project's rules are there
+            _save(own_settings, values_that_remove(own_settings, target.name))
+        is_shared = any(str(token_file) in other.variables(name).values() for other, name in stored_entries())
+        if token_file.parent == config_folder() / "tokens" and not is_shared:  # any other file is the user's own
+            token_file.unlink(missing_ok=True)
+            print(f"Deleted {token_file}. The token still works until you delete it in Gitea's settings.")
+    except OSError as error:
+        raise Failure(Code.FORBIDDEN, f"{error}. Remove the entry yourself.") from None
+    print(f"To remove the program too, run: uv tool uninstall {NAME}")
+    return 0
+
+
+def _ask_for_second_entry(client: Client, target: Target, earlier_host: str, host: str) -> Target:
+    """Offer a new name, so that the entry for another Gitea is not overwritten."""
+    print(f'The entry "{target.name}" is for {earlier_host}. Give that name to replace it, or another to keep both.')
+    suggestion = "gitea-" + re.sub(r"[^a-z0-9]+", "-", urlsplit(host).netloc.lower())[:30].strip("-")
+    while not ENTRY_NAME.fullmatch(name := ask(f"Name of the entry in {client.title}?", suggestion)):
+        print("A name has letters, digits, - and _.")
+    return target._replace(name=name)
+
+
 def _may_ask(settings: Settings, choices: Choices) -> bool:
     """Return whether init may ask questions. Raise if it may not, and an answer is missing."""
-    if not re.fullmatch(r"[\w-]{1,40}", choices.target.name, re.ASCII):
+    if not ENTRY_NAME.fullmatch(choices.target.name):
         raise Failure(Code.SETUP, "--name takes letters, digits, - and _.")
     knows_where = choices.target.client and settings.host
     if sys.stdin.isatty() and not choices.yes and not (choices.only_print and knows_where):
@@ -95,13 +131,14 @@ def _token_file(client: Client, target: Target, host: str) -> Path:
     name = f"{client.key}-{target.name}"
     if target.is_project or target.file:
         name += "-" + hashlib.sha256(f"{client.file} {host}".encode()).hexdigest()[:8]
-    return platformdirs.user_config_path(NAME, appauthor=False) / "tokens" / name
+    return config_folder() / "tokens" / name
 
 
 def _build_launch(settings: Settings, choices: Choices, token_file: Path, earlier: Launch) -> Launch:
     repository = choose_project_repo(settings) if choices.target.is_project else ""
     entry = ServerEntry.read(earlier)
-    return plan_launch(settings, token_file, entry, docker_image=choices.docker_image, repository=repository)
+    command = installed_command() if choices.only_print else lasting_command()  # printing installs nothing
+    return plan_launch(settings, token_file, entry, command, docker_image=choices.docker_image, repository=repository)
 
 
 def _values_to_write(client: Client, name: str, launch: Launch) -> KeyValues:
@@ -126,7 +163,7 @@ def _offer_reading_tools(client: Client, choices: Choices, *, may_ask: bool) -> 
     if not values:
         return
     asks = f"{client.title} asks before every call."
-    if choices.allow_reads or (may_ask and _confirm(f"{asks} Let it run the reading tools without asking?")):
+    if choices.allow_reads or (may_ask and confirm(f"{asks} Let it run the reading tools without asking?")):
         _save(client, values)
     elif not may_ask:
         print(f"{asks} To let it run the reading tools without asking, add --allow-reads.")
@@ -135,73 +172,13 @@ def _offer_reading_tools(client: Client, choices: Choices, *, may_ask: bool) -> 
 def _print_next_steps(client: Client, target: Target, settings: Settings) -> None:
     if settings.extra_headers:
         print("GITEA_EXTRA_HEADERS may hold secrets, so it was not written. Add it to the entry's env yourself.")
-    if client.is_disabled(target.name):
-        print(f"The entry is disabled. Switch it on in {client.title}.")
+    if reason := client.why_not_started(target.name):
+        print(reason)
     if target.is_project:
         print(f"{client.file.name} holds no token, but its paths are this machine's.")
-    print(
-        with_runnable_commands(
-            f"Restart {client.title}. If it does not work, run `{NAME} doctor {target.flags(client)}`."
-        )
-    )
-
-
-def _confirm(question: str) -> bool:
-    return ask(question, "yes").lower() in ("y", "yes")
-
-
-def ask(question: str, default: str = "") -> str:
-    try:
-        return input(f"{question} [{default}] " if default else f"{question} ").strip() or default
-    except EOFError:
-        raise KeyboardInterrupt from None
-
-
-def ask_client() -> str:
-    clients = known_clients().values()
-    print("\n".join(f"{number}. {client.title}" for number, client in enumerate(clients, 1)))
-    return ask("Which client?", next((client.title for client in clients if client.file.exists()), "Zed"))
-
-
-def ask_host(settings: Settings) -> Settings:
-    remotes = (remote.site for url in remote_urls(Path()).values() if (remote := parse_remote(url)))
-    while True:
-        try:
-            host = validate({"host": ask("Your Gitea's address?", settings.host or next(remotes, ""))}).host
-        except Failure as failure:
-            print(failure.message.replace("GITEA_HOST:", "That"))
-            continue
-        if host:  # the environment's token must not go to another host
-            return settings if host == settings.host else _change_settings(settings, host=host, access_token="")
-
-
-def ask_token(settings: Settings) -> Settings:
-    """Return the settings with a token that Gitea accepts. Ask for one if none is set."""
-    if settings.token:
-        print(asyncio.run(_describe_connection(settings)))
-        return settings
-    access = "Read" if settings.readonly else "Read and Write"
-    print(f"\nCreate a token at {settings.host}/user/settings/applications")
-    print(f"  {access}: repository, issue\n  Read: user, organization, notification")
-    for attempts_left in reversed(range(TOKEN_ATTEMPTS)):
-        try:
-            token = validate({"access_token": getpass.getpass("Paste it (it is not shown): ").strip()}).token
-            if not token:
-                raise Failure(Code.AUTH, "Nothing was pasted.")
-            print(asyncio.run(_describe_connection(_change_settings(settings, access_token=token))))
-            break
-        except EOFError:
-            raise KeyboardInterrupt from None
-        except Failure as failure:
-            if failure.code not in (Code.AUTH, Code.SETUP) or not attempts_left:
-                raise
-            print("Gitea does not accept that. Try again.")
-    return _change_settings(settings, access_token=token)
-
-
-def _change_settings(settings: Settings, **changes: str) -> Settings:
-    kept = {field: getattr(settings, field) for field in settings.model_fields_set - {"access_token_file"}}
-    return validate(kept | changes)
+    restart = "" if client.key == SHELL else f"Restart {client.title}. "
+    advice = f"{restart}If it does not work, run `{NAME} doctor {target.flags(client)}`."
+    print(with_runnable_commands(advice, lasting_command()))
 
 
 def choose_project_repo(settings: Settings) -> str:
@@ -225,12 +202,3 @@ def choose_project_repo(settings: Settings) -> str:
 
 async def _current_folder() -> Workspace:
     return Workspace([Path()])
-
-
-async def _describe_connection(settings: Settings) -> str:
-    app = App(settings)
-    try:
-        gitea = app.client(settings.token)
-        return f"{await describe_server(gitea)}: {await describe_token(gitea)}."
-    finally:
-        await app.close()

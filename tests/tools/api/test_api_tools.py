@@ -4,7 +4,7 @@ import pytest
 from inline_snapshot import snapshot
 from samples import PNG, numbered
 
-from gitea_mcp_py.gitea.policy.operations import TOOLSETS, Risk, is_redirected, risk_of, toolset_of
+from gitea_mcp_py.gitea.policy.operations import TOOLSETS, Risk, belongs_to_a_tool, risk_of, toolset_of
 from gitea_mcp_py.gitea.swagger import read_operations
 from lab.proxy import Answer
 from lab.requests import missed_requests
@@ -17,7 +17,9 @@ def operations(gitea):
 
 def test_every_operation_has_a_scope_and_a_class(gitea, operations):
     risks = {f"{found.method} {found.path}": risk_of(found.method, found.route) for found in operations}
-    redirected = {f"{found.method} {found.path}" for found in operations if is_redirected(found.method, found.route)}
+    redirected = {
+        f"{found.method} {found.path}" for found in operations if belongs_to_a_tool(found.method, found.route)
+    }
     assert [found.path for found in operations if toolset_of(found.route) not in TOOLSETS] == []
     if not gitea.is_forgejo:  # whose own extras, such as quotas and flags, need permission
         assert [name for name, risk in risks.items() if risk is Risk.UNKNOWN and "/activitypub/" not in name] == []
@@ -90,7 +92,7 @@ def test_one_search_gives_enough_to_make_the_call(project, proxied, proxy):
 
 
 def test_the_description_is_read_again_for_another_version(proxied, proxy, monkeypatch):
-    monkeypatch.setattr("gitea_mcp_py.gitea.site.VERSION_SECONDS", 0)
+    monkeypatch.setattr("gitea_mcp_py.gitea.client.FACT_SECONDS", 0)
     proxied.search_api(query="star this")
     proxy.rule = lambda seen: Answer.of({"version": "28.0.0"}) if seen.path.endswith("/version") else None
     proxied.search_api(query="star this")

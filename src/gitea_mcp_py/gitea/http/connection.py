@@ -92,7 +92,7 @@ class Connection:
         origin = urlsplit(url).netloc
         if origin not in self._pools:
             socket_path = str(self.unix_socket) if self.unix_socket else None
-            limits = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
+            limits = httpx.Limits(max_connections=None, max_keepalive_connections=24, keepalive_expiry=4)
             try:
                 proxy = None if socket_path else proxy_for(url) or None
                 transport = httpx.AsyncHTTPTransport(self._ssl_context(), limits=limits, proxy=proxy, uds=socket_path)

@@ -268,7 +268,7 @@ def interpretations(route: Route) -> tuple[Route, Route]:
     return route, replace(route, segments=tuple(filter(None, "/".join(route.segments).split("/"))))
 
 
-def is_redirected(method: str, route: Route) -> bool:
+def belongs_to_a_tool(method: str, route: Route) -> bool:
     """Return whether only the tool that replaces an operation may do it."""
     return any(rule.covers(method, reading) for rule in REDIRECTED for reading in interpretations(route))
 

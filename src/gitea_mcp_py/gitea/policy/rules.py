@@ -9,7 +9,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import interpretations, is_redirected, toolset_of
+from gitea_mcp_py.gitea.policy.operations import belongs_to_a_tool, interpretations, toolset_of
 from gitea_mcp_py.output.words import quote_name
 
 IDENTITY_PARAMETERS = frozenset({"sudo", "token", "access_token"})
@@ -102,7 +102,7 @@ class Policy:
         if not self.has_toolset_for(request.route):
             toolset = toolset_of(request.route) or "unknown"
             raise Failure(Code.BLOCKED, f"{request} is in the toolset {toolset}, which GITEA_SCOPES omits.")
-        if is_redirected(request.method, request.route):
+        if belongs_to_a_tool(request.method, request.route):
             raise UseToolInstead(request)
 
     def _stays_inside(self, request: Request) -> bool:
@@ -149,3 +149,7 @@ def _body_values(request: Request, key: str) -> list[str]:
     """Return the values of a key in the body. Go reads JSON keys in any letter case, so every spelling counts."""
     fields = request.body.items() if isinstance(request.body, dict) else ()
     return [str(value) for name, value in fields if name.casefold() == key]
+
+
+TOKEN_AREAS = ("issue", "notification", "organization", "package", "repository", "user")
+"""The scopes that a token needs for all the tools. create_repo needs to write in "user" or "organization"."""

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
-from gitea_mcp_py.gitea.policy.operations import is_redirected, risk_of
+from gitea_mcp_py.gitea.policy.operations import belongs_to_a_tool, risk_of
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.swagger import PAGING, ApiDescription, Operation, Parameter
 from gitea_mcp_py.output.words import clip, join_parts
@@ -146,7 +146,7 @@ def _describe_operation(operation: Operation, call: Call) -> tuple[str, str]:
     heading = f"{method} {operation.path}: {clip(operation.summary, 120).rstrip('.')}."
     if better := tool_for(call, method, route):
         return f"{heading} Use the tool {better}.", ""
-    if is_redirected(method, route):
+    if belongs_to_a_tool(method, route):
         return f"{heading} Refused: its tool is switched off.", ""
     if method != "GET" and call.settings.readonly:
         return f"{heading} Refused: the server is read-only.", ""

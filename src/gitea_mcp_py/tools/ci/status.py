@@ -16,7 +16,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.pulls import base_branch, get_current_pull
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.statuses import EVENT_SUFFIX, read_statuses
 from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
 from gitea_mcp_py.output.words import (
@@ -92,7 +92,7 @@ async def get_ci_status(
         target, pull_number, ref = await _own_work(call, target)
 
     call.progress.status = "Waiting for the checks"
-    words, verdict, pin, base = await wait_until(
+    waiting = wait_until(
         call,
         wait_seconds,
         partial(_judge_subject, call, target, pull_number, ref, run_id),
@@ -104,6 +104,9 @@ async def get_ci_status(
             "ref": ref or None,
         },
     )
+    (words, verdict, pin, base), _ = await gather(
+        waiting, prefetch(server_of(call.gitea))
+    )  # a log's route depends on it
 
     call.reads.note_obstacles(target, verdict.failures)
     checks = [check for check in sort_worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]

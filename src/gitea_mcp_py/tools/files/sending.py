@@ -32,7 +32,7 @@ SECONDS_TO_TAKE_IN_A_PUSH = 10
 MAX_ATTEMPTS = 12
 SECONDS_PER_FILE = 0.5  # Gitea runs git several times for each
 FOLDERS_LISTED_SINGLY = 24
-STALE_FILE_SIGNS = ("sha does not match", "file already exists", "file does not exist")
+STALE_FILE_SIGNS = ("sha does not match", "file already exists", "file does not exist", "a directory exists")
 
 
 @dataclass(frozen=True)

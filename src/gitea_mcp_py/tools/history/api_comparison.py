@@ -12,7 +12,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import LEGEND, FileDiff, describe_totals, diff_bytes, find_renames, reading_order
 from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.trees import Entry, list_tree, read_blob
+from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_blob
 from gitea_mcp_py.output.report import Position, Report, Row, as_rows
 from gitea_mcp_py.output.words import format_size, join_parts, plural
 from gitea_mcp_py.text.patterns import path_filter
@@ -94,6 +94,8 @@ class Comparison:
         """List the changed files of two trees. Only folders whose SHAs differ are opened."""
 
         async def listed(tree: str | None) -> list[Entry]:
+            if tree and old and new and not folder:  # the caller may have read the top folders already
+                return list(await list_folder(self.repo, tree, "") or ())
             return await list_tree(self.repo, tree, recursive=not (old and new), prefix=folder) if tree else []
 
         old_entries, new_entries = await gather(listed(old), listed(new))

@@ -3,12 +3,13 @@
 from contextlib import aclosing
 from dataclasses import replace
 
-from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.concurrency import gather, prefetch
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Commit
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.report import Report, titled_row, user_text
 from gitea_mcp_py.output.words import format_minute, join_parts, one_line, plural, short_sha
 from gitea_mcp_py.text.patterns import path_filter
@@ -18,6 +19,7 @@ from gitea_mcp_py.toolkit.parameters import Glob, RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.api_comparison import (
     Comparison,
+    ComparisonCache,
     FilePosition,
     comparison_report,
     find_merge_base,
@@ -28,6 +30,7 @@ from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, d
 
 CHEAP_CLONE_KIB = 200_000
 MANY_COMMITS = 50
+FEW_FILES = 20
 MAX_COMMITS = 100_000
 
 
@@ -61,7 +64,7 @@ async def compare_commits(
     lines. Good for release notes."""
     target = await call.repo(repo)
     old, new, _ = await gather(target.resolve(base), target.resolve(head), target.info())
-    clone = await _clone_for_comparison(call, target, old.sha, new.sha)
+    clone = await _clone_for_comparison(call, target, old.sha, new.sha, is_summary=not (diff or glob))
     title = f"{target} {old}...{new}"
     if clone:
         report = await _compare_with_git(call, clone, title, old.sha, new.sha, glob, with_lines=diff)
@@ -70,20 +73,32 @@ async def compare_commits(
     return report.with_source(target, new.sha, base=old.sha, head=new.sha)
 
 
-async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str) -> Clone | None:
+async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str, *, is_summary: bool) -> Clone | None:
     """Return a clone, or None to compare through the API. A later page uses the same source as the first."""
 
-    async def is_small_change_in_large_repo() -> bool:
-        if (await repo.info()).size <= CHEAP_CLONE_KIB:
+    async def is_api_cheaper() -> bool:
+        is_large = (await repo.info()).size > CHEAP_CLONE_KIB
+        if not (is_large or is_summary):
             return False
-        commits = await call.gitea.get_pages(Commit, repo.commits_route(new, beyond=old), count=1)
-        return (commits.total or 0) <= MANY_COMMITS
+        ahead, _ = await gather(
+            _commits_if_few(repo, old, new), prefetch(*(list_folder(repo, sha, "") for sha in (old, new)))
+        )
+        if ahead is None or is_large:
+            return ahead is not None
+        comparison = Comparison(repo, await find_merge_base(repo, old, new, ahead), new)
+        return len((await call.app.shared(ComparisonCache).changes(comparison)).changes) <= FEW_FILES
 
     if call.resumes(FilePosition):
         return None
     if call.resumes(DiffPosition):
         return await open_clone(call, repo, old, new)
-    return await optional_clone(call, repo, old, new, unless=is_small_change_in_large_repo)
+    return await optional_clone(call, repo, old, new, unless=is_api_cheaper)
+
+
+@cached
+async def _commits_if_few(repo: Repo, old: str, new: str) -> list[Commit] | None:
+    batch = await repo.gitea.get_pages(Commit, repo.commits_route(new, beyond=old), count=MANY_COMMITS)
+    return None if batch.next_page else batch.items
 
 
 async def _compare_with_git(
@@ -110,7 +125,9 @@ async def _compare_with_git(
 async def _compare_with_api(
     call: Call, repo: Repo, title: str, old: str, new: str, glob: str, *, with_lines: bool
 ) -> Report:
-    ahead = await call.gitea.get_all(Commit, repo.commits_route(new, beyond=old).where(files=bool(glob)))
+    ahead = None if glob else await _commits_if_few(repo, old, new)
+    if ahead is None:
+        ahead = await call.gitea.get_all(Commit, repo.commits_route(new, beyond=old).where(files=bool(glob)))
     comparison, wanted = Comparison(repo, await find_merge_base(repo, old, new, ahead), new), path_filter(glob)
     shown = [commit for commit in ahead if not glob or any(map(wanted, commit.paths))]
     behind = 0

@@ -57,6 +57,9 @@ SENT_BESIDE_LABELS = {"milestone", "assignees"}
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
 
 MAX_ISSUES = 100
+FRESH_SECONDS = 2
+"""For how long the first reading of an issue may stand in for one just before its write."""
+RECENT = timedelta(seconds=3)
 
 
 @dataclass
@@ -69,9 +72,12 @@ class AssigneeWatch:
     _since: datetime = field(init=False)
     _known: set[int] = field(default_factory=set)
 
-    async def start(self) -> None:
-        self._since = self.repo.gitea.transport.now.replace(microsecond=0) - timedelta(seconds=5)
-        self._known = {event.id for event in await self._events()}
+    async def start(self, issue: Issue) -> None:
+        """Note which events came before this reading of the issue. Gitea's times have only whole seconds."""
+        self._since = issue.updated_at + timedelta(seconds=1)
+        if _was_just_changed(self.repo, issue):
+            self._since = issue.updated_at - RECENT
+            self._known = {event.id for event in await self._events() if event.created_at <= issue.updated_at}
 
     async def find_undone_changes(self, issue_as_read: Issue, wanted: SetChange) -> SetChange:
         """Return the change that restores what our write undid, judging by the timeline."""
@@ -320,7 +326,7 @@ async def _update_all(call: Call, repo: Repo, resolved: Sequence[Resolved]) -> s
 
     On PostgreSQL, writes that overlap leave Gitea's counters wrong. A final write on its own recalculates them.
     """
-    changes = {one.issue.number: one.wanted for one in resolved}
+    changes = {one.issue.number: one for one in resolved}
     alone = _last_for_each_counter([plan_update(one.wanted, one.issue) for one in resolved])
     in_order = [*(number for number in changes if number not in alone), *alone]
     written = {number: asyncio.Event() for number in in_order}
@@ -331,7 +337,7 @@ async def _update_all(call: Call, repo: Repo, resolved: Sequence[Resolved]) -> s
                 written[earlier].wait() for earlier in in_order[: in_order.index(number)] if number in alone
             )
             async with call.app.lock(repo, "issue", number):
-                return await update_issue(call, repo, number, changes[number], on_written=written[number].set)
+                return await update_issue(call, repo, changes[number], on_written=written[number].set)
         finally:
             written[number].set()
 
@@ -392,19 +398,24 @@ def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
     )
 
 
-async def update_issue(
-    call: Call, repo: Repo, number: int, wanted: IssueChange, on_written: Callable[[], None]
-) -> Done:
-    """Read one issue, change it, and verify the result. Reading just before the write keeps others' recent changes.
+async def update_issue(call: Call, repo: Repo, resolved: Resolved, on_written: Callable[[], None]) -> Done:
+    """Change one issue, and verify the result. It is read again first, unless the earlier reading will do.
 
     `on_written` is called after the write and before the read-back.
     """
-    route = repo.api / "issues" / number
+    issue, wanted, _ = resolved
+    number, route = issue.number, repo.api / "issues" / issue.number
     watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
     try:
-        issue, earlier_comments, _ = await gather(
-            repo.gitea.get(Issue, route), recent_comments(repo, number) if wanted.comment else skip(), watch.start()
+        # A text or a cleared list is written whole, so a change by someone else since the reading would be lost.
+        is_written_whole = wanted.title or wanted.body or wanted.edits or wanted.append or wanted.clear
+        is_stale = is_written_whole or call.progress.seconds > FRESH_SECONDS or _was_just_changed(repo, issue)
+        read_again, earlier_comments = await gather(
+            repo.gitea.get(Issue, route) if is_stale else skip(),
+            recent_comments(repo, number) if wanted.comment else skip(),
         )
+        issue = read_again or issue
+        await watch.start(issue)
         planned = plan_update(wanted, issue)
         if planned.expected.body is not None:  # someone may have edited it since the first read
             await check_new_body(call, repo, issue, planned.expected.body, is_edit=bool(wanted.edits or wanted.append))
@@ -428,6 +439,10 @@ async def update_issue(
         return Done(f"#{number} could not be read back. {failure.message}", Failure(Code.OUTCOME_UNKNOWN, ""))
     remark_on_removed_secret(call, issue.body, stored.body, DELETE_FROM_HISTORY)
     return await _verify_and_comment(repo, planned, stored, error, wanted.comment, earlier_comments)
+
+
+def _was_just_changed(repo: Repo, issue: Issue) -> bool:
+    return issue.updated_at > repo.gitea.transport.now - RECENT - timedelta(seconds=FRESH_SECONDS)
 
 
 def _new_body(wanted: IssueChange, issue: Issue) -> str | None:

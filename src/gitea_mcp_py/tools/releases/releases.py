@@ -8,9 +8,9 @@ from pydantic import Field
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import LinkKind
-from gitea_mcp_py.gitea.models import Release
+from gitea_mcp_py.gitea.models import Commit, Release
 from gitea_mcp_py.gitea.names import find_release, get_release
-from gitea_mcp_py.gitea.repository import Repo, check_ref_name
+from gitea_mcp_py.gitea.repository import Repo, cached, check_ref_name
 from gitea_mcp_py.output.report import Report, Row, Shown, titled_row, user_text
 from gitea_mcp_py.output.words import join_parts, one_line, plural, short_sha
 from gitea_mcp_py.session.audiences import RESTRICTED
@@ -85,12 +85,17 @@ async def create_release(
         "draft": draft,
         "prerelease": prerelease,
     }
+
+    async def read_back(echo: Release) -> Release:
+        stored, _ = await gather(
+            call.gitea.get(Release, repository.api / "releases" / echo.id), _new_tag(repository, tag)
+        )
+        return stored
+
     release = await create_and_read(
-        call.gitea.post(Release, repository.api / "releases", wanted),
-        lambda echo: call.gitea.get(Release, repository.api / "releases" / echo.id),
-        lambda: find_release(repository, tag),
+        call.gitea.post(Release, repository.api / "releases", wanted), read_back, lambda: find_release(repository, tag)
     )
-    now_tagged = await repository.find_commit(f"refs/tags/{tag}")
+    now_tagged = await _new_tag(repository, tag)
     tag_state = "new tag" if now_tagged else "the tag is made on publishing"
     if tagged:
         tag_state = "existing tag"
@@ -106,6 +111,11 @@ async def create_release(
             commit=(None if draft else sha, now_tagged.sha if now_tagged else None),
         ),
     )
+
+
+@cached
+async def _new_tag(repo: Repo, tag: str) -> Commit | None:
+    return await repo.find_commit(f"refs/tags/{tag}")
 
 
 def _unit_of(release: Release) -> str:

@@ -26,7 +26,7 @@ from gitea_mcp_py.toolkit.tool import tool
 
 @tool(title="Who am I", toolset="user", replaces=["GET user", "GET user/orgs", "GET version"])
 async def get_me(call: Call) -> str:
-    """Start here: who you are, your organisations, the server, the default repository, your branch and the limits."""
+    """Start here: who you are, your organisations, the server, the default repository and branch."""
     default = await call.default_repo()
     server, user, branch = await gather(
         server_of(call.gitea), _describe_user(call.gitea), _describe_branch(call, default.name)

@@ -1,0 +1,80 @@
+"""`call`, `tools` and the skill: the same tools and guards, with the settings that init stored."""
+
+import json
+
+import pytest
+from steps import Pull
+
+from gitea_mcp_py.cli import main
+from gitea_mcp_py.tools import all_tools
+
+
+@pytest.fixture
+def run(capsys):
+    def run_command(*words):
+        capsys.readouterr()
+        status = main(list(words))
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run_command
+
+
+def set_up(run, monkeypatch, *flags):
+    assert run("init", "--yes", *flags)[0] == 0
+    monkeypatch.delenv("GITEA_HOST")
+    monkeypatch.delenv("GITEA_ACCESS_TOKEN")
+
+
+def test_a_call_needs_only_what_init_stored(run, signed_in, project, monkeypatch):
+    set_up(run, monkeypatch, "--client", "zed")
+    project.label("bug", "docs")
+    repo = f"repo={project.name}"
+    assert run("call", "create_issue", repo, "title=a=b, 界", "labels=bug", "labels=docs")[0] == 0
+    assert run("call", "create_issue", json.dumps({"repo": project.name, "title": "Second"}))[0] == 0
+    issue = project.get("/issues/1")
+    assert (issue["title"], len(issue["labels"])) == ("a=b, 界", 2)
+    status, printed = run("call", "get_issue", repo, "numbers=1,2")
+    assert status == 0 and "界" in printed and "Second" in printed
+    for mistake in (["get_issue", repo, "number=9"], ["get_isue"], ["get_issue", "1"], ["get_issue", "{oops"]):
+        assert run("call", *mistake)[0] == 1
+
+
+def test_the_guards_hold_from_one_call_to_the_next(run, signed_in, project):
+    project.push({"a": "a\n"})
+    pull = Pull(project)
+    arguments = [f"repo={project.name}", "number=1"]
+    status, printed = run("call", "merge_pull_request", *arguments)
+    assert status == 1 and "You have not read #1" in printed
+    run("call", "get_pull_request", *arguments)
+    assert run("call", "merge_pull_request", *arguments)[0] == 0 and pull.get()["merged"]
+    assert " allow " in run("call", "api_write", "method=DELETE", f"path=/repos/{project.name}")[1]
+
+
+def test_an_entrys_limits_apply_too(run, signed_in, project, monkeypatch):
+    set_up(run, monkeypatch, "--client", "codex", "--read-only")
+    assert "GITEA_READONLY" in run("call", "create_issue", f"repo={project.name}", "title=No")[1]
+    assert "create_issue" not in run("tools")[1] and project.get("/issues") == []
+
+
+def test_tools_are_listed_and_described_without_any_settings(run, home):
+    assert [line.partition(":")[0] for line in run("tools")[1].splitlines()] == [tool.name for tool in all_tools()]
+    described = run("tools", "commit_files")[1]
+    assert "  files (list of object, required)\n    action (create|edit|overwrite|rename|delete, required)" in described
+
+
+def test_the_skill_works_without_an_editor(run, signed_in, home, monkeypatch):
+    set_up(run, monkeypatch, "--skill")
+    skill = (home / ".agents" / "skills" / "gitea" / "SKILL.md").read_text(encoding="utf-8")
+    assert skill.startswith("---\nname: gitea\n") and all(f"- {tool.name}: " in skill for tool in all_tools())
+    assert "@member" in run("call", "get_me")[1]
+
+
+def test_each_help_shows_only_what_applies(capsys):
+    shown = {}
+    for command in ("init", "allow", "call"):
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+        shown[command] = capsys.readouterr().out
+    assert "GITEA_HOST" in shown["init"] and "GITEA_HOST" in shown["call"] and "--host" not in shown["allow"]
+    assert not any("--port" in text for text in shown.values())
