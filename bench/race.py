@@ -86,7 +86,7 @@ class Official:
 
 @contextmanager
 def connect_peer(command: Sequence[str], project: Project, host: str) -> Iterator[Caller]:
-    """Start a peer on the lab's Gitea, with a home of its own for its log. Its command ends in the flag for the host."""
+    """Start a peer on the lab's Gitea, with its own home for its log. The command ends in the flag for the host."""
     token = project.gitea.tokens["owner"]
     with tempfile.TemporaryDirectory() as home:
         variables = {"HOME": home, "GITEA_HOST": host, "GITEA_ACCESS_TOKEN": token}

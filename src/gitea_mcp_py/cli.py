@@ -83,7 +83,7 @@ def _init(settings: "Settings", options: argparse.Namespace, target: "Target") -
 def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str, str]) -> int:
     """Run `call`, `tools` or `init --skill`, with the settings that init has stored."""
     from gitea_mcp_py.setup import shell
-    from gitea_mcp_py.setup.clients import SHELL, stored_entries
+    from gitea_mcp_py.setup.clients import SHELL, installed_entries
 
     target = _entry_target(options)
     stored = target._replace(is_project=False, file=None) if command == "init" else target
@@ -95,7 +95,7 @@ def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str,
         return shell.describe_tools(settings, options.tool)
     if options.remove:
         raise Failure(Code.SETUP, "To remove the skill, delete the folder skills/gitea that holds its SKILL.md.")
-    is_set_up = options.print or any(name == target.name for _, name in stored_entries())
+    is_set_up = options.print or any(name == target.name for _, name in installed_entries())
     if not is_set_up and _init(settings, options, stored._replace(client=SHELL)):
         return 1
     return shell.write_skill(settings, target, only_print=options.print)

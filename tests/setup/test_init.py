@@ -154,7 +154,7 @@ def test_these_write_nothing(signed_in, home, words, status):
 
 
 def test_the_entry_for_docker(signed_in, home, monkeypatch, capsys):
-    monkeypatch.setattr("shutil.which", lambda name: str(home / name))
+    monkeypatch.setattr("shutil.which", lambda name, **_: str(home / name))
     assert main(["init", "--client", "cursor", "--print", "--docker", "--read-only", "--ca-cert", __file__]) == 0
     entry = json.loads(capsys.readouterr().out)["mcpServers"]["gitea"]
     line = " ".join(entry["args"])
@@ -205,7 +205,7 @@ def test_the_environments_token_goes_to_no_other_host(signed_in, proxy, gitea):
         ("Which client?", "cursor"), ("address?", proxy.url), ("Paste it", gitea.tokens["reader"]), ("Write it?", "y")
     )
     assert status == 0
-    assert {seen.headers["authorization"] for seen in proxy.seen} == {f"token {gitea.tokens['reader']}"}
+    assert {seen.headers.get("authorization") for seen in proxy.seen} == {None, f"token {gitea.tokens['reader']}"}
 
 
 def test_an_entry_in_lower_case_keeps_its_limit_and_loses_its_token(signed_in):

@@ -16,6 +16,8 @@ from lab.project import eventually
 from lab.proxy import Fault
 from lab.session import connected, our_process
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(new_project):

@@ -9,7 +9,7 @@ from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.session.permissions import answer, find_question
 from gitea_mcp_py.session.record import Database
-from gitea_mcp_py.setup.wizard import ask
+from gitea_mcp_py.setup.questions import ask
 
 SECONDS_BY_UNIT = {"m": 60, "h": 3600}
 LONGEST_PERIOD = 24 * 3600

@@ -263,7 +263,7 @@ def client_key(typed: str) -> str:
     return pick("client", typed, clients)
 
 
-def stored_entries() -> Iterator[tuple[Client, str]]:
+def installed_entries() -> Iterator[tuple[Client, str]]:
     """Yield the client and name of each entry that has our settings, in the user's own files that can be read."""
     for client in (shell_client(), *known_clients().values()):
         with suppress(Failure):

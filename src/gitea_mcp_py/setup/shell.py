@@ -23,14 +23,13 @@ from gitea_mcp_py.output.words import compact_json, join_parts, list_some, quote
 from gitea_mcp_py.server.adapter import PICTURE_NOTE
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.session.record import Record
-from gitea_mcp_py.setup.clients import Target
+from gitea_mcp_py.setup.clients import Target, installed_entries
 from gitea_mcp_py.setup.entries import ServerEntry
 from gitea_mcp_py.setup.trial import expanded_launch
 from gitea_mcp_py.storage import write_privately
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import LONGEST_WAIT
 from gitea_mcp_py.toolkit.tool import Tool
-from gitea_mcp_py.tools.files.sending import stored_entries
 
 IDLE_SECONDS = 3600
 """Calls count as one conversation until there has been none for this long."""
@@ -59,7 +58,7 @@ def settings_for_shell(flags: Mapping[str, str], env_file: Path | None, target: 
     if target.client:
         clients = [target.resolve_client(target.client)]
     else:
-        clients = [] if settings.host else [client for client, name in stored_entries() if name == target.name]
+        clients = [] if settings.host else [client for client, name in installed_entries() if name == target.name]
     launches = [launch for client in clients if not (launch := expanded_launch(client, target.name)).is_in_docker]
     entries = [ServerEntry.read(launch) for launch in launches if launch.command]
     if not entries and (target.client or target.name != "gitea"):

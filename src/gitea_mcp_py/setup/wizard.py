@@ -14,7 +14,7 @@ from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
-from gitea_mcp_py.setup.clients import SHELL, Client, KeyValues, Target, config_folder, known_clients
+from gitea_mcp_py.setup.clients import SHELL, Client, KeyValues, Target, config_folder, installed_entries, known_clients
 from gitea_mcp_py.setup.entries import Launch, ServerEntry
 from gitea_mcp_py.setup.entry_plan import (
     ASK_BEFORE_READS,
@@ -30,7 +30,6 @@ from gitea_mcp_py.storage import write_privately
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.repo_argument import DefaultRepo
-from gitea_mcp_py.tools.files.sending import stored_entries
 
 ENTRY_NAME = re.compile(r"[\w-]{1,40}", re.ASCII)
 
@@ -95,7 +94,7 @@ def remove(target: Target) -> int:
         _save(client, values_that_remove(client, target.name))
         if own_settings.file != client.file and not own_settings.entry(target.name):  # a project's rules are there
             _save(own_settings, values_that_remove(own_settings, target.name))
-        is_shared = any(str(token_file) in other.variables(name).values() for other, name in stored_entries())
+        is_shared = any(str(token_file) in other.variables(name).values() for other, name in installed_entries())
         if token_file.parent == config_folder() / "tokens" and not is_shared:  # any other file is the user's own
             token_file.unlink(missing_ok=True)
             print(f"Deleted {token_file}. The token still works until you delete it in Gitea's settings.")

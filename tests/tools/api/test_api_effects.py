@@ -7,6 +7,8 @@ from steps import create
 
 from lab.project import eventually
 
+pytestmark = pytest.mark.slow
+
 HOOK = {"type": "gitea", "config": {"url": "http://127.0.0.1:9/", "content_type": "json"}}
 
 

@@ -6,6 +6,8 @@ import pytest
 from samples import b64
 from steps import create, edit, is_write, new_branch, put, unique
 
+pytestmark = pytest.mark.slow
+
 ATTRIBUTES = "*.bat text eol=crlf\n*.md text=auto\n*.raw -text\nassets/** filter=lfs diff=lfs merge=lfs -text\n"
 LARGE = {"one-line.json": "0123456789" * 30_000, "three-lines.js": ("x" * 100_000 + "\n") * 3}
 WIDE = {

@@ -10,6 +10,8 @@ from steps import create, unique
 from lab.project import Project, eventually
 from lab.server import GIT_ENVIRONMENT
 
+pytestmark = pytest.mark.slow
+
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
 
 
@@ -196,7 +198,6 @@ def random_change(project, choice):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_generated_stacks_are_backported_as_git_does_it(connect, new_project, seed):
     """Three stacked pull requests are merged in random styles. Each is then backported, reverted and landed again."""

@@ -7,6 +7,8 @@ from steps import Pull, create, page_text
 
 from lab.project import Project, eventually
 
+pytestmark = pytest.mark.slow
+
 TWINS = [
     ("登录页面在手机上无法显示验证码", "手机上登录页面的验证码无法显示"),
     ("設定画面を開くとアプリがクラッシュする", "設定画面でアプリがクラッシュします"),

@@ -51,6 +51,7 @@ def busy(new_project):
     return project
 
 
+@pytest.mark.slow
 def test_the_duplicate_comes_first_though_it_is_closed(connect, busy):
     text = connect(busy).list_issues(similar_to=6)
     assert "from all 6" in text and text.split("\n")[1:] == ["#1 closed: Crash when uploading large avatars"]

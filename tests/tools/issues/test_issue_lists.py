@@ -130,6 +130,7 @@ def test_issues_switched_off_is_not_an_empty_list(project, mcp):
 
 
 @pytest.mark.parametrize("server", ["gitea", "odd_gitea"])
+@pytest.mark.slow
 def test_each_of_130_issues_comes_once_whatever_the_page_size(request, server, new_project, connect):
     project = new_project(request.getfixturevalue(server))
     for number in range(1, 131):

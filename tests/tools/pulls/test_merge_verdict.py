@@ -8,6 +8,8 @@ from steps import Pull, create, new_branch, no_run_yet, put
 from lab.project import eventually
 from lab.runner import Runner, workflow
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(new_project):

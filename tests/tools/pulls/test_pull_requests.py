@@ -162,6 +162,7 @@ def test_a_failure_on_a_later_page_of_statuses_counts(new_project, odd_gitea, co
     assert "failing checks: check 9" in mcp.fails("merge_pull_request", number=1, head_sha=sha)
 
 
+@pytest.mark.slow
 def test_sixty_long_comments_each_come_once(project, pull, mcp):
     for number in range(50):
         project.comment(1, f"<{number}>" + "x" * 3000)
@@ -430,6 +431,7 @@ CONFLICT: Nothing was merged: Does not have enough approvals. See get_pull_reque
     assert project.get("/pulls/1")["merged"] and project.has("/branches/change")
 
 
+@pytest.mark.slow
 def test_a_conflict_is_an_error_with_its_reason(project, pull, mcp):
     project.push({"a.txt": CHANGED.replace("ten", "zehn")})
     assert "#1 conflicts with main" in mcp.fails("merge_pull_request", number=1, head_sha=pull.sha)

@@ -9,7 +9,7 @@ from lab.session import in_memory
 def test_get_me(mcp, steady):
     assert steady(mcp.get_me()) == snapshot("""\
 User: @member, member of acme
-Server: SERVER at HOST, through gitea-mcp-py 0.2.0
+Server: SERVER at HOST, through gitea-mcp-py 0.3.0
 Default repository: acme/app
 Limits: 24000 bytes a result\
 """)
