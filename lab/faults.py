@@ -254,5 +254,5 @@ def _fixed_project(gitea: LabGitea, name: str = "read-under-faults") -> Project:
     project.pull("change")
     project.pull("other", base="change")
     Runner(project).run(test=("failure", ["a.c:1:1: error: boom"]))
-    eventually(lambda: project.get("/pulls/61")["mergeable"] and project.get()["language"])
+    eventually(lambda: project.get("/pulls/61")["mergeable"] and (gitea.is_forgejo or project.get()["language"]))
     return project

@@ -59,6 +59,7 @@ def test_a_triage_leaves_the_counters_of_labels_and_milestones_right(project, mc
         numbers = [project.issue(labels=[new, low]) for _ in range(10)]
         labels = {"remove_labels": [names[0], names[3]], "add_labels": [names[1], names[2], names[4]]}
         mcp.update_issues(numbers=numbers, milestone=goal["title"], add_assignees=["@me"], **labels)
+        project.gitea.flush_queues()  # Forgejo counts in the background
         counted = postgres.sql(f"SELECT num_issues FROM label WHERE id IN ({', '.join(map(str, ids))}) ORDER BY id")
         assert counted.split() == ["0", "10", "10", "0", "10"]
         assert project.get(f"/milestones/{goal['id']}")["open_issues"] == 10
@@ -74,4 +75,5 @@ def test_a_bulk_move_leaves_the_counters_of_milestones_right(project, mcp):
         old, new = (project.api("POST", "/milestones", {"title": f"{name} {attempt}"}) for name in ("Old", "New"))
         numbers = [project.issue(milestone=old["id"]) for _ in range(10)]
         mcp.update_issues(numbers=numbers, milestone=new["title"], state="closed")
+        project.gitea.flush_queues()
         assert (counters(old), counters(new)) == ((0, 0), (0, 10))

@@ -264,7 +264,9 @@ def test_a_dispatch_names_its_run_and_the_one_that_it_cancels(project, connect):
     second = mcp.run_workflow(workflow="ci.yml")
     earlier, later = project.runs()
     assert first.endswith(f"run_id {earlier.id} {project.link(earlier.path)}")
-    assert f"run_id {later.id} " in second and second.endswith(f"cancelled the unfinished run_id {earlier.id} for it.")
+    assert earlier.outcome == "cancelled" or project.gitea.can("use its own workflow parser")
+    assert f"run_id {later.id} " in second
+    assert second.endswith(f"cancelled the unfinished run_id {earlier.id} for it.") == (earlier.outcome == "cancelled")
 
 
 @everywhere

@@ -88,7 +88,7 @@ def test_head_without_a_checkout_names_the_default_branch(mcp):
 
 
 def test_a_wait_ends_at_the_first_failure_with_its_cause(connect, new_project, proxy):
-    project = new_project()
+    project = new_project(private=False)
     project.push({"a": "a\n"})
     project.status(project.head(), "ci / test (push)", "failure")
     pull = Pull(project, files={".gitea/workflows/ci.yml": workflow("lint", "test")})
@@ -147,9 +147,9 @@ def test_a_long_wait_sends_at_most_one_request_in_two_seconds(connect, project, 
     mcp = connect(project, host=proxy.url, client={"client_info": Implementation(name="claude-code", version="1")})
     sha = put(project, {"slow": "text\n"}, new_branch=unique("slow"))
     project.status(sha, "ci", "pending")
-    result = mcp.call("get_ci_status", ref=sha, wait_seconds=90)
+    result = mcp.call("get_ci_status", ref=sha, wait_seconds=100)
     assert "pending" in result.text and not result.following
-    assert len(proxy.seen) <= 45
+    assert len(proxy.seen) <= 50
 
 
 @pytest.mark.parametrize("deletes", [False, True])
@@ -247,7 +247,7 @@ def test_content_comes_from_a_ref_or_a_local_file(connect, project, tmp_path):
 
 
 def test_an_attachment_and_a_log_are_saved_whole(connect, new_project, tmp_path):
-    project = new_project()
+    project = new_project(private=False)
     project.push({".gitea/workflows/ci.yml": workflow("test")})
     Runner(project).run(test=("failure", [f"line {number}" for number in range(3000)]))
     asset = project.api(

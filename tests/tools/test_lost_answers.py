@@ -3,6 +3,7 @@
 import pytest
 from steps import Pull, at_write, create, new_branch, page_text, put, unique, write_page
 
+from lab.project import eventually
 from lab.proxy import Answer, Fault
 from lab.runner import workflow
 
@@ -129,6 +130,7 @@ def review(project):
 
 def merge(project):
     pull = Pull(project, base=new_branch(project))
+    eventually(lambda: pull.get()["mergeable"])
     return "merge_pull_request", {"number": pull.number, "head_sha": pull.sha}, lambda: pull.get()["merged"]
 
 

@@ -102,7 +102,7 @@ def test_a_plan_is_created_with_its_dependencies_and_the_ready_ones_are_found(mc
     assert made.startswith("Created 3 of 3") and made.count("Likely a duplicate of the open #1") == 1
     assert sorted(issue["number"] for issue in project.get("/issues/3/dependencies")) == [1, 2]
     assert [row.split()[0] for row in mcp.rows("list_issues", ready=True, milestone="v2")] == ["#4", "#2"]
-    assert "v2 (0 of 3 closed)" in mcp.get_repo()
+    eventually(lambda: "v2 (0 of 3 closed)" in mcp.get_repo())  # Forgejo counts in the background
     assert "Likely a duplicate" in mcp.create_issue(title="The settings page crashes on saving")
     assert mcp.rows("list_issues", created_since="2099-01-01") == []
 

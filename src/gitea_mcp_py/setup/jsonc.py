@@ -49,7 +49,8 @@ def with_value(text: str, keys: Sequence[str], value: object) -> str:
             text += newline
         text += "{}" + newline
     plain = _to_plain_json(text)
-    step = found[1] if (found := re.search(r'^([ \t]+)"', plain, re.MULTILINE)) else "  "
+    # The first member's indentation, since a deeper line's would grow with each value that is added.
+    step = found[1] if (found := re.match(r'\s*\{\s*\n([ \t]+)"', plain)) else "  "
 
     def serialise(data: object, depth: int) -> str:
         return json.dumps(data, indent=step, ensure_ascii=False).replace("\n", newline + step * depth)

@@ -18,8 +18,8 @@ T = TypeVar("T")
 WaitSeconds = Annotated[int, Field(description="Up to 1800")]
 
 FIRST_PAUSE = 0.5
-PAUSE_FOR_EACH_SIGN = 3
-SECONDS_BETWEEN_LOOKS = 60
+PAUSE_FOR_EACH_SIGN = 4
+SECONDS_BETWEEN_LOOKS = 120
 # A wait may send this many requests, and then one in this many seconds.
 FREE_REQUESTS = 30
 SECONDS_FOR_A_REQUEST = 2.5
@@ -36,7 +36,7 @@ async def wait_until(
 ) -> T:
     """Look at something until it is done or the time is up, and return its last state.
 
-    A look takes many requests. So it is repeated only when the answer of one of the `signs` changes, and once a minute.
+    A look takes many requests, so it is repeated only when one of the `signs` has a new answer, or after two minutes.
     If the client would give up first, the call gets a Next line that goes on waiting, with the arguments in `pins`.
     """
     allowed = min(seconds, call.caller.longest_wait)
@@ -47,7 +47,7 @@ async def wait_until(
     while not is_done(state) and (left := allowed - call.progress.seconds) > 0:
         owed = (call.journal.request_count - requests_before - FREE_REQUESTS) * SECONDS_FOR_A_REQUEST
         await asyncio.sleep(min(max(pause, owed - call.progress.seconds), left))
-        pause = min(1.5 * pause, PAUSE_FOR_EACH_SIGN * len(signs(state)))
+        pause = min(2 * pause, PAUSE_FOR_EACH_SIGN * len(signs(state)))
         try:
             seen = await gather_all(call.gitea.get(object, route) for route in signs(state))
             if seen != last_signs or time.monotonic() > looked_at + SECONDS_BETWEEN_LOOKS:

@@ -160,7 +160,7 @@ CONFLICT: Edit 1 of "a.py": old_string is not there, so nothing was changed. The
 6	
 ```
 INVALID: Edit 1 of "a.py": old_string is not unique (line 2, 5), so nothing was changed. Add the text around it, or set replace_all.
-NOT_FOUND: acme/app has no "b.py" at sha. Nearest: a.py. Choices: a.py, big.txt, dir, link. get_repository_tree finds paths.
+NOT_FOUND: acme/app has no "b.py" at sha. Nearest: a.py. Choices: a.py, big.txt, dir, link. get_repository_tree finds paths. For a new file, use the action create.
 INVALID: "link" is a symlink, which this tool cannot change. Use git.
 INVALID: edit of "a.py" takes no content. Whole content goes with create or overwrite; edit takes edits.
 CONFLICT: The file "a.py" already exists. Use edit, or overwrite with its sha.
@@ -172,15 +172,15 @@ INVALID: ".git/config" is not a path that can be written. Use one like src/app.p
 INVALID: create of "no-content" needs content.
 INVALID: "link" is a symlink, which this tool cannot change. Use git.
 CONFLICT: The file "big.txt" already exists. Choose another new_path, or delete that one first.
-INVALID: overwrite of "a.py" needs the sha that get_file_contents gives. For a part, use edit.
+INVALID: overwrite of "a.py" needs the sha that get_file_contents gives. For a part, use edit. For a new file, use create.
 CONFLICT: "a.py" has changed since that sha was read. Read it again.
 INVALID: That would cut "big.txt" from 25000 lines (264 KB) to 7111 (70 KB). To change a part, use edit. If the cut is meant, set allow_shrink.
 INVALID: "lib/" names a folder. Add the file's name.
 INVALID: "/" is not a path that can be written. Use one like src/app.py.
-INVALID: There is no argument "files[1].pth". Nearest: path. Choices: action, path, content, encoding, edits, new_path, sha, executable.
+INVALID: There is no argument "files[1].pth". Nearest: path. Choices: action, path, content, encoding, edits, new_path, sha, executable, from_ref, file.
 INVALID: Give branch (to commit to it) or new_branch (to start one).
 NOT_FOUND: acme/app has no branch "mian". Nearest: main. Choices: main, taken. To start one, give new_branch.
-NOT_FOUND: acme/app has no branch "SHA". Choices: main, taken. To start one, give new_branch.
+INVALID: "SHA" is not a branch. First call create_branch {"repo":"acme/app","branch":"NAME","from_ref":"SHA"}, then commit to that.
 CONFLICT: taken already exists. To commit to it, give it as branch alone.
 CONFLICT: main already exists. To commit to it, give it as branch alone.
 CONFLICT: taken already exists. To commit to it, give it as branch alone.

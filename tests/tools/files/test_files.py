@@ -68,8 +68,8 @@ acme/app hello.txt at main (sha): 1 line, sha SHA
 acme/app crlf.txt at main (sha): 2 lines, CRLF, sha SHA
 1	one
 2	two
-acme/app latin1.txt at main (sha): 1 line, not UTF-8 (such bytes show as \\xNN), sha SHA
-1	caf\\xe9
+acme/app latin1.txt at main (sha): 1 line, probably encoded as cp1252, sha SHA
+1	café
 acme/app empty.txt at main (sha): 0 lines, sha SHA
 acme/app a#b%20 c.md at main (sha): 1 line, sha SHA
 1	odd

@@ -213,8 +213,7 @@ def test_a_branch_that_is_reset_meanwhile_is_not_moved_forward_again(proxied, pr
 
 def test_refusals(mcp, connect, project):
     at = scene(project, {"c": "c\n"}, {"b": "2\n"})
-    number = project.pull(at.branch)
-    assert "is not merged" in mcp.fails("cherry_pick", commits=[f"#{number}"], branch="main")
+    assert "matches" in mcp.fails("cherry_pick", commits=at.commits, branch=at.branch, glob="nowhere")
     assert "already exists" in mcp.fails("cherry_pick", commits=at.commits, new_branch=at.branch)
     assert mcp.fails("cherry_pick", commits=["1" * 40], branch=at.branch).startswith("NOT_FOUND")
     assert mcp.fails("cherry_pick", commits=[], branch=at.branch).startswith("INVALID")

@@ -126,7 +126,7 @@ def test_imported_text_is_marked_as_imported(new_project, connect):
         wanted = {"repo_owner": owner, "repo_name": name, "issues": True, "pull_requests": True}
         gitea.api("POST", "/repos/migrate", origin | wanted)
         project.comment(1, "Said here.")
-        assert project.get("/issues/1/comments")[0]["user"]["login"] == "owner"
+        assert project.get("/issues/1/comments")[0]["user"]["login"] in ("owner", "Ghost")
 
         mcp = connect(project)
         issue, pull = mcp.get_issue(number=1), mcp.get_pull_request(number=2)

@@ -262,7 +262,7 @@ def test_create(project, mcp, steady):
     assert steady(
         "\n".join([*errors, text, mcp.fails("create_pull_request", head="fix/a", title="Again")])
     ) == snapshot("""\
-NOT_FOUND: acme/app has no branch "fix/b". Nearest: fix/a. Choices: fix/a, idle, main. A fork's branch is written owner:branch.
+NOT_FOUND: acme/app has no branch "fix/b". Nearest: fix/a. Choices: fix/a, idle, main. A local branch must be pushed first. A fork's branch is written owner:branch.
 INVALID: idle has no commit that main lacks. Commit to it first.
 NOT_FOUND: acme/app has no branch "mian". Nearest: main. Choices: fix/a, idle, main.
 NOT_FOUND: There is no fork owned by "reader". There are none.
@@ -419,10 +419,10 @@ def test_merge_refuses_until_it_is_safe(project, pull, mcp, steady):
 CONFLICT: Someone has pushed to #1 since you read it, so nothing was done. Read the new changes first: get_pull_request_diff {"repo":"acme/app","number":1,"since":"SHA"}
 CONFLICT: You have not read #1, so nothing was done. Read it with get_pull_request, or give the head_sha that the user means.
 INVALID: The style rebase makes no commit of its own, so it cannot have a title or message.
-CONFLICT: Nothing was merged: pending checks: build. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that.
-CONFLICT: Nothing was merged: pending checks: build. Gitea waits only for checks that a protection requires, so it is not scheduled. Wait with get_ci_status.
-CONFLICT: Nothing was merged: failing checks: build. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that.
-CONFLICT: Nothing was merged: failing checks: build. get_ci_status says why, and can wait. Set ignore_checks only if the user wants that.
+CONFLICT: Nothing was merged: pending checks: build. get_ci_status says why, and wait_seconds waits. Set ignore_checks only if the user wants that.
+CONFLICT: Nothing was merged: pending checks: build. Gitea waits only for checks that a protection requires, so it is not scheduled. Use wait_seconds instead.
+CONFLICT: Nothing was merged: failing checks: build. get_ci_status says why, and wait_seconds waits. Set ignore_checks only if the user wants that.
+CONFLICT: Nothing was merged: failing checks: build. get_ci_status says why, and wait_seconds waits. Set ignore_checks only if the user wants that.
 CONFLICT: Nothing was merged: Does not have enough approvals. See get_pull_request.\
 """)
 

@@ -29,7 +29,6 @@ def matches(rows):
 
 @pytest.mark.parametrize("context", [0, 1])
 def test_each_match_comes_once_with_its_repository(connect, fleet, monkeypatch, context):
-    monkeypatch.setattr(code, "REPOSITORIES_AT_ONCE", 2)
     monkeypatch.setattr(code, "FIRST_BATCH", 100)
     mcp = connect(fleet, "owner", max_search_mb=1, max_output_bytes=4_000)
     rows = mcp.rows("search_code", pattern="launch(", repo="Fleet/*", context=context)

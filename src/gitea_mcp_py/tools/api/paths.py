@@ -36,6 +36,8 @@ async def parse_api_route(call: Call, written: str) -> Route:
     route = replace(Route.parse(path, query), is_free_form=True)
     if not route.segments:
         raise Failure(Code.INVALID, "The path is empty. search_api finds one.")
+    if route.segments[0].lower().partition("/")[0] == "api":
+        raise Failure(Code.INVALID, "Only paths below /api/v1 can be reached. search_api finds one.")
     return route
 
 
