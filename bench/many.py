@@ -21,6 +21,7 @@ from bench.measure import (
 from bench.organisation import commit, open_pull
 from lab.project import Project
 from lab.proxy import running_proxy
+from lab.seeding import copy_repository
 from lab.server import LabGitea, running_gitea
 
 DELAY = 0.05
@@ -29,9 +30,11 @@ REPOSITORIES, TEN_TIMES, PULLS, CHANGED = 100, 1_000, 50, 12
 
 def run() -> None:
     with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
-        projects = _add_repositories(gitea, range(REPOSITORIES))
-        for number, project in enumerate(projects[:PULLS]):
-            open_pull(project, "bump", "success" if number % 3 else "failure", user="owner" if number % 5 else "member")
+        projects = _add_repositories(gitea, range(CHANGED + 1))
+        copy_repository(projects[0], (f"copy-{number}" for number in range(len(projects), REPOSITORIES)))
+        for number in range(PULLS):
+            state, author = "success" if number % 3 else "failure", "owner" if number % 5 else "member"
+            open_pull(projects[number % CHANGED], f"bump-{number}", state, user=author)
         for number in range(12):
             projects[-1].comment(projects[-1].issue(f"Issue {number}", body="Text", assignees=["member"]), "@member?")
         wait_until_idle(gitea)
@@ -41,8 +44,7 @@ def run() -> None:
             table(["", "Ours", "Beside", "Ratio", "Target"], [*_reads(wire), _replacing(wire, projects[:CHANGED])])
 
         small = _survey(variables)
-        _add_repositories(gitea, range(REPOSITORIES, TEN_TIMES))
-        wait_until_idle(gitea)
+        copy_repository(projects[0], (f"copy-{number}" for number in range(REPOSITORIES, TEN_TIMES)))
         large = _survey(variables)
         table(["get_repo on all", "Pages", "Seconds", "Peak memory"], [(REPOSITORIES, *small), (TEN_TIMES, *large)])
 
@@ -67,7 +69,7 @@ def _reads(wire: Wire) -> Iterator[Row]:
         "get_inbox, with 10 own pull requests": (partial(wire.call, "get_inbox"), 3),
     }
     for name, (call, limit) in calls.items():
-        yield ratio_row(name, *side_by_side(3, call), "its limit", limit, 1)
+        yield ratio_row(name, *side_by_side(1, call), "its limit", limit, 1)
     twelve, one = side_by_side(
         9, partial(wire.call, "get_issue", numbers=list(range(1, 13))), partial(wire.call, "get_issue", number=1)
     )

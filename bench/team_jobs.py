@@ -109,7 +109,7 @@ class TeamJobs:
 
     def who_can_write(self) -> bool:
         seen = self.call("get_repo", repo="acme/*", access=True)
-        has_teams = _names_with("acme/contractors", seen) == {self.app.name} and "acme/members: @member" in seen
+        has_teams = _names_with("team contractors", seen) == {self.app.name} and "acme/members: @member" in seen
         return has_teams and _names_with(f"@{facts.LEAVER} directly", seen) == self.org.names(facts.SHARED_WITH_LEAVER)
 
     def find_stale_branches(self) -> bool:

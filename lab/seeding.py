@@ -1,5 +1,6 @@
 """Thousands of issues and the like, written straight into Gitea's database. Its search by words does not know them."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -27,6 +28,28 @@ def add_comments(project: Project, number: int, bodies: Iterable[str]) -> None:
 def add_labels(project: Project, count: int) -> None:
     project.label("first")
     _copy_last_row(project.gitea, "label", [{"name": f"label {number}"} for number in range(count - 1)])
+
+
+def copy_repository(project: Project, names: Iterable[str]) -> None:
+    """Add public copies of a repository's code and statuses to its organisation."""
+    gitea, original = project.gitea, project.get()["id"]
+    [folder] = gitea.home.glob(f"**/{project.name}.git")
+    with closing(sqlite3.connect(gitea.database, timeout=30)) as database, database:
+        database.row_factory = sqlite3.Row
+
+        def copy_rows(table: str, key: str, **changes: object) -> int | None:
+            for row in database.execute(f"SELECT * FROM {table} WHERE {key} = ?", (original,)).fetchall():
+                values = dict(row) | {"id": None, **changes}
+                added = database.execute(
+                    f"INSERT INTO {table} VALUES ({', '.join(f':{name}' for name in values)})", values
+                )
+            return added.lastrowid
+
+        for name in names:
+            shutil.copytree(folder, folder.with_name(f"{name}.git"))
+            copy = copy_rows("repository", "id", name=name, lower_name=name, is_private=False)
+            for table in ("repo_unit", "branch", "commit_status"):
+                copy_rows(table, "repo_id", repo_id=copy)
 
 
 def repeat_last_task(gitea: LabGitea, times: int) -> None:

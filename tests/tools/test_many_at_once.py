@@ -163,7 +163,7 @@ def test_every_request_is_judged_before_the_first_is_sent(connect, project):
 def test_an_owners_repositories_at_a_glance(connect, team):
     name, projects = team
     rows = dict(row.split(": ", 1) for row in connect(projects["good"]).rows("get_repo", repo=f"{name}/*"))
-    assert re.match(r"private, main protected, CI passing \(1 passed\), licence ", rows[f"{name}/good"])
+    assert re.match(r"private, main protected, CI passing, licence ", rows[f"{name}/good"])
     assert "main not protected, CI failing (build), no licence" in rows[f"{name}/bad"]
     assert "archived" in rows[f"{name}/old"] and rows[f"{name}/new"] == "private, empty"
     limited = connect(projects["good"], allowed_repos=f"{name}/good")
@@ -174,7 +174,7 @@ def test_who_can_write_where(connect, team):
     name, projects = team
     rows = connect(projects["good"], "owner").rows("get_repo", repo=f"{name}/*", access=True)
     assert f"Team {name}/devs: @member" in rows
-    assert f"{name}/bad owner: team {name}/Owners; write: team {name}/devs, @outsider directly" in rows
+    assert f"{name}/bad owner: team Owners; write: team devs, @outsider directly" in rows
 
 
 def test_refs_and_api_paths_across_repositories(connect, team):

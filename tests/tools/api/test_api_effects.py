@@ -32,6 +32,11 @@ def test_a_list_value_that_gitea_dropped_is_partial(owner, project):
     assert shown.startswith("PARTIAL") and "outsider" in shown
 
 
+def test_a_team_whose_right_is_stored_for_each_unit_is_no_partial(owner, project):
+    team = {"name": f"of-{project.get()['name']}", "permission": "write", "units": ["repo.code", "repo.pulls"]}
+    assert write(owner, "POST", "/orgs/acme/teams", team).startswith("POST /orgs/acme/teams: 201")
+
+
 def test_a_setting_that_is_stored_but_off_says_so(owner, project):
     assert "The webhook is off" in write(owner, "POST", f"/repos/{project.name}/hooks", HOOK | {"events": ["push"]})
     rule = {"rule_name": "main", "status_check_contexts": ["ci"]}

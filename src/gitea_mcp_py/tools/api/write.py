@@ -209,6 +209,8 @@ def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
         stored = {"labels": stored}
     if not isinstance(stored, dict):
         return []
+    if set((stored.get("units_map") or {}).values()) == {asked.get("permission")}:
+        stored = stored | {"permission": asked["permission"]}  # a team that has its right in each unit shows "none"
     fields: dict[str, tuple[object, object]] = {}
     for name, value in asked.items():
         if name in NAMED_LISTS and isinstance(value, list) and name in stored:

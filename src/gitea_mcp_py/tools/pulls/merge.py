@@ -262,7 +262,7 @@ async def _merge(call: Call, plan: MergePlan, *, was_told_to_delete: bool, is_al
     if not attempt.result.state.merged:
         return _explain_not_merged(repo, attempt, options.style)
     _require_own_merge(attempt)
-    before, after = attempt.verdict.pull, attempt.result.state
+    before, checks, after = attempt.verdict.pull, attempt.verdict.checks, attempt.result.state
     moved, not_done = await move_to_base(call, repo, stacked, after.base.ref)
     if stacked and options.deletes_branch and not not_done:
         with suppress(Failure):  # the read below tells
@@ -271,8 +271,8 @@ async def _merge(call: Call, plan: MergePlan, *, was_told_to_delete: bool, is_al
 
     done = join_parts(
         f"Merged {repo}#{after.number} into {after.base.ref} ({options.style}) as {short_sha(after.merge_commit_sha)}.",
-        f"Checks: {attempt.verdict.checks}.",
-        *attempt.verdict.checks.notes,
+        f"Checks: {checks}." if is_alone or not str(checks).startswith("passing") else "",
+        *checks.notes,
         f"Moved {', '.join(moved)} to the base {after.base.ref}." if moved else "",
         f"The branch {before.head.label} {deletion}." if deletion else "",
         "It has no branch to delete." if was_told_to_delete and not before.has_branch else "",

@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.names import find_user, my_login, resolve_login
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.report import Report, Row, titled_row
-from gitea_mcp_py.output.words import clip, format_day, format_minute, join_parts, one_line, plural
+from gitea_mcp_py.output.words import clip, format_day, format_minute, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since, parse_period
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
@@ -30,11 +30,11 @@ VERBS_ON_ISSUES = {
     "close_issue": "closed issue",
     "reopen_issue": "reopened issue",
     "comment_issue": "commented on",
-    "create_pull_request": "opened pull request",
+    "create_pull_request": "opened PR",
     "merge_pull_request": "merged",
     "auto_merge_pull_request": "merged",
-    "close_pull_request": "closed pull request",
-    "reopen_pull_request": "reopened pull request",
+    "close_pull_request": "closed PR",
+    "reopen_pull_request": "reopened PR",
     "comment_pull": "commented on",
     "approve_pull_request": "approved",
     "reject_pull_request": "requested changes on",
@@ -42,7 +42,7 @@ VERBS_ON_ISSUES = {
     "pull_request_ready_for_review": "marked as ready",
 }
 VERBS_ON_REFS = {
-    "create_repo": "created the repository",
+    "create_repo": "created it",
     "push_tag": "pushed the tag",
     "delete_tag": "deleted the tag",
     "delete_branch": "deleted the branch",
@@ -107,7 +107,8 @@ async def list_activity(
             and first <= event.created <= (last or event.created)
         )
 
-    rows = [_row_of(group, only) for group in _fold([*filter(is_wanted, events)])]
+    titled: set[tuple[str, str]] = set()
+    rows = [_row_of(group, only, titled) for group in _fold([*filter(is_wanted, events)])]
     if not is_whole:
         call.journal.remark(
             f"There was more than could be read: this goes back to {format_minute(events[-1].created)}."
@@ -144,28 +145,33 @@ async def _read_since(call: Call, route: Route, since: datetime) -> tuple[list[A
 
 
 def _fold(events: Sequence[Activity]) -> list[list[Activity]]:
-    """Group one person's pushes to one branch, and their comments on one issue, for each day."""
+    """Group one person's pushes to one repository, and their comments on one issue, for each day."""
     groups: defaultdict[object, list[Activity]] = defaultdict(list)
     for event in events:
         subject = event.number_and_text[0] if event.op_type in VERBS_ON_ISSUES else event.ref
+        subject = "" if event.op_type in PUSHES else subject
         is_folded = event.op_type in (*PUSHES, *COMMENTS)
         when = format_day(event.created) if is_folded else event.created
         groups[event.op_type, event.actor, event.repository, subject, when].append(event)
     return list(groups.values())
 
 
-def _row_of(group: Sequence[Activity], here: Repo | None) -> Row:
+def _row_of(group: Sequence[Activity], here: Repo | None, titled: set[tuple[str, str]]) -> Row:
+    """Describe a group of events. `titled` collects the issues whose title has been shown, so that it comes once."""
     event, title = group[0], ""
     if event.op_type in PUSHES:
         count = sum(one.push.get("Len") or len(one.push.get("Commits") or ()) for one in group)
-        what = f"pushed {plural(count, 'commit')} to {event.ref}" if count else f"pushed {event.ref}"
-        commits = [commit for one in group for commit in one.push.get("Commits") or ()]
-        title = commits[0].get("Message", "").partition("\n")[0] if commits else ""
+        branches = list_some(list(dict.fromkeys(one.ref for one in group)), 5)
+        what = f"pushed {plural(count, 'commit')} to {branches}" if count else f"pushed {branches}"
+        messages = [commit.get("Message", "") for one in group for commit in one.push.get("Commits") or ()]
+        title = next((message for message in messages if not message.startswith("Merge ")), "").partition("\n")[0]
     elif event.op_type in VERBS_ON_ISSUES:
         number, text = event.number_and_text
         what = f"{VERBS_ON_ISSUES[event.op_type]} #{number}"
         what += f" {len(group)} times" if event.op_type in COMMENTS and len(group) > 1 else ""
-        title = text if event.op_type in HAVE_TITLES else ""
+        if event.op_type in HAVE_TITLES and (event.repository, number) not in titled:
+            titled.add((event.repository, number))
+            title = text
     else:
         what = join_parts(VERBS_ON_REFS.get(event.op_type, event.op_type), event.ref, by=" ")
     facts = join_parts(

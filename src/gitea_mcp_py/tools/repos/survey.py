@@ -31,7 +31,7 @@ async def _health_row(repo: Repo, info: Repository) -> list[Row]:
         "mirror" if info.mirror else "",
         *(["empty"] if info.empty else await _describe_code(repo, info)),
         plural(info.open_issues_count, "open issue") if info.open_issues_count else "",
-        plural(info.open_pr_counter, "open pull request") if info.open_pr_counter else "",
+        plural(info.open_pr_counter, "open PR") if info.open_pr_counter else "",
     ]
     return [Row(f"{repo}: {join_parts(*facts)}")]
 
@@ -45,7 +45,7 @@ async def _describe_code(repo: Repo, info: Repository) -> list[str]:
     )
     verdict, licence = await gather(verdict_on_commit(repo, revision), _describe_licence(repo, info, revision.sha))
     failed = [check.name for check in verdict.checks if check.failed]
-    checks = f"CI {verdict}" if verdict.checks or verdict.unseen else "no CI"
+    checks = f"CI {verdict}".partition(" (")[0] if verdict.checks or verdict.unseen else "no CI"
     return [
         f"{branch.name} {'protected' if branch.protected else 'not protected'}",
         f"CI failing ({list_some(failed, 3)})" if failed else checks,
@@ -70,8 +70,8 @@ async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
         names: defaultdict[str, list[str]] = defaultdict(list)
         for grant in await access_to(repo):
             if grant.team:
-                members[team := f"{repo.owner}/{grant.team}"] = grant.logins
-            names[grant.level].append(f"team {team}" if grant.team else f"@{grant.logins[0]} directly")
+                members[f"{repo.owner}/{grant.team}"] = grant.logins
+            names[grant.level].append(f"team {grant.team}" if grant.team else f"@{grant.logins[0]} directly")
         levels = "; ".join(f"{level}: {', '.join(holders)}" for level, holders in names.items())
         return [Row(f"{repo} {levels}{'' if (await repo.info()).private else '; and it is public'}")]
 
