@@ -41,7 +41,7 @@ def run() -> None:
         proxy.delay = DELAY
         variables = variables_for(projects[-1], host=proxy.url, user="member")
         with wired(OURS, variables) as wire:
-            table(["", "Ours", "Beside", "Ratio", "Target"], [*_reads(wire), _replacing(wire, projects[:CHANGED])])
+            table(["", "Ours", "Beside", "Ratio", "Target"], _rows(wire, projects[:CHANGED]))
 
         small = _survey(variables)
         copy_repository(projects[0], (f"copy-{number}" for number in range(REPOSITORIES, TEN_TIMES)))
@@ -59,7 +59,7 @@ def _add_repositories(gitea: LabGitea, numbers: range) -> list[Project]:
         return list(pool.map(add, numbers))
 
 
-def _reads(wire: Wire) -> Iterator[Row]:
+def _rows(wire: Wire, changed: list[Project]) -> Iterator[Row]:
     calls = {
         f"get_repo on {REPOSITORIES} repositories": (partial(wire.call, "get_repo", repo="acme/*"), 10),
         f"list_pull_requests with status on {PULLS}": (
@@ -74,6 +74,7 @@ def _reads(wire: Wire) -> Iterator[Row]:
         9, partial(wire.call, "get_issue", numbers=list(range(1, 13))), partial(wire.call, "get_issue", number=1)
     )
     yield ratio_row("get_issue on 12", twelve, "on one", one, 3)
+    yield _replacing(wire, changed)
 
 
 def _replacing(wire: Wire, projects: list[Project]) -> Row:

@@ -277,5 +277,5 @@ def test_private_text_in_one_repository_does_not_excuse_it_in_another(connect, n
     mcp = connect(private)
     mcp.get_file_contents(path="notes")
     change = {"pattern": "TODO", "replacement": secret, "message": "Fill in", "new_branch": "filled"}
-    assert "permission" in mcp.fails("replace_in_files", repo=f"{private.name}, {public.name}", **change)
+    assert "permission" in mcp.fails("replace_in_files", repo=f"{private.name},{public.name}", **change)
     assert not private.has("/branches/filled") and not public.has("/branches/filled")

@@ -35,6 +35,12 @@ async def _examine(gitea: Gitea) -> Server:
     return known
 
 
+async def name_of_server(gitea: Gitea) -> str:
+    """Return the server's name and version, without the download of its API description that `server_of` needs."""
+    version = await version_of(gitea)
+    return str(Server(version, await _is_forgejo(gitea, version), None))
+
+
 async def can(gitea: Gitea, ability: Ability) -> bool:
     return (await server_of(gitea)).can(ability)
 

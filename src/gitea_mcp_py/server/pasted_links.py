@@ -18,6 +18,7 @@ from gitea_mcp_py.toolkit.tool import Tool
 from gitea_mcp_py.tools.issues.list_pages import filters_of_list_page
 
 WEB_ADDRESS = re.compile(r"(?i)<?(https?://\S.*?)>?")
+LIST_OF_REPOSITORIES = re.compile(r"[\w.-]+/[\w.-]+,.*")
 WITHOUT_SCHEME = re.compile(r"([^/\s]+(?:/[^/\s]+){3,}/?)")
 
 
@@ -62,7 +63,8 @@ def _link_in(name: str, value: object) -> str:
     if not isinstance(value, str) or len(value) > LONGEST_VALUE:
         return ""
     text = value.strip()
-    found = WEB_ADDRESS.fullmatch(text) or (WITHOUT_SCHEME.fullmatch(text) if name == "repo" else None)
+    may_lack_scheme = name == "repo" and not LIST_OF_REPOSITORIES.fullmatch(text)
+    found = WEB_ADDRESS.fullmatch(text) or (WITHOUT_SCHEME.fullmatch(text) if may_lack_scheme else None)
     return found[1] if found else ""
 
 

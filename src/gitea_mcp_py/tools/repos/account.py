@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.models import Notification, User
 from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.gitea.site import name_of_server
 from gitea_mcp_py.output.report import Report, Row, titled_row
 from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit.call import Call
@@ -29,7 +29,7 @@ async def get_me(call: Call) -> str:
     """Start here: who you are, your organisations, the server, the default repository and branch."""
     default = await call.default_repo()
     server, user, branch = await gather(
-        server_of(call.gitea), _describe_user(call.gitea), _describe_branch(call, default.name)
+        name_of_server(call.gitea), _describe_user(call.gitea), _describe_branch(call, default.name)
     )
     repository = default.name or "none; pass repo"
     if default.doubt:
