@@ -113,6 +113,8 @@ def new_project(gitea):
 def project(request, tmp_path):
     """A new repository. In a test that is marked `recorded`, it may be the replay of one."""
     source = getattr(request, "param", None)
+    if source is not None:  # the remotes of the developer's own checkout would add a request
+        request.getfixturevalue("monkeypatch").chdir(tmp_path)
     if source is None:
         yield request.getfixturevalue("new_project")()
     elif source == LIVE:

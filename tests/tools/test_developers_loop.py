@@ -43,7 +43,9 @@ def start_waiting(mcp, proxy, tool, **arguments):
     """Start a call, and return once it has looked and begun to wait."""
     proxy.seen.clear()
     call = mcp.start(tool, wait_seconds=40, **arguments)
-    eventually(lambda: call.done() or any("sort=leastindex" in seen.path for seen in proxy.seen))
+    eventually(
+        lambda: call.done() or any("/status?limit=50" in seen.path and "page" not in seen.path for seen in proxy.seen)
+    )
     assert not call.done(), call.result().text
     return call
 
@@ -107,6 +109,7 @@ def test_a_wait_ends_at_the_first_failure_with_its_cause(connect, new_project, p
         assert "Also failing on main: ci / test" in text
 
 
+@pytest.mark.slow
 def test_a_wait_ends_on_feedback_that_was_not_shown_and_survives_an_outage(proxied, proxy, project):
     pull = Pull(project)
     project.status(pull.sha, "ci", "pending")
@@ -132,6 +135,7 @@ def test_a_wait_is_cut_to_the_clients_limit_and_a_merge_goes_on_at_the_same_head
     assert hasty.succeeds(tool, **arguments).startswith("Merged") and pull.get()["merged"]
 
 
+@pytest.mark.slow
 def test_a_waiting_merge_refuses_a_push_and_can_be_cancelled(proxied, proxy, project):
     pull = Pull(project, base=own_base(project))
     project.status(pull.sha, "ci", "pending")
@@ -153,6 +157,7 @@ def test_a_long_wait_sends_at_most_one_request_in_two_seconds(connect, project, 
 
 
 @pytest.mark.parametrize("deletes", [False, True])
+@pytest.mark.slow
 def test_a_stack_is_merged_into_its_real_base(mcp, project, deletes):
     base = own_base(project)
     lower = Pull(project, base=base)
@@ -166,6 +171,7 @@ def test_a_stack_is_merged_into_its_real_base(mcp, project, deletes):
     assert project.read(upper.file, base) and project.has(f"/branches/{lower.branch}") != deletes
 
 
+@pytest.mark.slow
 def test_nothing_is_merged_into_a_branch_that_is_merged_or_held_back(mcp, project):
     base = own_base(project)
     lower = Pull(project, base=base)
@@ -186,6 +192,7 @@ def test_nothing_is_merged_into_a_branch_that_is_merged_or_held_back(mcp, projec
     assert not upper.get()["merged"]
 
 
+@pytest.mark.slow
 def test_pull_requests_into_develop_stay_there(mcp, project):
     put(project, {"developed": "text\n"}, new_branch="develop")
     release, feature = project.pull("develop", base=own_base(project)), Pull(project, base="develop")
@@ -194,6 +201,7 @@ def test_pull_requests_into_develop_stay_there(mcp, project):
     assert (feature.get()["base"]["ref"], feature.get()["merged"]) == ("develop", True)
 
 
+@pytest.mark.slow
 def test_a_rebase_gives_the_old_head_and_needs_permission_for_anothers_branch(connect, mcp, project):
     base = own_base(project)
     pull = Pull(project, base=base)

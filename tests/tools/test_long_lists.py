@@ -11,6 +11,8 @@ from lab.bulk import many_files, push_bulk
 from lab.proxy import running_proxy
 from lab.seeding import add_comments, add_issues, add_labels
 
+pytestmark = pytest.mark.slow
+
 READ_WHOLE = "To filter or sort, this server read"
 
 

@@ -113,6 +113,7 @@ def test_a_match_in_a_comment_is_marked(mcp, project):
 
 
 @pytest.mark.parametrize("body", ["Short.", "A long text. " * 200], ids=["in the line", "in the record"])
+@pytest.mark.slow
 def test_the_next_line_of_a_batch_repeats_no_write(connect, project, proxy, body):
     mcp = connect(project, host=proxy.url, call_seconds=3)
     slow_writes(proxy)
@@ -128,6 +129,7 @@ def test_the_next_line_of_a_batch_repeats_no_write(connect, project, proxy, body
         assert "already been continued" in mcp.fails(tool, **arguments)
 
 
+@pytest.mark.slow
 def test_a_batch_of_requests_asks_once_even_over_several_calls(connect, project, proxy):
     mcp, questions = asking(connect, project, host=proxy.url, call_seconds=3)
     hook = {"type": "gitea", "active": True, "config": {"url": "http://127.0.0.1:9/", "content_type": "json"}}
@@ -191,6 +193,7 @@ def test_refs_and_api_paths_across_repositories(connect, team):
     assert f'{name}/good:\n{{"name":"fresh"}}' in read and f"{name}/bad was not read" in read
 
 
+@pytest.mark.slow
 def test_the_green_pull_requests_are_merged_at_the_heads_that_were_shown(connect, team):
     name, projects = team
     green, red, moved = (Pull(projects[short], "Bump") for short in ("good", "bad", "bad"))
@@ -210,6 +213,7 @@ def test_the_green_pull_requests_are_merged_at_the_heads_that_were_shown(connect
     assert [pull.get()["merged"] for pull in (red, moved, green)] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_the_inbox_gives_the_reason_for_each(mcp, project):
     project.push({"a": "a\n"})
     project.issue("Assigned", assignees=["member"])
@@ -228,6 +232,7 @@ def test_the_inbox_gives_the_reason_for_each(mcp, project):
     assert [row.rpartition(": ")[2] for row in mcp.rows("list_pull_requests", mentioned="reader")] == ["Ready"]
 
 
+@pytest.mark.slow
 def test_activity_folds_pushes(mcp, project):
     project.push({"a": "0\n"})
     for number in (1, 2, 3):
@@ -242,6 +247,7 @@ def test_activity_folds_pushes(mcp, project):
 
 
 @pytest.mark.parametrize("source", ["template", "license"])
+@pytest.mark.slow
 def test_a_new_repository_is_ready_for_its_first_commit(mcp, project, source):
     project.push({"Makefile": "all:\n"})
     project.api("PATCH", "", {"template": True})

@@ -251,4 +251,4 @@ def compile_for_lines(pattern: str, *, regex: bool, boundary: str) -> Any:
     for place, part in enumerate(parts):
         if regex and part in WORD_BOUNDARIES:
             parts[place] = boundary.format(mark=part, letter=part[1], place=place)
-    return _compile("".join(parts).encode(), pattern)
+    return _compile("".join(parts).encode(), pattern, never_capture=False)

@@ -10,18 +10,20 @@ from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.toolkit.call import LONGEST_WAIT, Call
 
 T = TypeVar("T")
 
 WaitSeconds = Annotated[int, Field(description="Up to 1800")]
 
+Sign = Callable[[], Awaitable[object]]
+"""Reads, with one request, a value that changes when a look may be worth its requests."""
+
 FIRST_PAUSE = 0.5
 PAUSE_FOR_EACH_SIGN = 4
 SECONDS_BETWEEN_LOOKS = 120
 # A wait may send this many requests, and then one in this many seconds.
-FREE_REQUESTS = 30
+FREE_REQUESTS = 60
 SECONDS_FOR_A_REQUEST = 2.5
 WHILE_GITEA_RESTARTS = (Code.UNREACHABLE, Code.SERVER, Code.TIMEOUT)
 
@@ -31,12 +33,13 @@ async def wait_until(
     seconds: int,
     look: Callable[[], Awaitable[T]],
     is_done: Callable[[T], object],
-    signs: Callable[[T], Sequence[Route]],
+    signs: Callable[[T], Sequence[Sign]],
     pins: Callable[[T], Mapping[str, Any]],
 ) -> T:
     """Look at something until it is done or the time is up, and return its last state.
 
-    A look takes many requests, so it is repeated only when one of the `signs` has a new answer, or after two minutes.
+    A look takes many requests, so it is repeated only when one of the `signs` has changed, or after two minutes.
+    Without any signs, it is repeated after each pause.
     If the client would give up first, the call gets a Next line that goes on waiting, with the arguments in `pins`.
     """
     allowed = min(seconds, call.caller.longest_wait)
@@ -47,10 +50,10 @@ async def wait_until(
     while not is_done(state) and (left := allowed - call.progress.seconds) > 0:
         owed = (call.journal.request_count - requests_before - FREE_REQUESTS) * SECONDS_FOR_A_REQUEST
         await asyncio.sleep(min(max(pause, owed - call.progress.seconds), left))
-        pause = min(2 * pause, PAUSE_FOR_EACH_SIGN * len(signs(state)))
+        pause = min(2 * pause, PAUSE_FOR_EACH_SIGN * (len(signs(state)) or 2))
         try:
-            seen = await gather_all(call.gitea.get(object, route) for route in signs(state))
-            if seen != last_signs or time.monotonic() > looked_at + SECONDS_BETWEEN_LOOKS:
+            seen = await gather_all(read() for read in signs(state))
+            if not seen or seen != last_signs or time.monotonic() > looked_at + SECONDS_BETWEEN_LOOKS:
                 call.gitea.forget_reads()
                 state, looked_at, last_signs = await look(), time.monotonic(), seen
             outage = None

@@ -62,9 +62,9 @@ def test_a_member_gets_every_check_and_an_account_of_the_missing_log(connect, ne
     assert steady(mcp.get_ci_status(pull_number=1)) == snapshot("""\
 acme/app#1 at sha: failing (1 failed, 2 passed)
 failure ci / test (push) (HOST/acme/app/actions/runs/1/jobs/1)
+A log cannot be read: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.
 success ci / lint (push)
-success ci/woodpecker (https://ci.example.com/7): Pipeline passed
-A log cannot be read: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
+success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
 """)
     assert "no member named" in mcp.get_ci_status(run_id=red.run_id)
 
@@ -121,7 +121,7 @@ def test_waiting_for_a_job(project, connect):
     assert "(in_progress) has no log" in mcp.fails("get_job_log", job_id=queued["id"])
     job.log(["so far"])
     assert mcp.rows("get_job_log", job_id=queued["id"]) == ["1\tso far"]
-    assert "pending (1 pending)" in connect(project, "owner", call_seconds=3).get_ci_status(wait_seconds=600)
+    assert "pending (1 pending)" in mcp.get_ci_status(wait_seconds=1)
 
     waiting = mcp.start("get_ci_status", wait_seconds=30)
     job.finish("success")

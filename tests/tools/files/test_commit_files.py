@@ -227,6 +227,7 @@ def test_a_protected_branch_offers_a_new_one(project, mcp):
     assert project.read("b", "proposal") == b"new\n"
 
 
+@pytest.mark.slow
 def test_ten_parallel_edits_of_one_file_all_land(project, mcp):
     project.push({"list": "".join(f"<{number}>\n" for number in range(10))})
     calls = [

@@ -179,6 +179,7 @@ def test_a_range_of_lines(mcp):
 
 
 @pytest.mark.parametrize("honours_range", [True, False])
+@pytest.mark.slow
 def test_a_long_file_comes_whole_for_linear_work(connect, tree, proxy, honours_range):
     if not honours_range:
         proxy.rule = lambda request: proxy.forward(

@@ -4,6 +4,8 @@ import pytest
 from histories import branch_with, commit_as, fetched, hide_git, merge_pull, remote_branches
 from steps import new_branch, put
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(new_project):

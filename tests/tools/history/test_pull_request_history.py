@@ -9,6 +9,8 @@ from steps import put, unique
 
 from lab.project import eventually
 
+pytestmark = pytest.mark.slow
+
 TAKE_BOTH = [
     {"path": "a", "edits": [{"old_string": "<<<<<<< ours\nours\n=======\nbase\n>>>>>>> theirs", "new_string": "both"}]},
     {"path": "é b", "take": "theirs"},
@@ -107,7 +109,6 @@ def test_resolutions_make_a_true_merge_that_gitea_can_merge(mcp, project):
 
 
 @pytest.mark.parametrize("how", ["merge", "rebase"])
-@pytest.mark.slow
 def test_since_a_review_leaves_out_what_came_from_the_base(mcp, project, how):
     pull = Proposal(project, {"a": with_line(5, "first")}, {"a": with_line(25, "base"), "new": "base\n"})
     assert "not reviewed" in mcp.fails("get_pull_request_diff", number=pull.number, since="my_review")
@@ -124,7 +125,6 @@ def test_since_a_review_leaves_out_what_came_from_the_base(mcp, project, how):
     assert changed_lines(mcp.get_pull_request_diff(number=pull.number, since=pull.sha[:8])) == ["-first", "+second"]
 
 
-@pytest.mark.slow
 def test_a_pull_request_from_a_fork(connect, mcp, project):
     base = unique("base")
     branch_with(project, base)

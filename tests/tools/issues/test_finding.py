@@ -7,6 +7,8 @@ from steps import Pull, put
 
 from lab.project import eventually
 
+pytestmark = pytest.mark.slow
+
 FORM = "### What happened\n{}\n### Version\n1.0\n### I have searched the existing issues"
 ISSUES = [
     ("Crash when uploading large avatars", "The server panics on a 20 MB picture."),
@@ -51,7 +53,6 @@ def busy(new_project):
     return project
 
 
-@pytest.mark.slow
 def test_the_duplicate_comes_first_though_it_is_closed(connect, busy):
     text = connect(busy).list_issues(similar_to=6)
     assert "from all 6" in text and text.split("\n")[1:] == ["#1 closed: Crash when uploading large avatars"]

@@ -6,6 +6,8 @@ from web_pages import offered_message
 
 from lab.project import eventually
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = "Land ${PullRequestTitle} (${PullRequestReference})\n\nWhy: ${PullRequestDescription}\nFrom: ${HeadBranch}\n"
 
 

@@ -111,6 +111,7 @@ File a.txt +1 -1
 """)
 
 
+@pytest.mark.slow
 def test_the_verdict_follows_the_pull_request(project, pull, mcp):
     eventually(lambda: verdict(mcp) == "is ready to merge.")
     review(project, "REQUEST_CHANGES")
@@ -149,6 +150,7 @@ def test_resolved_threads_come_last(project, pull, proxied, proxy):
     assert threads == ["Open thread on a.txt:10: ten", "Resolved thread (by @owner) on a.txt:9: line 9"]
 
 
+@pytest.mark.slow
 def test_a_failure_on_a_later_page_of_statuses_counts(new_project, odd_gitea, connect):
     project = new_project(odd_gitea)
     project.push({"a": "1"})

@@ -37,6 +37,7 @@ DATE Releasing\
     assert mcp.get_wiki_page(title="releasing").endswith("```\nhéllo\r\nTag it.\r\nPublish.\r\n\n```")
 
 
+@pytest.mark.slow
 def test_titles_that_look_alike_are_separate_pages(project, mcp):
     titles = ["a b", "x-y", "a+b", "a-b c", "a/b", "100% é?", "a b.md"]
     for title in titles:

@@ -13,11 +13,11 @@ from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_artifacts, log_route, why_no_log
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.pulls import base_branch, get_current_pull
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can, server_of
-from gitea_mcp_py.gitea.statuses import EVENT_SUFFIX, read_statuses
+from gitea_mcp_py.gitea.statuses import EVENT_SUFFIX, CombinedStatus, read_statuses
 from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
 from gitea_mcp_py.output.words import (
     clip,
@@ -35,7 +35,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_branch
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
-from gitea_mcp_py.toolkit.waiting import WaitSeconds, wait_until
+from gitea_mcp_py.toolkit.waiting import Sign, WaitSeconds, wait_until
 from gitea_mcp_py.tools.ci.causes import MARGIN, evidence_in
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, sort_worst_first
 from gitea_mcp_py.tools.ci.failed_step import (
@@ -53,6 +53,7 @@ from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdi
 from gitea_mcp_py.tools.issues.discussion import read_timeline
 
 LOGS_READ = 8
+EVENTS_WITH_STATUSES = ("push", "pull_request", "pull_request_target")
 COMMAND_LINES = 6
 ECHO = re.compile(r"""\b(echo|printf) +((?:"[^"]*"|'[^']*'|[^;|&"'])+)""")
 # A shell reports a signal as 128 and its number, and the runner as -1.
@@ -97,7 +98,7 @@ async def get_ci_status(
         wait_seconds,
         partial(_judge_subject, call, target, pull_number, ref, run_id),
         is_done=lambda subject: subject.verdict.is_decided,
-        signs=lambda subject: [status_sign(target, subject.verdict.sha)],
+        signs=lambda subject: [] if run_id or (call.link and call.link.run) else check_signs(target, subject.verdict),
         pins=lambda _: {
             "repo": repo if call.link else target.full_name,
             "pull_number": pull_number or None,
@@ -122,9 +123,16 @@ async def get_ci_status(
     return Report(f"{words}: {verdict}", rows).with_source(target, pull_number=pull_number or None, **pin)
 
 
-def status_sign(repo: Repo, sha: str) -> Route:
-    """Return a cheap route whose answer changes whenever a check of this commit reports."""
-    return (repo.api / "commits" / sha / "statuses").where(sort="leastindex", limit=1)
+def check_signs(repo: Repo, verdict: CheckVerdict) -> list[Sign]:
+    """Return the sign that a commit's checks have a new verdict. A run that reports no statuses gives none."""
+
+    async def state_and_count() -> object:
+        route = (repo.api / "commits" / verdict.sha / "status").where(limit=PAGE_SIZE)
+        combined = await repo.gitea.get(CombinedStatus, route)
+        return combined.state, len(combined.statuses)
+
+    events = {check.job.run.event for check in verdict.checks if check.pending and check.job}
+    return [state_and_count] if events <= set(EVENTS_WITH_STATUSES) else []
 
 
 async def failure_rows(call: Call, repo: Repo, verdict: CheckVerdict, base: str) -> list[Row]:

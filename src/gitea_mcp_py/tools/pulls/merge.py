@@ -175,7 +175,7 @@ async def _wait_for_checks(call: Call, name: PullName, head_sha: str, seconds: i
         seconds,
         look,
         is_done=lambda state: state[1].is_decided,
-        signs=lambda state: pull_signs(repo, state[0]),
+        signs=lambda state: pull_signs(repo, *state),
         pins=lambda _: {"repo": name.repo, "number": name.number, "pulls": None, "head_sha": head_sha},
     )
     call.gitea.forget_reads()

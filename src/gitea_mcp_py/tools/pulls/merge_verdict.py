@@ -9,7 +9,6 @@ from gitea_mcp_py.git.merging import UnsupportedMerge, merge
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import is_draft, may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
-from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Branch, Issue, Protection, Pull, Review
 from gitea_mcp_py.gitea.pulls import (
     base_branch,
@@ -24,7 +23,8 @@ from gitea_mcp_py.output.words import list_some, short_sha
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.clones import optional_clone
-from gitea_mcp_py.tools.ci.status import status_sign
+from gitea_mcp_py.toolkit.waiting import Sign
+from gitea_mcp_py.tools.ci.status import check_signs
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related_issues
 
@@ -226,6 +226,12 @@ async def _protected_files(repo: Repo, pull: Pull, rule: Protection) -> list[str
     return [file.filename for file in files if is_protected(file.filename)]
 
 
-def pull_signs(repo: Repo, pull: Pull) -> list[Route]:
-    """Return the routes whose answers change when a pull request gets a push, a review, a comment or a check."""
-    return [repo.api / "pulls" / pull.number, status_sign(repo, pull.head.sha)]
+def pull_signs(repo: Repo, pull: Pull, checks: CheckVerdict) -> list[Sign]:
+    """Return the signs that a pull request has had a push, a review or a comment, or that its checks have a verdict."""
+
+    async def last_change() -> object:
+        now = await get_pull(repo, pull.number)
+        return now.updated_at, now.comments, now.state, now.head.sha, now.mergeable
+
+    of_checks = check_signs(repo, checks)
+    return [last_change, *of_checks] if of_checks else []

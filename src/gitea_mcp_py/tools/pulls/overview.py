@@ -155,7 +155,7 @@ async def _wait_for_work(call: Call, repo: Repo, number: int, seconds: int) -> t
         seconds,
         partial(_read_overview, call, repo, number),
         is_done=what_to_do,
-        signs=lambda overview: pull_signs(repo, overview.verdict.pull),
+        signs=lambda overview: pull_signs(repo, overview.verdict.pull, overview.verdict.checks),
         pins=lambda _: {"repo": repo.full_name, "number": number},
     )
     verdict = overview.verdict
