@@ -23,7 +23,7 @@ from gitea_mcp_py.output.words import compact_json, join_parts, list_some, quote
 from gitea_mcp_py.server.adapter import PICTURE_NOTE
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.session.record import Record
-from gitea_mcp_py.setup.clients import Target, installed_entries
+from gitea_mcp_py.setup.clients import Client, Target, installed_entries
 from gitea_mcp_py.setup.entries import ServerEntry
 from gitea_mcp_py.setup.trial import expanded_launch
 from gitea_mcp_py.storage import write_privately
@@ -59,10 +59,7 @@ def settings_for_shell(flags: Mapping[str, str], env_file: Path | None, target: 
         clients = [target.resolve_client(target.client)]
     else:
         clients = [] if settings.host else [client for client, name in installed_entries() if name == target.name]
-    launches = [launch for client in clients if not (launch := expanded_launch(client, target.name)).is_in_docker]
-    entries = [ServerEntry.read(launch) for launch in launches if launch.command]
-    if not entries and (target.client or target.name != "gitea"):
-        raise Failure(Code.SETUP, f'There is no entry "{target.name}" to take the settings from. Run `{NAME} init`.')
+    entries = _entries_of(clients, target)
     # What the shell sets still applies, except a token, which may be for another Gitea.
     own = {
         name: as_text(getattr(settings, name))
@@ -73,6 +70,15 @@ def settings_for_shell(flags: Mapping[str, str], env_file: Path | None, target: 
     if len({stored.host for stored in found}) > 1:
         raise Failure(Code.SETUP, f"The entries of {list_some([one.key for one in clients], 9)} differ. Give --client.")
     return found[0] if found else settings
+
+
+def _entries_of(clients: Sequence[Client], target: Target) -> list[ServerEntry]:
+    """Read these clients' entries. One for Docker is left out, since its paths are inside the container."""
+    launches = [expanded_launch(client, target.name) for client in clients]
+    entries = [ServerEntry.read(launch) for launch in launches if launch.command and not launch.is_in_docker]
+    if not entries and (target.client or target.name != "gitea"):
+        raise Failure(Code.SETUP, f'There is no entry "{target.name}" to take the settings from. Run `{NAME} init`.')
+    return entries
 
 
 def call(settings: Settings, name: str, words: Sequence[str]) -> int:

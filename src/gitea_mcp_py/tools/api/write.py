@@ -20,7 +20,7 @@ from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_pa
 from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.session.results import note_own_words
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.toolkit.batches import Done, check_batch_size, run_each, write_each
+from gitea_mcp_py.toolkit.batches import Done, Outcome, check_batch_size, run_each, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.toolkit.writes import differences, note_created, result_or_raise
@@ -79,11 +79,8 @@ async def api_write(
     budget = call.settings.max_output_bytes // (3 if is_single else 2 * len(wanted) + 1)
 
     judged = await run_each(call, wanted, partial(_prepare, call, budget))
-    for request, result in judged:
-        if isinstance(result, Failure) and result.code in (Code.BLOCKED, Code.INVALID) and not is_single:
-            raise Failure(result.code, f"Nothing was sent, because of {request}: {result.message}")
-    if len(judged) < len(wanted):
-        raise Failure(Code.TIMEOUT, "Nothing was sent, since there was no time to check every request. Split them.")
+    if not is_single:
+        _require_all_allowed(wanted, judged)
 
     async def send_one(place: int) -> Done:
         prepared = judged[place].result
@@ -102,6 +99,15 @@ async def api_write(
         name=lambda place: str(wanted[place]),
         rest=lambda left: {"requests": [call.progress.arguments["requests"][place] for place in left]},
     )
+
+
+def _require_all_allowed(wanted: Sequence[ApiRequest], judged: Sequence[Outcome[ApiRequest, Prepared]]) -> None:
+    """Refuse a batch if one request is forbidden or malformed. An earlier request may cure any other failure."""
+    for request, result in judged:
+        if isinstance(result, Failure) and result.code in (Code.BLOCKED, Code.INVALID):
+            raise Failure(result.code, f"Nothing was sent, because of {request}: {result.message}")
+    if len(judged) < len(wanted):
+        raise Failure(Code.TIMEOUT, "Nothing was sent, since there was no time to check every request. Split them.")
 
 
 async def _prepare(call: Call, budget: int, written: ApiRequest) -> Prepared:
@@ -209,8 +215,7 @@ def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
         stored = {"labels": stored}
     if not isinstance(stored, dict):
         return []
-    if set((stored.get("units_map") or {}).values()) == {asked.get("permission")}:
-        stored = stored | {"permission": asked["permission"]}  # a team that has its right in each unit shows "none"
+    stored = _with_teams_right(stored)
     fields: dict[str, tuple[object, object]] = {}
     for name, value in asked.items():
         if name in NAMED_LISTS and isinstance(value, list) and name in stored:
@@ -221,6 +226,12 @@ def _not_stored(asked: dict[str, Any], stored: Any) -> list[str]:
         elif type(value) is type(stored.get(name)) and _differs(name, value, stored.get(name)):
             fields[name] = (value, stored[name])
     return differences(**fields)
+
+
+def _with_teams_right(stored: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the permission of a team that has the same right in each unit, for which Gitea shows "none"."""
+    rights = set((stored.get("units_map") or {}).values())
+    return stored | {"permission": rights.pop()} if len(rights) == 1 and stored.get("permission") == "none" else stored
 
 
 def _not_removed(asked: dict[str, Any], stored: Any) -> list[str]:

@@ -46,12 +46,7 @@ async def get_job_log(
     check_context(context)
     if save and (pattern or start_line or end_line):
         raise Failure(Code.INVALID, "save writes the whole log. Leave pattern and the lines out.")
-    if call.link and call.link.run:
-        job = await _job_in_link(target, call.link, job_id)
-    elif job_id:
-        job = await _job_with_id(target, job_id)
-    else:
-        raise Failure(Code.INVALID, "Give job_id, or a job's link as repo. get_ci_status shows both.")
+    job = await _find_named_job(call, target, job_id)
     route, _ = await gather(log_route(target, job), note_authors(call, target, [job.run]))
     if not route:
         raise Failure(Code.FORBIDDEN, f"That log cannot be read: {await why_no_log(target, job_link(target, job))}")
@@ -85,6 +80,14 @@ async def note_authors(call: Call, repo: Repo, runs: Iterable[Run]) -> None:
     pulls = await gather_all(repo.gitea.get_or_none(Pull, route, absent=(403, 404)) for route in routes)
     if pulls:
         await (await load_authors(repo)).mark(call, [pull for pull in pulls if pull])
+
+
+async def _find_named_job(call: Call, repo: Repo, job_id: int) -> Job:
+    if call.link and call.link.run:
+        return await _job_in_link(repo, call.link, job_id)
+    if job_id:
+        return await _job_with_id(repo, job_id)
+    raise Failure(Code.INVALID, "Give job_id, or a job's link as repo. get_ci_status shows both.")
 
 
 async def _job_in_link(repo: Repo, link: Link, job_id: int) -> Job:

@@ -89,38 +89,39 @@ async def get_ci_status(
     target = await call.repo(repo)
     if sum(map(bool, (pull_number, ref, run_id))) > 1:
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
-    if not (pull_number or ref or run_id or (call.link and call.link.run)):
+    is_run = bool(run_id or (call.link and call.link.run))
+    if not (pull_number or ref or is_run):
         target, pull_number, ref = await _own_work(call, target)
 
     call.progress.status = "Waiting for the checks"
+    pins = {"repo": repo if call.link else target.full_name, "pull_number": pull_number or None, "ref": ref or None}
     waiting = wait_until(
         call,
         wait_seconds,
         partial(_judge_subject, call, target, pull_number, ref, run_id),
         is_done=lambda subject: subject.verdict.is_decided,
-        signs=lambda subject: [] if run_id or (call.link and call.link.run) else check_signs(target, subject.verdict),
-        pins=lambda _: {
-            "repo": repo if call.link else target.full_name,
-            "pull_number": pull_number or None,
-            "ref": ref or None,
-        },
+        signs=lambda subject: [] if is_run else check_signs(target, subject.verdict),
+        pins=lambda _: pins,
     )
-    (words, verdict, pin, base), _ = await gather(
-        waiting, prefetch(server_of(call.gitea))
-    )  # a log's route depends on it
+    # The route of a log depends on the server.
+    subject, _ = await gather(waiting, prefetch(server_of(call.gitea)))
+    report = await _report_checks(call, target, subject, is_pull=bool(pull_number))
+    return report.with_source(target, pull_number=pins["pull_number"], **subject.pin)
 
-    call.reads.note_obstacles(target, verdict.failures)
+
+async def _report_checks(call: Call, repo: Repo, subject: Subject, *, is_pull: bool) -> Report:
+    verdict = subject.verdict
+    call.reads.note_obstacles(repo, verdict.failures)
     checks = [check for check in sort_worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
     failed_jobs = [check.job for check in checks if check.failed and check.job]
     failures, artifacts, rerun_hint, _ = await gather(
-        failure_rows(call, target, verdict, base),
-        _artifact_lines(target, checks),
-        _rerun_hint(target, failed_jobs),
-        note_authors(call, target, [] if pull_number else [job.run for job in failed_jobs]),
+        failure_rows(call, repo, verdict, subject.base),
+        _artifact_lines(repo, checks),
+        _rerun_hint(repo, failed_jobs),
+        note_authors(call, repo, [] if is_pull else [job.run for job in failed_jobs]),
     )
-    others = [check_line(target, check) for check in checks if not check.failed]
-    rows = failures + as_rows(*others, *verdict.notes, *artifacts, rerun_hint)
-    return Report(f"{words}: {verdict}", rows).with_source(target, pull_number=pull_number or None, **pin)
+    others = [check_line(repo, check) for check in checks if not check.failed]
+    return Report(f"{subject.words}: {verdict}", failures + as_rows(*others, *verdict.notes, *artifacts, rerun_hint))
 
 
 def check_signs(repo: Repo, verdict: CheckVerdict) -> list[Sign]:

@@ -166,13 +166,7 @@ class Planner:
         if entry.kind != "folder":
             require_file_name(change.new_path)
         if change.action in ("rename", "edit") and not change.edits:
-            files = [_require_regular_file(file) for file in await self._expand_folder(entry)]
-            self._count_written_bytes(
-                sum(file.size for file in files if file.size <= 10 << 20)
-            )  # Gitea's answer repeats these
-            return [
-                FileOperation(file, new_path + file.path[len(path) :], mode=change.mode_for(file)) for file in files
-            ]
+            return await self._plan_move(change, entry, new_path)
 
         old = await self._read_content(_require_regular_file(entry))
         if change.from_ref:  # no text passes through the model, so there is none to read first or to cut short
@@ -184,6 +178,15 @@ class Planner:
         if change.action == "overwrite" and not self.allow_shrink:
             check_shrink(path, old, new)
         return [FileOperation(entry, new_path, new, old, change.mode_for(entry), is_edit=bool(change.edits))]
+
+    async def _plan_move(self, change: FileChange, entry: Entry, new_path: str) -> list[FileOperation]:
+        """Plan a new path or mode for a file, or for each file below a folder."""
+        files = [_require_regular_file(file) for file in await self._expand_folder(entry)]
+        # Gitea's answer repeats the content of these.
+        self._count_written_bytes(sum(file.size for file in files if file.size <= 10 << 20))
+        return [
+            FileOperation(file, new_path + file.path[len(entry.path) :], mode=change.mode_for(file)) for file in files
+        ]
 
     async def _new_content(self, change: FileChange) -> tuple[bytes, Entry | None]:
         """Return the whole content that a change gives, and its entry if it is taken from a ref."""
@@ -245,30 +248,32 @@ class Planner:
 
     async def _require_distinct_spellings(self, arriving: Sequence[str], leaving: set[str]) -> None:
         """Refuse a new path that macOS and Windows would take for another file, since no clone there would work."""
-        files: dict[str, str] = {}
-        folders: set[str] = set()
+        entries = await self._entries_around(arriving)
+        files = {_as_on_disk(one.path): one.path for one in entries if one.kind != "folder" and one.path not in leaving}
+        folders = {_as_on_disk(one.path) for one in entries if one.kind == "folder" and one.path not in arriving}
+        for path in arriving:
+            if _as_on_disk(path) in folders:
+                raise _spelling_clash_error(path, "a folder")
+            for part in (*parent_folders(path), path):
+                if (other := files.get(_as_on_disk(part), part)) != part:
+                    raise _spelling_clash_error(part, quote_name(other))
+            files[_as_on_disk(path)] = path
+
+    async def _entries_around(self, paths: Sequence[str]) -> list[Entry]:
+        """List the folders above these paths, in whatever letter case they are stored."""
+        wanted = {_as_on_disk(folder) for path in paths for folder in parent_folders(path)}
+        found: list[Entry] = []
         waiting = [""]
-        wanted = {_as_on_disk(folder) for path in arriving for folder in parent_folders(path)}
-        while waiting and self.commit and arriving:
+        while waiting and self.commit and paths:
             listings = await gather_all(list_folder(self.repo, self.commit, folder) for folder in waiting)
             entries = [
                 replace(entry, path=f"{folder}/{entry.path}".lstrip("/"))
                 for folder, listing in zip(waiting, listings, strict=True)
                 for entry in listing or ()
             ]
-            files |= {_as_on_disk(e.path): e.path for e in entries if e.kind != "folder" and e.path not in leaving}
-            waiting = [e.path for e in entries if e.kind == "folder" and _as_on_disk(e.path) in wanted]
-            folders.update(_as_on_disk(e.path) for e in entries if e.kind == "folder" and e.path not in arriving)
-        for path in arriving:
-            for part in (*parent_folders(path), path):
-                other = files.get(_as_on_disk(part), part)
-                if other != part or (part == path and _as_on_disk(path) in folders):
-                    raise Failure(
-                        Code.CONFLICT,
-                        f"{quote_name(part)} differs from {quote_name(other) if other != part else 'a folder'} only in "
-                        "letter case or accents, so a clone on macOS or Windows could not hold both. Use that name.",
-                    )
-            files[_as_on_disk(path)] = path
+            found += entries
+            waiting = [one.path for one in entries if one.kind == "folder" and _as_on_disk(one.path) in wanted]
+        return found
 
     async def _attribute_files(self, paths: Sequence[str]) -> dict[str, bytes]:
         """Read the .gitattributes files that apply to these paths before the commit."""
@@ -335,6 +340,14 @@ class Planner:
     def _count_written_bytes(self, length: int) -> None:
         self._bytes += length
         _check_size(self._bytes)
+
+
+def _spelling_clash_error(path: str, other: str) -> Failure:
+    return Failure(
+        Code.CONFLICT,
+        f"{quote_name(path)} differs from {other} only in letter case or accents, "
+        "so a clone on macOS or Windows could not hold both. Use that name.",
+    )
 
 
 def _as_on_disk(path: str) -> str:

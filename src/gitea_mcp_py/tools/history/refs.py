@@ -66,26 +66,11 @@ async def list_refs(
     space, head = ("tags", "Tags") if kind == "tag" else ("heads", "Branches")
     path = head.lower()
 
-    async def rows_in(target: Repo, info: Repository) -> list[Row]:
-        if info.empty or not info.has_code:
-            return []
-        if merged:
-            lines = [
-                row.text for row in (await _list_refs_with_git(call, target, space, "", wanted, is_merged=True)).rows
-            ]
-        else:
-            refs: Sequence[Branch | Tag] = await call.gitea.get_all(model, target.api / path)
-            # The default branch of a quiet repository is old, but not stale.
-            refs = [ref for ref in refs if wanted(ref) and not (until and ref.name == info.default_branch)]
-            lines = [_ref_line(info.default_branch, ref) for ref in refs]
-        return as_rows(*(f"{target} {line}" for line in lines))
-
     if many := await parse_wildcard(call.gitea, repo):
         if contains:
             raise Failure(Code.INVALID, "contains names a commit of one repository. Name the repository.")
-        return replace(await report_each_repository(call, head, many, rows_in), is_list=True).with_pins(
-            until=wanted.until
-        )
+        report = await report_each_repository(call, head, many, partial(_ref_rows, call, space, wanted, merged))
+        return replace(report, is_list=True).with_pins(until=wanted.until)
     target = await call.repo(repo)
     if contains or merged:
         report = await _list_refs_with_git(call, target, space, contains.strip(), wanted, is_merged=merged)
@@ -94,6 +79,37 @@ async def list_refs(
         filters = [wanted] if query or until else []
         report = await list_report(call, model, target.api / path, line, head=f"{head} of {target}", filters=filters)
     return report.with_pins(until=wanted.until)
+
+
+async def _ref_rows(
+    call: Call, space: str, wanted: RefFilter, is_merged: bool, repo: Repo, info: Repository
+) -> list[Row]:
+    """Return one repository's rows in a list across many."""
+    if info.empty or not info.has_code:
+        return []
+    if is_merged:
+        report = await _list_refs_with_git(call, repo, space, "", wanted, is_merged=True)
+        return as_rows(*(f"{repo} {row.text}" for row in report.rows))
+    refs: Sequence[Branch | Tag]
+    if space == "tags":
+        refs = await call.gitea.get_all(Tag, repo.api / "tags")
+    else:
+        refs = await call.gitea.get_all(Branch, repo.api / "branches")
+    # The default branch of a quiet repository is old, but not stale.
+    refs = [ref for ref in refs if wanted(ref) and not (wanted.until and ref.name == info.default_branch)]
+    return as_rows(*(f"{repo} {_ref_line(info.default_branch, ref)}" for ref in refs))
+
+
+async def _with_backports(
+    clone: Clone, space: str, commits: Sequence[str], found: list[ListedRef]
+) -> tuple[list[ListedRef], dict[str, str]]:
+    """Add the refs that have only a backport of a commit. Return all the refs, and a remark for each of those."""
+    picks = await clone.cherry_picks_of(commits) if commits else []
+    if not picks:
+        return found, {}
+    with_original = {ref.name for ref in found}
+    found = await clone.list_refs(space, contains=[commits[0], *picks])
+    return found, {ref.name: "as a backport" for ref in found if ref.name not in with_original}
 
 
 async def _list_refs_with_git(
@@ -108,11 +124,7 @@ async def _list_refs_with_git(
     )
     clone = await open_clone(call, repo, default.sha, *commits, refs=refs)
     found = [ref for ref in await clone.list_refs(space, contains=commits[:1]) if f"refs/{space}/{ref.name}" in refs]
-    remarks: dict[str, str] = {}
-    if commits and (picks := await clone.cherry_picks_of(commits)):
-        with_original = {ref.name for ref in found}
-        found = await clone.list_refs(space, contains=[commits[0], *picks])
-        remarks = {ref.name: "as a backport" for ref in found if ref.name not in with_original}
+    found, remarks = await _with_backports(clone, space, commits, found)
     rows = {
         ref.name: join_parts(f"{ref.name} {short_sha(ref.commit)} {format_day(ref.date)}", remarks.get(ref.name, ""))
         for ref in found

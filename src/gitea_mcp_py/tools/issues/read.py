@@ -166,13 +166,7 @@ async def _report_issue(call: Call, repo: Repo, number: int) -> Report:
         _describe_tracked_time(repo, number) if kinds.intersection(TIME_EVENTS) else skip(),
         authors.mark(call, [issue, *discussion.comments]),
     )
-    counts = Counter(reaction.content for reaction in reactions)
-    facts = join_parts(
-        "Pinned" if issue.pin_order else "",
-        f"Reactions: {', '.join(f'{name} ({count})' for name, count in counts.most_common())}" if counts else "",
-        tracked or "",
-        by=". ",
-    )
+    facts = join_parts("Pinned" if issue.pin_order else "", _describe_reactions(reactions), tracked or "", by=". ")
     kind = "pull request (get_pull_request has its reviews and checks)" if issue.pull_request else "issue"
     return Report(
         f"{repo}#{number} {issue.status} {kind}: {one_line(issue.title)}",
@@ -186,6 +180,11 @@ async def _report_issue(call: Call, repo: Repo, number: int) -> Report:
         ],
         title=issue.title,
     )
+
+
+def _describe_reactions(reactions: Sequence[Reaction]) -> str:
+    counts = Counter(reaction.content for reaction in reactions).most_common()
+    return f"Reactions: {', '.join(f'{name} ({count})' for name, count in counts)}" if counts else ""
 
 
 async def _describe_tracked_time(repo: Repo, number: int) -> str:

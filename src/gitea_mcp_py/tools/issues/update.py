@@ -115,6 +115,11 @@ class IssueChange:
     clear: Sequence[Clearable] = ()
     comment: str = ""
 
+    @property
+    def replaces_whole_values(self) -> bool:
+        """Return whether it writes a whole text or list, which would undo a change by someone else since a reading."""
+        return any([self.title, self.body, self.edits, self.append, self.clear])
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -407,9 +412,9 @@ async def update_issue(call: Call, repo: Repo, resolved: Resolved, on_written: C
     number, route = issue.number, repo.api / "issues" / issue.number
     watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
     try:
-        # A text or a cleared list is written whole, so a change by someone else since the reading would be lost.
-        is_written_whole = wanted.title or wanted.body or wanted.edits or wanted.append or wanted.clear
-        is_stale = is_written_whole or call.progress.seconds > FRESH_SECONDS or _was_just_changed(repo, issue)
+        is_stale = (
+            wanted.replaces_whole_values or call.progress.seconds > FRESH_SECONDS or _was_just_changed(repo, issue)
+        )
         read_again, earlier_comments = await gather(
             repo.gitea.get(Issue, route) if is_stale else skip(),
             recent_comments(repo, number) if wanted.comment else skip(),

@@ -265,14 +265,12 @@ async def _merge(call: Call, plan: MergePlan, *, was_told_to_delete: bool, is_al
     before, checks, after = attempt.verdict.pull, attempt.verdict.checks, attempt.result.state
     moved, not_done = await move_to_base(call, repo, stacked, after.base.ref)
     if stacked and options.deletes_branch and not not_done:
-        with suppress(Failure):  # the read below tells
-            await _delete_merged_branch(repo, before)
+        await _delete_merged_branch(repo, before)
     deletion = await _describe_branch_deletion(repo, before) if options.deletes_branch else ""
 
     done = join_parts(
         f"Merged {repo}#{after.number} into {after.base.ref} ({options.style}) as {short_sha(after.merge_commit_sha)}.",
-        f"Checks: {checks}." if is_alone or not str(checks).startswith("passing") else "",
-        *checks.notes,
+        _describe_checks(checks, is_brief=not is_alone),
         f"Moved {', '.join(moved)} to the base {after.base.ref}." if moved else "",
         f"The branch {before.head.label} {deletion}." if deletion else "",
         "It has no branch to delete." if was_told_to_delete and not before.has_branch else "",
@@ -422,10 +420,17 @@ def _require_own_merge(attempt: Attempt) -> None:
         )
 
 
+def _describe_checks(checks: CheckVerdict, *, is_brief: bool) -> str:
+    is_as_expected = is_brief and str(checks).startswith("passing")
+    return join_parts("" if is_as_expected else f"Checks: {checks}.", *checks.notes, by=" ")
+
+
 async def _delete_merged_branch(repo: Repo, pull: Pull) -> None:
-    branch, in_use = await gather(repo.get_branch(pull.head.label), branches_in_use(repo))
-    if branch.sha == pull.head.sha and branch.name not in in_use:
-        await repo.gitea.write("DELETE", (repo.api / "branches").below(branch.name))
+    """Try to delete a merged branch, unless it has moved or is in use. The caller reads back whether it is gone."""
+    with suppress(Failure):
+        branch, in_use = await gather(repo.get_branch(pull.head.label), branches_in_use(repo))
+        if branch.sha == pull.head.sha and branch.name not in in_use:
+            await repo.gitea.write("DELETE", (repo.api / "branches").below(branch.name))
 
 
 async def _describe_branch_deletion(repo: Repo, pull: Pull) -> str:

@@ -75,6 +75,10 @@ class Plan:
     needs_only_pull: bool = False
 
     @property
+    def has_nothing_to_say(self) -> bool:
+        return not (self.changes or self.remark or self.skipped)
+
+    @property
     def size(self) -> int:
         return sum(len(operation.old_data) + len(operation.data or b"") for operation in self.operations)
 
@@ -127,7 +131,7 @@ async def _report_dry_run(call: Call, job: Job, names: Sequence[str]) -> Report:
     async def rows_of(name: str) -> list[Row]:
         plan = await _plan(call, job, name)
         call.reads.record.remember(_dry_run_key(call, job, plan), _fingerprint(call, plan), DRY_RUN_SECONDS)
-        if not (plan.changes or plan.remark or plan.skipped) and len(names) > 1:
+        if plan.has_nothing_to_say and len(names) > 1:
             without_matches.append(name)
             return []
         rows = [Row(f"{name}: {plan.remark or _describe(job, plan)}")]
@@ -143,28 +147,28 @@ async def _report_dry_run(call: Call, job: Job, names: Sequence[str]) -> Report:
     return replace(report, head=join_parts(report.head, none, by=". "))
 
 
-async def _write_all(call: Call, job: Job, names: Sequence[str]) -> str:
-    """Plan the repositories for at most half the time, so that one permission covers them, and then write them."""
-    plans: dict[str, Plan | Failure] = {}
-    half_time = call.seconds_left / 2
+async def _plan_all(call: Call, job: Job, names: Sequence[str]) -> dict[str, Plan | Failure]:
+    """Plan as many repositories as half the time and the memory allow, and note the permissions that they need."""
+    half_time, size = call.seconds_left / 2, 0
 
     async def plan_and_judge(name: str) -> Plan:
-        plans[name] = plan = await _plan(call, job, name)
+        nonlocal size
+        plan = await _plan(call, job, name)
+        size += plan.size
         await _judge(call, job, plan)
         return plan
 
-    def is_enough() -> bool:
-        return (
-            call.seconds_left < half_time
-            or sum(plan.size for plan in plans.values() if isinstance(plan, Plan)) > LARGEST_PLANS
+    return dict(
+        await run_each(
+            call, names, plan_and_judge, is_enough=lambda: call.seconds_left < half_time or size > LARGEST_PLANS
         )
+    )
 
-    plans = dict(await run_each(call, names, plan_and_judge, is_enough=is_enough))
-    idle = [
-        name
-        for name, plan in plans.items()
-        if isinstance(plan, Plan) and not (plan.changes or plan.remark or plan.skipped)
-    ]
+
+async def _write_all(call: Call, job: Job, names: Sequence[str]) -> str:
+    """Plan the repositories, so that one permission covers them, and then write them."""
+    plans = await _plan_all(call, job, names)
+    idle = [name for name, plan in plans.items() if isinstance(plan, Plan) and plan.has_nothing_to_say]
     if len(names) > 1 and idle:
         call.journal.remark(f"No match in {list_some(idle, 10)}.")
 

@@ -99,16 +99,9 @@ async def list_activity(
     only = None if among else await call.repo(repo)
     events, is_whole = await _read_since(call, await _feed_route(call, only, among, login), first)
 
-    def is_wanted(event: Activity) -> bool:
-        is_here = not among or among.matches(event.repository)
-        return (
-            is_here
-            and is_same_name(event.actor, login or event.actor)
-            and first <= event.created <= (last or event.created)
-        )
-
+    events_in_period = [event for event in events if first <= event.created <= (last or event.created)]
     titled: set[tuple[str, str]] = set()
-    rows = [_row_of(group, only, titled) for group in _fold([*filter(is_wanted, events)])]
+    rows = [_row_of(group, only, titled) for group in _fold(_events_of(events_in_period, among, login))]
     if not is_whole:
         call.journal.remark(
             f"There was more than could be read: this goes back to {format_minute(events[-1].created)}."
@@ -117,6 +110,12 @@ async def list_activity(
         "Activity", f"of @{login}" if login else "", f"in {only or among} since {format_day(first)}", by=" "
     )
     return Report(f"{head}: {len(rows)}", rows, is_list=True).with_source(only or "", since=first, until=last)
+
+
+def _events_of(events: Sequence[Activity], among: RepoWildcard | None, login: str) -> list[Activity]:
+    """Keep the events in these repositories and by this user, since a feed may have others."""
+    here = [event for event in events if not among or among.matches(event.repository)]
+    return [event for event in here if is_same_name(event.actor, login or event.actor)]
 
 
 async def _feed_route(call: Call, only: Repo | None, among: RepoWildcard | None, login: str) -> Route:
@@ -160,11 +159,7 @@ def _row_of(group: Sequence[Activity], here: Repo | None, titled: set[tuple[str,
     """Describe a group of events. `titled` collects the issues whose title has been shown, so that it comes once."""
     event, title = group[0], ""
     if event.op_type in PUSHES:
-        count = sum(one.push.get("Len") or len(one.push.get("Commits") or ()) for one in group)
-        branches = list_some(list(dict.fromkeys(one.ref for one in group)), 5)
-        what = f"pushed {plural(count, 'commit')} to {branches}" if count else f"pushed {branches}"
-        messages = [commit.get("Message", "") for one in group for commit in one.push.get("Commits") or ()]
-        title = next((message for message in messages if not message.startswith("Merge ")), "").partition("\n")[0]
+        what, title = _describe_pushes(group)
     elif event.op_type in VERBS_ON_ISSUES:
         number, text = event.number_and_text
         what = f"{VERBS_ON_ISSUES[event.op_type]} #{number}"
@@ -179,3 +174,14 @@ def _row_of(group: Sequence[Activity], here: Repo | None, titled: set[tuple[str,
     )
     unit = "issues" if event.op_type in VERBS_ON_ISSUES else "code"
     return titled_row(join_parts(facts, one_line(clip(title, 100)), by=": "), title, event.repository, unit)
+
+
+def _describe_pushes(pushes: Sequence[Activity]) -> tuple[str, str]:
+    """Say how many commits went to which branches, and return the subject of the newest that is not a merge."""
+    count = sum(one.push.get("Len") or len(one.push.get("Commits") or ()) for one in pushes)
+    branches = list_some(list(dict.fromkeys(one.ref for one in pushes)), 5)
+    messages = [commit.get("Message", "") for one in pushes for commit in one.push.get("Commits") or ()]
+    newest = next((message for message in messages if not message.startswith("Merge ")), "")
+    return f"pushed {plural(count, 'commit')} to {branches}" if count else f"pushed {branches}", newest.partition("\n")[
+        0
+    ]

@@ -40,20 +40,7 @@ async def get_inbox(call: Call, repo: Annotated[TextOrLink, Field(description="D
     red, have requested changes or are ready."""
     among = await parse_wildcard(call.gitea, repo.strip() or "*")
     only = None if among else await call.repo(repo)
-    route = (API / "repos" / "issues" / "search").where(
-        state="open", owner=only.owner if only else among and among.owner
-    )
-    lists = await gather_all(
-        call.gitea.get_all(Issue, route.where(**{name: True}, type="pulls" if name == MY_PULLS else None))
-        for name in REASONS
-    )
-    issues: dict[int, Issue] = {}
-    filters_by_id: defaultdict[int, list[str]] = defaultdict(list)
-    for name, found in zip(REASONS, lists, strict=True):
-        for issue in sorted(found, key=lambda issue: issue.updated_at, reverse=True):
-            if not only or is_same_name(issue.repository, only.full_name):
-                issues.setdefault(issue.id, issue)
-                filters_by_id[issue.id].append(name)
+    issues, filters_by_id = await _find_my_issues(call, only, among.owner if among else "")
 
     async def rows_of(issue: Issue) -> list[Row]:
         filters = filters_by_id[issue.id]
@@ -72,6 +59,23 @@ async def get_inbox(call: Call, repo: Annotated[TextOrLink, Field(description="D
         key=lambda issue: places[issue.id],
     )
     return replace(report, head=report.head if report.more else f"{report.head}: {len(report.rows)}", is_list=True)
+
+
+async def _find_my_issues(call: Call, only: Repo | None, owner: str) -> tuple[dict[int, Issue], dict[int, list[str]]]:
+    """Return the open issues and pull requests that concern the user, and the filters that found each, by id."""
+    route = (API / "repos" / "issues" / "search").where(state="open", owner=only.owner if only else owner)
+    lists = await gather_all(
+        call.gitea.get_all(Issue, route.where(**{name: True}, type="pulls" if name == MY_PULLS else None))
+        for name in REASONS
+    )
+    issues: dict[int, Issue] = {}
+    filters_by_id: defaultdict[int, list[str]] = defaultdict(list)
+    for name, found in zip(REASONS, lists, strict=True):
+        for issue in sorted(found, key=lambda issue: issue.updated_at, reverse=True):
+            if not only or is_same_name(issue.repository, only.full_name):
+                issues.setdefault(issue.id, issue)
+                filters_by_id[issue.id].append(name)
+    return issues, filters_by_id
 
 
 async def _what_own_pull_needs(call: Call, issue: Issue) -> str:

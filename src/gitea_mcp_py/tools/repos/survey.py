@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.report import Report, Row
-from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line, plural
+from gitea_mcp_py.output.words import format_day, join_parts, list_some, plural
 from gitea_mcp_py.toolkit.batches import report_each_repository
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard
@@ -59,7 +59,7 @@ async def _describe_licence(repo: Repo, info: Repository, commit: str) -> str:
     if info.licenses:
         return f"licence {' and '.join(info.licenses)}"
     names = [entry.path for entry in await list_folder(repo, commit, "") or () if LICENSE_FILE.fullmatch(entry.path)]
-    return f"licence in {one_line(names[0])}" if names else "no licence"
+    return "licence file" if names else "no licence"
 
 
 async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
