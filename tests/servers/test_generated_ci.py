@@ -6,6 +6,7 @@ CI_SCENARIOS sets their number.
 import json
 import os
 import random
+import time
 
 import pytest
 from steps import no_run_yet, put
@@ -75,6 +76,7 @@ class Scenario:
     def push_again(self):
         self.sha = self.commit(branch=self.branch)
         eventually(lambda: self.sha in str(self.project.get("/issues/1/timeline")))
+        time.sleep(0.5)  # the runs for the pull request follow that entry
 
     def copy_branch(self):
         self.project.api(
@@ -143,6 +145,8 @@ def test_the_verdict_agrees_with_the_server(project, connect, proxy, seed):
         jobs = scenario.start_jobs()
         if action in (None, scenario.push_again):
             text = too_early.get_ci_status(pull_number=1)
+            while rank(text) == PENDING and not scenario.ranks_that_count():  # Gitea starts some outside its queues
+                jobs += eventually(scenario.start_jobs, 20)
             assert (rank(text) == PENDING) == bool(scenario.ranks_that_count()), text
         for job in jobs[1:]:
             scenario.finish(job)
