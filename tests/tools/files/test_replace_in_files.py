@@ -63,7 +63,7 @@ def test_nothing_is_written_that_the_dry_run_did_not_show(mcp, project):
     mcp.replace_in_files(**change, dry_run=True)
     head = put(project, {"b": "keep debug() here\n"})
     assert "changed since the dry run" in mcp.fails("replace_in_files", **change)
-    assert "no group" in mcp.fails("replace_in_files", **change | {"replacement": "$1", "regex": True})
+    assert "no group" in mcp.fails("replace_in_files", **change | {"replacement": "$2", "regex": True})
     assert project.head() == head
     mcp.replace_in_files(**change, glob="a")
     assert project.read("a") == b"\n"
