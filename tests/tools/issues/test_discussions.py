@@ -130,6 +130,8 @@ def test_imported_text_is_marked_as_imported(new_project, connect):
 
         mcp = connect(project)
         issue, pull = mcp.get_issue(number=1), mcp.get_pull_request(number=2)
+        # Forgejo's importer may leave the reviews out.
+        reviews = [(pull, "Ship it.")] if project.get("/pulls/2/reviews") or not gitea.is_forgejo else []
     assert "imported" not in heading_of(issue, "Said here.").lower()
-    for text, body in ((issue, "It crashes."), (issue, "Approved"), (pull, "Ship it.")):
+    for text, body in ((issue, "It crashes."), (issue, "Approved"), *reviews):
         assert "imported" in heading_of(text, body).lower()
