@@ -1,4 +1,4 @@
-"""Runs one step on many issues, pull requests, repositories or requests. Every tool that takes many goes through here.
+"""Runs one step on many issues, pull requests, repositories or requests.
 
 A read stops when its page is full. A write first plans every item, so that one permission covers them all, and then
 says exactly what was done. If time runs out, either leaves the rest to its Next line.
@@ -66,11 +66,12 @@ async def run_each(
     outcomes: dict[int, Outcome[T, R]] = {}
     waiting = enumerate(items)
 
+    def may_start_another() -> bool:
+        return not outcomes or (not is_enough() and call.seconds_left > call.app.call_seconds * SHARE_FOR_ONE_ITEM)
+
     async def work() -> None:
-        while not (outcomes and (is_enough() or call.seconds_left <= call.app.call_seconds * SHARE_FOR_ONE_ITEM)):
-            index, item = next(waiting, (-1, items[0]))
-            if index < 0:
-                return
+        while may_start_another() and (taken := next(waiting, None)):
+            index, item = taken
             outcomes[index] = Outcome(item, await _result_or_failure(call, step(item)))
             if len(items) > 1:
                 call.progress.status = f"{len(outcomes)} of {len(items)}"
