@@ -26,7 +26,7 @@ def run() -> None:
 
 def cases(gitea: LabGitea, proxy: Proxy) -> Iterator[Heavy]:
     yield from _arguments(Project(gitea, "arguments"))
-    yield from _commits(Project(gitea, "commits"))
+    yield from _commits(Project(gitea, "commits"), Project(gitea, "replaced"))
     yield from _lists(Project(gitea, "lists"), Project(gitea, "wordy"))
     yield from _files(Project(gitea, "files"))
     yield from _trees_and_histories(Project(gitea, "trees"), Project(gitea, "history"))
@@ -46,6 +46,11 @@ def _arguments(project: Project) -> Iterator[Heavy]:
     yield _refused("101 branches to delete", "delete_branches", project, branches=names)
     yield _refused("51 paths", "get_file_contents", project, paths=names[:51])
     yield _refused("101 issues", "update_issues", project, numbers=list(range(1, 102)), state="closed")
+    yield _refused("51 issues to read", "get_issue", project, numbers=list(range(1, 52)))
+    yield _refused("51 issues to create", "create_issues", project, issues=[{"title": name} for name in names[:51]])
+    yield _refused("51 merges", "merge_pull_request", project, pulls=[f"#{number}" for number in range(1, 52)])
+    requests = [{"method": "DELETE", "path": f"/repos/{project.name}/labels/{number}"} for number in range(101)]
+    yield Heavy("101 requests", "api_write", {"requests": requests}, REFUSED)
     comments = [{"path": name, "line": 1, "body": "No."} for name in names]
     yield _refused("101 line comments", "review_pull_request", project, number=1, event="comment", comments=comments)
     yield _refused("An argument of 1 MB", "search_code", project, pattern="(a*)*" * 200_000, regex=True)
@@ -56,7 +61,7 @@ def _arguments(project: Project) -> Iterator[Heavy]:
     yield Heavy("A request of 40 MB", "search_api", {"query": "a" * 40_000_000}, "HTTP 413")
 
 
-def _commits(project: Project) -> Iterator[Heavy]:
+def _commits(project: Project, to_replace: Project) -> Iterator[Heavy]:
     large = {f"large/{number}.csv": lines_of(14) for number in range(100)}
     small = {f"small/{number}.csv": b"," * 1_000 for number in range(900)}
     push_bulk(project, "main", large | small | many_files(1_001))
@@ -72,6 +77,16 @@ def _commits(project: Project) -> Iterator[Heavy]:
     yield commit("An edit that would make 42 GB", edit("large/0.csv", "x" * 100_000))
     yield commit("Edits of 100 files of 14 MB", *(edit(path, ";") for path in large))
     yield commit("900 edits that would each make 10 MB", *(edit(path, "x" * 10_000) for path in small))
+
+    def replacing(name: str, glob: str, pattern: str, replacement: str) -> Heavy:
+        change = {"pattern": pattern, "replacement": replacement, "glob": glob, "regex": True}
+        return _refused(name, "replace_in_files", to_replace, message="Change", branch="main", **change)
+
+    push_bulk(to_replace, "main", dict(list(large.items())[:10]) | small | many_files(1_001))
+    yield replacing("Replacing in 1,001 files", "src/**", "^.", "x")
+    yield replacing("Replacing in 10 files of 14 MB", "large/*", ",", ";")
+    yield replacing("A replacement that would make 42 GB", "large/0.csv", ",", "x" * 100_000)
+    yield replacing("900 replacements that would each make 10 MB", "small/*", ",", "x" * 10_000)
 
 
 def _lists(project: Project, wordy: Project) -> Iterator[Heavy]:

@@ -14,6 +14,7 @@ from bench.measure import OURS, Row, Wire, ratio_row, seconds, side_by_side, tab
 from bench.world import PULL, world
 from lab.project import Project
 from lab.proxy import Proxy, Seen, running_proxy
+from lab.session import plain_environment
 
 EMPTY_SOURCE = """
 from mcp.server.mcpserver import MCPServer
@@ -62,6 +63,10 @@ def _start(project: Project) -> Iterator[Row]:
         f"{used / bare:.2f}",
         f"100 MB: {verdict(used < 100)}",
     )
+    environment = plain_environment() | variables_for(project) | {"PYTHONDONTWRITEBYTECODE": ""}
+    call = partial(subprocess.run, [*OURS, "call", "get_me"], env=environment, check=True, capture_output=True)
+    by_shell, by_server = side_by_side(15, call, partial(start, OURS))
+    yield ratio_row("`call`, from spawn to exit", by_shell, "the server's first result", by_server, 1.3)
 
 
 def _recorded(proxy: Proxy, job: Callable[[], object]) -> list[Seen]:

@@ -56,6 +56,12 @@ READS = (
     ("list_pull_requests", {"query": "change", "state": "all"}),
     ("list_runs", {}),
     ("get_wiki_page", {"query": "line 7"}),
+    ("get_issue", {"numbers": [2, 3, 4]}),
+    ("list_issues", {"ready": True, "query": "Issue 59"}),
+    ("list_pull_requests", {"status": True, "base": "main"}),
+    ("get_repo", {"access": True}),
+    ("list_activity", {"since": "2020-01-01"}),
+    ("replace_in_files", {"pattern": "line 117", "replacement": "row", "message": "Reword", "dry_run": True}),
 )
 MAY_BE_DONE = ("OUTCOME_UNKNOWN", "PARTIAL")
 NEVER_RIGHT = ("INTERNAL", "INVALID", "NOT_FOUND", "a hang")
@@ -117,18 +123,19 @@ def run_with_faults(gitea: LabGitea, calls: int, cache: Path, seed: int = 1) -> 
                 gitea.stop()
                 gitea.start()
             if isinstance(step := plan[number], str):
-                return _outcome(mcp, step, {"repo": writes.project.name, **writes.arguments(number)})[0]
+                return _outcome(mcp, step, writes.arguments(number))[0]
             outcome, text = _whole(mcp, *READS[step])
             if outcome == "read" and text != truths[step][1]:
                 difference = "\n".join(difflib.unified_diff(truths[step][1].split("\n"), text.split("\n"), n=0))
                 audit.violations.append(f"{READS[step]} differs from its calm result:\n{difference[:2000]}")
             return outcome
 
-        proxy.rule = Saboteur(choice, rival, audit)
         with (
             in_memory(host=proxy.url, cache_dir=cache / "rough", timeout=REQUEST_SECONDS, **settings) as mcp,
             ThreadPoolExecutor(CALLS_AT_ONCE) as pool,
         ):
+            writes.show_pulls(mcp)
+            proxy.rule = Saboteur(choice, rival, audit)
             outcomes = list(pool.map(one_call, range(calls)))
 
     audit.outcomes.update(outcomes)
@@ -137,7 +144,7 @@ def run_with_faults(gitea: LabGitea, calls: int, cache: Path, seed: int = 1) -> 
             audit.violations.append(f"{step if isinstance(step, str) else READS[step]} ended in {outcome}")
     for number, times in writes.times_stored().items():
         outcome = outcomes[number]
-        if times not in ((1,) if outcome == "done" else (0, 1) if outcome in MAY_BE_DONE else (0,)):
+        if times not in ((1,) if outcome == "done" else (0, 0.5, 1) if outcome in MAY_BE_DONE else (0,)):
             audit.violations.append(f"{tools[number]} answered {outcome} and was stored {times} times")
     audit.violations += [f"{label} was made twice" for label in writes.doubled_labels()]
     audit.violations += [f"the second writer's {push} was lost" for push in rival.lost()]
@@ -229,7 +236,7 @@ def _whole(mcp: Session, tool: str, arguments: dict[str, object]) -> tuple[str, 
         outcome, result = _outcome(mcp, *following)
         if outcome != "done":
             return outcome, ""
-        if ": not read" in result.text:  # a log that says that it is missing
+        if ": not read" in result.text or " was not read. " in result.text:  # a log, or one item of several
             return "read in part, and said so", ""
         following = result.following
         rows += result.text.split("\n")[bool(rows) : -1 if following else None]

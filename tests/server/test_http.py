@@ -8,6 +8,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ResourceTemplateReference
 from samples import numbered
 
+from lab.runner import workflow
 from lab.session import connected, serving_http
 
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -93,6 +94,17 @@ def test_two_users_at_once_stay_apart(caller, private):
     assert "@outsider" in outsider.ask("read_resource", "gitea://me").contents[0].text
     with pytest.raises(MCPError, match="NOT_FOUND"):
         outsider.ask("read_resource", f"gitea://{private.name}/file/a.txt")
+
+
+def test_a_commits_workflows_are_read_once_for_each_user(caller, project, proxy, tmp_path):
+    project.push({".gitea/workflows/ci.yml": workflow("test")})
+    with serving_http({"GITEA_HOST": proxy.url, "GITEA_CACHE_DIR": str(tmp_path)}) as address:
+        reads = []
+        for user in ("member", "member", "reader"):
+            proxy.seen.clear()
+            assert "pending" in caller(user, at=address).get_ci_status(repo=project.name)
+            reads.append(sum("/git/blobs/" in seen.path for seen in proxy.seen))
+    assert reads == [1, 0, 1]
 
 
 def test_there_is_no_working_directory_and_no_local_file(caller, private):

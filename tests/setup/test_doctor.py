@@ -37,7 +37,7 @@ ok   connection reached HOST
 ok   TLS        none: this is plain HTTP
 ok   server     SERVER
 ok   token      signed in as member
-ok   scopes     read:issue, write:repository, read:user; it lacks write:issue (issues and comments), read:organization (an organisation's labels), read:notification (notifications)
+ok   scopes     read:issue, write:repository, read:user; it lacks write:issue (issues and comments), read:organization (an organisation's labels), read:notification (notifications), read:package (packages)
 ok   repository acme/app, from GITEA_DEFAULT_REPO; you may write
 ok   git        FOLDER
 ok   cache      FOLDER

@@ -1,5 +1,6 @@
 """Arguments generated from each tool's schema give a result or a coded error, never an internal one."""
 
+import json
 import os
 import re
 
@@ -8,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import b64
 
-from gitea_mcp_py.errors import Code
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.setup.shell import parse_arguments
 from gitea_mcp_py.tools import all_tools
 from lab.runner import Runner, workflow
 from lab.session import in_memory
@@ -65,6 +67,8 @@ PLAUSIBLE = [
     "v1",
     "ci.yml",
     "7d",
+    "acme/*",
+    "#1",
     "/version",
     "/user/repos",
     "/markdown",
@@ -134,6 +138,22 @@ def test_any_arguments(playground, tool):
         result = mcp.call(tool, **arguments)  # the session itself checks the budget
         assert not result.failed or CODED.match(result.text), result.text
         assert token not in result.text
+
+    check()
+
+
+@pytest.mark.parametrize("tool", all_tools(), ids=lambda tool: tool.name)
+def test_any_words_on_the_command_line(tool):
+    names = st.sampled_from([*tool.schema["properties"], "unknown"])
+    words = st.builds("{}={}".format, names, TEXT) | TEXT | st.builds(json.dumps, ANYTHING)
+
+    @settings(max_examples=EXAMPLES)
+    @given(st.lists(words, max_size=3))
+    def check(given_words):
+        try:
+            assert isinstance(parse_arguments(tool, [word for word in given_words if word != "-"]), dict)
+        except Failure as failure:
+            assert failure.code is Code.INVALID
 
     check()
 

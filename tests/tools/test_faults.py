@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 def test_no_false_success_no_double_write_and_no_partial_answer_under_faults(tmp_path):
     with running_gitea() as own_gitea:
-        audit = run_with_faults(own_gitea, 70, tmp_path)
+        audit = run_with_faults(own_gitea, 84, tmp_path)
     assert audit.violations == []
     assert audit.faults > 40 and audit.git_requests
     assert all(audit.outcomes[outcome] for outcome in ("read", "done", "OUTCOME_UNKNOWN"))

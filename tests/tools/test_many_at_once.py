@@ -214,6 +214,28 @@ def test_the_green_pull_requests_are_merged_at_the_heads_that_were_shown(connect
 
 
 @pytest.mark.slow
+def test_repositories_are_merged_side_by_side_and_each_in_order(connect, proxy, team):
+    name, projects = team
+    first, second, other = (Pull(projects[short], "Bump") for short in ("good", "good", "bad"))
+    for pull in (first, second, other):
+        pull.project.status(pull.sha, "build", "success")
+        eventually(lambda pull=pull: pull.get()["mergeable"])
+    mcp = connect(projects["good"], "owner", host=proxy.url)
+    mcp.list_pull_requests(repo=f"{name}/*", status=True)
+
+    def hold_the_first(seen):
+        if seen.path.endswith(f"/good/pulls/{first.number}/merge"):
+            eventually(lambda: other.get()["merged"], 15)
+            assert not second.get()["merged"]
+
+    proxy.rule = hold_the_first
+    names = [f"{pull.project.name}#{pull.number}" for pull in (first, second, other)]
+    head, *lines = mcp.merge_pull_request(pulls=names).split("\n")
+    assert head == "3 of 3 merged" and [line.split()[1] for line in lines] == names
+    assert projects["good"].head() == second.get()["merge_commit_sha"]
+
+
+@pytest.mark.slow
 def test_the_inbox_gives_the_reason_for_each(mcp, project):
     project.push({"a": "a\n"})
     project.issue("Assigned", assignees=["member"])

@@ -6,10 +6,10 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -39,6 +39,7 @@ T = TypeVar("T")
 
 MANY_ITEMS = 300
 FACT_SECONDS = 60
+MAX_FACTS = 64
 
 
 class Answer(NamedTuple):
@@ -73,19 +74,22 @@ class Batch(Generic[T]):
 
 @dataclass
 class SiteFacts:
-    """Facts about the server that are the same for every caller and rarely change. No guard may depend on one."""
+    """What rarely or never changes, kept from one call to the next: never access, visibility, a head or a check."""
 
     server: Server | None = None
     """The server as it was last examined, which holds for as long as its version stays the same."""
     public_site: str = ""
-    _recent: dict[str, tuple[float, Any]] = field(default_factory=dict)
+    _recent: dict[Hashable, tuple[float, Any]] = field(default_factory=dict)
 
-    async def recent(self, name: str, read: Callable[[], Awaitable[T]]) -> T:
-        """Return a fact, and read it again if it is more than a minute old."""
-        if time.monotonic() >= self._recent.get(name, (-math.inf, None))[0] + FACT_SECONDS:
-            self._recent[name] = (time.monotonic(), await read())
-        fact: T = self._recent[name][1]
-        return fact
+    async def recent(self, key: Hashable, read: Callable[[], Awaitable[T]]) -> T:
+        """Return a fact, and read it again if it is more than a minute old. Those used longest ago are dropped."""
+        read_at, fact = self._recent.pop(key, (-math.inf, None))
+        if time.monotonic() >= read_at + FACT_SECONDS:
+            read_at, fact = time.monotonic(), await read()
+        self._recent[key] = (read_at, fact)
+        if len(self._recent) > MAX_FACTS:
+            del self._recent[next(iter(self._recent))]
+        return cast(T, fact)
 
 
 @dataclass

@@ -8,9 +8,8 @@ from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Repository, Review
-from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.repository import Repo, cached, repository_route
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.report import ShownPull
 
@@ -85,7 +84,7 @@ async def find_head_repository(repo: Repo, owner: str) -> Repo:
         return repo
     likeliest = f"{owner}/{repo.name}"  # a popular repository has many forks to list
     if FULL_NAME.fullmatch(likeliest) and repo.gitea.policy.allows(likeliest):
-        fork = await repo.gitea.get_or_none(Repository, API.below(f"repos/{likeliest}"))
+        fork = await repo.gitea.get_or_none(Repository, repository_route(likeliest))
         if fork and is_same_name(fork.full_name, likeliest) and is_same_name(fork.parent, repo.full_name):
             return Repo(repo.gitea, fork.full_name)
     forks = [fork.full_name for fork in await repo.gitea.get_all(Repository, repo.api / "forks")]

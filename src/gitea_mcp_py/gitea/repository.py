@@ -54,13 +54,17 @@ def cached(read: Read[P, T]) -> Read[P, T]:
     return read_once
 
 
+def repository_route(full_name: str) -> Route:
+    return API.below(f"repos/{full_name}")
+
+
 class Repo:
     def __init__(self, gitea: Gitea, full_name: str) -> None:
         gitea.policy.require(full_name)
         self.gitea = gitea
         self.full_name = full_name
         self.owner, self.name = full_name.split("/")
-        self.api = API / "repos" / self.owner / self.name
+        self.api = repository_route(full_name)
         self.cache = gitea.cached_reads[full_name.lower()]
 
     @classmethod
@@ -150,6 +154,12 @@ class Repo:
 
     async def find_commit(self, exact_ref: str) -> Commit | None:
         """Return the commit that a SHA or ref names, or None. Unlike `resolve`, this does not prefer branches."""
+        commit: Commit | None = self.cache.results.get(("commit", exact_ref)) or await self._read_commit(exact_ref)
+        if commit:  # a ref may move during a call, but a SHA always names the same commit
+            self.cache.results["commit", commit.sha] = commit
+        return commit
+
+    async def _read_commit(self, exact_ref: str) -> Commit | None:
         if not exact_ref.endswith((".diff", ".patch")):  # this route would answer with the diff of another ref
             route = (self.api / "git" / "commits" / exact_ref).where(**BRIEF)
             try:

@@ -38,6 +38,7 @@ SCOPE_PROBES = {
     "user": "user",
     "organization": "orgs/-/labels",
     "notification": "notifications/new",
+    "package": "packages/-",
     "admin": "admin/cron",
     "repository": "repos/search",
     "issue": "repos/issues/search",
@@ -48,6 +49,7 @@ SCOPE_USES = {
     "user": "your own name",
     "organization": "an organisation's labels",
     "notification": "notifications",
+    "package": "packages",
 }
 
 SECRET = ("access_token", "extra_headers")

@@ -4,6 +4,7 @@ A read stops when its page is full. A write first plans every item, so that one 
 says exactly what was done. If time runs out, either leaves the rest to its Next line.
 """
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,6 +14,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import Repo
@@ -56,8 +58,8 @@ async def run_each(
     items: Sequence[T],
     step: Callable[[T], Awaitable[R]],
     *,
-    at_once: int = ITEMS_AT_ONCE,
     is_enough: Callable[[], bool] = lambda: False,
+    counts_progress: bool = True,
 ) -> list[Outcome[T, R]]:
     """Run a step on the items in order, a few at a time, until the time is up or `is_enough` says so.
 
@@ -67,16 +69,16 @@ async def run_each(
     waiting = enumerate(items)
 
     def may_start_another() -> bool:
-        return not outcomes or (not is_enough() and call.seconds_left > call.app.call_seconds * SHARE_FOR_ONE_ITEM)
+        return not outcomes or (not is_enough() and _has_time_for_an_item(call))
 
     async def work() -> None:
         while may_start_another() and (taken := next(waiting, None)):
             index, item = taken
             outcomes[index] = Outcome(item, await _result_or_failure(call, step(item)))
-            if len(items) > 1:
-                call.progress.status = f"{len(outcomes)} of {len(items)}"
+            if counts_progress:
+                _note_progress(call, len(outcomes), len(items))
 
-    await gather_all(work() for _ in items[:at_once])
+    await gather_all(work() for _ in items[:ITEMS_AT_ONCE])
     return [outcomes[index] for index in sorted(outcomes)]
 
 
@@ -166,13 +168,16 @@ async def write_each(
     head: str,
     name: Callable[[T], str],
     rest: Callable[[Sequence[T]], Mapping[str, Any]],
-    at_once: int = 1,
+    is_single: bool = False,
+    place: Callable[[T], Route] = lambda _: API,
     order: Callable[[T], int] = lambda _: 0,
 ) -> str:
     """Write each item, once the permissions that were noted for all are given. Raise unless all were written whole.
 
-    `head` has {} where the count goes. It is empty for a call on one item, whose failure is then raised as it is.
+    `head` has {} where the count goes. With `is_single` there is no head, and the item's failure is raised as it is.
     `rest` returns the arguments that write the items for which no time was left. `order` sorts the lines.
+    `place` returns the route below which an item writes. Items in one place are written in order, and different places
+    side by side.
     """
     await call.permissions.require()
 
@@ -181,32 +186,59 @@ async def write_each(
         result = await _result_or_failure(call, write(item))
         if isinstance(result, Done):
             return result
-        if not head:
+        if is_single:
             raise result
-        # Of items that run side by side, each must itself say what it has written.
-        own_writes = Journal(call.journal.accepted_writes[accepted:] if at_once == 1 else [])
-        failure = mention_writes(result, own_writes)
+        own_writes = [sent for sent in call.journal.accepted_writes[accepted:] if sent.route.is_below(place(item))]
+        failure = mention_writes(result, Journal(own_writes))
         advice = " Call again for it, and the user is asked." if isinstance(result, PermissionNeeded) else ""
         return Done(f"{name(item)}: {failure}{advice}", failure, changed_anything=failure.code is Code.PARTIAL)
 
-    outcomes = await run_each(call, items, write_one, at_once=at_once)
-    done = []
-    for _, result in sorted(outcomes, key=lambda one: order(one.item)):
-        if isinstance(result, Failure):
-            raise result
-        done.append(result)
+    results = await _run_by_place(call, items, write_one, place)
+    done = [results[index] for index in sorted(results, key=lambda index: (order(items[index]), index))]
     problems = [one.problem for one in done if one.problem]
     # Failures come first, so that the output budget cannot cut them off.
     lines = [one.text for one in sorted(done, key=lambda one: not one.problem)]
-    if left := items[len(done) :]:
+    if left := [item for index, item in enumerate(items) if index not in results]:
         call.progress.rest = rest(left)
         lines.append(f"The time ran out before {list_some([*map(name, left)], 10)}. The Next line does those.")
-    text = join_parts(head.replace("{}", f"{len(done) - len(problems)} of {len(items)}", 1), *lines, by="\n")
+    count = f"{len(done) - len(problems)} of {len(items)}"
+    text = join_parts("" if is_single else head.replace("{}", count, 1), *lines, by="\n")
     if not problems:
         return text
     if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
         raise ExplainedFailure(Code.OUTCOME_UNKNOWN, text)
     raise ExplainedFailure(Code.PARTIAL if any(one.changed_anything for one in done) else problems[0].code, text)
+
+
+async def _run_by_place(
+    call: Call, items: Sequence[T], step: Callable[[T], Awaitable[Done]], place: Callable[[T], Route]
+) -> dict[int, Done]:
+    """Run a step on the items of each place in order, until the time is up. Return the results by index."""
+    queues: dict[str, list[int]] = defaultdict(list)
+    for index, item in enumerate(items):
+        queues[place(item).path.lower()].append(index)
+    results: dict[int, Done] = {}
+
+    async def run_queue(queue: Sequence[int]) -> None:
+        for index in queue:
+            if index != queue[0] and not _has_time_for_an_item(call):
+                return
+            results[index] = await step(items[index])
+            _note_progress(call, len(results), len(items))
+
+    for _, result in await run_each(call, list(queues.values()), run_queue, counts_progress=False):
+        if isinstance(result, Failure):
+            raise result
+    return results
+
+
+def _has_time_for_an_item(call: Call) -> bool:
+    return call.seconds_left > call.app.call_seconds * SHARE_FOR_ONE_ITEM
+
+
+def _note_progress(call: Call, done: int, total: int) -> None:
+    if total > 1:
+        call.progress.status = f"{done} of {total}"
 
 
 def check_batch_size(items: Sequence[object], most: int, what: str) -> None:

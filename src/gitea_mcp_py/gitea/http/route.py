@@ -104,6 +104,10 @@ class Route:
                 return "/".join(self.segments[start : start + 2])
         return None
 
+    def is_below(self, other: "Route") -> bool:
+        """Return whether this path is the other one or continues it, ignoring case."""
+        return f"{self.path}/".lower().startswith(f"{other.path}/".lower())
+
     def matches(self, pattern: str) -> bool:
         """Match the path against a pattern, ignoring case.
 

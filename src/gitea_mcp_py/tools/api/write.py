@@ -95,9 +95,10 @@ async def api_write(
         call,
         range(len(wanted)),
         send_one,
-        head="" if is_single else "Done: {}",
+        head="Done: {}",
         name=lambda place: str(wanted[place]),
         rest=lambda left: {"requests": [call.progress.arguments["requests"][place] for place in left]},
+        is_single=is_single,
     )
 
 

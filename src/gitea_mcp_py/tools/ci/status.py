@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gitea_mcp_py.concurrency import gather, gather_all, prefetch
+from gitea_mcp_py.concurrency import gather, gather_all, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_artifacts, log_route, why_no_log
@@ -199,7 +199,10 @@ async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run
     else:
         revision, info = await gather(repo.resolve(ref), repo.info())
         base = info.default_branch if revision.is_branch and revision.name != info.default_branch else ""
-        return Subject(f"{repo} at {revision}", await verdict_on_commit(repo, revision), {"ref": revision.sha}, base)
+        verdict, _ = await gather(
+            verdict_on_commit(repo, revision), prefetch(base_branch(repo, base)) if base else skip()
+        )
+        return Subject(f"{repo} at {revision}", verdict, {"ref": revision.sha}, base)
     return Subject(f"{repo} {run_line(run)}", await verdict_on_run(repo, run), {})
 
 

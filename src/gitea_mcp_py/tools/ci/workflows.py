@@ -198,14 +198,18 @@ async def read_workflow(repo: Repo, commit: str, entry: Entry) -> Workflow:
 
 @cached
 async def workflows_at(repo: Repo, commit: str) -> list[Workflow]:
-    """Read a commit's workflows. There are none for a user who may not read the code."""
+    """Return a commit's workflows. There are none for a user who may not read the code."""
+    key = ("workflows", repo.gitea.transport.token, repo.full_name, commit)
     try:
-        files = await workflow_files(repo, commit)
+        return await repo.gitea.facts.recent(key, partial(_read_workflows, repo, commit))
     except ApiError as error:
         if error.status not in (403, 404):
             raise
         return []
-    entries = [entry for entry in files.values() if entry.size <= LARGEST_WORKFLOW]
+
+
+async def _read_workflows(repo: Repo, commit: str) -> list[Workflow]:
+    entries = [entry for entry in (await workflow_files(repo, commit)).values() if entry.size <= LARGEST_WORKFLOW]
     return await gather_all(read_workflow(repo, commit, entry) for entry in entries[:MAX_WORKFLOWS])
 
 

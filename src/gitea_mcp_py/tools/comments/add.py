@@ -25,8 +25,8 @@ from gitea_mcp_py.tools.pulls.threads import (
     Thread,
     code_of,
     post_review,
+    posted_comments,
     require_no_pending_review,
-    review_comments,
     stored_line,
     threads_of,
 )
@@ -128,7 +128,7 @@ async def _reply_by_review(
     await require_no_pending_review(repo, number, reviews)
     wanted = {"event": "COMMENT", "commit_id": thread.commit, "comments": [thread.place.with_body(body)]}
     review = await post_review(repo, number, wanted, reviews)
-    stored = await review_comments(repo, number, review)
+    stored = await posted_comments(repo, number, review.id)
     if not stored or review.state == "PENDING":
         raise ExplainedFailure(
             Code.PARTIAL, f"Gitea made review {review.id} on #{number}, but did not publish the reply in it."

@@ -161,10 +161,13 @@ async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None)
     async def look_for() -> Milestone | None:
         return next((found for found in await milestones_of(repo.fresh()) if found.title == milestone.title), None)
 
-    if existing := await look_for():
-        return existing
-    write = repo.gitea.post(Milestone, repo.api / "milestones", {"title": milestone.title})
-    return await _create_with_remark(call, f"milestone {quote_name(milestone.title)}", write, look_for)
+    async def find_or_create() -> Milestone:
+        if existing := await look_for():
+            return existing
+        write = repo.gitea.post(Milestone, repo.api / "milestones", {"title": milestone.title})
+        return await _create_with_remark(call, f"milestone {quote_name(milestone.title)}", write, look_for)
+
+    return await repo.cache.once(("new milestone", milestone.title), find_or_create)
 
 
 async def _create_with_remark(

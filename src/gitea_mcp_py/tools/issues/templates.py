@@ -16,8 +16,8 @@ from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, quote_name
 
-# In the order in which Gitea looks.
-TEMPLATE_FOLDERS = ("", ".forgejo", ".gitea", ".github")
+# In the order in which Gitea looks, after the root folder.
+TEMPLATE_FOLDERS = (".forgejo", ".gitea", ".github")
 PULL_TEMPLATE_NAME = re.compile(r"(PULL_REQUEST_TEMPLATE|pull_request_template)\.(md|ya?ml)")
 SINGLE_ISSUE_TEMPLATE_NAME = re.compile(r"(ISSUE_TEMPLATE|issue_template)\.(md|ya?ml)")
 TITLE_PLACEHOLDER = re.compile(
@@ -115,11 +115,10 @@ def _describe_field(field: FormField) -> str:
 
 async def find_template(repo: Repo, commit: str, name: re.Pattern[str]) -> Entry | None:
     """Find the template for pull requests, or the only one for issues. `commit` is the default branch's head."""
-    for folder, entries in zip(
-        TEMPLATE_FOLDERS,
-        await gather_all(list_folder(repo, commit, name) for name in TEMPLATE_FOLDERS),
-        strict=True,
-    ):
+    present = {entry.path for entry in await list_folder(repo, commit, "") or () if entry.kind == "folder"}
+    folders = ["", *(folder for folder in TEMPLATE_FOLDERS if folder in present)]
+    listings = await gather_all(list_folder(repo, commit, folder) for folder in folders)
+    for folder, entries in zip(folders, listings, strict=True):
         for entry in entries or ():
             if entry.kind == "file" and name.fullmatch(entry.path):
                 return replace(entry, path=f"{folder}/{entry.path}".lstrip("/"))

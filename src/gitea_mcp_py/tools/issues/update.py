@@ -21,7 +21,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import join_parts, one_line
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import Edit, LongText, append_text, apply_edits
-from gitea_mcp_py.toolkit.batches import ITEMS_AT_ONCE, Done, check_batch_size, write_each
+from gitea_mcp_py.toolkit.batches import Done, check_batch_size, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
 from gitea_mcp_py.toolkit.schema import MayBeLink
@@ -359,7 +359,7 @@ async def _update_all(call: Call, repo: Repo, resolved: Sequence[Resolved]) -> s
             head=f"Updated {{}} in {repo} {link}",
             name="#{}".format,
             rest=rest,
-            at_once=ITEMS_AT_ONCE,
+            place=lambda number: repo.api / "issues" / number,
             order=int,
         )
 
@@ -410,7 +410,6 @@ async def update_issue(call: Call, repo: Repo, resolved: Resolved, on_written: C
     """
     issue, wanted, _ = resolved
     number, route = issue.number, repo.api / "issues" / issue.number
-    watch = AssigneeWatch(repo, number, is_needed=bool(wanted.assignees.names) or "assignees" in wanted.clear)
     try:
         is_stale = (
             wanted.replaces_whole_values or call.progress.seconds > FRESH_SECONDS or _was_just_changed(repo, issue)
@@ -420,8 +419,9 @@ async def update_issue(call: Call, repo: Repo, resolved: Resolved, on_written: C
             recent_comments(repo, number) if wanted.comment else skip(),
         )
         issue = read_again or issue
-        await watch.start(issue)
         planned = plan_update(wanted, issue)
+        watch = AssigneeWatch(repo, number, is_needed="assignees" in planned.patch)
+        await watch.start(issue)
         if planned.expected.body is not None:  # someone may have edited it since the first read
             await check_new_body(call, repo, issue, planned.expected.body, is_edit=bool(wanted.edits or wanted.append))
     except Failure as failure:

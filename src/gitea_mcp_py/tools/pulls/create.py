@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import Field
@@ -59,10 +60,7 @@ async def create_pull_request(
         _newest_pulls(target, 1),
     )
     titles = await draft_titles(target, title) if draft else [title]
-    is_empty, remark = await gather(
-        is_ancestor(source, head_branch.sha, base_branch.sha), _template_remark(target, base_branch, body)
-    )
-    if is_empty:
+    if await is_ancestor(source, head_branch.sha, base_branch.sha):
         raise Failure(
             Code.INVALID, f"{head_branch.name} has no commit that {base_branch.name} lacks. Commit to it first."
         )
@@ -87,7 +85,10 @@ async def create_pull_request(
         # For a draft, reviewers are requested only once it is known to be one.
         **reviewer_fields([] if draft else people),
     }
-    pull = await post_pull(target, fields, head_branch.sha, after=max((pull.number for pull in newest), default=0))
+    pull, remark = await gather(
+        post_pull(target, fields, head_branch.sha, after=max((pull.number for pull in newest), default=0)),
+        _template_remark(target, base_branch, body),
+    )
     call.reads.note_pull(as_shown(target, pull))
     if draft:
         pull = await _make_draft_or_close(target, pull, titles[1:], title)
@@ -123,14 +124,19 @@ async def _resolve_head(repo: Repo, owner: str, branch: str) -> tuple[Repo, Bran
 
 
 async def _resolve_base(repo: Repo, name: str) -> Branch:
-    return await repo.get_branch(name or (await repo.info()).default_branch)
+    if name:
+        return await repo.get_branch(name)
+    # Asking for "main" at the same time saves most calls a round trip.
+    info, main = await gather(repo.info(), repo.find_branch("main"))
+    return main if main and info.default_branch == "main" else await repo.get_branch(info.default_branch)
 
 
 async def _template_remark(repo: Repo, base_branch: Branch, body: str) -> str:
-    is_default = base_branch.name == (await repo.info()).default_branch
-    return await remark_on_template(
-        repo, base_branch.sha if is_default else (await repo.resolve()).sha, body, PULL_TEMPLATE_NAME
-    )
+    with suppress(Failure):  # the pull request is opened all the same
+        is_default = base_branch.name == (await repo.info()).default_branch
+        commit = base_branch.sha if is_default else (await repo.resolve()).sha
+        return await remark_on_template(repo, commit, body, PULL_TEMPLATE_NAME)
+    return ""
 
 
 async def _newest_pulls(repo: Repo, count: int) -> list[Pull]:

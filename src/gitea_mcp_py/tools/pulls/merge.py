@@ -23,8 +23,9 @@ from gitea_mcp_py.gitea.pulls import (
     require_writable_head,
     reviews_of,
 )
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, repository_route
 from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
@@ -48,6 +49,8 @@ WITHOUT_MERGE_COMMIT = ("rebase", "fast-forward-only")
 MERGE_SECONDS = 40
 DELETED = "was deleted"
 MAX_PULLS = 50
+FRESH_SECONDS = 1
+"""For how long after it was made a plan may be carried out. An older one is made again."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ class MergePlan(NamedTuple):
     reviews: Sequence[Review]
     stacked: Sequence[Pull]
     options: MergeOptions
+    made_at: float
+    """In seconds since the call began."""
 
 
 class Attempt(NamedTuple):
@@ -183,38 +188,37 @@ async def _wait_for_checks(call: Call, name: PullName, head_sha: str, seconds: i
 
 
 async def _merge_each(call: Call, names: Sequence[PullName], head_sha: str, options: MergeOptions) -> str:
-    """Plan every merge, for the sake of one permission, and then merge them in order."""
+    """Plan every merge, for the sake of one permission, and then merge those of each repository in order."""
     call.progress.status = "Waiting for Gitea to check and merge"
     plans = dict(await run_each(call, names, lambda name: _plan_merge(call, name, head_sha, options)))
-    branches = {name: plan.verdict.pull for name, plan in plans.items() if isinstance(plan, MergePlan)}
-    unmerged: list[PullName] = []
+    branches = {name: plan.verdict.pull.head.label for name, plan in plans.items() if isinstance(plan, MergePlan)}
+    merged: set[PullName] = set()
 
     async def merge_one(name: PullName) -> Done:
-        unmerged.append(name)
+        earlier = [other for other in names[: names.index(name)] if is_same_name(other.repo, name.repo)]
         plan = plans.get(name)
-        if name != names[0] or not plan:  # earlier merges may have changed its base and its conflicts
+        is_stale = isinstance(plan, MergePlan) and call.progress.seconds > plan.made_at + FRESH_SECONDS
+        if earlier or is_stale or not plan:  # an earlier merge may have changed its base and its conflicts
             call.gitea.forget_reads()
             plan = await _plan_merge(call, name, head_sha, options)
         if isinstance(plan, Failure):
             raise plan
-        for below in unmerged[:-1]:
-            if (
-                below.repo == name.repo
-                and below in branches
-                and branches[below].head.label == plan.verdict.pull.base.ref
-            ):
+        for below in earlier:
+            if below not in merged and branches.get(below) == plan.verdict.pull.base.ref:
                 raise _refusal(f"it is stacked on #{below.number}, which was not merged.")
         done = await _merge(call, plan, was_told_to_delete=bool(options.deletes_branch), is_alone=len(names) == 1)
-        unmerged.pop()
+        merged.add(name)
         return Done(done)
 
     return await write_each(
         call,
         names,
         merge_one,
-        head="{} merged" if len(names) > 1 else "",
+        head="{} merged",
         name=str,
         rest=lambda left: {"pulls": [*map(str, left)]},
+        is_single=len(names) == 1,
+        place=lambda name: repository_route(name.repo),
     )
 
 
@@ -249,12 +253,12 @@ async def _plan_merge(call: Call, name: PullName, head_sha: str, wanted: MergeOp
     options = replace(wanted, style=style, message=body or wanted.message, deletes_branch=deletes)
     call.guard.exempt_existing(Place.of(repo), body or pull.body)
     await call.guard.judge_request(Request("POST", repo.api / "pulls" / pull.number / "merge", options.as_json(pull)))
-    return MergePlan(repo, verdict, reviews, stacked, options)
+    return MergePlan(repo, verdict, reviews, stacked, options, call.progress.seconds)
 
 
 async def _merge(call: Call, plan: MergePlan, *, was_told_to_delete: bool, is_alone: bool) -> str:
     """Merge one pull request, move those that are stacked on it, and say what Gitea then shows."""
-    repo, verdict, reviews, stacked, options = plan
+    repo, verdict, reviews, stacked, options, _ = plan
     # Deleting the branch could close the pull requests that are based on it, so they are moved first.
     attempt = await _send_merge(
         call, repo, verdict, reviews, replace(options, deletes_branch=False) if stacked else options

@@ -32,8 +32,8 @@ from gitea_mcp_py.tools.pulls.threads import (
     delete_review_comment,
     is_at_line,
     post_review,
+    posted_comments,
     require_no_pending_review,
-    review_comments,
 )
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
@@ -132,7 +132,7 @@ async def _find_misplaced_comments(
     Forgejo puts a comment into the thread of an earlier one in the same review, if its line has the number under which
     the earlier one is stored. Such comments are deleted, and posted again in a review of their own.
     """
-    stored = await review_comments(repo, pull.number, review) if comments else []
+    stored = list(await posted_comments(repo, pull.number, review.id)) if comments else []
     lost = []
     for comment in comments:
         at_its_place = [found for found in stored if await is_at_line(repo, found, comment.place)]

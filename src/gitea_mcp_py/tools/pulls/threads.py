@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gitea_mcp_py.concurrency import gather_all
+from gitea_mcp_py.concurrency import gather, gather_all, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import Side
 from gitea_mcp_py.gitea.abilities import Ability
@@ -20,7 +20,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Pull, Review, ReviewComment
 from gitea_mcp_py.gitea.names import find_own, my_login
 from gitea_mcp_py.gitea.pulls import changed_files, reviews_of
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob
 from gitea_mcp_py.output.words import decode
@@ -56,7 +56,7 @@ async def threads_of(repo: Repo, number: int, reviews: Sequence[Review]) -> list
     """Return the threads, the open ones first. They have no ids: comments on the same code at one place are one."""
     commented = [review for review in reviews if review.comments_count and review.state != "PENDING"]
     heads = {review.id: review.commit_id for review in commented}
-    batches = await gather_all(review_comments(repo, number, review) for review in commented)
+    batches = await gather_all(review_comments(repo, number, review.id) for review in commented)
     threads: dict[tuple[DiffLine, str], Thread] = {}
     for comment in sorted(itertools.chain(*batches), key=lambda comment: comment.id):
         place, code = await line_in_diff(repo, comment), code_of(comment)
@@ -82,8 +82,12 @@ async def quote_renamed_files(repo: Repo, pull: Pull, threads: Sequence[Thread])
                 thread.code = decode(b"".join(lines[thread.place.line - 1 : thread.place.line])).strip()
 
 
-async def review_comments(repo: Repo, number: int, review: Review) -> list[ReviewComment]:
-    return await repo.gitea.get_list(ReviewComment, repo.api / "pulls" / number / "reviews" / review.id / "comments")
+async def review_comments(repo: Repo, number: int, review_id: int) -> list[ReviewComment]:
+    return await repo.gitea.get_list(ReviewComment, repo.api / "pulls" / number / "reviews" / review_id / "comments")
+
+
+posted_comments = cached(review_comments)
+"""Reads back the comments of a review that this call has posted."""
 
 
 def stored_line(comment: ReviewComment) -> DiffLine:
@@ -132,7 +136,14 @@ async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlie
                 await _discard_if_ours(repo, number, draft, wanted["comments"], error)
             raise
 
-    review = await create_and_read(send(), lambda echo: repo.gitea.get(Review, route / echo.id), look_for)
+    async def read_back(echo: Review) -> Review:
+        stored, _ = await gather(
+            repo.gitea.get(Review, route / echo.id),
+            prefetch(posted_comments(repo, number, echo.id)) if echo.comments_count else skip(),
+        )
+        return stored
+
+    review = await create_and_read(send(), read_back, look_for)
     if review.comments_count > len(wanted["comments"]):
         raise ExplainedFailure(
             Code.PARTIAL,
@@ -165,7 +176,7 @@ async def _discard_if_ours(
 ) -> None:
     """Delete the draft that a failed review left, if it holds only our comments, and raise to say so."""
     bodies = {comment["body"] for comment in sent}
-    if all(comment.body in bodies for comment in await review_comments(repo, number, draft)):
+    if all(comment.body in bodies for comment in await review_comments(repo, number, draft.id)):
         with suppress(ApiError):
             await repo.gitea.write("DELETE", repo.api / "pulls" / number / "reviews" / draft.id)
             raise ExplainedFailure(error.code, f"{error.message} Nothing was posted, and no draft is left.")

@@ -60,15 +60,15 @@ async def create_release(
     repository = await call.repo(repo)
     tag = check_ref_name("tag", tag)
     title = clean_title(title or tag)
-    _, existing, tagged, revision, _ = await gather(
+    _, existing, revision, has_tag = await gather(
         repository.require_writable("releases"),
         find_release(repository, tag),
-        repository.find_commit(f"refs/tags/{tag}"),
         repository.resolve(target),
         repository.find_clashing_ref("tags", tag),
     )
     if existing:
         raise Failure(Code.CONFLICT, f"{tag} already has a release. To edit it, use update_release.")
+    tagged = await repository.find_commit(f"refs/tags/{tag}") if has_tag else None
     if tagged and target and tagged.sha != revision.sha:  # Gitea would keep the tag, yet echo the target
         raise Failure(
             Code.CONFLICT,

@@ -13,7 +13,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.models import Pull, Repository
 from gitea_mcp_py.gitea.pulls import as_shown
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, repository_route
 from gitea_mcp_py.output.report import Report, Row, Shown
 from gitea_mcp_py.output.words import clip, decode, join_parts, list_some, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.session.audiences import Place
@@ -22,7 +22,7 @@ from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING, as_utf8, encode_like
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.text.replacing import Replaced, Replacer
-from gitea_mcp_py.toolkit.batches import ITEMS_AT_ONCE, Done, in_repository, report_each, run_each, write_each
+from gitea_mcp_py.toolkit.batches import Done, in_repository, report_each, run_each, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Glob, TextOrLink, clean_title
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard, require_repositories
@@ -188,10 +188,11 @@ async def _write_all(call: Call, job: Job, names: Sequence[str]) -> str:
         call,
         planned,
         write,
-        head="Finished {} repositories" if len(names) > 1 else "",
+        head="Finished {} repositories",
         name=str,
         rest=lambda left: {"repo": ",".join([*left, *unplanned])},
-        at_once=ITEMS_AT_ONCE,
+        is_single=len(names) == 1,
+        place=repository_route,
     )
 
 

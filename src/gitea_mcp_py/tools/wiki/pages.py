@@ -31,16 +31,22 @@ async def wiki_pages(call: Call, repo: Repo) -> list[WikiPage]:
 
 
 async def read_page(call: Call, repo: Repo, title: str) -> WikiPage:
-    """Read a page by its title. In a long wiki, the exact title is tried first, to avoid listing all pages."""
-    first = await _list_first_pages(call, repo)
-    if (first.total or 0) > first.seen:
-        address = f"{quote_plus(title)}.-" if "-" in title else quote_plus(title.replace(" ", "-"))
-        with suppress(Failure):
-            page = await repo.gitea.get(WikiPage, (repo.api / "wiki" / "page").add_encoded(address))
-            if page.title == title:
-                return page
-    page, _ = await open_page(call, repo, pick_page(title, await _list_remaining_pages(repo, first)))
+    """Read a page by its title. A long wiki is listed in full only if the title is not exact."""
+    first, exact = await gather(_list_first_pages(call, repo), page_at_title(repo, title))
+    if exact and (first.total or 0) > first.seen:
+        return exact
+    page, _ = await open_page(call, repo, pick_page(title, await _list_remaining_pages(repo, first)), exact)
     return page
+
+
+async def page_at_title(repo: Repo, title: str) -> WikiPage | None:
+    """Read the page at the address that Gitea gives this exact title. That needs no list, but may find nothing."""
+    address = f"{quote_plus(title)}.-" if "-" in title else quote_plus(title.replace(" ", "-"))
+    with suppress(Failure):
+        page = await repo.gitea.get(WikiPage, (repo.api / "wiki" / "page").add_encoded(address))
+        if page.title == title:
+            return page
+    return None
 
 
 async def _list_first_pages(call: Call, repo: Repo) -> Batch[WikiPage]:
@@ -101,12 +107,12 @@ async def _list_remaining_pages(repo: Repo, first: Batch[WikiPage]) -> list[Wiki
     return [*first.items, *itertools.chain(*rest)]
 
 
-async def open_page(call: Call, repo: Repo, listed: WikiPage) -> tuple[WikiPage, Route]:
-    """Return a listed page with its text, and its route."""
+async def open_page(call: Call, repo: Repo, listed: WikiPage, read: WikiPage | None = None) -> tuple[WikiPage, Route]:
+    """Return a listed page with its text, and its route. `read` is a page that was just read, and may be this one."""
     route = (repo.api / "wiki" / "page").add_encoded(listed.sub_url)
     if listed.file_in_git:
         return await _read_with_git(call, repo, listed, *listed.file_in_git), route
-    page = await repo.gitea.get_or_none(WikiPage, route)
+    page = read if read and read.sub_url == listed.sub_url else await repo.gitea.get_or_none(WikiPage, route)
     if page and page.title == listed.title:
         return page, route
     if page:  # a proxy has turned %2B into a plus sign, which stands for a space

@@ -29,7 +29,15 @@ from gitea_mcp_py.toolkit.clones import get_committer, optional_clone
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import ExplainedFailure, check_new_text, differences, result_or_raise, write_and_read
-from gitea_mcp_py.tools.wiki.pages import empty_page_error, open_page, pages_titled, pick_page, text_of, wiki_pages
+from gitea_mcp_py.tools.wiki.pages import (
+    empty_page_error,
+    open_page,
+    page_at_title,
+    pages_titled,
+    pick_page,
+    text_of,
+    wiki_pages,
+)
 
 RESTORING_SECONDS = 10
 
@@ -114,9 +122,11 @@ async def write_wiki_page(
 
 async def _plan_page(call: Call, repo: Repo, wanted: PageChange) -> PagePlan:
     """Read the page if it exists, and work out its new title and text."""
-    _, pages, limits = await gather(repo.require_writable("wiki"), wiki_pages(call, repo), call.gitea.limits())
+    _, pages, exact, limits = await gather(
+        repo.require_writable("wiki"), wiki_pages(call, repo), page_at_title(repo, wanted.title), call.gitea.limits()
+    )
     listed = _page_to_write(pages, wanted.title, wanted.new_title, may_be_new=bool(wanted.content))
-    before, route = await open_page(call, repo, listed) if listed else (None, repo.api / "wiki" / "new")
+    before, route = await open_page(call, repo, listed, exact) if listed else (None, repo.api / "wiki" / "new")
     old = text_of(before) if before else b""
     if not old and not wanted.content:
         raise await empty_page_error(repo, wanted.title)
