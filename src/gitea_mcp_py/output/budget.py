@@ -107,6 +107,12 @@ def _left_for_later(rows: Sequence[Row], bytes_left: int) -> str:
     return clip(f"Left for later: {list_some(names, 30)}", bytes_left - 1) if names else ""
 
 
+def split_next_line(text: str) -> tuple[str, str]:
+    """Split off a result's Next line with the line break before it. The second part is empty if there is none."""
+    body, line_break, last = text.rpartition("\n")
+    return (body, line_break + last) if line_break and last.startswith("Next: ") else (text, "")
+
+
 def flag_hidden(text: str) -> str:
     """Add a note if the text has invisible characters that change what it seems to say."""
     hidden = {} if text.isascii() else dict.fromkeys(HIDDEN_CHARACTERS.findall(text))

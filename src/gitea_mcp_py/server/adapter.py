@@ -15,7 +15,7 @@ from mcp.types import Tool as ListedTool
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.config.launcher import with_runnable_commands
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.budget import flag_hidden
+from gitea_mcp_py.output.budget import flag_hidden, split_next_line
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.report import Picture
 from gitea_mcp_py.output.words import clip, quote_name
@@ -139,15 +139,15 @@ class GiteaServer(MCPServer[None]):
         printable = str(failure).encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
         if not self.runner.app.is_shared:
             printable = with_runnable_commands(printable)
-        text, found, next_line = printable.rpartition("\nNext: ")
-        if not found:
-            return self.sanitise(flag_hidden(printable))
-        room = self.runner.app.settings.max_output_bytes - len((found + next_line).encode())
-        return self.sanitise(clip(flag_hidden(text), room) + found + next_line)
+        text, next_line = split_next_line(printable)
+        return self.sanitise(flag_hidden(text) + next_line)
 
     def sanitise(self, text: str) -> str:
-        """Return a text as the client may get it: without any token, and within the output budget."""
-        return clip(redact(text, self.token()), self.runner.app.settings.max_output_bytes)
+        """Return a text as the client may get it: without any token, and within the budget. Its Next line is kept."""
+        budget = self.runner.app.settings.max_output_bytes
+        body, next_line = split_next_line(redact(text, self.token()))
+        next_line = clip(next_line, budget // 2)
+        return clip(body, budget - len(next_line.encode())) + next_line
 
 
 def _as_listed_tool(tool: Tool) -> ListedTool:

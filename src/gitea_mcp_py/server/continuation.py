@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import clip, compact_json
+from gitea_mcp_py.output.budget import split_next_line
+from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.session.permissions import Write
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import Tool
@@ -17,15 +18,14 @@ LONGEST_LINE = 1_500
 
 def with_next_line(call: Call, tool: Tool, text: str) -> str:
     """Add the line that does the rest of a call, if any is left and the text does not lead to a next page first."""
-    if call.progress.rest is None or text.rpartition("\n")[2].startswith("Next: "):
+    if call.progress.rest is None or split_next_line(text)[1]:
         return text
     changed = {**call.progress.arguments, **call.progress.rest, "cursor": None}
     rest = {name: value for name, value in sorted(changed.items()) if value is not None}
     is_too_long = len(compact_json(rest).encode()) > min(LONGEST_LINE, call.settings.max_output_bytes // 3)
     if tool.is_batch and (is_too_long or call.permissions.granted):
         rest = _store_batch(call, tool, rest)
-    line = f"Next: {tool.name} {compact_json(rest)}"
-    return f"{clip(text, call.settings.max_output_bytes - len(line.encode()) - 1)}\n{line}"
+    return f"{text}\nNext: {tool.name} {compact_json(rest)}"
 
 
 async def resume_batch(call: Call, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:

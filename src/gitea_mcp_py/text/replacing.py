@@ -1,6 +1,7 @@
 """Replaces a pattern in each line of a text, and keeps every other byte."""
 
 import codecs
+import io
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -8,12 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.words import decode
+from gitea_mcp_py.output.words import decode, format_size
+from gitea_mcp_py.text.edits import LARGEST_RESULT
 from gitea_mcp_py.text.patterns import LinePattern, compile_for_lines
 
 GROUP_REFERENCE = re.compile(rb"\\(\d)|\$(\d)|\\g<(\w+)>|\$\{(\w+)\}|\\([nt\\$])")
 ESCAPED = {b"n": b"\n", b"t": b"\t"}
 MARKER = "boundary_"
+MAX_REPLACEMENTS = 100_000
 
 
 class ChangedLine(NamedTuple):
@@ -61,31 +64,35 @@ class Replacer:
         lines = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         return next(self._finder.lines(lines), None) is not None
 
-    def apply(self, text: bytes) -> Replaced:
+    def apply(self, text: bytes, count_so_far: int = 0) -> Replaced:
+        """Replace in each line. Raise if the text grows too large, or if with `count_so_far` there are too many."""
         mark = codecs.BOM_UTF8 if text.startswith(codecs.BOM_UTF8) else b""
-        result, lines = Replaced(), text[len(mark) :].split(b"\n")
-        for index, line in enumerate(lines):
-            if not line and index == len(lines) - 1:  # what follows the last line break is no line
-                break
-            bare = line.removesuffix(b"\r")
-            new = self._replace_in_line(bare, result)
-            if new != bare:
-                result.lines.append(ChangedLine(index + 1, new))
-                ends_in_crlf = bare != line or (index == len(lines) - 1 and b"\r\n" in text)
-                lines[index] = (new.replace(b"\n", b"\r\n") if ends_in_crlf else new) + line[len(bare) :]
-        result.text = mark + b"\n".join(lines)
+        result, has_crlf = Replaced(), b"\r\n" in text
+        output = bytearray(mark)
+        for number, line in enumerate(io.BytesIO(text[len(mark) :]), 1):
+            bare, start = line.removesuffix(b"\n").removesuffix(b"\r"), len(output)
+            for piece in self._new_pieces(bare, result):
+                output += piece
+                _check_limits(count_so_far + result.count, len(output), len(text))
+            if (new := bytes(output[start:])) != bare:
+                result.lines.append(ChangedLine(number, new))
+                if line.removesuffix(b"\n") != bare or (has_crlf and line == bare):
+                    output[start:] = new.replace(b"\n", b"\r\n")
+            output += line[len(bare) :]
+        result.text = bytes(output)
         return result
 
-    def _replace_in_line(self, line: bytes, result: Replaced) -> bytes:
-        pieces, done = [], 0
+    def _new_pieces(self, line: bytes, result: Replaced) -> Iterator[bytes]:
+        """Yield the pieces of the new line, and count the matches in `result`."""
+        done = 0
         for start, end, groups in self._matches(line):
             is_inside = _is_within_word(line, start) or _is_within_word(line, end)
             result.inside_words += is_inside
             if not (is_inside and self._whole_word):
-                pieces += [line[done:start], self._expand(groups)]
-                done = end
                 result.count += 1
-        return b"".join([*pieces, line[done:]])
+                yield line[done:start] + self._expand(groups)
+                done = end
+        yield line[done:]
 
     def _matches(self, line: bytes) -> Iterator[tuple[int, int, list[bytes]]]:
         """Yield the start, the end and the groups of each match. As in sed, an empty one may not touch the last."""
@@ -112,6 +119,13 @@ class Replacer:
             return groups[self._group_places[_group_name(reference)]]
 
         return GROUP_REFERENCE.sub(value_of, self._replacement) if self._is_regex else self._replacement
+
+
+def _check_limits(count: int, new_size: int, old_size: int) -> None:
+    if count > MAX_REPLACEMENTS:
+        raise Failure(Code.TOO_LARGE, f"That is over {MAX_REPLACEMENTS} replacements. Narrow it with glob.")
+    if new_size > max(LARGEST_RESULT, old_size):
+        raise Failure(Code.TOO_LARGE, f"That would make a file larger than {format_size(LARGEST_RESULT)}. Use git.")
 
 
 def _group_name(reference: re.Match[bytes]) -> str:

@@ -7,6 +7,7 @@ import pytest
 from samples import PNG
 from steps import put
 
+from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.text.replacing import Replacer
 
 FILES = {
@@ -38,6 +39,20 @@ def test_generated_lines_change_as_with_pythons_own_patterns(pattern, replacemen
     for line_end in ("\n", "\r\n"):
         expected = "".join(re.sub(pattern, replacement, line) + line_end for line in lines)
         assert replacer.apply("".join(line + line_end for line in lines).encode()).text.decode() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "replacement", "earlier", "message"),
+    [
+        (b"," * 1_000, "x" * 100_000, 0, "larger than 15.0 MB"),
+        (b"a,b\n" * 1_000, "x" * 100_000, 0, "larger than 15.0 MB"),
+        (b",\n" * 11, ";", 99_990, "over 100000 replacements"),
+    ],
+    ids=["in one line", "in many lines", "with other files"],
+)
+def test_a_replacement_stops_as_soon_as_it_is_too_large(text, replacement, earlier, message):
+    with pytest.raises(Failure, match=message):
+        Replacer(",", replacement, regex=False, whole_word=False).apply(text, earlier)
 
 
 def test_every_other_byte_stays_and_what_is_skipped_is_said(mcp, project):

@@ -17,6 +17,7 @@ from gitea_mcp_py.gitea.trees import clean_path, find_entry, list_tree, missing_
 from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Position, Report, Row, Shown, as_rows
 from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import join_parts, list_some, one_line, plural
+from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
 from gitea_mcp_py.toolkit.parameters import Ref, RepoName, TextOrLink
@@ -57,8 +58,7 @@ async def get_file_contents(
     and read that range."""
     target = await call.repo(repo)
     wanted = list(dict.fromkeys(map(clean_path, [path, *paths] if path or not paths else paths)))
-    if len(wanted) > MAX_PATHS:
-        raise Failure(Code.TOO_LARGE, f"One call reads up to {MAX_PATHS} files. Split the paths.")
+    check_batch_size(wanted, MAX_PATHS, "paths")
     revision = await target.resolve(ref)
     read = partial(_read_path, target=target, revision=revision, start_line=start_line, end_line=end_line)
     if len(wanted) == 1:

@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, Annotated, Literal
 
 from pydantic import Field
@@ -172,7 +173,10 @@ class Planner:
         if change.from_ref:  # no text passes through the model, so there is none to read first or to cut short
             new, source = await self._new_content(change)
             return [FileOperation(entry, path, new, old, change.mode_for(source), is_edit=True)]
-        new = await self._apply_edits(old, change) if change.edits else (await self._new_content(change))[0]
+        if change.edits:
+            new = await self._edit(partial(apply_edits, old, change.edits, quote_name(change.path)))
+        else:
+            new, _ = await self._new_content(change)
         if change.action == "overwrite" and change.encoding == "text" and not change.file:
             new = restore_shown_bytes(old, new, quote_name(path))
         if change.action == "overwrite" and not self.allow_shrink:
@@ -206,17 +210,17 @@ class Planner:
         async def plan_one(path: str) -> FileOperation:
             entry = _require_regular_file(await self._get_entry(path, ""))
             old = await self._read_content(entry)
-            new = self._count_data(await asyncio.to_thread(rewrite, path, old))
+            new = await self._edit(partial(rewrite, path, old))
             return FileOperation(entry, path, new, old, entry.mode, is_edit=True)
 
         check_batch_size(paths, MAX_FILES, "files in one repository")
         return [operation for operation in await gather_all(map(plan_one, paths)) if not _changes_nothing(operation)]
 
-    async def _apply_edits(self, old: bytes, change: FileChange) -> bytes:
-        """Apply a change's edits. Files are edited one at a time, so that a commit that is too large stops early."""
+    async def _edit(self, make_new_bytes: Callable[[], bytes]) -> bytes:
+        """Compute a file's new bytes. Files are edited one at a time, so that a commit that is too large stops early."""
         async with self._editing:
             _check_size(self._bytes)
-            return self._count_data(await asyncio.to_thread(apply_edits, old, change.edits, quote_name(change.path)))
+            return self._count_data(await asyncio.to_thread(make_new_bytes))
 
     async def _get_entry(self, path: str, sha: str) -> Entry:
         """Return the entry at a path. Raise if it is missing, or if `sha` is given and the file has changed."""

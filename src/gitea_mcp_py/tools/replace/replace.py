@@ -220,7 +220,7 @@ async def _plan(call: Call, job: Job, name: str) -> Plan:
     changes: dict[str, Replaced] = {}
 
     def rewrite(path: str, old: bytes) -> bytes:
-        changes[path] = change = job.replacer.apply(as_utf8(old))
+        changes[path] = change = job.replacer.apply(as_utf8(old), sum(one.count for one in changes.values()))
         new, change.text = change.text, b""
         return encode_like(old, new, quote_name(path)) if change.lines else old
 

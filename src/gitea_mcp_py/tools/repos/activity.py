@@ -182,6 +182,5 @@ def _describe_pushes(pushes: Sequence[Activity]) -> tuple[str, str]:
     branches = list_some(list(dict.fromkeys(one.ref for one in pushes)), 5)
     messages = [commit.get("Message", "") for one in pushes for commit in one.push.get("Commits") or ()]
     newest = next((message for message in messages if not message.startswith("Merge ")), "")
-    return f"pushed {plural(count, 'commit')} to {branches}" if count else f"pushed {branches}", newest.partition("\n")[
-        0
-    ]
+    what = f"pushed {plural(count, 'commit')} to {branches}" if count else f"pushed {branches}"
+    return what, newest.partition("\n")[0]
