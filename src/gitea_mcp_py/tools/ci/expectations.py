@@ -15,7 +15,7 @@ from gitea_mcp_py.gitea.models import ChangedFile, Commit, Model, Pull
 from gitea_mcp_py.gitea.pulls import changed_files
 from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision, cached
 from gitea_mcp_py.gitea.statuses import Status, status_history
-from gitea_mcp_py.output.words import list_some, one_line
+from gitea_mcp_py.output.words import one_line
 from gitea_mcp_py.tools.ci.checks import EXPECTED, MISSING, Check, run_counts
 from gitea_mcp_py.tools.ci.workflows import Event, Workflow, workflows_at
 from gitea_mcp_py.tools.issues.discussion import read_timeline
@@ -281,19 +281,16 @@ def _unreported_external_names(now: Sequence[Status], earlier: Sequence[Status],
 
 def explain_waits(checks: Sequence[Check], push: Push) -> tuple[list[Check], list[str]]:
     """Give queued jobs their runner's labels where the server did not, and name the `needs` that cannot be met."""
-    explained, notes = [], []
+    explained: list[Check] = []
+    notes: list[str] = []
     for check in checks:
         job = check.job
         workflows = [workflow for workflow in push.workflows if job and job.run.workflow in ("", workflow.file)]
         if job and check.outcome == "queued" and not job.labels:
             labels = [label for workflow in workflows for label in workflow.labels_of(job.name)]
             check = replace(check, job=replace(job, labels=list(dict.fromkeys(labels))))
-        for workflow in workflows if check.outcome == "waiting" else ():
-            if workflow.unknown_needs:
-                notes.append(
-                    f"{one_line(workflow.file)} needs a job that it does not define: "
-                    f"{list_some(workflow.unknown_needs, 5)}."
-                )
+        if check.outcome == "waiting":
+            notes += [remark for workflow in workflows if (remark := workflow.remark_on_needs())]
         explained.append(check)
     return explained, list(dict.fromkeys(notes))
 

@@ -43,11 +43,8 @@ async def remarks_on_workflows(
         return []
     remarks = []
     for workflow in workflows:
-        if workflow.unknown_needs:
-            remarks.append(
-                f"{one_line(workflow.file)} needs a job that it does not define: "
-                f"{list_some(workflow.unknown_needs, 5)}."
-            )
+        if remark := workflow.remark_on_needs():
+            remarks.append(remark)
         if absent := await _absent_local_uses(repo, commit, workflow):
             remarks.append(f"{one_line(workflow.file)} uses what this commit does not have: {list_some(absent, 5)}.")
 

@@ -18,7 +18,7 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_cached_blob
 from gitea_mcp_py.gitea.yaml_files import MERGE_KEY, Mistake, as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
-from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.output.words import list_some, one_line, quote_name
 from gitea_mcp_py.text.patterns import workflow_glob
 
 NULLS = ("", "~", "null", "Null", "NULL")
@@ -89,11 +89,11 @@ class Workflow:
     def jobs(self) -> dict[str, dict[str, Any]]:
         return {job_id: as_mapping(job) for job_id, job in as_mapping(self.content.get("jobs")).items()}
 
-    @property
-    def unknown_needs(self) -> list[str]:
-        """Return the jobs that others wait for, although the workflow has none of that name."""
+    def remark_on_needs(self) -> str:
+        """Name the jobs that others wait for, although the workflow has none of that name. Return "" without any."""
         needed = (name for job in self.jobs.values() for name in _string_list(job.get("needs")))
-        return [name for name in dict.fromkeys(needed) if name and name not in self.jobs]
+        unknown = [name for name in dict.fromkeys(needed) if name and name not in self.jobs]
+        return f"{one_line(self.file)} needs a job that it does not define: {list_some(unknown, 5)}." if unknown else ""
 
     def jobs_named(self, name: str) -> list[dict[str, Any]]:
         """Return the jobs that may run under this name. A matrix adds its values in brackets."""

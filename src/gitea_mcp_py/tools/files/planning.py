@@ -217,7 +217,7 @@ class Planner:
         return [operation for operation in await gather_all(map(plan_one, paths)) if not _changes_nothing(operation)]
 
     async def _edit(self, make_new_bytes: Callable[[], bytes]) -> bytes:
-        """Compute a file's new bytes. Files are edited one at a time, so that a commit that is too large stops early."""
+        """Compute a file's new bytes. One file is edited at a time, so that too large a commit stops early."""
         async with self._editing:
             _check_size(self._bytes)
             return self._count_data(await asyncio.to_thread(make_new_bytes))
