@@ -11,6 +11,7 @@ PUBLIC_ADDRESS = "https://git.public.example"
 CUSTOM_SETTINGS = f"""
 [server]
 ROOT_URL = {PUBLIC_ADDRESS}/
+PUBLIC_URL_DETECTION = legacy
 [api]
 DEFAULT_PAGING_NUM = 4
 MAX_RESPONSE_ITEMS = 7

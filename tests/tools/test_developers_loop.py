@@ -136,6 +136,31 @@ def test_a_wait_is_cut_to_the_clients_limit_and_a_merge_goes_on_at_the_same_head
 
 
 @pytest.mark.slow
+def test_several_are_waited_for_and_those_that_pass_are_merged(hasty, project):
+    green, red = (Pull(project, base=own_base(project)) for _ in range(2))
+    project.status(green.sha, "ci", "pending")
+    project.status(red.sha, "ci", "failure")
+    hasty.get_pull_request(numbers=[green.number, red.number])
+    cut = hasty.call("merge_pull_request", pulls=[f"#{red.number}", f"#{green.number}"], wait_seconds=600)
+    assert cut.text.startswith(f"Not merged yet: the checks of {project.name}#{green.number}")
+    project.status(green.sha, "ci", "success")
+    tool, arguments = cut.following
+    assert hasty.fails(tool, **arguments).startswith("PARTIAL: 1 of 2 merged")
+    assert (green.get()["merged"], red.get()["merged"]) == (True, False)
+
+
+@pytest.mark.slow
+def test_a_list_calls_nothing_a_conflict_just_because_its_base_has_moved(mcp, project):
+    base = own_base(project)
+    pull = Pull(project, base=base)
+    eventually(lambda: pull.get()["mergeable"])
+    put(project, {unique("moved"): "text\n"}, base)
+    project.gitea.flush_queues()
+    [row] = mcp.rows("list_pull_requests", base=base, status=True)
+    assert "conflict" not in row
+
+
+@pytest.mark.slow
 def test_a_waiting_merge_refuses_a_push_and_can_be_cancelled(proxied, proxy, project):
     pull = Pull(project, base=own_base(project))
     project.status(pull.sha, "ci", "pending")

@@ -179,6 +179,15 @@ def test_who_can_write_where(connect, team):
     assert f"{name}/bad owner: team Owners; write: team devs, @outsider directly" in rows
 
 
+def test_a_team_without_members_still_has_its_access(connect, project):
+    team = project.gitea.api(
+        "POST", "/orgs/acme/teams", {"name": unique("empty"), "permission": "write", "units": UNITS}
+    )
+    project.api("PUT", f"/teams/{team['name']}")
+    shown = connect(project, "owner").get_repo(access=True)
+    assert f"Team acme/{team['name']}: no members" in shown and f"team {team['name']}" in shown
+
+
 def test_refs_and_api_paths_across_repositories(connect, team):
     name, projects = team
     long_ago = {"author": "2020-01-01T00:00:00Z", "committer": "2020-01-01T00:00:00Z"}
@@ -260,7 +269,9 @@ def test_activity_folds_pushes(mcp, project):
     for number in (1, 2, 3):
         project.push({"a": f"{number}\n"}, f"Step {number}")
     project.comment(project.issue("Crash", user="member"), "Seen.")
+    project.git("push", project.remote, "main:refs/tags/v1", "main:refs/tags/v2")
     expected = ["@owner commented on #1", "@member opened issue #1: Crash", "@owner pushed 4 commits to main: Step 3"]
+    eventually(lambda: "@owner pushed 2 tags (v" in mcp.list_activity(), 10)
     eventually(lambda: set(expected) <= {row.partition(" ")[2] for row in mcp.rows("list_activity")}, 10)
     for where in ("acme/*", ""):
         mine = [row for row in mcp.rows("list_activity", repo=where, user="@me") if f"{project.name} " in row]

@@ -14,14 +14,15 @@ from lab.server import running_gitea
 pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "docs" / "from-gitea-mcp.md"
+FAILURE = ("failure", ["error: boom"])
 ROW = re.compile(r"^\| (`[^|]+) \| `(\w+) ?(.*?)` \|(.*)\|$", re.MULTILINE)
 
 
-def prepare(project):
+def prepare(project, runner):
     """What the page's numbers and names stand for. On a new Gitea, ids start at 1."""
     gitea = project.gitea
     project.push({"a.txt": "one\n", ".gitea/workflows/ci.yml": workflow("test", on="[push, workflow_dispatch]")})
-    Runner(project).run(test=("failure", ["error: boom"]))
+    runner.run(test=FAILURE)
     project.label("bug")
     for title in ("Crash", "Blocker"):
         project.issue(title, user="member", body="@owner")
@@ -39,6 +40,7 @@ def prepare(project):
     return {
         "<uuid>": lambda: project.get("/issues/1/assets")[0]["uuid"],
         "<comment>": lambda: project.get("/pulls/3/reviews/1/comments")[0]["id"],
+        "<job>": lambda: project.jobs(1)["test"]["id"],
         "<sha>": lambda: project.head("fix"),
         "<blob>": lambda: project.get("/contents/a.txt")["sha"],
         "<pending>": lambda: project.api("POST", "/pulls/3/reviews", {"event": "PENDING", "body": "Draft"})["id"],
@@ -53,7 +55,7 @@ def test_each_mapped_call_works_or_names_the_version_it_needs(new_project, conne
     assert len(rows) > 130
     with running_gitea() as gitea:
         project = new_project(gitea)
-        values = prepare(project) | {
+        values = prepare(project, runner := Runner(project)) | {
             "R/": lambda: f"/repos/{project.name}/",
             '"R"': lambda: f'"/repos/{project.name}"',
             "<name>": lambda: project.name.split("/")[1],
@@ -73,4 +75,6 @@ def test_each_mapped_call_works_or_names_the_version_it_needs(new_project, conne
                 expected_error = "UNSUPPORTED"
             if result.failed != bool(expected_error) or not result.text.startswith(expected_error):
                 wrong.append(f"{theirs}: {result.text}")
+            while "rerun" in theirs and project.runs()[0].outcome != "failure":  # the next row needs it to have ended
+                runner.take().finish(*FAILURE)
     assert not wrong, "\n".join(wrong)

@@ -165,6 +165,12 @@ class Remote:
             return Failure(Code.FORBIDDEN, f"{branches} is protected, so nothing was changed. {way_round}")
         if not (info := await self.repo.info()).can_push:
             return read_only_error(info)
+        # Gitea 1.27 reports an unsigned commit as an internal error.
+        branch = await self.repo.find_branch(updates[0].branch) if "Internal Server Error" in message else None
+        if branch and branch.protected:
+            return Failure(
+                Code.FORBIDDEN, f"{branches} probably accepts only signed commits, so nothing was changed. {way_round}"
+            )
         refusal = f"Gitea refused the push, so nothing was changed: {_last_error_lines(message)}."
         if REFUSED.search(message):  # a proxy may let only the API through
             return GitUnavailable(Code.FORBIDDEN, f"{refusal} Check that the token has the scope write:repository.")

@@ -48,7 +48,7 @@ async def access_to(repo: Repo) -> list[Grant]:
             gitea.get(_Permission, repo.api / "collaborators" / user.login / "permission") for user in collaborators
         ),
     )
-    grants = [Grant(team.level, logins, team.name) for team, logins in zip(teams or (), members, strict=True) if logins]
+    grants = [Grant(team.level, logins, team.name) for team, logins in zip(teams or (), members, strict=True)]
     grants += [Grant(found.permission, [user.login]) for user, found in zip(collaborators, permissions, strict=True)]
     if teams is None:
         grants.append(Grant("owner", [repo.owner]))

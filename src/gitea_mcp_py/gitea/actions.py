@@ -33,7 +33,8 @@ GITEAS_OUTCOMES = {"waiting": "queued", "blocked": "waiting", "running": "in_pro
 PULL_REQUEST_HOOK = re.compile(r"pull_request_(sync|label|assign|milestone|review_request)")
 
 OWNERS_ONLY = (
-    "this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. "
+    "this Gitea tells a run's run_id only to the repository's owners (1.26 lifts that), and a log is found by that id, "
+    "not by the number in a link. "
     "Open the link in a browser, ask an owner for the run_id, or use an owner's token."
 )
 SWITCHED_OFF = "Actions are switched off here, or closed to this user."

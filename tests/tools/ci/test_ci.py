@@ -62,11 +62,18 @@ def test_a_member_gets_every_check_and_an_account_of_the_missing_log(connect, ne
     assert steady(mcp.get_ci_status(pull_number=1)) == snapshot("""\
 acme/app#1 at sha: failing (1 failed, 2 passed)
 failure ci / test (push) (HOST/acme/app/actions/runs/1/jobs/1)
-A log cannot be read: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.
+A log cannot be read: this Gitea tells a run's run_id only to the repository's owners (1.26 lifts that), and a log is found by that id, not by the number in a link. Open the link in a browser, ask an owner for the run_id, or use an owner's token.
 success ci / lint (push)
 success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
 """)
     assert "no member named" in mcp.get_ci_status(run_id=red.run_id)
+
+
+@pytest.mark.lacks("link runs by id")
+@pytest.mark.needs("list runs")
+def test_a_run_id_is_shown_with_the_number_in_its_links(connect, red, new_project):
+    later = red_project(new_project)
+    assert later.run_id > 1 and "(run 1 in links, " in connect(later, "owner").get_ci_status(run_id=later.run_id)
 
 
 def test_a_member_gets_the_log_of_a_public_repository(connect, red):
@@ -184,6 +191,6 @@ def test_a_member_is_told_why_the_new_runs_id_is_not_known(deployable, mcp, stea
     text = mcp.run_workflow(workflow="deploy.yml", inputs=[{"name": "target", "value": "live"}])
     assert steady(text) == snapshot("""\
 Gitea accepted the request to run deploy.yml on main (sha) HOST/acme/app/actions
-Its run_id is not known: this Gitea lets only the repository's owners list runs (1.26 lifts that), and a log is found by its run. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
+Its run_id is not known: this Gitea tells a run's run_id only to the repository's owners (1.26 lifts that), and a log is found by that id, not by the number in a link. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
 """)
     assert len(deployable.runs()) == 1

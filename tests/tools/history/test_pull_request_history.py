@@ -121,6 +121,7 @@ def test_since_a_review_leaves_out_what_came_from_the_base(mcp, project, how):
     assert changed_lines(mcp.get_pull_request_diff(number=pull.number, since="my_review")) == ["-first", "+second"]
     assert f"at {pull.sha[:10]}" in mcp.get_pull_request(number=pull.number)
 
+    eventually(lambda: project.get(f"/pulls/{pull.number}")["merge_base"] == pull.base_sha)
     merge_pull(project, pull.number, "squash")
     assert changed_lines(mcp.get_pull_request_diff(number=pull.number, since=pull.sha[:8])) == ["-first", "+second"]
 

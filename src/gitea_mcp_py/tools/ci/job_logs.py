@@ -49,7 +49,7 @@ async def get_job_log(
     job = await _find_named_job(call, target, job_id)
     route, _ = await gather(log_route(target, job), note_authors(call, target, [job.run]))
     if not route:
-        raise Failure(Code.FORBIDDEN, f"That log cannot be read: {await why_no_log(target, job_link(target, job))}")
+        raise await _no_log_error(target, job)
     # Ids count through the whole server, so a wrong one may well be another run's.
     name = join_parts(
         f"{target} {run_line(job.run)}, job", str(job.id or ""), f"{quote_name(job.name)} ({job.outcome})", by=" "
@@ -82,6 +82,10 @@ async def note_authors(call: Call, repo: Repo, runs: Iterable[Run]) -> None:
         await (await load_authors(repo)).mark(call, [pull for pull in pulls if pull])
 
 
+async def _no_log_error(repo: Repo, job: Job) -> Failure:
+    return Failure(Code.FORBIDDEN, f"That log cannot be read: {await why_no_log(repo, job_link(repo, job))}")
+
+
 async def _find_named_job(call: Call, repo: Repo, job_id: int) -> Job:
     if call.link and call.link.run:
         return await _job_in_link(repo, call.link, job_id)
@@ -93,7 +97,10 @@ async def _find_named_job(call: Call, repo: Repo, job_id: int) -> Job:
 async def _job_in_link(repo: Repo, link: Link, job_id: int) -> Job:
     """Return the job that a link names. For a link to a run, that is its only job or its only failed one."""
     run = await find_run(repo, link.run, attempt=link.attempt, job=link.job)
-    jobs = [job for job in await jobs_of(repo, run) if job.page and link.job in ("", job.page.job)]
+    every_job = await jobs_of(repo, run)
+    if every_job and not any(job.page for job in every_job):
+        raise await _no_log_error(repo, every_job[0])
+    jobs = [job for job in every_job if job.page and link.job in ("", job.page.job)]
     if job_id:
         jobs = [job for job in jobs if job.id == job_id]
     elif len(jobs) > 1:

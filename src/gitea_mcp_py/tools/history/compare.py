@@ -58,9 +58,9 @@ async def get_commit(call: Call, ref: TextOrLink, repo: RepoName = "", glob: Glo
 
 @tool(title="Compare two refs", toolset="commit", replaces=["GET R/compare/*"], links=Takes(LinkKind.COMPARISON))
 async def compare_commits(
-    call: Call, base: str, head: str, repo: RepoName = "", diff: bool = False, glob: Glob = ""
+    call: Call, base: str, head: str = "", repo: RepoName = "", diff: bool = False, glob: Glob = ""
 ) -> Report:
-    """Show what head has that base lacks, like git diff base...head: commits and changed files, and with diff their
+    """Show what head (or the default branch) has that base lacks: commits and changed files, and with diff their
     lines. Good for release notes."""
     target = await call.repo(repo)
     old, new, _ = await gather(target.resolve(base), target.resolve(head), target.info())

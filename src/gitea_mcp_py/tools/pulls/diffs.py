@@ -116,7 +116,8 @@ async def _report_conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob:
         return Report(f"{head}: no conflict with {base.name}")
     wanted = path_filter(glob)
     how = (
-        f"ours is its branch, and theirs is {base.name}. Call update_pull_request with update_branch. {HOW_TO_RESOLVE}"
+        f"ours is its branch, by {pull.author_label}, and theirs is {base.name}. "
+        f"Call update_pull_request with update_branch. {HOW_TO_RESOLVE}"
     )
     rows = conflict_rows([conflict for conflict in merged.conflicts if wanted(conflict.path)])
     return Report(f"{head}: conflicts with {base.name} in {plural(len(merged.conflicts), 'file')}", [Row(how), *rows])

@@ -139,9 +139,12 @@ async def merge_pull_request(
         raise Failure(Code.INVALID, "Give one of number and pulls.")
     check_batch_size(pulls, MAX_PULLS, "pull requests")
     names = list(dict.fromkeys([await _parse_pull_name(call, repo, text) for text in pulls or [f"#{number}"]]))
-    if len(names) > 1 and (head_sha or title or message or wait_seconds):
-        raise Failure(Code.INVALID, "head_sha, title, message and wait_seconds are for one pull request. Give number.")
-    if wait_seconds:
+    if len(names) > 1 and (head_sha or title or message):
+        raise Failure(Code.INVALID, "head_sha, title and message are for one pull request. Give number.")
+    if wait_seconds and len(names) > 1:
+        if unfinished := await _wait_for_each(call, names, wait_seconds):
+            return f"Not merged yet: the checks of {unfinished} are pending."
+    elif wait_seconds:
         head_sha, pending = await _wait_for_checks(call, names[0], head_sha, wait_seconds)
         if pending and not when_checks_pass:
             return f"Not merged yet: the checks of {names[0]} are {pending}."
@@ -160,6 +163,19 @@ async def _parse_pull_name(call: Call, default_repo: str, text: str) -> PullName
         repository_name(repo.strip(), call.gitea.site) if "/" in repo else str(await call.repo(repo or default_repo)),
         parsed,
     )
+
+
+async def _wait_for_each(call: Call, names: Sequence[PullName], seconds: int) -> PullName | None:
+    """Wait for the checks of each in turn. If a Next line must go on waiting, return the one that is pending."""
+    for name in names:
+        with suppress(Failure):  # the plan of its merge then gives the reason
+            _, pending = await _wait_for_checks(call, name, "", seconds)
+            if pending and not call.progress.rest:
+                break
+        if call.progress.rest:
+            call.progress.rest = {"wait_seconds": call.progress.rest["wait_seconds"]}
+            return name
+    return None
 
 
 async def _wait_for_checks(call: Call, name: PullName, head_sha: str, seconds: int) -> tuple[str, CheckVerdict | None]:

@@ -105,6 +105,12 @@ async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[
     return pull, conflicts
 
 
+async def get_checked_pull(repo: Repo, number: int) -> Pull:
+    """Read a pull request, and wait a moment for the check of its conflicts that a push to the base makes due."""
+    pull = await get_current_pull(repo, number)
+    return await _wait_for_merge_check(repo, number) if may_conflict(pull) else pull
+
+
 async def _wait_for_merge_check(repo: Repo, number: int) -> Pull:
     async for _ in poll(MERGE_CHECK_SECONDS):
         pull = await get_pull(repo, number)

@@ -12,7 +12,7 @@ from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue, Pull, Review
-from gitea_mcp_py.gitea.pulls import as_shown, current_reviews, get_current_pull, get_pull, reviews_of
+from gitea_mcp_py.gitea.pulls import as_shown, current_reviews, get_pull, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row
 from gitea_mcp_py.output.words import join_parts, short_sha
@@ -24,7 +24,7 @@ from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, Test
 from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_reference, issue_row
 from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test, newest_first
-from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, note_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, get_checked_pull, merge_verdict, note_verdict
 
 
 @tool(title="List pull requests", toolset="pull_request", replaces=["GET R/pulls"], links=Takes(LinkKind.PULL_LIST))
@@ -106,7 +106,7 @@ async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Tes
     async def rows_of(issue: Issue) -> list[Row]:
         repo = Repo(call.gitea, issue.repository)
         is_judged = with_status and issue.state == "open"
-        pull = await (get_current_pull if is_judged else get_pull)(repo, issue.number)
+        pull = await (get_checked_pull if is_judged else get_pull)(repo, issue.number)
         if not passes_all(tests, pull):
             return []
         pull.repository = issue.repository

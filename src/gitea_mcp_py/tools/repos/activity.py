@@ -24,6 +24,8 @@ DEFAULT_PERIOD = timedelta(days=7)
 EVENTS_AT_ONCE = 200
 PUSHES = ("commit_repo", "mirror_sync_push")
 COMMENTS = ("comment_issue", "comment_pull")
+# Each of these often comes for many refs at once, as when a repository is imported or cleaned up.
+ON_MANY_REFS = {"push_tag": "pushed {} tags", "delete_tag": "deleted {} tags", "delete_branch": "deleted {} branches"}
 # By Gitea's name for each kind of event. Any other kind is shown under that name.
 VERBS_ON_ISSUES = {
     "create_issue": "opened issue",
@@ -144,12 +146,12 @@ async def _read_since(call: Call, route: Route, since: datetime) -> tuple[list[A
 
 
 def _fold(events: Sequence[Activity]) -> list[list[Activity]]:
-    """Group one person's pushes to one repository, and their comments on one issue, for each day."""
+    """Group one person's pushes, tags and deletions in a repository, and their comments on an issue, by day."""
     groups: defaultdict[object, list[Activity]] = defaultdict(list)
     for event in events:
         subject = event.number_and_text[0] if event.op_type in VERBS_ON_ISSUES else event.ref
-        subject = "" if event.op_type in PUSHES else subject
-        is_folded = event.op_type in (*PUSHES, *COMMENTS)
+        subject = "" if event.op_type in (*PUSHES, *ON_MANY_REFS) else subject
+        is_folded = event.op_type in (*PUSHES, *COMMENTS, *ON_MANY_REFS)
         when = format_day(event.created) if is_folded else event.created
         groups[event.op_type, event.actor, event.repository, subject, when].append(event)
     return list(groups.values())
@@ -167,6 +169,8 @@ def _row_of(group: Sequence[Activity], here: Repo | None, titled: set[tuple[str,
         if event.op_type in HAVE_TITLES and (event.repository, number) not in titled:
             titled.add((event.repository, number))
             title = text
+    elif event.op_type in ON_MANY_REFS and len(refs := list(dict.fromkeys(one.ref for one in group))) > 1:
+        what = f"{ON_MANY_REFS[event.op_type].format(len(refs))} ({list_some(refs, 5)})"
     else:
         what = join_parts(VERBS_ON_REFS.get(event.op_type, event.op_type), event.ref, by=" ")
     facts = join_parts(

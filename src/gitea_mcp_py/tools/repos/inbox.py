@@ -11,7 +11,7 @@ from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue
-from gitea_mcp_py.gitea.pulls import get_current_pull, reviews_of
+from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.report import Report, Row
@@ -22,7 +22,7 @@ from gitea_mcp_py.toolkit.parameters import TextOrLink
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.issues.rendering import issue_reference, issue_row
-from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import get_checked_pull, merge_verdict
 
 MY_PULLS = "created"
 # Gitea's filters for the token's user, the most urgent first.
@@ -81,7 +81,7 @@ async def _find_my_issues(call: Call, only: Repo | None, owner: str) -> tuple[di
 async def _what_own_pull_needs(call: Call, issue: Issue) -> str:
     """Say what one of the user's pull requests needs from them, or return "" if it only waits for others."""
     repo = Repo(call.gitea, issue.repository)
-    pull, reviews = await gather(get_current_pull(repo, issue.number), reviews_of(repo, issue.number))
+    pull, reviews = await gather(get_checked_pull(repo, issue.number), reviews_of(repo, issue.number))
     verdict = await merge_verdict(repo, pull, reviews)
     failed = [check.name for check in verdict.checks.checks if check.failed]
     return join_parts(

@@ -81,7 +81,7 @@ async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
         report = await report_each_repository(call, "Access", where, access_row)
     at = report.rows[0].at if report.rows else None
     teams = [
-        Row(f"Team {team}: {' '.join(f'@{login}' for login in logins)}", at=at)
+        Row(f"Team {team}: {' '.join(f'@{login}' for login in logins) or 'no members'}", at=at)
         for team, logins in sorted(members.items())
     ]
     return replace(report, rows=[*teams, *report.rows], is_list=True)
