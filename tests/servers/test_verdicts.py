@@ -118,6 +118,7 @@ def test_a_run_for_another_branch_does_not_repair_main(project, connect):
     runner = start(project, {CI: workflow("deploy")})
     put(project, {"a": "1"})
     runner.take().finish("failure", [ERROR])
+    project.gitea.flush_queues()  # a queue reports the failure once more, and must not do so after the next run
     project.api("POST", "/branches", {"new_branch_name": "copy"})
     runner.take().finish("skipped")
     for mcp in (connect(project), connect(project, "owner")):

@@ -279,6 +279,14 @@ def test_activity_folds_pushes(mcp, project):
     assert mcp.rows("list_activity", since="2020-01-01", until="2020-02-01") == []
 
 
+@pytest.mark.slow
+def test_activity_does_not_undercount_a_first_push(mcp, project):
+    for number in range(12):
+        project.commit({"a": f"{number}\n"})
+    project.publish()
+    assert "pushed at least 10 commits" in eventually(lambda: re.search(".*commits", mcp.list_activity()), 10)[0]
+
+
 @pytest.mark.parametrize("source", ["template", "license"])
 @pytest.mark.slow
 def test_a_new_repository_is_ready_for_its_first_commit(mcp, project, source):

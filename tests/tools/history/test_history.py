@@ -117,6 +117,10 @@ uv.lock (added) +1 -0\
     assert "no commit in common" in mcp.fails("compare_commits", base="main", head="island")
 
 
+def test_a_comparison_is_with_the_default_branch_unless_head_is_given(mcp):
+    assert mcp.compare_commits(base="main~1") == mcp.compare_commits(base="main~1", head="main")
+
+
 def test_a_comparison_without_git_gives_each_file_once_in_batches(mcp, monkeypatch):
     hide_git(monkeypatch)
     whole = mcp.rows("compare_commits", base="v1", head="topic", diff=True)

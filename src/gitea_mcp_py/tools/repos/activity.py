@@ -22,6 +22,8 @@ from gitea_mcp_py.toolkit.tool import tool
 
 DEFAULT_PERIOD = timedelta(days=7)
 EVENTS_AT_ONCE = 200
+COUNTED_OF_A_NEW_BRANCH = 10
+"""Gitea counts no more commits than this in the first push to a branch."""
 PUSHES = ("commit_repo", "mirror_sync_push")
 COMMENTS = ("comment_issue", "comment_pull")
 # Each of these often comes for many refs at once, as when a repository is imported or cleaned up.
@@ -182,9 +184,10 @@ def _row_of(group: Sequence[Activity], here: Repo | None, titled: set[tuple[str,
 
 def _describe_pushes(pushes: Sequence[Activity]) -> tuple[str, str]:
     """Say how many commits went to which branches, and return the subject of the newest that is not a merge."""
-    count = sum(one.push.get("Len") or len(one.push.get("Commits") or ()) for one in pushes)
+    counts = [one.push.get("Len") or len(one.push.get("Commits") or ()) for one in pushes]
+    commits = join_parts("at least" if COUNTED_OF_A_NEW_BRANCH in counts else "", plural(sum(counts), "commit"), by=" ")
     branches = list_some(list(dict.fromkeys(one.ref for one in pushes)), 5)
     messages = [commit.get("Message", "") for one in pushes for commit in one.push.get("Commits") or ()]
     newest = next((message for message in messages if not message.startswith("Merge ")), "")
-    what = f"pushed {plural(count, 'commit')} to {branches}" if count else f"pushed {branches}"
+    what = f"pushed {commits} to {branches}" if any(counts) else f"pushed {branches}"
     return what, newest.partition("\n")[0]
