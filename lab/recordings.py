@@ -118,6 +118,9 @@ class ReplayedGitea(LabGitea):
     def run_git(self, _folder: Path, *arguments: str, **_options: bool) -> str:
         return self._next_step(f"git {arguments[0]}")["text"]
 
+    def flush_queues(self) -> None:
+        """Do nothing, since a recording has no background work."""
+
     def answer(self, request: Seen) -> Answer:
         if request.path == DESCRIPTION:
             return Answer.of(_read(self._description_file))

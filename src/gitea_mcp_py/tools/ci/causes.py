@@ -5,11 +5,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
+
+import re2
 
 from gitea_mcp_py.output.words import clip
 
-# Both RE2 and Python read this one.
+# Both RE2 and Python read these three.
 STRONG = (
     r"\b(FAIL|FAILED|FAILURES?|ERROR|FATAL|PANIC)\b|(Error|Exception|Failure)\b( \[\w+\])?(:|$)|[✗✘✖✕×●⨯]"  # noqa: RUF001
     r"|(?i:\b(error|fatal|panic)( ?\[?[a-z]+\d+\]?)?:|\[(error|fail)\]|assert(ion)? ?(fail|error)|failed assert)"
@@ -175,6 +178,8 @@ def _is_filler(lines: Sequence[LogLine], index: int) -> bool:
 
 def evidence_in(line: str) -> float:
     """Return how strongly a line suggests an error, from 0 to 1."""
+    if not _any_sign().search(line.encode(errors="replace")):
+        return 0
     weights = ((STRONG, CERTAIN), (LIKELY_SIGNS, LIKELY), (POSSIBLE_SIGNS, POSSIBLE))
     weight = next((weight for signs, weight in weights if re.search(signs, line)), 0)
     if not weight or is_frame(line) or is_a_pass(line):
@@ -182,6 +187,12 @@ def evidence_in(line: str) -> float:
     if re.search(NOISE, line):
         return weight * FAINT
     return min(weight, POSSIBLE) if re.search(CONSEQUENCE, line) else weight
+
+
+@cache
+def _any_sign() -> Any:
+    """Return one pattern for all the signs. Most lines have none, and RE2 finds that far sooner than Python."""
+    return re2.compile("|".join(f"(?:{signs})" for signs in (STRONG, LIKELY_SIGNS, POSSIBLE_SIGNS)).encode())
 
 
 def is_a_pass(line: str) -> bool:
