@@ -92,7 +92,7 @@ def _commits(project: Project, to_replace: Project) -> Iterator[Heavy]:
 def _lists(project: Project, wordy: Project) -> Iterator[Heavy]:
     repo = {"repo": project.name}
     add_issues(project, ((f"Issue {number}", "It is slow.") for number in range(12_000)))
-    yield Heavy("Sorting 12,000 issues", "list_issues", repo | {"sort": "oldest"}, "that were looked at")
+    yield Heavy("Sorting 12,000 issues", "list_issues", repo | {"sort": "oldest"}, "sorted among these only")
     yield Heavy("similar_to among them", "list_issues", repo | {"similar_to": 2}, "from the newest")
     add_labels(project, 10_001)
     yield _refused("10,001 labels", "list_issues", project, labels=["first"])
@@ -105,7 +105,7 @@ def _lists(project: Project, wordy: Project) -> Iterator[Heavy]:
     yield _refused("A thread of 30 MB", "get_issue", wordy, number=1)
     add_issues(wordy, ((f"Issue {number}", "It is slow. " * 5_000) for number in range(5_000)))
     sorting = {"repo": wordy.name, "sort": "oldest"}
-    yield Heavy("Sorting 300 MB of issues", "list_issues", sorting, "that were looked at")
+    yield Heavy("Sorting 300 MB of issues", "list_issues", sorting, "sorted among these only")
 
 
 def _files(project: Project) -> Iterator[Heavy]:
