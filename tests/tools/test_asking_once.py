@@ -5,6 +5,9 @@ from collections import Counter
 from histories import git_requests
 from steps import Pull
 
+from lab.proxy import Answer
+from lab.runner import workflow
+
 
 def repeated(proxy):
     return [path for path, count in Counter(seen.path for seen in proxy.seen).items() if count > 1]
@@ -22,6 +25,20 @@ def test_a_few_commits_are_compared_without_a_clone(proxied, proxy, project):
     project.push({"a": "2\n", "docs/b": "b\n"}, "Second")
     shown = proxied.compare_commits(base=start, head="main")
     assert "Second" in shown and "docs/b" in shown and git_requests(proxy) == []
+
+
+def test_a_commit_that_has_not_arrived_is_not_remembered_as_having_no_workflows(proxied, proxy, project):
+    project.push({".gitea/workflows/ci.yml": workflow("test", on="[pull_request]")})
+    pull = Pull(project)
+    not_yet = {
+        "/git/trees/": Answer.of({"message": "sha not found"}, 400),
+        "/git/commits/": Answer.of({"message": "not found"}, 404),
+    }
+    proxy.rule = lambda seen: next((answer for part, answer in not_yet.items() if part in seen.path), None)
+    proxied.call("get_ci_status", pull_number=pull.number)
+    proxy.rule = lambda _: None
+    proxied.get_ci_status(pull_number=pull.number)
+    assert any("/git/blobs/" in seen.path for seen in proxy.seen)
 
 
 def test_checks_heads_and_access_are_read_again_for_each_merge(connect, project):

@@ -141,8 +141,10 @@ def test_several_are_waited_for_and_those_that_pass_are_merged(hasty, project):
     project.status(green.sha, "ci", "pending")
     project.status(red.sha, "ci", "failure")
     hasty.get_pull_request(numbers=[green.number, red.number])
-    cut = hasty.call("merge_pull_request", pulls=[f"#{red.number}", f"#{green.number}"], wait_seconds=600)
+    names = [f"#{red.number}", f"#{green.number}"]
+    cut = hasty.call("merge_pull_request", pulls=names, wait_seconds=600)
     assert cut.text.startswith(f"Not merged yet: the checks of {project.name}#{green.number}")
+    assert hasty.merge_pull_request(pulls=names, wait_seconds=1, ignore_checks=True).startswith("Not merged yet")
     project.status(green.sha, "ci", "success")
     tool, arguments = cut.following
     assert hasty.fails(tool, **arguments).startswith("PARTIAL: 1 of 2 merged")

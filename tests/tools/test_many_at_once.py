@@ -245,6 +245,21 @@ def test_repositories_are_merged_side_by_side_and_each_in_order(connect, proxy, 
 
 
 @pytest.mark.slow
+def test_a_dependency_in_another_repository_is_merged_first(connect, team):
+    name, projects = team
+    library, app = (Pull(projects[short], "Bump") for short in ("good", "bad"))
+    app.project.api(
+        "POST", f"/issues/{app.number}/dependencies", {"owner": name, "repo": "good", "index": library.number}
+    )
+    for pull in (library, app):
+        pull.project.status(pull.sha, "build", "success")
+    mcp = connect(projects["good"], "owner")
+    mcp.list_pull_requests(repo=f"{name}/*", status=True)
+    mcp.merge_pull_request(pulls=[f"{pull.project.name}#{pull.number}" for pull in (library, app)])
+    assert library.get()["merged"] and app.get()["merged"]
+
+
+@pytest.mark.slow
 def test_the_inbox_gives_the_reason_for_each(mcp, project):
     project.push({"a": "a\n"})
     project.issue("Assigned", assignees=["member"])

@@ -82,9 +82,9 @@ class SiteFacts:
     _recent: dict[Hashable, tuple[float, Any]] = field(default_factory=dict)
 
     async def recent(self, key: Hashable, read: Callable[[], Awaitable[T]]) -> T:
-        """Return a fact, and read it again if it is more than a minute old. Those used longest ago are dropped."""
-        read_at, fact = self._recent.pop(key, (-math.inf, None))
-        if time.monotonic() >= read_at + FACT_SECONDS:
+        """Return a fact, and read it again if it is None or over a minute old. Those used longest ago are dropped."""
+        read_at, fact = self._recent.pop(key, (0.0, None))
+        if fact is None or time.monotonic() >= read_at + FACT_SECONDS:
             read_at, fact = time.monotonic(), await read()
         self._recent[key] = (read_at, fact)
         if len(self._recent) > MAX_FACTS:

@@ -100,7 +100,7 @@ class Database:
             ensure_private_folder(self.file.parent)
             self.file.touch(0o600)
         if not self._connection:
-            self._connection = sqlite3.connect(":memory:" if self.is_in_memory else self.file, LOCK_SECONDS)
+            self._connection = sqlite3.connect(":memory:" if self.is_in_memory else self.file, timeout=LOCK_SECONDS)
             self._connection.executescript(SCHEMA)
         return self._connection
 

@@ -76,7 +76,9 @@ class Replacer:
                 _check_limits(count_so_far + result.count, len(output), len(text))
             if (new := bytes(output[start:])) != bare:
                 result.lines.append(ChangedLine(number, new))
-                if line.removesuffix(b"\n") != bare or (has_crlf and line == bare):
+                is_unterminated = line == bare
+                ends_in_crlf = has_crlf if is_unterminated else line.removesuffix(b"\n") != bare
+                if ends_in_crlf:
                     output[start:] = new.replace(b"\n", b"\r\n")
             output += line[len(bare) :]
         result.text = bytes(output)

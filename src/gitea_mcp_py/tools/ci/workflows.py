@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from gitea_mcp_py.concurrency import gather_all, to_thread_if
+from gitea_mcp_py.concurrency import gather, gather_all, to_thread_if
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
@@ -201,15 +201,19 @@ async def workflows_at(repo: Repo, commit: str) -> list[Workflow]:
     """Return a commit's workflows. There are none for a user who may not read the code."""
     key = ("workflows", repo.gitea.transport.token, repo.full_name, commit)
     try:
-        return await repo.gitea.facts.recent(key, partial(_read_workflows, repo, commit))
+        return await repo.gitea.facts.recent(key, partial(_read_workflows, repo, commit)) or []
     except ApiError as error:
         if error.status not in (403, 404):
             raise
         return []
 
 
-async def _read_workflows(repo: Repo, commit: str) -> list[Workflow]:
-    entries = [entry for entry in (await workflow_files(repo, commit)).values() if entry.size <= LARGEST_WORKFLOW]
+async def _read_workflows(repo: Repo, commit: str) -> list[Workflow] | None:
+    """Return None for a commit that the repository does not have yet. Gitea answers as it does for a missing folder."""
+    files, is_there = await gather(workflow_files(repo, commit), repo.find_commit(commit))
+    if not is_there:
+        return None
+    entries = [entry for entry in files.values() if entry.size <= LARGEST_WORKFLOW]
     return await gather_all(read_workflow(repo, commit, entry) for entry in entries[:MAX_WORKFLOWS])
 
 

@@ -12,6 +12,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, parse_link, repository_name
 from gitea_mcp_py.gitea.drafts import is_draft
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Pull, Repository, Review
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import (
@@ -34,7 +35,7 @@ from gitea_mcp_py.toolkit.batches import Done, check_batch_size, run_each, write
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.waiting import wait_until
+from gitea_mcp_py.toolkit.waiting import WHILE_GITEA_RESTARTS, wait_until
 from gitea_mcp_py.toolkit.writes import ExplainedFailure, WriteResult, differences, result_or_raise, write_and_read
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, is_required, verdict_on_pull
@@ -142,12 +143,14 @@ async def merge_pull_request(
     if len(names) > 1 and (head_sha or title or message):
         raise Failure(Code.INVALID, "head_sha, title and message are for one pull request. Give number.")
     if wait_seconds and len(names) > 1:
-        if unfinished := await _wait_for_each(call, names, wait_seconds):
-            return f"Not merged yet: the checks of {unfinished} are pending."
+        if (unfinished := await _wait_for_each(call, names, wait_seconds)) and not when_checks_pass:
+            return f"Not merged yet: {unfinished}. To merge only those that are ready, leave wait_seconds out."
     elif wait_seconds:
         head_sha, pending = await _wait_for_checks(call, names[0], head_sha, wait_seconds)
         if pending and not when_checks_pass:
             return f"Not merged yet: the checks of {names[0]} are {pending}."
+    if wait_seconds:
+        call.gitea.forget_reads()
     return await _merge_each(call, names, head_sha, options)
 
 
@@ -165,20 +168,23 @@ async def _parse_pull_name(call: Call, default_repo: str, text: str) -> PullName
     )
 
 
-async def _wait_for_each(call: Call, names: Sequence[PullName], seconds: int) -> PullName | None:
-    """Wait for the checks of each in turn. If a Next line must go on waiting, return the one that is pending."""
+async def _wait_for_each(call: Call, names: Sequence[PullName], seconds: int) -> str:
+    """Wait for the checks of each in turn. If the time runs out, say whose are still pending."""
     for name in names:
-        with suppress(Failure):  # the plan of its merge then gives the reason
-            _, pending = await _wait_for_checks(call, name, "", seconds)
-            if pending and not call.progress.rest:
-                break
-        if call.progress.rest:
-            call.progress.rest = {"wait_seconds": call.progress.rest["wait_seconds"]}
-            return name
-    return None
+        try:
+            _, pending = await _wait_for_checks(call, name, "", seconds, is_alone=False)
+        except Failure as failure:
+            if failure.code in WHILE_GITEA_RESTARTS:
+                raise
+            continue  # the plan of its merge gives the reason
+        if pending:
+            return f"the checks of {name} are {pending}"
+    return ""
 
 
-async def _wait_for_checks(call: Call, name: PullName, head_sha: str, seconds: int) -> tuple[str, CheckVerdict | None]:
+async def _wait_for_checks(
+    call: Call, name: PullName, head_sha: str, seconds: int, *, is_alone: bool = True
+) -> tuple[str, CheckVerdict | None]:
     """Wait for the checks of the head that was shown. Return that head, and their verdict if they are still pending."""
     repo = Repo(call.gitea, name.repo)
 
@@ -190,6 +196,9 @@ async def _wait_for_checks(call: Call, name: PullName, head_sha: str, seconds: i
         head_sha = pull.head.sha
         return pull, await verdict_on_pull(repo, pull)
 
+    def pins(_: object) -> dict[str, object]:
+        return {"repo": name.repo, "number": name.number, "pulls": None, "head_sha": head_sha} if is_alone else {}
+
     call.progress.status = f"Waiting for the checks of {name}"
     _, checks = await wait_until(
         call,
@@ -197,9 +206,8 @@ async def _wait_for_checks(call: Call, name: PullName, head_sha: str, seconds: i
         look,
         is_done=lambda state: state[1].is_decided,
         signs=lambda state: pull_signs(repo, *state),
-        pins=lambda _: {"repo": name.repo, "number": name.number, "pulls": None, "head_sha": head_sha},
+        pins=pins,
     )
-    call.gitea.forget_reads()
     return head_sha, None if checks.is_decided else checks
 
 
@@ -209,9 +217,14 @@ async def _merge_each(call: Call, names: Sequence[PullName], head_sha: str, opti
     plans = dict(await run_each(call, names, lambda name: _plan_merge(call, name, head_sha, options)))
     branches = {name: plan.verdict.pull.head.label for name, plan in plans.items() if isinstance(plan, MergePlan)}
     merged: set[PullName] = set()
+    # One may depend on another in a different repository, and then all must keep their order.
+    has_dependencies = any(plan.verdict.blockers for plan in plans.values() if isinstance(plan, MergePlan))
+
+    def place(name: PullName) -> Route:
+        return API if has_dependencies else repository_route(name.repo.lower())
 
     async def merge_one(name: PullName) -> Done:
-        earlier = [other for other in names[: names.index(name)] if is_same_name(other.repo, name.repo)]
+        earlier = [other for other in names[: names.index(name)] if place(other) == place(name)]
         plan = plans.get(name)
         is_stale = isinstance(plan, MergePlan) and call.progress.seconds > plan.made_at + FRESH_SECONDS
         if earlier or is_stale or not plan:  # an earlier merge may have changed its base and its conflicts
@@ -220,7 +233,8 @@ async def _merge_each(call: Call, names: Sequence[PullName], head_sha: str, opti
         if isinstance(plan, Failure):
             raise plan
         for below in earlier:
-            if below not in merged and branches.get(below) == plan.verdict.pull.base.ref:
+            is_its_base = is_same_name(below.repo, name.repo) and branches.get(below) == plan.verdict.pull.base.ref
+            if is_its_base and below not in merged:
                 raise _refusal(f"it is stacked on #{below.number}, which was not merged.")
         done = await _merge(call, plan, was_told_to_delete=bool(options.deletes_branch), is_alone=len(names) == 1)
         merged.add(name)
@@ -234,7 +248,7 @@ async def _merge_each(call: Call, names: Sequence[PullName], head_sha: str, opti
         name=str,
         rest=lambda left: {"pulls": [*map(str, left)]},
         is_single=len(names) == 1,
-        place=lambda name: repository_route(name.repo),
+        place=place,
     )
 
 
@@ -269,6 +283,8 @@ async def _plan_merge(call: Call, name: PullName, head_sha: str, wanted: MergeOp
     options = replace(wanted, style=style, message=body or wanted.message, deletes_branch=deletes)
     call.guard.exempt_existing(Place.of(repo), body or pull.body)
     await call.guard.judge_request(Request("POST", repo.api / "pulls" / pull.number / "merge", options.as_json(pull)))
+    if wanted.may_be_scheduled and verdict.checks.is_pending and _gitea_would_wait(verdict):
+        await _judge_schedule(call, repo, pull)
     return MergePlan(repo, verdict, reviews, stacked, options, call.progress.seconds)
 
 
@@ -322,9 +338,8 @@ async def _send_merge(
             verdict = await merge_verdict(repo, pull, reviews)
         await _require_no_new_obstacle(call, repo, verdict, merge)
         is_scheduled = _must_schedule(verdict, merge)
-        if is_scheduled and (outsider := await _outsider_with_push_access(repo, pull)):
-            reason = f"Gitea would merge whatever the outsider @{outsider} has pushed to {repo}#{pull.number} by then."
-            call.permissions.need(Risk.PROTECTIONS, reason, repo)
+        if is_scheduled:
+            await _judge_schedule(call, repo, pull)
         wanted = merge.as_json(pull, is_scheduled=is_scheduled)
         stored = await write_and_read(
             repo.gitea.write("POST", route / "merge", wanted, MERGE_SECONDS), lambda: get_pull(repo, pull.number)
@@ -360,13 +375,15 @@ async def _require_no_new_obstacle(call: Call, repo: Repo, verdict: MergeVerdict
         raise _refusal(" ".join(reasons))
 
 
-async def _outsider_with_push_access(repo: Repo, pull: Pull) -> str:
-    """Return someone without write access who can push to a pull request's head, or ""."""
+async def _judge_schedule(call: Call, repo: Repo, pull: Pull) -> None:
+    """Note the permission that a scheduled merge needs if someone without write access can push to its head."""
     if pull.has_branch and not pull.is_from_fork:
-        return ""
+        return
     people = [pull.author, pull.head.repository.partition("/")[0] or pull.author]
     writers = await writers_of(repo) or set()
-    return next((person for person in people if person not in (*writers, repo.owner)), "")
+    if outsider := next((person for person in people if person not in (*writers, repo.owner)), ""):
+        reason = f"Gitea would merge whatever the outsider @{outsider} has pushed to {repo}#{pull.number} by then."
+        call.permissions.need(Risk.PROTECTIONS, reason, repo)
 
 
 def _must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
