@@ -26,6 +26,14 @@ jobs:
       - uses: astral-sh/setup-uv@v6
       - run: uv run --python 3.11 --resolution lowest-direct pytest
 
+  newest-python:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - run: uv run --python 3.15 pytest
+
   platforms:
     # A Gitea site seldom has runners with these labels, and the jobs would wait for ever.
     if: github.server_url == 'https://github.com' || vars.HAS_DESKTOP_RUNNERS == 'true'
