@@ -101,6 +101,7 @@ def test_inspector_drives_an_entry_that_init_wrote(inspector, signed_in, project
     )
 
 
+@pytest.mark.needs("serve logs by id")
 def test_what_the_sandbox_prints_works(inspector, gitea):
     printed = instructions(sample_project(gitea))
     [line] = re.findall(r"^npx \S+ (.*)", printed, re.MULTILINE)

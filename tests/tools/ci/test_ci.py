@@ -73,7 +73,7 @@ success ci/woodpecker (https://ci.example.com/7): Pipeline passed\
 @pytest.mark.needs("list runs")
 def test_a_run_id_is_shown_with_the_number_in_its_links(connect, red, new_project):
     later = red_project(new_project)
-    assert later.run_id > 1 and "(run 1 in links, " in connect(later, "owner").get_ci_status(run_id=later.run_id)
+    assert later.run_id > 1 and "In links, this is run 1." in connect(later, "owner").get_ci_status(run_id=later.run_id)
 
 
 def test_a_member_gets_the_log_of_a_public_repository(connect, red):

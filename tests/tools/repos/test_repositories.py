@@ -6,9 +6,9 @@ from inline_snapshot import snapshot
 from lab.session import in_memory
 
 
-def test_get_me(mcp, steady):
-    assert steady(mcp.get_me()) == snapshot("""\
-User: @member, member of acme
+def test_get_me(connect, project, steady):
+    assert steady(connect(project, "reader").get_me()) == snapshot("""\
+User: @reader, member of acme
 Server: SERVER at HOST, through gitea-mcp-py 0.3.0
 Default repository: acme/app
 Limits: 24000 bytes a result\

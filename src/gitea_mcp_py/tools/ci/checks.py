@@ -151,8 +151,7 @@ def job_link(repo: Repo, job: Job) -> str:
 
 def run_line(run: Run) -> str:
     number = f"run_id {run.id}" if run.id else f"run {run.page}"
-    in_links = f"run {run.page} in links" if run.id and run.page not in ("", str(run.id)) else ""
-    facts = join_parts(in_links, one_line(run.workflow), run.event, one_line(run.ref))
+    facts = join_parts(one_line(run.workflow), run.event, one_line(run.ref))
     return join_parts(
         number, f"attempt {run.attempt}" if run.attempt else "", f"({facts} at {short_sha(run.head_sha)})", by=" "
     )

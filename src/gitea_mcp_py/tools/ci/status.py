@@ -189,6 +189,8 @@ async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run
             raise Failure(Code.INVALID, "The link names a run, and another argument names something else. Give one.")
     elif run_id:
         run = await get_run(repo, run_id)
+        if run.page not in ("", str(run_id)):
+            call.journal.remark(f"In links, this is run {run.page}. If {run_id} came from a link, pass that as repo.")
     elif pull_number:
         pull, authors, _ = await gather(
             get_current_pull(repo, pull_number), load_authors(repo), prefetch(read_timeline(repo, pull_number))
