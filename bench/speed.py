@@ -78,12 +78,14 @@ def _recorded(proxy: Proxy, job: Callable[[], object]) -> list[Seen]:
 def _replay(project: Project, site: str, requests: Sequence[Seen]) -> None:
     for seen in requests:
         headers = {name: seen.headers[name] for name in ("authorization", "content-type") if name in seen.headers}
-        project.gitea.http.request(seen.method, site + seen.path, content=seen.body, headers=headers).raise_for_status()
+        answer = project.gitea.http.request(seen.method, site + seen.path, content=seen.body, headers=headers)
+        assert answer.is_success or (seen.method == "GET" and answer.status_code in (400, 404)), answer  # a probe
 
 
 def _reads(project: Project, proxy: Proxy, proxied: Wire) -> Iterator[Row]:
     with wired(OURS, variables_for(project)) as wire:
         for tool, arguments in READS.items():
+            proxied.call(tool, **arguments)  # a first call also asks for what is then kept
             requests = _recorded(proxy, partial(proxied.call, tool, **arguments))
             replay = partial(_replay, project, project.gitea.url, requests)
             ours, rest = side_by_side(41, partial(wire.call, tool, **arguments), replay)

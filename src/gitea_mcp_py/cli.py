@@ -84,11 +84,13 @@ def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str,
     """Run `call`, `tools` or `init --skill`, with the settings that init has stored."""
     from gitea_mcp_py.setup import shell
     from gitea_mcp_py.setup.clients import SHELL, installed_entries
+    from gitea_mcp_py.tools import all_tools
 
     target = _entry_target(options)
     stored = target._replace(is_project=False, file=None) if command == "init" else target
     settings = shell.settings_for_shell(flags, options.env_file, stored)
-    gc.enable()
+    all_tools()  # loads them
+    _end_loading()
     if command == "call":
         return shell.call(settings, options.tool, options.arguments)
     if command == "tools":
@@ -116,10 +118,15 @@ def _serve(settings: "Settings", problem: Failure | None = None) -> int:
     else:
         run = build_server(app).run
     sys.setswitchinterval(0.001)  # so that a busy thread delays other calls as little as possible
-    gc.freeze()
-    gc.enable()
+    _end_loading()
     run()
     return 0
+
+
+def _end_loading() -> None:
+    """Switch the collector on again, for new objects only. At the exit it would take long to go through the others."""
+    gc.freeze()
+    gc.enable()
 
 
 def _is_started_by_client(words: Sequence[str]) -> bool:

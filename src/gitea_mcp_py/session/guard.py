@@ -170,13 +170,17 @@ class Guard:
             _is_foreign(sighting, destination) for sighting in [*in_checkouts, *self.record.sightings(connection)]
         ):
             return matches, excerpts
-        for text in join_small_blocks(blocks()):
-            written, foreign = WrittenText(text, hasher), set()
+
+        def compare(written: WrittenText) -> None:
+            foreign: set[int] = set()
             for sighting, found in [*self.record.matches(connection, written.fingerprints), *in_checkouts.items()]:
                 matches[sighting] |= found
                 if _is_foreign(sighting, destination):
                     foreign |= found
             excerpts.update(written.excerpts_among(foreign) if foreign else ())
+
+        for text in join_small_blocks(blocks()):
+            compare(WrittenText(text, hasher))  # which is freed before the next one is made
         return matches, excerpts
 
     async def _find_steering(self, destination: Place, blocks: Blocks) -> str:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from gitea_mcp_py.gitea.http.messages import Request, Upload
 from gitea_mcp_py.session.stock import is_stock_file
 
-BLOCK = 100_000
+BLOCK = 40_000
+"""The fingerprints of a block of short words take 350 times as much memory."""
 OVERLAP = 2_000
 BASE64_FIELDS = ("content", "content_base64")
 # These fields hold a keyword, or name something that exists already.

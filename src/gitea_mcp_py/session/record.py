@@ -139,7 +139,8 @@ class Record:
         """Return the keyed hash under which a fact about these parts is stored."""
         digest = hashlib.blake2b(key=self.hash_key, digest_size=16)
         for part in parts:
-            digest.update(str(part).encode(errors="replace") + b"\0")
+            digest.update(str(part).encode(errors="replace"))
+            digest.update(b"\0")
         return digest.hexdigest()
 
     def remember(self, key: str, value: object = True, seconds: float = KEPT_SECONDS) -> None:
