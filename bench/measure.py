@@ -79,6 +79,7 @@ class Wire:
             if message["method"] == "elicitation/create":
                 self.permissions += 1
                 self._send(id=message["id"], result={"action": "accept", "content": {}})
+        assert "result" in message, message
         return message["result"]
 
     def attempt(self, tool: str, /, **arguments: object) -> Reply:

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from bench.cost import DELAY, Cost, measure
@@ -65,8 +65,9 @@ class Official(GoServer):
 
     def explain_ci(self) -> None:
         self.ask("list_repo_pull_requests")
-        [job] = self.ask("list_repo_action_jobs", status="failure")["jobs"]
-        self.ask("get_repo_action_job_log_preview", job_id=job["id"], tail_lines=400)
+        with suppress(AssertionError):  # not every server has this API, and the job then counts as not done
+            [job] = self.ask("list_repo_action_jobs", status="failure")["jobs"]
+            self.ask("get_repo_action_job_log_preview", job_id=job["id"], tail_lines=400)
 
     def review(self) -> None:
         for tool in ("get_pull_request_by_index", "get_issue_comments_by_index", "get_pull_request_diff"):
@@ -108,7 +109,8 @@ class ForgejoMcp(GoServer):
     def explain_ci(self) -> None:
         """It cannot read Gitea's list of jobs, so it is told the job's id."""
         self.ask("list_workflow_runs", head_sha=self.ask("get_pull_request_by_index", index=PULL)["head"]["sha"])
-        self.ask("get_action_job_logs", job_id=2)
+        with suppress(AssertionError):
+            self.ask("get_action_job_logs", job_id=2)
 
     def review(self) -> None:
         for tool in ("get_pull_request_by_index", "list_issue_comments", "get_pull_request_diff"):
