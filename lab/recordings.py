@@ -126,12 +126,21 @@ class ReplayedGitea(LabGitea):
             return Answer.of(_read(self._description_file))
         with self._lock:
             key = _key(request, self.tokens, self._position)
+            queue = self._answers[key] or self._answers_across_a_write(request)
             self._position += request.method != "GET"
-            queue = self._answers[key]
             if not queue:
                 self.unrecorded.append(key)
                 return Answer.of({"message": f"{key} is not in the recording"}, 418)
             return self._restored(queue.popleft() if len(queue) > 1 else queue[0])
+
+    def _answers_across_a_write(self, request: Seen) -> deque[Json]:
+        """Find a read on the other side of a write, since one that is sent beside it may arrive before or after it."""
+        writes = {int(key.split()[0]) for key, stored in self._answers.items() if stored and key.split()[2] != "GET"}
+        for write, position in ((self._position, self._position + 1), (self._position - 1, self._position - 1)):
+            queue = self._answers.get(_key(request, self.tokens, position))
+            if queue and write in writes and request.method == "GET":
+                return queue
+        return deque()
 
     def _next_step(self, request: str) -> Json:
         step = self._steps.popleft()
