@@ -8,10 +8,11 @@ from lab.postgres import Postgres, running_postgres
 from lab.server import LabGitea, free_port, running_gitea
 
 PUBLIC_ADDRESS = "https://git.public.example"
+SSH_DOMAIN = "ssh.public.example"
 CUSTOM_SETTINGS = f"""
 [server]
 ROOT_URL = {PUBLIC_ADDRESS}/
-PUBLIC_URL_DETECTION = legacy
+SSH_DOMAIN = {SSH_DOMAIN}
 [api]
 DEFAULT_PAGING_NUM = 4
 MAX_RESPONSE_ITEMS = 7

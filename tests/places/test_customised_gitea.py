@@ -61,23 +61,30 @@ def test_a_pull_request_becomes_a_draft_or_stays_as_it_was(project, branch, mcp)
         assert title_and_draft(project) == ("Draft: Old", True)
 
 
-def test_a_repository_is_named_by_either_address(project, place, mcp):
+def test_a_repository_is_named_by_any_of_the_servers_addresses(project, place, mcp):
     project.issue("A walrus")
-    public = project.get()["html_url"]
-    assert public.startswith(places.PUBLIC_ADDRESS)
-    for address in (f"{place.host}/{project.name}", public):
-        assert "A walrus" in mcp.get_issue(repo=address, number=1)
+    for start in (f"{place.host}/", f"{places.PUBLIC_ADDRESS}/", f"git@{places.SSH_DOMAIN}:"):
+        assert "A walrus" in mcp.get_issue(repo=f"{start}{project.name}", number=1)
+    for start in (f"https://{places.SSH_DOMAIN}/", "git@elsewhere.example:"):
+        assert mcp.fails("get_issue", repo=f"{start}{project.name}", number=1).startswith("INVALID")
+
+
+def test_a_merge_names_the_public_address(project, branch, mcp):
+    project.pull(branch)
+    mcp.merge_pull_request(number=1, head_sha=project.head(branch))
+    message = project.get("/git/commits/main")["commit"]["message"]
+    assert f"Reviewed-on: {places.PUBLIC_ADDRESS}/{project.name}/pulls/1" in message
 
 
 def test_the_servers_own_link_to_an_attachment_is_read(project, mcp):
     project.issue()
     asset = project.api("POST", "/issues/1/assets", files={"attachment": ("trace.txt", b"A walrus")})
     # The public name does not resolve, so the bytes can only have come through our own address.
-    assert "A walrus" in mcp.get_attachment(url=asset["browser_download_url"])
+    assert "A walrus" in mcp.get_attachment(url=f"{places.PUBLIC_ADDRESS}/attachments/{asset['uuid']}")
 
 
 def test_the_markdown_of_an_upload_works_for_other_readers(project, place, mcp):
     project.issue()
     text = mcp.upload_attachment(name="trace.txt", number=1, content="A walrus")
     [asset] = project.get("/issues/1/assets")
-    assert f"]({asset['browser_download_url']})" in text or f"](/attachments/{asset['uuid']})" in text
+    assert any(f"]({site}/attachments/{asset['uuid']})" in text for site in (places.PUBLIC_ADDRESS, ""))

@@ -14,7 +14,7 @@ NEWER = "newer than 1.27"
 
 class Feature(NamedTuple):
     signature: str
-    """How to find it in the API description: `METHOD pattern` or a field's name. A text in brackets cannot be found."""
+    """How to find it in the API description: `METHOD pattern` or a term. A text in brackets cannot be found."""
     gitea: str = ""
     """The first version that has it. "" if none is known to."""
     forgejo: str = ""
@@ -53,6 +53,7 @@ class Ability(Enum):
     WIKI_ON_ANY_BRANCH = Feature("(the wiki's API reads other branches than master)", "1.24", "7")
     LIMITED_TOKENS = Feature("CreateAccessTokenOption.repositories", forgejo="15")
     RULE_IN_SQUASH_MESSAGE = Feature("(a line of dashes before the co-authors)", "1.27")
+    COMPARISON_DIFF = Feature("repoCompareDiff.output", "1.27")
     ISSUE_PROJECTS = Feature("EditIssueOption.projects", "1.27")
     TRIGGER_ALIASES = Feature("(a YAML alias under `on` may be accepted)", "28", "1")
     FORGEJO_FOLDER = Feature("(.forgejo beside .gitea)", forgejo="1")
@@ -66,6 +67,7 @@ class Server:
     version: str
     is_forgejo: bool
     description: ApiDescription | None
+    """None if the version tells all that the server can do, or if it publishes none."""
 
     def can(self, ability: Ability) -> bool:
         """Return whether the server has a feature. The API description decides if it can, and otherwise the version."""
@@ -108,6 +110,11 @@ class Server:
 
     def __str__(self) -> str:
         return f"Forgejo {self.version.partition('+')[0]}" if self.is_forgejo else f"Gitea {self.version}"
+
+
+def is_known_release(version: str) -> bool:
+    """Return whether this is one of the releases of Gitea whose features are all in `Ability`."""
+    return bool(re.fullmatch(r"1\.2[2-7]\.\d+", version))
 
 
 def _parse_version(version: str) -> tuple[int, ...]:

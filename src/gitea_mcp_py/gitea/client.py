@@ -29,7 +29,7 @@ from gitea_mcp_py.gitea.http.paging import (
     read_sparse_pages,
 )
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.models import ApiLimits
+from gitea_mcp_py.gitea.models import ApiLimits, PublicAddresses
 from gitea_mcp_py.gitea.transport import Transport, not_gitea_error
 from gitea_mcp_py.output.words import format_size
 
@@ -73,26 +73,6 @@ class Batch(Generic[T]):
 
 
 @dataclass
-class SiteFacts:
-    """What rarely or never changes, kept from one call to the next: never access, visibility, a head or a check."""
-
-    server: Server | None = None
-    """The server as it was last examined, which holds for as long as its version stays the same."""
-    public_site: str = ""
-    _recent: dict[Hashable, tuple[float, Any]] = field(default_factory=dict)
-
-    async def recent(self, key: Hashable, read: Callable[[], Awaitable[T]]) -> T:
-        """Return a fact, and read it again if it is None or over a minute old. Those used longest ago are dropped."""
-        read_at, fact = self._recent.pop(key, (0.0, None))
-        if fact is None or time.monotonic() >= read_at + FACT_SECONDS:
-            read_at, fact = time.monotonic(), await read()
-        self._recent[key] = (read_at, fact)
-        if len(self._recent) > MAX_FACTS:
-            del self._recent[next(iter(self._recent))]
-        return cast(T, fact)
-
-
-@dataclass
 class CachedReads:
     results: dict[object, Any] = field(default_factory=dict)
     locks: defaultdict[object, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
@@ -104,6 +84,30 @@ class CachedReads:
                 self.results[key] = await read()
         result: T = self.results[key]
         return result
+
+
+@dataclass
+class SiteFacts:
+    """What rarely or never changes, kept from one call to the next: never access, visibility, a head or a check."""
+
+    server: Server | None = None
+    """The server as it was last examined, which holds for as long as its version stays the same."""
+    descriptions: CachedReads = field(default_factory=CachedReads)
+    """The API description of each version that the site has reported."""
+    public_addresses: PublicAddresses | None = None
+    processed_pushes: dict[tuple[str, int], tuple[str, str]] = field(default_factory=dict)
+    """For each pull request, a head and base that Gitea has processed. They never stand in for the current ones."""
+    _recent: dict[Hashable, tuple[float, Any]] = field(default_factory=dict)
+
+    async def recent(self, key: Hashable, read: Callable[[], Awaitable[T]]) -> T:
+        """Return a fact, and read it again if it is None or over a minute old. Those used longest ago are dropped."""
+        read_at, fact = self._recent.pop(key, (0.0, None))
+        if fact is None or time.monotonic() >= read_at + FACT_SECONDS:
+            read_at, fact = time.monotonic(), await read()
+        self._recent[key] = (read_at, fact)
+        if len(self._recent) > MAX_FACTS:
+            del self._recent[next(iter(self._recent))]
+        return cast(T, fact)
 
 
 class Gitea:

@@ -31,6 +31,14 @@ class Version(Model):
     version: str
 
 
+class PublicAddresses(Model):
+    """The addresses that Gitea gives for one of its repositories. From 1.26, `html_url` follows the request's."""
+
+    url: str
+    html_url: str
+    ssh_url: str = ""
+
+
 class ApiLimits(Model):
     max_response_items: int
     default_max_blob_size: int = 10 << 20
@@ -275,6 +283,9 @@ class Pull(Issue):
     additions: int = 0
     deletions: int = 0
     merge_base: str = ""
+    requested_reviewers: list[User | None] = []
+    """Also those who have reviewed since. Gitea 1.22 has None here for a team."""
+    requested_reviewers_teams: list[Team | None] = []
 
     @property
     def has_branch(self) -> bool:

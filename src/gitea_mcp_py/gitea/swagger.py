@@ -63,7 +63,7 @@ class Operation:
 class ApiDescription:
     operations: list[Operation]
     terms: frozenset[str]
-    """Each `Definition.field`, and each `Definition.field=choice`."""
+    """Each `Definition.field`, `Definition.field=choice` and `operationId.parameter`."""
 
     @classmethod
     def read(cls, swagger: Mapping[str, Any]) -> Self:
@@ -72,6 +72,9 @@ class ApiDescription:
             for name, schema in about.get("properties", {}).items():
                 terms.add(f"{definition}.{name}")
                 terms.update(f"{definition}.{name}={choice}" for choice in schema.get("enum", ()))
+        for methods in swagger["paths"].values():
+            for about in methods.values():
+                terms.update(f"{about.get('operationId')}.{given['name']}" for given in about.get("parameters", ()))
         return cls(list(read_operations(swagger)), frozenset(terms))
 
     def offers(self, method: str, pattern: str) -> bool:

@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, gives_credential, interpretations, risk_of
 from gitea_mcp_py.gitea.policy.rules import UseToolInstead
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import server_of, site_of
+from gitea_mcp_py.gitea.site import description_of, site_of
 from gitea_mcp_py.gitea.swagger import Operation
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.tools import all_tools
@@ -47,7 +47,7 @@ async def check_operation(call: Call, request: Request) -> Operation | None:
         call.gitea.policy.check(request)  # a refusal comes before any request, even for the description
     except UseToolInstead:
         raise UseToolInstead(request, tool_for(call, request.method, request.route)) from None
-    description = (await server_of(call.gitea)).description
+    description = await description_of(call.gitea)
     operation = description.find(request) if description else None
     if operation:
         operation.check(request)

@@ -10,7 +10,7 @@ from pydantic import Field
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.policy.operations import belongs_to_a_tool, risk_of
-from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.gitea.site import description_of, server_of
 from gitea_mcp_py.gitea.swagger import PAGING, ApiDescription, Operation, Parameter
 from gitea_mcp_py.output.words import clip, join_parts
 from gitea_mcp_py.toolkit.call import Call
@@ -86,7 +86,8 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
     server = await server_of(call.gitea)
     if answer := _answer_without_operation(query, server, call.app.offered):
         return answer
-    if not server.description:
+    description = await description_of(call.gitea)
+    if not description:
         raise Failure(
             Code.UNSUPPORTED,
             "This server does not publish its API description. api_read and api_write still work by path.",
@@ -94,7 +95,7 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
     may_delete = ASKS_TO_DELETE.search(query)
     found = [
         (score, operation)
-        for score, operation in _ranking(server.description).rank(query)
+        for score, operation in _ranking(description).rank(query)
         if call.gitea.policy.has_toolset_for(operation.route) and (may_delete or not _destroys(operation))
     ]
     if not found:

@@ -175,9 +175,12 @@ async def parse_workflow(repo: Repo, path: str, source: bytes) -> Workflow:
 
 async def workflow_files(repo: Repo, commit: str) -> dict[str, Entry]:
     """Return the files that the server takes for workflows, by their path below the workflows folder."""
-    listings = await gather_all(list_folder(repo, commit, folder) for folder in WORKFLOW_FOLDERS)
-    if listings[0] and not await can(repo.gitea, Ability.FORGEJO_FOLDER):
-        listings[0] = None
+
+    async def list_if_used(folder: str) -> list[Entry] | None:
+        is_used = not folder.startswith(".forgejo/") or await can(repo.gitea, Ability.FORGEJO_FOLDER)
+        return await list_folder(repo, commit, folder) if is_used else None
+
+    listings = await gather_all(map(list_if_used, WORKFLOW_FOLDERS))
     for folder, entries in zip(WORKFLOW_FOLDERS, listings, strict=True):
         if entries:
             inner = [entry for entry in entries if entry.kind == "folder"]
