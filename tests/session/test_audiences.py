@@ -4,6 +4,8 @@ import pytest
 from mcp.types import ElicitResult
 from steps import Pull, create, put, unique
 
+from lab.project import eventually
+
 SECRET = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
 
 
@@ -139,3 +141,13 @@ def test_a_merge_message_has_only_official_approvals_and_no_hidden_address(new_p
         line for line in project.get("/git/commits/main")["commit"]["message"].split("\n") if "Reviewed-by" in line
     ]
     assert trailer.startswith(f"Reviewed-by: {hider} <") and f"{hider}@noreply." in trailer
+
+
+def test_a_diff_from_an_outsiders_fork_says_so(connect, new_project):
+    project = new_project(private=False)
+    project.push({"a": "a\n"})
+    project.push({"a": "ours\n"}, branch="ours")
+    fork = project.api("POST", "/forks", {}, user="outsider")["full_name"]
+    eventually(lambda: project.gitea.request("GET", f"/repos/{fork}/branches/ours", user="outsider").is_success)
+    project.pull("outsider:ours", user="outsider")
+    assert "by @outsider (outsider)" in connect(project).get_pull_request_diff(number=1)

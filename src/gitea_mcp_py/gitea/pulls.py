@@ -1,34 +1,69 @@
 """Look-ups of a pull request: itself, its base and its reviews."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Repository, Review
+from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Repository, Review, nested
 from gitea_mcp_py.gitea.repository import Repo, cached, repository_route
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.report import ShownPull
 
+T = TypeVar("T")
+
+PUSHES_KEPT = 1_000
 LONG_LIVED_NAME = re.compile(r"(?i)main|master|trunk|dev(el(op(ment)?)?)?|next|staging|production|(release|stable)\b.*")
 SETTLING_SECONDS = 10
 """How long Gitea may take to process a push or a merge check."""
 
 
+class _PullWithSettings(Pull):
+    settings: Repository | None = nested("base", "repo", default=None)
+
+
 async def get_pull(repo: Repo, number: int) -> Pull:
-    return await repo.gitea.get(Pull, repo.api / "pulls" / number)
+    """Read a pull request. Its answer holds the repository's settings too, so ask for those afterwards."""
+    pull = await repo.gitea.get(_PullWithSettings, repo.api / "pulls" / number)
+    if pull.settings:
+        repo.note_info(pull.settings)
+    return pull
 
 
 async def get_current_pull(repo: Repo, number: int) -> Pull:
     """Read a pull request, and wait until Gitea has processed its last push. Until then it serves the old diff."""
     async for _ in poll(SETTLING_SECONDS):
-        pull, processed_head = await gather(get_pull(repo, number), repo.find_commit(f"refs/pull/{number}/head"))
-        if pull.state != "open" or not processed_head or processed_head.sha == pull.head.sha:
+        if pull := await _get_if_processed(repo, number):
             return pull
     raise Failure(Code.TIMEOUT, f"Gitea is still processing a push to #{number}. Call again in a moment.")
+
+
+async def get_pull_and_diff(repo: Repo, number: int, download: Callable[[], Awaitable[T]]) -> tuple[Pull, T]:
+    """Read a pull request, and download the diff that belongs to its head.
+
+    That takes one round trip if an earlier call saw Gitea serve this head, since it then cannot send an older diff.
+    """
+    if earlier := repo.gitea.facts.processed_pushes.get((repo.full_name, number)):
+        pull, diff = await gather(_get_if_processed(repo, number), download())
+        if pull and (pull.head.sha, pull.base.ref) == earlier:
+            return pull, diff
+    return await get_current_pull(repo, number), await download()
+
+
+async def _get_if_processed(repo: Repo, number: int) -> Pull | None:
+    pull, processed_head = await gather(get_pull(repo, number), repo.find_commit(f"refs/pull/{number}/head"))
+    pushes = repo.gitea.facts.processed_pushes
+    pushes.pop((repo.full_name, number), None)
+    if pull.state == "open" and processed_head and processed_head.sha != pull.head.sha:
+        return None
+    pushes[repo.full_name, number] = (pull.head.sha, pull.base.ref)
+    if len(pushes) > PUSHES_KEPT:
+        del pushes[next(iter(pushes))]
+    return pull
 
 
 def may_write_head(repo: Repo, pull: Pull) -> bool:

@@ -71,8 +71,12 @@ class Repo:
     def known(cls, gitea: Gitea, info: Repository) -> "Repo":
         """Return a repository whose settings this call has just read in a list."""
         repo = cls(gitea, info.full_name)
-        repo.cache.results["info"] = info
+        repo.note_info(info)
         return repo
+
+    def note_info(self, info: Repository) -> None:
+        """Keep the settings that came with another answer in this call, so that `info` need not ask for them."""
+        self.cache.results["info"] = info
 
     def __str__(self) -> str:
         return self.full_name

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Authored, Repository
+from gitea_mcp_py.gitea.models import Authored
 from gitea_mcp_py.gitea.names import my_login, users_for
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.report import Row, user_text
@@ -25,21 +24,16 @@ HIDDEN_ON_THE_WEB = {
 }
 
 
-@dataclass(frozen=True)
-class Authors:
-    """What is known about the people who write in a repository."""
-
-    repo: Repo
-    info: Repository | None
-    writers: set[str] | None
-
-    async def mark(self, call: Call, texts: Sequence[Authored]) -> None:
-        """Mark which of these texts were imported, and which were written by outsiders."""
-        outsiders = await find_outsiders(call, self.repo, {text.author for text in texts})
-        for text in texts:
-            if self.info:
-                text.mark_if_imported(self.info)
-            text.is_by_outsider = self.writers is not None and text.author in outsiders
+async def mark_authors(call: Call, repo: Repo, texts: Sequence[Authored]) -> None:
+    """Mark which of these texts were imported, and which were written by outsiders."""
+    info, outsiders = await gather(
+        none_if_scope_missing(repo.info()), find_outsiders(call, repo, {text.author for text in texts})
+    )
+    are_writers_known = await writers_of(repo) is not None
+    for text in texts:
+        if info:
+            text.mark_if_imported(info)
+        text.is_by_outsider = are_writers_known and text.author in outsiders
 
 
 @cached
@@ -53,10 +47,6 @@ async def writers_of(repo: Repo) -> set[str] | None:
         if error.status not in (403, 404):
             raise
         return None
-
-
-async def load_authors(repo: Repo) -> Authors:
-    return Authors(repo, *await gather(none_if_scope_missing(repo.info()), writers_of(repo)))
 
 
 async def find_outsiders(call: Call, repo: Repo, authors: set[str]) -> set[str]:

@@ -279,13 +279,13 @@ def _unreported_external_names(now: Sequence[Status], earlier: Sequence[Status],
     return names if names or reported else _external_names(base)
 
 
-def explain_waits(checks: Sequence[Check], push: Push) -> tuple[list[Check], list[str]]:
+def explain_waits(checks: Sequence[Check], all_workflows: Sequence[Workflow]) -> tuple[list[Check], list[str]]:
     """Give queued jobs their runner's labels where the server did not, and name the `needs` that cannot be met."""
     explained: list[Check] = []
     notes: list[str] = []
     for check in checks:
         job = check.job
-        workflows = [workflow for workflow in push.workflows if job and job.run.workflow in ("", workflow.file)]
+        workflows = [workflow for workflow in all_workflows if job and job.run.workflow in ("", workflow.file)]
         if job and check.outcome == "queued" and not job.labels:
             labels = [label for workflow in workflows for label in workflow.labels_of(job.name)]
             check = replace(check, job=replace(job, labels=list(dict.fromkeys(labels))))

@@ -17,7 +17,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Picture, Report
 from gitea_mcp_py.output.words import join_parts, plural, quote_name
 from gitea_mcp_py.text.patterns import LinePattern
-from gitea_mcp_py.toolkit.authors import load_authors
+from gitea_mcp_py.toolkit.authors import mark_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.local_files import Save, save_download
@@ -79,7 +79,7 @@ async def note_authors(call: Call, repo: Repo, runs: Iterable[Run]) -> None:
     routes = {repo.api / "pulls" / run.pull_number for run in runs if run.pull_number}
     pulls = await gather_all(repo.gitea.get_or_none(Pull, route, absent=(403, 404)) for route in routes)
     if pulls:
-        await (await load_authors(repo)).mark(call, [pull for pull in pulls if pull])
+        await mark_authors(call, repo, [pull for pull in pulls if pull])
 
 
 async def _no_log_error(repo: Repo, job: Job) -> Failure:

@@ -30,7 +30,7 @@ from gitea_mcp_py.output.words import (
     quote_name,
     short_sha,
 )
-from gitea_mcp_py.toolkit.authors import load_authors
+from gitea_mcp_py.toolkit.authors import mark_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_branch
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
@@ -50,7 +50,6 @@ from gitea_mcp_py.tools.ci.failed_step import (
 from gitea_mcp_py.tools.ci.job_logs import note_authors
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker, feed_log
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
-from gitea_mcp_py.tools.issues.discussion import read_timeline
 
 LOGS_READ = 8
 EVENTS_WITH_STATUSES = ("push", "pull_request", "pull_request_target")
@@ -192,12 +191,11 @@ async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run
         if run.page not in ("", str(run_id)):
             call.journal.remark(f"In links, this is run {run.page}. If {run_id} came from a link, pass that as repo.")
     elif pull_number:
-        pull, authors, _ = await gather(
-            get_current_pull(repo, pull_number), load_authors(repo), prefetch(read_timeline(repo, pull_number))
-        )
-        await authors.mark(call, [pull])  # its author decides what its logs say
+        pull = await get_current_pull(repo, pull_number)
+        # Its author decides what its logs say.
+        verdict, _ = await gather(verdict_on_pull(repo, pull), mark_authors(call, repo, [pull]))
         words = f"{repo}#{pull_number} at {short_sha(pull.head.sha)}"
-        return Subject(words, await verdict_on_pull(repo, pull), {}, pull.base.ref if pull.state == "open" else "")
+        return Subject(words, verdict, {}, pull.base.ref if pull.state == "open" else "")
     else:
         revision, info = await gather(repo.resolve(ref), repo.info())
         base = info.default_branch if revision.is_branch and revision.name != info.default_branch else ""

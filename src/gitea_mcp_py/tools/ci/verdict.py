@@ -5,11 +5,12 @@ failure that the statuses hide. docs/results.md states the whole rule.
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gitea_mcp_py.concurrency import gather, skip
-from gitea_mcp_py.gitea.actions import FAILED, CommitRuns, Run, jobs_of
+from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Run, jobs_of
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.pulls import base_branch
@@ -31,6 +32,7 @@ from gitea_mcp_py.tools.ci.checks import (
     without_callers,
 )
 from gitea_mcp_py.tools.ci.expectations import Push, explain_waits, predict_checks, push_of_pull, push_of_revision
+from gitea_mcp_py.tools.ci.workflows import workflows_at
 
 COUNT_WORDS = {
     "failure": "failed",
@@ -123,8 +125,9 @@ class CheckVerdict:
 async def verdict_on_pull(repo: Repo, pull: Pull) -> CheckVerdict:
     refs = {f"#{pull.number}"} if pull.is_from_fork else {f"#{pull.number}", pull.head.label}
     if pull.state != "open":
-        return await _judge_commit(repo, pull.head.sha, refs, skip(), skip())
-    verdict = await _judge_commit(repo, pull.head.sha, refs, push_of_pull(repo, pull), base_branch(repo, pull.base.ref))
+        return await _judge_commit(repo, pull.head.sha, refs, None, skip())
+    read_push = partial(push_of_pull, repo, pull)
+    verdict = await _judge_commit(repo, pull.head.sha, refs, read_push, base_branch(repo, pull.base.ref))
     return replace(verdict, may_need_approval=pull.is_from_fork and _has_held_run(verdict.checks))
 
 
@@ -134,7 +137,7 @@ async def verdict_on_commit(repo: Repo, revision: Revision) -> CheckVerdict:
         refs = {revision.name, ANY_PULL}  # a pull request at the branch's own commit is most likely the branch's
     elif revision.tag_name:
         refs = {revision.tag_name}
-    return await _judge_commit(repo, revision.sha, refs, push_of_revision(repo, revision), skip())
+    return await _judge_commit(repo, revision.sha, refs, partial(push_of_revision, repo, revision), skip())
 
 
 async def verdict_on_run(repo: Repo, run: Run) -> CheckVerdict:
@@ -151,17 +154,28 @@ def is_required(branch: Branch | None, name: str) -> bool:
 
 
 async def _judge_commit(
-    repo: Repo, sha: str, refs: Collection[str], read_push: Awaitable[Push | None], read_base: Awaitable[Branch | None]
+    repo: Repo,
+    sha: str,
+    refs: Collection[str],
+    read_push: Callable[[], Awaitable[Push]] | None,
+    read_base: Awaitable[Branch | None],
 ) -> CheckVerdict:
     """Combine the checks that a commit has with those that are still expected or required."""
+
+    async def read_checks() -> tuple[CommitRuns, list[Check], Push | None]:
+        commit = await CommitRuns.read(repo, sha)
+        may_pass = all(status.status in PASSED for status in commit.statuses.current)
+        return commit, *await gather(checks_at(commit, refs), read_push() if read_push and may_pass else skip())
+
     try:
-        (commit, checks), push, base = await gather(_read_checks(repo, sha, refs), read_push, read_base)
+        (commit, checks, push), workflows, base = await gather(
+            read_checks(), workflows_at(repo, sha) if read_push else skip(), read_base
+        )
     except ApiError as error:
         if error.status != 403:
             raise
         return CheckVerdict(unseen=error.message)
-    checks = [_judge_warning(check, commit, base) for check in checks]
-    checks, notes = explain_waits(checks, push) if push else (checks, [])
+    checks, notes = explain_waits([_judge_warning(check, commit, base) for check in checks], workflows or ())
     if push and all(check.passed for check in checks):
         checks, notes = await _with_outlook(commit, refs, checks, push)
     return CheckVerdict(
@@ -170,11 +184,6 @@ async def _judge_commit(
         unseen="Gitea sent one that cannot be read" if commit.is_incomplete else "",
         sha=sha,
     )
-
-
-async def _read_checks(repo: Repo, sha: str, refs: Collection[str]) -> tuple[CommitRuns, list[Check]]:
-    commit = await CommitRuns.read(repo, sha)
-    return commit, await checks_at(commit, refs)
 
 
 async def _with_outlook(
@@ -188,7 +197,7 @@ async def _with_outlook(
     if outlook.why_no_run:
         notes.append(f"No run will come: {'; '.join(list(dict.fromkeys(outlook.why_no_run))[:3])}.")
     if sha := outlook.last_checked_head:
-        _, earlier = await _read_checks(commit.repo, sha, refs)
+        earlier = await checks_at(await CommitRuns.read(commit.repo, sha), refs)
         notes.append(f"The last verdict, at {short_sha(sha)}, is {CheckVerdict(earlier)}.")
         if push.pull:  # a commit that skips CI does not repair the one before it
             checks += [

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, skip
+from gitea_mcp_py.concurrency import gather, prefetch, skip
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.models import Issue, Reaction, TrackedTime
@@ -17,7 +17,7 @@ from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, as_rows
 from gitea_mcp_py.output.words import format_day, join_parts, one_line, plural
-from gitea_mcp_py.toolkit.authors import load_authors
+from gitea_mcp_py.toolkit.authors import mark_authors, writers_of
 from gitea_mcp_py.toolkit.batches import report_each, report_numbered
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import (
@@ -150,11 +150,11 @@ async def get_issue(call: Call, number: NumberOrLink = 0, repo: RepoName = "", n
 
 async def _report_issue(call: Call, repo: Repo, number: int) -> Report:
     route = repo.api / "issues" / number
-    issue, discussion, reactions, authors = await gather(
+    issue, discussion, reactions, _ = await gather(
         call.gitea.get(Issue, route),
         discussion_of(repo, number),
         call.gitea.get_list(Reaction, route / "reactions"),
-        load_authors(repo),
+        prefetch(repo.info(), writers_of(repo)),
     )
     if issue.pull_request:
         discussion = await discussion_of(repo, number, await none_if_scope_missing(reviews_of(repo, number)) or ())
@@ -164,7 +164,7 @@ async def _report_issue(call: Call, repo: Repo, number: int) -> Report:
         related_issues(repo, number, "dependencies") if has_dependencies else skip(),
         related_issues(repo, number, "blocks") if has_dependencies else skip(),
         _describe_tracked_time(repo, number) if kinds.intersection(TIME_EVENTS) else skip(),
-        authors.mark(call, [issue, *discussion.comments]),
+        mark_authors(call, repo, [issue, *discussion.comments]),
     )
     facts = join_parts("Pinned" if issue.pin_order else "", _describe_reactions(reactions), tracked or "", by=". ")
     kind = "pull request (get_pull_request has its reviews and checks)" if issue.pull_request else "issue"

@@ -92,9 +92,10 @@ async def create_pull_request(
     call.reads.note_pull(as_shown(target, pull))
     if draft:
         pull = await _make_draft_or_close(target, pull, titles[1:], title)
-    # Before 1.23, and in Forgejo, a new pull request takes no reviewers.
-    reviewing = SetChange(frozenset(people))
-    requested, error = await request_reviews(target, pull.number, reviewing)
+    # Before 1.23, and in Forgejo, a new pull request takes no reviewers. Gitea may have asked code owners itself.
+    reviewing, requested, error = SetChange(frozenset(people)), set[str](), None
+    if people or pull.requested_reviewers or pull.requested_reviewers_teams:
+        requested, error = await request_reviews(target, pull.number, reviewing)
 
     expected = Expected(
         title=None if draft else title,

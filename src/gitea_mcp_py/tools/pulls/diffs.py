@@ -1,7 +1,8 @@
 """get_pull_request_diff: a pull request's whole diff, its changes since an earlier head, or its conflicts."""
 
 import re
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated
 
 from pydantic import Field
@@ -14,13 +15,13 @@ from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.pulls import as_shown, get_current_pull, reviews_of
+from gitea_mcp_py.gitea.pulls import as_shown, get_current_pull, get_pull_and_diff, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, as_rows
 from gitea_mcp_py.output.words import join_parts, list_some, plural, short_sha
 from gitea_mcp_py.session.reads import require_head
 from gitea_mcp_py.text.patterns import path_filter
-from gitea_mcp_py.toolkit.authors import load_authors
+from gitea_mcp_py.toolkit.authors import mark_authors
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.clones import open_clone
@@ -53,27 +54,37 @@ async def get_pull_request_diff(
         raise Failure(Code.INVALID, "Give one of since and conflicts.")
     if not number:
         target, number = await current_pull(call, target)
-    pull, authors = await gather(get_current_pull(target, number), load_authors(target))
-    require_head(target, pull, head_sha)
-    await authors.mark(call, [pull])
-    head = join_parts(
-        f"{target}#{number} at {short_sha(pull.head.sha)}",
-        f"by {pull.author_label}" if pull.is_by_outsider else "",
-        by=" ",
-    )
-    if conflicts:
-        report = await _report_conflicts(call, target, pull, head, glob)
-    elif since:
-        report = await _report_changes_since(call, target, pull, head, await _earlier_head(target, number, since), glob)
+    if since or conflicts:
+        pull = await get_current_pull(target, number)
+        require_head(target, pull, head_sha)
+        head = await _describe_head(call, target, pull)
+        if conflicts:
+            report = await _report_conflicts(call, target, pull, head, glob)
+        else:
+            earlier = await _earlier_head(target, number, since)
+            report = await _report_changes_since(call, target, pull, head, earlier, glob)
     else:
-        async with download_pull_diff(call, target, number) as spool:
-            report = await diff_report(call, head, spool, glob)
+        async with open_pull_diff(call, target, number) as (pull, spool):
+            require_head(target, pull, head_sha)
+            report = await diff_report(call, await _describe_head(call, target, pull), spool, glob)
     call.reads.note_pull(as_shown(target, pull, has_diff=not conflicts))
     return report.with_source(target, number=number, head_sha=pull.head.sha)
 
 
-def download_pull_diff(call: Call, repo: Repo, number: int) -> AbstractAsyncContextManager[DiffSpool]:
-    return download_diff(call, repo.api / "pulls" / f"{number}.diff")
+@asynccontextmanager
+async def open_pull_diff(call: Call, repo: Repo, number: int) -> AsyncIterator[tuple[Pull, DiffSpool]]:
+    """Read a pull request, and download its diff into a temporary file."""
+    async with AsyncExitStack() as files:
+        route = repo.api / "pulls" / f"{number}.diff"
+        yield await get_pull_and_diff(repo, number, lambda: files.enter_async_context(download_diff(call, route)))
+
+
+async def _describe_head(call: Call, repo: Repo, pull: Pull) -> str:
+    """Name the head, and its author if that is an outsider. None can push to the repository's own branches."""
+    if pull.is_from_fork or not pull.has_branch:
+        await mark_authors(call, repo, [pull])
+    author = f"by {pull.author_label}" if pull.is_by_outsider else ""
+    return join_parts(f"{repo}#{pull.number} at {short_sha(pull.head.sha)}", author, by=" ")
 
 
 async def _earlier_head(repo: Repo, number: int, since: str) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field
 from gitea_mcp_py.concurrency import gather, poll, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, parse_link, repository_name
-from gitea_mcp_py.gitea.drafts import is_draft
+from gitea_mcp_py.gitea.drafts import is_draft, may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Pull, Repository, Review
@@ -255,12 +255,10 @@ async def _merge_each(call: Call, names: Sequence[PullName], head_sha: str, opti
 async def _plan_merge(call: Call, name: PullName, head_sha: str, wanted: MergeOptions) -> MergePlan:
     """Read all that a merge depends on, fill in the repository's defaults, and note any permission that it needs."""
     repo = Repo(call.gitea, name.repo)
-    info, pull, reviews, _ = await gather(
-        repo.require_writable(),
-        get_current_pull(repo, name.number),
-        reviews_of(repo, name.number),
-        prefetch(read_timeline(repo, name.number)),
+    pull, reviews, _ = await gather(
+        get_current_pull(repo, name.number), reviews_of(repo, name.number), prefetch(read_timeline(repo, name.number))
     )
+    info = await repo.require_writable()
     _require_mergeable(pull)
     await call.reads.require_shown_head(repo, pull, head_sha, must_be_shown=True)
     style = wanted.style or info.default_merge_style
@@ -335,6 +333,8 @@ async def _send_merge(
     is_retry = False
     async for _ in poll(SETTLING_SECONDS):
         if is_retry:
+            if may_conflict(await get_pull(repo, pull.number)):
+                continue
             verdict = await merge_verdict(repo, pull, reviews)
         await _require_no_new_obstacle(call, repo, verdict, merge)
         is_scheduled = _must_schedule(verdict, merge)

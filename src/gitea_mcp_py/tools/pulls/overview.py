@@ -16,7 +16,7 @@ from gitea_mcp_py.gitea.pulls import as_shown, changed_files, current_reviews, r
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Report, Row, Shown, as_rows
 from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
-from gitea_mcp_py.toolkit.authors import authored_text, load_authors
+from gitea_mcp_py.toolkit.authors import authored_text, mark_authors, writers_of
 from gitea_mcp_py.toolkit.batches import report_numbered
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_pull
@@ -50,28 +50,19 @@ SCHEDULING_EVENTS = ("pull_scheduled_merge", "pull_cancel_scheduled_merge")
 REVIEW_VERBS = {"APPROVED": "approved", "REQUEST_CHANGES": "requested changes", "COMMENT": "commented"}
 
 
-class Basics(NamedTuple):
-    """What can be read about a pull request from its number alone."""
-
-    pull: Pull
-    conflicts: list[str] | None
-    reviews: list[Review]
-    first_files: Batch[ChangedFile] | None
-    attachments: Sequence[Attachment]
-
-
 class Overview(NamedTuple):
-    basics: Basics
     verdict: MergeVerdict
+    reviews: list[Review]
     threads: list[Thread]
     discussion: Discussion | None
     """None if the token may not read it."""
     files: str
+    attachments: Sequence[Attachment]
 
     @property
     def feedback(self) -> list[Review | Comment]:
         """Return every published review and every comment."""
-        reviews = [review for review in self.basics.reviews if review.state in REVIEW_VERBS]
+        reviews = [review for review in self.reviews if review.state in REVIEW_VERBS]
         return [*reviews, *(self.discussion.comments if self.discussion else ())]
 
 
@@ -104,15 +95,15 @@ async def _report_pull(call: Call, repo: Repo, wait_seconds: int, number: int) -
         overview, first_rows = await _wait_for_work(call, repo, number, wait_seconds)
     else:
         overview, first_rows = await _read_overview(call, repo, number), []
-    basics, verdict, threads, discussion, files = overview
-    pull = basics.pull
+    verdict, reviews, threads, discussion, files, attachments = overview
+    pull = verdict.pull
 
     title = Row(f"Title: {one_line(pull.title)}", shows=Shown(pull=as_shown(repo, pull)))
     rows = [*first_rows, title, Row(f"{describe_branches(pull)}, head_sha {pull.head.sha}")]
-    rows += opening_rows(pull) + attachment_rows(basics.attachments) + as_rows(files)
+    rows += opening_rows(pull) + attachment_rows(attachments) + as_rows(files)
     rows += _check_rows(repo, verdict.checks)
     rows += as_rows(_describe_scheduled_merge(pull, discussion.events if discussion else ()))
-    rows += _review_rows(pull, basics.reviews, threads)
+    rows += _review_rows(pull, reviews, threads)
     if discussion:
         rows += mention_rows(repo, discussion.events) + await discussion_rows(discussion)
     else:
@@ -123,21 +114,21 @@ async def _report_pull(call: Call, repo: Repo, wait_seconds: int, number: int) -
 
 
 async def _read_overview(call: Call, repo: Repo, number: int) -> Overview:
-    basics, authors, _ = await gather(
-        _read_basics(call, repo, number),
-        load_authors(repo),
-        prefetch(read_timeline(repo, number), all_comments(repo, number)),
+    (pull, conflicts), reviews, issue, _ = await gather(
+        get_pull_with_conflicts(call, repo, number),
+        reviews_of(repo, number),
+        none_if_scope_missing(call.gitea.get(Issue, repo.api / "issues" / number)),  # only this lists the attachments
+        prefetch(read_timeline(repo, number), all_comments(repo, number), writers_of(repo)),
     )
-    pull, reviews = basics.pull, basics.reviews
     verdict, threads, discussion, files = await gather(
-        merge_verdict(repo, pull, reviews, basics.conflicts),
+        merge_verdict(repo, pull, reviews, conflicts),
         _read_threads(repo, pull, reviews),
         none_if_scope_missing(discussion_of(repo, number, reviews)),
-        _describe_files(repo, pull, basics.first_files),
+        _describe_files(repo, pull),
     )
     line_comments = [comment for thread in threads for comment in thread.comments]
-    await authors.mark(call, [pull, *reviews, *line_comments, *(discussion.comments if discussion else ())])
-    return Overview(basics, verdict, threads, discussion, files)
+    await mark_authors(call, repo, [pull, *reviews, *line_comments, *(discussion.comments if discussion else ())])
+    return Overview(verdict, reviews, threads, discussion, files, issue.assets if issue else ())
 
 
 async def _wait_for_work(call: Call, repo: Repo, number: int, seconds: int) -> tuple[Overview, list[Row]]:
@@ -180,16 +171,6 @@ def _next_step(verdict: MergeVerdict, new_feedback: Sequence[Review | Comment]) 
     return f"To do: {'; '.join(steps)}." if steps else ""
 
 
-async def _read_basics(call: Call, repo: Repo, number: int) -> Basics:
-    (pull, conflicts), reviews, first_files, issue = await gather(
-        get_pull_with_conflicts(call, repo, number),
-        reviews_of(repo, number),
-        _first_files(repo, number),
-        none_if_scope_missing(call.gitea.get(Issue, repo.api / "issues" / number)),  # only this lists the attachments
-    )
-    return Basics(pull, conflicts, reviews, first_files, issue.assets if issue else ())
-
-
 async def _read_threads(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> list[Thread]:
     threads = await threads_of(repo, pull.number, reviews)
     await quote_renamed_files(repo, pull, threads)
@@ -206,8 +187,9 @@ async def _first_files(repo: Repo, number: int) -> Batch[ChangedFile] | None:
         return None
 
 
-async def _describe_files(repo: Repo, pull: Pull, first_files: Batch[ChangedFile] | None) -> str:
+async def _describe_files(repo: Repo, pull: Pull) -> str:
     """Return the number of changed files and lines, and the names of the first files."""
+    first_files = await _first_files(repo, pull.number)
     count, additions, deletions = pull.changed_files, pull.additions, pull.deletions
     if first_files and not count:  # Gitea has no counts for a pull request without a branch
         files = await changed_files(repo, pull.number) if first_files.next_page else first_files.items

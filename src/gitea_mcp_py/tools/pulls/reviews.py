@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -26,7 +27,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
 from gitea_mcp_py.toolkit.writes import differences, result_or_raise
-from gitea_mcp_py.tools.pulls.diffs import download_pull_diff
+from gitea_mcp_py.tools.pulls.diffs import open_pull_diff
 from gitea_mcp_py.tools.pulls.threads import (
     DiffLine,
     delete_review_comment,
@@ -80,19 +81,23 @@ async def review_pull_request(
         raise Failure(Code.TOO_LARGE, f"A review may have {MAX_COMMENTS} comments. Post the rest in a second one.")
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
-    async with call.app.lock(target, "issue", number):
-        _, pull, reviews = await gather(
-            target.require_writable(), get_current_pull(target, number), reviews_of(target, number)
-        )
+    async with call.app.lock(target, "issue", number), AsyncExitStack() as files:
+
+        async def read_pull() -> tuple[Pull, DiffSpool | None]:
+            if comments:
+                return await files.enter_async_context(open_pull_diff(call, target, number))
+            return await get_current_pull(target, number), None
+
+        (pull, spool), reviews = await gather(read_pull(), reviews_of(target, number))
+        await target.require_writable()
         if event == "approve" or comments or head_sha:
             await call.reads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
         await require_no_pending_review(target, number, reviews)
-        if comments:
-            async with download_pull_diff(call, target, number) as spool:
-                await asyncio.to_thread(_check_lines_in_diff, comments, spool)
-                await _refuse_old_side_of_renames(target, comments, spool)
+        if spool:
+            await asyncio.to_thread(_check_lines_in_diff, comments, spool)
+            await _refuse_old_side_of_renames(target, comments, spool)
         review = await _post_sorted_review(target, pull, EVENTS[event], body, comments, reviews)
         lost = await _find_misplaced_comments(target, pull, review, comments)
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
@@ -106,13 +107,15 @@ async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Tes
     async def rows_of(issue: Issue) -> list[Row]:
         repo = Repo(call.gitea, issue.repository)
         is_judged = with_status and issue.state == "open"
-        pull = await (get_checked_pull if is_judged else get_pull)(repo, issue.number)
-        if not passes_all(tests, pull):
-            return []
+        if tests or not is_judged:
+            pull = await get_pull(repo, issue.number)
+            pull.repository = issue.repository
+            if not passes_all(tests, pull):
+                return []
+            if not is_judged:
+                return [_pull_row(search.repo, pull)]
+        pull, reviews = await gather(get_checked_pull(repo, issue.number), reviews_of(repo, issue.number))
         pull.repository = issue.repository
-        if not is_judged:
-            return [_pull_row(search.repo, pull)]
-        reviews = await reviews_of(repo, pull.number)
         verdict = await merge_verdict(repo, pull, reviews)
         note_verdict(call, repo, verdict)
         return [status_row(search.repo, repo, verdict, reviews)]
