@@ -40,6 +40,7 @@ ABILITIES = {
     "describe a token": Since((1, 27)),
     "remove single assignees": Since((1, 27)),
     "put issues in projects": Since((1, 27)),
+    "give the diff of a comparison": Since((1, 27)),
     "delay checks of idle pull requests": Since((1, 24)),
     "reply in threads": Since((1, 27), (7,)),
     "read a wiki on any branch": Since((1, 24), (7,)),

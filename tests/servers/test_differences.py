@@ -8,6 +8,8 @@ from samples import add_lfs_file, b64, numbered
 from steps import Pull, create, edit, put
 
 from gitea_mcp_py.cli import main
+from gitea_mcp_py.gitea.abilities import Ability, Server, is_known_release
+from gitea_mcp_py.gitea.swagger import ApiDescription
 from lab.project import Project, eventually
 from lab.proxy import Answer
 
@@ -386,3 +388,52 @@ def test_a_review_comment_may_be_deleted(project, mcp):
 def test_an_older_gitea_names_the_version_that_is_needed(project, mcp):
     assert mcp.fails("get_job_log", job_id=1).endswith(f"That needs Gitea 1.24; this server is {project.gitea}.")
     assert mcp.fails("list_runs").endswith(f"That needs Gitea 1.23; this server is {project.gitea}.")
+
+
+def test_a_link_with_the_public_address_is_read_through_another_address(project, proxied, proxy):
+    project.issue("A walrus")
+    assert proxy.url != project.gitea.host
+    assert "A walrus" in proxied.get_issue(repo=project.link("/issues/1"))
+
+
+def test_a_server_without_a_domain_is_not_taken_for_the_one_on_localhost(project, proxied, proxy):
+    project.issue("A walrus")
+    addresses = {
+        "url": "http://localhost:3000/api/v1/repos/acme/any",
+        "html_url": "https://git.example/acme/any",
+        "ssh_url": "git@localhost:acme/any.git",
+    }
+    proxy.rule = lambda seen: Answer.of({"data": [addresses]}) if "/repos/search" in seen.path else None
+    assert "A walrus" in proxied.get_issue(repo=f"https://git.example/{project.name}", number=1)
+    for start in ("http://localhost:3000/", "git@localhost:"):
+        assert proxied.fails("get_issue", repo=f"{start}{project.name}", number=1).startswith("INVALID")
+
+
+def test_the_version_of_a_known_release_tells_what_its_description_does(gitea):
+    version = gitea.api("GET", "/version")["version"]
+    if not is_known_release(version):
+        pytest.skip("Only the API description tells what this server can do")
+    description = ApiDescription.read(gitea.http.get(f"{gitea.url}/swagger.v1.json").json())
+    by_version, by_description = Server(version, False, None), Server(version, False, description)
+    assert [ability for ability in Ability if by_version.can(ability) != by_description.can(ability)] == []
+
+
+@pytest.mark.recorded("gitea-1.22", "gitea-1.27", "forgejo-16")
+@pytest.mark.parametrize("owner", ["@owner", "@acme/members"])
+def test_a_new_pull_request_names_the_code_owner_whom_the_server_has_asked(project, mcp, owner):
+    project.push({"CODEOWNERS": f".* {owner}\n"})
+    project.push({"a": "a\n"}, branch="change")
+    assert f"review requested from {owner}" in mcp.create_pull_request(head="change", title="Add a")
+
+
+@on_newer_gitea
+@pytest.mark.needs("give the diff of a comparison")
+def test_many_files_are_compared_without_a_clone_where_the_server_gives_the_diff(project, connect, tmp_path):
+    project.push({"old": numbered(30), "kept": "1\n"})
+    added = {f"folder/{number}/file": "a\nb\n" for number in range(25)}
+    project.push({"old": None, "new": numbered(30), **added}, branch="change")
+    project.push({"kept": "2\n"})
+    head, *rows = connect(project).compare_commits(base="main", head="change").split("\n")
+    assert head.endswith(": 1 commit (base has 1 that head lacks), 26 files, +50 -0")
+    assert any("old" in row and "new" in row for row in rows) and not any("kept" in row for row in rows)
+    assert list(tmp_path.glob("cache/mirrors/*")) == []

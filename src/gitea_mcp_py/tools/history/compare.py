@@ -6,9 +6,11 @@ from dataclasses import replace
 from gitea_mcp_py.concurrency import gather, prefetch
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone
+from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.report import Report, titled_row, user_text
 from gitea_mcp_py.output.words import format_minute, join_parts, one_line, plural, short_sha
@@ -29,7 +31,7 @@ from gitea_mcp_py.tools.history.commits import commit_row
 from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, download_diff
 
 CHEAP_CLONE_KIB = 200_000
-MANY_COMMITS = 50
+MANY_COMMITS = 100
 FEW_FILES = 20
 MAX_COMMITS = 100_000
 
@@ -63,7 +65,9 @@ async def compare_commits(
     """Show what head (or the default branch) has that base lacks: commits and changed files, and with diff their
     lines. Good for release notes."""
     target = await call.repo(repo)
-    old, new, _ = await gather(target.resolve(base), target.resolve(head), target.info())
+    old, new, _, _ = await gather(
+        target.resolve(base), target.resolve(head), target.info(), prefetch(server_of(call.gitea))
+    )
     clone = await _clone_for_comparison(call, target, old.sha, new.sha, is_summary=not (diff or glob))
     title = f"{target} {old}...{new}"
     if clone:
@@ -77,6 +81,8 @@ async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str, *, i
     """Return a clone, or None to compare through the API. A later page uses the same source as the first."""
 
     async def is_api_cheaper() -> bool:
+        if is_summary and await can(repo.gitea, Ability.COMPARISON_DIFF):
+            return await _commits_if_few(repo, old, new) is not None
         is_large = (await repo.info()).size > CHEAP_CLONE_KIB
         if not (is_large or is_summary):
             return False
@@ -97,8 +103,14 @@ async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str, *, i
 
 @cached
 async def _commits_if_few(repo: Repo, old: str, new: str) -> list[Commit] | None:
-    batch = await repo.gitea.get_pages(Commit, repo.commits_route(new, beyond=old), count=MANY_COMMITS)
-    return None if batch.next_page else batch.items
+    route = repo.commits_route(new, beyond=old)
+    first = await repo.gitea.get_pages(Commit, route, count=1)
+    if not first.next_page:
+        return first.items
+    if not first.total or first.total > MANY_COMMITS:
+        return None
+    rest = await repo.gitea.get_pages(Commit, route, page=first.next_page, count=MANY_COMMITS)
+    return None if rest.next_page else first.items + rest.items
 
 
 async def _compare_with_git(
@@ -136,6 +148,10 @@ async def _compare_with_api(
         behind = batch.total or batch.seen
     head = _title_with_counts(title, len(shown), len(ahead), behind)
     opening = [*map(commit_row, shown)]
+    if not (with_lines or glob) and await can(repo.gitea, Ability.COMPARISON_DIFF):
+        route = (repo.api / "compare" / f"{comparison.old}...{new}").where(output="diff")
+        async with download_diff(call, route) as spool:
+            return await diff_report(call, head, spool, glob, opening, with_lines=False)
     return await comparison_report(call, head, comparison, glob, opening, with_lines=with_lines)
 
 
