@@ -1,10 +1,14 @@
 """A call asks for each thing once, and nothing that a guard depends on is kept from one call to the next."""
 
+import re
+import threading
 from collections import Counter
 
+import pytest
 from histories import git_requests
-from steps import Pull
+from steps import Pull, is_write
 
+from gitea_mcp_py.gitea.models import Repository
 from lab.proxy import Answer
 from lab.runner import workflow
 
@@ -18,6 +22,117 @@ def test_several_issues_share_what_they_have_in_common(proxied, proxy, project):
         project.issue()
     proxied.get_issue(numbers=[1, 2, 3])
     assert repeated(proxy) == []
+
+
+@pytest.mark.parametrize("user", ["owner", "member", "reader"])
+def test_a_pull_request_holds_the_same_settings_as_its_repository(project, user):
+    project.push({"a": "a\n"})
+    pull = Pull(project)
+    project.gitea.flush_queues()
+    settings = [pull.get(user=user)["base"]["repo"], project.get(user=user)]
+    assert Repository.model_validate(settings[0]) == Repository.model_validate(settings[1])
+
+
+def test_the_settings_are_read_with_each_pull_request_and_not_beside_it(proxied, proxy, project):
+    project.push({"a": "a\n"})
+    Pull(project)
+    proxied.get_pull_request(number=1)
+    proxied.review_pull_request(number=1, event="comment", body="First.")
+    assert not any(seen.path.endswith(project.name) for seen in proxy.seen)
+    project.api("PATCH", "", {"archived": True})
+    assert "is archived" in proxied.fails("review_pull_request", number=1, event="comment", body="Second.")
+
+
+def test_the_diff_of_a_known_head_is_downloaded_beside_the_pull_request(proxied, proxy, project):
+    project.push({"a": "a\n"})
+    Pull(project)
+    proxied.get_pull_request(number=1)
+    both_have_arrived = threading.Barrier(2, timeout=10)
+
+    def meet(seen):
+        if seen.path.endswith(("/pulls/1", "/pulls/1.diff")):
+            both_have_arrived.wait()
+
+    proxy.rule = meet
+    assert "+three" in proxied.get_pull_request_diff(number=1)
+
+
+@pytest.mark.parametrize("change", ["a push", "a new base", "a push that is not processed yet"])
+def test_an_early_diff_is_dropped_if_it_may_be_an_old_one(proxied, proxy, project, change):
+    main = project.push({"a": "a\n"})
+    pull = Pull(project)
+    proxied.get_pull_request(number=1)
+    stale = {".diff": Answer(200, b"diff --git a/stale b/stale\n--- a/stale\n+++ b/stale\n@@ -1 +1 @@\n-a\n+b\n")}
+    if change == "a push":
+        pull.push({"b": "b\n"})
+    elif change == "a new base":
+        project.api("POST", "/branches", {"new_branch_name": "next"})
+        pull.api("PATCH", "", {"base": "next"})
+    else:
+        stale["refs%2Fpull"] = Answer.of(project.get(f"/git/commits/{main}"))
+    proxy.rule = lambda seen: next((stale.pop(part) for part in list(stale) if part in seen.path), None)
+    shown = proxied.get_pull_request_diff(number=1)
+    assert not stale and "+three" in shown and "stale" not in shown
+
+
+def test_one_list_reads_back_several_issues_and_shows_a_write_that_was_dropped(proxied, proxy, project):
+    [bug] = project.label("bug")
+    numbers = [project.issue(labels=[bug] if number == 5 else []) for number in range(1, 6)]
+    project.gitea.sql("UPDATE issue SET updated_unix = 1700000000 WHERE repo_id = ?", project.get()["id"])
+    proxy.rule = lambda seen: Answer.of([]) if seen.path.endswith("/issues/2/labels") else None
+    text = proxied.fails("update_issues", numbers=numbers, add_labels=["bug"])
+    assert text.startswith("PARTIAL: Updated 4 of 5") and "#2 open\n  Not done: labels" in text
+    assert [bool(project.get(f"/issues/{number}")["labels"]) for number in numbers] == [True, False, True, True, True]
+    last_write = max(place for place, seen in enumerate(proxy.seen) if is_write(seen))
+    afterwards = sorted(seen.path.partition(project.name)[2].partition("?")[0] for seen in proxy.seen[last_write + 1 :])
+    assert afterwards == ["/issues", "/issues/2", "/issues/5"]  # the list lacks those that did not change
+
+
+def test_two_batches_on_the_same_issues_both_end(proxied, proxy, project):
+    numbers = [project.issue() for _ in range(6)]
+    proxy.delay = 0.02
+    calls = [
+        proxied.start("update_issues", numbers=numbers[:5], add_assignees=["member"]),
+        proxied.start("update_issues", numbers=numbers[2:], due_date="2030-01-02"),
+    ]
+    assert [call.result().failed for call in calls] == [False, False]
+    assert all(issue["assignees"] and issue["due_date"] for issue in project.get("/issues")[1:4])
+
+
+def test_new_issues_do_not_wait_for_the_read_back_of_earlier_ones(proxied, proxy, project):
+    last_is_sent = threading.Event()
+
+    def hold_first_read_back(seen):
+        if b"Third" in seen.body:
+            last_is_sent.set()
+        is_held = seen.path.endswith("/issues/1")
+        return Answer.of({"message": "not now"}, 403) if is_held and last_is_sent.wait(10) else None
+
+    proxy.rule = hold_first_read_back
+    plan = [{"title": "First"}, {"title": "Second", "blocked_by": ["First"]}, {"title": "Third"}]
+    text = proxied.fails("create_issues", issues=plan)
+    assert text.startswith("PARTIAL: Created 2 of 3") and re.search(
+        r'"First": PARTIAL.*\nGitea had accepted: POST', text
+    )
+    assert [issue["title"] for issue in project.get("/issues")] == ["Third", "Second", "First"]
+    assert [issue["number"] for issue in project.get("/issues/2/dependencies")] == [1]
+
+
+def test_a_request_is_read_back_before_the_next_one_is_sent(proxied, proxy, project):
+    [label] = project.label("bug")
+    path = f"/repos/{project.name}/labels/{label}"
+    second_is_sent = threading.Event()
+
+    def delay_read_back(seen):
+        if b"second" in seen.body:
+            second_is_sent.set()
+        elif seen.path.endswith(path) and len(proxy.writes) == 1 and is_write(proxy.seen[proxy.seen.index(seen) - 1]):
+            second_is_sent.wait(0.5)
+
+    proxy.rule = delay_read_back
+    requests = [{"method": "PATCH", "path": path, "body": {"description": text}} for text in ("first", "second")]
+    assert proxied.api_write(requests=requests).startswith("Done: 2 of 2")
+    assert project.get(f"/labels/{label}")["description"] == "second"
 
 
 def test_a_few_commits_are_compared_without_a_clone(proxied, proxy, project):

@@ -7,9 +7,10 @@ says exactly what was done. If time runs out, either leaves the rest to its Next
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from gitea_mcp_py.concurrency import gather_all
+from gitea_mcp_py.concurrency import gather, gather_all, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.diagnosis import diagnose
@@ -51,6 +52,10 @@ class Done(NamedTuple):
     text: str
     problem: Failure | None = None
     changed_anything: bool = True
+
+
+Finish = Callable[[], Awaitable[Done]]
+"""The rest of an item's work, such as its read-back. It needs no order, so it runs beside the following items."""
 
 
 async def run_each(
@@ -163,7 +168,7 @@ def in_repository(name: str, rows: Sequence[Row]) -> list[Row]:
 async def write_each(
     call: Call,
     items: Sequence[T],
-    write: Callable[[T], Awaitable[Done]],
+    write: Callable[[T], Awaitable[Done | Finish]],
     *,
     head: str,
     name: Callable[[T], str],
@@ -181,15 +186,19 @@ async def write_each(
     """
     await call.permissions.require()
 
-    async def write_one(item: T) -> Done:
+    async def write_one(item: T) -> Finish:
         accepted = len(call.journal.accepted_writes)
         result = await _result_or_failure(call, write(item))
+        own_writes = [sent for sent in call.journal.accepted_writes[accepted:] if sent.route.is_below(place(item))]
+        return partial(finish_one, item, result, Journal(own_writes))
+
+    async def finish_one(item: T, written: Done | Finish | Failure, own_writes: Journal) -> Done:
+        result = await _result_or_failure(call, written()) if callable(written) else written
         if isinstance(result, Done):
             return result
         if is_single:
             raise result
-        own_writes = [sent for sent in call.journal.accepted_writes[accepted:] if sent.route.is_below(place(item))]
-        failure = mention_writes(result, Journal(own_writes))
+        failure = mention_writes(result, own_writes)
         advice = " Call again for it, and the user is asked." if isinstance(result, PermissionNeeded) else ""
         return Done(f"{name(item)}: {failure}{advice}", failure, changed_anything=failure.code is Code.PARTIAL)
 
@@ -211,7 +220,7 @@ async def write_each(
 
 
 async def _run_by_place(
-    call: Call, items: Sequence[T], step: Callable[[T], Awaitable[Done]], place: Callable[[T], Route]
+    call: Call, items: Sequence[T], step: Callable[[T], Awaitable[Finish]], place: Callable[[T], Route]
 ) -> dict[int, Done]:
     """Run a step on the items of each place in order, until the time is up. Return the results by index."""
     queues: dict[str, list[int]] = defaultdict(list)
@@ -219,12 +228,14 @@ async def _run_by_place(
         queues[place(item).path.lower()].append(index)
     results: dict[int, Done] = {}
 
+    async def keep_result(index: int, finish: Finish) -> None:
+        results[index] = await finish()
+        _note_progress(call, len(results), len(items))
+
     async def run_queue(queue: Sequence[int]) -> None:
-        for index in queue:
-            if index != queue[0] and not _has_time_for_an_item(call):
-                return
-            results[index] = await step(items[index])
-            _note_progress(call, len(results), len(items))
+        index, *later = queue
+        finish = await step(items[index])
+        await gather(keep_result(index, finish), run_queue(later) if later and _has_time_for_an_item(call) else skip())
 
     for _, result in await run_each(call, list(queues.values()), run_queue, counts_progress=False):
         if isinstance(result, Failure):

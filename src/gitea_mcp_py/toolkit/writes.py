@@ -81,6 +81,11 @@ async def create_and_read(
     return await read(echo)
 
 
+async def as_answered(echo: T) -> T:
+    """Return Gitea's answer as it is. Pass this to `create_and_read` if the new thing is read back later."""
+    return echo
+
+
 def result_or_raise(
     done: str, not_done: list[str], error: Failure | None = None, *, changed_anything: bool = True, advice: str = ""
 ) -> str:

@@ -1,5 +1,6 @@
 """api_write: any writing operation of the API, with checks before it and a read-back after it."""
 
+import asyncio
 import json
 import re
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from gitea_mcp_py.output.words import clip, compact_json, decode, fence, join_pa
 from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.session.results import note_own_words
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.toolkit.batches import Done, Outcome, check_batch_size, run_each, write_each
+from gitea_mcp_py.toolkit.batches import Done, Finish, Outcome, check_batch_size, run_each, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.toolkit.writes import differences, note_created, result_or_raise
@@ -61,6 +62,14 @@ class Prepared(NamedTuple):
     restoring: str
 
 
+class Sent(NamedTuple):
+    request: Request
+    status: int
+    echo: Any
+    """Gitea's answer."""
+    restoring: str
+
+
 @tool(title="Write through the API", toolset=None, effect=Effect.CHANGES, is_batch=True)
 async def api_write(
     call: Call,
@@ -82,14 +91,24 @@ async def api_write(
     if not is_single:
         _require_all_allowed(wanted, judged)
 
-    async def send_one(place: int) -> Done:
+    # A request is checked while the one before it is read back, but it is sent only after that.
+    one_at_a_time = asyncio.Lock()
+
+    async def send_one(place: int) -> Done | Finish:
         prepared = judged[place].result
         if place:  # an earlier request may have changed what this one needs or replaces
             call.gitea.forget_reads()
             prepared = await _prepare(call, budget, wanted[place])
         if isinstance(prepared, Failure):
             raise prepared
-        return Done(await _send_and_verify(call, prepared, budget, is_brief=not is_single))
+        if not prepared.to_send:
+            return Done(f"No change: {prepared.given.route.repository} already has these settings.")
+        async with one_at_a_time:
+            return partial(verify_one, await _send(call, prepared, prepared.to_send))
+
+    async def verify_one(sent: Sent) -> Done:
+        async with one_at_a_time:
+            return Done(await _verify(call, sent, budget, is_brief=not is_single))
 
     return await write_each(
         call,
@@ -125,17 +144,25 @@ async def _prepare(call: Call, budget: int, written: ApiRequest) -> Prepared:
     return Prepared(request, to_send, restoring)
 
 
-async def _send_and_verify(call: Call, prepared: Prepared, budget: int, *, is_brief: bool) -> str:
-    """Send a request, and describe what Gitea stored. A brief description names only what identifies it."""
-    given, request, restoring = prepared
-    route = given.route
-    if not request:
-        return f"No change: {route.repository} already has these settings."
-    status, stored = await _send(call.gitea, request)
-    note_own_words(call.reads, texts_in(given.body))
-    if request.method == "POST" and isinstance(stored, dict) and "id" in stored and any(map(route.matches, UNDOABLE)):
-        note_created(call, replace(route, query=()) / stored["id"])
-    stored = redact_answer(route, call.gitea.policy.filter_answer(stored))
+async def _send(call: Call, prepared: Prepared, request: Request) -> Sent:
+    async def answer(reply: Reply) -> Sent:
+        is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
+        echo = (await call.gitea.read_json(reply)).data if is_json else decode(await reply.read())
+        return Sent(request, reply.status, echo, prepared.restoring)
+
+    sent, route = await call.gitea.transport.send(request, answer), request.route
+    note_own_words(call.reads, texts_in(prepared.given.body))
+    has_id = isinstance(sent.echo, dict) and "id" in sent.echo
+    if request.method == "POST" and has_id and any(map(route.matches, UNDOABLE)):
+        note_created(call, replace(route, query=()) / sent.echo["id"])
+    return sent
+
+
+async def _verify(call: Call, sent: Sent, budget: int, *, is_brief: bool) -> str:
+    """Describe what Gitea stored, or raise if that is not what was sent. If brief, name only what identifies it."""
+    request, status, echo, restoring = sent
+    route = request.route
+    stored = redact_answer(route, call.gitea.policy.filter_answer(await _read_back(call.gitea, request, echo)))
     asked = request.body if isinstance(request.body, dict) else {}
     shown = stored
     if is_brief and isinstance(stored, dict | list) and not gives_credential(route):
@@ -151,24 +178,18 @@ async def _send_and_verify(call: Call, prepared: Prepared, budget: int, *, is_br
     return result_or_raise(done, compare(without_credentials(asked), stored))
 
 
-async def _send(gitea: Gitea, request: Request) -> tuple[int, Any]:
-    """Send the request, and return the status and what Gitea then holds. If that cannot be read, return its answer."""
-
-    async def answer(reply: Reply) -> tuple[int, Any]:
-        is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
-        return reply.status, (await gitea.read_json(reply)).data if is_json else decode(await reply.read())
-
-    status, echo = await gitea.transport.send(request, answer)
+async def _read_back(gitea: Gitea, request: Request, echo: Any) -> Any:
+    """Return what Gitea holds after a request. If that cannot be read, return its answer."""
     if not isinstance(echo, dict) or "id" not in echo:
-        return status, echo
+        return echo
     route = replace(request.route, query=())
     if request.method == "POST":
         route /= str(echo.get("number", echo["id"]))
     with suppress(Failure):
         stored = await gitea.get(object, route)
         if isinstance(stored, dict) and stored.get("id") == echo["id"] and not gives_credential(route):
-            return status, stored
-    return status, echo
+            return stored
+    return echo
 
 
 def _with_api_spellings(request: Request, operation: Operation | None) -> Request:

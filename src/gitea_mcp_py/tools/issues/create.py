@@ -1,9 +1,10 @@
 """create_issue and create_issues."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
+from functools import partial
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -21,11 +22,11 @@ from gitea_mcp_py.output.words import join_parts, list_some, quote_name
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit.authors import writers_of
-from gitea_mcp_py.toolkit.batches import Done, check_batch_size, write_each
+from gitea_mcp_py.toolkit.batches import Done, Finish, check_batch_size, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
 from gitea_mcp_py.toolkit.tool import Effect, tool
-from gitea_mcp_py.toolkit.writes import SetChange, create_and_read, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit.writes import SetChange, as_answered, create_and_read, result_or_raise, write_and_read
 from gitea_mcp_py.tools.issues.discussion import related_issues
 from gitea_mcp_py.tools.issues.fields import CreateMissing, Expected, LabelsAndMilestone, why_dropped
 from gitea_mcp_py.tools.issues.rendering import describe_triage, issue_row
@@ -132,16 +133,21 @@ async def create_issues(
             return blocker
         return f"#{made[blocker].number}" if blocker in made else drafts[blocker].title
 
-    async def create_one(place: int) -> Done:
+    async def create_one(place: int) -> Finish:
         if missing := [one for one in blockers[place] if isinstance(one, int) and one not in made]:
             raise Failure(Code.CONFLICT, f"It was not created, since it depends on {quote_name(name_of(missing[0]))}.")
-        issue, not_done = await _create(call, target, drafts[place], [*earlier, *made.values()])
-        made[place] = issue
-        names = [*map(name_of, blockers[place])]
-        not_done += await _add_dependencies(target, issue, [int(name[1:]) for name in names])
+        made[place] = await _post(call, target, drafts[place], [*earlier, *made.values()])
+        return partial(finish_one, place)
+
+    async def finish_one(place: int) -> Done:
+        number, names = made[place].number, [*map(name_of, blockers[place])]
+        (issue, not_stored), not_linked = await gather(
+            _read_back(call, target, drafts[place], number),
+            _add_dependencies(target, number, [int(name[1:]) for name in names]),
+        )
         line = issue_row(issue, target, f"blocked by {' '.join(names)}" if names else "").text
         line = join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
-        if not_done:
+        if not_done := not_stored + not_linked:
             return Done(f"{line}\n  Not done: {'; '.join(not_done)}.", Failure(Code.PARTIAL, ""))
         return Done(line)
 
@@ -189,17 +195,18 @@ def _blockers_first(blockers: Sequence[Sequence[int | str]]) -> list[int]:
     return order
 
 
-async def _add_dependencies(repo: Repo, issue: Issue, blockers: Sequence[int]) -> list[str]:
+async def _add_dependencies(repo: Repo, issue_number: int, blockers: Sequence[int]) -> list[str]:
     """Make an issue depend on others, and return what Gitea did not store."""
     if not blockers:
         return []
+    route = repo.api / "issues" / issue_number / "dependencies"
 
     async def add_all() -> None:
         for number in blockers:
             blocker = {"owner": repo.owner, "repo": repo.name, "index": number}
-            await repo.gitea.write("POST", repo.api / "issues" / issue.number / "dependencies", blocker)
+            await repo.gitea.write("POST", route, blocker)
 
-    stored, error = await write_and_read(add_all(), lambda: related_issues(repo, issue.number, "dependencies"))
+    stored, error = await write_and_read(add_all(), lambda: related_issues(repo, issue_number, "dependencies"))
     why = (
         "dependencies may be switched off"
         if isinstance(error, ApiError) and error.is_not_found
@@ -229,7 +236,11 @@ async def _with_template(call: Call, repo: Repo, form: IssueTemplate, draft: Dra
 
 
 async def _create(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) -> tuple[Issue, list[str]]:
-    """Create an issue and any missing labels. Return it as Gitea stored it, with the fields that were dropped."""
+    return await _read_back(call, repo, draft, (await _post(call, repo, draft, earlier)).number)
+
+
+async def _post(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) -> Issue:
+    """Create an issue and any missing labels, and return Gitea's answer. `earlier` are the newest issues before it."""
     info, choices = await repo.info(), await draft.choices.create_missing(call, repo)
     fields = {
         "title": draft.title,
@@ -240,9 +251,20 @@ async def _create(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]
         # Noon in the server's time zone is on the right day there, with or without daylight saving.
         "due_date": datetime.combine(draft.due, time(12), info.updated_at.tzinfo).isoformat() if draft.due else None,
     }
+    last_number = max((issue.number for issue in earlier), default=0)
+
+    async def look_for() -> Issue | None:
+        new = [issue for issue in await _newest_issues(repo) if issue.number > last_number]
+        return await find_own(repo.gitea, [one for one in new if (one.title, one.body) == (draft.title, draft.body)])
+
     # Gitea recounts a label's and a milestone's issues with each write, and miscounts when two overlap.
     async with call.app.lock(repo, "counters"):
-        issue = await _post_issue(repo, fields, after=max((issue.number for issue in earlier), default=0))
+        return await create_and_read(repo.gitea.post(Issue, repo.api / "issues", fields), as_answered, look_for)
+
+
+async def _read_back(call: Call, repo: Repo, draft: Draft, number: int) -> tuple[Issue, list[str]]:
+    """Return a new issue as Gitea stored it, and the fields that were dropped."""
+    issue, info = await gather(repo.gitea.get(Issue, repo.api / "issues" / number), repo.info())
     # Only Gitea knows whether a user who cannot push may still triage, so the template's defaults were sent anyway.
     own = draft.without_template
     has_defaults = own and (own.choices.labels, own.people) != (draft.choices.labels, draft.people)
@@ -254,7 +276,7 @@ async def _create(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]
         body=draft.body,
         labels=SetChange(frozenset(label.name for label in draft.choices.labels)),
         assignees=SetChange(frozenset(draft.people)),
-        milestone=choices.milestone.title if choices.milestone else None,
+        milestone=draft.choices.milestone.title if draft.choices.milestone else None,
         due_date=str(draft.due) if draft.due else None,
     )
     return issue, expected.differences_from(issue)
@@ -287,20 +309,6 @@ def _add_compatible(chosen: Sequence[Label], defaults: Sequence[Label]) -> list[
     taken = {label.exclusive_group or label.name for label in chosen}
     by_group = {label.exclusive_group or label.name: label for label in defaults}
     return [*chosen, *(label for group, label in by_group.items() if group not in taken)]
-
-
-async def _post_issue(repo: Repo, fields: Mapping[str, object], after: int) -> Issue:
-    async def look_for() -> Issue | None:
-        new = [issue for issue in await _newest_issues(repo) if issue.number > after]
-        alike = [issue for issue in new if (issue.title, issue.body) == (fields["title"], fields["body"])]
-        return await find_own(repo.gitea, alike)
-
-    route = repo.api / "issues"
-    return await create_and_read(
-        repo.gitea.post(Issue, route, fields),
-        lambda echo: repo.gitea.get(Issue, route / echo.number),
-        look_for,
-    )
 
 
 async def _newest_issues(repo: Repo) -> list[Issue]:

@@ -18,7 +18,7 @@ from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import clean_title
-from gitea_mcp_py.toolkit.writes import SetChange, check_new_text, create_and_read, differences
+from gitea_mcp_py.toolkit.writes import SetChange, as_answered, check_new_text, create_and_read, differences
 
 T = TypeVar("T")
 
@@ -66,7 +66,8 @@ class LabelsAndMilestone:
         """Create the labels and milestone that do not exist yet. Do this last, after all other checks have passed."""
         async with call.app.lock(repo, "labels and milestones"):
             labels, milestone = await gather(
-                _ensure_labels(call, repo, self.labels), _ensure_milestone(call, repo, self.milestone)
+                gather_all(_ensure_label(call, repo, label) for label in self.labels),
+                _ensure_milestone(call, repo, self.milestone),
             )
         if self.known.organisation is None and not all(label.id for label in self.labels):
             call.journal.remark("The organisation may have such a label too: this token lacks read:organization.")
@@ -130,27 +131,22 @@ def _suggest_create_missing() -> Iterator[None]:
         raise Failure(failure.code, f"{failure.message} To create it, set create_missing.") from None
 
 
-async def _ensure_labels(call: Call, repo: Repo, labels: Sequence[Label]) -> Sequence[Label]:
-    """Create the labels that have no id. Each is looked up once more first, since Gitea would accept a duplicate."""
-    if all(label.id for label in labels):
-        return labels
+async def _ensure_label(call: Call, repo: Repo, label: Label) -> Label:
+    """Return the label, and create it first if it does not exist yet. Gitea would accept a duplicate."""
+    if label.id:
+        return label
     route = repo.api / "labels"
 
-    async def by_name() -> dict[str, Label]:
-        return {label.name: label for label in await repo.gitea.get_all(Label, route)}
+    async def look_for() -> Label | None:
+        return next((found for found in await repo.gitea.get_all(Label, route) if found.name == label.name), None)
 
-    present = await by_name()
-
-    async def find_or_create(label: Label) -> Label:
-        async def look_for() -> Label | None:
-            return (await by_name()).get(label.name)
-
-        if found := label if label.id else present.get(label.name):
-            return found
+    async def find_or_create() -> Label:
+        if existing := await look_for():
+            return existing
         write = repo.gitea.post(Label, route, {"name": label.name, "color": COLOUR, "exclusive": label.exclusive})
         return await _create_with_remark(call, f"label {quote_name(label.name)}", write, look_for)
 
-    return await gather_all(map(find_or_create, labels))
+    return await repo.cache.once(("new label", label.name), find_or_create)
 
 
 async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None) -> Milestone | None:
@@ -173,14 +169,9 @@ async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None)
 async def _create_with_remark(
     call: Call, what: str, write: Awaitable[T], look_for: Callable[[], Awaitable[T | None]]
 ) -> T:
-    made = await create_and_read(write, _trust_answer, look_for)
+    made = await create_and_read(write, as_answered, look_for)  # it is read back with the issue that gets it
     call.journal.remark(f"Created the {what}.")
     return made
-
-
-async def _trust_answer(echo: T) -> T:
-    """Return Gitea's answer as it is. The new thing is read back later, with the issue that gets it."""
-    return echo
 
 
 async def check_new_body(call: Call, repo: Repo, issue: Issue, body: str, *, is_edit: bool = False) -> None:

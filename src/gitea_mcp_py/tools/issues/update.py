@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -14,6 +14,7 @@ from gitea_mcp_py.concurrency import gather, gather_all, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.drafts import is_draft, keep_draft_prefix
+from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Event, Issue, Label, Milestone
 from gitea_mcp_py.gitea.names import pick_users
@@ -21,7 +22,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import join_parts, one_line
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import Edit, LongText, append_text, apply_edits
-from gitea_mcp_py.toolkit.batches import Done, check_batch_size, write_each
+from gitea_mcp_py.toolkit.batches import ITEMS_AT_ONCE, Done, check_batch_size, write_each
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
 from gitea_mcp_py.toolkit.schema import MayBeLink
@@ -57,6 +58,7 @@ SENT_BESIDE_LABELS = {"milestone", "assignees"}
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
 
 MAX_ISSUES = 100
+FEW_ISSUES = 2
 FRESH_SECONDS = 2
 """For how long the first reading of an issue may stand in for one just before its write."""
 RECENT = timedelta(seconds=3)
@@ -266,11 +268,9 @@ async def _prepare(call: Call, repo: Repo, changes: Mapping[int, tuple[IssueChan
     for one in resolved:
         await _check_texts(call, repo, one.wanted, one.issue)
     await call.permissions.require()
-    ready, made = [], {}
+    ready = []
     for issue, wanted, planned in resolved:
-        if (named := str((planned.labels, planned.milestone))) not in made:
-            made[named] = await planned.create_missing(call, repo)
-        choices = made[named]
+        choices = await planned.create_missing(call, repo)
         ready.append(Resolved(issue, replace(wanted, add_labels=choices.labels, milestone=choices.milestone), choices))
     return ready
 
@@ -326,35 +326,61 @@ async def _resolve_names(
     return Resolved(issue, replace(texts, remove_labels=removing, assignees=assignees), choices)
 
 
-async def _update_all(call: Call, repo: Repo, resolved: Sequence[Resolved]) -> str:
-    """Update the issues concurrently, but write the last one for each counter alone.
+class IssueBatch:
+    """Orders the writes of several issues, and reads them back.
 
     On PostgreSQL, writes that overlap leave Gitea's counters wrong. A final write on its own recalculates them.
     """
+
+    def __init__(self, repo: Repo, plans: Sequence[Plan]) -> None:
+        self.repo = repo
+        self.alone = _last_for_each_counter(plans)
+        self._counters = {planned.issue.number: planned.counters for planned in plans}
+        self.in_order = [*(number for number in self._counters if number not in self.alone), *self.alone]
+        self.written = {number: asyncio.Event() for number in self.in_order}
+        self.shares_read_back = FEW_ISSUES < len(plans) <= ITEMS_AT_ONCE
+        self._since = repo.gitea.transport.now.replace(microsecond=0) - RECENT
+
+    async def wait_for_turn(self, number: int) -> None:
+        """Wait for the earlier writes that share a counter with this one, if it must be their last."""
+        for earlier in self.in_order[: self.in_order.index(number)]:
+            if number in self.alone and self._counters[earlier] & self._counters[number]:
+                await self.written[earlier].wait()
+
+    async def read_back(self, number: int) -> Issue:
+        """Read an issue after its write. Those that are written at once share one list of the recent changes."""
+        route = self.repo.api / "issues"
+        if self.shares_read_back:
+            await gather_all(event.wait() for event in self.written.values())
+            recent = route.where(state="all", since=self._since, page=1, limit=PAGE_SIZE)
+            for issue in await self.repo.gitea.get_list(Issue, recent):
+                if issue.number == number:
+                    return issue
+        return await self.repo.gitea.get(Issue, route / number)
+
+
+async def _update_all(call: Call, repo: Repo, resolved: Sequence[Resolved]) -> str:
     changes = {one.issue.number: one for one in resolved}
-    alone = _last_for_each_counter([plan_update(one.wanted, one.issue) for one in resolved])
-    in_order = [*(number for number in changes if number not in alone), *alone]
-    written = {number: asyncio.Event() for number in in_order}
+    batch = IssueBatch(repo, [plan_update(one.wanted, one.issue) for one in resolved])
 
     async def update_one(number: int) -> Done:
         try:
-            await gather_all(
-                written[earlier].wait() for earlier in in_order[: in_order.index(number)] if number in alone
-            )
+            await batch.wait_for_turn(number)
             async with call.app.lock(repo, "issue", number):
-                return await update_issue(call, repo, changes[number], on_written=written[number].set)
+                return await update_issue(call, repo, changes[number], batch)
         finally:
-            written[number].set()
+            batch.written[number].set()
 
     def rest(left: Sequence[int]) -> dict[str, object]:
         each = [own for own in call.progress.arguments.get("each", ()) if own["number"] in left]
         return {"repo": repo.full_name, "numbers": sorted(left), "each": each or None}
 
     link = repo.link("issues", *changes) if len(changes) == 1 else repo.link("issues")
-    async with call.app.lock(repo, "counters") if alone else nullcontext():
+    # Two batches that each hold some issues while they wait for the others could block each other.
+    async with call.app.lock(repo, "counters") if batch.alone or batch.shares_read_back else nullcontext():
         return await write_each(
             call,
-            in_order,
+            batch.in_order,
             update_one,
             head=f"Updated {{}} in {repo} {link}",
             name="#{}".format,
@@ -403,17 +429,12 @@ def plan_update(wanted: IssueChange, issue: Issue) -> Plan:
     )
 
 
-async def update_issue(call: Call, repo: Repo, resolved: Resolved, on_written: Callable[[], None]) -> Done:
-    """Change one issue, and verify the result. It is read again first, unless the earlier reading will do.
-
-    `on_written` is called after the write and before the read-back.
-    """
+async def update_issue(call: Call, repo: Repo, resolved: Resolved, batch: IssueBatch) -> Done:
+    """Change one issue, and verify the result. It is read again first, unless the earlier reading will do."""
     issue, wanted, _ = resolved
     number, route = issue.number, repo.api / "issues" / issue.number
     try:
-        is_stale = (
-            wanted.replaces_whole_values or call.progress.seconds > FRESH_SECONDS or _was_just_changed(repo, issue)
-        )
+        is_stale = wanted.replaces_whole_values or call.progress.seconds > FRESH_SECONDS
         read_again, earlier_comments = await gather(
             repo.gitea.get(Issue, route) if is_stale else skip(),
             recent_comments(repo, number) if wanted.comment else skip(),
@@ -428,10 +449,10 @@ async def update_issue(call: Call, repo: Repo, resolved: Resolved, on_written: C
         return Done(f"#{number} was left as it is. {failure.message}", failure, changed_anything=False)
 
     async def read_back() -> Issue:
-        on_written()
-        stored, undone = await gather(
-            repo.gitea.get(Issue, route), watch.find_undone_changes(issue, planned.expected.assignees)
-        )
+        batch.written[number].set()
+        # A comment is posted after this reading, so it should not wait for the other issues.
+        reading = repo.gitea.get(Issue, route) if wanted.comment else batch.read_back(number)
+        stored, undone = await gather(reading, watch.find_undone_changes(issue, planned.expected.assignees))
         if not undone.names:
             return stored
         people = undone.apply(user.login for user in stored.assignees)
