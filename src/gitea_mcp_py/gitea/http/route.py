@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from typing import Self
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
@@ -72,7 +72,7 @@ class Route:
             route = route.add_encoded(part)
         return route
 
-    @property
+    @cached_property
     def path(self) -> str:
         return "".join(
             f"/{part.spelling if isinstance(part, _Encoded) else quote(part, safe='')}" for part in self.segments
