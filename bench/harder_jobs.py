@@ -124,7 +124,8 @@ def correct_notes(team: Team, _: str) -> bool:
 
 def is_flaky(team: Team, seen: str) -> bool:
     marked = [line for line in seen.splitlines() if "flaky" in line.lower()]
-    return any(team.failed_run["head_sha"][:7] in line for line in marked)
+    commit = team.failed_run.get("head_sha") or team.failed_run["commit_sha"]  # the second is Forgejo's name
+    return any(commit[:7] in line for line in marked)
 
 
 def search_wiki(_: Team, seen: str) -> bool:

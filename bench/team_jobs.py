@@ -139,7 +139,8 @@ class TeamJobs:
         paths = [f"/packages/acme/generic/app/{version}" for version in old]
         paths += [f"/repos/acme/app/actions/artifacts/{artifact}" for artifact in artifacts]
         self.call("api_write", requests=[_request("DELETE", path) for path in paths])
-        is_left = self.app.get("/actions/artifacts")["total_count"]
+        left = self.app.get("/actions/artifacts")
+        is_left = left if self.app.gitea.is_forgejo else left["total_count"]
         return len(self.app.gitea.api("GET", "/packages/acme")) == 2 and len(artifacts) == 2 and not is_left
 
     def start_a_project(self) -> bool:
