@@ -45,6 +45,7 @@ ABILITIES = {
     "reply in threads": Since((1, 27), (7,)),
     "read a wiki on any branch": Since((1, 24), (7,)),
     "fetch files in batches": Since((1, 24), (11,)),
+    "send blobs in batches": Since(None, (11,)),
     "use its own workflow parser": Since(None, (1,)),
     "upload files": Since((1, 25)),
     "open a unit of a private repository": Since((1, 24)),

@@ -437,3 +437,10 @@ def test_many_files_are_compared_without_a_clone_where_the_server_gives_the_diff
     assert head.endswith(": 1 commit (base has 1 that head lacks), 26 files, +50 -0")
     assert any("old" in row and "new" in row for row in rows) and not any("kept" in row for row in rows)
     assert list(tmp_path.glob("cache/mirrors/*")) == []
+
+
+@pytest.mark.needs("send blobs in batches")
+def test_a_small_repository_is_searched_without_waiting_for_its_archive(project, proxied, proxy):
+    project.push({f"file-{number}": f"text {number}\n" for number in range(40)})
+    assert "text 39" in proxied.search_code(pattern="text 39")
+    assert not any("/archive/" in seen.path for seen in proxy.seen)

@@ -15,10 +15,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from gitea_mcp_py.concurrency import SingleFlight, gather_all
+from gitea_mcp_py.concurrency import SingleFlight, gather, gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import Attributes, is_attributes_file
-from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Blob
@@ -45,6 +45,9 @@ OTHER_SNAPSHOTS_READ = 3
 FETCHED_SINGLY = 10
 FILES_WORTH_A_REQUEST = 100
 """In an archive, this many files cost about as much as one request."""
+# Forgejo takes two seconds for any archive, and sends this many files and bytes sooner in batches.
+FETCHED_BY_SHA = 1_000
+BYTES_BY_SHA = 20_000_000
 BATCH_FILES = 30
 """Gitea cuts a batch at DEFAULT_PAGING_NUM files. Those that it leaves out are fetched singly."""
 BATCH_BYTES = 2_000_000
@@ -70,7 +73,7 @@ class SnapshotBuilder:
         self._found: dict[str, tuple[Snapshot, IndexEntry]] = {}
 
     async def build(self, path: Path) -> None:
-        tree = await list_tree(self._repo, self._commit, recursive=True)
+        tree, server = await gather(list_tree(self._repo, self._commit, recursive=True), server_of(self._repo.gitea))
         entries = [entry for entry in tree if entry.kind != "folder"]
         self._missing = {entry.sha: entry for entry in entries if not _why_not_downloaded(entry)}
         if (total := sum(entry.size for entry in entries if entry.sha in self._missing)) > self._max_bytes:
@@ -83,10 +86,11 @@ class SnapshotBuilder:
         with self._open_files:
             wanted = len(self._missing)
             await asyncio.to_thread(self._take_from_other_snapshots, path)
-            if len(self._missing) > max(FETCHED_SINGLY, wanted // FILES_WORTH_A_REQUEST):
+            few = FETCHED_BY_SHA if server.can(Ability.SEVERAL_BLOBS) and total <= BYTES_BY_SHA else FETCHED_SINGLY
+            if len(self._missing) > max(few, wanted // FILES_WORTH_A_REQUEST):
                 await self._take_from_archive()
             if len(self._missing) > FETCHED_SINGLY:
-                await self._take_in_batches()
+                await self._take_in_batches(server)
             await self._fetch_the_rest()
             await asyncio.to_thread(self._cache.store, path, self._files_in_path_order(entries))
 
@@ -119,9 +123,9 @@ class SnapshotBuilder:
                     else:
                         self._add_blob(content, member.size, spool)
 
-    async def _take_in_batches(self) -> None:
+    async def _take_in_batches(self, server: Server) -> None:
         """Fetch many files with each request: on Gitea by their paths, and on Forgejo by their SHAs."""
-        server, spool = await server_of(self._repo.gitea), self._new_spool()
+        spool = self._new_spool()
         if not server.can(Ability.SEVERAL_FILES) and not server.can(Ability.SEVERAL_BLOBS):
             return
 

@@ -20,6 +20,7 @@ from gitea_mcp_py.toolkit.clones import open_clone, optional_clone
 from gitea_mcp_py.toolkit.parameters import Glob, RepoName, TextOrLink
 from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.api_comparison import (
+    FILES_IN_A_BATCH,
     Comparison,
     ComparisonCache,
     FilePosition,
@@ -33,6 +34,8 @@ from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, d
 CHEAP_CLONE_KIB = 200_000
 MANY_COMMITS = 100
 FEW_FILES = 20
+KIB_WORTH_A_FILE = 200
+"""Cloning this much takes about as long as comparing one file through the API."""
 MAX_COMMITS = 100_000
 
 
@@ -83,7 +86,8 @@ async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str, *, i
     async def is_api_cheaper() -> bool:
         if is_summary and await can(repo.gitea, Ability.COMPARISON_DIFF):
             return await _commits_if_few(repo, old, new) is not None
-        is_large = (await repo.info()).size > CHEAP_CLONE_KIB
+        size = (await repo.info()).size
+        is_large = size > CHEAP_CLONE_KIB
         if not (is_large or is_summary):
             return False
         ahead, _ = await gather(
@@ -92,7 +96,8 @@ async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str, *, i
         if ahead is None or is_large:
             return ahead is not None
         comparison = Comparison(repo, await find_merge_base(repo, old, new, ahead), new)
-        return len((await call.app.shared(ComparisonCache).changes(comparison)).changes) <= FEW_FILES
+        changes, _ = await call.app.shared(ComparisonCache).changes(comparison)
+        return len(changes) <= min(FEW_FILES + size // KIB_WORTH_A_FILE, FILES_IN_A_BATCH)
 
     if call.resumes(FilePosition):
         return None
