@@ -25,7 +25,7 @@ from gitea_mcp_py.gitea.pulls import (
     reviews_of,
 )
 from gitea_mcp_py.gitea.repository import Repo, repository_route
-from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.gitea.site import server_of, site_of
 from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha
 from gitea_mcp_py.session.audiences import Place
@@ -256,7 +256,9 @@ async def _plan_merge(call: Call, name: PullName, head_sha: str, wanted: MergeOp
     """Read all that a merge depends on, fill in the repository's defaults, and note any permission that it needs."""
     repo = Repo(call.gitea, name.repo)
     pull, reviews, _ = await gather(
-        get_current_pull(repo, name.number), reviews_of(repo, name.number), prefetch(read_timeline(repo, name.number))
+        get_current_pull(repo, name.number),
+        reviews_of(repo, name.number),
+        prefetch(read_timeline(repo, name.number), server_of(call.gitea)),
     )
     info = await repo.require_writable()
     _require_mergeable(pull)

@@ -8,7 +8,7 @@ from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Commit, Pull, Review, User, UserSettings
-from gitea_mcp_py.gitea.pulls import current_reviews
+from gitea_mcp_py.gitea.pulls import base_branch, current_reviews
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can, public_site
 from gitea_mcp_py.gitea.trees import find_entry, read_blob
@@ -62,11 +62,13 @@ async def _reviewed_by(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> str
 
 
 async def _read_merge_template(repo: Repo, style: str) -> str | None:
-    revision, has_own_folder = await gather(repo.resolve(), can(repo.gitea, Ability.FORGEJO_FOLDER))
+    branch, has_own_folder = await gather(
+        base_branch(repo, (await repo.info()).default_branch), can(repo.gitea, Ability.FORGEJO_FOLDER)
+    )
     for folder in (".forgejo", ".gitea") if has_own_folder else (".gitea",):
         path = f"{folder}/default_merge_message/{style.upper()}_TEMPLATE.md"
-        if entry := await find_entry(repo, revision.sha, path):
-            return decode(await read_blob(repo, revision.sha, entry))
+        if branch and (entry := await find_entry(repo, branch.sha, path)):
+            return decode(await read_blob(repo, branch.sha, entry))
     return None
 
 

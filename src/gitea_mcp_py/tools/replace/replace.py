@@ -199,14 +199,16 @@ async def _write_all(call: Call, job: Job, names: Sequence[str]) -> str:
 async def _plan(call: Call, job: Job, name: str) -> Plan:
     """Find the matching files in a snapshot, and then work out their new bytes from what git holds."""
     repo = Repo(call.gitea, name)
-    info, existing = await gather(
-        repo.info(), repo.find_commit(f"refs/heads/{job.new_branch}") if job.new_branch else skip()
-    )
+    info = await repo.info()
     if reason := _why_not_writable(info):
         return Plan(repo, f"skipped, since it is {reason}")
-    if existing and existing.details.message.strip().startswith(job.message):
-        return Plan(repo, f"already done on {job.new_branch}", needs_only_pull=job.opens_pull)
-    to = await resolve_destination(repo, job.branch or info.default_branch, job.new_branch)
+    try:
+        to = await resolve_destination(repo, job.branch or info.default_branch, job.new_branch)
+    except Failure:
+        existing = await repo.find_commit(f"refs/heads/{job.new_branch}") if job.new_branch else None
+        if existing and existing.details.message.strip().startswith(job.message):
+            return Plan(repo, f"already done on {job.new_branch}", needs_only_pull=job.opens_pull)
+        raise
     assert to.parent
     snapshots = call.app.shared(Snapshots)
     snapshot = await snapshots.open(repo, to.parent, call.step_seconds)
@@ -268,7 +270,7 @@ async def _judge(call: Call, job: Job, plan: Plan) -> None:
 async def _write(call: Call, job: Job, plan: Plan) -> Done:
     """Commit one repository's changes, read them back, and open its pull request."""
     repo, to, operations = plan.repo, plan.destination, plan.operations
-    done = f"{repo}: {plan.remark or _describe(job, plan)}"
+    done, commit = f"{repo}: {plan.remark or _describe(job, plan)}", ""
     if to and operations:
         async with call.app.lock(repo, "branch", str(to)):
             commit = await send_commit(call.guard, Planner(repo, to.parent), operations, job.message, to)
@@ -282,23 +284,24 @@ async def _write(call: Call, job: Job, plan: Plan) -> Done:
             return Done(f"{done} But {'; '.join(wrong)}.", Failure(Code.PARTIAL, ""))
     if job.opens_pull and (operations or plan.needs_only_pull):
         try:
-            done = f"{done} {await _open_pull(call, job, plan)}"
+            done = f"{done} {await _open_pull(call, job, plan, commit)}"
         except Failure as failure:
             return Done(f"{done} But no pull request was opened: {failure.message}", failure, bool(operations))
     return Done(done, changed_anything=bool(operations))
 
 
-async def _open_pull(call: Call, job: Job, plan: Plan) -> str:
+async def _open_pull(call: Call, job: Job, plan: Plan, commit: str) -> str:
+    """Open the pull request for a new commit, or for the one that an earlier run left on the branch."""
     repo = plan.repo
     base = job.branch or (await repo.info()).default_branch
     if plan.needs_only_pull:
         route = (repo.api / "pulls" / base).below(job.new_branch)
         if pull := await repo.gitea.get_or_none(Pull, route):
             return f"Its pull request #{pull.number} is {pull.status}."
+        commit = (await repo.get_branch(job.new_branch)).sha
     title, _, body = job.message.partition("\n")
-    head = await repo.get_branch(job.new_branch)
-    fields = {"head": head.name, "base": base, "title": clean_title(title), "body": body.strip()}
-    pull = await post_pull(repo, fields, head.sha, after=0)
+    fields = {"head": job.new_branch, "base": base, "title": clean_title(title), "body": body.strip()}
+    pull = await post_pull(repo, fields, commit, after=0)
     call.reads.note_pull(as_shown(repo, pull))
     return f"Opened {repo}#{pull.number}."
 
