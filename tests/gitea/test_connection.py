@@ -1,13 +1,19 @@
 """Each way of not reaching Gitea has its own message, with the cure."""
 
+import asyncio
 import socket
 import ssl
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 import trustme
 
+from gitea_mcp_py.gitea.http.connection import Connection
+from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.route import API
 from lab.proxy import Answer, Fault, Seen, running_proxy
 from lab.server import free_port
 from lab.session import in_memory
@@ -214,3 +220,30 @@ def test_a_call_ends_in_time_and_accounts_for_its_write(project, connect, proxy)
 def test_any_error_body_gives_a_coded_error(proxied, proxy, body):
     proxy.rule = lambda _: Answer(500, body, {"Content-Type": "application/json"})
     assert proxied.fails("list_issues").startswith("SERVER: Gitea answered 500 to GET /repos/")
+
+
+def test_a_request_that_is_cancelled_at_any_step_of_its_answer_leaves_no_connection_open():
+    async def cancel_at_each_step(proxy):
+        connection, port = Connection(proxy.url, timeout=10), urlsplit(proxy.url).port
+
+        async def read(has_answer):
+            async with connection.open(Request("GET", API / "version"), "") as reply:
+                has_answer.set()
+                await reply.read()
+
+        for steps in range(20):
+            has_answer = asyncio.Event()
+            reading = asyncio.create_task(read(has_answer))
+            await has_answer.wait()
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
+        await asyncio.sleep(0)
+        left = [one for one in psutil.Process().net_connections() if one.raddr and one.raddr.port == port]
+        await connection.close()
+        return left
+
+    with running_proxy(0) as proxy:
+        proxy.rule = lambda _: Answer.of({})
+        assert len(asyncio.run(cancel_at_each_step(proxy))) <= 1

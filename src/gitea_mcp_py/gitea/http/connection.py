@@ -1,11 +1,13 @@
 """The pooled HTTP connection: TLS, proxies, and what each network error means."""
 
+import asyncio
 import json
 import logging
 import socket
 import ssl
 import sys
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, MutableMapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
@@ -49,6 +51,7 @@ class Connection:
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     _pools: dict[str, httpx.AsyncClient] = field(default_factory=dict, repr=False)
     """One for each origin, since each may need another proxy."""
+    _borrowers: Counter[httpx.AsyncClient] = field(default_factory=Counter, repr=False)
 
     @asynccontextmanager
     async def open(self, request: Request, token: str, external_url: str = "") -> AsyncIterator[Reply]:
@@ -64,15 +67,13 @@ class Connection:
             # Under any other type Gitea would fill its form from the query, which the policy does not read.
             headers["Content-Type"] = "text/plain" if isinstance(request.body, bytes) else "application/json"
         payload = _payload(request.body, headers)
+        url, timeout = external_url or self.site + request.route.address, max(request.timeout or 0, self.timeout)
         started = time.perf_counter()
         try:
-            async with self._pool_for(external_url or self.site).stream(
-                request.method,
-                external_url or self.site + request.route.address,
-                headers=headers,
-                timeout=max(request.timeout or 0, self.timeout),
-                **payload,
-            ) as response:
+            async with (
+                self._borrow_pool(url) as pool,
+                pool.stream(request.method, url, headers=headers, timeout=timeout, **payload) as response,
+            ):
                 milliseconds = 1000 * (time.perf_counter() - started)
                 log.debug("%s -> %d in %.0f ms", request, response.status_code, milliseconds)
                 unwanted = request.from_byte if response.status_code == 200 else 0  # a proxy may ignore Range
@@ -87,6 +88,22 @@ class Connection:
     async def close(self) -> None:
         while self._pools:
             await self._pools.popitem()[1].aclose()
+
+    @asynccontextmanager
+    async def _borrow_pool(self, url: str) -> AsyncIterator[httpx.AsyncClient]:
+        """Lend a pool for one request. A cancel can make httpcore lose a connection, so that pool is then replaced."""
+        pool = self._pool_for(url)
+        self._borrowers[pool] += 1
+        try:
+            yield pool
+        except asyncio.CancelledError:
+            self._pools = {origin: other for origin, other in self._pools.items() if other is not pool}
+            raise
+        finally:
+            self._borrowers[pool] -= 1
+            if not self._borrowers[pool] and pool not in self._pools.values():
+                del self._borrowers[pool]
+                await pool.aclose()
 
     def _pool_for(self, url: str) -> httpx.AsyncClient:
         origin = urlsplit(url).netloc
