@@ -6,6 +6,7 @@ import pytest
 from histories import hide_git
 from steps import Pull, at_write, create, edit, new_branch, page_text, put, unique, write_page
 
+from lab.proxy import Answer
 from lab.runner import workflow
 
 pytestmark = pytest.mark.slow
@@ -215,6 +216,29 @@ def test_update_issues_with_another_assignee(project, race, change, before):
     )
     assert not result.failed, result.text
     assert names(project.get(f"/issues/{number}"), "assignees") == {"owner", "member"} - set(before)
+
+
+@pytest.mark.parametrize("user", ["owner", "member"])
+def test_update_issues_while_the_same_person_and_another_are_assigned(project, race, user):
+    number = project.issue()
+    result = race(
+        lambda: project.api("PATCH", f"/issues/{number}", {"assignees": ["member", "owner"]}, user=user),
+        "update_issues",
+        numbers=[number],
+        add_assignees=["member"],
+    )
+    assert not result.failed, result.text
+    assert names(project.get(f"/issues/{number}"), "assignees") == {"owner", "member"}
+
+
+def test_update_issues_while_others_are_assigned_in_the_second_of_its_read(project, proxied, proxy):
+    number = project.issue()
+    before = project.get(f"/issues/{number}")
+    project.api("PATCH", f"/issues/{number}", {"assignees": ["member", "owner"]}, user="member")
+    stale = [before | {"updated_at": project.get(f"/issues/{number}")["updated_at"]}]
+    proxy.rule = lambda seen: Answer.of(stale.pop()) if stale and seen.path.endswith(f"/issues/{number}") else None
+    proxied.update_issues(numbers=[number], add_assignees=["member"])
+    assert not stale and names(project.get(f"/issues/{number}"), "assignees") == {"owner", "member"}
 
 
 def test_create_pull_request(project, race):

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
@@ -13,11 +13,12 @@ from pydantic import Field
 from gitea_mcp_py.concurrency import gather, gather_all, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import is_draft, keep_draft_prefix
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Event, Issue, Label, Milestone
-from gitea_mcp_py.gitea.names import pick_users
+from gitea_mcp_py.gitea.names import my_login, pick_users
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import join_parts, one_line
 from gitea_mcp_py.session.audiences import Place
@@ -83,11 +84,13 @@ class AssigneeWatch:
 
     async def find_undone_changes(self, issue_as_read: Issue, wanted: SetChange) -> SetChange:
         """Return the change that restores what our write undid, judging by the timeline."""
-        last = {event.assignee: event for event in await self._events() if event.id not in self._known}
-        asked = wanted.names
-        us = {event.author for person, event in last.items() if person in asked}
+        events = await self._events()
+        last = {event.assignee: event for event in events if event.id not in self._known}
+        unasked = [event for person, event in last.items() if person not in wanted.names]
+        me = await none_if_scope_missing(my_login(self.repo.gitea)) if unasked else None
+        us = {me} if me else {event.author for event in events if event.assignee in wanted.names}
+        side_effects = [event for event in unasked if event.author in us]
         as_read = {user.login for user in issue_as_read.assignees}
-        side_effects = [event for person, event in last.items() if person not in asked and event.author in us]
         return SetChange(
             frozenset(event.assignee for event in side_effects if event.removed_assignee) - as_read,
             frozenset(event.assignee for event in side_effects if not event.removed_assignee) & as_read,
@@ -353,9 +356,10 @@ class IssueBatch:
         if self.shares_read_back:
             await gather_all(event.wait() for event in self.written.values())
             recent = route.where(state="all", since=self._since, page=1, limit=PAGE_SIZE)
-            for issue in await self.repo.gitea.get_list(Issue, recent):
-                if issue.number == number:
-                    return issue
+            with suppress(Failure):
+                for issue in await self.repo.gitea.get_list(Issue, recent):
+                    if issue.number == number:
+                        return issue
         return await self.repo.gitea.get(Issue, route / number)
 
 
