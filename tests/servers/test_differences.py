@@ -10,6 +10,7 @@ from steps import Pull, create, edit, put
 from gitea_mcp_py.cli import main
 from gitea_mcp_py.gitea.abilities import Ability, Server, is_known_release
 from gitea_mcp_py.gitea.swagger import ApiDescription
+from gitea_mcp_py.tools.history import compare
 from lab.project import Project, eventually
 from lab.proxy import Answer
 
@@ -444,3 +445,12 @@ def test_a_small_repository_is_searched_without_waiting_for_its_archive(project,
     project.push({f"file-{number}": f"text {number}\n" for number in range(40)})
     assert "text 39" in proxied.search_code(pattern="text 39")
     assert not any("/archive/" in seen.path for seen in proxy.seen)
+
+
+@pytest.mark.needs("give the diff of a comparison")
+def test_a_comparison_whose_diff_is_too_large_still_names_its_files(project, mcp, monkeypatch):
+    start = project.push({"a": "1\n"})
+    project.push({"a": numbered(30)})
+    whole = mcp.compare_commits(base=start)
+    monkeypatch.setattr(compare, "LARGEST_DIFF_TO_COUNT", 10)
+    assert mcp.compare_commits(base=start) == whole

@@ -2,11 +2,12 @@
 
 import re
 import threading
+import time
 from collections import Counter
 
 import pytest
 from histories import git_requests
-from steps import Pull, is_write
+from steps import Pull, at_write, is_write
 
 from gitea_mcp_py.gitea.models import Repository
 from lab.proxy import Answer
@@ -88,15 +89,34 @@ def test_one_list_reads_back_several_issues_and_shows_a_write_that_was_dropped(p
     assert afterwards == ["/issues", "/issues/2", "/issues/5"]  # the list lacks those that did not change
 
 
-def test_two_batches_on_the_same_issues_both_end(proxied, proxy, project):
-    numbers = [project.issue() for _ in range(6)]
-    proxy.delay = 0.02
-    calls = [
-        proxied.start("update_issues", numbers=numbers[:5], add_assignees=["member"]),
-        proxied.start("update_issues", numbers=numbers[2:], due_date="2030-01-02"),
-    ]
-    assert [call.result().failed for call in calls] == [False, False]
-    assert all(issue["assignees"] and issue["due_date"] for issue in project.get("/issues")[1:4])
+def test_issues_are_read_back_singly_if_their_list_fails(proxied, proxy, project):
+    project.label("bug")
+    numbers = [project.issue() for _ in range(3)]
+    proxy.rule = lambda seen: Answer.of({"message": ""}, 500) if "/issues?" in seen.path else None
+    assert proxied.update_issues(numbers=numbers, add_labels=["bug"]).startswith("Updated 3 of 3")
+
+
+def test_two_batches_on_the_same_issues_both_end(connect, proxy, project):
+    """The first batch holds #1 and #2 and waits for #3. The second could hold #3 and wait for those."""
+    project.label("bug")
+    numbers = [project.issue() for _ in range(3)]
+    mcp, calls = connect(project, host=proxy.url, call_seconds=10), []
+
+    def start_second_batch(_):
+        calls.append(mcp.start("update_issues", numbers=numbers, due_date="2030-01-02"))
+        time.sleep(1)
+
+    at_write(proxy, start_second_batch)
+    mcp.update_issues(numbers=numbers, add_labels=["bug"])
+    assert not calls[0].result().failed
+    assert all(issue["labels"] and issue["due_date"] for issue in project.get("/issues"))
+
+
+def test_a_refused_issue_is_not_blamed_for_the_writes_of_another(proxied, proxy, project):
+    proxy.rule = lambda seen: Answer.of({"message": "no"}, 422) if b"Third" in seen.body else None
+    plan = [{"title": "First"}, {"title": "Second", "blocked_by": ["First"]}, {"title": "Third"}]
+    text = proxied.fails("create_issues", issues=plan)
+    assert text.startswith("PARTIAL: Created 2 of 3") and "had accepted" not in text
 
 
 def test_new_issues_do_not_wait_for_the_read_back_of_earlier_ones(proxied, proxy, project):
@@ -119,20 +139,24 @@ def test_new_issues_do_not_wait_for_the_read_back_of_earlier_ones(proxied, proxy
 
 
 def test_a_request_is_read_back_before_the_next_one_is_sent(proxied, proxy, project):
+    number = project.issue()
     [label] = project.label("bug")
     path = f"/repos/{project.name}/labels/{label}"
-    second_is_sent = threading.Event()
+    second_is_sent, overlaps = threading.Event(), []
 
     def delay_read_back(seen):
-        if b"second" in seen.body:
+        if seen.path.endswith("/reactions"):
             second_is_sent.set()
-        elif seen.path.endswith(path) and len(proxy.writes) == 1 and is_write(proxy.seen[proxy.seen.index(seen) - 1]):
-            second_is_sent.wait(0.5)
+        elif seen.method == "GET" and seen.path.endswith(path) and proxy.writes:
+            overlaps.append(second_is_sent.wait(1))
 
     proxy.rule = delay_read_back
-    requests = [{"method": "PATCH", "path": path, "body": {"description": text}} for text in ("first", "second")]
+    requests = [
+        {"method": "PATCH", "path": path, "body": {"description": "A fault"}},
+        {"method": "POST", "path": f"/repos/{project.name}/issues/{number}/reactions", "body": {"content": "eyes"}},
+    ]
     assert proxied.api_write(requests=requests).startswith("Done: 2 of 2")
-    assert project.get(f"/labels/{label}")["description"] == "second"
+    assert overlaps == [False]
 
 
 def test_a_few_commits_are_compared_without_a_clone(proxied, proxy, project):

@@ -28,8 +28,9 @@ class SpooledFile(NamedTuple):
 
 
 class DiffSpool:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], largest: int | None = None) -> None:
         self._file = file
+        self._largest = largest or LARGEST_DIFF
         self.files: list[SpooledFile] = []
 
     async def fill(self, blocks: AsyncIterator[bytes]) -> None:
@@ -40,8 +41,8 @@ class DiffSpool:
         async for block in blocks:
             await asyncio.to_thread(self._file.write, block)  # a full write cache makes it wait for the disk
             files += block.count(FILE_START)
-            if self._file.tell() > LARGEST_DIFF or files > MAX_FILES:
-                limit = f"{format_size(LARGEST_DIFF)} or {MAX_FILES} files"
+            if self._file.tell() > self._largest or files > MAX_FILES:
+                limit = f"{format_size(self._largest)} or {MAX_FILES} files"
                 raise Failure(Code.TOO_LARGE, f"The diff is over the limit of {limit}. Read its files one by one.")
         await asyncio.to_thread(self._index)
 

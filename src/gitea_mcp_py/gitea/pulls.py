@@ -55,11 +55,12 @@ async def get_pull_and_diff(repo: Repo, number: int, download: Callable[[], Awai
 
 
 async def _get_if_processed(repo: Repo, number: int) -> Pull | None:
+    """Read a pull request, or return None if Gitea is still processing a push to it. Remember one that it has."""
     pull, processed_head = await gather(get_pull(repo, number), repo.find_commit(f"refs/pull/{number}/head"))
     pushes = repo.gitea.facts.processed_pushes
     pushes.pop((repo.full_name, number), None)
-    if pull.state == "open" and processed_head and processed_head.sha != pull.head.sha:
-        return None
+    if not processed_head or processed_head.sha != pull.head.sha:
+        return None if processed_head and pull.state == "open" else pull
     pushes[repo.full_name, number] = (pull.head.sha, pull.base.ref)
     if len(pushes) > PUSHES_KEPT:
         del pushes[next(iter(pushes))]

@@ -55,7 +55,7 @@ class Done(NamedTuple):
 
 
 Finish = Callable[[], Awaitable[Done]]
-"""The rest of an item's work, such as its read-back. It needs no order, so it runs beside the following items."""
+"""Reads back what an item has written. It runs beside the following items, so it must not write."""
 
 
 async def run_each(
@@ -181,6 +181,7 @@ async def write_each(
 
     `head` has {} where the count goes. With `is_single` there is no head, and the item's failure is raised as it is.
     `rest` returns the arguments that write the items for which no time was left. `order` sorts the lines.
+    `write` may return a `Finish` instead of its result, to let the next item start sooner.
     `place` returns the route below which an item writes. Items in one place are written in order, and different places
     side by side.
     """

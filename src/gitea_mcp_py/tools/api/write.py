@@ -92,7 +92,8 @@ async def api_write(
         _require_all_allowed(wanted, judged)
 
     # A request is checked while the one before it is read back, but it is sent only after that.
-    one_at_a_time = asyncio.Lock()
+    all_read_back = asyncio.Event()
+    all_read_back.set()
 
     async def send_one(place: int) -> Done | Finish:
         prepared = judged[place].result
@@ -103,12 +104,16 @@ async def api_write(
             raise prepared
         if not prepared.to_send:
             return Done(f"No change: {prepared.given.route.repository} already has these settings.")
-        async with one_at_a_time:
-            return partial(verify_one, await _send(call, prepared, prepared.to_send))
+        await all_read_back.wait()
+        sent = await _send(call, prepared, prepared.to_send)
+        all_read_back.clear()
+        return partial(verify_one, sent)
 
     async def verify_one(sent: Sent) -> Done:
-        async with one_at_a_time:
+        try:
             return Done(await _verify(call, sent, budget, is_brief=not is_single))
+        finally:
+            all_read_back.set()
 
     return await write_each(
         call,

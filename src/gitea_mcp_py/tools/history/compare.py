@@ -1,6 +1,6 @@
 """get_commit and compare_commits."""
 
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from gitea_mcp_py.concurrency import gather, prefetch
@@ -36,6 +36,7 @@ MANY_COMMITS = 100
 FEW_FILES = 20
 KIB_WORTH_A_FILE = 200
 """Cloning this much takes about as long as comparing one file through the API."""
+LARGEST_DIFF_TO_COUNT = 50_000_000
 MAX_COMMITS = 100_000
 
 
@@ -155,8 +156,9 @@ async def _compare_with_api(
     opening = [*map(commit_row, shown)]
     if not (with_lines or glob) and await can(repo.gitea, Ability.COMPARISON_DIFF):
         route = (repo.api / "compare" / f"{comparison.old}...{new}").where(output="diff")
-        async with download_diff(call, route) as spool:
-            return await diff_report(call, head, spool, glob, opening, with_lines=False)
+        with suppress(Failure):  # the trees also tell which files changed, however large those are
+            async with download_diff(call, route, LARGEST_DIFF_TO_COUNT) as spool:
+                return await diff_report(call, head, spool, glob, opening, with_lines=False)
     return await comparison_report(call, head, comparison, glob, opening, with_lines=with_lines)
 
 

@@ -30,10 +30,10 @@ class DiffPosition(Position):
 
 
 @asynccontextmanager
-async def download_diff(call: Call, route: Route) -> AsyncIterator[DiffSpool]:
+async def download_diff(call: Call, route: Route, largest: int | None = None) -> AsyncIterator[DiffSpool]:
     """Download a diff from Gitea into a temporary file."""
     with tempfile.TemporaryFile(dir=ensure_private_folder(call.app.cache / "snapshots")) as file:
-        spool = DiffSpool(file)
+        spool = DiffSpool(file, largest)
         await call.gitea.download(route, lambda reply: spool.fill(reply.chunks))
         yield spool
 

@@ -26,7 +26,7 @@ from gitea_mcp_py.toolkit.batches import Done, Finish, check_batch_size, write_e
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
 from gitea_mcp_py.toolkit.tool import Effect, tool
-from gitea_mcp_py.toolkit.writes import SetChange, as_answered, create_and_read, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit.writes import SetChange, as_answered, create_and_read, result_or_raise
 from gitea_mcp_py.tools.issues.discussion import related_issues
 from gitea_mcp_py.tools.issues.fields import CreateMissing, Expected, LabelsAndMilestone, why_dropped
 from gitea_mcp_py.tools.issues.rendering import describe_triage, issue_row
@@ -136,15 +136,16 @@ async def create_issues(
     async def create_one(place: int) -> Finish:
         if missing := [one for one in blockers[place] if isinstance(one, int) and one not in made]:
             raise Failure(Code.CONFLICT, f"It was not created, since it depends on {quote_name(name_of(missing[0]))}.")
-        made[place] = await _post(call, target, drafts[place], [*earlier, *made.values()])
-        return partial(finish_one, place)
+        issue = made[place] = await _post(call, target, drafts[place], [*earlier, *made.values()])
+        numbers = [int(name_of(blocker)[1:]) for blocker in blockers[place]]
+        return partial(read_back_one, place, numbers, await _add_dependencies(target, issue.number, numbers))
 
-    async def finish_one(place: int) -> Done:
-        number, names = made[place].number, [*map(name_of, blockers[place])]
+    async def read_back_one(place: int, numbers: Sequence[int], error: Failure | None) -> Done:
         (issue, not_stored), not_linked = await gather(
-            _read_back(call, target, drafts[place], number),
-            _add_dependencies(target, number, [int(name[1:]) for name in names]),
+            _read_back(call, target, drafts[place], made[place].number),
+            _missing_dependencies(target, made[place].number, numbers, error),
         )
+        names = [f"#{number}" for number in numbers]
         line = issue_row(issue, target, f"blocked by {' '.join(names)}" if names else "").text
         line = join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
         if not_done := not_stored + not_linked:
@@ -195,25 +196,24 @@ def _blockers_first(blockers: Sequence[Sequence[int | str]]) -> list[int]:
     return order
 
 
-async def _add_dependencies(repo: Repo, issue_number: int, blockers: Sequence[int]) -> list[str]:
-    """Make an issue depend on others, and return what Gitea did not store."""
-    if not blockers:
-        return []
-    route = repo.api / "issues" / issue_number / "dependencies"
+async def _add_dependencies(repo: Repo, number: int, blockers: Sequence[int]) -> Failure | None:
+    """Make an issue depend on others. Return the error that stopped that, if any."""
+    try:
+        for blocker in blockers:
+            wanted = {"owner": repo.owner, "repo": repo.name, "index": blocker}
+            await repo.gitea.write("POST", repo.api / "issues" / number / "dependencies", wanted)
+    except Failure as error:
+        return error
+    return None
 
-    async def add_all() -> None:
-        for number in blockers:
-            blocker = {"owner": repo.owner, "repo": repo.name, "index": number}
-            await repo.gitea.write("POST", route, blocker)
 
-    stored, error = await write_and_read(add_all(), lambda: related_issues(repo, issue_number, "dependencies"))
-    why = (
-        "dependencies may be switched off"
-        if isinstance(error, ApiError) and error.is_not_found
-        else error and error.message
-    )
-    missing = [number for number in blockers if number not in (other.number for other in stored)]
-    return [join_parts(f"the dependency on #{number}", why or "", by=": ") for number in missing]
+async def _missing_dependencies(repo: Repo, number: int, blockers: Sequence[int], error: Failure | None) -> list[str]:
+    """Read an issue's dependencies back, and describe those that Gitea did not store."""
+    stored = {other.number for other in await related_issues(repo, number, "dependencies")} if blockers else set()
+    why = error.message if error else ""
+    if isinstance(error, ApiError) and error.is_not_found:
+        why = "dependencies may be switched off"
+    return [join_parts(f"the dependency on #{blocker}", why, by=": ") for blocker in blockers if blocker not in stored]
 
 
 async def _draft(repo: Repo, issue: NewIssue, milestone: str, *, create_missing: bool) -> Draft:

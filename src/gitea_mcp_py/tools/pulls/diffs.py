@@ -80,7 +80,7 @@ async def open_pull_diff(call: Call, repo: Repo, number: int) -> AsyncIterator[t
 
 
 async def _describe_head(call: Call, repo: Repo, pull: Pull) -> str:
-    """Name the head, and its author if that is an outsider. None can push to the repository's own branches."""
+    """Name the head, and its author if that is an outsider. Outsiders cannot push to the repository itself."""
     if pull.is_from_fork or not pull.has_branch:
         await mark_authors(call, repo, [pull])
     author = f"by {pull.author_label}" if pull.is_by_outsider else ""
