@@ -159,6 +159,18 @@ def test_a_request_is_read_back_before_the_next_one_is_sent(proxied, proxy, proj
     assert overlaps == [False]
 
 
+def test_a_folder_is_listed_once_for_each_commit_and_never_without_access(connect, proxy, project):
+    project.push({"a": "one\n"})
+    project.api("PUT", "/collaborators/outsider", {"permission": "read"})
+    mcp = connect(project, "outsider", host=proxy.url)
+    assert mcp.get_file_contents(path="a") == mcp.get_file_contents(path="a")
+    assert sum("/git/trees/" in seen.path for seen in proxy.seen) == 1
+    head = project.push({"a": None, "b": "two\n"})
+    assert "two" in mcp.get_file_contents(path="b") and mcp.fails("get_file_contents", path="a").startswith("NOT_FOUND")
+    project.api("DELETE", "/collaborators/outsider")
+    assert "There is no repository" in mcp.fails("get_file_contents", path="c", ref=head)
+
+
 def test_a_few_commits_are_compared_without_a_clone(proxied, proxy, project):
     start = project.push({"a": "1\n"})
     project.push({"a": "2\n", "docs/b": "b\n"}, "Second")

@@ -39,7 +39,8 @@ T = TypeVar("T")
 
 MANY_ITEMS = 300
 FACT_SECONDS = 60
-MAX_FACTS = 64
+MAX_FACTS = 128
+LONGEST_KEPT_LIST = 500
 
 
 class Answer(NamedTuple):
@@ -104,7 +105,8 @@ class SiteFacts:
         read_at, fact = self._recent.pop(key, (0.0, None))
         if fact is None or time.monotonic() >= read_at + FACT_SECONDS:
             read_at, fact = time.monotonic(), await read()
-        self._recent[key] = (read_at, fact)
+        if not isinstance(fact, list) or len(fact) <= LONGEST_KEPT_LIST:
+            self._recent[key] = (read_at, fact)
         if len(self._recent) > MAX_FACTS:
             del self._recent[next(iter(self._recent))]
         return cast(T, fact)

@@ -103,7 +103,15 @@ async def list_tree(repo: Repo, tree: str, *, recursive: bool = False, prefix: s
 
 @cached
 async def list_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
-    """List a folder's entries, with names instead of full paths. Return None if there is no such folder."""
+    """List a folder's entries, with names instead of full paths. Return None if there is no such folder.
+
+    `commit` is a SHA, so its folders never change, and the next calls can use them too.
+    """
+    key = ("folder", repo.gitea.transport.token, repo.full_name, commit, folder)
+    return await repo.gitea.facts.recent(key, partial(_read_folder, repo, commit, folder))
+
+
+async def _read_folder(repo: Repo, commit: str, folder: str) -> list[Entry] | None:
     try:
         return await list_tree(repo, f"{commit}:{folder}" if folder else commit)
     except ApiError as error:
