@@ -88,7 +88,10 @@ class Official(GoServer):
 
 
 class ForgejoMcp(GoServer):
-    """It also has resources. Those need more requests than its tools, so the tools are used."""
+    """Its resources need more requests than its tools, so the tools are used.
+
+    It cannot read Gitea's list of jobs, so it has no route to a job's log.
+    """
 
     def list_issues(self) -> None:
         for page in (1, 2, 3):
@@ -105,12 +108,6 @@ class ForgejoMcp(GoServer):
             self.ask("remove_issue_labels", index=number, labels=ids["needs triage"])
             self.ask("add_issue_labels", index=number, labels=",".join(ids[name] for name in NEW_LABELS))
             self.ask("update_issue", index=number, milestone=str(milestone["id"]), assignees="member")
-
-    def explain_ci(self) -> None:
-        """It cannot read Gitea's list of jobs, so it is told the job's id."""
-        self.ask("list_workflow_runs", head_sha=self.ask("get_pull_request_by_index", index=PULL)["head"]["sha"])
-        with suppress(AssertionError):
-            self.ask("get_action_job_logs", job_id=2)
 
     def review(self) -> None:
         for tool in ("get_pull_request_by_index", "list_issue_comments", "get_pull_request_diff"):
