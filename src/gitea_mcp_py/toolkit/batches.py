@@ -199,9 +199,7 @@ async def write_each(
             return result
         if is_single:
             raise result
-        failure = mention_writes(result, own_writes)
-        advice = " Call again for it, and the user is asked." if isinstance(result, PermissionNeeded) else ""
-        return Done(f"{name(item)}: {failure}{advice}", failure, changed_anything=failure.code is Code.PARTIAL)
+        return _failed_item(name(item), result, own_writes)
 
     results = await _run_by_place(call, items, write_one, place)
     done = [results[index] for index in sorted(results, key=lambda index: (order(items[index]), index))]
@@ -213,11 +211,21 @@ async def write_each(
         lines.append(f"The time ran out before {list_some([*map(name, left)], 10)}. The Next line does those.")
     count = f"{len(done) - len(problems)} of {len(items)}"
     text = join_parts("" if is_single else head.replace("{}", count, 1), *lines, by="\n")
-    if not problems:
-        return text
+    if problems:
+        raise ExplainedFailure(_code_of_batch(done, problems), text)
+    return text
+
+
+def _code_of_batch(done: Sequence[Done], problems: Sequence[Failure]) -> Code:
     if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
-        raise ExplainedFailure(Code.OUTCOME_UNKNOWN, text)
-    raise ExplainedFailure(Code.PARTIAL if any(one.changed_anything for one in done) else problems[0].code, text)
+        return Code.OUTCOME_UNKNOWN
+    return Code.PARTIAL if any(one.changed_anything for one in done) else problems[0].code
+
+
+def _failed_item(name: str, error: Failure, own_writes: Journal) -> Done:
+    failure = mention_writes(error, own_writes)
+    advice = " Call again for it, and the user is asked." if isinstance(error, PermissionNeeded) else ""
+    return Done(f"{name}: {failure}{advice}", failure, changed_anything=failure.code is Code.PARTIAL)
 
 
 async def _run_by_place(

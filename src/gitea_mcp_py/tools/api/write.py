@@ -102,10 +102,12 @@ async def api_write(
             prepared = await _prepare(call, budget, wanted[place])
         if isinstance(prepared, Failure):
             raise prepared
-        if not prepared.to_send:
-            return Done(f"No change: {prepared.given.route.repository} already has these settings.")
+        given, request, restoring = prepared
+        if not request:
+            return Done(f"No change: {given.route.repository} already has these settings.")
         await all_read_back.wait()
-        sent = await _send(call, prepared, prepared.to_send)
+        sent = await _send(call, request, restoring)
+        note_own_words(call.reads, texts_in(given.body))
         all_read_back.clear()
         return partial(verify_one, sent)
 
@@ -149,14 +151,15 @@ async def _prepare(call: Call, budget: int, written: ApiRequest) -> Prepared:
     return Prepared(request, to_send, restoring)
 
 
-async def _send(call: Call, prepared: Prepared, request: Request) -> Sent:
+async def _send(call: Call, request: Request, restoring: str) -> Sent:
+    """Send a request, and note anything that it made and that this process may delete again."""
+
     async def answer(reply: Reply) -> Sent:
         is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
         echo = (await call.gitea.read_json(reply)).data if is_json else decode(await reply.read())
-        return Sent(request, reply.status, echo, prepared.restoring)
+        return Sent(request, reply.status, echo, restoring)
 
     sent, route = await call.gitea.transport.send(request, answer), request.route
-    note_own_words(call.reads, texts_in(prepared.given.body))
     has_id = isinstance(sent.echo, dict) and "id" in sent.echo
     if request.method == "POST" and has_id and any(map(route.matches, UNDOABLE)):
         note_created(call, replace(route, query=()) / sent.echo["id"])

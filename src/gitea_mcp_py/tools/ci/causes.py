@@ -178,7 +178,7 @@ def _is_filler(lines: Sequence[LogLine], index: int) -> bool:
 
 def evidence_in(line: str) -> float:
     """Return how strongly a line suggests an error, from 0 to 1."""
-    if not _any_sign().search(line.encode(errors="replace")):
+    if not line or not _any_sign().search(line.encode(errors="replace")):
         return 0
     weights = ((STRONG, CERTAIN), (LIKELY_SIGNS, LIKELY), (POSSIBLE_SIGNS, POSSIBLE))
     weight = next((weight for signs, weight in weights if re.search(signs, line)), 0)

@@ -41,7 +41,7 @@ JOB = {
 }
 WORKFLOW = {"name": TEXT, "env": TEXTS, "defaults": DEFAULTS, "jobs": {"*": JOB}}
 
-# The first of these folders that exists hides the others.
+# The first of these folders that exists hides the others. Only Forgejo reads its own.
 WORKFLOW_FOLDERS = (".forgejo/workflows", ".gitea/workflows", ".github/workflows")
 MAX_WORKFLOWS = 100
 LARGEST_WORKFLOW = 1 << 20
@@ -175,14 +175,11 @@ async def parse_workflow(repo: Repo, path: str, source: bytes) -> Workflow:
 
 async def workflow_files(repo: Repo, commit: str) -> dict[str, Entry]:
     """Return the files that the server takes for workflows, by their path below the workflows folder."""
-
-    async def list_if_used(folder: str) -> list[Entry] | None:
-        is_used = not folder.startswith(".forgejo/") or await can(repo.gitea, Ability.FORGEJO_FOLDER)
-        return await list_folder(repo, commit, folder) if is_used else None
-
-    listings = await gather_all(map(list_if_used, WORKFLOW_FOLDERS))
-    for folder, entries in zip(WORKFLOW_FOLDERS, listings, strict=True):
-        if entries:
+    server = repo.gitea.facts.server
+    folders = WORKFLOW_FOLDERS[1:] if server and not server.is_forgejo else WORKFLOW_FOLDERS
+    listings = await gather_all(list_folder(repo, commit, folder) for folder in folders)
+    for folder, entries in zip(folders, listings, strict=True):
+        if entries and (folder != WORKFLOW_FOLDERS[0] or await can(repo.gitea, Ability.FORGEJO_FOLDER)):
             inner = [entry for entry in entries if entry.kind == "folder"]
             below = await gather_all(
                 list_tree(repo, entry.sha, recursive=True, prefix=f"{entry.path}/") for entry in inner

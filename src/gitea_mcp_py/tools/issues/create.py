@@ -63,6 +63,14 @@ class Draft(NamedTuple):
     without_template: "Draft | None" = None
 
 
+class Created(NamedTuple):
+    """One issue of a batch, before it is read back."""
+
+    number: int
+    blockers: Sequence[int]
+    dependency_error: Failure | None
+
+
 @tool(title="Open an issue", toolset="issue", effect=Effect.ADDS, replaces=["POST R/issues"])
 async def create_issue(
     call: Call,
@@ -138,19 +146,8 @@ async def create_issues(
             raise Failure(Code.CONFLICT, f"It was not created, since it depends on {quote_name(name_of(missing[0]))}.")
         issue = made[place] = await _post(call, target, drafts[place], [*earlier, *made.values()])
         numbers = [int(name_of(blocker)[1:]) for blocker in blockers[place]]
-        return partial(read_back_one, place, numbers, await _add_dependencies(target, issue.number, numbers))
-
-    async def read_back_one(place: int, numbers: Sequence[int], error: Failure | None) -> Done:
-        (issue, not_stored), not_linked = await gather(
-            _read_back(call, target, drafts[place], made[place].number),
-            _missing_dependencies(target, made[place].number, numbers, error),
-        )
-        names = [f"#{number}" for number in numbers]
-        line = issue_row(issue, target, f"blocked by {' '.join(names)}" if names else "").text
-        line = join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
-        if not_done := not_stored + not_linked:
-            return Done(f"{line}\n  Not done: {'; '.join(not_done)}.", Failure(Code.PARTIAL, ""))
-        return Done(line)
+        error = await _add_dependencies(target, issue.number, numbers)
+        return partial(_verify_item, call, target, drafts[place], Created(issue.number, numbers, error), earlier)
 
     def rest(left: Sequence[int]) -> dict[str, object]:
         given = call.progress.arguments["issues"]
@@ -207,6 +204,18 @@ async def _add_dependencies(repo: Repo, number: int, blockers: Sequence[int]) ->
     return None
 
 
+async def _verify_item(call: Call, repo: Repo, draft: Draft, created: Created, earlier: Sequence[Issue]) -> Done:
+    (issue, not_stored), not_linked = await gather(
+        _read_back(call, repo, draft, created.number), _missing_dependencies(repo, *created)
+    )
+    names = " ".join(f"#{number}" for number in created.blockers)
+    line = issue_row(issue, repo, f"blocked by {names}" if names else "").text
+    line = join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
+    if not_done := not_stored + not_linked:
+        return Done(f"{line}\n  Not done: {'; '.join(not_done)}.", Failure(Code.PARTIAL, ""))
+    return Done(line)
+
+
 async def _missing_dependencies(repo: Repo, number: int, blockers: Sequence[int], error: Failure | None) -> list[str]:
     """Read an issue's dependencies back, and describe those that Gitea did not store."""
     stored = {other.number for other in await related_issues(repo, number, "dependencies")} if blockers else set()
@@ -236,7 +245,9 @@ async def _with_template(call: Call, repo: Repo, form: IssueTemplate, draft: Dra
 
 
 async def _create(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) -> tuple[Issue, list[str]]:
-    return await _read_back(call, repo, draft, (await _post(call, repo, draft, earlier)).number)
+    """Create an issue, and return it as Gitea stored it, with the fields that were dropped."""
+    echo = await _post(call, repo, draft, earlier)
+    return await _read_back(call, repo, draft, echo.number)
 
 
 async def _post(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) -> Issue:

@@ -59,7 +59,7 @@ SENT_BESIDE_LABELS = {"milestone", "assignees"}
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
 
 MAX_ISSUES = 100
-FEW_ISSUES = 2
+MOST_READ_BACK_SINGLY = 2
 FRESH_SECONDS = 2
 """For how long the first reading of an issue may stand in for one just before its write."""
 RECENT = timedelta(seconds=3)
@@ -341,7 +341,8 @@ class IssueBatch:
         self._counters = {planned.issue.number: planned.counters for planned in plans}
         self.in_order = [*(number for number in self._counters if number not in self.alone), *self.alone]
         self.written = {number: asyncio.Event() for number in self.in_order}
-        self.shares_read_back = FEW_ISSUES < len(plans) <= ITEMS_AT_ONCE
+        # Of a larger batch, the later issues start only when the first ones have been read back.
+        self.shares_read_back = MOST_READ_BACK_SINGLY < len(plans) <= ITEMS_AT_ONCE
         self._since = repo.gitea.transport.now.replace(microsecond=0) - RECENT
 
     async def wait_for_turn(self, number: int) -> None:

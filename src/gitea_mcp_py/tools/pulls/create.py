@@ -22,7 +22,14 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_branch
 from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
 from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import ExplainedFailure, SetChange, create_and_read, differences, result_or_raise
+from gitea_mcp_py.toolkit.writes import (
+    ExplainedFailure,
+    SetChange,
+    WriteResult,
+    create_and_read,
+    differences,
+    result_or_raise,
+)
 from gitea_mcp_py.tools.issues.fields import NEEDS_WRITE_ACCESS, CreateMissing, Expected, LabelsAndMilestone
 from gitea_mcp_py.tools.issues.templates import PULL_TEMPLATE_NAME, remark_on_template
 from gitea_mcp_py.tools.pulls.update import edit_pull, make_draft, request_reviews, reviewer_fields, summarise_pull
@@ -92,10 +99,8 @@ async def create_pull_request(
     call.reads.note_pull(as_shown(target, pull))
     if draft:
         pull = await _make_draft_or_close(target, pull, titles[1:], title)
-    # Before 1.23, and in Forgejo, a new pull request takes no reviewers. Gitea may have asked code owners itself.
-    reviewing, requested, error = SetChange(frozenset(people)), set[str](), None
-    if people or pull.requested_reviewers or pull.requested_reviewers_teams:
-        requested, error = await request_reviews(target, pull.number, reviewing)
+    reviewing = SetChange(frozenset(people))
+    requested, error = await _ensure_reviewers(target, pull, reviewing)
 
     expected = Expected(
         title=None if draft else title,
@@ -109,6 +114,16 @@ async def create_pull_request(
         error,
         advice=NEEDS_WRITE_ACCESS if choices.labels and not pull.labels else "",
     )
+
+
+async def _ensure_reviewers(repo: Repo, pull: Pull, wanted: SetChange) -> WriteResult[set[str]]:
+    """Return who is asked to review a new pull request, including any code owners whom Gitea has asked itself.
+
+    Before 1.23, and in Forgejo, a new pull request takes no reviewers, so they are requested here.
+    """
+    if wanted.names or pull.requested_reviewers or pull.requested_reviewers_teams:
+        return await request_reviews(repo, pull.number, wanted)
+    return WriteResult(set(), None)
 
 
 async def _own_head(call: Call, repo: Repo) -> str:

@@ -14,7 +14,6 @@ from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Comment, Event, I
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import as_shown, changed_files, current_reviews, reviews_of
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.report import Report, Row, Shown, as_rows
 from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
 from gitea_mcp_py.toolkit.authors import authored_text, mark_authors, writers_of
@@ -119,7 +118,7 @@ async def _read_overview(call: Call, repo: Repo, number: int) -> Overview:
         get_pull_with_conflicts(call, repo, number),
         reviews_of(repo, number),
         none_if_scope_missing(call.gitea.get(Issue, repo.api / "issues" / number)),  # only this lists the attachments
-        prefetch(read_timeline(repo, number), all_comments(repo, number), writers_of(repo), server_of(call.gitea)),
+        prefetch(read_timeline(repo, number), all_comments(repo, number), writers_of(repo)),
     )
     verdict, threads, discussion, files = await gather(
         merge_verdict(repo, pull, reviews, conflicts),

@@ -75,10 +75,7 @@ async def review_pull_request(
     """Publish a review, with comments on lines of the diff (side old for a removed line). If a line is not in the
     diff, nothing is posted. pending saves a draft instead."""
     target = await call.repo(repo)
-    if event != "approve" and not body.strip() and (event != "comment" or not comments):
-        raise Failure(Code.INVALID, f"A review with the event {event} needs a body.")
-    if len(comments) > MAX_COMMENTS:
-        raise Failure(Code.TOO_LARGE, f"A review may have {MAX_COMMENTS} comments. Post the rest in a second one.")
+    _check_arguments(event, body, comments)
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
     async with call.app.lock(target, "issue", number), AsyncExitStack() as files:
@@ -112,6 +109,13 @@ async def review_pull_request(
         differences(state=(EVENTS[event], review.state), body=(body, review.body))
         + [f"the comment on {one_line(comment.path)}:{comment.line} is not there as written" for comment in lost],
     )
+
+
+def _check_arguments(event: str, body: str, comments: Sequence[LineComment]) -> None:
+    if event != "approve" and not body.strip() and (event != "comment" or not comments):
+        raise Failure(Code.INVALID, f"A review with the event {event} needs a body.")
+    if len(comments) > MAX_COMMENTS:
+        raise Failure(Code.TOO_LARGE, f"A review may have {MAX_COMMENTS} comments. Post the rest in a second one.")
 
 
 async def _post_sorted_review(
