@@ -182,6 +182,12 @@ def proxied(connect, project, proxy):
     return connect(project, host=proxy.url)
 
 
+@pytest.fixture
+def archives_everywhere(monkeypatch):
+    """A first search downloads the archive on Forgejo too, as it does for a large repository."""
+    monkeypatch.setattr("gitea_mcp_py.toolkit.snapshots.BYTES_BY_SHA", 0)
+
+
 @pytest.fixture(scope="session")
 def steady():
     """A result without what differs from run to run, for snapshots."""

@@ -66,6 +66,7 @@ def test_a_distant_commit_is_fetched_as_if_it_were_the_first(project, proxied, p
     assert len(proxy.seen) <= 4
 
 
+@pytest.mark.usefixtures("archives_everywhere")
 def test_users_who_search_one_commit_share_its_download(project, proxy, tmp_path):
     project.push({f"{number}.txt": f"text {number}\n" for number in range(20)})
     proxy.delay = 0.1

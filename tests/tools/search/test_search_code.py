@@ -118,6 +118,7 @@ def test_no_pattern_can_hang_it(project, mcp):
         assert mcp.fails("search_code", pattern=pattern, regex=True).startswith(("INVALID", "TOO_LARGE"))
 
 
+@pytest.mark.usefixtures("archives_everywhere")
 def test_only_changed_files_are_fetched_for_a_new_commit_or_a_sibling(project, proxied, proxy):
     project.push({f"f{number}.txt": f"word {number}\n" for number in range(40)})
 
@@ -182,6 +183,7 @@ def test_it_does_without_the_archive(connect, code, proxy, answer):
     assert connect(code, host=proxy.url).rows("search_code", pattern="needle") == git_grep(code, "needle")
 
 
+@pytest.mark.usefixtures("archives_everywhere")
 def test_an_archive_that_breaks_off_is_asked_for_again(connect, code, proxy):
     faults = iter([Fault.CUT_BODY])
     proxy.rule = lambda seen: next(faults, None) if "/archive/" in seen.path else None
@@ -209,6 +211,7 @@ def test_a_repository_past_the_limit_is_refused_before_any_download(project, con
     assert not any("/archive/" in seen.path or "/raw/" in seen.path for seen in proxy.seen)
 
 
+@pytest.mark.usefixtures("archives_everywhere")
 def test_a_download_that_outlasts_the_call_goes_on(connect, code, proxy, tmp_path):
     release = threading.Event()
     proxy.rule = lambda seen: None if "/archive/" not in seen.path or release.wait(60) else Answer(500)

@@ -94,7 +94,7 @@ async def get_ci_status(
 
     call.progress.status = "Waiting for the checks"
     pins = {"repo": repo if call.link else target.full_name, "pull_number": pull_number or None, "ref": ref or None}
-    waiting = wait_until(
+    subject = await wait_until(
         call,
         wait_seconds,
         partial(_judge_subject, call, target, pull_number, ref, run_id),
@@ -102,8 +102,6 @@ async def get_ci_status(
         signs=lambda subject: [] if is_run else check_signs(target, subject.verdict),
         pins=lambda _: pins,
     )
-    # The route of a log depends on the server.
-    subject, _ = await gather(waiting, prefetch(server_of(call.gitea)))
     report = await _report_checks(call, target, subject, is_pull=bool(pull_number))
     return report.with_source(target, pull_number=pins["pull_number"], **subject.pin)
 
@@ -180,7 +178,10 @@ async def _explain_failures(call: Call, repo: Repo, failed: Sequence[Check]) -> 
 
 
 async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run_id: int) -> Subject:
-    """Judge the run, the pull request or the ref that the arguments name."""
+    """Judge the run, the pull request or the ref that the arguments name.
+
+    The server's version is read on the way, since the places of workflows and logs depend on it.
+    """
     link = call.link
     if link and link.run:
         run = await find_run(repo, link.run, attempt=link.attempt, job=link.job)
@@ -191,19 +192,20 @@ async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run
         if run.page not in ("", str(run_id)):
             call.journal.remark(f"In links, this is run {run.page}. If {run_id} came from a link, pass that as repo.")
     elif pull_number:
-        pull = await get_current_pull(repo, pull_number)
+        pull, _ = await gather(get_current_pull(repo, pull_number), prefetch(server_of(call.gitea)))
         # Its author decides what its logs say.
         verdict, _ = await gather(verdict_on_pull(repo, pull), mark_authors(call, repo, [pull]))
         words = f"{repo}#{pull_number} at {short_sha(pull.head.sha)}"
         return Subject(words, verdict, {}, pull.base.ref if pull.state == "open" else "")
     else:
-        revision, info = await gather(repo.resolve(ref), repo.info())
+        revision, info, _ = await gather(repo.resolve(ref), repo.info(), prefetch(server_of(call.gitea)))
         base = info.default_branch if revision.is_branch and revision.name != info.default_branch else ""
         verdict, _ = await gather(
             verdict_on_commit(repo, revision), prefetch(base_branch(repo, base)) if base else skip()
         )
         return Subject(f"{repo} at {revision}", verdict, {"ref": revision.sha}, base)
-    return Subject(f"{repo} {run_line(run)}", await verdict_on_run(repo, run), {})
+    verdict, _ = await gather(verdict_on_run(repo, run), prefetch(server_of(call.gitea)))
+    return Subject(f"{repo} {run_line(run)}", verdict, {})
 
 
 async def _artifact_lines(repo: Repo, checks: Sequence[Check]) -> list[str]:
