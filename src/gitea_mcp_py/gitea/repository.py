@@ -172,9 +172,14 @@ class Repo:
                 if not (error.is_unknown_route and route.has_encoded_slash):
                     raise
         # Slower, since it counts the history, but it takes the ref in its query.
-        found = await self.gitea.get_or_none(
-            list[Commit], self.commits_route(exact_ref).where(limit=1, page=1), absent=NO_SUCH_REF
-        )
+        route = self.commits_route(exact_ref).where(limit=1, page=1)
+        try:
+            found = await self.gitea.get_or_none(list[Commit], route, absent=NO_SUCH_REF)
+        except ApiError as error:  # Gitea 1.22 answers 500 for a ref that does not exist
+            is_full_name = exact_ref.startswith("refs/")
+            if error.status != 500 or not is_full_name or exact_ref in await self.refs(exact_ref.removeprefix("refs/")):
+                raise
+            return None
         return found[0] if found else None
 
     async def find_branch(self, name: str) -> Branch | None:
