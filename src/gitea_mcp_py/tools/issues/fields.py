@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, NamedTuple, Self, TypeVar
 
 from pydantic import Field
@@ -132,7 +133,7 @@ def _suggest_create_missing() -> Iterator[None]:
 
 
 async def _ensure_label(call: Call, repo: Repo, label: Label) -> Label:
-    """Return the label, and create it first if it does not exist yet. Gitea would accept a duplicate."""
+    """Return the label, and create it first if it does not exist yet."""
     if label.id:
         return label
     route = repo.api / "labels"
@@ -140,13 +141,8 @@ async def _ensure_label(call: Call, repo: Repo, label: Label) -> Label:
     async def look_for() -> Label | None:
         return next((found for found in await repo.gitea.get_all(Label, route) if found.name == label.name), None)
 
-    async def find_or_create() -> Label:
-        if existing := await look_for():
-            return existing
-        write = repo.gitea.post(Label, route, {"name": label.name, "color": COLOUR, "exclusive": label.exclusive})
-        return await _create_with_remark(call, f"label {quote_name(label.name)}", write, look_for)
-
-    return await repo.cache.once(("new label", label.name), find_or_create)
+    create = partial(repo.gitea.post, Label, route, {"name": label.name, "color": COLOUR, "exclusive": label.exclusive})
+    return await _find_or_create(call, repo, "label", label.name, create, look_for)
 
 
 async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None) -> Milestone | None:
@@ -157,21 +153,28 @@ async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None)
     async def look_for() -> Milestone | None:
         return next((found for found in await milestones_of(repo.fresh()) if found.title == milestone.title), None)
 
-    async def find_or_create() -> Milestone:
+    create = partial(repo.gitea.post, Milestone, repo.api / "milestones", {"title": milestone.title})
+    return await _find_or_create(call, repo, "milestone", milestone.title, create, look_for)
+
+
+async def _find_or_create(
+    call: Call,
+    repo: Repo,
+    kind: str,
+    name: str,
+    create: Callable[[], Awaitable[T]],
+    look_for: Callable[[], Awaitable[T | None]],
+) -> T:
+    """Look for a label or milestone once more, since Gitea would accept a duplicate, and create it if it is missing."""
+
+    async def find_or_create() -> T:
         if existing := await look_for():
             return existing
-        write = repo.gitea.post(Milestone, repo.api / "milestones", {"title": milestone.title})
-        return await _create_with_remark(call, f"milestone {quote_name(milestone.title)}", write, look_for)
+        made = await create_and_read(create(), as_answered, look_for)  # it is read back with the issue that gets it
+        call.journal.remark(f"Created the {kind} {quote_name(name)}.")
+        return made
 
-    return await repo.cache.once(("new milestone", milestone.title), find_or_create)
-
-
-async def _create_with_remark(
-    call: Call, what: str, write: Awaitable[T], look_for: Callable[[], Awaitable[T | None]]
-) -> T:
-    made = await create_and_read(write, as_answered, look_for)  # it is read back with the issue that gets it
-    call.journal.remark(f"Created the {what}.")
-    return made
+    return await repo.cache.once((f"new {kind}", name), find_or_create)
 
 
 async def check_new_body(call: Call, repo: Repo, issue: Issue, body: str, *, is_edit: bool = False) -> None:
