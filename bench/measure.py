@@ -78,7 +78,7 @@ class Wire:
         while "method" in (message := json.loads(self._process.stdout.readline())):
             if message["method"] == "elicitation/create":
                 self.permissions += 1
-                self._send(id=message["id"], result={"action": "accept", "content": {}})
+                self._send(id=message["id"], result={"action": "accept", "content": {"answer": "Allow once"}})
         assert "result" in message, message
         return message["result"]
 

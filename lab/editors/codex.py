@@ -41,6 +41,8 @@ class Codex(PipedEditor):
 
     def decision(self, question: Json, *, allows: bool) -> Json:
         assert question["method"] == "mcpServer/elicitation/request", question
+        if question["params"].get("requestedSchema", {}).get("required"):  # ours, and not Codex's own about the call
+            return {"action": "accept", "content": {"answer": "Allow once" if allows else "Refuse"}}
         return {"action": "accept", "content": {}} if allows else {"action": "decline"}
 
 

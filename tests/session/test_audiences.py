@@ -49,7 +49,7 @@ def test_a_private_forks_commits_reach_upstream_with_one_permission(public, conn
 
     async def accept(_context, params):
         questions.append(params.message)
-        return ElicitResult(action="accept", content={})
+        return ElicitResult(action="accept", content={"answer": "Allow once"})
 
     connect(public, client={"elicitation_callback": accept}).create_pull_request(head=f"{owner}:fix", title="A fix")
     assert len(questions) == 1 and public.get("/pulls")[0]["head"]["repo"]["full_name"] == fork

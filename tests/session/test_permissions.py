@@ -26,10 +26,13 @@ def secrets_of(project):
     return sorted(found["name"] for found in project.get("/actions/secrets"))
 
 
-def asking(action, questions, **options):
+def asking(action, questions, choice="Allow once", **options):
     async def reply(_context, params):
         questions.append(params.message)
-        return ElicitResult(action=action, content={} if action == "accept" else None)
+        [(name, field)] = params.requested_schema["properties"].items()
+        assert params.requested_schema["required"] == [name]
+        assert field["enum"] == ["Refuse", "Allow once"] and "default" not in field
+        return ElicitResult(action=action, content={name: choice} if choice else {})
 
     return {"elicitation_callback": reply, **options}
 
@@ -74,14 +77,23 @@ def test_a_code_expires(project, connect, monkeypatch):
 
 @PROTOCOLS
 @pytest.mark.parametrize(
-    ("action", "result"), [("accept", "PUT"), ("decline", "The user has refused"), ("cancel", " allow ")]
+    ("action", "choice", "result"),
+    [
+        ("accept", "Allow once", "PUT"),
+        ("accept", "Refuse", "The user has refused"),
+        ("accept", None, " allow "),
+        ("accept", "yes", " allow "),
+        ("decline", None, " allow "),
+        ("decline", "Allow once", " allow "),
+        ("cancel", None, " allow "),
+    ],
 )
-def test_a_client_that_can_ask_is_asked(project, connect, mode, action, result):
+def test_only_a_choice_in_the_clients_form_is_an_answer(project, connect, mode, action, choice, result):
     questions = []
-    mcp = connect(project, "owner", client=asking(action, questions, mode=mode))
+    mcp = connect(project, "owner", client=asking(action, questions, choice, mode=mode))
     assert result in mcp.call("api_write", **secret(project)).text
     assert len(questions) == 1 and "secrets/KEY" in questions[0]
-    assert secrets_of(project) == (["KEY"] if action == "accept" else [])
+    assert secrets_of(project) == (["KEY"] if result == "PUT" else [])
 
 
 @PROTOCOLS

@@ -38,7 +38,7 @@ def asking(connect, project, user="owner", **settings):
 
     async def say_yes(_context, asked):
         questions.append(asked.message)
-        return ElicitResult(action="accept")
+        return ElicitResult(action="accept", content={"answer": "Allow once"})
 
     return connect(project, user, client={"elicitation_callback": say_yes}, **settings), questions
 

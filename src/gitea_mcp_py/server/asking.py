@@ -20,9 +20,13 @@ from gitea_mcp_py.session.record import Record
 from gitea_mcp_py.toolkit.app import App
 
 KEY_PREFIX = "permission-"
-NO_ANSWER = ElicitResult(action="cancel")
-# Accepting is the answer, so the form has no fields.
-EMPTY_FORM = {"type": "object", "properties": {}}
+REFUSE, ALLOW = "Refuse", "Allow once"
+# Some clients accept or decline a form without showing it, so only a choice in a required field is an answer.
+FORM = {
+    "type": "object",
+    "properties": {"answer": {"type": "string", "title": "Your answer", "enum": [REFUSE, ALLOW]}},
+    "required": ["answer"],
+}
 LONGEST_WAIT = 300
 
 
@@ -41,30 +45,38 @@ async def ask_through_client(
     message = f"Allow this? {needed.question.text}"
     if (context.protocol_version or "") >= FIRST_WITHOUT_REQUESTS:
         key = KEY_PREFIX + needed.question_code
-        if key in (context.input_responses or {}):  # it was dismissed
+        if key in (context.input_responses or {}):  # it came back without a choice
             return False
-        request = ElicitRequest(params=ElicitRequestFormParams(message=message, requested_schema=EMPTY_FORM))
+        request = ElicitRequest(params=ElicitRequestFormParams(message=message, requested_schema=FORM))
         return InputRequiredResult(input_requests={key: request})
 
-    result = NO_ANSWER
+    choice = None
     with suppress(MCPError, TimeoutError, ValueError):
         # The write itself must still fit into the client's limit for this call.
         async with asyncio.timeout(min(traits_of(context).call_seconds * 0.75 - seconds_used, LONGEST_WAIT)):
-            result = await context.session.elicit_form(message, EMPTY_FORM, context.request_id)
-    if result.action != "cancel":
-        await answer(app.database, needed.question_code, needed.question, is_yes=result.action == "accept")
-    return result.action != "cancel"
+            choice = _choice_in(await context.session.elicit_form(message, FORM, context.request_id))
+    if choice:
+        await answer(app.database, needed.question_code, needed.question, is_yes=choice == ALLOW)
+    return bool(choice)
+
+
+def _choice_in(result: object) -> str | None:
+    """Return what the user chose in the form, or None if the client answered without a choice."""
+    if not isinstance(result, ElicitResult) or result.action != "accept":
+        return None
+    chosen = (result.content or {}).get("answer")
+    return next((choice for choice in (REFUSE, ALLOW) if choice == chosen), None)
 
 
 async def store_answers(app: App, context: Context[None, Any] | None, token: str) -> None:
     """Store the answers that a client on a newer protocol sends when it calls again."""
     owner = Record(app.database, app.settings.host, token).owner
     for key, result in (context.input_responses or {}).items() if context else ():
-        if key.startswith(KEY_PREFIX) and isinstance(result, ElicitResult) and result.action != "cancel":
+        if key.startswith(KEY_PREFIX) and (choice := _choice_in(result)):
             code = key.removeprefix(KEY_PREFIX)
             question = await find_question(app.database, code)
             if question and question.owner == owner:
-                await answer(app.database, code, question, is_yes=result.action == "accept")
+                await answer(app.database, code, question, is_yes=choice == ALLOW)
 
 
 def explain_how_to_allow(app: App, needed: PermissionNeeded) -> Failure:
