@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,6 +24,24 @@ class ChangedLine(NamedTuple):
     new: bytes
 
 
+class _Line(NamedTuple):
+    text: bytes
+    whole_text: bytes
+    """With LF for each CRLF."""
+    offset: int
+    is_done: bool
+
+    def has_around(self, start: int, matched: bytes, replacement: bytes) -> bool:
+        """Return whether the text around a match already reads as its replacement.
+
+        That proves nothing if the replacement holds the match twice, as four spaces hold two.
+        """
+        if replacement == matched or replacement.count(matched) != 1:
+            return False
+        first = self.offset + start - replacement.index(matched)
+        return first >= 0 and self.whole_text.startswith(replacement, first)
+
+
 @dataclass
 class Replaced:
     text: bytes = b""
@@ -31,6 +49,8 @@ class Replaced:
     count: int = 0
     inside_words: int = 0
     """How many matches are part of a longer word. They are left alone if only whole words are wanted."""
+    already_done: int = 0
+    """How many matches were left alone because they are part of the replacement itself, as `foo` is of `foo_bar`."""
 
 
 class Replacer:
@@ -54,26 +74,22 @@ class Replacer:
                     "Write \\$ for a dollar sign.",
                 )
 
-    @property
-    def matches_own_replacement(self) -> bool:
-        """Return whether a text may match again after the replacement. With groups, that cannot be ruled out."""
-        return self._is_regex or bool(self.apply(self._replacement).count)
-
     def may_match(self, text: bytes) -> bool:
         """Return whether any line of a text that ends in a line break matches, quickly."""
         lines = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         return next(self._finder.lines(lines), None) is not None
 
-    def apply(self, text: bytes, count_so_far: int = 0) -> Replaced:
-        """Replace in each line. Raise if the text grows too large, or if with `count_so_far` there are too many."""
+    def apply(self, text: bytes, count_so_far: int = 0, done_lines: Collection[bytes] = ()) -> Replaced:
+        """Replace in each line but the `done_lines`. Raise if the text grows too large, or there are too many."""
         mark = codecs.BOM_UTF8 if text.startswith(codecs.BOM_UTF8) else b""
         result, has_crlf = Replaced(), b"\r\n" in text
-        output = bytearray(mark)
+        output, plain, offset = bytearray(mark), text[len(mark) :].replace(b"\r\n", b"\n"), 0
         for number, line in enumerate(io.BytesIO(text[len(mark) :]), 1):
             bare, start = line.removesuffix(b"\n").removesuffix(b"\r"), len(output)
-            for piece in self._new_pieces(bare, result):
+            for piece in self._new_pieces(_Line(bare, plain, offset, bare in done_lines), result):
                 output += piece
                 _check_limits(count_so_far + result.count, len(output), len(text))
+            offset += len(bare) + 1
             if (new := bytes(output[start:])) != bare:
                 result.lines.append(ChangedLine(number, new))
                 is_unterminated = line == bare
@@ -84,17 +100,21 @@ class Replacer:
         result.text = bytes(output)
         return result
 
-    def _new_pieces(self, line: bytes, result: Replaced) -> Iterator[bytes]:
+    def _new_pieces(self, line: _Line, result: Replaced) -> Iterator[bytes]:
         """Yield the pieces of the new line, and count the matches in `result`."""
         done = 0
-        for start, end, groups in self._matches(line):
-            is_inside = _is_within_word(line, start) or _is_within_word(line, end)
+        for start, end, groups in self._matches(line.text):
+            new = self._expand(groups)
+            is_inside = _is_within_word(line.text, start) or _is_within_word(line.text, end)
+            if line.is_done or line.has_around(start, groups[0], new):
+                result.already_done += 1
+                continue
             result.inside_words += is_inside
             if not (is_inside and self._whole_word):
                 result.count += 1
-                yield line[done:start] + self._expand(groups)
+                yield line.text[done:start] + new
                 done = end
-        yield line[done:]
+        yield line.text[done:]
 
     def _matches(self, line: bytes) -> Iterator[tuple[int, int, list[bytes]]]:
         """Yield the start, the end and the groups of each match. As in sed, an empty one may not touch the last."""

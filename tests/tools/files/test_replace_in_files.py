@@ -82,3 +82,50 @@ def test_nothing_is_written_that_the_dry_run_did_not_show(mcp, project):
     assert project.head() == head
     mcp.replace_in_files(**change, glob="a")
     assert project.read("a") == b"\n"
+
+
+@pytest.mark.parametrize("to", [{"branch": "main"}, {"new_branch": "rename"}], ids=lambda to: next(iter(to)))
+@pytest.mark.parametrize("regex", [False, True], ids=["literal", "regex"])
+def test_another_pattern_under_the_same_message_is_replaced_too(mcp, project, to, regex):
+    project.push({"a": "import oldlib\nOldLib()\n"})
+    change = {"message": "Rename", "regex": regex, **to}
+    mcp.replace_in_files(pattern="oldlib", replacement="oldlib2", **change)
+    assert "a:2:NewLib()" in mcp.replace_in_files(pattern="OldLib", replacement="NewLib", **change, dry_run=True)
+    mcp.replace_in_files(pattern="OldLib", replacement="NewLib", **change)
+    assert project.read("a", *to.values()) == b"import oldlib2\nNewLib()\n"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "regex", "result"),
+    [
+        ("foo", "foo_bar", False, b"  foo_bar=x\n"),
+        ("foo=x", "foo=x\nbar=y", False, b"  foo=x\nbar=y\n"),
+        ("  ", "    ", False, b"    foo=x\n"),
+        (r"(\w+)=(\w+)", r"\2=\1", True, b"  x=foo\n"),
+    ],
+)
+def test_a_repeat_changes_nothing_whatever_its_message(mcp, project, pattern, replacement, regex, result):
+    project.push({"a": "  foo=x\n"})
+    change = {"pattern": pattern, "replacement": replacement, "regex": regex, "branch": "main"}
+    mcp.replace_in_files(**change, message="First")
+    head = put(project, {"other": "1\n"})
+    assert "already done" in mcp.replace_in_files(**change, message="Second")
+    assert (project.head(), project.read("a")) == (head, result)
+
+    put(project, {"b": "  foo=x\n"})
+    mcp.replace_in_files(**change, message="First")
+    assert (project.read("a"), project.read("b")) == (result, result)
+
+
+def test_a_branch_is_not_continued_if_it_is_anothers_or_lacks_new_matches(mcp, project):
+    project.push({"a": "old\n"})
+    change = {"pattern": "old", "replacement": "new", "message": "Rename"}
+    theirs = put(project, {"b": "b\n"}, new_branch="theirs")
+    assert "theirs already exists" in mcp.fails("replace_in_files", **change, new_branch="theirs")
+    assert project.head("theirs") == theirs
+
+    mcp.replace_in_files(**change, new_branch="ours")
+    put(project, {"unrelated": "1\n"})
+    assert "already done" in mcp.replace_in_files(**change, new_branch="ours")
+    put(project, {"late": "old\n"})
+    assert 'has gained a match in "late"' in mcp.fails("replace_in_files", **change, new_branch="ours")

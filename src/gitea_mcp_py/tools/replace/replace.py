@@ -1,17 +1,16 @@
 """replace_in_files: one commit for each repository, and optionally a pull request, without a clone."""
 
-import asyncio
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, skip
+from gitea_mcp_py.concurrency import gather, gather_all, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import repository_name
-from gitea_mcp_py.gitea.models import Pull, Repository
+from gitea_mcp_py.gitea.models import Commit, Pull, Repository
+from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import as_shown
 from gitea_mcp_py.gitea.repository import Repo, repository_route
 from gitea_mcp_py.output.report import Report, Row, Shown
@@ -19,7 +18,6 @@ from gitea_mcp_py.output.words import clip, decode, join_parts, list_some, one_l
 from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.session.indirect import judge_commit
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING, as_utf8, encode_like
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.text.replacing import Replaced, Replacer
 from gitea_mcp_py.toolkit.batches import Done, in_repository, report_each, run_each, write_each
@@ -27,13 +25,12 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import Glob, TextOrLink, clean_title
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard, require_repositories
 from gitea_mcp_py.toolkit.schema import MayBeEmpty
-from gitea_mcp_py.toolkit.snapshot_files import Snapshot
-from gitea_mcp_py.toolkit.snapshots import Snapshots
 from gitea_mcp_py.toolkit.tool import Effect, tool
 from gitea_mcp_py.tools.files.commit import check_reads
 from gitea_mcp_py.tools.files.planning import FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import (
     Destination,
+    branch_exists_error,
     clean_branch_names,
     describe_mismatches,
     resolve_destination,
@@ -41,7 +38,7 @@ from gitea_mcp_py.tools.files.sending import (
     stored_entries,
 )
 from gitea_mcp_py.tools.pulls.create import post_pull
-from gitea_mcp_py.tools.search.code import describe_skipped_files
+from gitea_mcp_py.tools.replace.matches import Search, find_matches
 
 LONGEST_SHOWN_LINE = 300
 LARGEST_PLANS = 60_000_000
@@ -51,8 +48,7 @@ DRY_RUN_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Job:
-    replacer: Replacer
-    is_wanted: Callable[[str], bool]
+    search: Search
     message: str
     branch: str
     new_branch: str
@@ -70,7 +66,7 @@ class Plan:
     remark: str = ""
     destination: Destination | None = None
     operations: Sequence[FileOperation] = ()
-    changes: dict[str, Replaced] = field(default_factory=dict)
+    changes: Mapping[str, Replaced] = field(default_factory=dict)
     skipped: str = ""
     needs_only_pull: bool = False
 
@@ -111,7 +107,15 @@ async def replace_in_files(
         clean_title(message.strip().partition("\n")[0])
     replacer = Replacer(pattern, replacement, regex=regex, whole_word=whole_word)
     identity = (pattern, replacement, regex, whole_word, glob)
-    job = Job(replacer, path_filter(glob), message.strip(), branch, new_branch, open_pull_request, identity, whole_word)
+    job = Job(
+        Search(replacer, path_filter(glob)),
+        message.strip(),
+        branch,
+        new_branch,
+        open_pull_request,
+        identity,
+        whole_word,
+    )
     return await (_report_dry_run(call, job, names) if dry_run else _write_all(call, job, names))
 
 
@@ -197,58 +201,52 @@ async def _write_all(call: Call, job: Job, names: Sequence[str]) -> str:
 
 
 async def _plan(call: Call, job: Job, name: str) -> Plan:
-    """Find the matching files in a snapshot, and then work out their new bytes from what git holds."""
+    """Work out a repository's commit. It goes on top of new_branch if an earlier run has made that."""
     repo = Repo(call.gitea, name)
-    info = await repo.info()
+    info, started = await gather(
+        repo.info(), repo.find_commit(f"refs/heads/{job.new_branch}") if job.new_branch else skip()
+    )
     if reason := _why_not_writable(info):
         return Plan(repo, f"skipped, since it is {reason}")
-    try:
-        to = await resolve_destination(repo, job.branch or info.default_branch, job.new_branch)
-    except Failure:
-        existing = await repo.find_commit(f"refs/heads/{job.new_branch}") if job.new_branch else None
-        if existing and existing.details.message.strip().startswith(job.message):
-            return Plan(repo, f"already done on {job.new_branch}", needs_only_pull=job.opens_pull)
-        raise
+    to = await resolve_destination(repo, job.branch or info.default_branch, "" if started else job.new_branch)
     assert to.parent
-    snapshots = call.app.shared(Snapshots)
-    snapshot = await snapshots.open(repo, to.parent, call.step_seconds)
-    async with snapshots.scan_slots:
-        paths, skipped = await asyncio.to_thread(_find_candidates, job, snapshot)
-    plan = Plan(repo, destination=to, skipped=skipped)
-    # If the replacement matches too, a second run would find every line again.
-    if paths and not job.new_branch and await _is_last_commit(repo, to.parent, job):
-        return Plan(repo, f"already done on {to}")
+    if started:
+        await _require_own_branch(call, job, repo, to, started.sha)
+        to = Destination(job.new_branch, "", started.sha)
+    operations, changes, skipped = await find_matches(
+        call, repo, started.sha if started else str(to.parent), job.search
+    )
+    is_done = not operations and (started or any(change.already_done for change in changes.values()))
+    remark = f"already done on {to}" if is_done else ""
+    return Plan(repo, remark, to, operations, changes, skipped, needs_only_pull=bool(started and job.opens_pull))
 
-    changes: dict[str, Replaced] = {}
 
-    def rewrite(path: str, old: bytes) -> bytes:
-        changes[path] = change = job.replacer.apply(as_utf8(old), sum(one.count for one in changes.values()))
-        new, change.text = change.text, b""
-        return encode_like(old, new, quote_name(path)) if change.lines else old
-
-    plan.operations = await Planner(repo, to.parent).plan_rewrites(paths, rewrite)
-    plan.changes = dict(sorted(changes.items()))
-    return plan
+async def _require_own_branch(call: Call, job: Job, repo: Repo, base: Destination, head: str) -> None:
+    """Refuse to go on in an existing branch if it is someone else's, or lacks matches that its base has gained."""
+    assert base.parent
+    commits, me = await gather(
+        repo.gitea.get_all(Commit, repo.commits_route(head, beyond=base.parent)), my_login(repo.gitea)
+    )
+    if base.branch == job.new_branch or any(commit.author != me for commit in commits):
+        raise branch_exists_error(job.new_branch)
+    parents = {parent.sha for commit in commits for parent in commit.parents} - {commit.sha for commit in commits}
+    if base.parent in (head, *parents):
+        return
+    now, *earlier = await gather_all(
+        find_matches(call, repo, sha, job.search) for sha in (base.parent, *(parents or [head]))
+    )
+    for path, replaced in now.by_path.items():
+        if replaced.count > max(found.by_path.get(path, Replaced()).count for found in earlier):
+            raise Failure(
+                Code.CONFLICT,
+                f"Nothing was written: {base.branch} has gained a match in {quote_name(path)} that {job.new_branch} "
+                "lacks. Merge it in with update_pull_request, or choose another new_branch.",
+            )
 
 
 def _why_not_writable(info: Repository) -> str:
     reasons = {"archived": info.archived, "a mirror": info.mirror, "empty": info.empty or not info.has_code}
     return next((reason for reason, applies in reasons.items() if applies), "")
-
-
-async def _is_last_commit(repo: Repo, sha: str, job: Job) -> bool:
-    commit = await repo.find_commit(sha) if job.replacer.matches_own_replacement else None
-    return commit is not None and commit.details.message.strip() == job.message
-
-
-def _find_candidates(job: Job, snapshot: Snapshot) -> tuple[list[str], str]:
-    """Return the paths of the text files that match, and a sentence on the files that could not be searched."""
-    with snapshot.file:
-        chosen = [entry for entry in snapshot.index if job.is_wanted(entry.path)]
-        texts = [entry for entry in chosen if entry.length and not entry.skipped]
-        paths = [entry.path for entry in texts if job.replacer.may_match(snapshot.text(entry))]
-    undecoded = [entry.path for entry in texts if entry.encoding == UNKNOWN_ENCODING]
-    return paths, describe_skipped_files(Counter(entry.skipped for entry in chosen if entry.skipped), undecoded)
 
 
 async def _judge(call: Call, job: Job, plan: Plan) -> None:
@@ -296,7 +294,8 @@ async def _open_pull(call: Call, job: Job, plan: Plan, commit: str) -> str:
     base = job.branch or (await repo.info()).default_branch
     if plan.needs_only_pull:
         route = (repo.api / "pulls" / base).below(job.new_branch)
-        if pull := await repo.gitea.get_or_none(Pull, route):
+        pull = await repo.gitea.get_or_none(Pull, route)
+        if pull and (pull.state == "open" or not commit):
             return f"Its pull request #{pull.number} is {pull.status}."
         commit = (await repo.get_branch(job.new_branch)).sha
     title, _, body = job.message.partition("\n")
@@ -314,7 +313,9 @@ def _describe(job: Job, plan: Plan) -> str:
     if job.whole_word:
         inside_words = f"and {inside} inside longer words left alone"
     counted = f"{plural(sum(change.count for change in changes), 'replacement')} in {plural(len(changes), 'file')}"
-    return join_parts(f"{join_parts(counted, inside_words if inside else '')}.", plan.skipped, by=" ")
+    done = sum(change.already_done for change in plan.changes.values())
+    counts = join_parts(counted, inside_words if inside else "", f"{done} replaced already" if done else "")
+    return join_parts(f"{counts}.", plan.skipped, by=" ")
 
 
 def _dry_run_key(call: Call, job: Job, plan: Plan) -> str:

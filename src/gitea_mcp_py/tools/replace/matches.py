@@ -1,0 +1,105 @@
+"""Works out what a replacement changes at one commit. What an earlier run has replaced is told from the content."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.gitea.models import Commit
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.trees import find_entry, read_cached_blob
+from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING, as_utf8, encode_like
+from gitea_mcp_py.text.replacing import Replaced, Replacer
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.snapshot_files import Snapshot
+from gitea_mcp_py.toolkit.snapshots import Snapshots
+from gitea_mcp_py.tools.files.planning import FileOperation, Planner
+from gitea_mcp_py.tools.search.code import describe_skipped_files
+
+COMMITS_SEARCHED = 30
+"""How far back an earlier run is looked for, if a second one would change the same lines again."""
+
+
+class Search(NamedTuple):
+    replacer: Replacer
+    is_wanted: Callable[[str], bool]
+
+
+class Matches(NamedTuple):
+    operations: Sequence[FileOperation]
+    by_path: Mapping[str, Replaced]
+    skipped: str
+    """A sentence on the files that were not searched."""
+
+
+async def find_matches(call: Call, repo: Repo, commit: str, search: Search) -> Matches:
+    """Find the matching files in a snapshot, and then work out their new bytes from what git holds."""
+    snapshots = call.app.shared(Snapshots)
+    snapshot = await snapshots.open(repo, commit, call.step_seconds)
+    async with snapshots.scan_slots:
+        paths, skipped = await asyncio.to_thread(_find_candidates, search, snapshot)
+    operations, by_path = await _rewrite(repo, commit, search.replacer, paths, {})
+    changed = {path for path, replaced in by_path.items() if replaced.lines}
+    would_repeat = await asyncio.to_thread(_would_change_again, search.replacer, by_path.values())
+    if would_repeat and (done := await _lines_of_earlier_runs(repo, commit, search.replacer, changed)):
+        operations, by_path = await _rewrite(repo, commit, search.replacer, paths, done)
+    return Matches(operations, by_path, skipped)
+
+
+def _find_candidates(search: Search, snapshot: Snapshot) -> tuple[list[str], str]:
+    """Return the paths of the text files that match, and a sentence on the files that could not be searched."""
+    with snapshot.file:
+        chosen = [entry for entry in snapshot.index if search.is_wanted(entry.path)]
+        texts = [entry for entry in chosen if entry.length and not entry.skipped]
+        paths = [entry.path for entry in texts if search.replacer.may_match(snapshot.text(entry))]
+    undecoded = [entry.path for entry in texts if entry.encoding == UNKNOWN_ENCODING]
+    return paths, describe_skipped_files(Counter(entry.skipped for entry in chosen if entry.skipped), undecoded)
+
+
+async def _rewrite(
+    repo: Repo, commit: str, replacer: Replacer, paths: Sequence[str], done: Mapping[str, set[bytes]]
+) -> tuple[list[FileOperation], dict[str, Replaced]]:
+    """Plan the replacement in these files, except in the lines that are `done`."""
+    by_path: dict[str, Replaced] = {}
+
+    def rewrite(path: str, old: bytes) -> bytes:
+        count_so_far = sum(earlier.count for earlier in by_path.values())
+        by_path[path] = replaced = replacer.apply(as_utf8(old), count_so_far, done.get(path, ()))
+        new, replaced.text = replaced.text, b""
+        return encode_like(old, new, quote_name(path)) if replaced.lines else old
+
+    operations = await Planner(repo, commit).plan_rewrites(paths, rewrite)
+    return operations, dict(sorted(by_path.items()))
+
+
+def _would_change_again(replacer: Replacer, results: Collection[Replaced]) -> bool:
+    return any(replacer.apply(line.new + b"\n").lines for replaced in results for line in replaced.lines[:1])
+
+
+async def _lines_of_earlier_runs(repo: Repo, head: str, replacer: Replacer, paths: set[str]) -> dict[str, set[bytes]]:
+    """Return the lines of each file that a recent commit made by exactly this replacement."""
+    done: defaultdict[str, set[bytes]] = defaultdict(set)
+
+    async def is_replaced_by(commit: Commit, path: str) -> bool:
+        before, after = await gather(_text_at(repo, commit.parents[0].sha, path), _text_at(repo, commit.sha, path))
+        replaced = await asyncio.to_thread(replacer.apply, before)
+        if not replaced.lines or replaced.text != after:
+            return False
+        done[path].update(part for line in replaced.lines for part in line.new.split(b"\n"))
+        return True
+
+    async def examine(commit: Commit) -> None:
+        changed = [path for path in commit.paths if path in paths]
+        if commit.parents and changed and await is_replaced_by(commit, changed[0]):
+            await gather_all(is_replaced_by(commit, path) for path in changed[1:])
+
+    recent = repo.commits_route(head).where(files=True, page=1, limit=COMMITS_SEARCHED)
+    await gather_all(map(examine, await repo.gitea.get_list(Commit, recent)))
+    return done
+
+
+async def _text_at(repo: Repo, commit: str, path: str) -> bytes:
+    entry = await find_entry(repo, commit, path)
+    return as_utf8(await read_cached_blob(repo, commit, entry)) if entry and entry.kind == "file" else b""
