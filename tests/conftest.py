@@ -10,11 +10,13 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from lab import recordings
 from lab.abilities import has_ability, series_of, server_name
 from lab.programs import gitea_binary, gitea_git_version, gitea_version
 from lab.project import Project
 from lab.proxy import running_proxy
+from lab.recordings.files import FOLDER
+from lab.recordings.recorder import recording
+from lab.recordings.replay import replaying
 from lab.server import running_gitea
 from lab.session import in_memory, plain_environment
 
@@ -120,18 +122,20 @@ def project(request, tmp_path):
     elif source == LIVE:
         yield from _recorded_project(request)
     else:
-        with recordings.replaying(_recording_file(request, source), tmp_path) as replayed:
+        with replaying(_recording_file(request, source), tmp_path) as replayed:
             yield Project(replayed, replayed.project_name)
-        assert not replayed.unrecorded, "The product sends new requests. Record the test again with --record."
+        if replayed.unrecorded:
+            pytest.fail("\n".join([*replayed.unrecorded, "Record the test again with --record."]), pytrace=False)
 
 
 def _recorded_project(request):
     gitea, name = request.getfixturevalue("gitea"), f"app-{next(NUMBERS)}"
-    with recordings.recording(gitea, name) as (view, recorder):
+    is_for_saving = request.config.getoption("record")
+    with recording(gitea, name, is_for_saving) as (view, recorder):
         yield Project(view, name)
     if gitea.series in request.node.get_closest_marker("recorded").args:
         file = _recording_file(request, gitea.series)
-        if request.config.getoption("record"):
+        if is_for_saving:
             recorder.save(file)
         assert recorder.differences_from(file) == []
 
@@ -139,7 +143,7 @@ def _recorded_project(request):
 def _recording_file(request, series):
     case = [part for part in request.node.callspec.id.replace(series, LIVE).split("-") if part != LIVE]
     name = re.sub(r"\W+", "_", "_".join([request.node.originalname.removeprefix("test_"), *case]))
-    return recordings.FOLDER / series / f"{name}.json.xz"
+    return FOLDER / series / f"{name}.json"
 
 
 @pytest.fixture
