@@ -130,9 +130,11 @@ def project(request, tmp_path):
 
 def _recorded_project(request):
     gitea, name = request.getfixturevalue("gitea"), f"app-{next(NUMBERS)}"
-    is_for_saving = request.config.getoption("record")
+    is_for_saving, earlier_failures = request.config.getoption("record"), request.session.testsfailed
     with recording(gitea, name, is_for_saving) as (view, recorder):
         yield Project(view, name)
+    if request.session.testsfailed > earlier_failures:  # a failed run must not replace a good recording
+        return
     if gitea.series in request.node.get_closest_marker("recorded").args:
         file = _recording_file(request, gitea.series)
         if is_for_saving:
