@@ -2,10 +2,9 @@
 
 import itertools
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import re2
@@ -17,8 +16,9 @@ from gitea_mcp_py.text.edits import Edit, apply_edits
 
 USUAL_MARKER_LENGTH = 7
 
-LONG_MARKER = 41
-"""Git is asked for markers that no file holds by chance. They are shown with the usual seven characters."""
+LONG_MARKER = 211
+"""Git is asked for markers that are longer than any heading's underline. They are shown with the usual length."""
+MARKER_LINE = re.compile(rb"(?m)^(?:<{%d}|\|{%d}|={%d}|>{%d})(?:[ \r]|$)" % ((LONG_MARKER,) * 4))
 MAX_CONFLICT_BYTES = 10_000_000
 """For all conflicting files together, including their markers."""
 MAX_CONFLICTS = 300
@@ -64,10 +64,10 @@ class Conflict:
         """Return the path as it is shown, and as a resolution names it."""
         return decode(self.stored_path.encode(errors="surrogateescape"))
 
-    @cached_property
+    @property
     def text(self) -> bytes:
-        """Return the text with markers of the usual length. This is what the caller sees and edits."""
-        return _with_usual_markers(self.marked_text)
+        """Return the text as it is shown."""
+        return with_usual_markers(self.marked_text)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ async def resolve_conflicts(clone: Clone, merged: MergeResult, resolutions: Mapp
             changes |= await _resolve_whole_file(clone, conflict, resolution)
         else:
             text = await _resolve_text(clone, conflict, resolution)
-            if _has_markers(conflict, text):
+            if any(find_markers(text)):
                 left.append(replace(conflict, marked_text=text, description="A marker is left after the edits"))
             else:
                 changes[conflict.stored_path] = TreeFile(conflict.mode, await clone.write_blob(text))
@@ -226,30 +226,69 @@ async def _resolve_whole_file(clone: Clone, conflict: Conflict, resolution: Reso
 async def _resolve_text(clone: Clone, conflict: Conflict, resolution: Resolution) -> bytes:
     """Apply a resolution's edits, and then keep its chosen side of each remaining hunk."""
     text = conflict.marked_text
-    if resolution.edits or not resolution.take:
-        text = apply_edits(conflict.text, resolution.edits, quote_name(conflict.path))
+    if resolution.edits:
+        text = _edit_marked_text(text, resolution.edits, quote_name(conflict.path))
     if not resolution.take:
         return text
-    # A hunk that no edit touched gets its long markers back, so that its own lines cannot be taken for markers.
-    done = 0
-    for hunk in _hunks(conflict.marked_text) if resolution.edits else ():
-        if (at := text.find(shown := _with_usual_markers(hunk), done)) >= 0:
-            text, done = text[:at] + hunk + text[at + len(shown) :], at + len(hunk)
-
-    ends_in_hunk = text.rstrip(b"\r\n").rpartition(b"\n")[2].startswith(b">" * USUAL_MARKER_LENGTH)
-    text = _take_side(text, resolution.take, LONG_MARKER)
-    if resolution.edits:
-        text = _take_side(text, resolution.take, USUAL_MARKER_LENGTH)
+    ends_in_hunk = text.rstrip(b"\r\n").rpartition(b"\n")[2].startswith(b">" * LONG_MARKER)
+    text = _take_side(text, resolution.take)
     # Git ends each side with a line break before the next marker, even if the file had none.
     if ends_in_hunk and not (await clone.read_blob(conflict.sides[resolution.take].sha)).endswith(b"\n"):
         return re.sub(rb"\r?\n\Z", b"", text)
     return text
 
 
-def _take_side(text: bytes, side: MergeSide, length: int) -> bytes:
+def _edit_marked_text(marked_text: bytes, edits: Sequence[Edit], name: str) -> bytes:
+    """Apply edits to the text as it is shown, and make those of git's markers that remain long again.
+
+    As it is shown, a marker looks like an example of one in the file's own text, so each is followed by its line.
+    """
+    text = with_usual_markers(marked_text)
+    lines = apply_edits(text, edits, name).split(b"\n")
+    markers = {number for number, line in enumerate(marked_text.split(b"\n")) if MARKER_LINE.match(line)}
+    for edit in edits:
+        before, text = text, apply_edits(text, [edit], name)
+        markers = _follow_markers(markers, before, text, _changed_lines(before, edit, name))
+    for number in markers:
+        lines[number] = lines[number][:1] * (LONG_MARKER - USUAL_MARKER_LENGTH) + lines[number]
+    return b"\n".join(lines)
+
+
+def _changed_lines(text: bytes, edit: Edit, name: str) -> Iterator[tuple[range, range]]:
+    """Yield the numbers of the lines that each match of an edit touches, before the edit and after it."""
+    sign = "<" * LONG_MARKER
+    *gaps, _ = apply_edits(text, [replace(edit, new_string=sign)], name).split(sign.encode())
+    last_line = 0 if edit.old_string.endswith("\n") and edit.new_string[-1:] in ("", "\n") else 1
+    old_end = new_end = 0
+    for gap in gaps:
+        old_start, new_start = old_end + gap.count(b"\n"), new_end + gap.count(b"\n")
+        old_end, new_end = old_start + edit.old_string.count("\n"), new_start + edit.new_string.count("\n")
+        yield range(old_start, old_end + last_line), range(new_start, new_end + last_line)
+
+
+def _follow_markers(markers: set[int], before: bytes, after: bytes, changes: Iterable[tuple[range, range]]) -> set[int]:
+    """Return the line numbers that the markers have after an edit."""
+    old, new = ([line.removesuffix(b"\r") for line in text.split(b"\n")] for text in (before, after))
+    followed: set[int] = set()
+    done = shift = 0
+    for old_part, new_part in [*changes, (range(len(old), len(old)), range(len(new), len(new)))]:
+        kept = markers.intersection(range(done, old_part.start))
+        followed |= {number + shift for number in kept if new[number + shift] == old[number]}
+        for line in {old[number] for number in markers.intersection(old_part)}:
+            were = [number for number in old_part if old[number] == line]
+            are = [number for number in new_part if new[number] == line]
+            if len(are) == len(were):
+                followed |= {now for was, now in zip(were, are, strict=True) if was in markers}
+            elif len(are) > len(set(were) - markers):  # more of them than the file's own text had
+                followed |= set(are)
+        done, shift = old_part.stop, new_part.stop - old_part.stop
+    return followed
+
+
+def _take_side(text: bytes, side: MergeSide) -> bytes:
     """Replace each hunk with one of its sides. A hunk that has a second line of ======= is ambiguous, and stays."""
     kept, done = [], 0
-    markers = list(find_markers(text, length))
+    markers = list(find_markers(text))
     for opening, middle, closing in zip(markers, markers[1:], markers[2:], strict=False):
         if (opening.sign, middle.sign, closing.sign) == (b"<", b"=", b">"):
             chosen = text[opening.end : middle.start] if side == "ours" else text[middle.end : closing.start]
@@ -258,33 +297,17 @@ def _take_side(text: bytes, side: MergeSide, length: int) -> bytes:
     return b"".join([*kept, text[done:]])
 
 
-def _hunks(marked_text: bytes) -> Iterator[bytes]:
-    """Yield each conflicting hunk of a text that has long markers, with those markers."""
-    start = 0
-    for marker in find_markers(marked_text, LONG_MARKER):
-        if marker.sign == b"<":
-            start = marker.start
-        elif marker.sign == b">":
-            yield marked_text[start : marker.end]
-
-
-def _with_usual_markers(marked_text: bytes) -> bytes:
+def with_usual_markers(marked_text: bytes) -> bytes:
+    """Return a text with markers of the usual length. This is what the caller sees and edits."""
     pieces, done = [], 0
-    for sign, start, end in find_markers(marked_text, LONG_MARKER):
+    for sign, start, end in find_markers(marked_text):
         pieces += [marked_text[done:start], sign * USUAL_MARKER_LENGTH, LABELS.get(sign, b"")]
         done = start + len(marked_text[start:end].rstrip(b"\r\n"))
     return b"".join([*pieces, marked_text[done:]])
 
 
-def _has_markers(conflict: Conflict, text: bytes) -> bool:
-    """Return whether a conflict marker remains. Lines such as ======= that the file already had do not count."""
-    own = Counter(marker.sign for marker in find_markers(conflict.marked_text))
-    found = Counter(marker.sign for marker in find_markers(text))
-    return bool(found - own)
-
-
-def find_markers(text: bytes, length: int = USUAL_MARKER_LENGTH) -> Iterator[Marker]:
-    """Find the conflict markers in a text. This uses RE2, which lets other calls run while it scans."""
-    for found in re2.finditer(rb"(?m)^(?:<{%d}|\|{%d}|={%d}|>{%d})(?:[ \r]|$)" % ((length,) * 4), text):
+def find_markers(text: bytes) -> Iterator[Marker]:
+    """Find git's long markers in a text. This uses RE2, which lets other calls run while it scans."""
+    for found in re2.finditer(MARKER_LINE.pattern, text):
         start = found.start()
         yield Marker(text[start : start + 1], start, text.find(b"\n", start) + 1 or len(text))

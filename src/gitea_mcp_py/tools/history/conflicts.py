@@ -8,7 +8,14 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone
-from gitea_mcp_py.git.merging import Conflict, MergeResult, Resolution, find_markers, resolve_conflicts
+from gitea_mcp_py.git.merging import (
+    Conflict,
+    MergeResult,
+    Resolution,
+    find_markers,
+    resolve_conflicts,
+    with_usual_markers,
+)
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, one_line, quote_name
@@ -39,7 +46,7 @@ def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:
                     )
                 )
             )
-        for first, text in _conflict_hunks(conflict.text):
+        for first, text in _conflict_hunks(conflict.marked_text):
             rows.append(user_text(join_parts(f"Conflict in {path} from line {first}", conflict.description), text))
     return rows
 
@@ -107,7 +114,7 @@ def _conflict_hunks(text: bytes) -> Iterator[tuple[int, str]]:
     number, counted = 1, 0
     for start, end in ends.items():
         number, counted = number + text.count(b"\n", counted, start), start
-        yield number, decode(text[start:end]).replace("\r\n", "\n").removesuffix("\n")
+        yield number, decode(with_usual_markers(text[start:end])).replace("\r\n", "\n").removesuffix("\n")
 
 
 def _context_range(text: bytes, line_start: int) -> tuple[int, int]:
