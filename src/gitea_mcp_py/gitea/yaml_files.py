@@ -1,14 +1,27 @@
 """The one YAML loader, for the files that configure Gitea: workflows, actions and templates."""
 
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 MAX_NESTING = 100
 MERGE_KEY = "<<"
+# What libyaml rejects although Gitea 1.25 or 1.27 may accept it: the start of its message, and a pattern for the line.
+STRICTER_THAN_GITEA = [
+    ("while parsing a quoted scalar found unknown escape", r"\\'"),
+    ("while scanning a plain scalar found unexpected ':'", ""),  # {push:}
+    ("while scanning an anchor", r"&[^\s&]"),  # &node.js
+    ("while scanning a tag did not find expected whitespace", r"!\S*\["),  # !list[0]
+    ("while scanning for the next token", r"^\s*(#|$)"),  # a tab near a comment
+    ("", "\ufeff"),
+]
 
 
 class Mistake(NamedTuple):
     line: int
     text: str
+    is_certain: bool = True
+    """False if the file cannot be read here, but the server may read it."""
 
     def __str__(self) -> str:
         return f"Line {self.line}: {self.text}"
@@ -23,22 +36,17 @@ class Document(NamedTuple):
 
 
 def load_yaml(source: bytes) -> Document:
-    """Load the first document of a file, as Gitea does. Its parser is a port of this one, libyaml."""
+    """Load the first document of a file, as Gitea does. Its parser began as a port of this one, libyaml."""
     import yaml  # slow to load, and few calls need it
 
     try:
-        if too_deep := _check_depth(source):
-            return Document(None, mistake=too_deep)
-        top = next(yaml.compose_all(source, yaml.CBaseLoader), None)
-        if top is None:
-            return Document(None)
-        return Document(yaml.constructor.BaseConstructor().construct_document(top), top)
-    except yaml.YAMLError as error:
-        mark, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
-        problem = getattr(error, "problem", None) or "it is not valid text"
-        if context and mark and context.line < mark.line:
-            problem += f", in what starts at line {context.line + 1}"
-        return Document(None, mistake=Mistake(mark.line + 1 if mark else 1, problem))
+        return _compose(yaml.parse(source, yaml.CBaseLoader))
+    except yaml.MarkedYAMLError as error:
+        return Document(None, mistake=_syntax_mistake(error, source))
+    except yaml.reader.ReaderError as error:
+        may_be_in_later_document = re.search(rb"\n(---|\.\.\.)\s", source[: error.position])
+        line = source.count(b"\n", 0, error.position) + 1
+        return Document(None, mistake=Mistake(line, "it is not valid text", not may_be_in_later_document))
 
 
 def as_mapping(value: object) -> dict[str, Any]:
@@ -58,15 +66,60 @@ def as_list(value: object) -> list[Any]:
     return [] if value is None else [value]
 
 
-def _check_depth(source: bytes) -> Mistake | None:
-    """Find nesting that would overflow the stack, since libyaml's composer recurses."""
+def _syntax_mistake(error: Any, source: bytes) -> Mistake:
+    number, problem = error.problem_mark.line, error.problem
+    line = "".join(source.decode("utf-8-sig", "replace").split("\n")[number : number + 1])
+    message = f"{error.context} {problem}"
+    may_pass = any(message.startswith(start) and re.search(pattern, line) for start, pattern in STRICTER_THAN_GITEA)
+    if error.context_mark and error.context_mark.line < number:
+        problem += f", in what starts at line {error.context_mark.line + 1}"
+    return Mistake(number + 1, problem, not may_pass)
+
+
+def _compose(events: Iterable[Any]) -> Document:
+    """Build the first document from the parser's events.
+
+    Unlike PyYAML, Gitea lets an anchor be defined again or be used within itself, and lets a key be a mapping.
+    """
     import yaml
 
-    depth = 0
-    for event in yaml.parse(source, yaml.CBaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_NESTING:
-            return Mistake(event.start_mark.line + 1 if event.start_mark else 1, "it is nested too deeply")
-        if isinstance(event, yaml.DocumentEndEvent):
-            break
-    return None
+    anchors: dict[str | None, Document] = {}
+    unfinished: list[tuple[Any, list[Document]]] = []
+    for event in events:
+        mark = event.start_mark
+        if isinstance(event, yaml.CollectionStartEvent):
+            if len(unfinished) == MAX_NESTING:
+                is_list = isinstance(unfinished[0][0], yaml.SequenceStartEvent)  # which no file of Gitea's may be
+                return Document(None, mistake=Mistake(mark.line + 1, "it is nested too deeply", is_list))
+            unfinished.append((event, []))
+            # Within itself, an anchor stands for an empty value, so that the result has no cycle.
+            anchors[event.anchor] = Document("", yaml.ScalarNode("", "", mark))
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            start, items = unfinished.pop()
+            part = anchors[start.anchor] = _collection(start, items)
+        elif isinstance(event, yaml.ScalarEvent):
+            part = anchors[event.anchor] = Document(event.value, yaml.ScalarNode("", event.value, mark))
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                return Document(None, mistake=Mistake(mark.line + 1, "found undefined alias"))
+            part = anchors[event.anchor]
+        else:
+            continue
+        if not unfinished:
+            return part
+        unfinished[-1][1].append(part)
+    return Document(None)
+
+
+def _collection(start: Any, items: list[Document]) -> Document:
+    """Build a list, or a mapping from keys and values in turn."""
+    import yaml
+
+    mark = start.start_mark
+    if isinstance(start, yaml.SequenceStartEvent):
+        node = yaml.SequenceNode("", [item.node for item in items], mark)
+        return Document([item.content for item in items], node)
+    pairs = list(zip(items[::2], items[1::2], strict=True))
+    content = {key.content: value.content for key, value in pairs if isinstance(key.content, str)}
+    return Document(content, yaml.MappingNode("", [(key.node, value.node) for key, value in pairs], mark))

@@ -1,8 +1,9 @@
 """What commit_files says about a workflow, compared with what the server does with it."""
 
 import pytest
-from steps import create, put
+from steps import create, edit, put
 
+from lab.project import eventually
 from lab.runner import workflow
 
 JOB = "jobs:\n  a:\n    runs-on: lab\n    steps:\n      - run: make\n"
@@ -20,6 +21,8 @@ REJECTED = {
     "twice in with": (f"on: push\n{JOB}        with: {{a: 1, a: 2}}\n", 'Line 7: the key "a" is there twice'),
     "list in with": (f"on: push\n{JOB}        with: {{a: [1]}}\n", 'Line 7: "a" must be text'),
     "run as a list": (f"on: push\n{JOB}      - run: [make]\n", "Line 7: run must be text"),
+    "alias of nothing": (f"on: push\n{JOB}x: *a\n", "Line 7: found undefined alias"),
+    "list as a key": (f"on: push\n{JOB}? [a]\n: 1\n", "Line 7: a key must be text"),
     "outputs as a list": (f"on: push\n{JOB}    outputs: [a]\n", "Line 7: outputs must hold"),
 }
 ALIAS = f"on:\n  pull_request:\n    paths: &all ['**']\n  push:\n    paths: *all\n{JOB}"
@@ -38,6 +41,19 @@ ACCEPTED = {
     "alias of a job": f"on: push\n{JOB.replace('a:', 'a: &a')}  b: *a\n",
     "merge key": f"on: push\nenv:\n  <<: {{A: 1}}\n  B: 2\n{JOB}",
     "second document": f"on: push\n{JOB}---\nmore: 1\n",
+}
+# PyYAML rejects each of these.
+ONLY_GITEA_ACCEPTS = {
+    "anchor defined twice": "x: &a 1\ny: &a 2\nz: *a\n",
+    "anchor within itself": "x: &a [*a]\n",
+    "mapping as a key": "    env:\n      A: {{ a }}\n",
+    "deep": f"x: {'[' * 150}{']' * 150}\n",
+    "escaped apostrophe": 'x: "it\\\'s"\n',
+    "key without a value in braces": "x: {a:}\n",
+    "tab before a comment": "# a\n\t# b\nx: 1\n",
+    "brackets in a tag": "x: !a[0]\n",
+    "second byte order mark": "\ufeffx: 1\n",
+    "control character in a second document": "---\n" + "a: 1\n" * 900 + "\x01\n",
 }
 
 
@@ -101,3 +117,52 @@ def test_a_job_or_action_that_does_not_exist_is_remarked_on(project, mcp):
         "new.yaml needs a job that it does not define: ghost.",
         "new.yaml uses what this commit does not have: ./.gitea/actions/nope.",
     ]
+
+
+@pytest.mark.parametrize("end", ONLY_GITEA_ACCEPTS.values(), ids=ONLY_GITEA_ACCEPTS)
+@pytest.mark.lacks("use its own workflow parser")
+def test_a_workflow_that_only_our_parser_rejects_is_committed_and_runs(project, mcp, end):
+    branch, result = commit(project, mcp, f"on: push\n{JOB}{end}")
+    assert not result.failed, result.text
+    eventually(lambda: has_started(project, branch))
+
+
+BROKEN = create(".github/workflows/broken.yml", "[")
+NOTE = ".gitea/workflows/notes/README"
+
+
+@pytest.mark.parametrize(
+    ("before", "also", "is_refused"),
+    [
+        ("b", [], True),
+        (NOTE, [], False),
+        ("b", [create(NOTE, "")], False),
+        ("b", [{"action": "rename", "path": "b", "new_path": NOTE}], False),
+        (NOTE, [{"action": "delete", "path": ".gitea"}], True),
+        (NOTE, [{"action": "rename", "path": NOTE, "new_path": "b"}], True),
+    ],
+)
+def test_a_broken_workflow_is_refused_only_in_the_folder_that_the_server_will_read(
+    project, mcp, before, also, is_refused
+):
+    branch = project.unique("ci")
+    put(project, {before: "text"}, new_branch=branch)
+    result = mcp.call("commit_files", message="Add", branch=branch, files=[BROKEN, *also])
+    assert ("could not parse" in result.text) == is_refused, result.text
+    assert project.has(f"/raw/{BROKEN['path']}?ref={branch}") != is_refused
+
+
+@pytest.mark.lacks("use its own workflow parser")
+def test_gitea_ignores_the_folder_of_forgejo(project, mcp):
+    branch, files = project.unique("ci"), [create(".forgejo/workflows/a.yml", "[")]
+    mcp.commit_files(message="Add", new_branch=branch, files=files)
+    assert project.read(files[0]["path"], branch) == b"["
+    assert "could not parse" in mcp.fails("commit_files", message="Add", branch=branch, files=[BROKEN])
+
+
+def test_an_old_mistake_does_not_block_an_edit_but_a_new_one_does(project, mcp):
+    branch, source = project.unique("ci"), REJECTED["indent"][0]
+    put(project, {PATH: source}, new_branch=branch)
+    mcp.commit_files(message="Name", branch=branch, files=[edit(PATH, "on: push", "name: CI\non: push")])
+    assert project.read(PATH, branch).decode() == f"name: CI\n{source}"
+    assert "Line 1" in mcp.fails("commit_files", message="Name", branch=branch, files=[edit(PATH, "CI", "a: b")])

@@ -1,20 +1,23 @@
 """Checks the workflows in a commit of ours, since Gitea ignores a workflow with a mistake and tells nobody."""
 
 from collections.abc import Mapping, Sequence
+from string import digits
 
 from gitea_mcp_py.concurrency import gather_all, poll
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.actions import CommitRuns
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import find_entry
-from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping
+from gitea_mcp_py.gitea.yaml_files import Mistake, as_list, as_mapping
 from gitea_mcp_py.output.words import list_some, one_line
 from gitea_mcp_py.tools.ci.expectations import SKIP_MARKER, disabled_workflows, has_started
 from gitea_mcp_py.tools.ci.workflows import (
     Event,
     Workflow,
+    is_folder_read,
     local_action_folder,
     parse_workflow,
+    read_workflow,
     workflow_file_name,
     workflow_files,
 )
@@ -22,17 +25,36 @@ from gitea_mcp_py.tools.ci.workflows import (
 SECONDS_FOR_RUNS_TO_START = 6
 
 
-async def parse_new_workflows(repo: Repo, files: Mapping[str, bytes]) -> list[Workflow]:
-    """Parse the workflows among the files of a planned commit. Refuse one that the server is sure to reject."""
+async def parse_new_workflows(
+    repo: Repo, files: Mapping[str, bytes], parent: str | None, moves: Sequence[tuple[str | None, str | None]]
+) -> list[Workflow]:
+    """Parse the workflows among the files of a planned commit. Refuse a new mistake that the server is sure to reject.
+
+    `moves` has the old and the new path of every file in the commit, with None where it has none.
+    """
     paths = [path for path in files if workflow_file_name(path)]
     if not paths or not (await repo.info()).has_actions:
         return []
     workflows = [await parse_workflow(repo, path, files[path]) for path in paths]
+    old_paths, removed = {new: old for old, new in moves if new}, {old for old, _ in moves if old}
     for workflow in workflows:
-        if workflow.mistake:
+        if (
+            workflow.mistake
+            and workflow.mistake.is_certain
+            and await is_folder_read(repo, workflow.path, parent, old_paths, removed)
+            and not await _had_mistake(repo, parent, old_paths[workflow.path], workflow.mistake)
+        ):
             path = one_line(workflow.path)
             raise Failure(Code.INVALID, f"Gitea could not parse {path}, so nothing was committed. {workflow.mistake}.")
     return workflows
+
+
+async def _had_mistake(repo: Repo, commit: str | None, path: str | None, mistake: Mistake) -> bool:
+    """Return whether a file had this mistake already, on whichever line."""
+    if not commit or not path or not (entry := await find_entry(repo, commit, path)):
+        return False
+    old = (await read_workflow(repo, commit, entry)).mistake
+    return old is not None and old.text.rstrip(digits) == mistake.text.rstrip(digits)
 
 
 async def remarks_on_workflows(

@@ -15,7 +15,7 @@ from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_cached_blob
+from gitea_mcp_py.gitea.trees import Entry, find_entry, list_folder, list_tree, read_cached_blob
 from gitea_mcp_py.gitea.yaml_files import MERGE_KEY, Mistake, as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import list_some, one_line, quote_name
@@ -192,6 +192,25 @@ async def workflow_files(repo: Repo, commit: str) -> dict[str, Entry]:
     return {}
 
 
+async def is_folder_read(
+    repo: Repo, path: str, parent: str | None, added: Collection[str], removed: Collection[str]
+) -> bool:
+    """Return whether the server will look for workflows in this path's folder, after a commit on top of `parent`."""
+    folders = WORKFLOW_FOLDERS if await can(repo.gitea, Ability.FORGEJO_FOLDER) else WORKFLOW_FOLDERS[1:]
+    for folder in folders:
+        prefix = f"{folder}/"
+        if path.startswith(prefix):
+            return True
+        entry = await find_entry(repo, parent, folder) if parent else None
+        old = (
+            await list_tree(repo, entry.sha, recursive=True, prefix=prefix) if entry and entry.kind == "folder" else []
+        )
+        kept = [file.path for file in old if file.kind != "folder" and file.path not in removed]
+        if kept or any(new.startswith(prefix) for new in added):
+            return False
+    return False
+
+
 async def read_workflow(repo: Repo, commit: str, entry: Entry) -> Workflow:
     return await parse_workflow(repo, entry.path, await read_cached_blob(repo, commit, entry))
 
@@ -311,11 +330,13 @@ def _check_shape(node: Any, shape: Any, name: str, seen: set[tuple[int, int]]) -
 
 
 def _check_mapping(node: Any, shape: dict[str, Any], seen: set[tuple[int, int]]) -> Iterator[Mistake]:
-    keys = set()
+    keys: dict[str, Any] = {}
     for key, value in node.value:
-        if key.value in keys:
+        if _node_kind(key) != "scalar":
+            yield Mistake(key.start_mark.line + 1, "a key must be text")
+            continue
+        if keys.setdefault(key.value, key) is not key:  # an alias of a key may repeat it
             yield Mistake(key.start_mark.line + 1, f"the key {quote_name(key.value)} is there twice")
-        keys.add(key.value)
         if key.value in shape:
             yield from _check_shape(value, shape[key.value], key.value, seen)
         elif "*" in shape and key.value != MERGE_KEY:
@@ -328,7 +349,8 @@ def _find_aliases(key: Any, value: Any, depth: int) -> Iterator[Mistake]:
         yield Mistake(key.start_mark.line + 1, "an alias cannot be used under `on`. Repeat the value")
     elif depth:
         for inner_key, inner_value in _key_value_nodes(value):
-            yield from _find_aliases(inner_key, inner_value, depth - 1)
+            if inner_key.value != "workflow_call":  # where Gitea 1.27 accepts one
+                yield from _find_aliases(inner_key, inner_value, depth - 1)
 
 
 def _key_value_nodes(node: Any) -> list[tuple[Any, Any]]:

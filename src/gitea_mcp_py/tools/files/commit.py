@@ -81,7 +81,12 @@ async def commit_files(
         if not operations:
             return destination.describe_no_commit(target)
         await check_reads(call, target, operations)
-        workflows = await parse_new_workflows(target, {op.path: op.data for op in operations if op.path and op.data})
+        workflows = await parse_new_workflows(
+            target,
+            {op.path: op.data for op in operations if op.path and op.data},
+            destination.parent,
+            [(op.source, op.path) for op in operations],
+        )
         if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
             commit = await push_first_commit(call, target, operations, message, destination.branch)
         else:
