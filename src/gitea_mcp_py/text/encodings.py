@@ -1,16 +1,19 @@
 """Texts that are not in UTF-8. Each is shown, searched and edited as UTF-8, and stored in its own encoding."""
 
 import codecs
+import re
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import is_binary
+from gitea_mcp_py.text.likely_encodings import likely_encodings
 
 SAMPLE_BYTES = 8_000
 UNKNOWN_ENCODING = "unknown"
 WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-# Among all that Python knows, a short text fits many that nobody uses. Of two that fit alike, the first wins.
-LIKELY_ENCODINGS = ["cp1252", "gb18030", "cp932", "cp949", "big5", "euc_jp", "cp1251", "koi8_r", "cp1253", "cp1255"]
+BEYOND_ASCII = re.compile(r"[^\0-\x7f]+")
+WAY_ON = "Add only ASCII, or ask the user which encoding it is and replace it whole (a file as base64)."
 
 
 def find_encoding(start: bytes) -> str:
@@ -23,18 +26,23 @@ def find_encoding(start: bytes) -> str:
         return ""
     if len(start) >= SAMPLE_BYTES:  # or the last character could be cut in two
         sample = sample[: sample.rfind(b"\n") + 1] or sample
-    as_utf8 = codecs.utf_8_decode(sample, "replace")[0]
-    if 2 * as_utf8.count("\ufffd") <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
-        return ""  # UTF-8, with at most some stray bytes
+    return "" if is_mostly_utf8(sample) else next(iter(likely_encodings(sample)), UNKNOWN_ENCODING)
 
-    from charset_normalizer import from_bytes  # slow to load, and few files need it
 
-    matches = from_bytes(sample, cp_isolation=LIKELY_ENCODINGS)
-    best = matches.best()
-    ties = {
-        match.encoding for match in matches if best and (match.chaos, match.coherence) == (best.chaos, best.coherence)
-    }
-    return min(ties, key=LIKELY_ENCODINGS.index, default=UNKNOWN_ENCODING)
+def is_mostly_utf8(data: bytes) -> bool:
+    """Return whether a text is UTF-8, with at most some stray bytes."""
+    if data.isascii():
+        return True
+    text = codecs.utf_8_decode(data, "replace")[0]
+    strays = text.count("\ufffd") - data.count("\ufffd".encode())
+    return 2 * strays <= len(text) - len(text.encode("ascii", "ignore"))
+
+
+def may_be_misread(data: bytes, encoding: str) -> bool:
+    """Return whether a text that was converted from this encoding would read differently in another likely one."""
+    if not is_convertible(encoding) or encoding in WIDE_MARKS.values():
+        return False
+    return {data.decode(name, "replace") for name in likely_encodings(data)} != {data.decode(encoding, "replace")}
 
 
 def is_convertible(encoding: str) -> bool:
@@ -64,14 +72,22 @@ def as_utf8(data: bytes) -> bytes:
 
 
 def encode_like(old: bytes, text: bytes, name: str) -> bytes:
-    """Convert UTF-8 text to the encoding of the file that it replaces. Raise if that would change any other byte."""
+    """Convert UTF-8 text to the encoding of the file that it replaces.
+
+    Raise if that would change any other byte, or if the bytes of the new characters are in doubt.
+    """
     encoding = find_encoding(old)
     if not is_convertible(encoding):
+        if not is_mostly_utf8(old) and _added_characters(old.decode(errors="ignore"), text.decode(errors="ignore")):
+            raise _doubt_error(name, [])
         return text
     try:
-        if old.decode(encoding).encode(encoding) == old:
-            has_mark = as_utf8(old).startswith(codecs.BOM_UTF8)
-            return (("\ufeff" if has_mark else "") + text.decode().removeprefix("\ufeff")).encode(encoding)
+        shown = old.decode(encoding)
+        if shown.encode(encoding) == old:
+            new = ("\ufeff" if shown.startswith("\ufeff") else "") + text.decode().removeprefix("\ufeff")
+            if encoding not in WIDE_MARKS.values():
+                _check_certain(old, encoding, _added_characters(shown, new), name)
+            return new.encode(encoding)
         problem = "not all of its bytes survive a conversion"
     except UnicodeEncodeError as error:
         problem = f"that has no {error.object[error.start]!r}"
@@ -79,4 +95,34 @@ def encode_like(old: bytes, text: bytes, name: str) -> bytes:
         problem = "some of its bytes are not"
     raise Failure(
         Code.INVALID, f"{name} is in {encoding}, and {problem}, so nothing was changed. Overwrite it whole, as base64."
+    )
+
+
+def _added_characters(old: str, new: str) -> str:
+    """Return the new text beyond ASCII. What is only kept or moved gets its own bytes back, even if it was misread."""
+    before, after = BEYOND_ASCII.findall(old), BEYOND_ASCII.findall(new)
+    return "" if "".join(before) == "".join(after) else "".join(Counter(after) - Counter(before))
+
+
+def _check_certain(old: bytes, encoding: str, added: str, name: str) -> None:
+    """Refuse to add characters whose bytes depend on which of the likely encodings the file is in."""
+    if not added:
+        return
+    likely = likely_encodings(old)
+    if not likely:
+        raise _doubt_error(name, [])
+    for other in likely:
+        # An encoding that reads the file alike, and only lacks a character, is no reason for doubt.
+        reads_alike = old.decode(other, "replace") == old.decode(encoding)
+        for char in set(added):
+            stored = char.encode(other, "ignore")
+            if stored != char.encode(encoding, "ignore") and (stored or not reads_alike):
+                raise _doubt_error(name, [encoding, other])
+
+
+def _doubt_error(name: str, encodings: list[str]) -> Failure:
+    which = f"may be in {' or '.join(encodings)}" if encodings else "its encoding is unknown"
+    return Failure(
+        Code.INVALID,
+        f"{name} is not UTF-8, and {which}. The new text could be garbled, so nothing was changed. {WAY_ON}",
     )

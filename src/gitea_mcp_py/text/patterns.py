@@ -41,6 +41,7 @@ class LinePattern:
             raise Failure(Code.INVALID, "A pattern matches within one line. Remove its line break.")
         self._pattern, self._ignores_case = pattern, ignore_case
         self.has_text_anchors = regex and _replace_text_anchors(pattern, "^", "$") != pattern
+        self.goes_beyond_ascii = not pattern.isascii() or (regex and bool(re.search(r"\\[pPx]", pattern)))
         self._exact_test: Callable[[bytes], bool] | None = None
         parts = [re2.escape(pattern)]
         if regex:

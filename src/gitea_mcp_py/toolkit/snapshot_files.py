@@ -18,7 +18,7 @@ from typing import IO, NamedTuple
 
 from gitea_mcp_py.storage import discard, ensure_private_folder, evict_to_fit, sort_by_last_use
 
-FORMAT = 2
+FORMAT = 3
 KEPT_FOR_ONE_REPOSITORY = 4
 TRAILER = struct.Struct("<QI")
 BLOCK = 1 << 18  # stays in the processor's cache between the read and the scan
@@ -36,6 +36,8 @@ class IndexEntry(NamedTuple):
     """Why it is not searched."""
     encoding: str = ""
     """The encoding from which its text was converted to UTF-8, or UNKNOWN_ENCODING if its bytes are stored."""
+    may_be_misread: bool = False
+    """Whether that encoding is only one of several that fit."""
 
 
 class DamagedSnapshot(Exception):

@@ -34,7 +34,7 @@ from gitea_mcp_py.gitea.trees import (
     wrong_bytes_error,
 )
 from gitea_mcp_py.output.words import compact_json, format_size, is_binary
-from gitea_mcp_py.text.encodings import find_encoding, utf8_converter
+from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING, find_encoding, is_mostly_utf8, may_be_misread, utf8_converter
 from gitea_mcp_py.text.patterns import LONGEST_PATTERN, LinePattern
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.snapshot_files import BLOCK, IndexEntry, Snapshot, SnapshotFolder
@@ -167,17 +167,20 @@ class SnapshotBuilder:
         block = content.read(BLOCK)
         encoding = find_encoding(block)
         skipped, convert = "" if encoding else _why_not_searchable(block), utf8_converter(encoding)
+        is_in_doubt = may_be_misread(block, encoding)
         while block:
             digest.update(block)
             following = content.read(BLOCK)
             if not skipped:
+                if not encoding and not is_mostly_utf8(block):  # although its start was
+                    encoding = UNKNOWN_ENCODING
                 text = convert(block)
                 spool.file.write(text if following or text.endswith(b"\n") else text + b"\n")
             block = following
         if entry := self._missing.pop(digest.hexdigest(), None):
             self._found[entry.sha] = (
                 spool,
-                IndexEntry("", entry.sha, start, spool.file.tell() - start, skipped, encoding),
+                IndexEntry("", entry.sha, start, spool.file.tell() - start, skipped, encoding, is_in_doubt),
             )
 
     def _files_in_path_order(self, entries: list[Entry]) -> Iterator[tuple[IndexEntry, Iterable[bytes]]]:
@@ -194,7 +197,7 @@ class SnapshotBuilder:
             skipped = at.skipped if at.skipped in (BINARY, IN_LFS) else ""
             if not skipped and attributes.is_marked_binary(entry.path):
                 skipped = MARKED
-            yield IndexEntry(entry.path, entry.sha, skipped=skipped, encoding=at.encoding), source.blocks(at)
+            yield at._replace(path=entry.path, skipped=skipped), source.blocks(at)
 
 
 class Snapshots:

@@ -1,11 +1,12 @@
 """Text in any script and encoding is found, read and edited. Searches are compared with `git grep`."""
 
+import base64
 import random
 import re
 import subprocess
 
 import pytest
-from steps import edit
+from steps import edit, put, write_page
 
 from lab.server import GIT_ENVIRONMENT
 
@@ -68,3 +69,73 @@ def test_a_search_names_the_files_that_it_could_not_decode(mcp):
     assert "unknown encoding, so searched for ASCII only: encoded/odd" in mcp.search_code(
         pattern="世界", glob="encoded/"
     )
+
+
+# Each has a text that fits several encodings, and a word that those store differently.
+IN_DOUBT = {
+    "cp1251": ("# да\n", "нет"),
+    "koi8_r": ("# да\n", "нет"),
+    "cp1250": ("# čas\n", "ruční"),
+    "iso8859_2": ("# być\n", "gość"),
+    "cp1253": ("# και\n", "όχι"),
+    "cp1255": ("# שלום\n", "עולם"),
+    "cp949": ("# 가격\n", "이름"),
+}
+CLEAR = {
+    "cp1252": ("# Le fichier a été créé à côté de la fenêtre, après le succès.\n# Ça dépend du système.\n", "déjà 5 €"),
+    "cp1250": ("# Příliš žluťoučký kůň úpěl ďábelské ódy, a šel ještě dál.\n", "štěstí"),
+    "iso8859_2": ("# Proszę wybrać właściwą ścieżkę, którą będą mogły śledzić usługi.\n", "gość"),
+    "cp1251": (RUSSIAN, "Привет"),
+    "koi8_r": (RUSSIAN.upper(), "Привет"),
+    "cp1253": ("# Η συνάρτηση διαβάζει το αρχείο ρυθμίσεων και επιστρέφει τη διεύθυνση.\n", "όχι"),  # noqa: RUF001
+    "gbk": (CHINESE, "你好"),
+    "cp932": (JAPANESE, "表示"),
+}
+
+
+def stored_alone(project, data):
+    branch = project.unique("encoded")
+    put(project, {"note.txt": data}, new_branch=branch)
+    return branch
+
+
+@pytest.mark.parametrize("encoding", IN_DOUBT)
+def test_only_ascii_is_added_to_a_file_whose_encoding_is_in_doubt(mcp, project, encoding):
+    text, word = IN_DOUBT[encoding]
+    branch = stored_alone(project, text.encode(encoding))
+    error = mcp.fails("commit_files", message="Add", branch=branch, files=[edit("note.txt", "#", f"# {word}")])
+    assert "is not UTF-8, and may be in " in error and "Add only ASCII" in error
+    assert "may be missed: note.txt" in mcp.search_code(pattern=text[2:-1], ref=branch, glob="note.txt")
+    assert "may be missed" not in mcp.search_code(pattern="#", ref=branch, glob="note.txt")
+
+    shown = mcp.get_file_contents(path="note.txt", ref=branch).rpartition("\t")[2]
+    mcp.commit_files(message="Add", branch=branch, files=[edit("note.txt", shown, f"{shown} (ok)")])
+    assert project.read("note.txt", branch) == text.replace("\n", " (ok)\n").encode(encoding)
+
+
+@pytest.mark.parametrize("encoding", CLEAR)
+def test_a_word_is_added_and_found_in_a_file_whose_encoding_is_clear(mcp, project, encoding):
+    text, word = CLEAR[encoding]
+    branch = stored_alone(project, f"{text}end\n".encode(encoding))
+    mcp.commit_files(message="Add", branch=branch, files=[edit("note.txt", "end\n", f"{word}\n")])
+    assert project.read("note.txt", branch) == f"{text}{word}\n".encode(encoding)
+    found = mcp.search_code(pattern=word, ref=branch, glob="note.txt")
+    assert "1 matching line" in found and "may be missed" not in found
+
+
+@pytest.mark.parametrize("lines", [2_000, 60_000])
+def test_a_file_that_stops_being_utf8_after_its_start_is_named_and_not_garbled(mcp, project, lines):
+    branch = stored_alone(project, ("ascii\n" * lines + f"{RUSSIAN}end\n").encode("cp1251"))
+    assert "ASCII only: note.txt" in mcp.search_code(pattern="файл", ref=branch, glob="note.txt")
+    assert "not UTF-8" in mcp.fails("commit_files", message="Add", branch=branch, files=[edit("note.txt", "end", "да")])
+
+
+@pytest.mark.parametrize("start", ["", "ascii\n" * 2_000], ids=["short", "long"])
+def test_only_ascii_is_added_to_a_wiki_page_whose_encoding_is_in_doubt(mcp, project, start):
+    title, old = f"Page{len(start)}", f"{start}да\n".encode("cp1251")
+    write_page(project, title, old)
+    assert "in doubt" in mcp.get_wiki_page(title=title)
+    assert f"may be missed: {title}" in mcp.get_wiki_page(title=title, query="да")
+    assert "could be garbled" in mcp.fails("write_wiki_page", title=title, append="нет")
+    mcp.write_wiki_page(title=title, append="no")
+    assert base64.b64decode(project.get(f"/wiki/page/{title}")["content_base64"]) == old + b"no"

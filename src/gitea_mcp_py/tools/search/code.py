@@ -41,6 +41,8 @@ class SearchResult(NamedTuple):
     """How many files were not searched, by the reason."""
     undecoded: Sequence[str]
     """The files in an unknown encoding, in which only ASCII can be found."""
+    doubtful: Sequence[str]
+    """The files whose encoding is in doubt, if that matters for the pattern."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,10 @@ class Searcher:
             grep = Grep(snapshot, files, self.pattern, self.around, time.monotonic() + self.call.seconds_left, prefix)
             skipped = Counter(entry.skipped for entry in chosen if entry.skipped)
             undecoded = [prefix + entry.path for entry in files if entry.encoding == UNKNOWN_ENCODING]
-            return SearchResult(grep.run(start, self.max_rows), len(chosen), skipped, undecoded)
+            doubtful = [
+                prefix + entry.path for entry in files if entry.may_be_misread and self.pattern.goes_beyond_ascii
+            ]
+            return SearchResult(grep.run(start, self.max_rows), len(chosen), skipped, undecoded, doubtful)
 
 
 @dataclass(frozen=True)
@@ -123,10 +128,10 @@ async def search_code(
     target, start = await call.repo(repo), call.resume(GrepPosition())
     searcher = Searcher(call, compiled, path_filter(glob), around, max_rows)
     revision = await target.resolve(ref)
-    found, files, skipped, undecoded = await searcher.search(target, revision.sha, start, call.step_seconds)
+    found, files, skipped, undecoded, doubtful = await searcher.search(target, revision.sha, start, call.step_seconds)
     summary = join_parts(
         f"{plural(found.lines, 'matching line')} in {found.files} of {plural(files, 'file')}.",
-        describe_skipped_files(skipped, undecoded),
+        describe_skipped_files(skipped, undecoded, doubtful),
         "No path matches the glob." if not files and glob else "",
         advice if not found.lines else "",
         by=" ",
@@ -168,7 +173,9 @@ def _summarise(call: Call, repositories: Sequence[Repository], parts: Sequence[R
     return join_parts(
         f"{found} {plural(len(searched), 'repository', 'repositories')}.",
         describe_skipped_files(
-            sum((one.skipped for one in searched), Counter()), [path for one in searched for path in one.undecoded]
+            sum((one.skipped for one in searched), Counter()),
+            [path for one in searched for path in one.undecoded],
+            [path for one in searched for path in one.doubtful],
         ),
         f"Could not be searched: {list_some(failed, 10)}." if failed else "",
         by=" ",
@@ -226,10 +233,14 @@ async def _search_repository(searcher: Searcher, info: Repository, start: Across
     return RepoResult(rows, searched, to_across_position(searched.found.more))
 
 
-def describe_skipped_files(skipped: Counter[str], undecoded: Sequence[str] = ()) -> str:
+def describe_skipped_files(skipped: Counter[str], undecoded: Sequence[str] = (), doubtful: Sequence[str] = ()) -> str:
+    """Say which files were not searched, and in which only ASCII is sure to be found."""
     reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(skipped.items()))
     return join_parts(
         f"Not searched: {reasons}." if skipped else "",
         f"In an unknown encoding, so searched for ASCII only: {list_some(undecoded, 5)}." if undecoded else "",
+        f"In an encoding that is in doubt, so text beyond ASCII may be missed: {list_some(doubtful, 5)}."
+        if doubtful
+        else "",
         by=" ",
     )

@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.models import WikiPage
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.report import Position, Report, Row, titled_row, user_text
 from gitea_mcp_py.output.words import clip, decode, format_day, join_parts, list_some, one_line, plural
-from gitea_mcp_py.text.encodings import as_utf8
+from gitea_mcp_py.text.encodings import as_utf8, find_encoding, is_convertible, is_mostly_utf8, may_be_misread
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.parameters import RepoName
 from gitea_mcp_py.toolkit.tool import Takes, tool
@@ -46,9 +46,16 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
     if not text_of(page):
         raise await empty_page_error(target, page.title)
     changed = join_parts("Last changed by", one_line(page.author), format_day(page.date) if page.date else "", by=" ")
+    if _is_in_doubt(text_of(page)):
+        changed += ". It is not UTF-8, and its encoding is in doubt, so text beyond ASCII may be shown wrongly"
     return Report(
         f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(as_utf8(text_of(page))))], title=page.title
     ).with_source(target)
+
+
+def _is_in_doubt(text: bytes) -> bool:
+    encoding = find_encoding(text)
+    return may_be_misread(text, encoding) if is_convertible(encoding) else not is_mostly_utf8(text)
 
 
 def _page_row(page: WikiPage) -> Row:
@@ -62,6 +69,7 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
         raise Failure(Code.INVALID, "query has no word. Give one, or leave it out to list the pages.")
 
     unread: list[str] = []
+    doubtful: list[str] = []
 
     async def search(index: int) -> list[Row]:
         page = pages[index]
@@ -73,6 +81,8 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
                 raise
         if not text_of(page):
             unread.append(page.title)
+        elif not query.isascii() and await asyncio.to_thread(_is_in_doubt, text_of(page)):
+            doubtful.append(page.title)
         found = await asyncio.to_thread(list, itertools.islice(_matching_lines(page, words), MAX_ROWS + 1))
         if len(found) > MAX_ROWS:
             found[-1] = f"{one_line(page.title)}: over {MAX_ROWS} lines match. Read the page for the rest."
@@ -91,6 +101,9 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
     head = join_parts(
         f"{repo} wiki: {plural(len(rows), 'line')} in {searched}",
         f"Not searched, since Gitea returns no text for them: {list_some(sorted(unread), 10)}" if unread else "",
+        f"In an encoding that is in doubt, so text beyond ASCII may be missed: {list_some(sorted(doubtful), 10)}"
+        if doubtful
+        else "",
         by=". ",
     )
     return Report(head, rows, more).with_source(repo)
