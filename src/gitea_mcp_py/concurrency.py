@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from functools import partial
 from typing import Any, Generic, TypeVar, overload
@@ -20,6 +20,21 @@ B = TypeVar("B")
 C = TypeVar("C")
 D = TypeVar("D")
 E = TypeVar("E")
+
+
+class Once:
+    """Does each piece of work once, however many callers ask for its result."""
+
+    def __init__(self) -> None:
+        self.results: dict[object, Any] = {}
+        self.locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def once(self, key: object, work: Callable[[], Awaitable[A]]) -> A:
+        async with self.locks[key]:
+            if key not in self.results:
+                self.results[key] = await work()
+            result: A = self.results[key]
+        return result
 
 
 class SingleFlight(Generic[K]):

@@ -211,7 +211,9 @@ def test_a_call_ends_in_time_and_accounts_for_its_write(project, connect, proxy)
     proxy.rule = lambda _: Fault.STALL
     mcp = connect(project, host=proxy.url, call_seconds=1)
     assert mcp.fails("list_issues").startswith("TIMEOUT")
-    proxy.rule = lambda seen: Fault.STALL if seen.method == "POST" else Answer.of([])
+    project.issue()
+    proxy.rule = lambda seen: Fault.STALL if seen.method == "POST" else None
+    mcp = connect(project, host=proxy.url, call_seconds=3)
     text = mcp.fails("add_comment", number=1, body="x")
     assert text.startswith("OUTCOME_UNKNOWN") and "Sent, but not answered: POST" in text
 

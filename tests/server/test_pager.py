@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitea_mcp_py.errors import Failure
+from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.report import Position, Report, Row, Source
 from gitea_mcp_py.server.pager import Pager
 from gitea_mcp_py.toolkit.call import Call
@@ -43,7 +44,7 @@ class Reader:
         end = start + self.batch
         batch = [Row(text, at=Offset(at)) for at, text in enumerate(self.items[start:end], start)]
         return Report("Head", batch, Offset(end) if end < len(self.items) else None).with_source(
-            "o/r", "abc", **self.pin
+            Place("o/r"), "abc", **self.pin
         )
 
     async def check(self, source):
@@ -95,7 +96,7 @@ def test_a_held_page_needs_no_run_but_checks_access_and_is_its_callers_alone():
     reader.page(arguments, caller="another")
     assert (reader.runs, reader.checked) == (2, [])
     reader.page(arguments)
-    assert (reader.runs, reader.checked) == (2, [Source("o/r", "abc")])
+    assert (reader.runs, reader.checked) == (2, [Source(Place("o/r"), "abc")])
 
 
 def test_the_next_line_states_the_repository_and_the_pins():

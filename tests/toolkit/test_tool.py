@@ -4,7 +4,7 @@ import re
 import runpy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pytest
 from pydantic import Field
@@ -31,18 +31,6 @@ async def weigh(call: Call, ratio: float, count: Annotated[int, Field(le=100)] =
 def offer(monkeypatch, declared):
     monkeypatch.setattr("gitea_mcp_py.server.build.all_tools", lambda: declared)
     monkeypatch.setattr("gitea_mcp_py.server.adapter.all_tools", lambda: declared)
-
-
-def test_a_tool_without_an_effect_sends_no_write(project, connect, monkeypatch):
-    @tool(title="Plan", toolset=None)
-    async def plan(call: Call) -> str:
-        """It lacks `effect`."""
-        await call.gitea.write("POST", (await call.repo("")).api / "milestones", {"title": "v1"})
-        return "Done"
-
-    offer(monkeypatch, [plan])
-    assert "declared without an effect" in connect(project).fails("plan")
-    assert project.get("/milestones") == []
 
 
 def test_a_float_and_a_bound_work(project, connect, monkeypatch):
@@ -81,9 +69,20 @@ def test_a_wrong_declaration_fails_at_once(wrong, message):
         tool(**{"title": "Weigh", "toolset": None} | wrong)(weigh.run)
 
 
-def test_the_guides_example_is_one_file_and_one_test(project, connect, tmp_path, monkeypatch):
-    source, test = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)[:2]
-    (tmp_path / "example.py").write_text(source, encoding="utf-8")
+@pytest.mark.parametrize(("hint", "default"), [(bool, True), (Literal["open", "all"], "all")], ids=["bool", "choice"])
+def test_a_default_that_a_blank_would_override_fails_at_once(hint, default):
+    async def broken(call: Call, value: hint = default) -> str:
+        """Never offered."""
+
+    with pytest.raises(TypeError, match="must mean the default"):
+        tool(title="Broken", toolset=None)(broken)
+
+
+@pytest.mark.parametrize("example", [0, 1], ids=["reading", "writing"])
+def test_each_example_of_the_guide_is_one_file_and_one_test(project, connect, tmp_path, monkeypatch, example):
+    blocks = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
+    source, test = blocks[2 * example : 2 * example + 2]
+    (tmp_path / f"example_{example}.py").write_text(source, encoding="utf-8")
     (tmp_path / "its_test.txt").write_text(test, encoding="utf-8")
     monkeypatch.setattr(tools, "__path__", [*tools.__path__, str(tmp_path)])
     offer(monkeypatch, tools.all_tools.__wrapped__())

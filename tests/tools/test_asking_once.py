@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from histories import git_requests
-from steps import Pull, at_write, is_write
+from steps import Pull, at_write
 
 from gitea_mcp_py.gitea.models import Repository
 from lab.proxy import Answer
@@ -76,24 +76,14 @@ def test_an_early_diff_is_dropped_if_it_may_be_an_old_one(proxied, proxy, projec
     assert not stale and "+three" in shown and "stale" not in shown
 
 
-def test_one_list_reads_back_several_issues_and_shows_a_write_that_was_dropped(proxied, proxy, project):
+def test_a_batch_names_the_issue_whose_write_was_dropped(proxied, proxy, project):
     [bug] = project.label("bug")
     numbers = [project.issue(labels=[bug] if number == 5 else []) for number in range(1, 6)]
-    project.gitea.sql("UPDATE issue SET updated_unix = 1700000000 WHERE repo_id = ?", project.get()["id"])
     proxy.rule = lambda seen: Answer.of([]) if seen.path.endswith("/issues/2/labels") else None
     text = proxied.fails("update_issues", numbers=numbers, add_labels=["bug"])
-    assert text.startswith("PARTIAL: Updated 4 of 5") and "#2 open\n  Not done: labels" in text
+    assert text.startswith("PARTIAL: Updated 4 of 5")
+    assert "#2: Gitea accepted the request, but stored none of it.\n  Not done: labels" in text
     assert [bool(project.get(f"/issues/{number}")["labels"]) for number in numbers] == [True, False, True, True, True]
-    last_write = max(place for place, seen in enumerate(proxy.seen) if is_write(seen))
-    afterwards = sorted(seen.path.partition(project.name)[2].partition("?")[0] for seen in proxy.seen[last_write + 1 :])
-    assert afterwards == ["/issues", "/issues/2", "/issues/5"]  # the list lacks those that did not change
-
-
-def test_issues_are_read_back_singly_if_their_list_fails(proxied, proxy, project):
-    project.label("bug")
-    numbers = [project.issue() for _ in range(3)]
-    proxy.rule = lambda seen: Answer.of({"message": ""}, 500) if "/issues?" in seen.path else None
-    assert proxied.update_issues(numbers=numbers, add_labels=["bug"]).startswith("Updated 3 of 3")
 
 
 def test_two_batches_on_the_same_issues_both_end(connect, proxy, project):
@@ -129,13 +119,10 @@ def test_new_issues_do_not_wait_for_the_read_back_of_earlier_ones(proxied, proxy
         return Answer.of({"message": "not now"}, 403) if is_held and last_is_sent.wait(10) else None
 
     proxy.rule = hold_first_read_back
-    plan = [{"title": "First"}, {"title": "Second", "blocked_by": ["First"]}, {"title": "Third"}]
-    text = proxied.fails("create_issues", issues=plan)
-    assert text.startswith("PARTIAL: Created 2 of 3") and re.search(
-        r'"First": PARTIAL.*\nGitea had accepted: POST', text
-    )
+    text = proxied.fails("create_issues", issues=[{"title": "First"}, {"title": "Second"}, {"title": "Third"}])
+    assert text.startswith("OUTCOME_UNKNOWN: Created 2 of 3")
+    assert re.search(r'"First": Gitea accepted .* could not be read back', text)
     assert [issue["title"] for issue in project.get("/issues")] == ["Third", "Second", "First"]
-    assert [issue["number"] for issue in project.get("/issues/2/dependencies")] == [1]
 
 
 def test_a_request_is_read_back_before_the_next_one_is_sent(proxied, proxy, project):

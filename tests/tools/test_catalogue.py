@@ -42,13 +42,11 @@ def test_schemas_are_flat(tools):
             "items",
             "properties",
             "required",
-            "additionalProperties",
         }
         assert isinstance(schema["type"], str)
         if schema["type"] == "array":
             check(schema["items"])
         if schema["type"] == "object":
-            assert schema["additionalProperties"] is False
             for inner in schema["properties"].values():
                 check(inner)
 

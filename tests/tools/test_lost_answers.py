@@ -286,7 +286,7 @@ def test_a_title_that_was_stored_is_named_when_the_next_write_fails(project, pro
     at_write(proxy, lambda _: Fault.RESET, ordinal=2)
     error = proxied.fails("update_pull_request", number=pull.number, title="Renamed", **second)
     assert pull.get()["title"] == "Renamed"
-    assert "Renamed" in error or "title" in error.lower()
+    assert "\nTitle: Renamed\n" in error
 
 
 def test_a_label_that_was_stored_is_named_when_the_next_write_fails(project, proxied, proxy):

@@ -22,9 +22,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import (
-    NoDecode,
-)
+from pydantic_settings import NoDecode
 
 from gitea_mcp_py import NAME
 from gitea_mcp_py.config.flags import variable_name

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gitea_mcp_py.git.attributes import as_one_file, is_attributes_file
 from gitea_mcp_py.git.log import CommitFilter, LogEntry, commit_time, read_log
 from gitea_mcp_py.git.process import Git
-from gitea_mcp_py.git.remote import RefUpdate, Remote
+from gitea_mcp_py.git.remote import Remote
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.output.words import clip, decode
 from gitea_mcp_py.storage import write_privately
@@ -83,10 +83,6 @@ class Clone:
             return []
         found = await self.git.text("cat-file", "--batch-check", stdin="".join(f"{sha}\n" for sha in commits).encode())
         return [line.split()[0] for line in found.splitlines() if line.endswith(" missing")]
-
-    async def push(self, updates: Sequence[RefUpdate], to: Remote | None = None) -> None:
-        """Push to the repository that this is a clone of, or to another one such as a fork."""
-        await (to or self.remote).push(self.git, updates)
 
     async def set_refs(self, refs: Mapping[str, str]) -> None:
         """Make the clone's branches or tags exactly these, and fetch the objects that it lacks for them.

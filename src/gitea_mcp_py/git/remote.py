@@ -17,6 +17,7 @@ from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.proxies import PROXY_WANTS_LOGIN, proxy_for
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import RepositorySettings
+from gitea_mcp_py.gitea.permit import Permit
 from gitea_mcp_py.gitea.repository import Repo, read_only_error
 from gitea_mcp_py.output.words import clip, decode, list_some
 
@@ -81,14 +82,19 @@ class Remote:
         output = await self._with_credentials(git).run("ls-remote", "--", self.url, "HEAD", ok_statuses=None)
         return decode(output.stdout).partition("\t")[0]
 
-    async def push(self, git: Git, updates: Sequence[RefUpdate]) -> None:
+    def push_request(self, branch: str) -> Request:
+        """Return the request that stands for a push in the policy, the rules and the journal."""
+        is_wiki = self.name.endswith(".wiki")  # Gitea allows no repository of such a name
+        return Request("PUSH", self.repo.api / "wiki" if is_wiki else (self.repo.api / "branches").below(branch))
+
+    async def push(self, git: Git, updates: Sequence[RefUpdate], permit: Permit) -> None:
         """Update all of the branches or none, and only if each is still at its old commit.
 
         Git repeats a push if its connection is reset. It cannot apply twice, but it is then refused as a CONFLICT.
         """
         transport = self.repo.gitea.transport
-        request = Request("PUSH", (self.repo.api / "branches").below(updates[0].branch))
-        await transport.authorise(request)
+        request = self.push_request(updates[0].branch)
+        transport.authorise(request, permit)
         # A lease is the one precondition that git has. A new commit always descends from the old, so nothing is lost.
         leases = [f"--force-with-lease=refs/heads/{update.branch}:{update.old}" for update in updates]
         refspecs = [f"{update.new}:refs/heads/{update.branch}" for update in updates]

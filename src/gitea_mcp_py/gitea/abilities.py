@@ -55,6 +55,7 @@ class Ability(Enum):
     RULE_IN_SQUASH_MESSAGE = Feature("(a line of dashes before the co-authors)", "1.27")
     COMPARISON_DIFF = Feature("repoCompareDiff.output", "1.27")
     ISSUE_PROJECTS = Feature("EditIssueOption.projects", "1.27")
+    HIDDEN_HOOK_HEADER = Feature("(a webhook's Authorization header is never shown)", "1.27")
     TRIGGER_ALIASES = Feature("(a YAML alias under `on` may be accepted)", "28", "1")
     FORGEJO_FOLDER = Feature("(.forgejo beside .gitea)", forgejo="1")
     QUERY_OPERATORS = Feature("(bare words are fuzzy, and +word and -word are operators)", forgejo="1")

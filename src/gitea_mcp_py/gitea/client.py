@@ -1,12 +1,13 @@
-"""A few typed verbs for the whole API, and Gitea's paging."""
+"""A few typed verbs that read the whole API, and Gitea's paging."""
 
-import asyncio
 import itertools
 import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar, cast
@@ -14,7 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from gitea_mcp_py.concurrency import to_thread_if
+from gitea_mcp_py.concurrency import Once, to_thread_if
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Server
 from gitea_mcp_py.gitea.http.connection import Interruption
@@ -73,18 +74,30 @@ class Batch(Generic[T]):
         return Batch(pages, self.seen, None, self.next_page)
 
 
-@dataclass
-class CachedReads:
-    results: dict[object, Any] = field(default_factory=dict)
-    locks: defaultdict[object, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+_refreshed: ContextVar[set[object] | None] = ContextVar("refreshed", default=None)
 
-    async def once(self, key: object, read: Callable[[], Awaitable[T]]) -> T:
-        """Return the result of a read, which is done only the first time that its key is asked for."""
-        async with self.locks[key]:
-            if key not in self.results:
-                self.results[key] = await read()
-        result: T = self.results[key]
-        return result
+
+class CachedReads(Once):
+    """What one call has read. Inside `reading_afresh`, each thing is read once more."""
+
+    async def once(self, key: object, work: Callable[[], Awaitable[T]]) -> T:
+        refreshed = _refreshed.get()
+        if refreshed is not None and (self, key) not in refreshed:
+            async with self.locks[key]:  # a read that is under way may have begun too early
+                if (self, key) not in refreshed:
+                    refreshed.add((self, key))
+                    self.results.pop(key, None)
+        return await super().once(key, work)
+
+
+@contextmanager
+def reading_afresh(is_on: bool = True) -> Iterator[None]:
+    """Keep the reads in this block from being answered with what the call has read before it."""
+    token = _refreshed.set(set() if is_on else None)
+    try:
+        yield
+    finally:
+        _refreshed.reset(token)
 
 
 @dataclass
@@ -93,7 +106,7 @@ class SiteFacts:
 
     server: Server | None = None
     """The server as it was last examined, which holds for as long as its version stays the same."""
-    descriptions: CachedReads = field(default_factory=CachedReads)
+    descriptions: Once = field(default_factory=Once)
     """The API description of each version that the site has reported."""
     public_addresses: PublicAddresses | None = None
     processed_pushes: dict[tuple[str, int], tuple[str, str]] = field(default_factory=dict)
@@ -123,7 +136,7 @@ class Gitea:
         """What this call has read about each repository, by its name in lower case."""
         self.site_reads = CachedReads()
         """What this call has read outside any repository."""
-        self._reads_under_way: dict[tuple[str, int], CachedReads] = {}
+        self._reads_under_way: dict[tuple[str, int], Once] = {}
 
     def forget_reads(self) -> None:
         """Make this call read everything afresh, as it must after a wait or after a write that changes much."""
@@ -196,14 +209,6 @@ class Gitea:
     async def limits(self) -> ApiLimits:
         return await self.facts.recent("limits", lambda: self.get(ApiLimits, API / "settings" / "api"))
 
-    async def post(self, model: type[T], route: Route, body: object = None, timeout: float | None = None) -> T:
-        """Create something, and return Gitea's answer."""
-        return self._parse(model, (await self.request_json(Request("POST", route, body, timeout=timeout))).data)
-
-    async def write(self, method: str, route: Route, body: object = None, timeout: float | None = None) -> None:
-        """Send a write, and ignore the body of the answer."""
-        await self.transport.send(Request(method, route, body, timeout=timeout), Reply.read)
-
     async def download(
         self,
         route: Route,
@@ -220,10 +225,10 @@ class Gitea:
     async def request_json(self, request: Request) -> Answer:
         """Send a request. Steps that want the same read at the same time share it, unless a write came between."""
         send = partial(self.transport.send, request, self.read_json)
-        if request.is_write or request.is_anonymous or request.route.is_free_form:
+        if request.is_anonymous or request.route.is_free_form:
             return await send()
         key = (request.route.address, self.journal.finished_writes)
-        shared = self._reads_under_way.setdefault(key, CachedReads())
+        shared = self._reads_under_way.setdefault(key, Once())
         try:
             return await shared.once(key, send)
         finally:

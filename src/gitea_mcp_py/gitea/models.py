@@ -419,6 +419,7 @@ class Committed(Model):
 class Release(Model):
     id: int
     tag_name: str
+    target_commitish: str = ""
     name: str = ""
     body: str = ""
     author: str = nested("author", "login", default="ghost")
@@ -459,4 +460,12 @@ class Notification(Model):
     kind: str = nested("subject", "type")
     state: str = nested("subject", "state")
     url: str = nested("subject", "url")
+    latest_comment_url: str = nested("subject", "latest_comment_url")
+    pinned: bool = False
     updated_at: datetime
+
+    @property
+    def status(self) -> str:
+        if self.pinned:
+            return "pinned"
+        return "unread" if self.unread else "read"

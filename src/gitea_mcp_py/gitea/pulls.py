@@ -174,3 +174,9 @@ async def find_open_pull(repo: Repo, source: Repo, branch: str) -> Pull | None:
         if is_it(pull := await repo.gitea.get(Pull, (repo.api / "pulls" / info.default_branch).below(head))):
             return pull
     return next(filter(is_it, await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open"))), None)
+
+
+def requested_reviewers(repo: Repo, reviews: Sequence[Review]) -> set[str]:
+    """Return the users and teams whose review is awaited. Gitea's own field also lists those who have reviewed."""
+    requests = [review for review in current_reviews(reviews) if review.state == "REQUEST_REVIEW"]
+    return {f"{repo.owner}/{review.team}" if review.team else review.author for review in requests}

@@ -8,11 +8,13 @@ from urllib.parse import quote
 
 from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import CachedReads, Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
 from gitea_mcp_py.output.choices import closest_matches, suggest
+from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha
 
 P = ParamSpec("P")
@@ -80,6 +82,10 @@ class Repo:
 
     def __str__(self) -> str:
         return self.full_name
+
+    def place(self, unit: str = "code") -> Place:
+        """Return a part of the repository, such as its "issues", as the source of a result."""
+        return Place.of(self.full_name, unit)
 
     def link(self, *parts: str | int) -> str:
         """Return a web address under the configured host. Gitea's own links may name a host that is out of reach."""
@@ -240,6 +246,10 @@ class Repo:
                 by=" ",
             ),
         )
+
+
+def repo_of(gitea: Gitea, route: Route) -> Repo:
+    return Repo(gitea, repository_name(route.repository or "", gitea.site))
 
 
 def disabled_unit_error(repository: Repository, route: Route) -> Failure | None:

@@ -17,8 +17,10 @@ from gitea_mcp_py.gitea.http.connection import Connection, Interruption
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import API_ROOT, Route
 from gitea_mcp_py.gitea.journal import Journal
+from gitea_mcp_py.gitea.permit import Permit, require_permit
 from gitea_mcp_py.gitea.policy.operations import risk_of
 from gitea_mcp_py.gitea.policy.rules import Policy
+from gitea_mcp_py.output.words import join_parts
 
 T = TypeVar("T")
 
@@ -28,6 +30,10 @@ MAX_REDIRECTS = 5
 REQUESTS_AT_ONCE = 24
 REDIRECTS = (301, 302, 303, 307, 308)
 GATEWAY_ERRORS = (502, 503, 504)
+
+
+class RateLimited(Failure):
+    """The server refused a request because there were too many, and kept doing so or asked for too long a wait."""
 
 
 class _Busy(Exception):
@@ -43,7 +49,8 @@ class Transport:
     policy: Policy
     token: str = field(repr=False)
     journal: Journal = field(default_factory=Journal)
-    before_write: Callable[[Request], Awaitable[None]] | None = None
+    longest_wait: Callable[[], float] = lambda: LONGEST_RETRY_AFTER
+    """Returns for how many seconds a server that asks us to wait may be waited for."""
     _clock_ahead: float = 0
     _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(REQUESTS_AT_ONCE))
 
@@ -52,38 +59,34 @@ class Transport:
         """Return the current time by the server's clock, accurate to about a second."""
         return datetime.fromtimestamp(time.time() + self._clock_ahead, UTC)
 
-    async def send(self, request: Request, consume: Callable[[Reply], Awaitable[T]]) -> T:
+    async def send(self, request: Request, consume: Callable[[Reply], Awaitable[T]], permit: Permit | None = None) -> T:
         """Send a request, and pass the successful reply to `consume`.
 
-        A read that fails is tried again from the start.
+        A read that fails is tried again from the start. A write is tried again only if it was plainly not carried out.
         """
-        await self.authorise(request)
+        self.authorise(request, permit)
         for pause in (*RETRY_PAUSES, None):
             retry_after = 0.0
             try:
                 async with self._slots:
                     return await self._attempt(request, consume)
-            except _Busy as busy:
-                failure: Failure = busy.error
-                retry_after = busy.retry_after
-                if request.is_write:
-                    raise (_outcome_unknown_error(request) if busy.error.status != 429 else failure) from None
-            except Interruption as interruption:
-                failure = interruption
-                if request.is_write and interruption.was_sent:
-                    raise _outcome_unknown_error(request) from interruption
-            if pause is None or retry_after > LONGEST_RETRY_AFTER:
+            except (_Busy, Interruption) as error:
+                if request.is_write and _may_have_been_done(error):
+                    raise _outcome_unknown_error(request) from error
+                failure: Failure = error.error if isinstance(error, _Busy) else error
+                retry_after = error.retry_after if isinstance(error, _Busy) else 0
+            if pause is None or retry_after > self.longest_wait():
                 break
             await asyncio.sleep(max(retry_after, pause * random.uniform(1, 1.3)))
-        if retry_after:
-            raise Failure(failure.code, f"{failure.message} It asks us to wait {retry_after:.0f} s.")
-        raise failure
+        message = join_parts(failure.message, f"It asks us to wait {retry_after:.0f} s." if retry_after else "", by=" ")
+        if isinstance(failure, ApiError) and failure.status == 429:
+            raise RateLimited(failure.code, message)
+        raise Failure(failure.code, message) if retry_after else failure
 
-    async def authorise(self, request: Request) -> None:
-        """Check a request against the policy and the guard. Every request passes here first, and so does a git push."""
+    def authorise(self, request: Request, permit: Permit | None) -> None:
+        """Check a request against the policy. Every request passes here first, and so does a git push."""
+        require_permit(request, permit)
         self.policy.check(request)
-        if request.is_write and self.before_write:
-            await self.before_write(request)
         if request.route.repository and not request.is_anonymous:
             self.journal.repositories.add(request.route.repository)
 

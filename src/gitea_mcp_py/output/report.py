@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields, replace
 from typing import NamedTuple, Self
 
+from gitea_mcp_py.output.place import Place
+
 
 @dataclass(frozen=True)
 class Position:
@@ -39,12 +41,10 @@ class ShownPull(NamedTuple):
 class Shown(NamedTuple):
     """What a row shows, for the session's record. Each field is empty unless it applies."""
 
-    repo: str = ""
-    """The repository that the row is from, if it is not the report's own."""
-    unit: str = ""
-    """The part of that repository, such as "issues", if it is not the one that the tool usually reads."""
+    place: Place | None = None
+    """Where the row is from, if that is not the report's source."""
     title: str = ""
-    """The title of the issue, commit or page that the row names."""
+    """The title of the issue, commit or page that the row names, or several on a line each."""
     path: str = ""
     blob: str = ""
     """The SHA of the file of which the row shows the bytes from `start` to `end`."""
@@ -56,6 +56,10 @@ class Shown(NamedTuple):
     """A value that is private however short it is."""
     attachment: str = ""
     pull: ShownPull | None = None
+    facts: tuple[str, ...] = ()
+    """Names of other things that a later write may depend on, such as a failed check or a notification."""
+    quotes: tuple[Place, ...] = ()
+    """The places whose texts a row mixes. It does not prove that any of its text is in any one of them."""
 
 
 NOTHING_SHOWN = Shown()
@@ -84,9 +88,9 @@ def user_text(heading: str, text: str) -> Row:
     return Row(f"{heading}:", text, fenced=True) if text else Row(heading)
 
 
-def titled_row(text: str, title: str, repo: str = "", unit: str = "") -> Row:
+def titled_row(text: str, title: str, place: Place | None = None) -> Row:
     """Return a row that names an issue, a commit or the like by its title."""
-    return Row(text, shows=Shown(repo, unit, title))
+    return Row(text, shows=Shown(place, title))
 
 
 def as_rows(*texts: object) -> list[Row]:
@@ -95,33 +99,27 @@ def as_rows(*texts: object) -> list[Row]:
 
 
 class Source(NamedTuple):
-    """The repository and commit that a result shows."""
+    """The place and commit that a result shows."""
 
-    repo: str
-    """Empty for a list across repositories. For an attachment, whose repository is not known, it is the uuid."""
+    place: Place
     commit: str = ""
-    unit: str = ""
-    """The part of the repository, if it is not the one that the tool usually reads."""
 
     @property
-    def is_repository(self) -> bool:
-        return "/" in self.repo
+    def repo(self) -> str:
+        """Return the repository's name, or "" if the place is not in one."""
+        return self.place.repo if "/" in self.place.repo else ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sourced:
     source: Source | None = None
-    """Later pages are cached only if this is set, since it is needed to check the caller's access again."""
+    """Without it, the rows that name no place count as private, and later pages are not cached."""
     pin: Mapping[str, object] = field(default_factory=dict)
     """Arguments to put in the Next line, so that the next call reads the same thing as this one."""
 
-    def with_source(self, repo: object, commit: str = "", /, **pin: object) -> Self:
-        """Return a copy that names its repository and commit, and pins these arguments in its Next line."""
-        return replace(self, source=Source(str(repo), commit), pin={**self.pin, **pin})
-
-    def in_unit(self, unit: str) -> Self:
-        """Return a copy whose source is this part of its repository."""
-        return replace(self, source=self.source and self.source._replace(unit=unit))
+    def with_source(self, place: Place, commit: str = "", /, **pin: object) -> Self:
+        """Return a copy that names its place and commit, and pins these arguments in its Next line."""
+        return replace(self, source=Source(place, commit), pin={**self.pin, **pin})
 
     def with_pins(self, **pin: object) -> Self:
         return replace(self, pin={**self.pin, **pin})
@@ -147,3 +145,5 @@ class Report(Sourced):
     """Whether the rows only name things, and show none of their content."""
     title: str = ""
     """The title of the issue or page that `head` names."""
+    shows: Shown = NOTHING_SHOWN
+    """The pull request and the facts that every page shows."""

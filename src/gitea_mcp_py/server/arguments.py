@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import clip, compact_json, quote_name
-from gitea_mcp_py.toolkit.schema import ANY_LENGTH, MAY_BE_EMPTY
+from gitea_mcp_py.toolkit.schema import ANY_LENGTH, IS_BOOLEAN, MAY_BE_EMPTY, NOT_GIVEN
 from gitea_mcp_py.toolkit.tool import Tool
 
 Schema = Mapping[str, Any]
@@ -33,9 +33,9 @@ BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "
 def clean_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Check the arguments against the schema, and drop those that are not given or have their default.
 
-    Null, "" and [] mean "not given". Inside an object, such as a file or an edit, "" is an ordinary text.
+    Null, "", [], 0 and the choice "unset" mean "not given". Inside an object, such as an edit, "" is an ordinary text.
     """
-    may_be_empty = [name for name, schema in tool.schema["properties"].items() if schema.get(MAY_BE_EMPTY)]
+    may_be_empty = tool.marked(MAY_BE_EMPTY)
     given = {name: None if value == "" and name not in may_be_empty else value for name, value in arguments.items()}
     given = _clean_object(given, tool.schema, "")
     return {name: value for name, value in given.items() if value != tool.parameters[name].default}
@@ -69,7 +69,11 @@ def _clean_object(given: Mapping[str, Any], schema: Schema, where: str) -> dict[
         is_text = properties[name]["type"] == "string" and "enum" not in properties[name]
         if value is None or value == [] or (value == "" and not is_text):
             continue
-        if (value := _clean_value(value, properties[name], where + name)) != []:
+        value = _clean_value(value, properties[name], where + name)
+        is_optional_number = properties[name]["type"] in ("integer", "number") and name not in schema.get(
+            "required", ()
+        )
+        if value not in ([], None) and not (is_optional_number and value == 0):
             cleaned[name] = value
     if missing := [where + name for name in schema.get("required", ()) if name not in cleaned]:
         raise Failure(Code.INVALID, f"Missing or empty: {', '.join(missing)}. Call again with it.")
@@ -98,6 +102,10 @@ def _clean_value(value: Any, schema: Schema, name: str) -> Any:
 
 
 def _clean_text(value: object, schema: Schema, name: str) -> str:
+    if isinstance(value, float) and schema["type"] == "string":  # 1.10 and 1.1 are the same number
+        raise Failure(
+            Code.INVALID, f"{name} is a text, but came as the number {value}, which may have lost a 0. Quote it."
+        )
     # Hosts decode text that looks like JSON: a title of 123, a body that is an object.
     text = value if isinstance(value, str) else compact_json(value)
     if len(text) > LONGEST_VALUE and not schema.get(ANY_LENGTH):
@@ -108,13 +116,13 @@ def _clean_text(value: object, schema: Schema, name: str) -> str:
 
 
 def _clean_scalar(value: object, schema: Schema, name: str) -> object:
-    """Convert a value to the schema's boolean, number or choice, or raise."""
+    """Convert a value to the schema's boolean, number or choice, or raise. The choice for "not given" gives None."""
     kind, word = schema["type"], str(value).strip().lower()
+    if (kind == "boolean" or schema.get(IS_BOOLEAN)) and word in BOOLEANS:
+        return BOOLEANS[word]
     for option in schema.get("enum", ()):
         if _word_stem(option) == _word_stem(word):
-            return option
-    if kind == "boolean" and word in BOOLEANS:
-        return BOOLEANS[word]
+            return None if option == NOT_GIVEN else option
     whole = re.fullmatch(r"#?([0-9]{1,16})(\.0)?", word)
     if kind == "integer" and whole and int(whole[1]) < LARGEST_INTEGER:
         return int(whole[1])

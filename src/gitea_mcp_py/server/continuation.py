@@ -18,9 +18,9 @@ LONGEST_LINE = 1_500
 
 def with_next_line(call: Call, tool: Tool, text: str) -> str:
     """Add the line that does the rest of a call, if any is left and the text does not lead to a next page first."""
-    if call.progress.rest is None or split_next_line(text)[1]:
+    if call.continuation.rest is None or split_next_line(text)[1]:
         return text
-    changed = {**call.progress.arguments, **call.progress.rest, "cursor": None}
+    changed = {**call.continuation.arguments, **call.continuation.rest, "cursor": None}
     rest = {name: value for name, value in sorted(changed.items()) if value is not None}
     is_too_long = len(compact_json(rest).encode()) > min(LONGEST_LINE, call.settings.max_output_bytes // 3)
     if tool.is_batch and (is_too_long or call.permissions.granted):
@@ -41,9 +41,16 @@ async def resume_batch(call: Call, tool: Tool, arguments: dict[str, Any]) -> dic
             Code.CONFLICT,
             "That batch has already been continued, or has expired, so nothing was done. Read the current state.",
         )
+    call.continuation.stored_batch = (record.key(tool.name, cursor), stored)
     call.permissions.write = Write(tool.name, stored["first call"])
     call.permissions.granted.update(stored["granted"])
     return dict(stored["rest"])
+
+
+def keep_unused_batch(call: Call) -> None:
+    """Put a stored batch back if the call that took it has written nothing, so that it can be tried again."""
+    if call.continuation.stored_batch and not call.journal.has_written and call.continuation.rest is None:
+        call.reads.record.remember(*call.continuation.stored_batch, BATCH_SECONDS)
 
 
 def _store_batch(call: Call, tool: Tool, rest: Mapping[str, Any]) -> dict[str, Any]:

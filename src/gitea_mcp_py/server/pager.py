@@ -94,12 +94,7 @@ def _pinned_arguments(tool: Tool, arguments: Mapping[str, Any], report: Report) 
     if unknown:
         raise TypeError(f"{tool.name} pins {', '.join(sorted(unknown))} in its Next line, but takes no such argument.")
     pinned = {name: value for name, value in arguments.items() if name != "wait_seconds"}
-    if (
-        report.source
-        and report.source.is_repository
-        and "repo" in tool.parameters
-        and "/" not in pinned.get("repo", "")
-    ):
+    if report.source and report.source.repo and "repo" in tool.parameters and "/" not in pinned.get("repo", ""):
         pinned["repo"] = report.source.repo  # the default may differ when the Next line is followed
     for name, value in report.pin.items():
         if value is not None:

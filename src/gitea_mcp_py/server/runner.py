@@ -16,34 +16,33 @@ from gitea_mcp_py.git.process import DamagedClone, disk_full_error
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.diagnosis import diagnose
 from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.output.budget import ShownRow
+from gitea_mcp_py.output.place import UNKNOWN_PLACE
 from gitea_mcp_py.output.report import Picture, Report, Row, Source, titled_row
-from gitea_mcp_py.output.words import join_parts
+from gitea_mcp_py.output.words import join_parts, list_some
 from gitea_mcp_py.server.arguments import clean_arguments, convert_arguments
-from gitea_mcp_py.server.continuation import resume_batch, with_next_line
+from gitea_mcp_py.server.continuation import keep_unused_batch, resume_batch, with_next_line
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
 from gitea_mcp_py.server.roots import RootsWanted
-from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.session.permissions import PermissionNeeded, texts_in
 from gitea_mcp_py.session.reads import UnreadText
-from gitea_mcp_py.session.results import NOWHERE, note_message, note_own_words, note_rows
+from gitea_mcp_py.session.results import note_message, note_own_words, note_rows, note_states
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.checkout import replace_head
+from gitea_mcp_py.toolkit.schema import MAY_BE_HEAD
 from gitea_mcp_py.toolkit.tool import Effect, Result, Tool
-from gitea_mcp_py.toolkit.writes import mention_writes
+from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 
 log = logging.getLogger(__name__)
 
 SendProgress = Callable[[float, str], Awaitable[None]]
 
 PROGRESS_SECONDS = 1
-# The part of a repository that each toolset reads. Any other reads its code.
-UNITS = {"issue": "issues", "notification": "issues", "pull_request": "pulls", "release": "releases"}
-UNITS |= {"wiki": "wiki", "actions": "actions"}
 
 
 class Runner:
@@ -80,18 +79,20 @@ class Runner:
                     paged = await self._page_with_retry(call, tool)
                 except ApiError as error:
                     raise await diagnose(call.gitea, error) from None
+                finally:
+                    keep_unused_batch(call)
         except RootsWanted:
             raise
         except Exception as error:
             if isinstance(error, PermissionNeeded):
                 error.may_be_repeated = not call.journal.has_written
-                error.message = mention_writes(error, call.journal).message
+                error.message = _mention_writes(error, call.journal).message
                 raise
-            failure = mention_writes(self._as_failure(error, call, tool), call.journal)
+            failure = _mention_writes(self._as_failure(error, call, tool), call.journal)
             _record_error(call, error, failure.message)
             message = join_parts(failure.message, call.journal.remarks(), by=" ")
             raise Failure(failure.code, with_next_line(call, tool, message)) from None
-        _record_result(call, tool, paged)
+        _record_result(call, paged)
         return with_next_line(call, tool, paged.content) if isinstance(paged.content, str) else paged.content
 
     async def _page_with_retry(self, call: Call, tool: Tool) -> Paged:
@@ -106,7 +107,7 @@ class Runner:
 
     async def _page(self, call: Call, tool: Tool) -> Paged:
         """Run the tool, and return the requested page of its result."""
-        arguments = call.progress.arguments
+        arguments = call.continuation.arguments
         typed = convert_arguments(tool, {name: value for name, value in arguments.items() if name != "cursor"})
 
         async def run(position: tuple[int, ...]) -> Result:
@@ -146,12 +147,12 @@ async def _with_arguments(call: Call, tool: Tool, written: Mapping[str, Any]) ->
     """Check the arguments, and fill in what a link, a stored batch or HEAD stands for."""
     filled, link = await fill_from_link(call.gitea, tool, written)
     arguments = await resume_batch(call, tool, clean_arguments(tool, filled))
-    call.progress.arguments = await replace_head(call, arguments)
+    call.continuation.arguments = await replace_head(call, arguments, tool.marked(MAY_BE_HEAD))
     call.allow_wait(arguments.get("wait_seconds", 0))
     return replace(call, link=link)
 
 
-def _record_result(call: Call, tool: Tool, paged: Paged) -> None:
+def _record_result(call: Call, paged: Paged) -> None:
     """Add what a result shows to the session's record, and the texts that the model gave to a write."""
     if not call.caller.token:  # without one, nothing is private and nothing can be written
         return
@@ -165,14 +166,16 @@ def _record_result(call: Call, tool: Tool, paged: Paged) -> None:
     rows = list(paged.rows) if report else [ShownRow(Row(""), "", is_finished=False)]  # a picture
     if report and report.title:
         rows.append(ShownRow(titled_row("", report.title), report.title, is_finished=False))
-    place = Place.of(source.repo if source else "", (source and source.unit) or UNITS.get(tool.toolset or "", "code"))
-    note_rows(call.reads, rows, place, is_list=bool(report and report.is_list))
+    if report:
+        note_states(call.reads, [report.shows])
+    note_rows(call.reads, rows, source.place if source else UNKNOWN_PLACE, is_list=bool(report and report.is_list))
 
 
 def _record_error(call: Call, error: Exception, message: str) -> None:
+    call.reads.note_facts(call.error_shows)
     if isinstance(error, UnreadText):
         rows = [ShownRow(row, row.body, is_finished=True) for row in error.shown]
-        note_rows(call.reads, rows, NOWHERE, is_list=False)
+        note_rows(call.reads, rows, UNKNOWN_PLACE, is_list=False)
     elif call.caller.token:
         note_message(call.reads.record, message, call.journal.repositories)
 
@@ -181,7 +184,7 @@ async def _check_access(gitea: Gitea, source: Source) -> None:
     """Raise unless the caller can still read the source of a cached page."""
     if source.commit:
         await Repo(gitea, source.repo).resolve(source.commit)
-    elif source.is_repository:
+    elif source.repo:
         await none_if_scope_missing(Repo(gitea, source.repo).info())
     else:
         await version_of(gitea)  # a revoked token is refused even here
@@ -209,3 +212,17 @@ def _with_remarks(result: Result, remarks: str) -> Result:
     if isinstance(result, Picture):
         return replace(result, caption=join_parts(result.caption, remarks, by=" "))
     return join_parts(result, remarks, by="\n")
+
+
+def _mention_writes(failure: Failure, journal: Journal) -> Failure:
+    """Add the call's writes to an error that the executor has not worded, such as a timeout."""
+    if isinstance(failure, ExplainedFailure) or not journal.has_written:
+        return failure
+    lines = [failure.message]
+    if journal.accepted_writes:
+        lines.append(f"Gitea had accepted: {list_some(list(map(str, journal.accepted_writes)), 10)}.")
+    if journal.unanswered_writes:
+        lines.append(f"Sent, but not answered: {list_some(list(map(str, journal.unanswered_writes)), 10)}.")
+    lines.append("Read the current state before you repeat the call.")
+    is_unknown = journal.unanswered_writes or failure.code is Code.OUTCOME_UNKNOWN
+    return Failure(Code.OUTCOME_UNKNOWN if is_unknown else Code.PARTIAL, "\n".join(lines))

@@ -1,7 +1,6 @@
 """Finds out who can read a part of a repository."""
 
 from enum import IntEnum
-from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
@@ -10,10 +9,8 @@ from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
 from gitea_mcp_py.gitea.models import Repository, User
 from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.output.place import ATTACHMENT, RESTRICTED, Place
 
-RESTRICTED = "settings"
-"""The unit for what only members can read even in a public repository, such as variables and draft releases."""
-ATTACHMENT = "attachment"
 # The first pattern that matches decides.
 UNITS_BY_ROUTE = {
     "R/hooks|keys|push_mirrors|collaborators|teams|branch_protections|tag_protections|notifications/**": RESTRICTED,
@@ -40,25 +37,6 @@ class Audience(IntEnum):
 
     def __str__(self) -> str:
         return ("only those with access", "every signed-in user", "anyone")[self]
-
-
-class Place(NamedTuple):
-    """A part of a repository, such as its code or its issues. Gitea calls such a part a unit."""
-
-    repo: str
-    """In lower case. For a profile it is only the owner's name, and for an attachment it is the uuid."""
-    unit: str = "code"
-
-    @classmethod
-    def of(cls, repo: object, unit: str = "code") -> "Place":
-        return cls(str(repo).lower(), unit)
-
-    def __str__(self) -> str:
-        if self.unit == ATTACHMENT:
-            return f"the attachment {self.repo}"
-        if "/" not in self.repo:
-            return f"the {self.unit} of {self.repo or 'your account'}"
-        return self.repo if self.unit == "code" else f"the {self.unit} of {self.repo}"
 
 
 def place_of(route: Route) -> Place:

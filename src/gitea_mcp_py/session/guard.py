@@ -24,8 +24,9 @@ from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import repositories_at
+from gitea_mcp_py.output.place import RESTRICTED, Place
 from gitea_mcp_py.redaction import SHORTEST_SECRET
-from gitea_mcp_py.session.audiences import RESTRICTED, Audience, Place, audience_of, place_of
+from gitea_mcp_py.session.audiences import Audience, audience_of, place_of
 from gitea_mcp_py.session.fingerprints import Excerpt, Hasher, WrittenText, split_words
 from gitea_mcp_py.session.indirect import judge_indirect_request
 from gitea_mcp_py.session.outgoing import BLOCK, Block, blocks_of_request, blocks_of_texts, join_small_blocks
@@ -79,23 +80,15 @@ class Guard:
 
         self.record.update(self.record.key("outsiders"), add)
 
-    async def check_request(self, request: Request) -> None:
-        """Raise unless a write may be sent, because it publishes nothing private or the user has allowed it."""
-        await self.judge_request(request)
-        await self.permissions.require()
-
     async def judge_request(self, request: Request) -> None:
-        """Note the permissions that a request needs. The call's next write then requires them."""
+        """Note the permissions that a request needs."""
         await gather(
-            self._judge(_destination_of(request), partial(blocks_of_request, request)),
+            self._judge(destination_of(request), partial(blocks_of_request, request)),
             judge_indirect_request(self.gitea, self.permissions, request),
         )
 
     async def judge_texts(self, destination: Place, texts: Sequence[str | bytes]) -> None:
-        """Note the permissions that these texts need.
-
-        This is for text that no request shows, such as a push, and for text that is sent only after other writes.
-        """
+        """Note the permissions that texts need which no request shows, such as those of a push."""
         await self._judge(destination, partial(blocks_of_texts, texts))
 
     async def _judge(self, destination: Place, blocks: Blocks) -> None:
@@ -207,7 +200,7 @@ class Guard:
         since, found, where = time.time() - STEERING_SECONDS, [], ""
         for sighting in self.record.sightings(connection) if outsiders else ():
             earlier = [repo for at, repo in outsiders if sighting.last_at - STEERING_SECONDS < at < sighting.last_at]
-            if earlier and sighting.role == Role.CONTENT and sighting.last_at > since:
+            if earlier and sighting.role in (Role.CONTENT, Role.MIXED) and sighting.last_at > since:
                 found.append(sighting)
                 where = earlier[-1]
         return where, found
@@ -282,7 +275,7 @@ class Guard:
         return f"{await audience_of(self.gitea, place)} can read {place}"
 
 
-def _destination_of(request: Request) -> Place:
+def destination_of(request: Request) -> Place:
     """Return the place where a write's text ends up. That of a new repository depends on its owner."""
     route, body = request.route, request.body if isinstance(request.body, dict) else {}
     if not (route.matches("user/repos") or route.matches("org|orgs/*/repos") or route.matches("R/generate")):
@@ -305,7 +298,7 @@ def _harmless_fingerprints(matches: Matches, private: Collection[Place]) -> set[
             private_so_far |= matches[sighting]
         elif sighting.role == Role.OWN:
             harmless |= matches[sighting] - private_so_far
-        elif sighting.role != Role.QUOTE:
+        elif sighting.role not in (Role.QUOTE, Role.MIXED):
             harmless |= matches[sighting]
     return harmless
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.concurrency import gather, gather_all, skip
 from gitea_mcp_py.gitea.addresses import FULL_NAME, path_on_site
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Request
@@ -15,8 +15,9 @@ from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import branches_in_use_upstream, find_head_repository
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.words import list_some, quote_name, short_sha
-from gitea_mcp_py.session.audiences import Audience, Place, audience_of, audience_of_owner
+from gitea_mcp_py.session.audiences import Audience, audience_of, audience_of_owner
 from gitea_mcp_py.session.permissions import Permissions
 
 # Gitea links these in a commit message: #1, !1, owner/name#1, and the address of an issue or pull request.
@@ -41,23 +42,22 @@ async def judge_indirect_request(gitea: Gitea, permissions: Permissions, request
     if not route.matches("R/**") or not route.repository or request.method not in ("POST", "PATCH"):
         return
     repo = Repo(gitea, route.repository)
-    if route.matches("R/contents|diffpatch"):
-        await judge_commit(repo, permissions, body["new_branch"] or body["branch"], body["message"])
-    elif route.matches("R/pulls/*/merge"):
-        message = f"{body['merge_title_field']}\n{body['merge_message_field']}"
-        await _judge_references(repo, permissions, message, own_pull=route.segments[4])
-    elif route.matches("R/pulls") and ":" in str(body.get("head")):
+    if route.matches("R/pulls") and ":" in str(body.get("head")):
         await _judge_pull_from_fork(repo, permissions, str(body["head"]), str(body.get("base")))
     elif (owner := await _owner_of_copy(repo, request, body)) is not None:
         await _judge_copy(repo, permissions, request, owner)
 
 
-async def judge_commit(repo: Repo, permissions: Permissions, branch: str, message: str) -> None:
+async def judge_commit(repo: Repo, permissions: Permissions, message: str, branch: str, merged_pull: int) -> None:
     """Note the permission that a commit needs if it would show in a place that more people can read."""
-    await gather(_judge_references(repo, permissions, message), _judge_push_to_fork(repo, permissions, branch))
+    if Risk.PUBLISH not in permissions.standing:
+        await gather(
+            _judge_references(repo, permissions, message, str(merged_pull)),
+            _judge_push_to_fork(repo, permissions, branch) if branch else skip(),
+        )
 
 
-async def _judge_references(repo: Repo, permissions: Permissions, message: str, own_pull: str = "") -> None:
+async def _judge_references(repo: Repo, permissions: Permissions, message: str, own_pull: str) -> None:
     """Judge the issues that a commit message names. Gitea shows its subject on each, and nobody can delete that."""
     numbers = {}
     for found in REFERENCE.finditer(message):

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -127,25 +127,19 @@ class Reads:
                 "Read it with get_pull_request, or give the head_sha that the user means.",
             )
 
-    def note_obstacles(self, repo: Repo, obstacles: Iterable[object]) -> None:
-        """Record that failed checks or requests for changes were shown. Only those can be ignored in a merge."""
-        for obstacle in obstacles:
-            self.record.remember(self._obstacle_key(repo, obstacle))
+    def note_facts(self, facts: Iterable[str]) -> None:
+        """Record that things were shown, such as a failed check or a review. Only the runner knows that they were."""
+        keys = {*map(self._fact_key, facts)}
 
-    async def were_shown(self, repo: Repo, obstacles: Iterable[object]) -> bool:
-        return all(await self.record.recall(*(self._obstacle_key(repo, obstacle) for obstacle in obstacles)))
+        def store(connection: sqlite3.Connection) -> None:
+            for key in keys:
+                set_fact(connection, key, True)
 
-    def note_feedback(self, repo: Repo, number: int, feedback: Iterable[Review | Comment]) -> None:
-        """Record the reviews and comments of a pull request that were shown. A wait ends on any other."""
-        self.record.remember(self._feedback_key(repo, number), [*map(_feedback_id, feedback)])
+        if keys:
+            self.record.database.submit(store)
 
-    async def unseen_feedback_test(self, repo: Repo, number: int) -> Callable[[Review | Comment], bool]:
-        [shown] = await self.record.recall(self._feedback_key(repo, number))
-        known = set(shown or ())
-        return lambda feedback: _feedback_id(feedback) not in known
-
-    def _feedback_key(self, repo: Repo, number: int) -> str:
-        return self.record.key("feedback", self.process, repo.full_name.lower(), number)
+    async def which_were_shown(self, facts: Iterable[str]) -> list[bool]:
+        return [*map(bool, await self.record.recall(*map(self._fact_key, facts)))]
 
     def _is_known(self, connection: sqlite3.Connection, text: str, shows: Shown) -> bool:
         """Return whether the model was shown or has written all of this text."""
@@ -170,8 +164,18 @@ class Reads:
     def _pull_key(self, repository: str, number: int) -> str:
         return self.record.key("pull", self.process, repository.lower(), number)
 
-    def _obstacle_key(self, repo: Repo, obstacle: object) -> str:
-        return self.record.key("obstacle", self.process, repo.full_name.lower(), obstacle)
+    def _fact_key(self, fact: str) -> str:
+        return self.record.key("shown", self.process, fact)
+
+
+def obstacle_facts(repo: Repo, obstacles: Iterable[object]) -> tuple[str, ...]:
+    """Name failed checks or requests for changes. Only those that were shown can be ignored in a merge."""
+    return tuple(f"obstacle {repo.full_name.lower()} {obstacle}" for obstacle in obstacles)
+
+
+def feedback_fact(feedback: Review | Comment) -> str:
+    """Name a review or comment. A wait ends on one that was not shown."""
+    return f"{type(feedback).__name__[0]} {feedback.id}"
 
 
 def require_head(repo: Repo, pull: Pull, head_sha: str) -> None:
@@ -198,10 +202,6 @@ def _require_no_redaction(name: str, current: str, new: str) -> None:
             f"Nothing was written: {name} holds a token, which reads show as {REDACTED_TOKEN}, and that marker would "
             "replace it. Use edits to change the text around it.",
         )
-
-
-def _feedback_id(feedback: Review | Comment) -> str:
-    return f"{type(feedback).__name__[0]}{feedback.id}"
 
 
 def _lines(text: str) -> set[str]:

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from gitea_mcp_py.session.audiences import Place
+from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.storage import ensure_private_folder
 
 log = logging.getLogger(__name__)

@@ -1,5 +1,6 @@
 """Adds to the record what a result showed, and what the model itself wrote."""
 
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -7,14 +8,15 @@ from enum import StrEnum
 from functools import partial
 
 from gitea_mcp_py.output.budget import ShownRow
+from gitea_mcp_py.output.place import ATTACHMENT, Place
 from gitea_mcp_py.output.report import Shown
-from gitea_mcp_py.session.audiences import ATTACHMENT, Place
 from gitea_mcp_py.session.fingerprints import Hasher
 from gitea_mcp_py.session.reads import Reads
 from gitea_mcp_py.session.record import Record, get_fact, set_fact
 from gitea_mcp_py.session.stock import is_stock_file
 
 LONGEST_OWN_TEXT = 200_000
+JSON_ESCAPE = re.compile(r"\\[nrt]")
 NOWHERE = Place("", "")
 
 
@@ -27,6 +29,8 @@ class Role(StrEnum):
     """The rows of a list. Only their titles and secret values are remembered."""
     QUOTE = "quote"
     """A message that may quote the place. It does not prove that a text is there."""
+    MIXED = "mixed"
+    """Content that may be from this place or from another. It does not prove that a text is there either."""
     STOCK = "stock"
     OWN = "own"
     """The model's own words."""
@@ -38,18 +42,25 @@ def note_rows(reads: Reads, rows: Sequence[ShownRow], default: Place, *, is_list
 
     def store(connection: sqlite3.Connection) -> None:
         home = get_fact(connection, record.key("attachment", default.repo)) if default.unit == ATTACHMENT else None
-        repo, unit = home or default
         by_place: defaultdict[Place, list[ShownRow]] = defaultdict(list)
         for part in rows:
-            by_place[Place.of(part.row.shows.repo or repo, part.row.shows.unit or unit)].append(part)
+            shows = part.row.shows
+            for place in shows.quotes or [shows.place or (Place(*home) if home else default)]:
+                by_place[place].append(part)
         for place, parts in by_place.items():
             _add_rows(record, connection, place, parts, is_list=is_list)
         reads.add_finished_rows(connection, [part.row for part in rows if part.is_finished])
 
     record.database.submit(store)
-    for part in rows:
-        if part.row.shows.pull:
-            reads.note_pull(part.row.shows.pull)
+    note_states(reads, [part.row.shows for part in rows])
+
+
+def note_states(reads: Reads, shown: Sequence[Shown]) -> None:
+    """Record the heads, failed checks and the like that were shown. A later write may rest on them."""
+    reads.note_facts(fact for shows in shown for fact in shows.facts)
+    for shows in shown:
+        if shows.pull:
+            reads.note_pull(shows.pull)
 
 
 def note_message(record: Record, message: str, repositories: Collection[str]) -> None:
@@ -78,15 +89,19 @@ def _add_rows(
     for row, text, _ in rows:
         is_stock = is_stock_file(row.shows.path or row.name)
         is_only_a_title = row.shows.title and not row.shows.whole_text
-        texts[Role.NAMES if is_list or is_stock or is_only_a_title else Role.CONTENT].append(text)
+        if row.shows.quotes:
+            texts[Role.MIXED].append(JSON_ESCAPE.sub(" ", text))
+        else:
+            texts[Role.NAMES if is_list or is_stock or is_only_a_title else Role.CONTENT].append(text)
         if is_stock:
             texts[Role.STOCK].append(text)
         if row.shows.attachment:
             set_fact(connection, record.key("attachment", row.shows.attachment), place)
     for role, parts in texts.items():
         _add_text(record, connection, NOWHERE if role is Role.STOCK else place, role, "\n".join(parts))
-    if named := [part.row.shows for part in rows if part.row.shows.title or part.row.shows.secret]:
-        _add_phrases(record, connection, place, named)
+    named = [part.row.shows for part in rows if part.row.shows.title or part.row.shows.secret]
+    _add_phrases(record, connection, place, Role.NAMES, [shows for shows in named if not shows.quotes])
+    _add_phrases(record, connection, place, Role.QUOTE, [shows for shows in named if shows.quotes])
 
 
 def _add_text(record: Record, connection: sqlite3.Connection, place: Place, role: Role, text: str) -> None:
@@ -96,12 +111,15 @@ def _add_text(record: Record, connection: sqlite3.Connection, place: Place, role
     record.add_sighting(connection, record.key(place, role, text), place, role, compute)
 
 
-def _add_phrases(record: Record, connection: sqlite3.Connection, place: Place, shown: Sequence[Shown]) -> None:
+def _add_phrases(
+    record: Record, connection: sqlite3.Connection, place: Place, role: Role, shown: Sequence[Shown]
+) -> None:
     """Store the titles and secret values that the rows of one place name."""
     hasher = Hasher(record.hash_key)
-    titles, secrets = [item.title for item in shown], [item.secret for item in shown]
+    titles, secrets = [title for item in shown for title in item.title.split("\n")], [item.secret for item in shown]
 
     def compute() -> set[int]:
         return hasher.of_values(secrets).union(*map(hasher.of_title, titles))
 
-    record.add_sighting(connection, record.key(place, *titles, *secrets), place, Role.NAMES, compute)
+    if shown:
+        record.add_sighting(connection, record.key(place, role, *titles, *secrets), place, role, compute)

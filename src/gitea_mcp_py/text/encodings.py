@@ -45,6 +45,12 @@ def may_be_misread(data: bytes, encoding: str) -> bool:
     return {data.decode(name, "replace") for name in likely_encodings(data)} != {data.decode(encoding, "replace")}
 
 
+def keeps_doubtful_text(old: bytes, new: bytes) -> bool:
+    """Return whether a new text repeats words of an old one as they were shown, which may have been misread."""
+    shown, written = (BEYOND_ASCII.findall(text.decode(errors="ignore")) for text in (as_utf8(old), new))
+    return may_be_misread(old, find_encoding(old)) and not set(shown).isdisjoint(written)
+
+
 def is_convertible(encoding: str) -> bool:
     return encoding not in ("", UNKNOWN_ENCODING)
 

@@ -117,13 +117,17 @@ def path_filter(globs: str) -> Callable[[str], bool]:
     A folder matches everything below it. `{a,b}` gives choices, commas separate globs, and a leading `!` excludes.
     Without any glob, every path matches.
     """
-    _check_length(globs)
-    listed = [glob.strip() for glob in LISTED_GLOB.findall(globs) if glob.strip()]
+    listed = split_globs(globs)
     wanted = [_folder_glob_matcher(glob) for glob in listed if not glob.startswith("!")]
     excluded = [_folder_glob_matcher(glob[1:]) for glob in listed if glob.startswith("!")]
     if not listed:
         return lambda _path: True
     return lambda path: (not wanted or any(fits(path) for fits in wanted)) and not any(fits(path) for fits in excluded)
+
+
+def split_globs(globs: str) -> list[str]:
+    _check_length(globs)
+    return [glob.strip() for glob in LISTED_GLOB.findall(globs) if glob.strip()]
 
 
 def _folder_glob_matcher(glob: str) -> Callable[[str], bool]:

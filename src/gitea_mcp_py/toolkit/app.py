@@ -1,6 +1,5 @@
 """The state that lives as long as the process."""
 
-import asyncio
 import logging
 import re
 import secrets
@@ -10,7 +9,6 @@ from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
 import platformdirs
 
@@ -22,10 +20,10 @@ from gitea_mcp_py.gitea.client import Gitea, SiteFacts
 from gitea_mcp_py.gitea.http.connection import Connection
 from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, TOOLSETS, Risk
 from gitea_mcp_py.gitea.policy.rules import Policy
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.transport import Transport
 from gitea_mcp_py.session.record import Database
 from gitea_mcp_py.storage import ensure_private_folder
+from gitea_mcp_py.toolkit.locks import Locks
 from gitea_mcp_py.toolkit.tool import Tool
 
 log = logging.getLogger(__name__)
@@ -70,7 +68,7 @@ class App:
         self.database = Database(settings.state_folder)
         self.process = secrets.token_hex(8)
         self.configured_repo = _configured_repo(settings)
-        self._locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
+        self.locks = Locks()
 
     def client(self, token: str) -> Gitea:
         """Return a new API client for one call, or raise if the server is not set up."""
@@ -83,10 +81,6 @@ class App:
                 "in this server's entry in the client's settings, then restart the client.",
             )
         return Gitea(Transport(self.connection, self.policy, token), self.site_facts)
-
-    def lock(self, repo: Repo, *thing: object) -> asyncio.Lock:
-        """Return the lock that keeps this process's edits of one branch, issue or wiki from overlapping."""
-        return self._locks.setdefault((repo.full_name.lower(), *thing), asyncio.Lock())
 
     @cached_property
     def cache(self) -> Path:

@@ -12,7 +12,6 @@ from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import Link, repository_name
 from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
@@ -42,13 +41,21 @@ class Progress:
     started: float = field(default_factory=time.monotonic)
     time_limit: float = 0
     """How many seconds the call may take, including any wait."""
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    rest: Mapping[str, Any] | None = None
-    """The arguments to change in order to do what this call had no time for. A value of None removes one."""
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self.started
+
+
+@dataclass
+class Continuation:
+    """What a call's Next line is made from."""
+
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    rest: Mapping[str, Any] | None = None
+    """The arguments to change in order to do what this call had no time for. A value of None removes one."""
+    stored_batch: tuple[str, object] | None = None
+    """The key and content of the batch that this call has taken from the record."""
 
 
 async def no_workspace() -> Workspace:
@@ -82,6 +89,9 @@ class Call:
     cursor_position: tuple[int, ...] = ()
     """Read it with `resume`."""
     progress: Progress = field(default_factory=Progress)
+    error_shows: list[str] = field(default_factory=list)
+    """The facts that the call's error names, if it ends in one."""
+    continuation: Continuation = field(default_factory=Continuation)
 
     @classmethod
     def start(cls, app: App, caller: Caller, *, writes: bool = False) -> Self:
@@ -90,10 +100,10 @@ class Call:
         permissions = Permissions(record, gitea.site, app.allowed_risks)
         reads = Reads(record, app.process, app.settings.max_output_bytes)
         guard = Guard(gitea, record, permissions, caller.workspace, partial(files_with_words, app))
-        gitea.transport.before_write = guard.check_request if writes else _refuse_write
-        return cls(
-            app, gitea, permissions, reads, guard, caller, writes, progress=Progress(time_limit=app.call_seconds)
-        )
+        call = cls(app, gitea, permissions, reads, guard, caller, writes)
+        call.progress.time_limit = app.call_seconds
+        gitea.transport.longest_wait = lambda: call.step_seconds
+        return call
 
     def allow_wait(self, seconds: float) -> None:
         """Extend the call's time limit by a wait, as far as the client allows."""
@@ -160,8 +170,3 @@ class Call:
         if default.doubt:
             self.journal.remark(f"{default.name} is a guess, since {default.doubt}. Pass repo to be sure.")
         return Repo(self.gitea, default.name)
-
-
-async def _refuse_write(request: Request) -> None:
-    """Refuse a write from a tool that is declared to read, since clients run those without asking the user."""
-    raise Failure(Code.INTERNAL, f"{request} was not sent: its tool is declared without an effect.")

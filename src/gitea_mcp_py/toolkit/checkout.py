@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from gitea_mcp_py.output.choices import is_among, is_same_name
 from gitea_mcp_py.output.words import plural, short_sha
 from gitea_mcp_py.toolkit.call import Call
 
-REF_ARGUMENTS = ("ref", "from_ref", "base", "head", "branch", "target")
 HEAD = re.compile(r"HEAD((?:[~^]\d*)*)")
 
 
@@ -93,9 +92,9 @@ async def current_pull(call: Call, repo: Repo) -> tuple[Repo, int]:
     return Repo(call.gitea, pull.base.repository), pull.number
 
 
-async def replace_head(call: Call, arguments: Mapping[str, Any]) -> dict[str, Any]:
+async def replace_head(call: Call, arguments: Mapping[str, Any], ref_names: Sequence[str]) -> dict[str, Any]:
     """Put the current branch in place of HEAD in each argument that takes a ref, or else the default branch."""
-    found = {name: HEAD.fullmatch(arguments.get(name, "").strip()) for name in REF_ARGUMENTS}
+    found = {name: HEAD.fullmatch(arguments.get(name, "").strip()) for name in ref_names}
     suffixes = {name: match[1] for name, match in found.items() if match}
     if not suffixes:
         return dict(arguments)

@@ -1,4 +1,4 @@
-"""How a tool gets a clone of a repository, and pushes a commit from it."""
+"""How a tool gets a clone of a repository."""
 
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -6,20 +6,18 @@ from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code
 from gitea_mcp_py.git.clone import Clone, Person
 from gitea_mcp_py.git.clone_cache import CloneCache
 from gitea_mcp_py.git.process import GitUnavailable
-from gitea_mcp_py.git.remote import RefUpdate, Remote
+from gitea_mcp_py.git.remote import Remote
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import User, UserSettings
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.repository import Repo, is_ancestor
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.writes import ExplainedFailure, write_and_read
 
 OPTIONAL_FETCH_SECONDS = 20
 
@@ -86,18 +84,3 @@ async def get_committer(gitea: Gitea, repo: Repo) -> Person:
     domains = [other.email.partition("@")[2] for other in others if "noreply" in other.email]
     domain = domains[0] if domains else f"noreply.{urlsplit(await public_site(gitea)).hostname}"
     return Person(user.full_name or login if user else login, f"{login.lower()}@{domain}")
-
-
-async def push_commit(clone: Clone, remote: Remote, update: RefUpdate) -> None:
-    """Push a commit, and raise unless the API then shows it on the branch."""
-    repo = remote.repo
-
-    async def is_there() -> bool:
-        head = await repo.find_commit(f"refs/heads/{update.branch}")
-        return head is not None and (head.sha == update.new or await is_ancestor(repo, update.new, head.sha))
-
-    is_stored, error = await write_and_read(clone.push([update], remote), is_there)
-    if not is_stored:
-        raise error or ExplainedFailure(
-            Code.OUTCOME_UNKNOWN, f"Gitea accepted the push, but {update.branch} does not hold {update.new}."
-        )

@@ -10,8 +10,10 @@ from gitea_mcp_py.gitea.client import MANY_ITEMS, Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Attachment
+from gitea_mcp_py.output.place import UNKNOWN_PLACE
 from gitea_mcp_py.output.report import Position, Report, Row, Shown
 from gitea_mcp_py.output.words import format_size, one_line
+from gitea_mcp_py.session.audiences import place_of
 from gitea_mcp_py.toolkit.call import Call
 
 T = TypeVar("T")
@@ -62,7 +64,7 @@ async def list_report(
         more=PagePosition(batch.next_page) if batch.next_page else None,
         limit=limit,
         is_list=True,
-    ).with_source(route.repository or "")
+    ).with_source(place_of(route) if route.repository else UNKNOWN_PLACE)
 
 
 def passes_all(filters: Iterable[Callable[[T], object]], item: T) -> bool:

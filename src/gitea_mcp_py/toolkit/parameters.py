@@ -10,7 +10,7 @@ from pydantic import Field
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import LINE_BREAKING, quote_name
-from gitea_mcp_py.toolkit.schema import MayBeLink
+from gitea_mcp_py.toolkit.schema import MayBeHead, MayBeLink
 
 UNAMBIGUOUS_SPELLINGS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?)(?: ago)?", re.IGNORECASE)
@@ -19,8 +19,11 @@ HOURS = {"h": 1, "d": 24, "w": 24 * 7}
 NumberOrLink = Annotated[int, MayBeLink]
 TextOrLink = Annotated[str, MayBeLink]
 RepoName = Annotated[TextOrLink, Field(description="owner/name or link")]
+Repositories = Annotated[TextOrLink, Field(description="owner/name, owner/* or a comma list")]
 RepoOrEverywhere = Annotated[TextOrLink, Field(description="owner/name, owner/* or *")]
-Ref = Annotated[TextOrLink, Field(description="Branch, tag or SHA")]
+BranchName = Annotated[str, MayBeHead]
+RefOrLink = Annotated[TextOrLink, MayBeHead]
+Ref = Annotated[RefOrLink, Field(description="Branch, tag or SHA")]
 Glob = Annotated[str, Field(description="Paths, e.g. *.py, src/**/test_*, !docs")]
 Since = Annotated[str, Field(description="YYYY-MM-DD or an age: 7d")]
 Context = Annotated[int, Field(description="Lines before and after")]

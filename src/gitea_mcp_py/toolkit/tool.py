@@ -76,8 +76,11 @@ class Tool:
     @property
     def link_parameters(self) -> list[str]:
         """Return the parameters into which a link may be pasted, with `repo` first."""
-        names = [name for name, schema in self.schema["properties"].items() if schema.get(MAY_BE_LINK)]
-        return sorted(names, key=lambda name: name != "repo")
+        return sorted(self.marked(MAY_BE_LINK), key=lambda name: name != "repo")
+
+    def marked(self, keyword: str) -> list[str]:
+        """Return the parameters whose type has this mark."""
+        return [name for name, schema in self.schema["properties"].items() if schema.get(keyword)]
 
     @property
     def listed_schema(self) -> dict[str, Any]:

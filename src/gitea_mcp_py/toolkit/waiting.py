@@ -63,7 +63,7 @@ async def wait_until(
             outage = failure
     if not is_done(state) and allowed < seconds:
         call.journal.remark(f"The wait was cut to {allowed:.0f} s, the most that one call allows here.")
-        call.progress.rest = {**pins(state), "wait_seconds": min(math.ceil(seconds - allowed), LONGEST_WAIT)}
+        call.continuation.rest = {**pins(state), "wait_seconds": min(math.ceil(seconds - allowed), LONGEST_WAIT)}
     if outage:
         raise outage
     return state

@@ -72,8 +72,8 @@ def test_spellings_that_people_use_work(owner, project):
     assert project.get("/collaborators/outsider/permission")["permission"] == "write"
     write(owner, "POST", f"/repos/{project.name}/issues/1/reactions", {"content": "👍"})
     assert [reaction["content"] for reaction in project.get("/issues/1/reactions")] == ["+1"]
-    shown = write(owner, "PATCH", f"/repos/{project.name}", {"default_merge_style": "squash"})
-    assert project.get()["default_merge_style"] == "squash" or "has_pull_requests" in shown
+    write(owner, "PATCH", f"/repos/{project.name}", {"default_merge_style": "squash"})
+    assert project.get()["default_merge_style"] == "squash"
 
 
 def test_an_error_gives_the_call_that_works(mcp, project):

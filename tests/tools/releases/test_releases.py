@@ -49,16 +49,16 @@ NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices:
 Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
 CONFLICT: v1 already has a release. To edit it, use update_release.
 Published acme/app app/v2-rc at sha (pre-release, new tag) HOST/acme/app/releases/tag/app/v2-rc
-Drafted acme/app v3 at sha (the tag is made on publishing) HOST/acme/app/releases/tag/v3
+Drafted acme/app v3 (the tag is made on publishing, at the head of main) HOST/acme/app/releases/tag/v3
 app/v2-rc (pre-release, id ID): Two
 v1 (id ID): v1
-v3 (draft, id ID): v3
+v3 (draft, for main, id ID): v3
 acme/app v1 (id ID): v1
 By @member:
 ```
 The first.
 ```
-acme/app v3 (draft, id ID): v3
+acme/app v3 (draft, for main, id ID): v3
 By @member
 NOT_FOUND: There is no release "v9". Choices: v3, app/v2-rc, v1.\
 """)

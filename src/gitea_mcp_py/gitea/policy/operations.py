@@ -178,7 +178,7 @@ OPEN_WRITES = (
     Rule(methods="POST", paths=["R/issues/*/comments|deadline", "R/issues/*/stopwatch/start|stop", "R/pulls/*/update"]),
     Rule(
         methods="POST",
-        paths=["R/pulls/*/reviews/*/undismissals|comments", "R/actions/workflows/*/dispatches"],
+        paths=["R/pulls/*/reviews/*/undismissals|comments", "R/actions/workflows/*/*/**"],  # in any folder
     ),
     Rule(methods="POST", paths=["R/pulls/comments/*/resolve|unresolve", "R/pulls/*/comments/*/replies"]),
     Rule(

@@ -4,13 +4,12 @@ from typing import Any
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.access import grants_of
-from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import list_some
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Repo
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, repositories_in
+from gitea_mcp_py.toolkit.writes.read_back import exists
 
 # A protection stores each of these lists, but uses it only if the switch is on.
 SWITCHES_BY_LIST = {
@@ -50,19 +49,9 @@ async def _describe_remaining_access(call: Call, route: Route) -> str:
         return f"@{login} still has {grants}." if grants else ""
     repos = await repositories_in(call.gitea, RepoWildcard(route.segments[1]))
     routes = [Repo(call.gitea, info.full_name).api / "collaborators" / login for info in repos]
-    answers = await gather_all(_is_there(call.gitea, route) for route in routes)
+    answers = await gather_all(exists(call.gitea, route) for route in routes)
     kept = [info.full_name for info, is_there in zip(repos, answers, strict=True) if is_there]
     if not kept:
         return f"@{login} is a collaborator of none of its repositories."
     advice = f"Remove each with DELETE /repos/{kept[0]}/collaborators/{login}."
     return f"@{login} is still a collaborator of {list_some(kept, 100)}. {advice}"
-
-
-async def _is_there(gitea: Gitea, route: Route) -> bool:
-    try:
-        await gitea.get(object, route)
-    except ApiError as error:
-        if not error.is_not_found:
-            raise
-        return False
-    return True

@@ -10,27 +10,27 @@ from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather_all, to_thread_if
 from gitea_mcp_py.gitea.access import grants_of
-from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import MANY_ITEMS, Answer, as_page, none_if_scope_missing
+from gitea_mcp_py.gitea.compact import check_fields, compact
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Pull, Repository
 from gitea_mcp_py.gitea.pulls import reviews_of
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import repo_of
 from gitea_mcp_py.gitea.swagger import PAGING, Operation
-from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Report, Row, Shown
+from gitea_mcp_py.output.report import Picture, Row
 from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import compact_json, join_parts, list_some
-from gitea_mcp_py.session.audiences import RESTRICTED, place_of
+from gitea_mcp_py.session.audiences import place_of
+from gitea_mcp_py.toolkit import Call, Repo, Report, list_report, tool
 from gitea_mcp_py.toolkit.authors import find_outsiders
-from gitea_mcp_py.toolkit.batches import report_each_repository
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.batches import in_place, report_each_repository
 from gitea_mcp_py.toolkit.content import Content, content_of, read_content
-from gitea_mcp_py.toolkit.listing import list_report
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
-from gitea_mcp_py.toolkit.tool import tool
-from gitea_mcp_py.tools.api.compact import check_fields, compact
-from gitea_mcp_py.tools.api.paths import ApiPath, check_operation, note_risk, parse_api_route, redact_answer, repo_of
+from gitea_mcp_py.toolkit.writes.plain import check_operation
+from gitea_mcp_py.toolkit.writes.rules import note_risk
+from gitea_mcp_py.tools.api.origins import describe_item, place_of_answer, repository_in
+from gitea_mcp_py.tools.api.paths import ApiPath, parse_api_route, redact_answer
 
 TYPICAL_ROW_BYTES = 300
 MAX_REPOS = 50
@@ -60,10 +60,7 @@ async def _read_in_each_repository(call: Call, route: Route, fields: Sequence[st
         result = await _read(replace(call, cursor_position=()), own_route, fields)
         if isinstance(result, Picture):
             return [Row(f"{repo}: a picture")]
-        rows = [
-            replace(row, shows=row.shows._replace(unit=row.shows.unit or place_of(own_route).unit))
-            for row in result.rows
-        ]
+        rows = in_place(place_of(own_route), result.rows)
         summary = result.head.removeprefix(str(Request("GET", own_route))).lstrip(":, ")
         return [
             Row(join_parts(f"{repo}:", summary, "(it has more: read it alone)" if result.more else "", by=" ")),
@@ -84,9 +81,9 @@ async def _read(call: Call, route: Route, fields: Sequence[str]) -> Report | Pic
 
     def line(item: Any) -> Row:
         if isinstance(item, dict) and "body" in item and isinstance(item.get("user"), dict):
-            authors[route.repository or _repository_in(item)].add(item["user"].get("login", ""))
+            authors[route.repository or repository_in(item)].add(item["user"].get("login", ""))
         shown = compact(redact_answer(route, item), fields)
-        return Row(compact_json(shown), shows=_what_is_shown(route, item, shown))
+        return Row(compact_json(shown), shows=describe_item(route, item, shown))
 
     if call.resumes(LinePosition):
         result = (await read_content(call, route)).as_result(str(request))
@@ -105,26 +102,7 @@ async def _read(call: Call, route: Route, fields: Sequence[str]) -> Report | Pic
         grants := await grants_of(repo_of(call.gitea, route), route.segments[4])
     ):
         call.journal.remark(f"This answer can leave out a team's rights. In fact, they have {grants}.")
-    place = place_of(route)
-    return result.with_source(route.repository or place.repo, path=route.address.removeprefix(route.root)).in_unit(
-        place.unit
-    )
-
-
-def _what_is_shown(route: Route, item: Any, shown: Any) -> Shown:
-    """Describe an item of an answer for the session's record. `shown` is the part of it that the result has."""
-    if not isinstance(item, dict) or not isinstance(shown, dict):
-        return NOTHING_SHOWN
-    repo, unit = "" if route.repository else _repository_in(item), ""
-    if repo:
-        unit = "issues" if "title" in item or "subject" in item else "code"
-    if item.get("draft") is True and route.matches("R/releases/**"):
-        unit = RESTRICTED
-    body = shown.get("body")
-    # A variable's value is a secret of its own, however short it is.
-    secret = shown.get("data") if "variables" in route.segments else None
-    title = shown.get("title") or ""
-    return Shown(repo, unit, str(title), whole_text=body if isinstance(body, str) else "", secret=str(secret or ""))
+    return result.with_source(place_of_answer(route), path=route.address.removeprefix(route.root))
 
 
 async def _remark_on_outsiders(call: Call, authors_by_repo: Mapping[str, set[str]]) -> None:
@@ -181,15 +159,6 @@ async def _whole_timeline(repo: Repo, route: Route) -> list[object]:
     reviews = await reviews_of(repo, pull.number) if pull else []
     empty_pages = await repo.gitea.pages_filled_by(sum(review.comments_count for review in reviews))
     return await repo.gitea.get_sparse_pages(object, route, empty_pages)
-
-
-def _repository_in(item: Any) -> str:
-    if not isinstance(item, dict):
-        return ""
-    for holder in (item, item.get("repository"), item.get("repo")):
-        if isinstance(holder, dict) and "owner" in holder and FULL_NAME.fullmatch(str(holder.get("full_name"))):
-            return str(holder["full_name"])
-    return ""
 
 
 def _asks_for_a_page(route: Route) -> bool:

@@ -7,15 +7,13 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server
 from gitea_mcp_py.gitea.policy.operations import belongs_to_a_tool, risk_of
 from gitea_mcp_py.gitea.site import description_of, server_of
 from gitea_mcp_py.gitea.swagger import PAGING, ApiDescription, Operation, Parameter
 from gitea_mcp_py.output.words import clip, join_parts
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.tool import tool
-from gitea_mcp_py.tools.api.paths import tool_for
+from gitea_mcp_py.toolkit import Call, Code, Failure, tool
+from gitea_mcp_py.toolkit.writes.plain import tool_for
 from gitea_mcp_py.tools.api.ranking import Ranking
 
 MAX_SHOWN = 4

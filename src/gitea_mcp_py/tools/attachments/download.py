@@ -12,24 +12,20 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.actions import OWNERS_ONLY, find_run, list_artifacts
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, path_on_site
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import SITE, Route
 from gitea_mcp_py.gitea.models import Attachment, Comment, Issue
 from gitea_mcp_py.gitea.names import get_release
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.choices import is_among, pick, suggest
-from gitea_mcp_py.output.report import Picture, Report, as_rows
+from gitea_mcp_py.output.place import ATTACHMENT, Place
+from gitea_mcp_py.output.report import Picture, as_rows
 from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, quote_name
-from gitea_mcp_py.session.audiences import ATTACHMENT
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.content import Content, read_content
 from gitea_mcp_py.toolkit.local_files import Save, copy_download, save_download
-from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
-from gitea_mcp_py.toolkit.tool import Takes, tool
 
 LARGEST_ARCHIVE = 200_000_000
 HELD_IN_MEMORY = 20_000_000
@@ -84,7 +80,7 @@ async def get_attachment(
 
     path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
     if found := BY_ARTIFACT.fullmatch(path or ""):
-        return (await _read_artifact(call, await call.repo(found["repo"]), found, read_zip)).in_unit("actions")
+        return await _read_artifact(call, await call.repo(found["repo"]), found, read_zip)
     uuid = await _attachment_uuid(call, path, repo, number)
     route, name = SITE / "attachments" / uuid, f"Attachment {uuid}"
     try:
@@ -96,7 +92,7 @@ async def get_attachment(
         raise Failure(
             Code.NOT_FOUND, "There is no such attachment, or this token may not see it. Check the url."
         ) from None
-    return shown.with_source(uuid).in_unit(ATTACHMENT)
+    return shown.with_source(Place(uuid, ATTACHMENT))
 
 
 async def _read_artifact(
@@ -107,11 +103,11 @@ async def _read_artifact(
         raise Failure(Code.BLOCKED, "Artifacts are outside GITEA_SCOPES: they need the toolset actions.")
     if address["id"]:
         route, name = artifacts / address["id"] / "zip", f"{repo} artifact {address['id']}"
-        return (await read_zip(route, name)).with_source(repo)
+        return (await read_zip(route, name)).with_source(repo.place("actions"))
     wanted = unquote(address["name"])
     route, listed = await _artifact_route(repo, address["run"], wanted)
     try:
-        return (await read_zip(route, f"{repo} artifact {quote_name(wanted)}")).with_source(repo)
+        return (await read_zip(route, f"{repo} artifact {quote_name(wanted)}")).with_source(repo.place("actions"))
     except ApiError as error:
         if error.status != 404:
             raise

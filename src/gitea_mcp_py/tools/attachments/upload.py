@@ -8,22 +8,19 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.client import Gitea
-from gitea_mcp_py.gitea.http.messages import Upload
+from gitea_mcp_py.gitea.http.messages import Request, Upload
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Attachment
 from gitea_mcp_py.gitea.names import get_release
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.output.words import LINE_BREAKING, format_size, quote_name
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.local_files import open_local_file
-from gitea_mcp_py.toolkit.parameters import Encoding, NumberOrLink, RepoName, content_bytes
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import create_and_read, differences, note_created, result_or_raise
+from gitea_mcp_py.toolkit.parameters import Encoding, content_bytes
+from gitea_mcp_py.toolkit.writes import Change, Sent, Waiver, Writer, write_one
 
 IMAGE_NAME = re.compile(r"(?i)\.(png|jpe?g|gif|webp|svg)$")
 UPLOAD_SECONDS = 45
@@ -55,7 +52,8 @@ async def upload_attachment(
     name = _checked_file_name(name)
 
     source = open_local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quote_name(name)))
-    with source:
+
+    async def upload(writer: Writer) -> str:
         _, (route, owner_name), site = await gather(
             target.require_writable(), _assets_route(target, number, comment_id, release), public_site(call.gitea)
         )
@@ -64,16 +62,14 @@ async def upload_attachment(
             raise Failure(Code.CONFLICT, f"The {owner_name} already has {quote_name(name)}. Choose another name.")
         length = source.seek(0, io.SEEK_END)
         call.progress.status = f"Uploading {format_size(length)}"
-        stored = await _upload(call.gitea, route, Upload(name, source), length, earlier)
+        stored = await writer.make(_plan_upload(call.gitea, route, Upload(name, source), length, earlier))
+        label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
+        link = f"{'!' if IMAGE_NAME.search(name) else ''}[{label}]({site}/attachments/{stored.uuid})"
+        return f"Attached {format_size(stored.size)} to {target} {owner_name}: {link}"
 
-    note_created(call, route / stored.id)
-    label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
-    link = f"[{label}]({site}/attachments/{stored.uuid})"
-    return result_or_raise(
-        f"Attached {format_size(stored.size)} to {target} {owner_name}: "
-        + (f"!{link}" if IMAGE_NAME.search(name) else link),
-        differences(name=(name, stored.name), bytes=(length, stored.size)),
-    )
+    holder = target.api / "issues" / "comments" / comment_id if comment_id else target.api / "issues" / number
+    with source:
+        return await write_one(call, [target.api / "releases" if release else holder], upload)
 
 
 def _checked_file_name(name: str) -> str:
@@ -83,15 +79,22 @@ def _checked_file_name(name: str) -> str:
     return name
 
 
-async def _upload(gitea: Gitea, route: Route, file: Upload, length: int, earlier: Sequence[Attachment]) -> Attachment:
-    async def look_for() -> Attachment | None:
+def _plan_upload(
+    gitea: Gitea, route: Route, file: Upload, length: int, earlier: Sequence[Attachment]
+) -> Change[Attachment]:
+    async def read(sent: Sent) -> Attachment | None:
         new = [asset for asset in await gitea.get_list(Attachment, route) if asset not in earlier]
+        if sent.get("id"):
+            return next((asset for asset in new if asset.id == sent.get("id")), None)
         return next((asset for asset in new if (asset.name, asset.size) == (file.name, length)), None)
 
-    return await create_and_read(
-        gitea.post(Attachment, route.where(name=file.name), file, UPLOAD_SECONDS),
-        lambda echo: gitea.get(Attachment, route / echo.id),
-        look_for,
+    return Change(
+        what="the attachment",
+        before=None,
+        requests=[Request("POST", route.where(name=file.name), file, timeout=UPLOAD_SECONDS)],
+        read=read,
+        expected={"name": file.name, "size": length},
+        waives=[Waiver.OWN_CHECKS],
     )
 
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Job, Run, worst_outcome
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.statuses import Status
 from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line, short_sha
+from gitea_mcp_py.toolkit import Repo
 
 COUNTED_EVENTS = ("push", "pull_request", "pull_request_target", "workflow_dispatch", "release")
 ANY_PULL = "#*"

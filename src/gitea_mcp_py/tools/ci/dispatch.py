@@ -1,25 +1,23 @@
 """Starting a workflow by hand, and running a run's failed jobs again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from functools import partial
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, poll
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, Job, Run, find_run, get_run, jobs_of, list_runs, recent_tasks
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
-from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import list_some
+from gitea_mcp_py.output.words import list_some, one_line
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import RepoName, TextOrLink
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, WriteResult, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, RefOrLink, Repo, RepoName, Takes, tool
+from gitea_mcp_py.toolkit.writes import Change, Sent, Writer, write_one
 from gitea_mcp_py.tools.ci.checks import run_line
 from gitea_mcp_py.tools.ci.workflows import Workflow, pick_workflow, read_workflow, workflow_files
 
@@ -30,6 +28,12 @@ SECONDS_FOR_A_RUN_TO_APPEAR = 6
 class Input:
     name: str
     value: LongText
+
+
+class Started(NamedTuple):
+    run: Run | None
+    """None if the user may not list runs."""
+    others: Sequence[Run] = ()
 
 
 @tool(
@@ -43,7 +47,7 @@ async def run_workflow(
     call: Call,
     workflow: Annotated[str, Field(description="File name, e.g. ci.yml")] = "",
     repo: RepoName = "",
-    ref: Annotated[TextOrLink, Field(description="Branch or tag")] = "",
+    ref: Annotated[RefOrLink, Field(description="Branch or tag")] = "",
     inputs: Sequence[Input] = (),
     rerun: Annotated[int, Field(description="A run_id: rerun its failed jobs")] = 0,
 ) -> str:
@@ -51,70 +55,64 @@ async def run_workflow(
     target = await call.repo(repo)
     page = call.link.run if call.link else ""
     if not (rerun or page):
-        return await _start_workflow(call, target, workflow, ref, inputs)
+        return await write_one(call, [target.api / "actions"], partial(_start_workflow, target, workflow, ref, inputs))
     if workflow or ref or inputs:
         raise Failure(Code.INVALID, "A rerun keeps its run's workflow, ref and inputs. Give rerun alone.")
     (await server_of(call.gitea)).require(Ability.RERUN, "rerun jobs through its API")
     run_id = (await find_run(target, page)).id if page else rerun
     if rerun not in (0, run_id):
         raise Failure(Code.INVALID, "The link names another run than rerun does. Give one.")
-    return await _rerun_failed_jobs(call, target, run_id)
+    return await write_one(
+        call, [target.api / "actions" / "runs" / run_id], partial(_rerun_failed_jobs, target, run_id)
+    )
 
 
-async def _start_workflow(call: Call, repo: Repo, name: str, ref: str, inputs: Sequence[Input]) -> str:
+async def _start_workflow(repo: Repo, name: str, ref: str, inputs: Sequence[Input], writer: Writer) -> str:
     """Check the inputs against the workflow file, start it, and return a message with the new run's id."""
     if not name.strip():
         raise Failure(Code.INVALID, "Missing or empty: workflow. Call again with it, or with rerun.")
     revision = await repo.resolve(ref)
     full_ref, workflow = await gather(_full_ref(repo, revision), _find_workflow(repo, revision.sha, name))
     checked_inputs = workflow.check_inputs({given.name: given.value for given in inputs})
-    async with call.app.lock(repo, "workflow", workflow.file):
-        before, obstacle = await list_runs(repo)
-        run_id, error = await _dispatch(repo, workflow.file, full_ref, checked_inputs)
-        if obstacle and error:
-            raise error
+    before, obstacle = await list_runs(repo)
+    route = repo.api / "actions" / "workflows" / workflow.file
+    body = {"ref": full_ref, "inputs": checked_inputs, "return_run_info": True}
+
+    async def read(sent: Sent) -> Started | None:
         if obstacle:
-            taken = f"Gitea accepted the request to run {workflow.file} on {revision} {repo.link('actions')}"
-            return f"{taken}\nIts run_id is not known: {obstacle}"
-        run, after = await _find_new_run(repo, run_id, workflow.file, revision.sha, before)
+            return None if sent.error else Started(None)
+        run_id = sent.get("workflow_run_id") or sent.get("id")  # Gitea tells it from 1.26, and Forgejo does
+        return await _find_new_run(repo, run_id, workflow.file, revision.sha, before)
+
+    async def explain(error: Failure) -> Failure:
+        if not (isinstance(error, ApiError) and "disabled" in error.detail):
+            return error
+        enable = f"api_write PUT {route.path}/enable"
+        return Failure(Code.CONFLICT, f"{workflow.file} is disabled, so it was not started. To enable it: {enable}")
+
+    request = Request("POST", (route / "dispatches").where(return_run_details=True), body)
+    run, others = await writer.make(
+        Change(what="the run", before=None, requests=[request], read=read, on_error=explain)
+    )
     if not run:
-        raise error or ExplainedFailure(
-            Code.OUTCOME_UNKNOWN, f"Gitea accepted the request, but no run has appeared. See {repo.link('actions')}"
-        )
+        taken = f"Gitea accepted the request to run {workflow.file} on {revision} {repo.link('actions')}"
+        return f"{taken}\nIts run_id is not known: {obstacle}"
     text = f"Started {workflow.file} in {repo} on {revision}: run_id {run.id} {repo.link('actions', 'runs', run.page)}"
-    if cancelled := await _cancelled_runs(repo, before, [other for other in after if other.id != run.id]):
+    if cancelled := await _cancelled_runs(repo, before, others):
         text += f"\nGitea cancelled the unfinished run_id {', '.join(str(run.id) for run in cancelled)} for it."
     return text
 
 
-async def _dispatch(repo: Repo, file: str, ref: str, inputs: Mapping[str, str]) -> WriteResult[int | None]:
-    """Send the request, and return the new run's id if the server tells it. Gitea does from 1.26, and Forgejo does."""
-    route = (repo.api / "actions" / "workflows" / file / "dispatches").where(return_run_details=True)
-    request = Request("POST", route, {"ref": ref, "inputs": inputs, "return_run_info": True})
-    try:
-        answer = (await repo.gitea.request_json(request)).data or {}
-    except Failure as failure:
-        if isinstance(failure, ApiError) and "disabled" in failure.detail:
-            enable = f"api_write PUT {(repo.api / 'actions' / 'workflows' / file).path}/enable"
-            raise Failure(Code.CONFLICT, f"{file} is disabled, so it was not started. To enable it: {enable}") from None
-        if failure.code not in MAY_BE_DONE:
-            raise
-        return WriteResult(None, failure)
-    return WriteResult(answer.get("workflow_run_id") or answer.get("id"), None)
-
-
-async def _find_new_run(
-    repo: Repo, run_id: int | None, file: str, sha: str, before: Sequence[Run]
-) -> tuple[Run | None, list[Run]]:
-    """Return the run that the dispatch started, and all recent runs as they are now."""
+async def _find_new_run(repo: Repo, run_id: int | None, file: str, sha: str, before: Sequence[Run]) -> Started | None:
+    """Return the run that the dispatch started, and the other recent runs as they are now."""
     earlier_ids = {run.id for run in before}
     async for _ in poll(SECONDS_FOR_A_RUN_TO_APPEAR):
         runs, _ = await list_runs(repo)
-        for run in runs:
+        for run in (run for run in runs if run.id not in earlier_ids):
             is_alike = (run.workflow, run.event, run.head_sha) == (file, "workflow_dispatch", sha)
-            if run.id == run_id or (not run_id and is_alike and run.id not in earlier_ids):
-                return run, runs
-    return None, []
+            if run.id == run_id or (not run_id and is_alike):
+                return Started(run, [other for other in runs if other is not run])
+    return None
 
 
 async def _cancelled_runs(repo: Repo, before: Sequence[Run], after: Sequence[Run]) -> list[Run]:
@@ -142,26 +140,25 @@ async def _find_workflow(repo: Repo, commit: str, given: str) -> Workflow:
     return await read_workflow(repo, commit, files[pick_workflow(given, files)])
 
 
-async def _rerun_failed_jobs(call: Call, repo: Repo, run_id: int) -> str:
-    """Rerun a finished run's failed jobs. Raise if reading the jobs back shows that any was not restarted."""
-    async with call.app.lock(repo, "run", run_id):
-        _, run = await gather(repo.require_writable("actions"), get_run(repo, run_id))
-        if run.outcome not in (*FAILED, *PASSED):
-            raise Failure(Code.CONFLICT, f"{run_line(run)} has not ended. get_ci_status can wait for it.")
-        failed = [job for job in await jobs_of(repo, run) if job.outcome in FAILED]
-        if not failed:
-            raise Failure(Code.CONFLICT, f"{run_line(run)} has no failed job, so nothing was rerun.")
-        write = call.gitea.write("POST", repo.api / "actions" / "runs" / run_id / "rerun-failed-jobs")
-        after, error = await write_and_read(write, lambda: jobs_of(repo, run))
+async def _rerun_failed_jobs(repo: Repo, run_id: int, writer: Writer) -> str:
+    _, run = await gather(repo.require_writable("actions"), get_run(repo, run_id))
+    if run.outcome not in (*FAILED, *PASSED):
+        raise Failure(Code.CONFLICT, f"{run_line(run)} has not ended. get_ci_status can wait for it.")
+    failed = [job for job in await jobs_of(repo, run) if job.outcome in FAILED]
+    if not failed:
+        raise Failure(Code.CONFLICT, f"{run_line(run)} has no failed job, so nothing was rerun.")
     # A restarted job has a new id or new times, even if it has already failed once more.
-    untouched = [job for job in failed if job in after]
-    started = _list_job_names([job for job in failed if job not in untouched]) or "nothing"
-    return result_or_raise(
-        f"Rerunning {started} of {repo} {run_line(run)} {repo.link('actions', 'runs', run.page)}",
-        [f"rerunning {_list_job_names(untouched)}"] if untouched else [],
-        error,
-        changed_anything=untouched != failed,
+    after = await writer.make(
+        Change(
+            what="the rerun",
+            before=failed,
+            requests=[Request("POST", repo.api / "actions" / "runs" / run_id / "rerun-failed-jobs")],
+            read=lambda _: jobs_of(repo, run),
+            problems=lambda jobs: [f"rerunning {one_line(job.name)}" for job in failed if job in jobs],
+        )
     )
+    started = _list_job_names([job for job in failed if job not in after])
+    return f"Rerunning {started} of {repo} {run_line(run)} {repo.link('actions', 'runs', run.page)}"
 
 
 def _list_job_names(jobs: Sequence[Job]) -> str:

@@ -13,9 +13,10 @@ from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import ChangedFile, Commit, Model, Pull
 from gitea_mcp_py.gitea.pulls import changed_files
-from gitea_mcp_py.gitea.repository import FULL_SHA, Repo, Revision, cached
+from gitea_mcp_py.gitea.repository import FULL_SHA, Revision, cached
 from gitea_mcp_py.gitea.statuses import Status, status_history
 from gitea_mcp_py.output.words import one_line
+from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.tools.ci.checks import EXPECTED, MISSING, Check, run_counts
 from gitea_mcp_py.tools.ci.workflows import Event, Workflow, workflows_at
 from gitea_mcp_py.tools.issues.discussion import read_timeline

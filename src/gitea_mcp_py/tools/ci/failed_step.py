@@ -17,11 +17,12 @@ from typing import Any
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.actions import FAILED, Job, Step
-from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.gitea.trees import entry_in_listing, list_folder, read_blob
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.words import decode
 from gitea_mcp_py.text.patterns import LinePattern
+from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.tools.ci.causes import MARGIN, STRONG, Cause, find_cause, shape_of
 from gitea_mcp_py.tools.ci.log_chunks import LogChunk
 from gitea_mcp_py.tools.ci.workflows import LARGEST_WORKFLOW, fits_template, local_action_folder, workflows_at

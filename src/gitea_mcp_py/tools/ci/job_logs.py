@@ -7,22 +7,19 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.actions import FAILED, Job, Run, find_job, find_run, jobs_of, log_route, why_no_log
 from gitea_mcp_py.gitea.addresses import Link, LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Picture, Report
+from gitea_mcp_py.output.report import Picture
 from gitea_mcp_py.output.words import join_parts, plural, quote_name
 from gitea_mcp_py.text.patterns import LinePattern
+from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import mark_authors
-from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import read_content
 from gitea_mcp_py.toolkit.local_files import Save, save_download
-from gitea_mcp_py.toolkit.parameters import Context, NumberOrLink, RepoName, check_context
-from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit.parameters import Context, check_context
 from gitea_mcp_py.tools.ci.checks import job_link, run_line
 from gitea_mcp_py.tools.ci.log_chunks import LogChunk, LogChunker, LogPosition, LogSearch, feed_log, strip_log_noise
 
@@ -58,14 +55,16 @@ async def get_job_log(
         name = f"{target} job {job.id} (this server does not say of which run)"
     try:
         if save:
-            return Report(await save_download(call, route, name, f"job-{job.id}.log")).with_source(target)
+            return Report(await save_download(call, route, name, f"job-{job.id}.log")).with_source(
+                target.place("actions")
+            )
         if pattern:
             wanted = range(start_line, end_line + 1 if end_line else sys.maxsize)
-            return (await _search_log(call, route, name, pattern, context, wanted)).with_source(target)
+            return (await _search_log(call, route, name, pattern, context, wanted)).with_source(target.place("actions"))
         return (
             (await read_content(call, route, start_line, end_line, is_text=True))
             .as_result(name, tidy=strip_log_noise)
-            .with_source(target)
+            .with_source(target.place("actions"))
         )
     except ApiError as error:
         if error.status not in (404, 500) or (error.is_unknown_route and route.root):

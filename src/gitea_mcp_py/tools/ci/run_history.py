@@ -12,14 +12,12 @@ from gitea_mcp_py.gitea.actions import Run, Task, jobs_of, list_tasks
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import pick
-from gitea_mcp_py.output.report import Report, as_rows
+from gitea_mcp_py.output.report import as_rows
 from gitea_mcp_py.output.words import format_minute, join_parts, list_some, one_line, short_sha
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Ref, Repo, RepoName, Report, Since, Takes, tool
 from gitea_mcp_py.toolkit.listing import passes_all
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName, Since, parse_since
-from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit.parameters import parse_since
 from gitea_mcp_py.tools.ci.checks import run_line
 from gitea_mcp_py.tools.ci.workflows import pick_workflow
 
@@ -69,7 +67,7 @@ async def list_runs(
     summary = as_rows(*_describe_job_counts(tasks, duplicates))
     rows = as_rows(*(_run_row(run, outcomes[run.page], by_run[run.page]) for run in shown))
     return Report(head, [*summary, *rows], limit=len(summary) + RUNS_ON_A_PAGE, is_list=True).with_source(
-        target, since=first
+        target.place("actions"), since=first
     )
 
 

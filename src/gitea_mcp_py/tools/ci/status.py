@@ -8,17 +8,15 @@ from functools import partial
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, gather_all, prefetch, skip
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_artifacts, log_route, why_no_log
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.pulls import base_branch, get_current_pull
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.statuses import EVENT_SUFFIX, CombinedStatus, read_statuses
-from gitea_mcp_py.output.report import Report, Row, as_rows, user_text
+from gitea_mcp_py.output.report import Row, Shown, as_rows, user_text
 from gitea_mcp_py.output.words import (
     clip,
     compact_json,
@@ -30,11 +28,10 @@ from gitea_mcp_py.output.words import (
     quote_name,
     short_sha,
 )
+from gitea_mcp_py.session.reads import obstacle_facts
+from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Ref, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import mark_authors
-from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_branch
-from gitea_mcp_py.toolkit.parameters import NumberOrLink, Ref, RepoName
-from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.toolkit.waiting import Sign, WaitSeconds, wait_until
 from gitea_mcp_py.tools.ci.causes import MARGIN, evidence_in
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, Check, check_line, job_link, run_line, sort_worst_first
@@ -103,12 +100,11 @@ async def get_ci_status(
         pins=lambda _: pins,
     )
     report = await _report_checks(call, target, subject, is_pull=bool(pull_number))
-    return report.with_source(target, pull_number=pins["pull_number"], **subject.pin)
+    return report.with_source(target.place("actions"), pull_number=pins["pull_number"], **subject.pin)
 
 
 async def _report_checks(call: Call, repo: Repo, subject: Subject, *, is_pull: bool) -> Report:
     verdict = subject.verdict
-    call.reads.note_obstacles(repo, verdict.failures)
     checks = [check for check in sort_worst_first(verdict.checks) if check.outcome not in (REQUIRED, EXPECTED)]
     failed_jobs = [check.job for check in checks if check.failed and check.job]
     failures, artifacts, rerun_hint, _ = await gather(
@@ -118,7 +114,8 @@ async def _report_checks(call: Call, repo: Repo, subject: Subject, *, is_pull: b
         note_authors(call, repo, [] if is_pull else [job.run for job in failed_jobs]),
     )
     others = [check_line(repo, check) for check in checks if not check.failed]
-    return Report(f"{subject.words}: {verdict}", failures + as_rows(*others, *verdict.notes, *artifacts, rerun_hint))
+    rows = failures + as_rows(*others, *verdict.notes, *artifacts, rerun_hint)
+    return Report(f"{subject.words}: {verdict}", rows, shows=Shown(facts=obstacle_facts(repo, verdict.failures)))
 
 
 def check_signs(repo: Repo, verdict: CheckVerdict) -> list[Sign]:

@@ -14,9 +14,10 @@ from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Run, jobs_of
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.pulls import base_branch
-from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.text.patterns import gitea_glob
+from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.tools.ci.checks import (
     ANY_PULL,
     COUNTED_EVENTS,

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from string import digits
 
 from gitea_mcp_py.concurrency import gather_all, poll
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.actions import CommitRuns
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import find_entry
 from gitea_mcp_py.gitea.yaml_files import Mistake, as_list, as_mapping
 from gitea_mcp_py.output.words import list_some, one_line
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 from gitea_mcp_py.tools.ci.expectations import SKIP_MARKER, disabled_workflows, has_started
 from gitea_mcp_py.tools.ci.workflows import (
     Event,
@@ -65,6 +64,8 @@ async def remarks_on_workflows(
         return []
     remarks = []
     for workflow in workflows:
+        if workflow.mistake:
+            remarks.append(f"The server may reject {one_line(workflow.path)}. {workflow.mistake}.")
         if remark := workflow.remark_on_needs():
             remarks.append(remark)
         if absent := await _absent_local_uses(repo, commit, workflow):

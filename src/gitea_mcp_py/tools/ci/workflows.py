@@ -10,16 +10,16 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from gitea_mcp_py.concurrency import gather, gather_all, to_thread_if
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, find_entry, list_folder, list_tree, read_cached_blob
 from gitea_mcp_py.gitea.yaml_files import MERGE_KEY, Mistake, as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import list_some, one_line, quote_name
 from gitea_mcp_py.text.patterns import workflow_glob
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 
 NULLS = ("", "~", "null", "Null", "NULL")
 

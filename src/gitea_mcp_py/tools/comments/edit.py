@@ -6,25 +6,16 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all, skip
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.models import Comment, Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import (
-    check_new_text,
-    differences,
-    remark_on_removed_secret,
-    result_or_raise,
-    write_and_read,
-)
+from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
+from gitea_mcp_py.toolkit.writes import Change, Writer, write_one
 from gitea_mcp_py.tools.issues.discussion import read_timeline
 from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
 
@@ -71,28 +62,21 @@ async def update_comment(
     if resolved is not None:
         (await server_of(call.gitea)).require(Ability.RESOLVE_THREAD, "resolve a thread through its API")
 
-    async with call.app.lock(target, "comment", comment_id):
+    async def update(writer: Writer) -> str:
         _, before = await gather(target.require_writable(), _find_comment(target, comment_id, number))
         if resolved is not None and not before.thread:
             raise Failure(Code.INVALID, f"Comment {comment_id} is in no review thread, so it cannot be resolved.")
         text = _new_text(before.comment, body, edits)
-        shows = Shown(target.full_name, "issues")
-        await check_new_text(
-            call, f"comment {comment_id}", before.comment.body, text, shows, reader="get_issue", is_edit=not body
+        after = await writer.make(_plan_edit(target, before, text, resolved, is_edit=not body))
+        return join_parts(
+            f"{'Updated' if writer.has_changed else 'No change to'} comment {comment_id}",
+            f"by {after.comment.author_label} on {target}#{after.number}",
+            "" if resolved is None else f"(thread {'resolved' if after.is_resolved else 'open'})",
+            f"{target.link('issues', after.number)}#issuecomment-{comment_id}",
+            by=" ",
         )
-        write = _send_edit(target, before, text, resolved)
-        after, error = await write_and_read(write, lambda: _find_comment(target.fresh(), comment_id, before.number))
 
-    deletion = f"api_write DELETE {target.api.path}/issues/comments/{comment_id}"
-    remark_on_removed_secret(call, before.comment.body, after.comment.body, f"offer to delete the comment: {deletion}")
-    changed_anything = (after.comment.body, after.is_resolved) != (before.comment.body, before.is_resolved)
-    done = f"{'Updated' if changed_anything else 'No change to'} comment {comment_id} by {after.comment.author_label}"
-    done += f" on {target}#{after.number}"
-    if resolved is not None:
-        done += f" (thread {'resolved' if after.is_resolved else 'open'})"
-    done += f" {target.link('issues', after.number)}#issuecomment-{comment_id}"
-    missed = differences(body=(text, after.comment.body), resolved=(resolved, after.is_resolved))
-    return result_or_raise(done, missed, error, changed_anything=changed_anything)
+    return await write_one(call, [target.api / "issues" / "comments" / comment_id], update)
 
 
 def _new_text(comment: Comment, body: str, edits: Sequence[Edit]) -> str:
@@ -102,14 +86,24 @@ def _new_text(comment: Comment, body: str, edits: Sequence[Edit]) -> str:
     return text
 
 
-async def _send_edit(repo: Repo, found: FoundComment, text: str, resolved: bool | None) -> None:
+def _plan_edit(
+    repo: Repo, found: FoundComment, text: str, resolved: bool | None, *, is_edit: bool
+) -> Change[FoundComment]:
+    requests = []
     if text != found.comment.body:
-        await repo.gitea.write("PATCH", repo.api / "issues" / "comments" / found.comment.id, {"body": text})
+        requests.append(Request("PATCH", repo.api / "issues" / "comments" / found.comment.id, {"body": text}))
     if found.thread and resolved not in (None, found.is_resolved):
-        first = found.thread.comments[0]  # it holds the state of the thread
-        await repo.gitea.write(
-            "POST", repo.api / "pulls" / "comments" / first.id / ("resolve" if resolved else "unresolve")
-        )
+        route = repo.api / "pulls" / "comments" / found.thread.comments[0].id  # it holds the state of the thread
+        requests.append(Request("POST", route / ("resolve" if resolved else "unresolve")))
+    return Change(
+        what="the edit",
+        before=found,
+        requests=requests,
+        read=lambda _: _find_comment(repo, found.comment.id, found.number),
+        expected={"body": text if text != found.comment.body else None, "resolved": resolved},
+        fields=lambda stored: {"body": stored.comment.body, "resolved": stored.is_resolved},
+        is_edit=is_edit,
+    )
 
 
 async def _find_comment(repo: Repo, comment_id: int, number: int) -> FoundComment:

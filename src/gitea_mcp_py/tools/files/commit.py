@@ -8,44 +8,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.clone import TreeFile
 from gitea_mcp_py.git.diffs import diff_bytes
 from gitea_mcp_py.gitea.addresses import LinkKind
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import Entry
-from gitea_mcp_py.output.report import Shown
-from gitea_mcp_py.output.words import (
-    decode,
-    format_size,
-    is_binary,
-    join_parts,
-    one_line,
-    plural,
-    quote_name,
-    short_sha,
-)
-from gitea_mcp_py.session.audiences import Place
+from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, short_sha
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.encodings import as_utf8
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
+from gitea_mcp_py.toolkit.clones import empty_clone, get_committer
 from gitea_mcp_py.toolkit.local_files import open_local_file
-from gitea_mcp_py.toolkit.parameters import RepoName
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import check_new_text, result_or_raise
-from gitea_mcp_py.tools.ci.workflow_commits import parse_new_workflows, remarks_on_workflows
+from gitea_mcp_py.toolkit.writes import Writer, write_one
+from gitea_mcp_py.tools.files.committing import make_commit, plan_api_commit, plan_pushed_commit
+from gitea_mcp_py.tools.files.destination import Destination, branches_to_lock, clean_branch_names, resolve_destination
 from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE, FileChange, FileOperation, Planner
-from gitea_mcp_py.tools.files.sending import (
-    clean_branch_names,
-    describe_mismatches,
-    push_first_commit,
-    resolve_destination,
-    send_commit,
-    stored_entries,
-)
-
-LARGEST_COUNTED = 2_000_000
-"""Counting the changed lines of a larger file would hold up other calls."""
+from gitea_mcp_py.tools.files.sending import LARGEST_COUNTED, StoredCommit, written_texts
 
 
 @tool(
@@ -60,7 +37,7 @@ async def commit_files(
     message: LongText,
     files: Sequence[FileChange],
     repo: RepoName = "",
-    branch: Annotated[str, Field(description="To commit to, or where new_branch starts")] = "",
+    branch: Annotated[BranchName, Field(description="To commit to, or where new_branch starts")] = "",
     new_branch: str = "",
     allow_shrink: bool = False,
 ) -> str:
@@ -72,55 +49,38 @@ async def commit_files(
         raise Failure(Code.INVALID, "The message is blank. Say what the commit does.")
     branch, new_branch = clean_branch_names(branch, new_branch)
 
-    # Gitea fails all but one of the commits that reach a branch at the same time.
-    async with call.app.lock(target, "branch", new_branch or branch):
-        destination = await resolve_destination(target, branch, new_branch)
-        planner = Planner(target, destination.parent, allow_shrink, partial(open_local_file, call))
+    async def commit(writer: Writer) -> str:
+        to = await resolve_destination(target, branch, new_branch)
+        planner = Planner(target, to.parent, allow_shrink, partial(open_local_file, call))
         plans = await planner.plan(files)
         operations = list(itertools.chain(*plans))
         if not operations:
-            return destination.describe_no_commit(target)
-        await check_reads(call, target, operations)
-        workflows = await parse_new_workflows(
-            target,
-            {op.path: op.data for op in operations if op.path and op.data},
-            destination.parent,
-            [(op.source, op.path) for op in operations],
-        )
-        if not destination.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
-            commit = await push_first_commit(call, target, operations, message, destination.branch)
+            return to.describe_no_commit(target)
+        if not to.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
+            stored, remarks = await _push_first_commit(writer, target, operations, message, to)
         else:
-            commit = await send_commit(call.guard, planner, operations, message, destination)
-
-    call.reads.note_push(destination.parent or "", commit)
-    paths = [path for operation in operations for path in operation.paths]
-    stored, remarks = await gather(
-        stored_entries(target, commit, operations),
-        remarks_on_workflows(target, workflows, commit, branch=str(destination), message=message, paths=paths),
-    )
-    accounts = await asyncio.to_thread(
-        lambda: [_summarise_change(*pair, stored) for pair in zip(files, plans, strict=True)]
-    )
-    head = destination.describe_commit(target, commit)
-    return result_or_raise(
-        "\n".join([head, *accounts, *remarks]), await asyncio.to_thread(describe_mismatches, operations, stored)
-    )
-
-
-async def check_reads(call: Call, repo: Repo, operations: Sequence[FileOperation]) -> None:
-    """Refuse to overwrite a text file that the model has not read in full."""
-    for operation in operations:
-        old, new = as_utf8(operation.old_data), operation.data and as_utf8(operation.data)
-        if not (operation.old and new is not None and not is_binary(old)) or (
-            operation.is_edit and len(old) > LARGEST_COUNTED
-        ):
-            call.guard.exempt_existing(Place.of(repo), old)
-            continue
-        shows = Shown(repo.full_name, "code", path=operation.old.path, blob=operation.old.sha, end=len(old))
-        name = quote_name(operation.old.path)
-        await check_new_text(
-            call, name, decode(old), decode(new), shows, reader="get_file_contents", is_edit=operation.is_edit
+            stored, remarks = await make_commit(writer, await plan_api_commit(planner, operations, message, to))
+        accounts = await asyncio.to_thread(
+            lambda: [_summarise_change(*pair, stored.entries) for pair in zip(files, plans, strict=True)]
         )
+        return "\n".join([to.describe_commit(target, stored.sha), *accounts, *remarks])
+
+    return await write_one(call, branches_to_lock(target, branch, new_branch), commit)
+
+
+async def _push_first_commit(
+    writer: Writer, repo: Repo, operations: Sequence[FileOperation], message: str, to: Destination
+) -> tuple[StoredCommit, list[str]]:
+    """Make a repository's first commit with git. The API can set a mode only in a patch, which needs a parent."""
+    if any(operation.is_in_lfs for operation in operations):
+        raise Failure(Code.UNSUPPORTED, "Gitea cannot set a mode beside LFS content. Make two commits.")
+    me = await get_committer(repo.gitea, repo)
+    async with empty_clone(writer.call, repo) as clone:
+        files = {op.path: TreeFile(op.mode, await clone.write_blob(op.data or b"")) for op in operations if op.path}
+        commit = await clone.new_commit(await clone.write_tree(None, files), [], message, me, me)
+        planned = await plan_pushed_commit(clone, clone.remote, to, commit, [message, *written_texts(operations)])
+        _, remarks = await make_commit(writer, planned)
+    return StoredCommit(commit, {path: Entry(path, *file) for path, file in files.items()}), remarks
 
 
 def _describe_size_of_change(old: bytes, new: bytes) -> str:

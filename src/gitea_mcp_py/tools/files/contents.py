@@ -8,20 +8,17 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import CODE_LINKS
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Contents
-from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.trees import clean_path, find_entry, list_tree, missing_path_error
-from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Position, Report, Row, Shown, as_rows
+from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Position, Row, Shown, as_rows
 from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import join_parts, list_some, one_line, plural
+from gitea_mcp_py.toolkit import Call, Code, Failure, Ref, Repo, RepoName, Report, Takes, TextOrLink, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
-from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.content import Content, read_content
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName, TextOrLink
-from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE
 
 T = TypeVar("T")
@@ -66,7 +63,7 @@ async def get_file_contents(
     else:
         by_sha = partial(read, revision=revision._replace(name=revision.sha))  # later pages use the SHA too
         shown = await read_several_files(call, f"{target} at {revision}", wanted, by_sha)
-    return shown.with_source(target, revision.sha, ref=revision.sha)
+    return shown.with_source(target.place(), revision.sha, ref=revision.sha)
 
 
 async def _read_path(

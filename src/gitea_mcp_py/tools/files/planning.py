@@ -13,10 +13,9 @@ from typing import IO, Annotated, Literal
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.attributes import ATTRIBUTES_FILE, Attributes, is_attributes_file
 from gitea_mcp_py.gitea.http.messages import Reply
-from gitea_mcp_py.gitea.repository import Repo, is_same_sha
+from gitea_mcp_py.gitea.repository import is_same_sha
 from gitea_mcp_py.gitea.trees import (
     LFS_POINTER,
     LONGEST_FILE_NAME,
@@ -33,6 +32,7 @@ from gitea_mcp_py.gitea.trees import (
 )
 from gitea_mcp_py.output.words import count_lines, format_size, quote_name, short_sha
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits, restore_shown_bytes
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.parameters import Encoding, content_bytes
 
@@ -400,7 +400,12 @@ def check_change(change: FileChange) -> None:
     for name, advice in FIELD_ADVICE.items():
         if getattr(change, name) and name != needed and (change.action, name) != ("rename", "edits"):
             raise Failure(Code.INVALID, f"{where} takes no {name}. {advice}")
-    sources = (change.content is not None, bool(change.from_ref), bool(change.file))
+    has_other_source = change.from_ref or change.file or needed != "content"  # "" is then only a blank
+    sources = (
+        bool(change.content) or (change.content == "" and not has_other_source),
+        bool(change.from_ref),
+        bool(change.file),
+    )
     if sum(sources) > 1 or (any(sources[1:]) and needed != "content"):
         raise Failure(Code.INVALID, f"{where}: create and overwrite take one of content, from_ref and file.")
     has_edit = bool(change.edits) or change.executable is not None

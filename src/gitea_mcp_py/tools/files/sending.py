@@ -1,146 +1,117 @@
-"""Sends a planned commit, and checks the resulting tree against the plan."""
+"""Describes a commit through the API as a change: its request, and the tree that it must give."""
 
 import asyncio
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
-from gitea_mcp_py.concurrency import gather, gather_all, poll, skip
-from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.git.attributes import is_attributes_file
-from gitea_mcp_py.git.clone import TreeFile
 from gitea_mcp_py.git.diffs import addition_patch, deletion_patch
-from gitea_mcp_py.git.remote import RefUpdate
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.models import Branch, Commit, Committed, Repository
-from gitea_mcp_py.gitea.repository import Repo, check_ref_name
+from gitea_mcp_py.gitea.models import Branch, Commit
+from gitea_mcp_py.gitea.repository import BRIEF, is_ancestor
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, find_entry, list_tree, parent_folders
-from gitea_mcp_py.output.words import compact_json, quote_name
-from gitea_mcp_py.session.audiences import Place
-from gitea_mcp_py.session.guard import Guard
-from gitea_mcp_py.session.indirect import judge_commit
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.clones import empty_clone, get_committer
-from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, write_and_read
+from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.output.words import decode, is_binary, quote_name
+from gitea_mcp_py.text.encodings import as_utf8
+from gitea_mcp_py.toolkit import Code, Failure, Repo
+from gitea_mcp_py.toolkit.writes import Change, CommitMessage, NewText, Sent, Waiver
+from gitea_mcp_py.tools.files.destination import Destination, branch_exists_error
 from gitea_mcp_py.tools.files.planning import PLAIN_MODE, FileOperation, Planner
 
-SECONDS_TO_TAKE_IN_A_PUSH = 10
-
-MAX_ATTEMPTS = 12
 SECONDS_PER_FILE = 0.5  # Gitea runs git several times for each
 FOLDERS_LISTED_SINGLY = 24
+LARGEST_COUNTED = 2_000_000
+"""Comparing the lines of a larger file would hold up other calls."""
 STALE_FILE_SIGNS = ("sha does not match", "file already exists", "file does not exist", "a directory exists")
 
 
-@dataclass(frozen=True)
-class Destination:
-    branch: str
-    new_branch: str
-    parent: str | None
-    """None in an empty repository."""
-
-    def __str__(self) -> str:
-        return self.new_branch or self.branch
-
-    def describe_commit(self, repo: Repo, commit: str) -> str:
-        return f"Committed to {repo} {self}{' (new)' if self.new_branch else ''} {repo.link('commit', commit)}"
-
-    def describe_no_commit(self, repo: Repo) -> str:
-        not_created = f", and {self.new_branch} was not created" if self.new_branch else ""
-        return f"No commit: the files in {repo} {self.branch} are already up to date{not_created}."
+class StoredCommit(NamedTuple):
+    sha: str
+    entries: Mapping[str, Entry]
+    """What it holds at the paths that were planned."""
+    changed_paths: Sequence[str] = ()
 
 
-def clean_branch_names(branch: str, new_branch: str) -> tuple[str, str]:
-    branch = branch.strip().removeprefix("refs/heads/")
-    if not (branch or new_branch):
-        raise Failure(Code.INVALID, "Give branch (to commit to it) or new_branch (to start one).")
-    return branch, check_ref_name("new_branch", new_branch) if new_branch else ""
+async def describe_api_commit(
+    planner: Planner, operations: Sequence[FileOperation], message: str, to: Destination
+) -> Change[StoredCommit]:
+    """Describe a commit. It is sent again if it loses a race with a push that changed other files."""
+    repo, parent, has_listed_branches = planner.repo, to.parent, False
+    route, files = await _build_request(planner, operations)
+    body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **files}
 
+    async def read(sent: Sent) -> StoredCommit | None:
+        sha = (sent.get("commit") or {}).get("sha")
+        if not sha:
+            return await _find_own_commit(repo, replace(to, parent=parent), message, operations)
+        route = (repo.api / "git" / "commits" / sha).where(**BRIEF | {"files": True})
+        entries, commit, is_there = await gather(
+            stored_entries(repo, sha, operations), repo.gitea.get(Commit, route), is_on_branch(repo, sha, str(to))
+        )
+        return StoredCommit(sha, entries, commit.paths) if is_there and sha != parent else None
 
-async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Destination:
-    """Look up the branch to commit to or start from, and its current head."""
-    named = branch if branch != new_branch else ""
-    info, head, existing = await gather(
-        repo.require_writable("contents"),
-        repo.find_commit(f"refs/heads/{named or 'main'}"),
-        repo.find_clashing_ref("heads", new_branch) if new_branch else skip(),
-    )
-    if existing:
-        raise branch_exists_error(new_branch)
-    if info.empty and not (head or await repo.refs("heads")):
-        return Destination(check_ref_name("branch", new_branch or branch), "", None)
-    if info.empty:
-        info = await _wait_until_not_empty(repo)
-    branch = named or info.default_branch
-    if branch == new_branch:  # Gitea would take that for a plain commit
-        raise branch_exists_error(new_branch)
-    if branch != (named or "main"):
-        head = await repo.find_commit(f"refs/heads/{branch}")
-    if not head:
-        unknown = await repo.unknown_ref_error("branch", branch, repo.api / "git" / "refs" / "heads")
-        if await repo.find_revision(branch):
-            arguments = compact_json({"repo": repo.full_name, "branch": new_branch or "NAME", "from_ref": branch})
-            raise Failure(
-                Code.INVALID,
-                f"{quote_name(branch)} is not a branch. First call create_branch {arguments}, then commit to that.",
-            )
-        raise Failure(unknown.code, f"{unknown.message} To start one, give new_branch.")
-    return Destination(branch, new_branch, head.sha)
-
-
-async def _wait_until_not_empty(repo: Repo) -> Repository:
-    """Wait until Gitea has noticed a repository's first push. Until then, it would start a second history."""
-    async for _ in poll(SECONDS_TO_TAKE_IN_A_PUSH):
-        if not (info := await repo.fresh().info()).empty:
-            return info
-    raise Failure(
-        Code.CONFLICT,
-        f"{repo} has commits, but Gitea still calls it empty, so nothing was done. "
-        "Open it in a browser, or push again.",
-    )
-
-
-async def send_commit(
-    guard: Guard, planner: Planner, operations: Sequence[FileOperation], message: str, to: Destination
-) -> str:
-    """Send the commit, and return its SHA. Send it again if it lost a race with a push that changed other files."""
-    repo, parent = planner.repo, to.parent
-    route, changes = await _build_request(planner, operations)
-    if route.matches("R/diffpatch"):  # a patch is packed, so the guard is shown what it holds
-        await guard.judge_texts(Place.of(repo), _written_texts(operations))
-    body = {"message": message, "branch": to.branch, "new_branch": to.new_branch, **changes}
-    for attempt in range(MAX_ATTEMPTS):
-        try:
-            return (await repo.gitea.post(Committed, route, body, len(operations) * SECONDS_PER_FILE)).sha
-        except Failure as failure:
-            if not attempt and isinstance(failure, ApiError) and "branch does not exist" in failure.detail:
-                # Gitea learns of the branches of a repository from a template only when they are first listed.
-                await repo.gitea.get_pages(Branch, repo.api / "branches", count=1)
-                continue
-            if failure.code not in (*MAY_BE_DONE, Code.FORBIDDEN, Code.CONFLICT):
-                raise _explain_commit_error(failure, to) from None
-            error = failure
-        try:
-            head, made = await _find_own_commit(repo, replace(to, parent=parent), message, operations)
-        except Failure:
-            raise Failure(Code.OUTCOME_UNKNOWN, error.message) if error.code in MAY_BE_DONE else error from None
-        if made and error.code in MAY_BE_DONE:
-            return made
+    async def on_error(error: Failure) -> Failure | None:
+        nonlocal parent, has_listed_branches
+        if not isinstance(error, ApiError):
+            return error
+        if "branch does not exist" in error.detail and not has_listed_branches:
+            # Gitea learns of the branches of a repository from a template only when they are first listed.
+            await repo.gitea.get_pages(Branch, repo.api / "branches", count=1)
+            has_listed_branches = True
+            return None
         # A lost race is a 500 up to Gitea 1.25, and a 403 from 1.26. Only the branch tells that it was one.
-        has_lost_race = isinstance(error, ApiError) and not to.new_branch and head not in (None, parent)
-        if not has_lost_race:
-            raise _explain_commit_error(error, to)
-        # The SHAs that we send keep the other push's work from being lost.
-        await _require_unchanged(repo, head or "", operations)
-        parent = head
-    raise Failure(Code.CONFLICT, f"{to} keeps receiving pushes, so nothing was committed. Try again.")
+        may_be_a_race = error.code in (Code.SERVER, Code.FORBIDDEN, Code.CONFLICT) and not to.new_branch
+        head = await repo.find_commit(f"refs/heads/{to}") if may_be_a_race else None
+        if not head or head.sha == parent:
+            return _explain_commit_error(error, to)
+        await _require_unchanged(repo, head.sha, operations)
+        parent = head.sha
+        return None
+
+    texts, kept_texts = await asyncio.to_thread(_replaced_files, repo, operations)
+    return Change(
+        what="the commit",
+        before=None,  # the SHAs in the request keep anyone else's work from being lost
+        requests=[Request("POST", route, body, timeout=len(operations) * SECONDS_PER_FILE)],
+        read=read,
+        problems=partial(describe_mismatches, operations),
+        on_error=on_error,
+        texts=texts,
+        kept_texts=kept_texts,
+        hidden_texts=written_texts(operations) if route.matches("R/diffpatch") else (),  # a patch is packed
+        message=CommitMessage(message, str(to)),
+        waives=[Waiver.OWN_CHECKS],
+    )
 
 
-def _written_texts(operations: Sequence[FileOperation]) -> list[str | bytes]:
+async def is_on_branch(repo: Repo, sha: str, branch: str) -> bool:
+    head = await repo.find_commit(f"refs/heads/{branch}")
+    return head is not None and (head.sha == sha or await is_ancestor(repo, sha, head.sha))
+
+
+def written_texts(operations: Sequence[FileOperation]) -> list[str | bytes]:
     return [text for operation in operations for text in (operation.path, operation.data) if text]
+
+
+def _replaced_files(repo: Repo, operations: Sequence[FileOperation]) -> tuple[list[NewText], list[bytes]]:
+    """Return the text files that get a new text, and the old content of all other files."""
+    texts, others = [], []
+    for operation in operations:
+        old, entry = as_utf8(operation.old_data), operation.old
+        if not entry or operation.data is None or is_binary(old) or (operation.is_edit and len(old) > LARGEST_COUNTED):
+            others.append(old)
+            continue
+        shows = Shown(repo.place(), path=entry.path, blob=entry.sha, end=len(old))
+        new = decode(as_utf8(operation.data))
+        texts.append(NewText(quote_name(entry.path), decode(old), new, shows, "get_file_contents", operation.is_edit))
+    return texts, others
 
 
 async def stored_entries(repo: Repo, commit: str, operations: Sequence[FileOperation]) -> dict[str, Entry]:
@@ -153,10 +124,11 @@ async def stored_entries(repo: Repo, commit: str, operations: Sequence[FileOpera
     return {entry.path: entry for entry in entries if entry and entry.path in paths and entry.kind != "folder"}
 
 
-def describe_mismatches(operations: Sequence[FileOperation], stored: Mapping[str, Entry]) -> list[str]:
-    """Describe each file whose stored bytes, mode or absence differs from the plan."""
-    written = {operation.path for operation in operations}
-    wrong = []
+def describe_mismatches(operations: Sequence[FileOperation], commit: StoredCommit) -> list[str]:
+    """Describe each file whose stored bytes, mode or absence differs from the plan, and any other that has changed."""
+    stored, written = commit.entries, {operation.path for operation in operations}
+    others = set(commit.changed_paths).difference(*(operation.paths for operation in operations))
+    wrong = [f"leaving {quote_name(path)} as it was" for path in sorted(others)]
     for operation in operations:
         entry = stored.get(operation.path or "")
         if operation.path and not (entry and entry.sha in operation.expected_shas(entry.sha)):
@@ -166,10 +138,6 @@ def describe_mismatches(operations: Sequence[FileOperation], stored: Mapping[str
         if operation.old and operation.old.path not in written and operation.old.path in stored:
             wrong.append(f"{quote_name(operation.old.path)} is still there")
     return wrong
-
-
-def branch_exists_error(new_branch: str) -> Failure:
-    return Failure(Code.CONFLICT, f"{new_branch} already exists. To commit to it, give it as branch alone.")
 
 
 async def _build_request(planner: Planner, operations: Sequence[FileOperation]) -> tuple[Route, dict[str, object]]:
@@ -235,16 +203,16 @@ def _as_json(operation: FileOperation) -> dict[str, str]:
 
 async def _find_own_commit(
     repo: Repo, to: Destination, message: str, operations: Sequence[FileOperation]
-) -> tuple[str | None, str]:
-    """Return the branch's head, and the SHA of our commit if the branch has it."""
+) -> StoredCommit | None:
+    """Find a commit with our message and our files among those that the branch has gained."""
     head = await repo.find_commit(f"refs/heads/{to}")
-    if not head:
-        return None, ""
-    for commit in await repo.gitea.get_all(Commit, repo.commits_route(head.sha, beyond=to.parent or "")):
-        has_our_message = commit.details.message.split()[: len(message.split())] == message.split()
-        if has_our_message and not describe_mismatches(operations, await stored_entries(repo, commit.sha, operations)):
-            return head.sha, commit.sha
-    return head.sha, ""
+    gained = await repo.gitea.get_all(Commit, repo.commits_route(head.sha, beyond=to.parent or "")) if head else []
+    for commit in gained:
+        if commit.details.message.split()[: len(message.split())] == message.split():
+            stored = StoredCommit(commit.sha, await stored_entries(repo, commit.sha, operations))
+            if not describe_mismatches(operations, stored):
+                return stored
+    return None
 
 
 async def _require_unchanged(repo: Repo, head: str, operations: Sequence[FileOperation]) -> None:
@@ -253,11 +221,7 @@ async def _require_unchanged(repo: Repo, head: str, operations: Sequence[FileOpe
         raise _concurrent_push_error("one of its files has changed")
 
 
-def _explain_commit_error(failure: Failure, to: Destination) -> Failure:
-    if failure.code in MAY_BE_DONE:
-        return Failure(failure.code, f"{failure.message} A read just afterwards did not find it on {to}.")
-    if not isinstance(failure, ApiError):
-        return failure
+def _explain_commit_error(failure: ApiError, to: Destination) -> Failure:
     if failure.status == 403 and "cannot commit" in failure.detail:
         return Failure(
             Code.FORBIDDEN,
@@ -273,35 +237,3 @@ def _explain_commit_error(failure: Failure, to: Destination) -> Failure:
 
 def _concurrent_push_error(sign: str) -> Failure:
     return Failure(Code.CONFLICT, f"Someone pushed meanwhile, so nothing was committed ({sign}). Read it again.")
-
-
-async def push_first_commit(
-    call: Call, repo: Repo, operations: Sequence[FileOperation], message: str, branch: str
-) -> str:
-    """Make a repository's first commit with git.
-
-    The API can set a file's mode only in a patch, which needs a parent.
-    """
-    if any(operation.is_in_lfs for operation in operations):
-        raise Failure(Code.UNSUPPORTED, "Gitea cannot set a mode beside LFS content. Make two commits.")
-    files = {operation.path: operation for operation in operations if operation.path}
-    await call.guard.judge_texts(Place.of(repo), [message, *files, *(file.data or b"" for file in files.values())])
-    await judge_commit(repo, call.permissions, branch, message)
-    me = await get_committer(call.gitea, repo)
-    async with empty_clone(call, repo) as clone:
-        stored = {path: TreeFile(file.mode, await clone.write_blob(file.data or b"")) for path, file in files.items()}
-        commit = await clone.new_commit(await clone.write_tree(None, stored), [], message, me, me)
-        _, error = await write_and_read(clone.push([RefUpdate(branch, "", commit)]), skip)
-    await _wait_for_first_commit(repo, branch, commit, error)
-    return commit
-
-
-async def _wait_for_first_commit(repo: Repo, branch: str, commit: str, error: Failure | None) -> None:
-    async for _ in poll(SECONDS_TO_TAKE_IN_A_PUSH):
-        # Gitea calls the repository empty, and refuses to work on it, until its queue has seen the push.
-        head, info = await gather(repo.find_commit(f"refs/heads/{branch}"), repo.fresh().info())
-        if head and head.sha == commit and not info.empty:
-            return
-        if error and error.code not in (*MAY_BE_DONE, Code.CONFLICT):  # a conflict may come from git's own retry
-            break
-    raise error or ExplainedFailure(Code.OUTCOME_UNKNOWN, f"Gitea accepted the push, but does not show {branch} yet.")

@@ -8,14 +8,12 @@ from functools import partial
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.addresses import CODE_LINKS
-from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.trees import Entry, list_tree, tree_page
-from gitea_mcp_py.output.report import Position, Report, Row
+from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import plural
 from gitea_mcp_py.text.patterns import path_filter
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import Glob, Ref, RepoName
-from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit import Call, Glob, Ref, Repo, RepoName, Report, Takes, tool
 
 ENTRIES_IN_A_BATCH = 3_000
 
@@ -39,7 +37,7 @@ async def get_repository_tree(call: Call, repo: RepoName = "", ref: Ref = "", gl
         report = Report(f"{target} at {revision}: {len(rows)} of {plural(len(files), 'file')}", rows, is_list=True)
     else:
         report = await _list_all_files(target, revision, call.resume(TreePosition()))
-    return report.with_source(target, revision.sha, ref=revision.sha)
+    return report.with_source(target.place(), revision.sha, ref=revision.sha)
 
 
 async def _list_all_files(repo: Repo, revision: Revision, at: TreePosition) -> Report:

@@ -8,16 +8,14 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import LEGEND, FileDiff, describe_totals, diff_bytes, find_renames, reading_order
 from gitea_mcp_py.gitea.models import Commit
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import Entry, list_folder, list_tree, read_blob
-from gitea_mcp_py.output.report import Position, Report, Row, as_rows
+from gitea_mcp_py.output.report import Position, Row, as_rows
 from gitea_mcp_py.output.words import format_size, join_parts, plural
 from gitea_mcp_py.text.patterns import path_filter
+from gitea_mcp_py.toolkit import Call, Code, Failure, Repo, Report
 from gitea_mcp_py.toolkit.app import App
-from gitea_mcp_py.toolkit.call import Call
 
 LARGEST_DIFFED_FILE = 5_000_000
 MAX_RENAME_CANDIDATES = 400

@@ -5,21 +5,18 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import BlamedCommit, Clone
 from gitea_mcp_py.git.diffs import unquote_path
 from gitea_mcp_py.git.log import commit_time
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.trees import clean_path, missing_path_error
-from gitea_mcp_py.output.report import Position, Report, Row, user_text
+from gitea_mcp_py.output.report import Position, Row, user_text
 from gitea_mcp_py.output.window import check_line_order
 from gitea_mcp_py.output.words import clip, format_day, is_binary, join_parts, one_line, plural, quote_name, short_sha
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Code, Failure, Ref, RepoName, Report, Takes, TextOrLink, tool
 from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.toolkit.content import check_text_size
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName, TextOrLink
-from gitea_mcp_py.toolkit.tool import Takes, tool
 
 LINES_IN_A_BATCH = 3_000
 
@@ -53,7 +50,7 @@ async def blame(
     span = f"lines {first}-{last} of {line_count}" if line_count else "no lines"
     head = f"{target} {one_line(path)} at {revision}: {span}, by {plural(len(origins), 'commit')}"
     return Report(head, rows, BlamePosition(last + 1) if last < end else None).with_source(
-        target, revision.sha, ref=revision.sha
+        target.place(), revision.sha, ref=revision.sha
     )
 
 

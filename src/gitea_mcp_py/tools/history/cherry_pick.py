@@ -8,26 +8,21 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone, GitCommit, Person
 from gitea_mcp_py.git.merging import merge_change
-from gitea_mcp_py.git.remote import RefUpdate
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import clip, join_parts, one_line, quote_name, short_sha
-from gitea_mcp_py.session.audiences import Place
-from gitea_mcp_py.session.indirect import judge_commit
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.patterns import path_filter
+from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.clones import get_committer, open_clone, push_commit
-from gitea_mcp_py.toolkit.parameters import RepoName
+from gitea_mcp_py.toolkit.clones import get_committer, open_clone
 from gitea_mcp_py.toolkit.schema import MayBeLink
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.tools.files.sending import Destination, clean_branch_names, resolve_destination
+from gitea_mcp_py.toolkit.writes import Writer, write_one
+from gitea_mcp_py.tools.files.committing import make_commit, plan_pushed_commit
+from gitea_mcp_py.tools.files.destination import Destination, branches_to_lock, clean_branch_names, resolve_destination
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
 
 MAX_COMMITS = 50
@@ -81,7 +76,7 @@ async def cherry_pick(
     commits: Annotated[Sequence[str], Field(description="SHAs, or #12 for a pull request"), MayBeLink],
     repo: RepoName = "",
     revert: bool = False,
-    branch: str = "",
+    branch: BranchName = "",
     new_branch: str = "",
     glob: Annotated[str, Field(description="Only these paths")] = "",
     message: LongText = "",
@@ -92,10 +87,9 @@ async def cherry_pick(
     target = await call.repo(repo)
     branch, new_branch = clean_branch_names(branch, new_branch)
     check_batch_size(commits, MAX_COMMITS, "commits")
-    pending = PendingResolutions(resolutions)
-    await call.guard.judge_texts(Place.of(target), [message, new_branch, *pending.texts])
 
-    async with call.app.lock(target, "branch", new_branch or branch):
+    async def pick(writer: Writer) -> str:
+        pending = PendingResolutions(resolutions)
         given, to, me = await gather(
             gather_all(resolve_pick_source(target, text) for text in dict.fromkeys(commits)),
             resolve_destination(target, branch, new_branch),
@@ -111,16 +105,17 @@ async def cherry_pick(
         check_batch_size(picks, MAX_COMMITS, "commits")
         if glob:
             picks = await _limit_to_paths(clone, picks, glob)
+        new_texts = [message, *pending.texts]
         steps = await _apply_picks(call, clone, to, picks, pending, reverts=revert)
         made = await _create_commits(
             clone, to.parent, [step for step in steps if step.tree], message, me, reverts=revert
         )
+        remarks: list[str] = []
         if made:
-            messages = [commit.message for commit in await clone.commits(made, beyond=to.parent)]
-            await judge_commit(target, call.permissions, str(to), "\n".join(messages))
-            await push_commit(clone, clone.remote, RefUpdate(str(to), "" if new_branch else to.parent, made))
-            call.reads.note_push(to.parent, made)
-    return await _summarise(clone, to, steps, made, reverts=revert)
+            _, remarks = await make_commit(writer, await plan_pushed_commit(clone, clone.remote, to, made, new_texts))
+        return join_parts(await _summarise(clone, to, steps, made, reverts=revert), *remarks, by="\n")
+
+    return await write_one(call, branches_to_lock(target, branch, new_branch), pick)
 
 
 async def _apply_picks(

@@ -20,15 +20,13 @@ from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Commit, User
 from gitea_mcp_py.gitea.names import resolve_login
-from gitea_mcp_py.gitea.repository import Repo, Revision
+from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.trees import clean_path, missing_path_error
-from gitea_mcp_py.output.report import Position, Report, Row, Shown, as_rows, titled_row
+from gitea_mcp_py.output.report import Position, Row, Shown, as_rows, titled_row
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, RefOrLink, Repo, RepoName, Report, Since, Takes, TextOrLink, list_report, tool
 from gitea_mcp_py.toolkit.clones import open_clone, optional_clone
-from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.parameters import RepoName, Since, TextOrLink, parse_period
-from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit.parameters import parse_period
 
 ALL_BRANCHES = "*"
 BATCH_SIZE = 500
@@ -44,7 +42,7 @@ class SkipPosition(Position):
 async def list_commits(
     call: Call,
     repo: RepoName = "",
-    ref: Annotated[TextOrLink, Field(description="* for all branches")] = "",
+    ref: Annotated[RefOrLink, Field(description="* for all branches")] = "",
     path: TextOrLink = "",
     query: Annotated[str, Field(description="Words in the message")] = "",
     changed: Annotated[str, Field(description="Text that it added or removed (git log -S)")] = "",
@@ -97,7 +95,7 @@ async def list_commits(
     if path and not report.rows and not call.is_continued and not await _ever_existed(target, revision.sha, path):
         raise await missing_path_error(target, revision.sha, path, f"{revision} or before")
     return report.with_source(
-        target, revision.sha, ref=ALL_BRANCHES if is_everywhere else revision.sha, since=start, until=end
+        target.place(), revision.sha, ref=ALL_BRANCHES if is_everywhere else revision.sha, since=start, until=end
     )
 
 

@@ -4,21 +4,18 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from gitea_mcp_py.concurrency import gather, prefetch
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Commit
-from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.trees import list_folder
-from gitea_mcp_py.output.report import Report, titled_row, user_text
+from gitea_mcp_py.output.report import titled_row, user_text
 from gitea_mcp_py.output.words import format_minute, join_parts, one_line, plural, short_sha
 from gitea_mcp_py.text.patterns import path_filter
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import BranchName, Call, Code, Failure, Glob, RefOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.clones import open_clone, optional_clone
-from gitea_mcp_py.toolkit.parameters import Glob, RepoName, TextOrLink
-from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.api_comparison import (
     FILES_IN_A_BATCH,
     Comparison,
@@ -46,7 +43,7 @@ MAX_COMMITS = 100_000
     replaces=["GET R/git/commits/*"],
     links=Takes(LinkKind.COMMIT, LinkKind.REF, LinkKind.RELEASE),
 )
-async def get_commit(call: Call, ref: TextOrLink, repo: RepoName = "", glob: Glob = "") -> Report:
+async def get_commit(call: Call, ref: RefOrLink, repo: RepoName = "", glob: Glob = "") -> Report:
     """Read a commit: its message, and its diff against its first parent."""
     target = await call.repo(repo)
     commit = (await target.resolve(ref)).commit
@@ -59,12 +56,12 @@ async def get_commit(call: Call, ref: TextOrLink, repo: RepoName = "", glob: Glo
     async with download_diff(call, target.api / "git" / "commits" / f"{commit.sha}.diff") as spool:
         report = await diff_report(call, f"{target} commit {commit.sha}", spool, glob, [message])
     subject = commit.details.message.partition("\n")[0]
-    return replace(report, title=subject).with_source(target, commit.sha, ref=commit.sha)
+    return replace(report, title=subject).with_source(target.place(), commit.sha, ref=commit.sha)
 
 
 @tool(title="Compare two refs", toolset="commit", replaces=["GET R/compare/*"], links=Takes(LinkKind.COMPARISON))
 async def compare_commits(
-    call: Call, base: str, head: str = "", repo: RepoName = "", diff: bool = False, glob: Glob = ""
+    call: Call, base: BranchName, head: BranchName = "", repo: RepoName = "", diff: bool = False, glob: Glob = ""
 ) -> Report:
     """Show what head (or the default branch) has that base lacks: commits and changed files, and with diff their
     lines. Good for release notes."""
@@ -78,7 +75,7 @@ async def compare_commits(
         report = await _compare_with_git(call, clone, title, old.sha, new.sha, glob, with_lines=diff)
     else:
         report = await _compare_with_api(call, target, title, old.sha, new.sha, glob, with_lines=diff)
-    return report.with_source(target, new.sha, base=old.sha, head=new.sha)
+    return report.with_source(target.place(), new.sha, base=old.sha, head=new.sha)
 
 
 async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str, *, is_summary: bool) -> Clone | None:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.git.merging import (
     Conflict,
@@ -19,6 +18,7 @@ from gitea_mcp_py.git.merging import (
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, one_line, quote_name
+from gitea_mcp_py.toolkit import Code, Failure
 
 CONTEXT_LINES = 3
 HOW_TO_RESOLVE = (

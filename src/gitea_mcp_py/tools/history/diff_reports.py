@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from gitea_mcp_py.git.diffs import LEGEND, describe_totals, reading_order
 from gitea_mcp_py.git.spool import DiffSpool, SpooledFile
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.report import Position, Report, Row, as_rows
+from gitea_mcp_py.output.report import Position, Row, as_rows
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.storage import ensure_private_folder
 from gitea_mcp_py.text.patterns import path_filter
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Report
 
 PIECE = 150_000
 FIRST_BATCH = 200_000

@@ -1,9 +1,6 @@
-"""Lists branches and tags, and creates and deletes branches."""
+"""Lists branches and tags."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -11,31 +8,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, gather_all, skip
-from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.git.clone import Clone, ListedRef
-from gitea_mcp_py.git.process import GitUnavailable
-from gitea_mcp_py.git.remote import RefUpdate, is_http_git_disabled
-from gitea_mcp_py.gitea.addresses import LinkKind
-from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Branch, Pull, Repository, Tag
-from gitea_mcp_py.gitea.pulls import branches_in_use_upstream, get_pull, parse_pull_number
-from gitea_mcp_py.gitea.repository import Repo, Revision, check_ref_name, is_ancestor
-from gitea_mcp_py.output.report import Report, Row, as_rows
-from gitea_mcp_py.output.words import format_day, join_parts, plural, short_sha
-from gitea_mcp_py.toolkit.batches import check_batch_size, report_each_repository
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.clones import empty_clone, open_clone
-from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.parameters import Ref, RepoName, RepoOrEverywhere, parse_until
+from gitea_mcp_py.gitea.branches import branches_in_use, find_squashed_branches
+from gitea_mcp_py.gitea.models import Branch, Repository, Tag
+from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
+from gitea_mcp_py.gitea.repository import Revision
+from gitea_mcp_py.output.report import Row, as_rows
+from gitea_mcp_py.output.words import format_day, join_parts, short_sha
+from gitea_mcp_py.toolkit import Call, Code, Failure, Repo, RepoOrEverywhere, Report, list_report, tool
+from gitea_mcp_py.toolkit.batches import report_each_repository
+from gitea_mcp_py.toolkit.clones import open_clone
+from gitea_mcp_py.toolkit.parameters import parse_until
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise, write_and_read
-
-IsInDefault = Callable[[str], Awaitable[bool]]
-"""Tells whether the default branch contains a commit."""
-
-MAX_BRANCHES = 100
 
 
 @dataclass(frozen=True)
@@ -143,7 +128,7 @@ async def _list_refs_with_git(
         head += f" merged into {default.name}"
     if space == "tags":
         head += " (oldest first)"
-    return Report(f"{head}: {len(rows)}", as_rows(*rows.values()), is_list=True).with_source(repo, default.sha)
+    return Report(f"{head}: {len(rows)}", as_rows(*rows.values()), is_list=True).with_source(repo.place(), default.sha)
 
 
 async def _merged_refs(clone: Clone, space: str, refs: Sequence[ListedRef], default: Revision) -> dict[str, str]:
@@ -189,145 +174,3 @@ def _ref_line(default_branch: str, ref: Branch | Tag) -> str:
         "protected" if ref.protected else "",
         "you cannot push" if ref.protected and not ref.user_can_push else "",
     )
-
-
-@tool(
-    title="Create a branch",
-    toolset="branch",
-    effect=Effect.ADDS,
-    replaces=["POST R/branches"],
-    links=Takes(LinkKind.REF, LinkKind.COMMIT, LinkKind.RELEASE, ref="from_ref"),
-)
-async def create_branch(call: Call, branch: str, repo: RepoName = "", from_ref: Ref = "") -> str:
-    """Create a branch. To create one and commit to it, commit_files with new_branch is enough."""
-    target = await call.repo(repo)
-    branch = check_ref_name("branch", branch)
-    _, start, existing = await gather(
-        target.require_writable("branches"), target.resolve(from_ref), target.find_clashing_ref("heads", branch)
-    )
-    if existing:
-        raise Failure(Code.CONFLICT, f"{branch} already exists, at {short_sha(existing)}. Choose another name.")
-    wanted = {"new_branch_name": branch, "old_ref_name": start.sha}
-    made = await create_and_read(
-        call.gitea.post(Branch, target.api / "branches", wanted),
-        lambda echo: target.get_branch(echo.name),
-        lambda: target.find_branch(branch),
-    )
-    return result_or_raise(
-        f"Created {made.name} in {target} from {start} {target.link('src', 'branch', made.name)}",
-        differences(commit=(start.sha, made.sha)),
-    )
-
-
-@tool(
-    title="Delete branches",
-    toolset="branch",
-    effect=Effect.CHANGES,
-    replaces=["DELETE R/branches/**"],
-    links=Takes(LinkKind.REF, ref="branches"),
-)
-async def delete_branches(call: Call, branches: Sequence[str], repo: RepoName = "", unmerged: bool = False) -> str:
-    """Delete branches, all or none. Refuses the default one, protected ones, those of open pull requests and, without
-    unmerged, those not merged. list_refs with merged finds them."""
-    target = await call.repo(repo)
-    names = list(dict.fromkeys(name.strip().removeprefix("refs/heads/") for name in branches))
-    check_batch_size(names, MAX_BRANCHES, "branches")
-    found, has_no_git = await gather(
-        require_deletable(target, names, may_be_unmerged=unmerged), is_http_git_disabled(target)
-    )
-
-    left, error = await write_and_read(
-        _delete(call, target, found, has_no_git=has_no_git), lambda: target.refs("heads")
-    )
-    gone = [branch for branch in found if f"refs/heads/{branch.name}" not in left]
-    head = f"Deleted {plural(len(gone), 'branch', 'branches')} of {target}. create_branch with from_ref restores one."
-    done = join_parts(head, *(f"{branch.name} {branch.sha}" for branch in gone), by="\n")
-    return result_or_raise(
-        done, [f"deleting {branch.name}" for branch in found if branch not in gone], error, changed_anything=bool(gone)
-    )
-
-
-async def require_deletable(repo: Repo, names: Sequence[str], *, may_be_unmerged: bool) -> list[Branch]:
-    """Return the branches with these names, or raise with the reason for each that must not be deleted."""
-    _, found, default, in_use, pull_refs = await gather(
-        repo.require_writable("branches"),
-        gather_all(map(repo.get_branch, names)),
-        repo.resolve(),
-        branches_in_use(repo),
-        skip() if may_be_unmerged else repo.refs("pull"),
-    )
-    not_merged = set() if pull_refs is None else await _unmerged_branches(repo, found, default.sha, pull_refs)
-    obstacles = [_why_not_deletable(branch, default.name, in_use, not_merged) for branch in found]
-    if any(obstacles):
-        raise Failure(Code.CONFLICT, join_parts("Nothing was deleted.", *obstacles, by="\n"))
-    return found
-
-
-async def branches_in_use(repo: Repo) -> dict[str, int]:
-    """Return the number of an open pull request for each branch that has one. Deleting the branch would close it."""
-    try:
-        pulls = await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open"))
-    except ApiError:
-        if (await repo.info()).has_pull_requests:
-            raise
-        return {}
-    heads = {pull.head.label: pull.number for pull in pulls if not pull.is_from_fork}
-    return {pull.base.ref: pull.number for pull in pulls} | heads | await branches_in_use_upstream(repo)
-
-
-async def _unmerged_branches(
-    repo: Repo, branches: Sequence[Branch], default: str, pull_refs: Mapping[str, str]
-) -> set[str]:
-    is_in_default = partial(is_ancestor, repo, other=default)
-    tips = {branch.name: branch.sha for branch in branches}
-    are_in_default, by_pull = await gather(
-        gather_all(map(is_in_default, tips.values())), find_squashed_branches(repo, tips, pull_refs, is_in_default)
-    )
-    return {name for name, is_merged in zip(tips, are_in_default, strict=True) if not is_merged and name not in by_pull}
-
-
-def _why_not_deletable(branch: Branch, default: str, in_use: Mapping[str, int], not_merged: Collection[str]) -> str:
-    if branch.name == default:
-        return f"{branch.name} is the default branch."
-    if branch.protected:
-        return f"{branch.name} is protected."
-    if branch.name in in_use:
-        return f"{branch.name} is used by the open #{in_use[branch.name]}."
-    if branch.name in not_merged:
-        advice = "Set unmerged in delete_branches only if the user wants to lose its commits."
-        return f"{branch.name} is not merged into {default}. {advice}"
-    return ""
-
-
-async def _delete(call: Call, repo: Repo, branches: Sequence[Branch], *, has_no_git: bool) -> None:
-    """Delete the branches with one push if possible.
-
-    Unlike the API, a push is atomic and fails if a branch has moved.
-    """
-    if not has_no_git:
-        with suppress(GitUnavailable):
-            async with empty_clone(call, repo) as clone:
-                await clone.push([RefUpdate(branch.name, branch.sha, "") for branch in branches])
-            return
-    for branch in branches:
-        if (await repo.get_branch(branch.name)).sha != branch.sha:
-            raise Failure(Code.CONFLICT, f"Someone pushed to {branch.name} meanwhile, so it was kept.")
-        await repo.gitea.write("DELETE", (repo.api / "branches").below(branch.name))
-
-
-async def find_squashed_branches(
-    repo: Repo, tips: Mapping[str, str], pull_refs: Mapping[str, str], is_in_default: IsInDefault
-) -> dict[str, int]:
-    """Return the branches that were merged by a squash or a rebase, each with the number of its pull request."""
-    by_head = defaultdict(list)
-    for ref, sha in pull_refs.items():
-        if ref.endswith("/head") and sha in tips.values():
-            by_head[sha].append(int(ref.split("/")[2]))
-    numbers = [(sha, number) for sha, found in by_head.items() for number in found]
-
-    async def is_merged(number: int) -> bool:
-        pull = await repo.gitea.get_or_none(Pull, repo.api / "pulls" / number)
-        return pull is not None and pull.merged and await is_in_default(pull.merge_commit_sha)
-
-    merged = dict(itertools.compress(numbers, await gather_all(is_merged(number) for _, number in numbers)))
-    return {name: merged[sha] for name, sha in tips.items() if sha in merged}

@@ -1,6 +1,7 @@
 """create_issue and create_issues."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
@@ -10,25 +11,30 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all, skip
-from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
-from gitea_mcp_py.gitea.models import Issue, IssueTemplate, Label
+from gitea_mcp_py.gitea.models import Issue, IssueTemplate, Label, Repository
 from gitea_mcp_py.gitea.names import find_own, labels_of, pick_users
 from gitea_mcp_py.gitea.pulls import parse_pull_number
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name
-from gitea_mcp_py.session.audiences import Place
 from gitea_mcp_py.text.edits import LongText
+from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, RepoName, parse_date, tool
 from gitea_mcp_py.toolkit.authors import writers_of
-from gitea_mcp_py.toolkit.batches import Done, Finish, check_batch_size, write_each
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import RepoName, clean_title, parse_date
-from gitea_mcp_py.toolkit.tool import Effect, tool
-from gitea_mcp_py.toolkit.writes import SetChange, as_answered, create_and_read, result_or_raise
+from gitea_mcp_py.toolkit.batches import check_batch_size
+from gitea_mcp_py.toolkit.parameters import clean_title
+from gitea_mcp_py.toolkit.writes import Change, Sent, SetChange, Task, Writer, write_each, write_one
+from gitea_mcp_py.toolkit.writes.change import differences
 from gitea_mcp_py.tools.issues.discussion import related_issues
-from gitea_mcp_py.tools.issues.fields import CreateMissing, Expected, LabelsAndMilestone, why_dropped
+from gitea_mcp_py.tools.issues.fields import (
+    CreateMissing,
+    Expected,
+    LabelsAndMilestone,
+    counted_things,
+    issue_fields,
+    why_dropped,
+)
 from gitea_mcp_py.tools.issues.rendering import describe_triage, issue_row
 from gitea_mcp_py.tools.issues.search import describe_duplicate, search_for_title
 from gitea_mcp_py.tools.issues.templates import (
@@ -63,14 +69,6 @@ class Draft(NamedTuple):
     without_template: "Draft | None" = None
 
 
-class Created(NamedTuple):
-    """One issue of a batch, before it is read back."""
-
-    number: int
-    blockers: Sequence[int]
-    dependency_error: Failure | None
-
-
 @tool(title="Open an issue", toolset="issue", effect=Effect.ADDS, replaces=["POST R/issues"])
 async def create_issue(
     call: Call,
@@ -87,28 +85,26 @@ async def create_issue(
     """Open an issue. Labels, assignees and the milestone are given by name; an unknown one creates nothing."""
     target = await call.repo(repo)
     due = parse_date("due_date", due_date).date() if due_date else None
-    draft, form, earlier = await gather(
-        _draft(target, NewIssue(title, body, labels, assignees), milestone, create_missing=create_missing),
-        choose_template(target, template),
-        _newest_issues(target),
-    )
-    draft = draft._replace(due=due)
-    if form:
-        draft = await _with_template(call, target, form, draft)
-    await call.guard.judge_texts(Place.of(target, "issues"), [draft.title, body] if create_missing else [])
-    (issue, not_done), remark, alike = await gather(
-        _create(call, target, draft, earlier),
-        skip() if form else _template_remark(target, body),
-        search_for_title(target, draft.title),
-    )
-    done = join_parts(
-        f"Created {target}#{issue.number}", describe_triage(issue), target.link("issues", issue.number), by=" "
-    )
-    return result_or_raise(
-        join_parts(done, describe_duplicate(issue, [*earlier, *alike]), remark or "", by="\n"),
-        not_done,
-        advice=why_dropped(await target.info()),
-    )
+
+    async def create(writer: Writer) -> str:
+        draft, form, earlier = await gather(
+            _draft(target, NewIssue(title, body, labels, assignees), milestone, create_missing=create_missing),
+            choose_template(target, template),
+            _newest_issues(target),
+        )
+        draft = draft._replace(due=due)
+        if form:
+            draft = await _with_template(call, target, form, draft)
+        issue, remark, alike = await gather(
+            _create(writer, target, draft, {issue.number for issue in earlier}),
+            skip() if form else _template_remark(target, body),
+            search_for_title(target, draft.title),
+        )
+        link = target.link("issues", issue.number)
+        done = join_parts(f"Created {target}#{issue.number}", describe_triage(issue), link, by=" ")
+        return join_parts(done, describe_duplicate(issue, [*earlier, *alike]), remark or "", by="\n")
+
+    return await write_one(call, counted_things(target), create)
 
 
 @tool(title="Open several issues", toolset="issue", effect=Effect.ADDS, is_batch=True)
@@ -125,45 +121,76 @@ async def create_issues(
         raise Failure(Code.INVALID, "Missing or empty: issues. Call again with it.")
     check_batch_size(issues, MAX_NEW_ISSUES, "issues")
     blockers = _resolve_blockers(issues)
-    existing = {blocker for found in blockers for blocker in found if isinstance(blocker, str)}
-    drafts, earlier, _ = await gather(
-        gather_all(_draft(target, issue, milestone, create_missing=create_missing) for issue in issues),
-        _newest_issues(target),
-        gather_all(call.gitea.get(Issue, target.api / "issues" / name[1:]) for name in existing),
-    )
-    await call.guard.judge_texts(
-        Place.of(target, "issues"), [text for draft in drafts for text in (draft.title, draft.body)]
-    )
-    made: dict[int, Issue] = {}
+    order = _blockers_first(blockers)
+    # The number of each blocker. Those in the list are added as they are created.
+    numbers: dict[int | str, int] = {
+        name: int(name[1:]) for found in blockers for name in found if isinstance(name, str)
+    }
+    has_ended = [asyncio.Event() for _ in issues]
+    taken: set[int] = set()
 
-    def name_of(blocker: int | str) -> str:
-        if isinstance(blocker, str):
-            return blocker
-        return f"#{made[blocker].number}" if blocker in made else drafts[blocker].title
-
-    async def create_one(place: int) -> Finish:
-        if missing := [one for one in blockers[place] if isinstance(one, int) and one not in made]:
-            raise Failure(Code.CONFLICT, f"It was not created, since it depends on {quote_name(name_of(missing[0]))}.")
-        issue = made[place] = await _post(call, target, drafts[place], [*earlier, *made.values()])
-        numbers = [int(name_of(blocker)[1:]) for blocker in blockers[place]]
-        error = await _add_dependencies(target, issue.number, numbers)
-        return partial(_verify_item, call, target, drafts[place], Created(issue.number, numbers, error), earlier)
-
-    def rest(left: Sequence[int]) -> dict[str, object]:
-        given = call.progress.arguments["issues"]
-        return {
-            "repo": target.full_name,
-            "issues": [given[at] | {"blocked_by": [*map(name_of, blockers[at])]} for at in left],
-        }
+    async def create(place: int, writer: Writer) -> str:
+        try:
+            draft, earlier, _ = await gather(
+                _draft(target, issues[place], milestone, create_missing=create_missing),
+                _newest_issues(target),
+                gather_all(_require_issue(target, numbers[name]) for name in blockers[place] if isinstance(name, str)),
+            )
+            taken.update(issue.number for issue in earlier)
+            await writer.check(await _plan_issue(target, draft, taken))
+            await writer.wait_for_turn()
+            for blocker in (one for one in blockers[place] if isinstance(one, int)):
+                await has_ended[blocker].wait()
+                if blocker not in numbers:
+                    raise _dropped_error(issues[blocker])
+            issue = await _create(writer, target, draft, taken)
+            numbers[place] = issue.number
+        finally:
+            has_ended[place].set()
+        line = await _add_dependencies(writer, target, issue, [numbers[blocker] for blocker in blockers[place]])
+        return join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
 
     return await write_each(
         call,
-        _blockers_first(blockers),
-        create_one,
+        [
+            Task(quote_name(issues[place].title.strip()), counted_things(target), partial(create, place))
+            for place in order
+        ],
         head=f"Created {{}} in {target} {target.link('issues')}",
-        name=lambda place: quote_name(drafts[place].title),
-        rest=rest,
+        rest=lambda left: _rest(call, target, [order[position] for position in left], blockers, numbers),
+        refusing=tuple(Code),
+        in_order=True,
     )
+
+
+def _dropped_error(blocker: NewIssue) -> Failure:
+    return Failure(Code.CONFLICT, f"It was not created, since it depends on {quote_name(blocker.title.strip())}.")
+
+
+def _rest(
+    call: Call,
+    repo: Repo,
+    left: Sequence[int],
+    blockers: Sequence[Sequence[int | str]],
+    numbers: Mapping[int | str, int],
+) -> dict[str, object]:
+    """Return the arguments that create the issues that are left, except those that depend on one that has failed."""
+    given = call.continuation.arguments["issues"]
+    names = {blocker: f"#{number}" for blocker, number in numbers.items()}
+    kept = []
+    for place in left:
+        if all(blocker in names for blocker in blockers[place]):
+            kept.append(given[place] | {"blocked_by": [names[blocker] for blocker in blockers[place]]})
+            names[place] = given[place]["title"]
+        else:
+            title = quote_name(given[place]["title"])
+            call.journal.remark(f"{title} is not in the Next line, since it depends on one that was not created.")
+    return {"repo": repo.full_name, "issues": kept}
+
+
+@cached
+async def _require_issue(repo: Repo, number: int) -> None:
+    await repo.gitea.get(Issue, repo.api / "issues" / number)
 
 
 def _resolve_blockers(issues: Sequence[NewIssue]) -> list[list[int | str]]:
@@ -193,36 +220,30 @@ def _blockers_first(blockers: Sequence[Sequence[int | str]]) -> list[int]:
     return order
 
 
-async def _add_dependencies(repo: Repo, number: int, blockers: Sequence[int]) -> Failure | None:
-    """Make an issue depend on others. Return the error that stopped that, if any."""
-    try:
-        for blocker in blockers:
-            wanted = {"owner": repo.owner, "repo": repo.name, "index": blocker}
-            await repo.gitea.write("POST", repo.api / "issues" / number / "dependencies", wanted)
-    except Failure as error:
-        return error
-    return None
+async def _add_dependencies(writer: Writer, repo: Repo, issue: Issue, blockers: Sequence[int]) -> str:
+    """Make a new issue depend on others, and return its line of the result."""
+    writer.summary = issue_row(issue, repo, "").text
+    if not blockers:
+        return writer.summary
+    route, names = repo.api / "issues" / issue.number / "dependencies", [f"#{number}" for number in blockers]
 
+    async def read(_: Sent) -> set[int]:
+        return {other.number for other in await related_issues(repo, issue.number, "dependencies")}
 
-async def _verify_item(call: Call, repo: Repo, draft: Draft, created: Created, earlier: Sequence[Issue]) -> Done:
-    (issue, not_stored), not_linked = await gather(
-        _read_back(call, repo, draft, created.number), _missing_dependencies(repo, *created)
+    async def explain(error: Failure) -> Failure:
+        is_off = isinstance(error, ApiError) and error.is_not_found
+        return Failure(Code.UNSUPPORTED, "Its dependencies may be switched off.") if is_off else error
+
+    change = Change(
+        what=f"the dependency on {' '.join(names)}",
+        before=set[int](),
+        requests=[Request("POST", route, {"owner": repo.owner, "repo": repo.name, "index": one}) for one in blockers],
+        read=read,
+        problems=lambda stored: [f"the dependency on #{number}" for number in blockers if number not in stored],
+        on_error=explain,
     )
-    names = " ".join(f"#{number}" for number in created.blockers)
-    line = issue_row(issue, repo, f"blocked by {names}" if names else "").text
-    line = join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
-    if not_done := not_stored + not_linked:
-        return Done(f"{line}\n  Not done: {'; '.join(not_done)}.", Failure(Code.PARTIAL, ""))
-    return Done(line)
-
-
-async def _missing_dependencies(repo: Repo, number: int, blockers: Sequence[int], error: Failure | None) -> list[str]:
-    """Read an issue's dependencies back, and describe those that Gitea did not store."""
-    stored = {other.number for other in await related_issues(repo, number, "dependencies")} if blockers else set()
-    why = error.message if error else ""
-    if isinstance(error, ApiError) and error.is_not_found:
-        why = "dependencies may be switched off"
-    return [join_parts(f"the dependency on #{blocker}", why, by=": ") for blocker in blockers if blocker not in stored]
+    await writer.make(change)
+    return issue_row(issue, repo, f"blocked by {' '.join(names)}").text
 
 
 async def _draft(repo: Repo, issue: NewIssue, milestone: str, *, create_missing: bool) -> Draft:
@@ -244,16 +265,21 @@ async def _with_template(call: Call, repo: Repo, form: IssueTemplate, draft: Dra
     return draft._replace(title=title, choices=choices, people=people, without_template=draft)
 
 
-async def _create(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) -> tuple[Issue, list[str]]:
-    """Create an issue, and return it as Gitea stored it, with the fields that were dropped."""
-    echo = await _post(call, repo, draft, earlier)
-    return await _read_back(call, repo, draft, echo.number)
+async def _create(writer: Writer, repo: Repo, draft: Draft, taken: set[int]) -> Issue:
+    """Create an issue and any missing labels, and return it as Gitea stored it."""
+    await writer.check(change := await _plan_issue(repo, draft, taken))
+    if (choices := await draft.choices.create_missing(writer, repo)) is not draft.choices:
+        change = await _plan_issue(repo, draft._replace(choices=choices), taken)
+    writer.advice = why_dropped(await repo.info())
+    issue = await writer.make(change)
+    writer.summary = f"Created {repo}#{issue.number}"
+    return issue
 
 
-async def _post(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) -> Issue:
-    """Create an issue and any missing labels, and return Gitea's answer. `earlier` are the newest issues before it."""
-    info, choices = await repo.info(), await draft.choices.create_missing(call, repo)
-    fields = {
+async def _plan_issue(repo: Repo, draft: Draft, taken: set[int]) -> Change[Issue]:
+    """Plan a new issue. `taken` has the numbers of the newest ones before it, and gets its own."""
+    info, choices = await repo.info(), draft.choices
+    body = {
         "title": draft.title,
         "body": draft.body,
         "labels": choices.label_ids,
@@ -262,25 +288,32 @@ async def _post(call: Call, repo: Repo, draft: Draft, earlier: Sequence[Issue]) 
         # Noon in the server's time zone is on the right day there, with or without daylight saving.
         "due_date": datetime.combine(draft.due, time(12), info.updated_at.tzinfo).isoformat() if draft.due else None,
     }
-    last_number = max((issue.number for issue in earlier), default=0)
 
-    async def look_for() -> Issue | None:
+    async def read(sent: Sent) -> Issue | None:
+        last_number = max(taken, default=0)
+        if (sent.get("number") or 0) > last_number:
+            taken.add(sent.get("number"))
+            return await repo.gitea.get(Issue, repo.api / "issues" / sent.get("number"))
         new = [issue for issue in await _newest_issues(repo) if issue.number > last_number]
-        return await find_own(repo.gitea, [one for one in new if (one.title, one.body) == (draft.title, draft.body)])
+        found = await find_own(repo.gitea, [one for one in new if (one.title, one.body) == (draft.title, draft.body)])
+        taken.update([found.number] if found else ())
+        return found
 
-    # Gitea recounts a label's and a milestone's issues with each write, and miscounts when two overlap.
-    async with call.app.lock(repo, "counters"):
-        return await create_and_read(repo.gitea.post(Issue, repo.api / "issues", fields), as_answered, look_for)
+    return Change(
+        what="the issue",
+        before=None,
+        requests=[Request("POST", repo.api / "issues", body)],
+        read=read,
+        problems=partial(_dropped_fields, repo, info, draft),
+    )
 
 
-async def _read_back(call: Call, repo: Repo, draft: Draft, number: int) -> tuple[Issue, list[str]]:
-    """Return a new issue as Gitea stored it, and the fields that were dropped."""
-    issue, info = await gather(repo.gitea.get(Issue, repo.api / "issues" / number), repo.info())
+def _dropped_fields(repo: Repo, info: Repository, draft: Draft, issue: Issue) -> list[str]:
     # Only Gitea knows whether a user who cannot push may still triage, so the template's defaults were sent anyway.
     own = draft.without_template
     has_defaults = own and (own.choices.labels, own.people) != (draft.choices.labels, draft.people)
     if own and has_defaults and not (info.can_push or issue.labels or issue.assignees):
-        call.journal.remark("The template's labels and assignees need write access, so they were left out.")
+        repo.gitea.journal.remark("The template's labels and assignees need write access, so they were left out.")
         draft = own._replace(title=draft.title)
     expected = Expected(
         title=draft.title,
@@ -290,7 +323,7 @@ async def _read_back(call: Call, repo: Repo, draft: Draft, number: int) -> tuple
         milestone=draft.choices.milestone.title if draft.choices.milestone else None,
         due_date=str(draft.due) if draft.due else None,
     )
-    return issue, expected.differences_from(issue)
+    return differences(expected._asdict(), issue_fields(issue))
 
 
 async def _template_remark(repo: Repo, body: str) -> str:
@@ -322,6 +355,7 @@ def _add_compatible(chosen: Sequence[Label], defaults: Sequence[Label]) -> list[
     return [*chosen, *(label for group, label in by_group.items() if group not in taken)]
 
 
+@cached
 async def _newest_issues(repo: Repo) -> list[Issue]:
     return await repo.gitea.get_list(
         Issue, (repo.api / "issues").where(type="issues", state="all", page=1, limit=PAGE_SIZE)

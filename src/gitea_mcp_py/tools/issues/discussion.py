@@ -1,18 +1,19 @@
-"""Reads the comments and events of an issue or pull request, and posts comments."""
+"""Reads the comments and events of an issue or pull request, and plans a new comment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.client import none_if_scope_missing
-from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import find_own
-from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.output.words import quote_name
-from gitea_mcp_py.toolkit.writes import create_and_read
+from gitea_mcp_py.toolkit import Repo
+from gitea_mcp_py.toolkit.writes import Change, Sent
 
 
 @dataclass(frozen=True)
@@ -70,27 +71,16 @@ async def related_issues(repo: Repo, number: int, relation: Literal["dependencie
         return []
 
 
-class RecentComments(NamedTuple):
-    """The comments that were there before ours. If our write's answer is lost, they tell which comment is new."""
-
-    since: datetime
-    ids: set[int]
-
-
-async def recent_comments(repo: Repo, number: int) -> RecentComments:
+async def plan_comment(repo: Repo, number: int, body: str) -> Change[Comment]:
+    """Plan a new comment. The recent ones are read first, to tell which is new if Gitea's answer is lost."""
     since = repo.gitea.transport.now.replace(microsecond=0) - timedelta(minutes=10)
-    return RecentComments(since, {comment.id for comment in await comments_of(repo, number, since)})
+    earlier = {comment.id for comment in await comments_of(repo, number, since)}
 
+    async def read(sent: Sent) -> Comment | None:
+        new = [comment for comment in await comments_of(repo, number, since) if comment.id not in earlier]
+        if sent.get("id"):
+            return next((comment for comment in new if comment.id == sent.get("id")), None)
+        return await find_own(repo.gitea, [comment for comment in new if comment.body == body])
 
-async def post_comment(repo: Repo, number: int, body: str, earlier: RecentComments) -> Comment:
-    gitea = repo.gitea
-
-    async def look_for() -> Comment | None:
-        new = [comment for comment in await comments_of(repo, number, earlier.since) if comment.id not in earlier.ids]
-        return await find_own(gitea, [comment for comment in new if comment.body == body])
-
-    return await create_and_read(
-        gitea.post(Comment, repo.api / "issues" / number / "comments", {"body": body}),
-        lambda echo: gitea.get(Comment, repo.api / "issues" / "comments" / echo.id),
-        look_for,
-    )
+    request = Request("POST", repo.api / "issues" / number / "comments", {"body": body})
+    return Change(what="the comment", before=None, requests=[request], read=read, expected={"body": body})

@@ -1,32 +1,27 @@
 """The fields of an issue or pull request in a write: resolving labels and milestones, and checking what was stored."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Annotated, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, gather_all, skip
-from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.gitea.drafts import is_draft
+from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone, Repository
 from gitea_mcp_py.gitea.names import Labels, labels_of, milestones_of, pick_milestone
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among
-from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import quote_name
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 from gitea_mcp_py.toolkit.parameters import clean_title
-from gitea_mcp_py.toolkit.writes import SetChange, as_answered, check_new_text, create_and_read, differences
-
-T = TypeVar("T")
+from gitea_mcp_py.toolkit.writes import Change, Sent, SetChange, Writer
 
 CreateMissing = Annotated[bool, Field(description="Create unknown labels and milestone")]
 
 NOT_MADE_YET = 0
-DELETE_FROM_HISTORY = 'tell the user to delete that version under "edited" on the web page.'
 COLOUR = "#bfd4f2"
 
 NEEDS_WRITE_ACCESS = "Gitea drops labels, assignees, milestones and due dates from users without write access."
@@ -63,16 +58,20 @@ class LabelsAndMilestone:
     def label_ids(self) -> list[int]:
         return [label.id for label in self.labels]
 
-    async def create_missing(self, call: Call, repo: Repo) -> Self:
-        """Create the labels and milestone that do not exist yet. Do this last, after all other checks have passed."""
-        async with call.app.lock(repo, "labels and milestones"):
-            labels, milestone = await gather(
-                gather_all(_ensure_label(call, repo, label) for label in self.labels),
-                _ensure_milestone(call, repo, self.milestone),
-            )
+    async def create_missing(self, writer: Writer, repo: Repo) -> Self:
+        """Create the labels and milestone that do not exist yet. Check the task's other changes before this."""
+        changes: list[Change[Any]] = [_plan_label(repo, label) for label in self.labels if not label.id]
+        if self.milestone and not self.milestone.id:
+            changes.append(_plan_milestone(repo, self.milestone))
+        if not changes:
+            return self
+        made = iter(await writer.make_once(changes))
+        for change in changes:
+            repo.gitea.journal.remark(f"Created {change.what}.")
         if self.known.organisation is None and not all(label.id for label in self.labels):
-            call.journal.remark("The organisation may have such a label too: this token lacks read:organization.")
-        return replace(self, labels=labels, milestone=milestone)
+            repo.gitea.journal.remark("The organisation may have such a label too: this token lacks read:organization.")
+        labels = [label if label.id else next(made) for label in self.labels]
+        return replace(self, labels=labels, milestone=next(made, self.milestone))
 
 
 class Expected(NamedTuple):
@@ -87,18 +86,24 @@ class Expected(NamedTuple):
     milestone: str | None = None
     due_date: str | None = None
 
-    def differences_from(self, issue: Issue) -> list[str]:
-        """Describe each field of the issue that does not have its expected value."""
-        return differences(
-            title=(self.title, issue.title),
-            body=(self.body, issue.body),
-            state=(self.state, issue.state),
-            draft=(self.draft, is_draft(issue)),
-            labels=self.labels.wanted_and_stored({label.name for label in issue.labels}),
-            assignees=self.assignees.wanted_and_stored({user.login for user in issue.assignees}),
-            milestone=(self.milestone, issue.milestone.title if issue.milestone else ""),
-            due_date=(self.due_date, str(issue.due_date.date()) if issue.due_date else ""),
-        )
+
+def issue_fields(issue: Issue) -> dict[str, object]:
+    """Return the values of an issue or pull request that `Expected` names."""
+    return {
+        "title": issue.title,
+        "body": issue.body,
+        "state": issue.state,
+        "draft": is_draft(issue),
+        "labels": {label.name for label in issue.labels},
+        "assignees": {user.login for user in issue.assignees},
+        "milestone": issue.milestone.title if issue.milestone else "",
+        "due_date": str(issue.due_date.date()) if issue.due_date else "",
+    }
+
+
+def counted_things(repo: Repo) -> list[Route]:
+    """Return what to lock for a write that Gitea counts, such as a new issue. It miscounts when two overlap."""
+    return [repo.api / "labels", repo.api / "milestones"]
 
 
 def why_dropped(repository: Repository) -> str:
@@ -132,51 +137,19 @@ def _suggest_create_missing() -> Iterator[None]:
         raise Failure(failure.code, f"{failure.message} To create it, set create_missing.") from None
 
 
-async def _ensure_label(call: Call, repo: Repo, label: Label) -> Label:
-    """Return the label, and create it first if it does not exist yet."""
-    if label.id:
-        return label
-    route = repo.api / "labels"
+def _plan_label(repo: Repo, label: Label) -> Change[Label]:
+    async def read(_: Sent) -> Label | None:
+        labels = await repo.gitea.get_all(Label, repo.api / "labels")
+        return next((found for found in labels if found.name == label.name), None)
 
-    async def look_for() -> Label | None:
-        return next((found for found in await repo.gitea.get_all(Label, route) if found.name == label.name), None)
-
-    create = partial(repo.gitea.post, Label, route, {"name": label.name, "color": COLOUR, "exclusive": label.exclusive})
-    return await _find_or_create(call, repo, "label", label.name, create, look_for)
+    body = {"name": label.name, "color": COLOUR, "exclusive": label.exclusive}
+    request = Request("POST", repo.api / "labels", body)
+    return Change(what=f"the label {quote_name(label.name)}", before=None, requests=[request], read=read)
 
 
-async def _ensure_milestone(call: Call, repo: Repo, milestone: Milestone | None) -> Milestone | None:
-    """Return the milestone, and create it first if it does not exist yet."""
-    if not milestone or milestone.id:
-        return milestone
+def _plan_milestone(repo: Repo, milestone: Milestone) -> Change[Milestone]:
+    async def read(_: Sent) -> Milestone | None:
+        return next((found for found in await milestones_of(repo) if found.title == milestone.title), None)
 
-    async def look_for() -> Milestone | None:
-        return next((found for found in await milestones_of(repo.fresh()) if found.title == milestone.title), None)
-
-    create = partial(repo.gitea.post, Milestone, repo.api / "milestones", {"title": milestone.title})
-    return await _find_or_create(call, repo, "milestone", milestone.title, create, look_for)
-
-
-async def _find_or_create(
-    call: Call,
-    repo: Repo,
-    kind: str,
-    name: str,
-    create: Callable[[], Awaitable[T]],
-    look_for: Callable[[], Awaitable[T | None]],
-) -> T:
-    """Look for a label or milestone once more, since Gitea would accept a duplicate, and create it if it is missing."""
-
-    async def find_or_create() -> T:
-        if existing := await look_for():
-            return existing
-        made = await create_and_read(create(), as_answered, look_for)  # it is read back with the issue that gets it
-        call.journal.remark(f"Created the {kind} {quote_name(name)}.")
-        return made
-
-    return await repo.cache.once((f"new {kind}", name), find_or_create)
-
-
-async def check_new_body(call: Call, repo: Repo, issue: Issue, body: str, *, is_edit: bool = False) -> None:
-    shows = Shown(repo.full_name, "issues")
-    await check_new_text(call, f"#{issue.number}", issue.body, body, shows, reader="get_issue", is_edit=is_edit)
+    request = Request("POST", repo.api / "milestones", {"title": milestone.title})
+    return Change(what=f"the milestone {quote_name(milestone.title)}", before=None, requests=[request], read=read)

@@ -11,7 +11,6 @@ from datetime import datetime
 from typing import Any
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Issue, User
@@ -25,9 +24,9 @@ from gitea_mcp_py.gitea.names import (
     pick_milestone,
     resolve_login,
 )
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among, is_same_name, suggest
 from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 
 Test = Callable[[Any], object]
 NamesOf = Callable[[Issue], list[str]]

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.names import ME, labels_of, milestones_of
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 
 NONE = "-1"
 SORTS = {"oldest": "oldest", "recentupdate": "updated", "mostcomment": "comments", "nearduedate": "due"}

@@ -14,22 +14,13 @@ from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.models import Issue, Reaction, TrackedTime
 from gitea_mcp_py.gitea.pulls import reviews_of
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row, as_rows
+from gitea_mcp_py.output.place import UNKNOWN_PLACE
+from gitea_mcp_py.output.report import Row, as_rows
 from gitea_mcp_py.output.words import format_day, join_parts, one_line, plural
+from gitea_mcp_py.toolkit import Call, NumberOrLink, Repo, RepoName, RepoOrEverywhere, Report, Since, State, Takes, tool
 from gitea_mcp_py.toolkit.authors import mark_authors, writers_of
 from gitea_mcp_py.toolkit.batches import report_each, report_numbered
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import (
-    NumberOrLink,
-    RepoName,
-    RepoOrEverywhere,
-    Since,
-    State,
-    parse_period,
-    parse_since,
-)
-from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit.parameters import parse_period, parse_since
 from gitea_mcp_py.tools.issues.discussion import discussion_of, related_issues
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter
 from gitea_mcp_py.tools.issues.rendering import (
@@ -133,7 +124,9 @@ async def _report_ready(
         name=partial(issue_reference, here=search.repo),
         key=lambda issue: places[issue.id] if places else newest_first(issue),
     )
-    return replace(report, limit=limit, is_list=True).with_source(search.repo or "")
+    return replace(report, limit=limit, is_list=True).with_source(
+        search.repo.place("issues") if search.repo else UNKNOWN_PLACE
+    )
 
 
 @tool(
@@ -145,7 +138,7 @@ async def _report_ready(
 async def get_issue(call: Call, number: NumberOrLink = 0, repo: RepoName = "", numbers: Sequence[int] = ()) -> Report:
     """Read an issue whole, or up to 50 numbers: body, comments, linked pull requests, dependencies and attachments."""
     target = await call.repo(repo)
-    return await report_numbered(call, target, number, numbers, partial(_report_issue, call, target))
+    return await report_numbered(call, target, "issues", number, numbers, partial(_report_issue, call, target))
 
 
 async def _report_issue(call: Call, repo: Repo, number: int) -> Report:

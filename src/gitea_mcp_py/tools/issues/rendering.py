@@ -6,9 +6,10 @@ from functools import partial
 from gitea_mcp_py.concurrency import to_thread_if
 from gitea_mcp_py.gitea.client import MANY_ITEMS
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
 from gitea_mcp_py.output.report import Row, as_rows, titled_row
 from gitea_mcp_py.output.words import format_day, format_minute, join_parts, list_some, one_line, short_sha
+from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.toolkit.authors import authored_text
 from gitea_mcp_py.toolkit.listing import attachment_rows
 from gitea_mcp_py.tools.issues.discussion import Discussion
@@ -44,7 +45,13 @@ def issue_row(issue: Issue, here: Repo | None, *remarks: str, dated: bool = Fals
         by=" ",
     )
     facts = join_parts(issue_reference(issue, here), status, join_parts(describe_triage(issue), *remarks), by=" ")
-    return titled_row(f"{facts}: {one_line(issue.title)}", issue.title, issue.repository)
+    return titled_row(f"{facts}: {one_line(issue.title)}", issue.title, _place_of(issue))
+
+
+def _place_of(issue: Issue) -> Place | None:
+    """Return the place of an issue, or None for a pull request from a list that does not name its repository."""
+    unit = "pulls" if issue.pull_request or isinstance(issue, Pull) else "issues"
+    return Place.of(issue.repository, unit) if issue.repository else None
 
 
 def describe_branches(pull: Pull) -> str:
@@ -85,7 +92,7 @@ def mention_rows(repo: Repo, events: Sequence[Event]) -> list[Row]:
 def related_row(relation: str, issue: Issue, here: Repo) -> Row:
     """Return a row that names another issue, which may be in a repository with other readers."""
     text = f"{relation} {issue_reference(issue, here)} {issue.status}: {one_line(issue.title)}"
-    return titled_row(text, issue.title, issue.repository, "issues")
+    return titled_row(text, issue.title, _place_of(issue) or UNKNOWN_PLACE)
 
 
 def comment_rows(kind: str, comment: Comment) -> list[Row]:

@@ -11,19 +11,19 @@ from functools import partial
 from typing import Any, Self
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.client import Batch
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Issue, Pull
 from gitea_mcp_py.gitea.pulls import get_pull
-from gitea_mcp_py.gitea.repository import Repo, disabled_unit_error
+from gitea_mcp_py.gitea.repository import disabled_unit_error
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.output.place import UNKNOWN_PLACE
+from gitea_mcp_py.output.report import Row
 from gitea_mcp_py.output.words import one_line, quote_name
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.listing import list_report, passes_all
+from gitea_mcp_py.toolkit import Call, Code, Failure, Repo, Report, list_report
+from gitea_mcp_py.toolkit.listing import passes_all
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, NameTest, Test, resolve_filters
 from gitea_mcp_py.tools.issues.rendering import issue_row
@@ -133,7 +133,7 @@ class IssueSearch:
             )
         if not (report.rows or report.more or self.call.is_continued):
             await self._explain_empty_result()
-        return report.with_source(self.repo or "")
+        return report.with_source(self.repo.place("issues") if self.repo else UNKNOWN_PLACE)
 
     async def report_pulls(self, head: str, route: Route, show: Callable[[Pull], Row], limit: int = 0) -> Report:
         """Report on a repository's own list of pull requests, which has their branches but takes few filters."""
@@ -156,7 +156,7 @@ class IssueSearch:
         numbers = [issue.number for issue in min(short_lists, key=len) if passes_all(by_words, issue)]
         pulls = await gather_all(get_pull(self.repo, number) for number in sorted(numbers, reverse=True))
         rows = [line(pull) for pull in pulls if passes_all(self.local_tests, pull)]
-        return Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).with_source(self.repo)
+        return Report(f"{head}: {len(rows)}", rows, limit=limit, is_list=True).with_source(self.repo.place("issues"))
 
     async def _few_matches(self) -> list[Issue] | None:
         """Return the matches if Gitea's filters leave only a few. Reading each is then quicker than scanning all."""
@@ -222,7 +222,8 @@ async def similar_issues(search: IssueSearch, number: int, limit: int) -> Report
         f"Issues like {repo}#{number} {quote_name(original.title)}, best first, from {how_far}: {len(best)}",
         [issue_row(issue, repo, "" if is_strong_match(original, issue) else "weak match") for issue in best],
         is_list=True,
-    ).with_source(repo)
+        title=original.title,
+    ).with_source(repo.place("issues"))
 
 
 def rank_by_similarity(original: Issue, others: Sequence[Issue]) -> list[Issue]:

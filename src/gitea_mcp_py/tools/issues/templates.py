@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gitea_mcp_py.concurrency import gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import FormField, IssueConfig, IssueTemplate
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, find_entry, list_folder, read_blob
 from gitea_mcp_py.gitea.yaml_files import as_list, as_mapping, load_yaml
 from gitea_mcp_py.output.choices import is_among, pick
 from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, quote_name
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 
 # In the order in which Gitea looks, after the root folder.
 TEMPLATE_FOLDERS = (".forgejo", ".gitea", ".github")

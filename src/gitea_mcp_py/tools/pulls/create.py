@@ -1,38 +1,51 @@
 """Opening a pull request."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.drafts import NO_PREFIX_FOUND, draft_titles, is_draft
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.models import Branch, Pull
-from gitea_mcp_py.gitea.names import find_own, pick_reviewers
-from gitea_mcp_py.gitea.pulls import as_shown, find_head_repository, get_pull
-from gitea_mcp_py.gitea.repository import Repo, is_ancestor
+from gitea_mcp_py.gitea.names import Labels, find_own, pick_reviewers
+from gitea_mcp_py.gitea.pulls import as_shown, find_head_repository, get_pull, requested_reviewers, reviews_of
+from gitea_mcp_py.gitea.repository import is_ancestor
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.checkout import current_branch
-from gitea_mcp_py.toolkit.parameters import RepoName, clean_title
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import (
-    ExplainedFailure,
-    SetChange,
-    WriteResult,
-    create_and_read,
-    differences,
-    result_or_raise,
+from gitea_mcp_py.toolkit.parameters import clean_title
+from gitea_mcp_py.toolkit.writes import Change, Sent, SetChange, Writer, write_one
+from gitea_mcp_py.tools.issues.fields import (
+    NEEDS_WRITE_ACCESS,
+    CreateMissing,
+    Expected,
+    LabelsAndMilestone,
+    counted_things,
 )
-from gitea_mcp_py.tools.issues.fields import NEEDS_WRITE_ACCESS, CreateMissing, Expected, LabelsAndMilestone
 from gitea_mcp_py.tools.issues.templates import PULL_TEMPLATE_NAME, remark_on_template
-from gitea_mcp_py.tools.pulls.update import edit_pull, make_draft, request_reviews, reviewer_fields, summarise_pull
+from gitea_mcp_py.tools.pulls.edits import (
+    make_draft,
+    plan_pull_edit,
+    plan_review_requests,
+    pull_fields,
+    reviewer_fields,
+    summarise_pull,
+)
+
+
+class NewPull(NamedTuple):
+    head: str
+    base: str
+    title: str
+    body: str
+    choices: LabelsAndMilestone = LabelsAndMilestone(Labels(), (), None)
+    reviewers: Sequence[str] = ()
 
 
 @tool(
@@ -45,9 +58,9 @@ from gitea_mcp_py.tools.pulls.update import edit_pull, make_draft, request_revie
 async def create_pull_request(
     call: Call,
     title: str,
-    head: Annotated[str, Field(description="Branch, or owner:branch in a fork. Default: your checkout's")] = "",
+    head: Annotated[BranchName, Field(description="Branch, or owner:branch in a fork. Default: your checkout's")] = "",
     repo: RepoName = "",
-    base: str = "",
+    base: BranchName = "",
     body: LongText = "",
     draft: bool = False,
     reviewers: Annotated[Sequence[str], Field(description="Users, or org/team")] = (),
@@ -59,71 +72,49 @@ async def create_pull_request(
     target = await call.repo(repo)
     title = clean_title(title)
     owner, _, branch = (head.strip() or await _own_head(call, target)).rpartition(":")
-    (source, head_branch), base_branch, people, choices, newest = await gather(
-        _resolve_head(target, owner, branch),
-        _resolve_base(target, base),
-        pick_reviewers(target, reviewers),
-        LabelsAndMilestone.resolve(target, labels, milestone, create_missing=create_missing),
-        _newest_pulls(target, 1),
-    )
-    titles = await draft_titles(target, title) if draft else [title]
-    if await is_ancestor(source, head_branch.sha, base_branch.sha):
-        raise Failure(
-            Code.INVALID, f"{head_branch.name} has no commit that {base_branch.name} lacks. Commit to it first."
+
+    async def create(writer: Writer) -> str:
+        (source, head_branch), base_branch, people, choices, newest = await gather(
+            _resolve_head(target, owner, branch),
+            _resolve_base(target, base),
+            pick_reviewers(target, reviewers),
+            LabelsAndMilestone.resolve(target, labels, milestone, create_missing=create_missing),
+            _newest_pulls(target, 1),
         )
-    full_head = head_branch.name if source.full_name == target.full_name else f"{source.owner}:{head_branch.name}"
-    if create_missing:  # the labels are written first, so any refusal must come now
-        await call.guard.judge_request(
-            Request(
-                "POST",
-                target.api / "pulls",
-                {"head": full_head, "base": base_branch.name, "title": title, "body": body},
+        titles = await draft_titles(target, title) if draft else [title]
+        if await is_ancestor(source, head_branch.sha, base_branch.sha):
+            raise Failure(
+                Code.INVALID, f"{head_branch.name} has no commit that {base_branch.name} lacks. Commit to it first."
             )
-        )
-    choices = await choices.create_missing(call, target)
-
-    fields = {
-        "head": full_head,
-        "base": base_branch.name,
-        "title": clean_title(titles[0]),
-        "body": body,
-        "labels": choices.label_ids,
-        "milestone": choices.milestone.id if choices.milestone else None,
+        full_head = head_branch.name if source.full_name == target.full_name else f"{source.owner}:{head_branch.name}"
         # For a draft, reviewers are requested only once it is known to be one.
-        **reviewer_fields([] if draft else people),
-    }
-    pull, remark = await gather(
-        post_pull(target, fields, head_branch.sha, after=max((pull.number for pull in newest), default=0)),
-        _template_remark(target, base_branch, body),
-    )
-    call.reads.note_pull(as_shown(target, pull))
-    if draft:
-        pull = await _make_draft_or_close(target, pull, titles[1:], title)
-    reviewing = SetChange(frozenset(people))
-    requested, error = await _ensure_reviewers(target, pull, reviewing)
+        new = NewPull(full_head, base_branch.name, clean_title(titles[0]), body, choices, [] if draft else people)
+        last_number = max((pull.number for pull in newest), default=0)
 
-    expected = Expected(
-        title=None if draft else title,
-        body=body,
-        labels=SetChange(frozenset(label.name for label in choices.labels)),
-        milestone=choices.milestone.title if choices.milestone else None,
-    )
-    return result_or_raise(
-        join_parts(f"Created {summarise_pull(target, pull, requested)}", remark, by="\n"),
-        expected.differences_from(pull) + differences(reviewers=reviewing.wanted_and_stored(requested)),
-        error,
-        advice=NEEDS_WRITE_ACCESS if choices.labels and not pull.labels else "",
-    )
+        await writer.check(change := plan_pull(target, new, last_number))
+        if (with_ids := await choices.create_missing(writer, target)) is not choices:
+            change = plan_pull(target, new._replace(choices=with_ids), last_number)
+        pull, remark = await gather(writer.make(change), _template_remark(target, base_branch, body))
+        call.reads.note_pull(as_shown(target, pull))
+        writer.summary = f"Created {summarise_pull(target, pull, set())}"
+        writer.advice = NEEDS_WRITE_ACCESS if choices.labels and not pull.labels else ""
+        if draft:
+            pull = await _make_draft_or_close(writer, target, pull, [*titles[1:], title])
+        requested = await _ensure_reviewers(writer, target, pull, people)
+        return join_parts(f"Created {summarise_pull(target, pull, requested)}", remark, by="\n")
+
+    return await write_one(call, [*counted_things(target), (target.api / "branches").below(branch.strip())], create)
 
 
-async def _ensure_reviewers(repo: Repo, pull: Pull, wanted: SetChange) -> WriteResult[set[str]]:
+async def _ensure_reviewers(writer: Writer, repo: Repo, pull: Pull, people: Sequence[str]) -> set[str]:
     """Return who is asked to review a new pull request, including any code owners whom Gitea has asked itself.
 
     Before 1.23, and in Forgejo, a new pull request takes no reviewers, so they are requested here.
     """
-    if wanted.names or pull.requested_reviewers or pull.requested_reviewers_teams:
-        return await request_reviews(repo, pull.number, wanted)
-    return WriteResult(set(), None)
+    if not (people or pull.requested_reviewers or pull.requested_reviewers_teams):
+        return set()
+    requested = requested_reviewers(repo, await reviews_of(repo, pull.number))
+    return await writer.make(plan_review_requests(repo, pull.number, requested, SetChange(frozenset(people))))
 
 
 async def _own_head(call: Call, repo: Repo) -> str:
@@ -159,31 +150,57 @@ async def _newest_pulls(repo: Repo, count: int) -> list[Pull]:
     return await repo.gitea.get_list(Pull, (repo.api / "pulls").where(state="open", page=1, limit=count))
 
 
-async def post_pull(repo: Repo, fields: Mapping[str, object], head_sha: str, after: int) -> Pull:
-    async def look_for() -> Pull | None:
-        new = [pull for pull in await _newest_pulls(repo, 20) if pull.number > after]
-        return await find_own(repo.gitea, [p for p in new if (p.title, p.head.sha) == (fields["title"], head_sha)])
+def plan_pull(repo: Repo, new: NewPull, last_number: int) -> Change[Pull]:
+    """Plan a new pull request. If Gitea's answer is lost, it is looked for among those after `last_number`."""
+    labels, milestone = new.choices.labels, new.choices.milestone
+    body = {"head": new.head, "base": new.base, "title": new.title, "body": new.body}
+    body_with_ids = {"labels": new.choices.label_ids, "milestone": milestone and milestone.id}
+    expected = Expected(
+        title=new.title,
+        body=new.body,
+        labels=SetChange(frozenset(label.name for label in labels)),
+        milestone=milestone.title if milestone else None,
+    )
 
-    write = repo.gitea.post(Pull, repo.api / "pulls", fields)
-    try:
-        return await create_and_read(write, lambda echo: get_pull(repo, echo.number), look_for)
-    except ApiError as error:
-        existing = re.search(r"issue_id: (\d+)", error.detail)
-        if error.status == 409 and existing:
-            raise Failure(
-                Code.CONFLICT, f"#{existing[1]} is already open for these branches. Update that one."
-            ) from None
-        raise
+    def is_ours(pull: Pull) -> bool:
+        return pull.number > last_number and pull.head.label == new.head.rpartition(":")[2]
+
+    async def read(sent: Sent) -> Pull | None:
+        if sent.get("number"):
+            return pull if is_ours(pull := await get_pull(repo, sent.get("number"))) else None
+        alike = [pull for pull in await _newest_pulls(repo, 20) if is_ours(pull) and pull.title == new.title]
+        return await find_own(repo.gitea, alike)
+
+    return Change(
+        what="the pull request",
+        before=None,
+        requests=[Request("POST", repo.api / "pulls", {**body, **body_with_ids, **reviewer_fields(new.reviewers)})],
+        read=read,
+        expected={**expected._asdict(), "base": new.base},
+        fields=pull_fields,
+        on_error=_explain_duplicate,
+    )
 
 
-async def _make_draft_or_close(repo: Repo, pull: Pull, other_titles: Sequence[str], plain_title: str) -> Pull:
+async def _explain_duplicate(error: Failure) -> Failure:
+    if (
+        isinstance(error, ApiError)
+        and error.status == 409
+        and (existing := re.search(r"issue_id: (\d+)", error.detail))
+    ):
+        return Failure(Code.CONFLICT, f"#{existing[1]} is already open for these branches. Update that one.")
+    return error
+
+
+async def _make_draft_or_close(writer: Writer, repo: Repo, pull: Pull, titles: Sequence[str]) -> Pull:
     """Make sure that a new pull request is a draft. If no title makes it one, close it and raise."""
-    pull = await make_draft(repo, pull, other_titles, plain_title)
+    pull = await make_draft(writer, repo, pull, titles)
     if is_draft(pull):
         return pull
-    closed, _ = await edit_pull(repo, pull, "", Expected(state="closed"), "")
-    fate = "so it was closed again" if closed.state == "closed" else "and it could not be closed again"
-    raise ExplainedFailure(Code.PARTIAL, f"{repo}#{pull.number} did not become a draft, {fate}. {NO_PREFIX_FOUND}")
+    error = await writer.attempt(plan_pull_edit(repo, pull, Expected(state="closed")))
+    fate = "and it could not be closed again" if error else "so it was closed again"
+    writer.summary = f"{repo}#{pull.number} did not become a draft, {fate}."
+    raise Failure(Code.PARTIAL, NO_PREFIX_FOUND)
 
 
 async def _head_branch(repo: Repo, name: str) -> Branch:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import TreeFile
 from gitea_mcp_py.git.merging import merge
 from gitea_mcp_py.git.spool import DiffSpool
@@ -16,17 +16,14 @@ from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import as_shown, get_current_pull, get_pull_and_diff, reviews_of
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row, as_rows
+from gitea_mcp_py.output.report import Row, Shown, as_rows
 from gitea_mcp_py.output.words import join_parts, list_some, plural, short_sha
 from gitea_mcp_py.session.reads import require_head
 from gitea_mcp_py.text.patterns import path_filter
+from gitea_mcp_py.toolkit import Call, Code, Failure, Glob, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import mark_authors
-from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.clones import open_clone
-from gitea_mcp_py.toolkit.parameters import Glob, NumberOrLink, RepoName
-from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows
 from gitea_mcp_py.tools.history.diff_reports import diff_report, download_diff
 
@@ -67,8 +64,8 @@ async def get_pull_request_diff(
         async with open_pull_diff(call, target, number) as (pull, spool):
             require_head(target, pull, head_sha)
             report = await diff_report(call, await _describe_head(call, target, pull), spool, glob)
-    call.reads.note_pull(as_shown(target, pull, has_diff=not conflicts))
-    return report.with_source(target, number=number, head_sha=pull.head.sha)
+    report = replace(report, shows=Shown(pull=as_shown(target, pull, has_diff=not conflicts)))
+    return report.with_source(target.place("pulls"), number=number, head_sha=pull.head.sha)
 
 
 @asynccontextmanager

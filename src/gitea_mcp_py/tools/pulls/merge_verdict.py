@@ -11,6 +11,7 @@ from gitea_mcp_py.gitea.drafts import is_draft, may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.models import Branch, Issue, Protection, Pull, Review
 from gitea_mcp_py.gitea.pulls import (
+    as_shown,
     base_branch,
     changed_files,
     current_reviews,
@@ -18,10 +19,11 @@ from gitea_mcp_py.gitea.pulls import (
     get_pull,
     standing_objections,
 )
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import list_some, short_sha
+from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.text.patterns import gitea_glob
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Repo
 from gitea_mcp_py.toolkit.clones import optional_clone
 from gitea_mcp_py.toolkit.waiting import Sign
 from gitea_mcp_py.tools.ci.status import check_signs
@@ -79,9 +81,10 @@ class MergeVerdict:
         return f"shows no obstacle, but {self.doubt}." if self.doubt else "is ready to merge."
 
 
-def note_verdict(call: Call, repo: Repo, verdict: MergeVerdict) -> None:
-    """Record that a verdict's failed checks and requests for changes are being shown."""
-    call.reads.note_obstacles(repo, [*verdict.checks.failures, *(review.id for review in verdict.objections)])
+def shown_by_verdict(repo: Repo, verdict: MergeVerdict) -> Shown:
+    """Return what a row with this verdict shows: the head, the failed checks and the requests for changes."""
+    obstacles = [*verdict.checks.failures, *(review.id for review in verdict.objections)]
+    return Shown(pull=as_shown(repo, verdict.pull), facts=obstacle_facts(repo, obstacles))
 
 
 async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[Pull, list[str] | None]:

@@ -5,24 +5,21 @@ from functools import partial
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, prefetch
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.client import Batch, none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Comment, Event, Issue, Pull, Review
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.pulls import as_shown, changed_files, current_reviews, reviews_of
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row, Shown, as_rows
+from gitea_mcp_py.gitea.pulls import changed_files, current_reviews, reviews_of
+from gitea_mcp_py.output.report import Row, as_rows
 from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
+from gitea_mcp_py.session.reads import feedback_fact
+from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import authored_text, mark_authors, writers_of
 from gitea_mcp_py.toolkit.batches import report_numbered
-from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.listing import attachment_rows
-from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
-from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.toolkit.waiting import WaitSeconds, wait_until
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, check_line, sort_worst_first
 from gitea_mcp_py.tools.ci.status import failure_rows
@@ -39,8 +36,8 @@ from gitea_mcp_py.tools.pulls.merge_verdict import (
     MergeVerdict,
     get_pull_with_conflicts,
     merge_verdict,
-    note_verdict,
     pull_signs,
+    shown_by_verdict,
 )
 from gitea_mcp_py.tools.pulls.threads import Thread, quote_renamed_files, threads_of
 
@@ -86,7 +83,9 @@ async def get_pull_request(
         raise Failure(Code.INVALID, "A wait is for one pull request. Give number.")
     if not (number or numbers):
         target, number = await current_pull(call, target)
-    report = await report_numbered(call, target, number, numbers, partial(_report_pull, call, target, wait_seconds))
+    report = await report_numbered(
+        call, target, "pulls", number, numbers, partial(_report_pull, call, target, wait_seconds)
+    )
     return report.with_pins(number=number or None)
 
 
@@ -98,7 +97,9 @@ async def _report_pull(call: Call, repo: Repo, wait_seconds: int, number: int) -
     verdict, reviews, threads, discussion, files, attachments = overview
     pull = verdict.pull
 
-    title = Row(f"Title: {one_line(pull.title)}", shows=Shown(pull=as_shown(repo, pull)))
+    shows = shown_by_verdict(repo, verdict)
+    shows = shows._replace(facts=(*shows.facts, *map(feedback_fact, overview.feedback)))
+    title = Row(f"Title: {one_line(pull.title)}", shows=shows)
     rows = [*first_rows, title, Row(f"{describe_branches(pull)}, head_sha {pull.head.sha}")]
     rows += opening_rows(pull) + attachment_rows(attachments) + as_rows(files)
     rows += _check_rows(repo, verdict.checks)
@@ -108,8 +109,6 @@ async def _report_pull(call: Call, repo: Repo, wait_seconds: int, number: int) -
         rows += mention_rows(repo, discussion.events) + await discussion_rows(discussion)
     else:
         rows += as_rows("The comments need a token with the scope read:issue.")
-    note_verdict(call, repo, verdict)
-    call.reads.note_feedback(repo, number, overview.feedback)
     return Report(f"{repo}#{number} {verdict}", rows, title=pull.title)
 
 
@@ -133,25 +132,25 @@ async def _read_overview(call: Call, repo: Repo, number: int) -> Overview:
 
 async def _wait_for_work(call: Call, repo: Repo, number: int, seconds: int) -> tuple[Overview, list[Row]]:
     """Wait until a pull request needs something. Return its state, and rows that say what it needs."""
-    is_unseen, me = await gather(
-        call.reads.unseen_feedback_test(repo, number), none_if_scope_missing(my_login(call.gitea))
-    )
 
-    def what_to_do(overview: Overview) -> str:
-        return _next_step(overview.verdict, [new for new in overview.feedback if is_unseen(new) and new.author != me])
+    async def look() -> tuple[Overview, str]:
+        overview, me = await gather(_read_overview(call, repo, number), none_if_scope_missing(my_login(call.gitea)))
+        were_shown = await call.reads.which_were_shown(map(feedback_fact, overview.feedback))
+        unseen = [new for new, is_shown in zip(overview.feedback, were_shown, strict=True) if not is_shown]
+        return overview, _next_step(overview.verdict, [new for new in unseen if new.author != me])
 
     call.progress.status = f"Waiting for checks and reviews of #{number}"
-    overview = await wait_until(
+    overview, to_do = await wait_until(
         call,
         seconds,
-        partial(_read_overview, call, repo, number),
-        is_done=what_to_do,
-        signs=lambda overview: pull_signs(repo, overview.verdict.pull, overview.verdict.checks),
+        look,
+        is_done=lambda state: state[1],
+        signs=lambda state: pull_signs(repo, state[0].verdict.pull, state[0].verdict.checks),
         pins=lambda _: {"repo": repo.full_name, "number": number},
     )
     verdict = overview.verdict
     causes = await failure_rows(call, repo, verdict.checks, verdict.pull.base.ref)
-    return overview, [Row(what_to_do(overview) or "Nothing to do yet."), *causes]
+    return overview, [Row(to_do or "Nothing to do yet."), *causes]
 
 
 def _next_step(verdict: MergeVerdict, new_feedback: Sequence[Review | Comment]) -> str:

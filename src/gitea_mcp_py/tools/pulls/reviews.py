@@ -3,39 +3,34 @@
 import asyncio
 import itertools
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.diffs import Side, format_ranges
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import Pull, Review
+from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import get_current_pull, reviews_of
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.text.edits import LongText
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import NumberOrLink, RepoName
-from gitea_mcp_py.toolkit.tool import Effect, Takes, tool
-from gitea_mcp_py.toolkit.writes import differences, result_or_raise
+from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
+from gitea_mcp_py.toolkit.writes import Writer, write_one
 from gitea_mcp_py.tools.pulls.diffs import open_pull_diff
-from gitea_mcp_py.tools.pulls.threads import (
-    DiffLine,
-    delete_review_comment,
-    is_at_line,
+from gitea_mcp_py.tools.pulls.posting import (
+    NewReview,
+    StoredReview,
+    plan_deletion,
     post_review,
-    posted_comments,
     require_no_pending_review,
 )
+from gitea_mcp_py.tools.pulls.threads import DiffLine, is_at_line
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
 EVENTS = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT", "pending": "PENDING"}
@@ -78,37 +73,39 @@ async def review_pull_request(
     _check_arguments(event, body, comments)
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
-    async with call.app.lock(target, "issue", number), AsyncExitStack() as files:
-
-        async def read_pull() -> tuple[Pull, DiffSpool | None]:
-            if comments:
-                return await files.enter_async_context(open_pull_diff(call, target, number))
-            return await get_current_pull(target, number), None
-
-        (pull, spool), reviews = await gather(read_pull(), reviews_of(target, number))
-        await target.require_writable()
-        if event == "approve" or comments or head_sha:
+    async def review(writer: Writer) -> str:
+        pull, reviews = await gather(_read_pull(call, target, number, comments, head_sha), reviews_of(target, number))
+        if event == "approve" or head_sha:
             await call.reads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
         await require_no_pending_review(target, number, reviews)
-        if spool:
-            await asyncio.to_thread(_check_lines_in_diff, comments, spool)
-            await _refuse_old_side_of_renames(target, comments, spool)
-        review = await _post_sorted_review(target, pull, EVENTS[event], body, comments, reviews)
-        lost = await _find_misplaced_comments(target, pull, review, comments)
-
-    return result_or_raise(
-        join_parts(
+        new = NewReview(EVENTS[event], body, pull.head.sha, [(comment.place, comment.body) for comment in comments])
+        stored = await post_review(writer, target, number, new, reviews)
+        lost = await _place_comments(writer, target, number, new, stored)
+        writer.not_done += [
+            f"the comment on {one_line(place.path)}:{place.line} is not there as written" for place in lost
+        ]
+        return join_parts(
             f"{VERBS[event]} {target}#{number} at {short_sha(pull.head.sha)}",
             f"with {plural(len(comments) - len(lost), 'line comment')}" if len(lost) < len(comments) else "",
-            "(the head has moved since)" if review.stale else "",
+            "(the head has moved since)" if stored.review.stale else "",
             target.link("pulls", number),
             by=" ",
-        ),
-        differences(state=(EVENTS[event], review.state), body=(body, review.body))
-        + [f"the comment on {one_line(comment.path)}:{comment.line} is not there as written" for comment in lost],
-    )
+        )
+
+    return await write_one(call, [target.api / "issues" / number], review)
+
+
+async def _read_pull(call: Call, repo: Repo, number: int, comments: Sequence[LineComment], head_sha: str) -> Pull:
+    """Read a pull request, and refuse any comment that cannot stand at its line."""
+    if not comments:
+        return await get_current_pull(repo, number)
+    async with open_pull_diff(call, repo, number) as (pull, spool):
+        await call.reads.require_shown_head(repo, pull, head_sha, must_be_shown=False)
+        await asyncio.to_thread(_check_lines_in_diff, comments, spool)
+        await _refuse_old_side_of_renames(repo, comments, spool)
+    return pull
 
 
 def _check_arguments(event: str, body: str, comments: Sequence[LineComment]) -> None:
@@ -118,44 +115,30 @@ def _check_arguments(event: str, body: str, comments: Sequence[LineComment]) -> 
         raise Failure(Code.TOO_LARGE, f"A review may have {MAX_COMMENTS} comments. Post the rest in a second one.")
 
 
-async def _post_sorted_review(
-    repo: Repo, pull: Pull, event: str, body: str, comments: Sequence[LineComment], earlier: Sequence[Review]
-) -> Review:
-    """Post a review with its comments in the order of their lines."""
-    # In this order Forgejo misplaces none, unless lines above them were removed. See _find_misplaced_comments.
-    in_order = sorted(comments, key=lambda comment: comment.line)
-    wanted = {
-        "event": event,
-        "body": body,
-        "commit_id": pull.head.sha,
-        "comments": [comment.place.with_body(comment.body) for comment in in_order],
-    }
-    return await post_review(repo, pull.number, wanted, earlier)
-
-
-async def _find_misplaced_comments(
-    repo: Repo, pull: Pull, review: Review, comments: Sequence[LineComment]
-) -> list[LineComment]:
-    """Read the comments back, and return those that are not at their place.
+async def _place_comments(
+    writer: Writer, repo: Repo, number: int, new: NewReview, stored: StoredReview
+) -> list[DiffLine]:
+    """Return the places of the comments that are not stored there.
 
     Forgejo puts a comment into the thread of an earlier one in the same review, if its line has the number under which
     the earlier one is stored. Such comments are deleted, and posted again in a review of their own.
     """
-    stored = list(await posted_comments(repo, pull.number, review.id)) if comments else []
-    lost = []
-    for comment in comments:
-        at_its_place = [found for found in stored if await is_at_line(repo, found, comment.place)]
-        if match := next((found for found in at_its_place if found.body == comment.body), None):
-            stored.remove(match)
+    unmatched, lost = list(stored.comments), []
+    for place, body in new.comments:
+        at_its_place = [found for found in unmatched if await is_at_line(repo, found, place)]
+        if match := next((found for found in at_its_place if found.body == body), None):
+            unmatched.remove(match)
         else:
-            lost.append(comment)
-    may_repost = review.state != "PENDING" and 0 < len(lost) < len(comments)
+            lost.append((place, body))
+    may_repost = stored.review.state != "PENDING" and 0 < len(lost) < len(new.comments)
     if not may_repost or not await can(repo.gitea, Ability.BLAMED_POSITIONS):
-        return lost
-    for misplaced in stored:
-        await delete_review_comment(repo, pull.number, misplaced)
-    second = await _post_sorted_review(repo, pull, "COMMENT", "", lost, await reviews_of(repo, pull.number))
-    return await _find_misplaced_comments(repo, pull, second, lost)
+        return [place for place, _ in lost]
+    for misplaced in unmatched:
+        route = repo.api / "pulls" / number / "reviews" / stored.review.id / "comments" / misplaced.id
+        await writer.make(plan_deletion(repo, route))
+    again = NewReview("COMMENT", "", new.commit, lost)
+    second = await post_review(writer, repo, number, again, await reviews_of(repo, number))
+    return await _place_comments(writer, repo, number, again, second)
 
 
 async def _refuse_old_side_of_renames(repo: Repo, comments: Sequence[LineComment], spool: DiffSpool) -> None:

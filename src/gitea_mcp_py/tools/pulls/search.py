@@ -13,19 +13,18 @@ from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue, Pull, Review
-from gitea_mcp_py.gitea.pulls import as_shown, current_reviews, get_pull, reviews_of
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.gitea.pulls import current_reviews, get_pull, reviews_of
+from gitea_mcp_py.output.place import UNKNOWN_PLACE
+from gitea_mcp_py.output.report import Row
 from gitea_mcp_py.output.words import join_parts, short_sha
+from gitea_mcp_py.toolkit import BranchName, Call, Repo, RepoOrEverywhere, Report, Since, Takes, tool
 from gitea_mcp_py.toolkit.batches import report_each
-from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.listing import passes_all
-from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since, parse_period
-from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit.parameters import parse_period
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, Test
 from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_reference, issue_row
 from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test, newest_first
-from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, get_checked_pull, merge_verdict, note_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, get_checked_pull, merge_verdict, shown_by_verdict
 
 
 @tool(title="List pull requests", toolset="pull_request", replaces=["GET R/pulls"], links=Takes(LinkKind.PULL_LIST))
@@ -38,8 +37,8 @@ async def list_pull_requests(
     assignee: str = "",
     labels: Sequence[str] = (),
     milestone: str = "",
-    base: str = "",
-    head: str = "",
+    base: BranchName = "",
+    head: BranchName = "",
     mentioned: str = "",
     since: Since = "",
     until: str = "",
@@ -117,7 +116,6 @@ async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Tes
         pull, reviews = await gather(get_checked_pull(repo, issue.number), reviews_of(repo, issue.number))
         pull.repository = issue.repository
         verdict = await merge_verdict(repo, pull, reviews)
-        note_verdict(call, repo, verdict)
         return [status_row(search.repo, repo, verdict, reviews)]
 
     matches = await search.all_matches()
@@ -125,7 +123,9 @@ async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Tes
     name = partial(issue_reference, here=search.repo)
     report = await report_each(call, head, matches, rows_of, name=name, key=newest_first)
     counted = report.head if report.more or call.is_continued else f"{head}: {len(report.rows)}"
-    return replace(report, head=counted, is_list=True).with_source(search.repo or "")
+    return replace(report, head=counted, is_list=True).with_source(
+        search.repo.place("pulls") if search.repo else UNKNOWN_PLACE
+    )
 
 
 def status_row(here: Repo | None, repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review]) -> Row:
@@ -141,7 +141,7 @@ def status_row(here: Repo | None, repo: Repo, verdict: MergeVerdict, reviews: Se
         str(verdict).removeprefix("is ").removesuffix("."),
     )
     row = issue_row(pull, here, facts)
-    return replace(row, shows=row.shows._replace(pull=as_shown(repo, pull)))
+    return replace(row, shows=shown_by_verdict(repo, verdict)._replace(place=row.shows.place, title=row.shows.title))
 
 
 def _pull_row(repo: Repo | None, pull: Pull) -> Row:

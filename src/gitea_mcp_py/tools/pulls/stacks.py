@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import as_shown, base_branch, get_pull, is_long_lived
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.words import compact_json, join_parts
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.output.words import compact_json
+from gitea_mcp_py.toolkit import Code, Failure, Repo
+from gitea_mcp_py.toolkit.writes import Writer
 from gitea_mcp_py.tools.issues.fields import Expected
-from gitea_mcp_py.tools.pulls.update import edit_pull
+from gitea_mcp_py.tools.pulls.edits import plan_pull_edit
 
 
 async def require_live_base(repo: Repo, pull: Pull) -> None:
@@ -40,14 +39,13 @@ async def find_stacked_pulls(repo: Repo, pull: Pull) -> list[Pull]:
     return stacked if branch and not is_long_lived(branch, info) else []
 
 
-async def move_to_base(call: Call, repo: Repo, stacked: Sequence[Pull], base: str) -> tuple[list[str], list[str]]:
-    """Give these pull requests a new base. Return those that have it now, and what was not done."""
-    moved, not_done = [], []
+async def move_to_base(writer: Writer, repo: Repo, stacked: Sequence[Pull], base: str) -> list[str]:
+    """Give these pull requests a new base, and return those that have it now. One that fails does not stop the rest."""
+    moved = []
     for pull in stacked:
-        stored, error = await edit_pull(repo, pull, "", Expected(), base)
-        if stored.base.ref == base:
-            call.reads.note_new_base(as_shown(repo, stored))
-            moved.append(f"#{pull.number}")
+        if error := await writer.attempt(plan_pull_edit(repo, pull, Expected(), base)):
+            writer.not_done.append(f"moving #{pull.number} to {base}. {error.message}")
         else:
-            not_done.append(join_parts(f"moving #{pull.number} to {base}", error.message if error else "", by=". "))
-    return moved, not_done
+            writer.call.reads.note_new_base(as_shown(repo, pull)._replace(base=base))
+            moved.append(f"#{pull.number}")
+    return moved

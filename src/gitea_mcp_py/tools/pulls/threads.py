@@ -6,25 +6,19 @@ the only thing that tells where the comment stands in the diff.
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gitea_mcp_py.concurrency import gather, gather_all, prefetch, skip
-from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.git.diffs import Side
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.client import none_if_scope_missing
-from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Pull, Review, ReviewComment
-from gitea_mcp_py.gitea.names import find_own, my_login
-from gitea_mcp_py.gitea.pulls import changed_files, reviews_of
-from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.gitea.pulls import changed_files
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob
 from gitea_mcp_py.output.words import decode
-from gitea_mcp_py.toolkit.writes import MAY_BE_DONE, ExplainedFailure, create_and_read
+from gitea_mcp_py.toolkit import Repo
 
 HUNK_HEADER = re.compile(r"@@ -(?P<old>\d+)(?:,(?P<old_count>\d+))? \+(?P<new>\d+)(?:,(?P<new_count>\d+))?")
 
@@ -86,10 +80,6 @@ async def review_comments(repo: Repo, number: int, review_id: int) -> list[Revie
     return await repo.gitea.get_list(ReviewComment, repo.api / "pulls" / number / "reviews" / review_id / "comments")
 
 
-posted_comments = cached(review_comments)
-"""Reads back the comments of a review that this call has posted."""
-
-
 def stored_line(comment: ReviewComment) -> DiffLine:
     if comment.original_position:
         return DiffLine(comment.path, "old", comment.original_position)
@@ -116,70 +106,6 @@ async def is_at_line(repo: Repo, comment: ReviewComment, place: DiffLine) -> boo
 def code_of(comment: ReviewComment) -> str:
     """Return the line that a comment is about, as it was then."""
     return _last_quoted_text(comment.diff_hunk)[1:].strip()
-
-
-async def post_review(repo: Repo, number: int, wanted: Mapping[str, Any], earlier: Sequence[Review]) -> Review:
-    """Publish a review. If the server fails halfway, discard the draft that it leaves, which would block the next."""
-    route = repo.api / "pulls" / number / "reviews"
-    known = {review.id for review in earlier}
-
-    async def look_for() -> Review | None:
-        new = [review for review in await reviews_of(repo, number) if review.id not in known]
-        alike = [review for review in new if review.state == "PENDING" or review.body == wanted.get("body", "")]
-        return await find_own(repo.gitea, [review for review in alike if review.state != "REQUEST_REVIEW"])
-
-    async def send() -> Review:
-        try:
-            return await repo.gitea.post(Review, route, wanted)
-        except ApiError as error:
-            if error.code in MAY_BE_DONE and (draft := await look_for()) and draft.state == "PENDING":
-                await _discard_if_ours(repo, number, draft, wanted["comments"], error)
-            raise
-
-    async def read_back(echo: Review) -> Review:
-        stored, _ = await gather(
-            repo.gitea.get(Review, route / echo.id),
-            prefetch(posted_comments(repo, number, echo.id)) if echo.comments_count else skip(),
-        )
-        return stored
-
-    review = await create_and_read(send(), read_back, look_for)
-    if review.comments_count > len(wanted["comments"]):
-        raise ExplainedFailure(
-            Code.PARTIAL,
-            f"Review {review.id} is posted. But you began a review of your own at the same moment, and Gitea has "
-            f"published its comments with it. See {repo.link('pulls', number)}",
-        )
-    return review
-
-
-async def delete_review_comment(repo: Repo, number: int, comment: ReviewComment) -> None:
-    """Delete a line comment. Only Forgejo has this route, and only Forgejo misplaces comments."""
-    route = repo.api / "pulls" / number / "reviews" / comment.pull_request_review_id / "comments" / comment.id
-    await repo.gitea.write("DELETE", route)
-
-
-async def require_no_pending_review(repo: Repo, number: int, reviews: Sequence[Review]) -> None:
-    """Refuse to post while the user has a draft, which Gitea would publish with ours. Only admins see others'."""
-    drafts = [review for review in reviews if review.state == "PENDING"]
-    me = await none_if_scope_missing(my_login(repo.gitea)) if drafts else None
-    if any(me in (None, draft.author) for draft in drafts):
-        raise Failure(
-            Code.CONFLICT,
-            f"You have an unpublished review on #{number}, which this would publish, so nothing was posted. "
-            f"Submit or discard it first: {repo.link('pulls', number, 'files')}",
-        )
-
-
-async def _discard_if_ours(
-    repo: Repo, number: int, draft: Review, sent: Sequence[Mapping[str, Any]], error: ApiError
-) -> None:
-    """Delete the draft that a failed review left, if it holds only our comments, and raise to say so."""
-    bodies = {comment["body"] for comment in sent}
-    if all(comment.body in bodies for comment in await review_comments(repo, number, draft.id)):
-        with suppress(ApiError):
-            await repo.gitea.write("DELETE", repo.api / "pulls" / number / "reviews" / draft.id)
-            raise ExplainedFailure(error.code, f"{error.message} Nothing was posted, and no draft is left.")
 
 
 def _last_quoted_text(hunk: str) -> str:

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.git.attributes import Attributes, is_attributes_file
+from gitea_mcp_py.git.generated import kind_of_generated, ordinary_twin
 from gitea_mcp_py.gitea.models import Commit
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import find_entry, read_cached_blob
-from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.output.words import join_parts, list_some, quote_name
 from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING, as_utf8, encode_like
+from gitea_mcp_py.text.patterns import path_filter, split_globs
 from gitea_mcp_py.text.replacing import Replaced, Replacer
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Repo
 from gitea_mcp_py.toolkit.snapshot_files import Snapshot
 from gitea_mcp_py.toolkit.snapshots import Snapshots
 from gitea_mcp_py.tools.files.planning import FileOperation, Planner
@@ -24,7 +26,7 @@ COMMITS_SEARCHED = 30
 
 class Search(NamedTuple):
     replacer: Replacer
-    is_wanted: Callable[[str], bool]
+    glob: str
 
 
 class Matches(NamedTuple):
@@ -49,13 +51,33 @@ async def find_matches(call: Call, repo: Repo, commit: str, search: Search) -> M
 
 
 def _find_candidates(search: Search, snapshot: Snapshot) -> tuple[list[str], str]:
-    """Return the paths of the text files that match, and a sentence on the files that could not be searched."""
+    """Return the paths of the text files to change, and sentences on the files that are left alone."""
+    is_wanted = path_filter(search.glob)
     with snapshot.file:
-        chosen = [entry for entry in snapshot.index if search.is_wanted(entry.path)]
+        chosen = [entry for entry in snapshot.index if is_wanted(entry.path)]
         texts = [entry for entry in chosen if entry.length and not entry.skipped]
-        paths = [entry.path for entry in texts if search.replacer.may_match(snapshot.text(entry))]
+        rules = {entry.path: snapshot.text(entry) for entry in snapshot.index if is_attributes_file(entry.path)}
+        attributes, kinds = Attributes(rules), {}
+        for entry in texts:
+            if search.replacer.may_match(text := snapshot.text(entry)):
+                kinds[entry.path] = kind_of_generated(entry.path, text, attributes)
+    generated = sorted({path for path, kind in kinds.items() if kind} - _named_files(search.glob, kinds))
     undecoded = [entry.path for entry in texts if entry.encoding == UNKNOWN_ENCODING]
-    return paths, describe_skipped_files(Counter(entry.skipped for entry in chosen if entry.skipped), undecoded)
+    left_alone = f"Left alone as lock, generated or vendored files, unless glob names them: {list_some(generated, 5)}."
+    doubtful = [entry.path for entry in texts if entry.may_be_misread and search.replacer.goes_beyond_ascii]
+    skipped = describe_skipped_files(Counter(entry.skipped for entry in chosen if entry.skipped), undecoded, doubtful)
+    return sorted(kinds.keys() - generated), join_parts(left_alone if generated else "", skipped, by=" ")
+
+
+def _named_files(globs: str, kinds: Mapping[str, str]) -> set[str]:
+    """Return the files that a glob singles out: by what marks them, or by a folder in which only such files match."""
+    named: set[str] = set()
+    for glob in (glob for glob in split_globs(globs) if not glob.startswith("!")):
+        matches, folder = path_filter(glob), glob.rstrip("/*") + "/"
+        paths = [*filter(matches, kinds)]
+        is_their_folder = all(kinds[path] and path.startswith(folder) for path in paths)
+        named.update(path for path in paths if is_their_folder or not matches(ordinary_twin(path)))
+    return named
 
 
 async def _rewrite(

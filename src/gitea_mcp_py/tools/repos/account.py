@@ -1,27 +1,25 @@
 """get_me and list_notifications: the user's own account."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from gitea_mcp_py import NAME, __version__
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Notification, User
 from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import name_of_server
-from gitea_mcp_py.output.report import Report, Row, titled_row
+from gitea_mcp_py.output.place import Place
+from gitea_mcp_py.output.report import Row, Shown
 from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line, plural
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Failure, Repo, Report, TextOrLink, list_report, tool
 from gitea_mcp_py.toolkit.checkout import current_branch
-from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.parameters import TextOrLink
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
-from gitea_mcp_py.toolkit.tool import tool
+from gitea_mcp_py.toolkit.writes.notifications import LISTED, listed_facts
 
 
 @tool(title="Who am I", toolset="user", replaces=["GET user", "GET user/orgs", "GET version"])
@@ -117,10 +115,12 @@ async def list_notifications(
             format_day(note.updated_at),
             f"id {note.id}",
         )
-        return titled_row(f"{note.repository}{number} ({facts}): {one_line(note.title)}", note.title, note.repository)
+        shows = Shown(Place.of(note.repository, "issues"), note.title, facts=listed_facts(note))
+        return Row(f"{note.repository}{number} ({facts}): {one_line(note.title)}", shows=shows)
 
     route = ((target.api if target else API) / "notifications").where(all=all)
     head = join_parts(
         "Notifications" if all else "Unread notifications", f"in {target or among}" if target or filters else "", by=" "
     )
-    return await list_report(call, Notification, route, line, head=head, filters=filters)
+    report = await list_report(call, Notification, route, line, head=head, filters=filters)
+    return replace(report, shows=Shown(facts=(LISTED,)))

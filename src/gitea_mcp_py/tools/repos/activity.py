@@ -11,14 +11,13 @@ from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Model, User, nested
 from gitea_mcp_py.gitea.names import find_user, my_login, resolve_login
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.output.report import Report, Row, titled_row
+from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
+from gitea_mcp_py.output.report import Row, titled_row
 from gitea_mcp_py.output.words import clip, format_day, format_minute, join_parts, list_some, one_line, plural
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere, Since, parse_period
+from gitea_mcp_py.toolkit import Call, Repo, RepoOrEverywhere, Report, Since, tool
+from gitea_mcp_py.toolkit.parameters import parse_period
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
-from gitea_mcp_py.toolkit.tool import tool
 
 DEFAULT_PERIOD = timedelta(days=7)
 EVENTS_AT_ONCE = 200
@@ -113,7 +112,9 @@ async def list_activity(
     head = join_parts(
         "Activity", f"of @{login}" if login else "", f"in {only or among} since {format_day(first)}", by=" "
     )
-    return Report(f"{head}: {len(rows)}", rows, is_list=True).with_source(only or "", since=first, until=last)
+    return Report(f"{head}: {len(rows)}", rows, is_list=True).with_source(
+        only.place() if only else UNKNOWN_PLACE, since=first, until=last
+    )
 
 
 def _events_of(events: Sequence[Activity], among: RepoWildcard | None, login: str) -> list[Activity]:
@@ -179,7 +180,7 @@ def _row_of(group: Sequence[Activity], here: Repo | None, titled: set[tuple[str,
         format_day(event.created), "" if here else event.repository, f"@{event.actor}", one_line(what), by=" "
     )
     unit = "issues" if event.op_type in VERBS_ON_ISSUES else "code"
-    return titled_row(join_parts(facts, one_line(clip(title, 100)), by=": "), title, event.repository, unit)
+    return titled_row(join_parts(facts, one_line(clip(title, 100)), by=": "), title, Place.of(event.repository, unit))
 
 
 def _describe_pushes(pushes: Sequence[Activity]) -> tuple[str, str]:

@@ -7,20 +7,16 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, poll, skip
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Branch, Model, Repository, User
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.words import join_parts, quote_name
-from gitea_mcp_py.session.audiences import Place
+from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, TextOrLink, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import TextOrLink
-from gitea_mcp_py.toolkit.tool import Effect, tool
-from gitea_mcp_py.toolkit.writes import create_and_read, differences, result_or_raise, write_and_read
+from gitea_mcp_py.toolkit.writes import Change, Waiver, Writer, write_one
 from gitea_mcp_py.tools.repos.repositories import describe_kind
 
 SECONDS_TO_GET_READY = 10
@@ -46,7 +42,7 @@ async def create_repo(
     call: Call,
     repo: Annotated[TextOrLink, Field(description="owner/name of the new one, under you or an organisation")],
     description: str = "",
-    private: bool = True,
+    private: Annotated[bool | None, Field(description="Default: true")] = None,
     template: Annotated[str, Field(description="owner/name to copy files and labels from")] = "",
     license: Annotated[str, Field(description="e.g. MIT")] = "",
     topics: Sequence[str] = (),
@@ -55,45 +51,51 @@ async def create_repo(
     me = await my_login(call.gitea)
     target: Repo = await call.repo(repo if "/" in repo else f"{me}/{repo.strip()}")
     topics = _clean_topics(topics)
-    route, existing, source, license_key = await gather(
-        _route_for_owner(target, me),
-        _find_exactly(target),
-        _resolve_template(call, template) if template else skip(),
-        _pick_license(call.gitea, license) if license else skip(),
-    )
-    if existing:
-        raise Failure(Code.CONFLICT, f"{existing.full_name} already exists. Choose another name.")
-    body: dict[str, object] = {"name": target.name, "description": description, "private": private}
-    if source:
-        route = source.api / "generate"
-        body |= {"owner": target.owner, "git_content": True, "labels": True, "topics": not topics}
-    elif license_key:
-        body |= {"auto_init": True, "license": license_key, "readme": "Default"}
-    if source and license_key:
+    if template and license:
         raise Failure(Code.INVALID, "A template brings its own files, so it cannot be given a license. Give one.")
-    await call.guard.judge_texts(Place.of(target.owner, "profile"), [] if private else topics)
+    is_private = private is not False
 
-    made = await create_and_read(
-        call.gitea.post(Repository, route, body), lambda _: target.fresh().info(), lambda: _find_exactly(target)
-    )
-    has_files = bool(license_key or (source and not (await source.info()).empty))
-    is_ready, stored_topics = await gather(
-        _is_ready(target, made) if has_files else skip(), _set_topics(target, topics)
-    )
-    facts = join_parts(
-        describe_kind(made),
-        f"default branch {made.default_branch}",
-        f"from the template {source}" if source else "",
-        f"with a README and the licence {license_key}" if license_key else "",
-    )
-    not_done = differences(
-        private=(private, made.private),
-        description=(description, made.description),
-        topics=(set(topics), stored_topics),
-    )
-    if is_ready is False:
-        not_done.append("its files, which Gitea does not show yet")
-    return result_or_raise(f"Created {made.full_name} ({facts}) {target.link()}", not_done)
+    async def create(writer: Writer) -> str:
+        route, existing, source, license_key = await gather(
+            _route_for_owner(target, me),
+            _find_exactly(target),
+            _resolve_template(call, template) if template else skip(),
+            _pick_license(call.gitea, license) if license else skip(),
+        )
+        if existing:
+            raise Failure(Code.CONFLICT, f"{existing.full_name} already exists. Choose another name.")
+        body: dict[str, object] = {"name": target.name, "description": description, "private": is_private}
+        if source:
+            route = source.api / "generate"
+            body |= {"owner": target.owner, "git_content": True, "labels": True, "topics": not topics}
+        elif license_key:
+            body |= {"auto_init": True, "license": license_key, "readme": "Default"}
+        made = await writer.make(
+            Change(
+                what="the repository",
+                before=None,
+                requests=[Request("POST", route, body)],
+                read=lambda _: _find_exactly(target),
+                expected={"private": is_private, "description": description},
+                hidden_texts=topics,
+            )
+        )
+        facts = join_parts(
+            describe_kind(made),
+            f"default branch {made.default_branch}",
+            f"from the template {source}" if source else "",
+            f"with a README and the licence {license_key}" if license_key else "",
+        )
+        writer.summary = f"Created {made.full_name} ({facts}) {target.link()}"
+        has_files = bool(license_key or (source and not (await source.info()).empty))
+        is_ready, _ = await gather(
+            _is_ready(target, made) if has_files else skip(), writer.make(_plan_topics(target, topics))
+        )
+        if is_ready is False:
+            writer.not_done.append("its files, which Gitea does not show yet")
+        return writer.summary
+
+    return await write_one(call, [target.api], create)
 
 
 def _clean_topics(given: Sequence[str]) -> list[str]:
@@ -141,11 +143,13 @@ async def _is_ready(repo: Repo, made: Repository) -> bool:
     return False
 
 
-async def _set_topics(repo: Repo, topics: Sequence[str]) -> set[str]:
-    if not topics:
-        return set()
-    route = repo.api / "topics"
-    stored, _ = await write_and_read(
-        repo.gitea.write("PUT", route, {"topics": topics}), lambda: repo.gitea.get(_Topics, route)
+def _plan_topics(repo: Repo, topics: Sequence[str]) -> Change[_Topics]:
+    return Change(
+        what="the topics",
+        before=_Topics(),
+        requests=[Request("PUT", repo.api / "topics", {"topics": topics})],
+        read=lambda _: repo.gitea.get(_Topics, repo.api / "topics"),
+        expected={"topics": set(topics)},
+        fields=lambda stored: {"topics": set(stored.topics)},
+        waives=[Waiver.OWN_CHECKS],  # a new repository has none to lose
     )
-    return set(stored.topics)

@@ -12,15 +12,12 @@ from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.pulls import reviews_of
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.output.report import Row
 from gitea_mcp_py.output.words import join_parts, list_some
+from gitea_mcp_py.toolkit import Call, Repo, Report, TextOrLink, tool
 from gitea_mcp_py.toolkit.batches import report_each
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import TextOrLink
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
-from gitea_mcp_py.toolkit.tool import tool
 from gitea_mcp_py.tools.issues.rendering import issue_reference, issue_row
 from gitea_mcp_py.tools.pulls.merge_verdict import get_checked_pull, merge_verdict
 

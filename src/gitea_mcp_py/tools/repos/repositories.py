@@ -11,15 +11,12 @@ from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import find_user, labels_of, resolve_login
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
-from gitea_mcp_py.output.report import Report, Row, as_rows, titled_row, user_text
+from gitea_mcp_py.output.place import Place
+from gitea_mcp_py.output.report import Row, as_rows, titled_row, user_text
 from gitea_mcp_py.output.words import clip, format_day, join_parts, list_some, one_line, plural
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.listing import list_report
-from gitea_mcp_py.toolkit.parameters import RepoOrEverywhere
+from gitea_mcp_py.toolkit import Call, Repo, RepoOrEverywhere, Report, Takes, list_report, tool
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
-from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.issues.templates import (
     PULL_TEMPLATE_NAME,
     SINGLE_ISSUE_TEMPLATE_NAME,
@@ -59,7 +56,7 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
     def line(found: Repository) -> Row:
         facts = join_parts(describe_kind(found), format_day(found.updated_at))
         text = join_parts(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
-        return titled_row(text, found.description, found.full_name)
+        return titled_row(text, found.description, Place.of(found.full_name))
 
     return await list_report(call, Repository, route, line, head=head, filters=filters)
 
@@ -101,7 +98,7 @@ async def get_repo(
         rows + as_rows(*folder),
         is_list=True,
         title=info.description,
-    ).with_source(target)
+    ).with_source(target.place())
 
 
 def _own_rights(info: Repository) -> str:

@@ -8,12 +8,11 @@ from dataclasses import replace
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.access import access_to
 from gitea_mcp_py.gitea.models import Repository
-from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.trees import list_folder
-from gitea_mcp_py.output.report import Report, Row
+from gitea_mcp_py.output.report import Row
 from gitea_mcp_py.output.words import format_day, join_parts, list_some, plural
+from gitea_mcp_py.toolkit import Call, Repo, Report
 from gitea_mcp_py.toolkit.batches import report_each_repository
-from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard
 from gitea_mcp_py.tools.ci.verdict import verdict_on_commit
 
@@ -76,7 +75,7 @@ async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
         return [Row(f"{repo} {levels}{'' if (await repo.info()).private else '; and it is public'}")]
 
     if isinstance(where, Repo):
-        report = Report(f"Access to {where}", await access_row(where, await where.info())).with_source(where)
+        report = Report(f"Access to {where}", await access_row(where, await where.info())).with_source(where.place())
     else:
         report = await report_each_repository(call, "Access", where, access_row)
     at = report.rows[0].at if report.rows else None

@@ -11,21 +11,18 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import CODE_LINKS
 from gitea_mcp_py.gitea.models import Repository
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Position, Report, Row
+from gitea_mcp_py.output.report import Position, Row
 from gitea_mcp_py.output.words import join_parts, list_some, plural
 from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING
 from gitea_mcp_py.text.patterns import LinePattern, path_filter
+from gitea_mcp_py.toolkit import Call, Code, Failure, Glob, Ref, Repo, RepoOrEverywhere, Report, Takes, tool
 from gitea_mcp_py.toolkit.batches import run_each
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import Context, Glob, Ref, RepoOrEverywhere, check_context
+from gitea_mcp_py.toolkit.parameters import Context, check_context
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard, require_repositories
 from gitea_mcp_py.toolkit.snapshot_files import Snapshot
 from gitea_mcp_py.toolkit.snapshots import Snapshots
-from gitea_mcp_py.toolkit.tool import Takes, tool
 from gitea_mcp_py.tools.search.grep import ContextLines, Grep, GrepPosition, Matches
 
 DOWNLOAD_SECONDS = 15
@@ -137,7 +134,7 @@ async def search_code(
         by=" ",
     )
     head = f"{target} at {revision}: {'more matches' if start.offset else summary}"
-    return Report(head, found.rows, found.more, limit).with_source(target, revision.sha, ref=revision.sha)
+    return Report(head, found.rows, found.more, limit).with_source(target.place(), revision.sha, ref=revision.sha)
 
 
 async def search_across(searcher: Searcher, where: RepoWildcard, limit: int, advice: str) -> Report:
@@ -227,7 +224,7 @@ async def _search_repository(searcher: Searcher, info: Repository, start: Across
         return replace(here, offset=at.offset, first_line=at.first_line) if isinstance(at, GrepPosition) else None
 
     rows = [
-        Row(row.text, at=to_across_position(row.at), shows=row.shows._replace(repo=repo.full_name))
+        Row(row.text, at=to_across_position(row.at), shows=row.shows._replace(place=repo.place()))
         for row in searched.found.rows
     ]
     return RepoResult(rows, searched, to_across_position(searched.found.more))

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.report import Position, Row, Shown
 from gitea_mcp_py.output.words import decode, one_line
 from gitea_mcp_py.text.patterns import LinePattern
+from gitea_mcp_py.toolkit import Code, Failure
 from gitea_mcp_py.toolkit.snapshot_files import BLOCK, IndexEntry, Snapshot
 
 LONGEST_LINE = 500

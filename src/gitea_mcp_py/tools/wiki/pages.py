@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from urllib.parse import quote_plus
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.process import GitUnavailable
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import wiki_title
@@ -18,11 +17,11 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST, PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import WikiPage
-from gitea_mcp_py.gitea.repository import Repo, disabled_unit_error
+from gitea_mcp_py.gitea.repository import disabled_unit_error
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.words import format_size, quote_name
-from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
 from gitea_mcp_py.toolkit.clones import empty_clone, open_clone
 
 

@@ -8,16 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.concurrency import gather_all
-from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import WikiPage
-from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.output.report import Position, Report, Row, titled_row, user_text
+from gitea_mcp_py.output.report import Position, Row, titled_row, user_text
 from gitea_mcp_py.output.words import clip, decode, format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.text.encodings import as_utf8, find_encoding, is_convertible, is_mostly_utf8, may_be_misread
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.parameters import RepoName
-from gitea_mcp_py.toolkit.tool import Takes, tool
+from gitea_mcp_py.toolkit import Call, Code, Failure, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.tools.wiki.pages import empty_page_error, open_page, read_page, text_of, wiki_pages
 
 PAGES_AT_ONCE = 24
@@ -40,7 +36,7 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
     if not title:
         pages = await wiki_pages(call, target)
         return Report(f"Wiki pages of {target}: {len(pages)}", [*map(_page_row, pages)], is_list=True).with_source(
-            target
+            target.place("wiki")
         )
     page = await read_page(call, target, title)
     if not text_of(page):
@@ -50,7 +46,7 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
         changed += ". It is not UTF-8, and its encoding is in doubt, so text beyond ASCII may be shown wrongly"
     return Report(
         f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(as_utf8(text_of(page))))], title=page.title
-    ).with_source(target)
+    ).with_source(target.place("wiki"))
 
 
 def _is_in_doubt(text: bytes) -> bool:
@@ -106,7 +102,7 @@ async def search_wiki(call: Call, repo: Repo, pages: Sequence[WikiPage], query: 
         else "",
         by=". ",
     )
-    return Report(head, rows, more).with_source(repo)
+    return Report(head, rows, more).with_source(repo.place("wiki"))
 
 
 def _matching_lines(page: WikiPage, words: Sequence[str]) -> Iterator[str]:

@@ -1,8 +1,7 @@
-"""The checks before an api_write that need the current state, so that no table can do them."""
+"""The checks before a plain request that need the current state, so that no table can do them."""
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -10,26 +9,23 @@ from typing import Any
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.branches import require_deletable
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
-from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.compact import compact, without_credentials
+from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone, Protection, Pull, Tag, WikiPage
 from gitea_mcp_py.gitea.names import labels_of, milestones_of, my_login
 from gitea_mcp_py.gitea.policy.operations import Risk
-from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.gitea.repository import Repo, repo_of
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.statuses import status_history
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import clip, compact_json, quote_name
-from gitea_mcp_py.session.audiences import place_of
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.writes import check_new_text, was_created_here
-from gitea_mcp_py.tools.api.compact import compact, without_credentials
-from gitea_mcp_py.tools.api.paths import note_risk, repo_of
-from gitea_mcp_py.tools.history.refs import require_deletable
-from gitea_mcp_py.tools.pulls.update import judge_rebase
+from gitea_mcp_py.toolkit.writes.read_back import exists, readable_route
+from gitea_mcp_py.toolkit.writes.rules import was_created_here
 
 # A GET on the same path returns everything that a DELETE removes.
 READABLE = (
@@ -44,70 +40,14 @@ READABLE = (
     "user/actions/variables/*",
 )
 
-UNITS_BY_PATH = {"R/issues": "issues", "R/tags": "tags", "R/branches": "branches"}
-
 # A change of these only tightens a protection if it turns them on, or for the next two, off.
 STRICTER_IF_ON = re.compile(
     r"block_.*|dismiss_stale.*|ignore_stale.*|require_signed.*|apply_to_admins|enable_(status_check|.*(white|allow)list)"
 )
 STRICTER_IF_OFF = ("enable_push", "enable_force_push")
-# Gitea ignores the settings of a unit unless the request also has the flag that switches that unit on.
-SETTINGS_BY_UNIT_FLAG = {
-    "has_issues": re.compile(r"(internal|external)_tracker"),
-    "has_wiki": re.compile(r"external_wiki"),
-    "has_projects": re.compile(r"projects_mode"),
-    "has_pull_requests": re.compile(r"(allow|autodetect|ignore)_.*|default_(?!branch$).*"),
-}
-HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
-CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "R/generate")
 
 
-async def prepare_write(call: Call, request: Request, budget: int) -> tuple[Request | None, str]:
-    """Check a write, and note the permissions that it needs. Return the request to send, and how to undo it.
-
-    The request is None if it would change nothing.
-    """
-    route, method = request.route, request.method
-    current = await _read_current(call.gitea, request) if method in ("PUT", "PATCH") else None
-    request = _with_safe_fields(request, current)
-    if route.matches("R") and method == "PATCH" and not request.body:
-        return None, ""
-    if not await _is_harmless(call, request, current):
-        note_risk(call, request)
-    await _check_state(call, request)
-    if method == "DELETE":
-        return request, await prepare_deletion(call, request, budget)
-    return request, await _describe_replaced_values(call, request, current, budget)
-
-
-async def _read_current(gitea: Gitea, request: Request) -> dict[str, Any] | None:
-    """Read the object that a request changes, or return None if its route cannot be read."""
-    with suppress(ApiError):
-        found = await gitea.get(object, _readable_route(request.route))
-        return found if isinstance(found, dict) else None
-    return None
-
-
-def _with_safe_fields(request: Request, current: Mapping[str, Any] | None) -> Request:
-    """Make a new repository private by default, and leave out the settings of a repository that do not change.
-
-    If Gitea is sent a unit's flag, it creates that unit anew and loses its settings.
-    """
-    body = request.body
-    if not isinstance(body, dict):
-        return request
-    if request.method == "POST" and any(map(request.route.matches, CREATES_REPOSITORY)):
-        return replace(request, body=body | {"private": body.get("private") is not False})
-    if not (current and request.route.matches("R")):
-        return request
-    changes = {name: value for name, value in body.items() if value != current.get(name)}
-    for flag, settings in SETTINGS_BY_UNIT_FLAG.items():
-        if current.get(flag) and any(map(settings.fullmatch, changes)):
-            changes.setdefault(flag, True)
-    return replace(request, body=changes)
-
-
-async def _is_harmless(call: Call, request: Request, current: Mapping[str, Any] | None) -> bool:
+async def is_harmless(call: Call, request: Request, current: Mapping[str, Any] | None) -> bool:
     """Return whether a request only tightens a protection, changes nothing, or deletes what this process made."""
     route, body = request.route, request.body
     if request.method == "DELETE":
@@ -128,34 +68,7 @@ def _is_stricter(name: str, old: Any, new: Any) -> bool:
     return new is False if name in STRICTER_IF_OFF else new is True and bool(STRICTER_IF_ON.fullmatch(name))
 
 
-async def _describe_replaced_values(
-    call: Call, request: Request, current: Mapping[str, Any] | None, budget: int
-) -> str:
-    """Return the values that a request replaces. A body is not among them, since it must have been read."""
-    route, body = _readable_route(request.route), request.body
-    if not isinstance(body, dict):
-        return ""
-    has_body = any(map(route.matches, HAS_BODY))
-    if has_body and current is None and "body" in body:
-        raise Failure(Code.INVALID, "The current text cannot be read here, so nothing was sent. Use update_comment.")
-    stored = without_credentials(current or {})
-    stored.setdefault("value", stored.get("data"))  # a variable is written as `value`, and read as `data`
-    old = {name: stored[name] for name, value in body.items() if stored.get(name) not in (None, "", value)}
-    place = place_of(route)
-    for name, value in list(old.items()):
-        if (
-            isinstance(value, str)
-            and isinstance(body[name], str)
-            and ((has_body and name == "body") or len(value) > budget // 4)
-        ):
-            shows = Shown(place.repo, place.unit)
-            await check_new_text(
-                call, f"its {name}", old.pop(name), body[name], shows, reader="api_read", is_edit=False
-            )
-    return f"It replaced: {clip(compact_json(old), budget)}" if old else ""
-
-
-async def _check_state(call: Call, request: Request) -> None:
+async def check_state(call: Call, request: Request) -> None:
     """Refuse a write that would do more than it says, or that one of the other tools would refuse."""
     route, method = request.route, request.method
     body = request.body if isinstance(request.body, dict) else {}
@@ -169,6 +82,9 @@ async def _check_state(call: Call, request: Request) -> None:
         await _check_branch_change(call, repo, request, "/".join(route.segments[4:]))
     elif method != "DELETE" and route.matches("R/labels/**"):
         _require_unused_name(request, body.get("name"), (await labels_of(repo)).all)
+    elif method == "PUT" and route.matches("R/collaborators/*") and not body.get("permission"):
+        if await exists(call.gitea, route):  # Gitea would give them write access, whatever they have now
+            raise Failure(Code.INVALID, f"@{route.segments[-1]} is a collaborator already. Give permission.")
     elif method != "DELETE" and route.matches("R/milestones/**"):
         _require_unused_name(request, body.get("title"), [m for m in await milestones_of(repo) if m.state == "open"])
     elif method == "POST" and route.matches("R/pulls/*/update|reviews/**"):
@@ -186,6 +102,13 @@ async def _check_pull_change(call: Call, repo: Repo, request: Request, body: Map
         await judge_rebase(call, repo, pull)
 
 
+async def judge_rebase(call: Call, repo: Repo, pull: Pull) -> None:
+    """Note the permission that it takes to rewrite a branch that is not the user's own."""
+    if pull.author != await none_if_scope_missing(my_login(repo.gitea)):
+        reason = f"A rebase rewrites the commits of @{pull.author}'s branch {pull.head.label} in {repo}#{pull.number}."
+        call.permissions.need(Risk.DESTROY, reason, pull.head.sha)
+
+
 async def _judge_status(call: Call, repo: Repo, ref: str, context: str) -> None:
     """Note the permission that it takes to replace a status that another account or Actions has reported."""
     history, me = await gather(
@@ -200,9 +123,6 @@ async def _judge_status(call: Call, repo: Repo, ref: str, context: str) -> None:
 async def _check_creation(call: Call, repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
     """Refuse to create something that would be invisible or undone, or that would overrule a protection."""
     route = request.route
-    for pattern, unit in UNITS_BY_PATH.items():
-        if route.matches(pattern):
-            await repo.require_writable(unit)
     if route.matches("R/statuses/*/**"):
         await _judge_status(call, repo, "/".join(route.segments[4:]), str(body.get("context") or ""))
     if route.matches("R/releases") and not await repo.find_commit(f"refs/tags/{body.get('tag_name')}"):
@@ -242,7 +162,7 @@ async def prepare_deletion(call: Call, request: Request, budget: int) -> str:
             call.permissions.need(Risk.CLEANUP, f"{request} permanently deletes {what}.", request)
 
     gitea = call.gitea
-    route = _readable_route(request.route)
+    route = readable_route(request.route)
     if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
         return await _how_to_restore_from_git(repo_of(gitea, route), route)
     deleted = await _read_before_deletion(gitea, route)
@@ -269,14 +189,6 @@ async def _read_before_deletion(gitea: Gitea, route: Route) -> Any:
     if route.matches("R/issues/*/times"):
         return await gitea.get_all(object, route)
     return await gitea.get_or_none(object, route) if any(map(route.matches, READABLE)) else None
-
-
-def _readable_route(route: Route) -> Route:
-    """Return the route at which the thing that is being deleted can be read."""
-    route = replace(route, query=(), is_free_form=False)
-    if route.matches("R/issues/*/comments/*"):  # an older address of the same comment
-        return replace(route, segments=(*route.segments[:4], *route.segments[5:]))
-    return route
 
 
 async def _how_to_restore_from_git(repo: Repo, route: Route) -> str:

@@ -1,0 +1,32 @@
+"""Where a text comes from, or goes to. That decides who can read it."""
+
+from typing import NamedTuple
+
+RESTRICTED = "settings"
+"""The unit for what only members can read even in a public repository, such as variables and draft releases."""
+ATTACHMENT = "attachment"
+
+
+class Place(NamedTuple):
+    """A part of a repository, such as its code or its issues. Gitea calls such a part a unit."""
+
+    repo: str
+    """In lower case. For a profile it is only the owner's name, and for an attachment it is the uuid."""
+    unit: str = "code"
+
+    @classmethod
+    def of(cls, repo: object, unit: str = "code") -> "Place":
+        return cls(str(repo).lower(), unit)
+
+    def __str__(self) -> str:
+        if self == UNKNOWN_PLACE:
+            return "an answer that does not name its repository"
+        if self.unit == ATTACHMENT:
+            return f"the attachment {self.repo}"
+        if "/" not in self.repo:
+            return f"the {self.unit} of {self.repo or 'your account'}"
+        return self.repo if self.unit == "code" else f"the {self.unit} of {self.repo}"
+
+
+UNKNOWN_PLACE = Place("?", RESTRICTED)
+"""Text of unknown origin counts as private."""

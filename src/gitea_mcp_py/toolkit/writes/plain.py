@@ -1,0 +1,204 @@
+"""Describes any writing request of the API as a change, with its checks and its read-back."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gitea_mcp_py.concurrency import gather, prefetch, skip
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.compact import REDACTED, without_credentials
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.policy.operations import belongs_to_a_tool, interpretations
+from gitea_mcp_py.gitea.policy.rules import UseToolInstead
+from gitea_mcp_py.gitea.repository import repo_of
+from gitea_mcp_py.gitea.site import description_of
+from gitea_mcp_py.gitea.swagger import Operation
+from gitea_mcp_py.output.words import clip, compact_json, join_parts, list_some
+from gitea_mcp_py.session.permissions import texts_in
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Waiver
+from gitea_mcp_py.toolkit.writes.kept_fields import describe_hidden_loss, resets_fields, with_kept_fields
+from gitea_mcp_py.toolkit.writes.notifications import plan_marking
+from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, Unreadable, read_effect, read_object, readable_route
+from gitea_mcp_py.toolkit.writes.rules import must_be_read, written_unit
+from gitea_mcp_py.toolkit.writes.state_checks import check_state, is_harmless, prepare_deletion
+from gitea_mcp_py.toolkit.writes.stored_values import not_stored, shown_name
+
+CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "R/generate")
+HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
+# These only answer a question, although they are sent with POST.
+STORES_NOTHING = ("markdown|markup/**", "R/file-contents")
+# A request that has one of these fields removes another on purpose.
+REPLACES_ANOTHER = re.compile(r"(unset|internal|external)_.*|assignees?|units.*")
+REACTIONS = {"👍": "+1", "👎": "-1", "😄": "laugh", "🎉": "hooray", "😕": "confused", "❤": "heart", "🚀": "rocket"}
+REACTIONS |= {"👀": "eyes", "thumbsup": "+1", "thumbsdown": "-1", "tada": "hooray", "smile": "laugh"}
+NOTE_BYTES = 2_000
+
+
+async def check_operation(call: Call, request: Request) -> Operation | None:
+    """Check a request against the policy and the API description. Return its operation, if the description has it."""
+    _require_allowed(call, request)  # a refusal comes before any request, even for the description
+    description = await description_of(call.gitea)
+    operation = description.find(request) if description else None
+    if operation:
+        operation.check(request)
+    return operation
+
+
+async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTES) -> Change[Stored]:
+    """Check a request against the current state, and complete it. `note_bytes` limits the text on how to undo it."""
+    route, method = request.route, request.method
+    operation, current = await _check_and_read(call, request)
+    request = _with_safe_defaults(_with_api_spellings(request, operation))
+    if method == "PUT" and (route.matches("notifications") or route.matches("R/notifications")):
+        return await plan_marking(call, request)
+    asked = request.body if isinstance(request.body, dict) else {}
+    if current is None and "body" in asked and any(map(readable_route(route).matches, HAS_BODY)):
+        raise Failure(Code.INVALID, "The current text cannot be read here, so nothing was sent. Use update_comment.")
+    if method == "PUT" and route.matches("R/topics") and "topics" not in asked:  # Gitea would remove them all
+        raise Failure(Code.INVALID, "The body field topics is required, so nothing was sent. Add it.")
+
+    to_send = replace(request, body=with_kept_fields(route, asked, current)) if current else request
+    waives = [Waiver.OWN_CHECKS, Waiver.HARMLESS] if await is_harmless(call, request, current) else [Waiver.OWN_CHECKS]
+    await check_state(call, request)
+    differs = not_stored(asked, current, current) if current else []
+    is_edit = method == "PATCH" and not route.matches("notifications/**")  # whose new status is in the query
+    is_as_asked = is_edit and current is not None and _has_all(current, asked)
+    if method == "DELETE":
+        note = await prepare_deletion(call, request, note_bytes)
+    else:
+        loss = await describe_hidden_loss(call, to_send) if current and not is_as_asked else ""
+        note = join_parts(_describe_replaced(asked, current or {}, note_bytes), loss, by=" ")
+
+    def problems(state: Stored) -> Sequence[str]:
+        is_accepted = state.sent and not state.sent.error
+        # Unless the request changes a value that can be seen, only Gitea's yes tells that this state comes from it.
+        return state.missing if differs or is_as_asked or is_accepted else [str(request)]
+
+    return Change(
+        what=str(request),
+        before=Stored(current, differs),
+        requests=[to_send],
+        read=partial(_read_back, call, request, current),
+        fields=partial(_settable_fields, asked, operation),
+        expected=dict.fromkeys(asked, ANY_VALUE),
+        problems=problems,
+        note=note,
+        kept_texts=list(texts_in(current)),
+        waives=waives,
+    )
+
+
+async def _check_and_read(call: Call, request: Request) -> tuple[Operation | None, dict[str, Any] | None]:
+    """Return a request's operation, and the object that it changes if that can be read."""
+    route = request.route
+    _require_allowed(call, request)
+
+    async def read_current() -> dict[str, Any] | None:
+        try:
+            found = await read_object(call.gitea, readable_route(route))
+        except ApiError as error:
+            if resets_fields(request.method, route) and error.status >= 500:
+                raise
+            return None
+        return found if found and isinstance(found, dict) else None
+
+    operation, current, _ = await gather(
+        check_operation(call, request),
+        read_current() if request.method == "PATCH" or (request.method == "PUT" and request.body) else skip(),
+        prefetch(repo_of(call.gitea, route).info()) if written_unit(route) is not None else skip(),
+    )
+    return operation, current
+
+
+def _require_allowed(call: Call, request: Request) -> None:
+    """Refuse a request that the settings forbid, or that only the tool which checks it may send."""
+    with suppress(UseToolInstead):
+        call.gitea.policy.check(request)
+    if belongs_to_a_tool(request.method, request.route):
+        raise UseToolInstead(request, tool_for(call, request.method, request.route))
+
+
+def tool_for(call: Call, method: str, route: Route) -> str:
+    """Return the name of the offered tool that replaces an operation, or ""."""
+    for offered in call.app.offered.values():
+        if any(rule.covers(method, reading) for rule in offered.replaces for reading in interpretations(route)):
+            return offered.name
+    return ""
+
+
+async def _read_back(call: Call, request: Request, before: Mapping[str, Any] | None, sent: Sent) -> Stored | None:
+    if any(map(request.route.matches, STORES_NOTHING)) or (sent.error and before is None):
+        return None if sent.error else Stored(sent.answer, (), sent)
+    try:
+        found = await read_effect(Look(call.gitea, request, sent, before))
+    except Unreadable:
+        if sent.error:
+            return None
+        call.journal.remark(f"Gitea accepted {request}, but its effect cannot be read back.")
+        return Stored(sent.answer, (), sent)
+    if found and before and not found.missing and not sent.error:
+        asked = request.body if isinstance(request.body, dict) else {}
+        if unseen := [name for name in asked if not _is_shown(name, asked, found.data or {})]:
+            call.journal.remark(f"Gitea accepted {list_some(unseen, 10)}, which cannot be read back.")
+    return found._replace(sent=sent) if found else None
+
+
+def _is_shown(name: str, asked: Mapping[str, Any], stored: Mapping[str, Any]) -> bool:
+    is_credential = without_credentials({name: asked[name]}) == {name: REDACTED}
+    return name == "unset_due_date" or (shown_name(name, stored) in stored and not is_credential)
+
+
+def _has_all(current: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
+    """Return whether an object has exactly these values. A header that is shown as empty may only be hidden."""
+    return "authorization_header" not in asked and all(
+        name in current and current[name] == asked[name] for name in asked
+    )
+
+
+def _settable_fields(asked: Mapping[str, Any], operation: Operation | None, state: Stored) -> Mapping[str, object]:
+    """Return the fields that were asked for, and those others that the operation could set and must leave alone."""
+    stored = without_credentials(state.data) if isinstance(state.data, dict) else {}
+    # Switching a feature off takes its settings along.
+    removes_more = any(value is False or REPLACES_ANOTHER.fullmatch(name) for name, value in asked.items())
+    others = operation.field_names if operation and not removes_more else []
+    return {name: stored.get(shown_name(name, stored)) for name in (*asked, *others)}
+
+
+def _describe_replaced(asked: Mapping[str, Any], current: Mapping[str, Any], budget: int) -> str:
+    """Return the values that a request replaces. A long text is not among them, since it must have been read."""
+    stored = without_credentials(current)
+    old = {name: stored.get(shown_name(name, stored)) for name in asked}
+    replaced = {name: value for name, value in old.items() if value not in (None, "", asked[name])}
+    replaced = {name: value for name, value in replaced.items() if not must_be_read(name, value)}
+    return f"It replaced: {clip(compact_json(replaced), budget)}" if replaced else ""
+
+
+def _with_safe_defaults(request: Request) -> Request:
+    """Make a new repository private unless the request says otherwise."""
+    if (
+        request.method == "POST"
+        and isinstance(request.body, dict)
+        and any(map(request.route.matches, CREATES_REPOSITORY))
+    ):
+        return replace(request, body=request.body | {"private": request.body.get("private") is not False})
+    return request
+
+
+def _with_api_spellings(request: Request, operation: Operation | None) -> Request:
+    """Spell a choice such as "Write" and an emoji such as 👍 in the only way that Gitea accepts."""
+    if not isinstance(request.body, dict):
+        return request
+    body = dict(request.body)
+    for parameter in operation.body or () if operation else ():
+        choices = {choice.casefold(): choice for choice in parameter.kind.split("|")}
+        if "|" in parameter.kind and isinstance(value := body.get(parameter.name), str):
+            body[parameter.name] = choices.get(value.strip().casefold(), value)
+    if request.route.segments[-1] == "reactions" and isinstance(content := body.get("content"), str):
+        name = content.strip(": \ufe0f").lower()
+        body["content"] = REACTIONS.get(name[:1], REACTIONS.get(name, name))
+    return replace(request, body=body)

@@ -1,0 +1,183 @@
+"""The rules that every change passes before it is sent, and what the session remembers of it afterwards."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import none_if_scope_missing
+from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, REDIRECTED, Rule, risk_of
+from gitea_mcp_py.gitea.repository import repo_of
+from gitea_mcp_py.output.place import RESTRICTED, Place
+from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.session.audiences import place_of
+from gitea_mcp_py.session.guard import destination_of
+from gitea_mcp_py.session.indirect import judge_commit
+from gitea_mcp_py.session.secrets import credentials_in, random_words, secret_values
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.writes.change import Change, CommitMessage, NewText, Push, Sent, Waiver
+from gitea_mcp_py.toolkit.writes.kept_fields import resets_fields
+
+# The part of a repository that must be switched on for a write. The first pattern that matches decides.
+WRITTEN_UNITS = {
+    "R/issues": "issues",
+    "R/pulls": "pulls",
+    "R/releases/**": "releases",
+    "R/wiki/**": "wiki",
+    "R/contents|diffpatch/**": "contents",
+    "R/branches/**": "branches",
+    "R/tags/**": "tags",
+    "R/actions/runs/*/rerun-failed-jobs": "actions",
+    "R/issues|pulls|labels|milestones/**": "",
+}
+# Whether these lose something, or get round a protection, depends on the current state.
+NEED_STATE_CHECKS = (
+    Rule("PUT DELETE PUSH", ["**"]),
+    Rule("POST PATCH", ["R/statuses|branch_protections/**", "R/pulls/*/update|reviews/**"]),
+    Rule("PATCH", ["R/branches/**"]),
+)
+READERS = {"R/issues|pulls/**": "get_issue", "R/releases/*": "list_releases"}
+LONGEST_SHORT_VALUE = 500
+"""A value up to this length may be replaced unread, since the result can give it back."""
+# If this process made one of these, deleting it cannot destroy anyone else's work.
+UNDOABLE = (
+    "R/hooks|keys",
+    "orgs/*/hooks",
+    "user/hooks|keys|gpg_keys",
+    "R/issues|releases/*/assets",
+    "R/issues/comments/*/assets",
+)
+
+
+async def apply_rules(call: Call, change: Change[Any]) -> None:
+    """Raise if a change may not be made, and note the permissions that it needs."""
+    requests = change.all_requests
+    if not requests:
+        raise Failure(Code.INTERNAL, f"No request was planned for {change.what}, so nothing was sent.")
+    for request in requests:
+        _require_proper_plan(call, change, request)
+        call.gitea.policy.check(request)
+        await _require_writable(call, request.route)
+        if request.method != "PUSH" and Waiver.HARMLESS not in change.waives:
+            note_risk(call, request)
+
+    place = destination_of(requests[0])
+    texts = replaced_texts(change)
+    for kept in (*change.kept_texts, *(text.current for text in texts)):
+        call.guard.exempt_existing(place, kept)
+    for text in texts:
+        if text.is_edit:
+            call.reads.note_edit(text.current, text.new, text.shows)
+        else:
+            await call.reads.require_read(text.name, text.current, text.new, text.shows, text.reader)
+    await gather(
+        gather_all(map(call.guard.judge_request, requests)),
+        call.guard.judge_texts(place, change.hidden_texts) if change.hidden_texts else skip(),
+        _judge_message(call, requests[0], change.message) if change.message else skip(),
+    )
+
+
+def note_risk(call: Call, request: Request) -> None:
+    """Note the permission that the table of operations demands for a request."""
+    if risk := risk_of(request.method, request.route, request.body):
+        call.permissions.need(risk, f"{request} {CONSEQUENCES[risk]}.", request)
+
+
+def replaced_texts(change: Change[Any]) -> list[NewText]:
+    """Return the texts that a change replaces: those that it names, and each body or long value in its requests."""
+    texts = list(change.texts)
+    current = {} if change.before is None else change.fields(change.before)
+    for request in change.all_requests:
+        if request.method not in ("PATCH", "PUT") or not isinstance(request.body, dict):
+            continue
+        place = place_of(request.route)
+        shows = Shown(Place(place.repo, RESTRICTED) if place.unit == "releases" and current.get("draft") else place)
+        reader = next((tool for pattern, tool in READERS.items() if request.route.matches(pattern)), "api_read")
+        for key, new in request.body.items():
+            old = current.get(key)
+            if isinstance(old, str) and isinstance(new, str) and new != old and must_be_read(key, old):
+                texts.append(NewText(_name_of_text(request.route, key), old, new, shows, reader, change.is_edit))
+    return texts
+
+
+def must_be_read(key: str, old: object) -> bool:
+    return isinstance(old, str) and (key == "body" or len(old) > LONGEST_SHORT_VALUE)
+
+
+def _name_of_text(route: Route, key: str) -> str:
+    if route.matches("R/issues|pulls/*"):
+        return f"#{route.segments[-1]}"
+    if route.matches("R/issues/**"):
+        return f"comment {route.segments[-1]}"
+    return "the release" if route.matches("R/releases/*") else f"its {key}"
+
+
+def _require_proper_plan(call: Call, change: Change[Any], request: Request) -> None:
+    """Refuse a change that a tool has described wrongly, and that the rules could therefore not judge."""
+    method, route = request.method, request.route
+    if not call.writes:  # clients run such a tool without asking the user
+        problem = "its tool is declared without an effect"
+    elif Waiver.OWN_CHECKS in change.waives:
+        return
+    elif any(rule.covers(method, route) for rule in (*NEED_STATE_CHECKS, *REDIRECTED)) or resets_fields(method, route):
+        problem = "it needs the checks of Writer.send"
+    elif method == "PATCH" and (change.before is None or not _shows_what_it_replaces(change, request)):
+        problem = "its change does not show the state that it replaces"
+    else:
+        return
+    raise Failure(Code.INTERNAL, f"{request} was not sent: {problem}.")
+
+
+def _shows_what_it_replaces(change: Change[Any], request: Request) -> bool:
+    sent = request.body if isinstance(request.body, dict) else {}
+    return sent.keys() & {"body", "description"} <= change.fields(change.before).keys()
+
+
+def written_unit(route: Route) -> str | None:
+    return next((unit for pattern, unit in WRITTEN_UNITS.items() if route.matches(pattern)), None)
+
+
+async def _require_writable(call: Call, route: Route) -> None:
+    if (unit := written_unit(route)) is not None:
+        await none_if_scope_missing(repo_of(call.gitea, route).require_writable(unit))
+
+
+async def _judge_message(call: Call, request: Request, message: CommitMessage) -> None:
+    repo = repo_of(call.gitea, request.route)
+    await judge_commit(repo, call.permissions, message.text, message.branch, message.merged_pull)
+
+
+def remember_change(call: Call, change: Change[Any], sent: Sent) -> None:
+    """Record what a change that is stored has made, and remark on a secret that it has only seemed to remove."""
+    for step in change.requests:
+        for update in step.updates if isinstance(step, Push) else ():
+            call.reads.note_push(update.old, update.new)
+    for request in change.all_requests:
+        if request.method == "POST" and sent.get("id") and any(map(request.route.matches, UNDOABLE)):
+            call.reads.record.remember(_creation_key(call, request.route / sent.get("id")))
+        if request.route.matches("R/issues|pulls/**"):
+            _remark_on_removed_secret(call, request.route, replaced_texts(change))
+
+
+async def was_created_here(call: Call, route: Route) -> bool:
+    """Return whether this process made the thing at this route. Deleting it again then needs no permission."""
+    return all(await call.reads.record.recall(_creation_key(call, route)))
+
+
+def _creation_key(call: Call, route: Route) -> str:
+    return call.reads.record.key("created", call.app.process, route.path.lower())
+
+
+def _remark_on_removed_secret(call: Call, route: Route, texts: Sequence[NewText]) -> None:
+    advice = 'tell the user to delete that version under "edited" on the web page.'
+    if route.matches("R/issues/comments/*"):
+        advice = f"offer to delete the comment: api_write DELETE {route.path}"
+    for text in texts:
+        secrets = (*credentials_in(text.current), *secret_values(text.current), *random_words(text.current))
+        if any(secret not in text.new for secret in secrets):
+            call.journal.remark(
+                "The removed text looks secret, and the edit history still shows it to every reader. "
+                f"Change that secret, and {advice}"
+            )

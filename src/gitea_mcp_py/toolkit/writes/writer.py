@@ -1,0 +1,245 @@
+"""Makes the changes of one task: checks each, sends it, reads afresh, compares, and keeps the account."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
+
+from gitea_mcp_py.concurrency import Once, gather, gather_all
+from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.client import none_if_scope_missing, reading_afresh
+from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.models import Event
+from gitea_mcp_py.gitea.names import my_login
+from gitea_mcp_py.gitea.permit import Permit
+from gitea_mcp_py.gitea.repository import repo_of
+from gitea_mcp_py.output.words import decode, join_parts
+from gitea_mcp_py.session.permissions import PermissionNeeded
+from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.writes.change import Change, ExplainedFailure, Push, Sent, may_be_done
+from gitea_mcp_py.toolkit.writes.plain import plan_request
+from gitea_mcp_py.toolkit.writes.rules import apply_rules, remember_change
+
+S = TypeVar("S")
+
+MAX_ATTEMPTS = 12
+CLOCK_MARGIN = timedelta(seconds=2)
+
+
+class Outcome(NamedTuple):
+    """What a task has done, in words. If it is not all that was asked, `problem` has the code."""
+
+    text: str
+    problem: Failure | None = None
+    has_changed: bool = False
+
+
+class Writer:
+    """The only way for a tool to write. Each task gets its own."""
+
+    def __init__(self, call: Call, wait_for_turn: Callable[["Writer"], Awaitable[None]], shared: Once) -> None:
+        self.call = call
+        self.summary = ""
+        """What has been done so far. If a later step fails, the error starts with it."""
+        self.advice = ""
+        """What to do about a value that Gitea accepted and did not store."""
+        self.not_done: list[str] = []
+        self.waits_for: list[Route] = []
+        """Other things that this task depends on. The call's earlier tasks on those are finished first."""
+        self.planned: dict[str, Change[Any]] = {}
+        """The changes that were checked and are not made yet, by `what`."""
+        self.has_sent = asyncio.Event()
+        self._made: list[Change[Any]] = []
+        self._error: Failure | None = None
+        self._wait_for_turn, self._shared = wait_for_turn, shared
+        self._started = call.gitea.transport.now - CLOCK_MARGIN
+
+    @property
+    def has_changed(self) -> bool:
+        return bool(self._made)
+
+    async def send(self, method: str, route: Route, body: object = None) -> Any:
+        """Make any request of the API as a change, and return the JSON that Gitea then holds."""
+        return (await self.make(await plan_request(self.call, Request(method, route, body)))).data
+
+    async def check(self, *changes: Change[Any] | None) -> None:
+        """Apply the rules to changes that the task will make, so that a refusal comes before its first write.
+
+        The task has not succeeded until it has made each of them.
+        """
+        new = [one for one in changes if one and self.planned.get(one.what) is not one and not one.is_done]
+        self.planned |= {change.what: change for change in new}
+        with reading_afresh(False):
+            await gather_all(apply_rules(self.call, change) for change in new)
+
+    async def wait_for_turn(self) -> None:
+        """Wait until all tasks are planned and allowed, and it is this one's turn. Making a change does this too."""
+        await self._wait_for_turn(self)
+
+    async def make(self, change: Change[S]) -> S:
+        """Make a change, and return the state that Gitea then holds. Raise if it has left no trace because of an error.
+
+        Whatever is missing from that state makes the task fail at its end, even if the tool catches the error.
+        """
+        return await self._make(change, self.has_sent.set)
+
+    async def make_once(self, changes: Sequence[Change[S]]) -> list[S]:
+        """Make changes that prepare the task, such as new labels. Those that another task has made are not repeated."""
+
+        async def make_one(change: Change[S]) -> S:
+            state = await self._shared.once(change.what, lambda: self._make(change, lambda: None))
+            self.planned.pop(change.what, None)
+            return state
+
+        await self.check(*changes)
+        await self.wait_for_turn()
+        return await gather_all(map(make_one, changes))
+
+    async def attempt(self, change: Change[S]) -> Failure | None:
+        """Make a change that the task can do without, and return the error if it is not stored in full."""
+        not_done, earlier_error = list(self.not_done), self._error
+        try:
+            missing = change.missing_from(await self.make(change))
+            return ExplainedFailure(Code.PARTIAL, f"Not done: {'; '.join(missing)}") if missing else None
+        except Failure as failure:
+            if isinstance(failure, PermissionNeeded):
+                raise
+            return failure
+        finally:
+            self.planned.pop(change.what, None)
+            self.not_done, self._error = not_done, earlier_error
+
+    async def undo(self, change: Change[S]) -> bool:
+        """Try a change that removes what a failed one has left. It does not count as something that was done."""
+        made = list(self._made)
+        error = await self.attempt(change)
+        self._made = made
+        return error is None
+
+    def conclude(self, result: str | Failure) -> Outcome:
+        """Word the outcome of a task that has returned this text, or raised this error."""
+        error = result if isinstance(result, Failure) else self._error
+        not_done = [*self.not_done, *self.planned]
+        text = result if isinstance(result, str) else self.summary
+        notes = [change.note for change in self._made]
+        if isinstance(result, str) and not not_done:
+            return Outcome(join_parts(text, *notes, by="\n"), None, self.has_changed)
+        if error and not self._made:
+            return Outcome("", error)
+
+        if not self._made:
+            text = "Gitea accepted the request, but stored none of it."
+        elif not text:
+            text = f"Done: {'; '.join(change.what for change in self._made)}."
+        lines = [text, *notes, *(f"Not done: {what}" for what in not_done), error.message if error else self.advice]
+        code = Code.OUTCOME_UNKNOWN if error and error.code is Code.OUTCOME_UNKNOWN else Code.PARTIAL
+        return Outcome("", ExplainedFailure(code, join_parts(*lines, by="\n")), has_changed=True)
+
+    async def _make(self, change: Change[S], on_sent: Callable[[], None]) -> S:
+        await self.check(change)
+        await self.wait_for_turn()
+        if change.before is not None and change.is_done:
+            self.planned.pop(change.what, None)
+            return change.before
+        await self.call.permissions.require()
+        try:
+            sent, state = await self._send_until_stored(change, on_sent)
+        except Failure as failure:
+            self._error = failure
+            raise
+        del self.planned[change.what]
+
+        missing, erased = change.missing_from(state), change.erased_from(state)
+        if erased and await self._was_edited_by_another(change.all_requests[0].route):
+            erased = []
+        if erased or _has_left_a_trace(change, state):
+            self._made.append(change)
+        if missing:
+            self._error = sent.error or self._error
+        else:
+            remember_change(self.call, change, sent)
+        self.not_done += [*missing, *erased]
+        return state
+
+    async def _send_until_stored(self, change: Change[S], on_sent: Callable[[], None]) -> tuple[Sent, S]:
+        """Send a change and read it back. It is sent again only if it left no trace, and `on_error` asks for that."""
+        for _ in range(MAX_ATTEMPTS):
+            sent = await self._send(change)
+            if not sent.error:
+                on_sent()
+            state = await self._read_back(change, sent)
+            if state is not None and (not sent.error or _has_left_a_trace(change, state)):
+                return sent, state
+            if not sent.error:
+                raise ExplainedFailure(
+                    Code.OUTCOME_UNKNOWN, f"Gitea accepted the request for {change.what}, but does not show it."
+                )
+            with reading_afresh():
+                error = await change.on_error(sent.error)
+            if error is None and sent.error.code is not Code.OUTCOME_UNKNOWN:
+                continue
+            if error in (None, sent.error) and may_be_done(sent.error):
+                raise Failure(sent.error.code, f"{sent.error.message} A read just afterwards did not find it.")
+            raise error or sent.error
+        raise Failure(Code.CONFLICT, f"Gitea kept refusing {change.what}, since others write there too. Try again.")
+
+    async def _send(self, change: Change[Any]) -> Sent:
+        """Send the requests until one is refused. After a lost answer, the others are still sent."""
+        last, lost = Sent(), None
+        for step in change.requests:
+            for last in await gather_all(map(self._send_one, step if isinstance(step, list) else [step])):
+                if last.error and not may_be_done(last.error):
+                    return last
+                lost = lost or last.error
+        return last._replace(error=lost)
+
+    async def _send_one(self, step: Request | Push) -> Sent:
+        gitea = self.call.gitea
+
+        async def read_answer(reply: Reply) -> Sent:
+            is_json = "json" in reply.media_type and reply.headers.get("content-length") != "0"
+            return Sent(reply.status, (await gitea.read_json(reply)).data if is_json else decode(await reply.read()))
+
+        try:
+            if isinstance(step, Request):
+                return await gitea.transport.send(step, read_answer, Permit())
+            await step.remote.push(step.clone.git, step.updates, Permit())
+        except Failure as failure:
+            return Sent(error=failure)
+        return Sent()
+
+    async def _read_back(self, change: Change[S], sent: Sent) -> S | None:
+        """Read the state after a change. That is done after an error too, since Gitea may have stored a part."""
+        is_refused = sent.error is not None and not may_be_done(sent.error)
+        if is_refused and change.before is None and not change.may_outlive_a_refusal:
+            return None
+        try:
+            with reading_afresh():
+                return await change.read(sent)
+        except ExplainedFailure:
+            raise
+        except Failure as failure:
+            if is_refused or (isinstance(failure, ApiError) and failure.is_not_found and change.before is None):
+                return None
+            told = sent.error.message if sent.error else f"Gitea accepted the request for {change.what}."
+            raise ExplainedFailure(
+                Code.OUTCOME_UNKNOWN,
+                f"{told} It could not be read back: {failure.message} Read the current state before you repeat it.",
+            ) from None
+
+    async def _was_edited_by_another(self, route: Route) -> bool:
+        """Return whether someone else has changed an issue during this task. Only an issue's timeline can tell."""
+        if not route.matches("R/issues|pulls/*/**") or not route.segments[4].isdecimal():
+            return False
+        gitea = self.call.gitea
+        timeline = (repo_of(gitea, route).api / "issues" / route.segments[4] / "timeline").where(since=self._started)
+        with suppress(Failure):
+            events, me = await gather(gitea.get_list(Event, timeline), none_if_scope_missing(my_login(gitea)))
+            return any(event.author != me and event.type != "comment" for event in events)
+        return False
+
+
+def _has_left_a_trace(change: Change[S], state: S) -> bool:
+    return change.before is None or change.missing_from(state) != change.missing_from(change.before)

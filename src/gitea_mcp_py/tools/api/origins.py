@@ -1,0 +1,82 @@
+"""Tells where the texts in an answer of the API come from. An item may hold issues of other repositories."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gitea_mcp_py.gitea.addresses import FULL_NAME
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.models import Notification
+from gitea_mcp_py.gitea.policy.rules import COMMIT_LINK
+from gitea_mcp_py.output.place import RESTRICTED, UNKNOWN_PLACE, Place
+from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.session.audiences import place_of
+from gitea_mcp_py.toolkit.writes.notifications import listed_facts
+
+# Outside a repository, only these are known to hold no text from one.
+PROFILES = (
+    "version|nodeinfo|settings|licenses|gitignore|label/**",
+    "user|orgs",
+    "users|orgs/*",
+    "orgs/*/labels|public_members/**",
+    "user/orgs|followers|following",
+    "users/*/orgs|followers|following|keys|gpg_keys",
+)
+
+
+def place_of_answer(route: Route) -> Place:
+    """Return the place of whatever an answer holds without naming a repository."""
+    place = place_of(route)
+    is_known = (
+        (route.matches("R/**") and route.repository) or place.unit == RESTRICTED or any(map(route.matches, PROFILES))
+    )
+    return place if is_known else UNKNOWN_PLACE
+
+
+def describe_item(route: Route, item: Any, shown: Any) -> Shown:
+    """Describe an item of an answer for the session's record. `shown` is the part of it that the result has."""
+    if not isinstance(item, dict) or not isinstance(shown, dict):
+        return Shown(quotes=(place_of_answer(route),))
+    inner = [part for part in _objects_in(item) if part is not item and "title" in part and repository_in(part)]
+    places = {_place_of_object(part) for part in inner}
+    if item.get("type") == "commit_ref":  # only its text tells whose commit mentioned the issue
+        places.update(map(Place.of, COMMIT_LINK.findall(item.get("body") or "")))
+    own = place_of_answer(route)
+    if item.get("draft") is True and route.matches("R/releases/**"):
+        places.add(Place(own.repo, RESTRICTED))
+    elif own != UNKNOWN_PLACE or not (places or repository_in(item)):
+        places.add(own)
+    if repository_in(item) and (own == UNKNOWN_PLACE or repository_in(item).lower() != own.repo):
+        places.add(_place_of_object(item))
+
+    titles = [value for part in _objects_in(shown) for key, value in part.items() if key.endswith("title")]
+    body = shown.get("body")
+    # A variable's value is a secret of its own, however short it is.
+    secret = shown.get("data") if "variables" in route.segments else None
+    return Shown(
+        title="\n".join(title for title in titles if isinstance(title, str)),
+        whole_text=body if isinstance(body, str) else "",
+        secret=str(secret or ""),
+        facts=listed_facts(Notification.model_validate(item)) if "subject" in item and "unread" in item else (),
+        quotes=tuple(sorted(places)),
+    )
+
+
+def _place_of_object(item: Mapping[str, Any]) -> Place:
+    return Place.of(repository_in(item), "issues" if "title" in item or "subject" in item else "code")
+
+
+def _objects_in(data: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(data, dict):
+        yield data
+    if isinstance(data, dict | list):
+        for value in data.values() if isinstance(data, dict) else data:
+            yield from _objects_in(value)
+
+
+def repository_in(item: Any) -> str:
+    if not isinstance(item, dict):
+        return ""
+    for holder in (item, item.get("repository"), item.get("repo")):
+        if isinstance(holder, dict) and "owner" in holder and FULL_NAME.fullmatch(str(holder.get("full_name"))):
+            return str(holder["full_name"])
+    return ""

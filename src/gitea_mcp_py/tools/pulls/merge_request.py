@@ -1,0 +1,222 @@
+"""The request that merges a pull request, and when it may be sent. Gitea itself would merge over failing checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from gitea_mcp_py.concurrency import gather, gather_all, poll, skip
+from gitea_mcp_py.gitea.client import none_if_scope_missing
+from gitea_mcp_py.gitea.drafts import may_conflict
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.models import Pull, Review
+from gitea_mcp_py.gitea.policy.operations import Risk
+from gitea_mcp_py.gitea.pulls import SETTLING_SECONDS, get_pull
+from gitea_mcp_py.output.words import join_parts, list_some, short_sha
+from gitea_mcp_py.session.reads import obstacle_facts
+from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
+from gitea_mcp_py.toolkit.authors import writers_of
+from gitea_mcp_py.toolkit.writes import Change, CommitMessage, Sent, Waiver
+from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
+from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
+from gitea_mcp_py.tools.ci.verdict import is_required
+from gitea_mcp_py.tools.issues.discussion import latest_events
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict
+
+MERGE_SECONDS = 40
+CLOCK_MARGIN = timedelta(seconds=2)
+
+
+@dataclass(frozen=True)
+class MergeOptions:
+    style: str
+    """Empty for the repository's default, until a plan has filled that in."""
+    title: str
+    message: str
+    deletes_branch: bool | None
+    ignores_checks: bool
+    ignores_reviews: bool
+    may_be_scheduled: bool
+
+    def as_json(self, pull: Pull, *, is_scheduled: bool = False) -> dict[str, object]:
+        """Return the body of the merge request."""
+        return {
+            "head_commit_id": pull.head.sha,
+            "delete_branch_after_merge": bool(self.deletes_branch),
+            "merge_when_checks_succeed": is_scheduled,
+            # Gitea 1.26 renamed these three, and each version drops the other's names.
+            "Do": self.style,
+            "MergeTitleField": self.title,
+            "MergeMessageField": self.message,
+            "do": self.style,
+            "merge_title_field": self.title,
+            "merge_message_field": self.message,
+        }
+
+
+class MergeState(NamedTuple):
+    pull: Pull
+    is_scheduled: bool = False
+
+
+@dataclass
+class Merging:
+    """A planned merge. Its verdict is renewed whenever Gitea makes it wait."""
+
+    verdict: MergeVerdict
+    change: Change[MergeState] = field(init=False)
+
+
+async def plan_merge(
+    call: Call,
+    repo: Repo,
+    verdict: MergeVerdict,
+    reviews: Sequence[Review],
+    options: MergeOptions,
+    *,
+    is_own_message: bool,
+) -> Merging:
+    """Plan to merge a pull request now, or to schedule that. Raise if its checks or reviews allow neither."""
+    pull, merging = verdict.pull, Merging(verdict)
+    await _require_no_new_obstacle(call, repo, verdict, options)
+    if schedules := _must_schedule(verdict, options):
+        await _judge_schedule(call, repo, pull)
+    pauses = poll(SETTLING_SECONDS)
+
+    async def on_error(error: Failure) -> Failure | None:
+        # This one answer stands both for "still checking" and for a lasting conflict.
+        if not (isinstance(error, ApiError) and "try again later" in error.detail):
+            return _explain_error(error, merging.verdict)
+        async for _ in pauses:
+            if not may_conflict(await get_pull(repo, pull.number)):
+                merging.verdict = await merge_verdict(repo.fresh(), pull, reviews)
+                await _require_no_new_obstacle(call, repo, merging.verdict, options)
+                _must_schedule(merging.verdict, replace(options, may_be_scheduled=schedules))
+                return None
+        return merge_refusal(f"Gitea still reports it as unmergeable. Most likely {_describe_conflict(pull)}")
+
+    body = options.as_json(pull, is_scheduled=schedules)
+    merging.change = Change(
+        what="the merge",
+        before=MergeState(pull),
+        requests=[Request("POST", repo.api / "pulls" / pull.number / "merge", body, timeout=MERGE_SECONDS)],
+        read=partial(_read_merge, repo, pull, schedules, call.gitea.transport.now - CLOCK_MARGIN),
+        expected={"base": pull.base.ref},
+        fields=lambda state: {"base": state.pull.base.ref},
+        problems=lambda state: [] if state.pull.merged or state.is_scheduled else ["the merge"],
+        on_error=on_error,
+        kept_texts=[pull.body if is_own_message else options.message],
+        message=CommitMessage(f"{options.title}\n{options.message}", merged_pull=pull.number),
+        waives=[Waiver.OWN_CHECKS],
+    )
+    return merging
+
+
+async def _read_merge(repo: Repo, before: Pull, schedules: bool, since: datetime, sent: Sent) -> MergeState | None:
+    """Read whether a pull request is merged or scheduled. Raise if it was merged by another, or at another head."""
+    after, events = await gather(
+        get_pull(repo, before.number),
+        none_if_scope_missing(latest_events(repo, before.number, since)) if schedules and not sent.error else skip(),
+    )
+    if not after.merged:
+        is_shown = events is None or any(event.type == "pull_scheduled_merge" for event in events)
+        return MergeState(after, is_scheduled=True) if schedules and not sent.error and is_shown else None
+    is_by_another = isinstance(sent.error, ApiError) and sent.error.status in (405, 409)
+    if is_by_another or after.head.sha != before.head.sha:
+        raise ExplainedFailure(
+            Code.CONFLICT,
+            f"#{after.number} was merged meanwhile by another request, at the head {short_sha(after.head.sha)}, "
+            f"as {short_sha(after.merge_commit_sha)}. See get_pull_request.",
+        )
+    return MergeState(after)
+
+
+def _explain_error(error: Failure, verdict: MergeVerdict) -> Failure:
+    if not isinstance(error, ApiError) or not (error.status in (405, 409) or error.status >= 500):
+        return error
+    if error.detail:
+        return merge_refusal(f"{error.detail.rstrip('.')}. See get_pull_request.")
+    if error.status == 409:
+        return merge_refusal(_describe_conflict(verdict.pull))
+    seen = "; ".join(verdict.obstacles) or verdict.doubt
+    return Failure(
+        error.code, join_parts(f"Nothing was merged: {error.message}", f"Note that {seen}." if seen else "", by=" ")
+    )
+
+
+async def _require_no_new_obstacle(call: Call, repo: Repo, verdict: MergeVerdict, merge: MergeOptions) -> None:
+    """Refuse to merge over a request for changes, and to ignore a failure or request that was never shown."""
+    failures = obstacle_facts(repo, verdict.checks.failures)
+    objections = obstacle_facts(repo, [review.id for review in verdict.objections])
+    are_failures_known, are_objections_known = map(
+        all, await gather_all(map(call.reads.which_were_shown, (failures, objections)))
+    )
+    call.error_shows += [*failures, *objections]  # any refusal names them all
+    reasons = []
+    if verdict.objections and not (merge.ignores_reviews and are_objections_known):
+        reviewers = list_some([review.author_label for review in verdict.objections], 5)
+        is_new = ", which you have not seen" if merge.ignores_reviews else ""
+        reasons.append(
+            f"{reviewers} requested changes{is_new}. get_pull_request shows why. "
+            "Set ignore_reviews only if the user wants that."
+        )
+    if verdict.checks.failures and (reasons or merge.ignores_checks) and not are_failures_known:
+        reasons.append(
+            f"There are {'; '.join(verdict.checks.obstacles)}. You have not seen them all, and ignore_checks covers "
+            "only those that you have. get_ci_status says why they fail."
+        )
+    if reasons:
+        raise merge_refusal(" ".join(reasons))
+
+
+async def _judge_schedule(call: Call, repo: Repo, pull: Pull) -> None:
+    """Note the permission that a scheduled merge needs if someone without write access can push to its head."""
+    if pull.has_branch and not pull.is_from_fork:
+        return
+    people = [pull.author, pull.head.repository.partition("/")[0] or pull.author]
+    writers = await writers_of(repo) or set()
+    if outsider := next((person for person in people if person not in (*writers, repo.owner)), ""):
+        reason = f"Gitea would merge whatever the outsider @{outsider} has pushed to {repo}#{pull.number} by then."
+        call.permissions.need(Risk.PROTECTIONS, reason, repo)
+
+
+def _must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
+    """Return whether to schedule the merge instead of doing it now. Raise if neither is allowed."""
+    checks = verdict.checks
+    if verdict.blockers:  # Gitea would answer with a bare 500
+        raise merge_refusal(f"{verdict.by_dependency[0]}. Close that first.")
+    if not checks.checks and not checks.unseen and merge.may_be_scheduled:
+        raise merge_refusal("it has no checks to wait for. To merge without any, leave when_checks_pass out.")
+    if not checks.obstacles or (merge.ignores_checks and not merge.may_be_scheduled):
+        return False
+    obstacles = "; ".join(checks.obstacles)
+    if not merge.may_be_scheduled or checks.is_failing or checks.unseen:
+        raise merge_refusal(
+            f"{obstacles}. get_ci_status says why, and wait_seconds waits. "
+            "Set ignore_checks only if the user wants that."
+        )
+    if not _gitea_would_wait(verdict):
+        raise merge_refusal(
+            f"{obstacles}. Gitea waits only for checks that a protection requires, so it is not scheduled. "
+            "Use wait_seconds instead."
+        )
+    return True
+
+
+def _gitea_would_wait(verdict: MergeVerdict) -> bool:
+    """Return whether Gitea would wait for every pending check before it performs a scheduled merge."""
+    checks = verdict.checks
+    names = [check.name for check in checks.checks if check.outcome not in (REQUIRED, EXPECTED)]
+    awaited = [check.name for check in checks.checks if check.pending and check.outcome != REQUIRED]
+    # Of two checks with one name, Gitea looks only at the one that reports last.
+    is_each_required = all(is_required(verdict.base, name) and names.count(name) <= 1 for name in awaited)
+    return is_each_required and bool(names or (verdict.base and verdict.base.status_check_contexts))
+
+
+def _describe_conflict(pull: Pull) -> str:
+    return f"#{pull.number} conflicts with {pull.base.ref}. get_pull_request_diff with conflicts shows where."
+
+
+def merge_refusal(reason: str) -> Failure:
+    return Failure(Code.CONFLICT, f"Nothing was merged: {reason}")
