@@ -2,7 +2,21 @@ import argparse
 import os
 import platform
 
-from bench import breadth, cost, fairness, guard, history, limits, many, network, quality, robustness, scale, speed
+from bench import (
+    breadth,
+    cost,
+    fairness,
+    guard,
+    history,
+    limits,
+    many,
+    model,
+    network,
+    quality,
+    robustness,
+    scale,
+    speed,
+)
 
 PARTS = {
     "cost": cost.run,
@@ -17,6 +31,7 @@ PARTS = {
     "quality": quality.run,
     "scale": scale.run,
     "faults": robustness.run,
+    "model": model.run,
 }
 
 parser = argparse.ArgumentParser("python -m bench", description="Each part starts its own Gitea.")
