@@ -1,13 +1,15 @@
 """A tool whose author forgets a rule is still safe: the executor applies the rule, or refuses to send."""
 
+from contextlib import suppress
+
 import pytest
 
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.names import milestones_of
-from gitea_mcp_py.output.report import user_text
+from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.toolkit import Call, Effect, Failure, Report, tool
-from gitea_mcp_py.toolkit.writes import Change, write_one
+from gitea_mcp_py.toolkit.writes import Change, Waiver, write_one
 from gitea_mcp_py.tools import all_tools
 from lab.proxy import Answer
 
@@ -73,6 +75,31 @@ async def replace_without_a_plan(repo, writer):
     await writer.make(await own_change(repo, "PATCH", {"body": "Mine."}, before=None))
 
 
+async def replace_with_a_waiver(repo, writer):
+    await writer.make(await own_change(repo, "PATCH", {"body": "Mine."}, before=None, waives=[Waiver.OWN_CHECKS]))
+
+
+async def expect_nothing(repo, writer):
+    await writer.make(await own_change(repo, "PATCH", {"title": "Mine"}, expected={}))
+
+
+async def expect_something_else(repo, writer):
+    await writer.make(await own_change(repo, "PATCH", {"title": "Mine"}, expected={"state": "open"}))
+
+
+async def only_check(repo, writer):
+    await writer.check(await own_change(repo, "PATCH", {"title": "Mine"}))
+
+
+async def only_describe(repo, writer):
+    await own_change(repo, "PATCH", {"title": "Mine"})
+
+
+async def hide_a_refusal(repo, writer):
+    with suppress(Failure):
+        await replace_plainly(repo, writer)
+
+
 async def write_past_the_executor(repo, writer):
     await repo.gitea.transport.send(Request("DELETE", repo.api / "issues" / 1), Reply.read)
 
@@ -93,12 +120,18 @@ async def retitle(repo, writer):
         (replace_plainly, "has text that you have not read"),
         (replace_by_own_change, "has text that you have not read"),
         (replace_without_a_plan, "does not show the state that it replaces"),
+        (replace_with_a_waiver, "does not show the state that it replaces"),
+        (expect_nothing, "its change expects nothing"),
+        (expect_something_else, "its change expects nothing of title"),
+        (only_check, "INTERNAL: Nothing was sent"),
+        (only_describe, "(Nothing was written.)"),
+        (hide_a_refusal, "CONFLICT: Nothing was written"),
         (write_past_the_executor, "only the executor may write"),
         (write_as_a_read, "only the executor may write"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_nothing_is_deleted_unasked_or_replaced_unread(attempt, proxy, task, refusal):
+def test_a_careless_task_writes_nothing_and_the_result_says_so(attempt, proxy, task, refusal):
     assert refusal in attempt(task)
     assert proxy.writes == []
 
@@ -142,12 +175,22 @@ def test_a_read_back_is_never_answered_from_the_calls_cache(attempt, project):
     assert [milestone["title"] for milestone in project.get("/milestones")] == ["v1"]
 
 
-def test_a_report_without_a_source_counts_as_private(offer, connect, new_project):
+@pytest.mark.parametrize(
+    "report",
+    [
+        lambda body: Report("The body", [user_text("Body", body)]),
+        lambda body: Report("The body", [user_text("Body", body)], is_list=True),
+        lambda body: Report("The body", [Row(body)], is_list=True),
+        lambda body: Report(body),
+    ],
+    ids=["row", "fenced in a list", "plain in a list", "head"],
+)
+def test_a_report_without_a_source_counts_as_private(offer, connect, new_project, report):
     @tool(title="Peek", toolset=None)
     async def get_body(call: Call, target: int) -> Report:
         """Its argument has the name of a ref in other tools."""
         issue = await call.gitea.get(Issue, (await call.repo("")).api / "issues" / target)
-        return Report("The body", [user_text("Body", issue.body)])
+        return report(issue.body)
 
     private, public = new_project(), new_project(private=False)
     private.issue(body=SECRET)

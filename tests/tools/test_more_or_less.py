@@ -3,10 +3,11 @@
 import time
 
 import pytest
-from steps import Pull, create, put
+from mcp.types import ElicitResult
+from steps import Pull, at_write, create, put
 
 from lab.project import Project, eventually
-from lab.proxy import Answer
+from lab.proxy import Answer, Fault
 from lab.runner import workflow
 
 BUMP = {"pattern": "1.2.0", "replacement": "1.3.0", "message": "Bump"}
@@ -169,3 +170,57 @@ def test_a_repeated_update_of_a_pull_request_is_no_error(mcp, project):
     for _ in range(2):
         mcp.update_pull_request(number=pull.number, draft=False)
     assert pull.get()["title"] == "A change"
+
+
+def test_a_stored_part_is_never_left_to_the_next_line(proxied, proxy, project):
+    project.label("bug")
+    numbers, has_patched = [project.issue(body="Old") for _ in range(2)], []
+
+    def limit_after_the_first_write(seen):
+        if seen.method == "PATCH":
+            return has_patched.append(True)
+        return Answer(429, headers={"Retry-After": "600"}) if has_patched else None
+
+    proxy.rule = limit_after_the_first_write
+    result = proxied.call("update_issues", numbers=numbers, append="More", add_labels=["bug"])
+    stored = [number for number in numbers if "More" in project.get(f"/issues/{number}")["body"]]
+    left = result.following[1]["numbers"] if result.following else []
+    assert result.text.startswith("OUTCOME_UNKNOWN") and stored and set(stored).isdisjoint(left)
+
+
+def test_a_lost_answer_is_not_said_to_be_absent_unless_it_was_looked_for(proxied, proxy, project):
+    proxy.rule = lambda seen: Fault.LOST_ANSWER if seen.method != "GET" else None
+    path = f"/repos/{project.name}/milestones"
+    unknown = proxied.fails("api_write", method="POST", path=path, body={"title": "v1"})
+    assert unknown.startswith("OUTCOME_UNKNOWN") and "did not find it" not in unknown
+    proxied.api_write(method="DELETE", path=f"{path}/{project.get('/milestones')[0]['id']}")
+    assert project.get("/milestones") == []
+
+
+def test_a_request_of_a_batch_is_judged_by_the_audience_that_earlier_ones_have_made(connect, project, new_project):
+    secret, other = "the acquisition of Northwind closes on the ninth of March for forty million euros", new_project()
+    other.issue(body=secret)
+    questions = []
+
+    async def allow_the_first(_context, asked):
+        questions.append(asked.message)
+        return ElicitResult(action="accept", content={"answer": "Allow once" if len(questions) == 1 else "Refuse"})
+
+    mcp, path = connect(project, "owner", client={"elicitation_callback": allow_the_first}), f"/repos/{project.name}"
+    mcp.get_issue(repo=other.name, number=1)
+    requests = [
+        {"method": "PATCH", "path": path, "body": {"private": False}},
+        {"method": "POST", "path": f"{path}/issues", "body": {"title": "News", "body": secret}},
+    ]
+    assert "The text repeats" in mcp.fails("api_write", requests=requests)
+    assert not project.get()["private"] and project.get("/issues") == []
+
+
+def test_a_push_that_beats_our_commit_does_not_count_as_read(proxied, proxy, project):
+    project.push({"a": "a\n"})
+    pull = Pull(project)
+    proxied.get_pull_request_diff(number=pull.number)
+    at_write(proxy, lambda _: pull.push({"theirs": "unread\n"}))
+    proxied.commit_files(message="Add", branch=pull.branch, files=[create("ours")])
+    assert "Someone has pushed" in proxied.fails("merge_pull_request", number=pull.number)
+    assert not pull.get()["merged"]

@@ -89,11 +89,17 @@ class CachedReads(Once):
                     self.results.pop(key, None)
         return await super().once(key, work)
 
+    def keep(self, key: object, result: object) -> None:
+        """Keep a result that has just come with another answer."""
+        self.results[key] = result
+        if (refreshed := _refreshed.get()) is not None:
+            refreshed.add((self, key))
+
 
 @contextmanager
-def reading_afresh(is_on: bool = True) -> Iterator[None]:
+def reading_afresh() -> Iterator[None]:
     """Keep the reads in this block from being answered with what the call has read before it."""
-    token = _refreshed.set(set() if is_on else None)
+    token = _refreshed.set(set())
     try:
         yield
     finally:

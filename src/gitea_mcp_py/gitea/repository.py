@@ -78,7 +78,7 @@ class Repo:
 
     def note_info(self, info: Repository) -> None:
         """Keep the settings that came with another answer in this call, so that `info` need not ask for them."""
-        self.cache.results["info"] = info
+        self.cache.keep("info", info)
 
     def __str__(self) -> str:
         return self.full_name

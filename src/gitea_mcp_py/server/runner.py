@@ -20,7 +20,7 @@ from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.output.budget import ShownRow
-from gitea_mcp_py.output.place import UNKNOWN_PLACE
+from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
 from gitea_mcp_py.output.report import Picture, Report, Row, Source, titled_row
 from gitea_mcp_py.output.words import join_parts, list_some
 from gitea_mcp_py.server.arguments import clean_arguments, convert_arguments
@@ -160,7 +160,7 @@ def _record_result(call: Call, paged: Paged) -> None:
     if call.writes:
         note_own_words(call.reads, texts_in(call.permissions.write.arguments))
     if isinstance(content, str) and not report:
-        note_message(call.reads.record, content, call.journal.repositories)
+        note_message(call.reads.record, content, map(Place.of, call.journal.repositories))
         return
     source = content.source if isinstance(content, Picture) else report and report.source
     rows = list(paged.rows) if report else [ShownRow(Row(""), "", is_finished=False)]  # a picture
@@ -168,6 +168,8 @@ def _record_result(call: Call, paged: Paged) -> None:
         rows.append(ShownRow(titled_row("", report.title), report.title, is_finished=False))
     if report:
         note_states(call.reads, [report.shows])
+    if report and (not source or "\n" in report.head):  # a head is one line of our own words, unless a tool is careless
+        note_message(call.reads.record, report.head, [source.place if source else UNKNOWN_PLACE])
     note_rows(call.reads, rows, source.place if source else UNKNOWN_PLACE, is_list=bool(report and report.is_list))
 
 
@@ -177,7 +179,7 @@ def _record_error(call: Call, error: Exception, message: str) -> None:
         rows = [ShownRow(row, row.body, is_finished=True) for row in error.shown]
         note_rows(call.reads, rows, UNKNOWN_PLACE, is_list=False)
     elif call.caller.token:
-        note_message(call.reads.record, message, call.journal.repositories)
+        note_message(call.reads.record, message, map(Place.of, call.journal.repositories))
 
 
 async def _check_access(gitea: Gitea, source: Source) -> None:

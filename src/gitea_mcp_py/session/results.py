@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from functools import partial
 
@@ -16,6 +16,8 @@ from gitea_mcp_py.session.record import Record, get_fact, set_fact
 from gitea_mcp_py.session.stock import is_stock_file
 
 LONGEST_OWN_TEXT = 200_000
+MOST_WORDS_OF_FACTS = 12
+"""A row of a list that has no title and more words than this may hold someone's prose."""
 JSON_ESCAPE = re.compile(r"\\[nrt]")
 NOWHERE = Place("", "")
 
@@ -63,10 +65,10 @@ def note_states(reads: Reads, shown: Sequence[Shown]) -> None:
             reads.note_pull(shows.pull)
 
 
-def note_message(record: Record, message: str, repositories: Collection[str]) -> None:
-    """Record an error or a write's result. It may quote any of the repositories that the call has read."""
-    for repository in repositories:
-        record.database.submit(partial(_add_text, record, place=Place.of(repository), role=Role.QUOTE, text=message))
+def note_message(record: Record, message: str, places: Iterable[Place]) -> None:
+    """Record a text of our own, such as an error. It may quote any of these places."""
+    for place in places:
+        record.database.submit(partial(_add_text, record, place=place, role=Role.QUOTE, text=message))
 
 
 def note_own_words(reads: Reads, texts: Iterable[str]) -> None:
@@ -84,15 +86,19 @@ def note_own_words(reads: Reads, texts: Iterable[str]) -> None:
 def _add_rows(
     record: Record, connection: sqlite3.Connection, place: Place, rows: Sequence[ShownRow], *, is_list: bool
 ) -> None:
-    """Store the fingerprints of the rows from one place. Of a list or a stock file, only secrets and titles count."""
+    """Store the fingerprints of the rows from one place. Of a list or a stock file, mainly secrets and titles count."""
     texts: defaultdict[Role, list[str]] = defaultdict(list)
     for row, text, _ in rows:
         is_stock = is_stock_file(row.shows.path or row.name)
         is_only_a_title = row.shows.title and not row.shows.whole_text
         if row.shows.quotes:
             texts[Role.MIXED].append(JSON_ESCAPE.sub(" ", text))
+        elif is_stock or ((is_list or is_only_a_title) and not row.body):
+            texts[Role.NAMES].append(text)
+            if not (is_stock or row.shows.title) and len(text.split()) > MOST_WORDS_OF_FACTS:
+                texts[Role.QUOTE].append(text)
         else:
-            texts[Role.NAMES if is_list or is_stock or is_only_a_title else Role.CONTENT].append(text)
+            texts[Role.CONTENT].append(text)
         if is_stock:
             texts[Role.STOCK].append(text)
         if row.shows.attachment:

@@ -25,6 +25,10 @@ class ExplainedFailure(Failure):
     """A failure whose message already says what was done and what was not."""
 
 
+class Unreadable(Exception):
+    """The API cannot show whether a change was stored, or not to this token."""
+
+
 def may_be_done(error: Failure) -> bool:
     """Return whether a write may have been carried out in spite of its error."""
     return error.code in (Code.OUTCOME_UNKNOWN, Code.SERVER) and not isinstance(error, RateLimited)
@@ -63,6 +67,8 @@ class Sent(NamedTuple):
     status: int = 0
     answer: Any = None
     error: Failure | None = None
+    is_refused: bool = False
+    """Whether Gitea has plainly carried out none of the requests."""
 
     def get(self, key: str) -> Any:
         """Return a field of the answer, or None if the answer was lost or lacks it."""
@@ -109,12 +115,15 @@ class Change(Generic[S]):
     requests: Sequence[Request | Push | list[Request]]
     """They are sent in order, and those of an inner list side by side."""
     read: Callable[[Sent], Awaitable[S | None]]
-    """Reads what Gitea holds afterwards. If the answer was lost, it must not take an older thing for the new one."""
+    """Reads what Gitea holds afterwards. It returns None if a new thing is not there, and may raise Unreadable.
+
+    If the answer was lost, it must not take an older thing for the new one.
+    """
     expected: Mapping[str, object] = field(default_factory=dict)
     """The values that `fields` must then have. A SetChange names only some members, and None expects nothing."""
     fields: Callable[[S], Mapping[str, object]] = own_fields
     """Returns the values of a state. Those that are not expected to change must not be erased."""
-    problems: Callable[[S], Iterable[str]] = lambda _: ()
+    problems: Callable[[S], Iterable[str]] | None = None
     """Says what else a state lacks, where no value can express that."""
     on_error: Callable[[Failure], Awaitable[Failure | None]] = _as_it_is
     """Explains the error of a change that left no trace, or returns None to have a plain refusal sent again."""
@@ -148,14 +157,16 @@ class Change(Generic[S]):
 
     def missing_from(self, state: S) -> list[str]:
         """Describe what a state lacks of the expected one."""
-        return [*differences(self.expected, self.fields(state)), *self.problems(state)]
+        return [*differences(self.expected, self.fields(state)), *(self.problems(state) if self.problems else ())]
 
-    def erased_from(self, state: S) -> list[str]:
-        """Describe each value that the change was not meant to touch, and that is now gone."""
+    def erased_from(self, state: S) -> dict[str, str]:
+        """Describe each value that the change was not meant to touch, and that is now gone, by its name."""
         before, after = {} if self.before is None else self.fields(self.before), self.fields(state)
-        asked = {name for name, wanted in self.expected.items() if wanted not in (None, SetChange())}
-        erased = [name for name, value in before.items() if value and not after.get(name) and name not in asked]
-        return [f"keeping {name}, which was {_format_value(before[name])} and is now erased" for name in erased]
+        erased = [name for name, value in before.items() if value and not after.get(name) and not self.expects(name)]
+        return {name: f"keeping {name}, which was {_format_value(before[name])} and is now erased" for name in erased}
+
+    def expects(self, name: str) -> bool:
+        return self.expected.get(name) not in (None, SetChange())
 
 
 class Waiver(Enum):

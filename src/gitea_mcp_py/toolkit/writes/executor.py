@@ -7,7 +7,6 @@ of them. Then each goes on in its turn, and is planned again first if its plan m
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -29,7 +28,7 @@ from gitea_mcp_py.toolkit.batches import (
 )
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.locks import overlap
-from gitea_mcp_py.toolkit.writes.change import Change, ExplainedFailure
+from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.toolkit.writes.writer import Outcome, Writer
 
 TASKS_PLANNED_AT_ONCE = 24
@@ -83,9 +82,10 @@ async def write_each(
     only_problem = outcomes[0].problem if len(outcomes) == 1 and outcomes[0] else None
     if only_problem and (not head or isinstance(only_problem, PermissionNeeded)):
         raise only_problem
-    return _word_result(
-        head, list(zip(tasks, outcomes, strict=True)), batch.why_stopped or "The time ran out", has_next_line=bool(rest)
-    )
+    text = _word_result(head, list(zip(tasks, outcomes, strict=True)), batch.rate_limit, has_next_line=bool(rest))
+    if not call.journal.has_written and not text.startswith("No "):  # whatever a task's line may suggest
+        call.journal.remark("Nothing was written.")
+    return text
 
 
 async def write_in_each_repository(
@@ -121,7 +121,9 @@ async def write_in_each_repository(
             call.journal.remark(f"No match in {list_some(sorted(idle), 10)}.")
 
 
-def _word_result(head: str, results: Sequence[tuple[Task, Outcome | None]], why: str, *, has_next_line: bool) -> str:
+def _word_result(
+    head: str, results: Sequence[tuple[Task, Outcome | None]], rate_limit: Failure | None, *, has_next_line: bool
+) -> str:
     """Return the head and a line for each task, or raise with them if any has failed."""
     ended = [(task, outcome) for task, outcome in results if outcome]
     problems = [outcome.problem for _, outcome in ended if outcome.problem]
@@ -131,6 +133,7 @@ def _word_result(head: str, results: Sequence[tuple[Task, Outcome | None]], why:
     lines = [_describe_failure(task, outcome.problem) for task, outcome in ended if outcome.problem] + done
     if left:
         advice = "The Next line does those." if has_next_line else "Call again for those."
+        why = f"{rate_limit.message} So the call stopped" if rate_limit else "The time ran out"
         lines.append(f"{why} before {list_some(left, 10)}. {advice}")
     count = f"{len(done)} of {len(done) + len(problems) + len(left)}"
     text = join_parts(head.replace("{}", count, 1), *lines, by="\n")
@@ -166,44 +169,56 @@ class _Turn:
         self.is_planned, self.is_finished = asyncio.Event(), asyncio.Event()
         self.has_begun = False
         """Whether its turn has come."""
-        self.slot: asyncio.Semaphore | None = None
+        self.is_left = False
+        """Whether it is left to the Next line."""
+        self.after: Sequence[_Turn] = ()
+        """The earlier tasks that it must not overtake."""
         self.counters: set[str] = set()
+        self._slot: asyncio.Semaphore | None = None
 
     async def take_slot(self, slots: asyncio.Semaphore) -> None:
         await slots.acquire()
-        self.slot = slots
+        self._slot = slots
 
     def release_slot(self) -> None:
-        if self.slot:
-            self.slot.release()
-        self.slot = None
+        if self._slot:
+            self._slot.release()
+        self._slot = None
 
     @property
-    def edits(self) -> list[Change[Any]]:
-        """Return the planned changes that rest on a state, which someone may change."""
-        return [change for change in self.writer.planned.values() if change.before is not None]
+    def only_creates(self) -> bool:
+        """Return whether its plan rests on no state that someone could change."""
+        changes = self.writer.planned.values()
+        return bool(changes) and all(change.before is None for change in changes)
+
+    @property
+    def bodies(self) -> list[object]:
+        return [request.body for change in self.writer.planned.values() for request in change.all_requests]
 
 
 class _Batch:
     def __init__(self, call: Call, tasks: Sequence[Task], refusing: Collection[Code], in_order: bool) -> None:
-        self.why_stopped = ""
+        self.rate_limit: Failure | None = None
         self._call, self._refusing, self._in_order = call, refusing, in_order
         shared = Once()
-        self._turns = [_Turn(task, Writer(call, self._wait_for_turn, shared)) for task in tasks]
+        self._turns: list[_Turn] = []
+        for position, task in enumerate(tasks):
+            self._turns.append(_Turn(task, Writer(call, partial(self._wait_for_turn, position), shared)))
         self._planning, self._writing = asyncio.Semaphore(TASKS_PLANNED_AT_ONCE), asyncio.Semaphore(ITEMS_AT_ONCE)
         self._is_allowed = asyncio.Event()
-        self._refusals: dict[_Turn, Failure] = {}
+        self._refusals: dict[int, Failure] = {}
         self._half_time, self._planned_size = call.seconds_left / 2, 0
+        self._has_begun, self._is_stopped, self._finished = False, False, 0
 
     async def run(self) -> list[Outcome | None]:
         """Return the outcome of each task, or None for one that was left."""
-        running = [asyncio.create_task(self._run(turn)) for turn in self._turns]
+        running = [asyncio.create_task(self._run(position)) for position in range(len(self._turns))]
         try:
             await gather_all(turn.is_planned.wait() for turn in self._turns)
             await gather_all(job for job in running if job.done())  # an error that is no Failure ends the call here
-            for turn in filter(self._refusals.__contains__, self._turns):
-                raise self._explain_refusal(turn)
-            if not all(turn.is_finished.is_set() for turn in self._turns):
+            if self._refusals:
+                raise self._explain_refusal(min(self._refusals))
+            if self._finished < len(self._turns):
                 await self._call.permissions.require()
             self._is_allowed.set()
             return await gather_all(running)
@@ -212,95 +227,106 @@ class _Batch:
                 job.cancel()
             await asyncio.gather(*running, return_exceptions=True)
 
-    def _explain_refusal(self, turn: _Turn) -> Failure:
-        failure = self._refusals[turn]
+    def _explain_refusal(self, position: int) -> Failure:
+        failure, name = self._refusals[position], self._turns[position].task.name
         if self._in_order and len(self._turns) > 1:
-            return Failure(failure.code, f"Nothing was sent, because of {turn.task.name}: {failure.message}")
+            return Failure(failure.code, f"Nothing was sent, because of {name}: {failure.message}")
         return failure
 
-    async def _run(self, turn: _Turn) -> Outcome | None:
+    async def _run(self, position: int) -> Outcome | None:
+        turn = self._turns[position]
         try:
-            outcome = turn.writer.conclude(await self._plan_and_write(turn))
-            if isinstance(outcome.problem, RateLimited) and len(self._turns) > 1:
-                self.why_stopped = f"{outcome.problem.message} So the call stopped"
-                return None
-            return outcome
+            outcome = turn.writer.conclude(await self._plan_and_write(position))
+            if not isinstance(outcome.problem, RateLimited) or len(self._turns) == 1:
+                return outcome
+            self.rate_limit = outcome.problem
+            self._is_stopped |= turn.has_begun  # if only a plan was refused, the others may still get through
         except _Postponed:
-            return None
+            pass
         finally:
+            self._finished += 1
+            note_progress(self._call, self._finished, len(self._turns))
             turn.release_slot()
             for event in (turn.is_planned, turn.writer.has_sent, turn.is_finished):
                 event.set()
-            note_progress(self._call, sum(other.is_finished.is_set() for other in self._turns), len(self._turns))
+        turn.is_left = True
+        return None
 
-    async def _plan_and_write(self, turn: _Turn) -> str | Failure:
-        call, task = self._call, turn.task
+    async def _plan_and_write(self, position: int) -> str | Failure:
+        call, turn = self._call, self._turns[position]
         await turn.take_slot(self._planning)
         is_too_much = call.seconds_left < self._half_time or self._planned_size > LARGEST_PLANS
-        if is_too_much and turn is not self._turns[0] and not self._refusing:
+        if is_too_much and position and not self._refusing:
             raise _Postponed
-        with suppress(_PlanAgain):
-            result = await result_or_failure(call, task.run(turn.writer))
-            if turn.has_begun:
-                return result
-            if isinstance(result, Failure) and result.code in self._refusing:
-                self._refusals[turn] = result
-            if turn in self._refusals or not self._comes_after(turn):
-                return result
-            await self._queue(turn)  # an earlier task may cure its failure, or give it something to do
-        turn.writer.planned.clear()
+        try:
+            result = await result_or_failure(call, turn.task.run(turn.writer))
+        except _PlanAgain:
+            return await self._run_again(turn)
+
+        if turn.has_begun:
+            return result
+        if isinstance(result, Failure) and result.code in self._refusing:
+            self._refusals[position] = result
+        elif self._earlier_on_its_things(position):  # which may cure its failure, or give it something to do
+            await self._queue(position)
+            return await self._run_again(turn)
+        return result
+
+    async def _run_again(self, turn: _Turn) -> str | Failure:
+        turn.writer.forget_plan()
         with reading_afresh():
-            return await result_or_failure(call, task.run(turn.writer))
+            return await result_or_failure(self._call, turn.task.run(turn.writer))
 
-    async def _wait_for_turn(self, writer: Writer) -> None:
-        turn = next(turn for turn in self._turns if turn.writer is writer)
+    async def _wait_for_turn(self, position: int) -> None:
+        turn, journal = self._turns[position], self._call.journal
         if not turn.has_begun:
-            planned_at, writes_before = time.monotonic(), self._call.journal.finished_writes
-            await self._queue(turn)
-            is_old = time.monotonic() > planned_at + FRESH_SECONDS
-            has_waited = self._call.journal.finished_writes > writes_before
-            if self._follows_writes(turn) or (turn.edits and is_old) or (has_waited and _overwrites(turn.edits)):
+            planned_at, writes_before = time.monotonic(), journal.finished_writes
+            await self._queue(position)
+            if _is_stale(turn, time.monotonic() - planned_at, journal.finished_writes - writes_before):
                 raise _PlanAgain
-        if turn.edits and not writer.has_sent.is_set():  # or it could disturb the read-backs of those before it
-            await gather_all(earlier.is_finished.wait() for earlier in self._comes_after(turn))
+        if not (turn.only_creates or turn.writer.has_sent.is_set()):  # or it could disturb their read-backs
+            await gather_all(earlier.is_finished.wait() for earlier in turn.after)
 
-    async def _queue(self, turn: _Turn) -> None:
+    async def _queue(self, position: int) -> None:
         """Wait until all tasks are allowed, those before this one are far enough, and few enough are under way."""
-        changes = turn.writer.planned.values()
-        turn.counters = {counter for change in changes for counter in change.counters}
-        bodies = [request.body for change in changes for request in change.all_requests]
-        self._planned_size += sum(map(len, texts_in(bodies)))
+        turn = self._turns[position]
+        turn.after = self._earlier_on_its_things(position)
+        turn.counters = {counter for change in turn.writer.planned.values() for counter in change.counters}
+        self._planned_size += sum(map(len, texts_in(turn.bodies)))
         turn.release_slot()
         turn.is_planned.set()
         await self._is_allowed.wait()
 
-        for earlier in self._comes_after(turn):
+        for earlier in turn.after:
             await (earlier.writer.has_sent if self._in_order else earlier.is_finished).wait()
-        # On PostgreSQL, writes that overlap leave Gitea's counts wrong. A last one on its own recalculates them.
-        position = self._turns.index(turn)
-        last_for = turn.counters.difference(*(later.counters for later in self._turns[position + 1 :]))
-        for earlier in self._turns[:position]:
-            if earlier.counters & last_for:
-                await earlier.writer.has_sent.wait()
-
+        for earlier in self._earlier_on_its_last_counters(position):
+            await earlier.writer.has_sent.wait()
         await turn.take_slot(self._writing)
-        is_first = not any(other.has_begun for other in self._turns)
-        if self.why_stopped or not (is_first or has_time_for_an_item(self._call)):
+        is_late = self._has_begun and not has_time_for_an_item(self._call)
+        if is_late or self._is_stopped or any(earlier.is_left for earlier in turn.after):
             raise _Postponed
-        turn.has_begun = True
+        turn.has_begun = self._has_begun = True
 
-    def _comes_after(self, turn: _Turn) -> list[_Turn]:
-        """Return the earlier tasks that this one must not overtake."""
-        earlier, things = self._turns[: self._turns.index(turn)], [*turn.task.things, *turn.writer.waits_for]
+    def _earlier_on_its_things(self, position: int) -> list[_Turn]:
+        turn, earlier = self._turns[position], self._turns[:position]
+        things = [*turn.task.things, *turn.writer.waits_for]
         return earlier if self._in_order else [other for other in earlier if overlap(other.task.things, things)]
 
-    def _follows_writes(self, turn: _Turn) -> bool:
-        """Return whether earlier tasks may have changed the state that this one was planned from."""
-        only_creates = bool(turn.writer.planned) and not turn.edits
-        return bool(self._comes_after(turn)) and not only_creates
+    def _earlier_on_its_last_counters(self, position: int) -> list[_Turn]:
+        """Return the earlier tasks that touch a counter for which this one is the last.
+
+        On PostgreSQL, writes that overlap leave Gitea's counts wrong. A last one on its own recalculates them.
+        """
+        own = self._turns[position].counters
+        last_for = own and own.difference(*(later.counters for later in self._turns[position + 1 :]))
+        return [earlier for earlier in self._turns[:position] if earlier.counters & last_for] if last_for else []
 
 
-def _overwrites(changes: Sequence[Change[Any]]) -> bool:
-    """Return whether a change writes a whole text, which would undo what someone else has written since its plan."""
-    bodies = [request.body for change in changes for request in change.all_requests]
-    return any(isinstance(body, dict) and ("title" in body or "body" in body) for body in bodies)
+def _is_stale(turn: _Turn, seconds: float, writes: int) -> bool:
+    """Return whether a plan must be made again after it has waited for this long, and for this many of our writes."""
+    if turn.only_creates:
+        return False
+    if turn.after or seconds > FRESH_SECONDS:
+        return True
+    # A whole text would undo what someone else has written meanwhile, so that does not wait even for a moment.
+    return bool(writes) and any(isinstance(body, dict) and body.keys() & {"title", "body"} for body in turn.bodies)

@@ -1,7 +1,7 @@
 """Describes any writing request of the API as a change, with its checks and its read-back."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,13 +20,13 @@ from gitea_mcp_py.gitea.swagger import Operation
 from gitea_mcp_py.output.words import clip, compact_json, join_parts, list_some
 from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Waiver
+from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Unreadable, Waiver
 from gitea_mcp_py.toolkit.writes.kept_fields import describe_hidden_loss, resets_fields, with_kept_fields
 from gitea_mcp_py.toolkit.writes.notifications import plan_marking
-from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, Unreadable, read_effect, read_object, readable_route
+from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, read_effect, read_object, readable_route
 from gitea_mcp_py.toolkit.writes.rules import must_be_read, written_unit
 from gitea_mcp_py.toolkit.writes.state_checks import check_state, is_harmless, prepare_deletion
-from gitea_mcp_py.toolkit.writes.stored_values import not_stored, shown_name
+from gitea_mcp_py.toolkit.writes.stored_values import DUE_DATES, not_stored, shown_name
 
 CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "R/generate")
 HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
@@ -67,26 +67,22 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     await check_state(call, request)
     differs = not_stored(asked, current, current) if current else []
     is_edit = method == "PATCH" and not route.matches("notifications/**")  # whose new status is in the query
-    is_as_asked = is_edit and current is not None and _has_all(current, asked)
+    is_as_asked = is_edit and current is not None and not differs and _has_all(current, asked)
     if method == "DELETE":
         note = await prepare_deletion(call, request, note_bytes)
     else:
         loss = await describe_hidden_loss(call, to_send) if current and not is_as_asked else ""
         note = join_parts(_describe_replaced(asked, current or {}, note_bytes), loss, by=" ")
 
-    def problems(state: Stored) -> Sequence[str]:
-        is_accepted = state.sent and not state.sent.error
-        # Unless the request changes a value that can be seen, only Gitea's yes tells that this state comes from it.
-        return state.missing if differs or is_as_asked or is_accepted else [str(request)]
-
     return Change(
         what=str(request),
-        before=Stored(current, differs),
+        # If no value that can be seen tells whether it is done, the request itself counts as missing.
+        before=Stored(current, [] if is_as_asked else differs or [str(request)]),
         requests=[to_send],
-        read=partial(_read_back, call, request, current),
+        read=partial(_read_back, call, request, current, is_visible=bool(differs)),
         fields=partial(_settable_fields, asked, operation),
         expected=dict.fromkeys(asked, ANY_VALUE),
-        problems=problems,
+        problems=lambda state: state.missing,
         note=note,
         kept_texts=list(texts_in(current)),
         waives=waives,
@@ -131,21 +127,28 @@ def tool_for(call: Call, method: str, route: Route) -> str:
     return ""
 
 
-async def _read_back(call: Call, request: Request, before: Mapping[str, Any] | None, sent: Sent) -> Stored | None:
-    if any(map(request.route.matches, STORES_NOTHING)) or (sent.error and before is None):
-        return None if sent.error else Stored(sent.answer, (), sent)
+async def _read_back(
+    call: Call, request: Request, before: Mapping[str, Any] | None, sent: Sent, *, is_visible: bool
+) -> Stored | None:
+    """Read a request's effect. `is_visible` says that it changes a value that `before` shows."""
+    stores_nothing = any(map(request.route.matches, STORES_NOTHING))
+    if sent.error and not is_visible and (sent.is_refused or before is not None or stores_nothing):
+        raise Unreadable
+    if stores_nothing:
+        return Stored(sent.answer, (), sent)
     try:
         found = await read_effect(Look(call.gitea, request, sent, before))
     except Unreadable:
         if sent.error:
-            return None
+            raise
         call.journal.remark(f"Gitea accepted {request}, but its effect cannot be read back.")
         return Stored(sent.answer, (), sent)
-    if found and before and not found.missing and not sent.error:
-        asked = request.body if isinstance(request.body, dict) else {}
-        if unseen := [name for name in asked if not _is_shown(name, asked, found.data or {})]:
-            call.journal.remark(f"Gitea accepted {list_some(unseen, 10)}, which cannot be read back.")
-    return found._replace(sent=sent) if found else None
+    if not found or (sent.error and found.missing and not is_visible):
+        return None
+    asked = request.body if isinstance(request.body, dict) and before and not found.missing else {}
+    if unseen := [name for name in asked if not _is_shown(name, asked, found.data or {})]:
+        call.journal.remark(f"What was sent as {list_some(unseen, 10)} cannot be read back.")
+    return found._replace(sent=sent)
 
 
 def _is_shown(name: str, asked: Mapping[str, Any], stored: Mapping[str, Any]) -> bool:
@@ -155,9 +158,8 @@ def _is_shown(name: str, asked: Mapping[str, Any], stored: Mapping[str, Any]) ->
 
 def _has_all(current: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
     """Return whether an object has exactly these values. A header that is shown as empty may only be hidden."""
-    return "authorization_header" not in asked and all(
-        name in current and current[name] == asked[name] for name in asked
-    )
+    exact = {name: value for name, value in asked.items() if not (name in DUE_DATES and value)}  # only the day counts
+    return "authorization_header" not in asked and exact.items() <= current.items()
 
 
 def _settable_fields(asked: Mapping[str, Any], operation: Operation | None, state: Stored) -> Mapping[str, object]:
@@ -173,8 +175,12 @@ def _describe_replaced(asked: Mapping[str, Any], current: Mapping[str, Any], bud
     """Return the values that a request replaces. A long text is not among them, since it must have been read."""
     stored = without_credentials(current)
     old = {name: stored.get(shown_name(name, stored)) for name in asked}
-    replaced = {name: value for name, value in old.items() if value not in (None, "", asked[name])}
-    replaced = {name: value for name, value in replaced.items() if not must_be_read(name, value)}
+    changed = {
+        name: value
+        for name, value in old.items()
+        if value not in (None, "") and not_stored({name: asked[name]}, current, current)
+    }
+    replaced = {name: value for name, value in changed.items() if not must_be_read(name, value)}
     return f"It replaced: {clip(compact_json(replaced), budget)}" if replaced else ""
 
 

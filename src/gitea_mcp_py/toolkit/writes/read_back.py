@@ -17,7 +17,7 @@ from gitea_mcp_py.gitea.policy.operations import GIVES_CREDENTIAL, WRITES, Rule
 from gitea_mcp_py.gitea.pulls import get_current_pull, requested_reviewers, reviews_of
 from gitea_mcp_py.gitea.repository import is_ancestor, repo_of
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.toolkit.writes.change import Sent, describe_difference
+from gitea_mcp_py.toolkit.writes.change import Sent, Unreadable, describe_difference
 from gitea_mcp_py.toolkit.writes.kept_fields import VARIABLES
 from gitea_mcp_py.toolkit.writes.stored_values import identifiers_of, not_stored
 
@@ -50,10 +50,6 @@ class Stored(NamedTuple):
     missing: Sequence[str] = ()
     sent: Sent | None = None
     """None before the request."""
-
-
-class Unreadable(Exception):
-    """The API has no way to show the effect of a request, or not to this token."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +162,8 @@ async def _read_changed_thing(look: Look) -> Stored:
 async def _read_new_thing(look: Look) -> Stored | None:
     """Read what a POST has made. One that answers with no new thing is an action, unless its route is a list."""
     route, answer = look.route, look.sent.answer
+    if look.sent.error:  # only the answer would tell the new thing from an older one like it
+        raise Unreadable
     template = next((template for pattern, template in NEW_THINGS.items() if route.matches(pattern)), "")
     if not template and not look.sent.get("id"):
         if not isinstance(await look.gitea.get_or_none(object, route.where(page=1, limit=1)), list):

@@ -17,7 +17,7 @@ from gitea_mcp_py.session.guard import destination_of
 from gitea_mcp_py.session.indirect import judge_commit
 from gitea_mcp_py.session.secrets import credentials_in, random_words, secret_values
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.writes.change import Change, CommitMessage, NewText, Push, Sent, Waiver
+from gitea_mcp_py.toolkit.writes.change import Change, CommitMessage, NewText, Sent, Waiver
 from gitea_mcp_py.toolkit.writes.kept_fields import resets_fields
 
 # The part of a repository that must be switched on for a write. The first pattern that matches decides.
@@ -57,7 +57,6 @@ async def apply_rules(call: Call, change: Change[Any]) -> None:
     if not requests:
         raise Failure(Code.INTERNAL, f"No request was planned for {change.what}, so nothing was sent.")
     for request in requests:
-        _require_proper_plan(call, change, request)
         call.gitea.policy.check(request)
         await _require_writable(call, request.route)
         if request.method != "PUSH" and Waiver.HARMLESS not in change.waives:
@@ -114,25 +113,29 @@ def _name_of_text(route: Route, key: str) -> str:
     return "the release" if route.matches("R/releases/*") else f"its {key}"
 
 
-def _require_proper_plan(call: Call, change: Change[Any], request: Request) -> None:
+def require_proper_plan(call: Call, change: Change[Any]) -> None:
     """Refuse a change that a tool has described wrongly, and that the rules could therefore not judge."""
+    for request in change.all_requests:
+        if problem := _find_flaw(call, change, request):
+            raise Failure(Code.INTERNAL, f"{request} was not sent: {problem}.")
+
+
+def _find_flaw(call: Call, change: Change[Any], request: Request) -> str:
     method, route = request.method, request.route
+    sent = request.body if isinstance(request.body, dict) and method == "PATCH" else {}
+    before = {} if change.before is None else change.fields(change.before)
     if not call.writes:  # clients run such a tool without asking the user
-        problem = "its tool is declared without an effect"
-    elif Waiver.OWN_CHECKS in change.waives:
-        return
-    elif any(rule.covers(method, route) for rule in (*NEED_STATE_CHECKS, *REDIRECTED)) or resets_fields(method, route):
-        problem = "it needs the checks of Writer.send"
-    elif method == "PATCH" and (change.before is None or not _shows_what_it_replaces(change, request)):
-        problem = "its change does not show the state that it replaces"
-    else:
-        return
-    raise Failure(Code.INTERNAL, f"{request} was not sent: {problem}.")
-
-
-def _shows_what_it_replaces(change: Change[Any], request: Request) -> bool:
-    sent = request.body if isinstance(request.body, dict) else {}
-    return sent.keys() & {"body", "description"} <= change.fields(change.before).keys()
+        return "its tool is declared without an effect"
+    if change.before is not None and not (change.expected or change.problems):
+        return "its change expects nothing"
+    if (method == "PATCH" and change.before is None) or ("body" in sent and "body" not in before):
+        return "its change does not show the state that it replaces"
+    if Waiver.OWN_CHECKS in change.waives:
+        return ""
+    if any(rule.covers(method, route) for rule in (*NEED_STATE_CHECKS, *REDIRECTED)) or resets_fields(method, route):
+        return "it needs the checks of Writer.send"
+    unchecked = [name for name in sent if name in before and not change.expects(name)]
+    return f"its change expects nothing of {unchecked[0]}" if unchecked else ""
 
 
 def written_unit(route: Route) -> str | None:
@@ -151,9 +154,6 @@ async def _judge_message(call: Call, request: Request, message: CommitMessage) -
 
 def remember_change(call: Call, change: Change[Any], sent: Sent) -> None:
     """Record what a change that is stored has made, and remark on a secret that it has only seemed to remove."""
-    for step in change.requests:
-        for update in step.updates if isinstance(step, Push) else ():
-            call.reads.note_push(update.old, update.new)
     for request in change.all_requests:
         if request.method == "POST" and sent.get("id") and any(map(request.route.matches, UNDOABLE)):
             call.reads.record.remember(_creation_key(call, request.route / sent.get("id")))

@@ -1,31 +1,30 @@
 """Makes the changes of one task: checks each, sends it, reads afresh, compares, and keeps the account."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from datetime import timedelta
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from gitea_mcp_py.concurrency import Once, gather, gather_all
+from gitea_mcp_py.concurrency import Once, gather_all
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import none_if_scope_missing, reading_afresh
+from gitea_mcp_py.gitea.client import reading_afresh
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.models import Event
-from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.permit import Permit
 from gitea_mcp_py.gitea.repository import repo_of
+from gitea_mcp_py.gitea.timelines import CLOCK_MARGIN, fields_edited_by_others
 from gitea_mcp_py.output.words import decode, join_parts
 from gitea_mcp_py.session.permissions import PermissionNeeded
+from gitea_mcp_py.toolkit.batches import result_or_failure
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.writes.change import Change, ExplainedFailure, Push, Sent, may_be_done
+from gitea_mcp_py.toolkit.writes.change import Change, ExplainedFailure, Push, Sent, Unreadable, may_be_done
 from gitea_mcp_py.toolkit.writes.plain import plan_request
-from gitea_mcp_py.toolkit.writes.rules import apply_rules, remember_change
+from gitea_mcp_py.toolkit.writes.rules import apply_rules, remember_change, require_proper_plan
 
 S = TypeVar("S")
 
 MAX_ATTEMPTS = 12
-CLOCK_MARGIN = timedelta(seconds=2)
 
 
 class Outcome(NamedTuple):
@@ -39,7 +38,7 @@ class Outcome(NamedTuple):
 class Writer:
     """The only way for a tool to write. Each task gets its own."""
 
-    def __init__(self, call: Call, wait_for_turn: Callable[["Writer"], Awaitable[None]], shared: Once) -> None:
+    def __init__(self, call: Call, wait_for_turn: Callable[[], Awaitable[None]], shared: Once) -> None:
         self.call = call
         self.summary = ""
         """What has been done so far. If a later step fails, the error starts with it."""
@@ -52,6 +51,7 @@ class Writer:
         """The changes that were checked and are not made yet, by `what`."""
         self.has_sent = asyncio.Event()
         self._made: list[Change[Any]] = []
+        self._has_been_accepted = False
         self._error: Failure | None = None
         self._wait_for_turn, self._shared = wait_for_turn, shared
         self._started = call.gitea.transport.now - CLOCK_MARGIN
@@ -62,21 +62,31 @@ class Writer:
 
     async def send(self, method: str, route: Route, body: object = None) -> Any:
         """Make any request of the API as a change, and return the JSON that Gitea then holds."""
-        return (await self.make(await plan_request(self.call, Request(method, route, body)))).data
+        stored = await self.make(await plan_request(self.call, Request(method, route, body)))
+        if route.repository:  # so that the task's later reads see it
+            repo_of(self.call.gitea, route).cache.results.clear()
+        return stored.data
 
     async def check(self, *changes: Change[Any] | None) -> None:
         """Apply the rules to changes that the task will make, so that a refusal comes before its first write.
 
         The task has not succeeded until it has made each of them.
         """
-        new = [one for one in changes if one and self.planned.get(one.what) is not one and not one.is_done]
+        given = [change for change in changes if change and self.planned.get(change.what) is not change]
+        new = [change for change in given if not change.is_done]
         self.planned |= {change.what: change for change in new}
-        with reading_afresh(False):
+        with self._noting_errors():
+            for change in given:
+                require_proper_plan(self.call, change)
             await gather_all(apply_rules(self.call, change) for change in new)
+
+    def forget_plan(self) -> None:
+        """Prepare for a task that has not written yet to run again."""
+        self.planned, self.not_done, self.waits_for, self._error = {}, [], [], None
 
     async def wait_for_turn(self) -> None:
         """Wait until all tasks are planned and allowed, and it is this one's turn. Making a change does this too."""
-        await self._wait_for_turn(self)
+        await self._wait_for_turn()
 
     async def make(self, change: Change[S]) -> S:
         """Make a change, and return the state that Gitea then holds. Raise if it has left no trace because of an error.
@@ -89,9 +99,13 @@ class Writer:
         """Make changes that prepare the task, such as new labels. Those that another task has made are not repeated."""
 
         async def make_one(change: Change[S]) -> S:
-            state = await self._shared.once(change.what, lambda: self._make(change, lambda: None))
+            # A failure is shared too: the change may be stored all the same, and must not be made twice.
+            making = partial(self._make, change, lambda: None)
+            result = await self._shared.once(change.what, lambda: result_or_failure(self.call, making()))
+            if isinstance(result, Failure):
+                raise result
             self.planned.pop(change.what, None)
-            return state
+            return result
 
         await self.check(*changes)
         await self.wait_for_turn()
@@ -101,7 +115,8 @@ class Writer:
         """Make a change that the task can do without, and return the error if it is not stored in full."""
         not_done, earlier_error = list(self.not_done), self._error
         try:
-            missing = change.missing_from(await self.make(change))
+            await self.make(change)
+            missing = self.not_done[len(not_done) :]
             return ExplainedFailure(Code.PARTIAL, f"Not done: {'; '.join(missing)}") if missing else None
         except Failure as failure:
             if isinstance(failure, PermissionNeeded):
@@ -128,6 +143,8 @@ class Writer:
             return Outcome(join_parts(text, *notes, by="\n"), None, self.has_changed)
         if error and not self._made:
             return Outcome("", error)
+        if not (self._made or self._has_been_accepted):
+            return Outcome("", Failure(Code.INTERNAL, f"Nothing was sent, although this was planned: {not_done[0]}."))
 
         if not self._made:
             text = "Gitea accepted the request, but stored none of it."
@@ -143,17 +160,13 @@ class Writer:
         if change.before is not None and change.is_done:
             self.planned.pop(change.what, None)
             return change.before
-        await self.call.permissions.require()
-        try:
+        with self._noting_errors():
+            await self.call.permissions.require()
             sent, state = await self._send_until_stored(change, on_sent)
-        except Failure as failure:
-            self._error = failure
-            raise
         del self.planned[change.what]
+        self._has_been_accepted = True
 
-        missing, erased = change.missing_from(state), change.erased_from(state)
-        if erased and await self._was_edited_by_another(change.all_requests[0].route):
-            erased = []
+        missing, erased = change.missing_from(state), await self._erased_by_us(change, state)
         if erased or _has_left_a_trace(change, state):
             self._made.append(change)
         if missing:
@@ -169,7 +182,10 @@ class Writer:
             sent = await self._send(change)
             if not sent.error:
                 on_sent()
-            state = await self._read_back(change, sent)
+            try:
+                state, afterwards = await self._read_back(change, sent), "A read just afterwards did not find it."
+            except Unreadable:
+                state, afterwards = None, ""
             if state is not None and (not sent.error or _has_left_a_trace(change, state)):
                 return sent, state
             if not sent.error:
@@ -181,19 +197,20 @@ class Writer:
             if error is None and sent.error.code is not Code.OUTCOME_UNKNOWN:
                 continue
             if error in (None, sent.error) and may_be_done(sent.error):
-                raise Failure(sent.error.code, f"{sent.error.message} A read just afterwards did not find it.")
+                raise Failure(sent.error.code, join_parts(sent.error.message, afterwards, by=" "))
             raise error or sent.error
         raise Failure(Code.CONFLICT, f"Gitea kept refusing {change.what}, since others write there too. Try again.")
 
     async def _send(self, change: Change[Any]) -> Sent:
         """Send the requests until one is refused. After a lost answer, the others are still sent."""
-        last, lost = Sent(), None
+        answers: list[Sent] = []
         for step in change.requests:
-            for last in await gather_all(map(self._send_one, step if isinstance(step, list) else [step])):
-                if last.error and not may_be_done(last.error):
-                    return last
-                lost = lost or last.error
-        return last._replace(error=lost)
+            answers += await gather_all(map(self._send_one, step if isinstance(step, list) else [step]))
+            if any(sent.is_refused for sent in answers):
+                break
+        errors = [sent.error for sent in answers if sent.error]
+        error = max(errors, key=may_be_done, default=None)
+        return answers[-1]._replace(error=error, is_refused=all(sent.is_refused for sent in answers))
 
     async def _send_one(self, step: Request | Push) -> Sent:
         gitea = self.call.gitea
@@ -207,13 +224,12 @@ class Writer:
                 return await gitea.transport.send(step, read_answer, Permit())
             await step.remote.push(step.clone.git, step.updates, Permit())
         except Failure as failure:
-            return Sent(error=failure)
+            return Sent(error=failure, is_refused=not may_be_done(failure))
         return Sent()
 
     async def _read_back(self, change: Change[S], sent: Sent) -> S | None:
         """Read the state after a change. That is done after an error too, since Gitea may have stored a part."""
-        is_refused = sent.error is not None and not may_be_done(sent.error)
-        if is_refused and change.before is None and not change.may_outlive_a_refusal:
+        if sent.is_refused and change.before is None and not change.may_outlive_a_refusal:
             return None
         try:
             with reading_afresh():
@@ -221,7 +237,7 @@ class Writer:
         except ExplainedFailure:
             raise
         except Failure as failure:
-            if is_refused or (isinstance(failure, ApiError) and failure.is_not_found and change.before is None):
+            if sent.is_refused or (isinstance(failure, ApiError) and failure.is_not_found and change.before is None):
                 return None
             told = sent.error.message if sent.error else f"Gitea accepted the request for {change.what}."
             raise ExplainedFailure(
@@ -229,16 +245,23 @@ class Writer:
                 f"{told} It could not be read back: {failure.message} Read the current state before you repeat it.",
             ) from None
 
-    async def _was_edited_by_another(self, route: Route) -> bool:
-        """Return whether someone else has changed an issue during this task. Only an issue's timeline can tell."""
-        if not route.matches("R/issues|pulls/*/**") or not route.segments[4].isdecimal():
-            return False
-        gitea = self.call.gitea
-        timeline = (repo_of(gitea, route).api / "issues" / route.segments[4] / "timeline").where(since=self._started)
-        with suppress(Failure):
-            events, me = await gather(gitea.get_list(Event, timeline), none_if_scope_missing(my_login(gitea)))
-            return any(event.author != me and event.type != "comment" for event in events)
-        return False
+    async def _erased_by_us(self, change: Change[S], state: S) -> list[str]:
+        """Describe the values that a change has erased. Only of an issue can we tell that someone else did that."""
+        erased, route = change.erased_from(state), change.all_requests[0].route
+        by_others: set[str] = set()
+        if erased and route.matches("R/issues|pulls/*/**") and route.segments[4].isdecimal():
+            repo = repo_of(self.call.gitea, route)
+            by_others = await fields_edited_by_others(repo, int(route.segments[4]), self._started)
+        return [description for name, description in erased.items() if name not in by_others]
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        """Remember an error for the task's outcome, in case the tool catches it."""
+        try:
+            yield
+        except Failure as failure:
+            self._error = failure
+            raise
 
 
 def _has_left_a_trace(change: Change[S], state: S) -> bool:

@@ -18,6 +18,7 @@ from gitea_mcp_py.output.words import list_some, one_line
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, RefOrLink, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.writes import Change, Sent, Writer, write_one
+from gitea_mcp_py.toolkit.writes.change import Unreadable
 from gitea_mcp_py.tools.ci.checks import run_line
 from gitea_mcp_py.tools.ci.workflows import Workflow, pick_workflow, read_workflow, workflow_files
 
@@ -79,8 +80,10 @@ async def _start_workflow(repo: Repo, name: str, ref: str, inputs: Sequence[Inpu
     body = {"ref": full_ref, "inputs": checked_inputs, "return_run_info": True}
 
     async def read(sent: Sent) -> Started | None:
+        if obstacle and sent.error:
+            raise Unreadable
         if obstacle:
-            return None if sent.error else Started(None)
+            return Started(None)
         run_id = sent.get("workflow_run_id") or sent.get("id")  # Gitea tells it from 1.26, and Forgejo does
         return await _find_new_run(repo, run_id, workflow.file, revision.sha, before)
 

@@ -29,7 +29,7 @@ async def make_commit(writer: Writer, planned: PlannedCommit) -> tuple[StoredCom
     """Make a commit. Return it as it is stored, and remarks on any workflows in it."""
     repo, to, change, paths, workflows = planned
     stored = await writer.make(change)
-    writer.call.reads.note_push(to.parent or "", stored.sha)
+    writer.call.reads.note_push(stored.parent, stored.sha)
     writer.summary = to.describe_commit(repo, stored.sha)
     message = change.message.text if change.message else ""
     return stored, await remarks_on_workflows(repo, workflows, stored.sha, branch=str(to), message=message, paths=paths)
@@ -63,7 +63,7 @@ async def plan_pushed_commit(
         is_pending = not to.parent and (not sent.error or sent.error.code in (Code.OUTCOME_UNKNOWN, Code.CONFLICT))
         async for _ in poll(SECONDS_TO_TAKE_IN_A_PUSH if is_pending else 0):
             if await is_on_branch(repo, commit, str(to)) and (to.parent or not (await repo.fresh().info()).empty):
-                return StoredCommit(commit, {})
+                return StoredCommit(commit, {}, to.parent or "")
         return None
 
     change = Change(

@@ -36,6 +36,8 @@ class StoredCommit(NamedTuple):
     sha: str
     entries: Mapping[str, Entry]
     """What it holds at the paths that were planned."""
+    parent: str = ""
+    """Someone else's commit, if that was pushed a moment before ours."""
     changed_paths: Sequence[str] = ()
 
 
@@ -55,7 +57,7 @@ async def describe_api_commit(
         entries, commit, is_there = await gather(
             stored_entries(repo, sha, operations), repo.gitea.get(Commit, route), is_on_branch(repo, sha, str(to))
         )
-        return StoredCommit(sha, entries, commit.paths) if is_there and sha != parent else None
+        return StoredCommit(sha, entries, _parent_of(commit), commit.paths) if is_there and sha != parent else None
 
     async def on_error(error: Failure) -> Failure | None:
         nonlocal parent, has_listed_branches
@@ -89,6 +91,10 @@ async def describe_api_commit(
         message=CommitMessage(message, str(to)),
         waives=[Waiver.OWN_CHECKS],
     )
+
+
+def _parent_of(commit: Commit) -> str:
+    return commit.parents[0].sha if commit.parents else ""
 
 
 async def is_on_branch(repo: Repo, sha: str, branch: str) -> bool:
@@ -209,7 +215,7 @@ async def _find_own_commit(
     gained = await repo.gitea.get_all(Commit, repo.commits_route(head.sha, beyond=to.parent or "")) if head else []
     for commit in gained:
         if commit.details.message.split()[: len(message.split())] == message.split():
-            stored = StoredCommit(commit.sha, await stored_entries(repo, commit.sha, operations))
+            stored = StoredCommit(commit.sha, await stored_entries(repo, commit.sha, operations), _parent_of(commit))
             if not describe_mismatches(operations, stored):
                 return stored
     return None

@@ -102,9 +102,10 @@ async def _delete_with_git(call: Call, writer: Writer, repo: Repo, branches: Seq
 def plan_branch_deletion(repo: Repo, branches: Sequence[Branch]) -> Change[set[str]]:
     """Plan to delete branches that have been found deletable."""
     names = [branch.name for branch in branches]
+    start = f"heads/{names[0]}" if len(names) == 1 else "heads"
 
     async def read(_: Sent) -> set[str]:
-        return {ref.removeprefix("refs/heads/") for ref in await repo.refs("heads")}
+        return {ref.removeprefix("refs/heads/") for ref in await repo.refs(start)}
 
     return Change(
         what=f"deleting {list_some(names, 5)}",

@@ -137,7 +137,7 @@ async def create_issues(
                 gather_all(_require_issue(target, numbers[name]) for name in blockers[place] if isinstance(name, str)),
             )
             taken.update(issue.number for issue in earlier)
-            await writer.check(await _plan_issue(target, draft, taken))
+            await writer.check(_plan_issue(target, await target.info(), draft, taken), *draft.choices.creations(target))
             await writer.wait_for_turn()
             for blocker in (one for one in blockers[place] if isinstance(one, int)):
                 await has_ended[blocker].wait()
@@ -267,18 +267,18 @@ async def _with_template(call: Call, repo: Repo, form: IssueTemplate, draft: Dra
 
 async def _create(writer: Writer, repo: Repo, draft: Draft, taken: set[int]) -> Issue:
     """Create an issue and any missing labels, and return it as Gitea stored it."""
-    await writer.check(change := await _plan_issue(repo, draft, taken))
-    if (choices := await draft.choices.create_missing(writer, repo)) is not draft.choices:
-        change = await _plan_issue(repo, draft._replace(choices=choices), taken)
-    writer.advice = why_dropped(await repo.info())
-    issue = await writer.make(change)
+    info = await repo.info()
+    writer.advice = why_dropped(info)
+    issue = await draft.choices.make_with(
+        writer, repo, lambda choices: _plan_issue(repo, info, draft._replace(choices=choices), taken)
+    )
     writer.summary = f"Created {repo}#{issue.number}"
     return issue
 
 
-async def _plan_issue(repo: Repo, draft: Draft, taken: set[int]) -> Change[Issue]:
+def _plan_issue(repo: Repo, info: Repository, draft: Draft, taken: set[int]) -> Change[Issue]:
     """Plan a new issue. `taken` has the numbers of the newest ones before it, and gets its own."""
-    info, choices = await repo.info(), draft.choices
+    choices = draft.choices
     body = {
         "title": draft.title,
         "body": draft.body,

@@ -11,6 +11,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import find_own
 from gitea_mcp_py.gitea.repository import cached
+from gitea_mcp_py.gitea.timelines import latest_events
 from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.toolkit.writes import Change, Sent
@@ -47,10 +48,6 @@ async def read_timeline(repo: Repo, number: int, line_comments: int = 0) -> list
 async def _read_timeline(repo: Repo, number: int, empty_pages: int) -> list[Event]:
     route = repo.api / "issues" / number / "timeline"
     return await repo.gitea.get_sparse_pages(Event, route, empty_pages, lambda event: event.type != "comment")
-
-
-async def latest_events(repo: Repo, number: int, since: datetime) -> list[Event]:
-    return await repo.gitea.get_list(Event, (repo.api / "issues" / number / "timeline").where(since=since))
 
 
 async def check_overwritten_title(repo: Repo, read: Issue, written: object) -> list[str]:

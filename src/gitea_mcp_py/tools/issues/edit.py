@@ -12,13 +12,14 @@ from gitea_mcp_py.gitea.drafts import is_draft, keep_draft_prefix
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Label, Milestone
 from gitea_mcp_py.gitea.names import my_login
+from gitea_mcp_py.gitea.timelines import latest_events
 from gitea_mcp_py.output.words import join_parts, one_line
 from gitea_mcp_py.text.edits import Edit, append_text, apply_edits
 from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.writes import Change, Sent, SetChange, Waiver, Writer
-from gitea_mcp_py.tools.issues.discussion import check_overwritten_title, latest_events
-from gitea_mcp_py.tools.issues.fields import Expected, LabelsAndMilestone, body_change, issue_fields, why_dropped
+from gitea_mcp_py.tools.issues.discussion import check_overwritten_title
+from gitea_mcp_py.tools.issues.fields import Expected, LabelsAndMilestone, issue_fields, text_patch, why_dropped
 from gitea_mcp_py.tools.issues.rendering import describe_triage
 
 Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
@@ -98,10 +99,8 @@ async def update_issue(
     watch = AssigneeWatch(repo, issue.number, is_needed="assignees" in patch)
     plan = partial(_plan_edit, repo, issue, expected, watch, is_edit=bool(wanted.edits or wanted.append))
     await watch.start(issue)
-    await writer.check(edit := plan(choices), comment)
-
-    with_ids = await choices.create_missing(writer, repo)
-    stored = await writer.make(edit if with_ids is choices else plan(with_ids))
+    await writer.check(comment)
+    stored = await choices.make_with(writer, repo, plan)
     if watch.undone.names:
         stored = await writer.make(_plan_assignees(repo, stored, watch.undone))
     writer.not_done += await check_overwritten_title(repo, issue, patch.get("title"))
@@ -154,10 +153,9 @@ def _plan_edit(
     others = [Request("DELETE", route / "labels" / label.id) for label in removing]
     if adding:
         others.append(Request("POST", route / "labels", {"labels": [label.id for label in adding]}))
+    deadline = []
     if expected.due_date:  # only this route puts the day in the server's own time zone
-        deadline = [Request("POST", route / "deadline", {"due_date": f"{expected.due_date}T12:00:00Z"})]
-    else:
-        deadline = []
+        deadline.append(Request("POST", route / "deadline", {"due_date": f"{expected.due_date}T12:00:00Z"}))
     patching = [Request("PATCH", route, patch)] if patch else []
     steps = [patching + others, deadline] if patch.keys() <= SENT_BESIDE_LABELS else [patching, others, deadline]
 
@@ -218,13 +216,7 @@ def _new_value(value: str, is_cleared: bool) -> str | None:
 
 def _build_patch(issue: Issue, expected: Expected, milestone: Milestone | None) -> dict[str, object]:
     """Return the fields of the PATCH request: those whose expected value differs from the current one."""
-    patch: dict[str, object] = {}
-    if expected.title not in (None, issue.title):
-        patch["title"] = expected.title
-    if expected.state not in (None, issue.state):
-        patch["state"] = expected.state
-    if expected.body not in (None, issue.body):
-        patch |= body_change(issue, expected.body or "")
+    patch = text_patch(issue, expected)
     present = {user.login for user in issue.assignees}
     if expected.assignees.apply(present) != present:
         patch["assignees"] = sorted(expected.assignees.apply(present))

@@ -1,9 +1,9 @@
 """The fields of an issue or pull request in a write: resolving labels and milestones, and checking what was stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 from pydantic import Field
 
@@ -18,6 +18,8 @@ from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit import Code, Failure, Repo
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.writes import Change, Sent, SetChange, Writer
+
+S = TypeVar("S")
 
 CreateMissing = Annotated[bool, Field(description="Create unknown labels and milestone")]
 
@@ -58,20 +60,26 @@ class LabelsAndMilestone:
     def label_ids(self) -> list[int]:
         return [label.id for label in self.labels]
 
-    async def create_missing(self, writer: Writer, repo: Repo) -> Self:
-        """Create the labels and milestone that do not exist yet. Check the task's other changes before this."""
+    def creations(self, repo: Repo) -> list[Change[Any]]:
+        """Return the changes that create the labels and the milestone that do not exist yet."""
         changes: list[Change[Any]] = [_plan_label(repo, label) for label in self.labels if not label.id]
         if self.milestone and not self.milestone.id:
             changes.append(_plan_milestone(repo, self.milestone))
-        if not changes:
-            return self
-        made = iter(await writer.make_once(changes))
-        for change in changes:
-            repo.gitea.journal.remark(f"Created {change.what}.")
+        return changes
+
+    async def make_with(self, writer: Writer, repo: Repo, plan: Callable[[Self], Change[S]]) -> S:
+        """Make a change that uses these labels and this milestone. Missing ones are created once it has passed."""
+        change, creations = plan(self), self.creations(repo)
+        if not creations:
+            return await writer.make(change)
+        await writer.check(change)
+        made = iter(await writer.make_once(creations))
+        for creation in creations:
+            repo.gitea.journal.remark(f"Created {creation.what}.")
         if self.known.organisation is None and not all(label.id for label in self.labels):
             repo.gitea.journal.remark("The organisation may have such a label too: this token lacks read:organization.")
         labels = [label if label.id else next(made) for label in self.labels]
-        return replace(self, labels=labels, milestone=next(made, self.milestone))
+        return await writer.make(plan(replace(self, labels=labels, milestone=next(made, self.milestone))))
 
 
 class Expected(NamedTuple):
@@ -111,9 +119,13 @@ def why_dropped(repository: Repository) -> str:
     return "Someone may have changed it again at once. Read it." if repository.can_push else NEEDS_WRITE_ACCESS
 
 
-def body_change(issue: Issue, body: str) -> dict[str, object]:
-    """Return the fields that set a body. From Gitea 1.26 on, the version makes a concurrent edit a conflict."""
-    return {"body": body} | ({} if issue.content_version is None else {"content_version": issue.content_version})
+def text_patch(issue: Issue, expected: Expected) -> dict[str, object]:
+    """Return those of the title, state and body that differ from the current ones, as the fields of a PATCH."""
+    wanted = {"title": expected.title, "state": expected.state, "body": expected.body}
+    patch: dict[str, object] = {name: new for name, new in wanted.items() if new not in (None, getattr(issue, name))}
+    if "body" in patch and issue.content_version is not None:  # from Gitea 1.26, a concurrent edit is then a conflict
+        patch["content_version"] = issue.content_version
+    return patch
 
 
 def _plan_new_labels(known: Labels, names: Sequence[str]) -> list[Label]:

@@ -1,6 +1,6 @@
 """update_issues: works out from its arguments what to change in each issue."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -102,12 +102,15 @@ async def update_issues(
     changes = {number: _with_own_change(texts, names, own_changes.get(number, OwnChange(number))) for number in numbers}
     resolved = Once()  # a task that is planned again reads only its issue again
 
+    async def read_all() -> list[Issue]:
+        return await resolved.once("all", lambda: gather_all(_read_issue(target, number) for number in numbers))
+
     async def update(number: int, writer: Writer) -> str:
         wanted, named = changes[number]
         _, issue, (wanted, choices), new_comment = await gather(
             target.require_writable(),
             _read_issue(target, number),
-            resolved.once(number, partial(_resolve_names, target, numbers, wanted, named)),
+            resolved.once(number, partial(_resolve_names, target, wanted, named, read_all)),
             plan_comment(target, number, wanted.comment) if wanted.comment else skip(),
         )
         return await update_issue(writer, target, issue, wanted, choices, new_comment)
@@ -170,7 +173,7 @@ async def _read_issue(repo: Repo, number: int) -> Issue:
 
 
 async def _resolve_names(
-    repo: Repo, numbers: Sequence[int], texts: IssueChange, names: Names
+    repo: Repo, texts: IssueChange, names: Names, read_all: Callable[[], Awaitable[list[Issue]]]
 ) -> tuple[IssueChange, LabelsAndMilestone]:
     """Resolve one issue's change. What is to be removed may be known only from those issues that still have it."""
     removes = names.remove_labels or names.remove_assignees
@@ -183,10 +186,10 @@ async def _resolve_names(
             needs_known=names.remove_labels,
         ),
         pick_users(repo, "assignee", names.add_assignees),
-        gather_all(_read_issue(repo, number) for number in (numbers if removes else ())),
+        read_all() if removes else skip(),
     )
-    labels_on_them = [label for issue in issues for label in issue.labels]
-    people_on_them = [user for issue in issues for user in issue.assignees]
+    labels_on_them = [label for issue in issues or () for label in issue.labels]
+    people_on_them = [user for issue in issues or () for user in issue.assignees]
     removing = frozenset(label.name for label in choices.known.pick(names.remove_labels, also=labels_on_them))
     leaving = frozenset(await pick_users(repo, "assignee", names.remove_assignees, also=people_on_them))
     both = removing.intersection(label.name for label in choices.labels) | leaving.intersection(joining)

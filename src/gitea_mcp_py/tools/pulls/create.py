@@ -91,10 +91,10 @@ async def create_pull_request(
         new = NewPull(full_head, base_branch.name, clean_title(titles[0]), body, choices, [] if draft else people)
         last_number = max((pull.number for pull in newest), default=0)
 
-        await writer.check(change := plan_pull(target, new, last_number))
-        if (with_ids := await choices.create_missing(writer, target)) is not choices:
-            change = plan_pull(target, new._replace(choices=with_ids), last_number)
-        pull, remark = await gather(writer.make(change), _template_remark(target, base_branch, body))
+        pull, remark = await gather(
+            choices.make_with(writer, target, lambda made: plan_pull(target, new._replace(choices=made), last_number)),
+            _template_remark(target, base_branch, body),
+        )
         call.reads.note_pull(as_shown(target, pull))
         writer.summary = f"Created {summarise_pull(target, pull, set())}"
         writer.advice = NEEDS_WRITE_ACCESS if choices.labels and not pull.labels else ""

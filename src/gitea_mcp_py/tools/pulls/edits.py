@@ -11,21 +11,15 @@ from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.writes import Change, Sent, SetChange, Waiver, Writer
 from gitea_mcp_py.toolkit.writes.change import describe_difference, differences
-from gitea_mcp_py.tools.issues.fields import Expected, body_change, issue_fields
+from gitea_mcp_py.tools.issues.fields import Expected, issue_fields, text_patch
 from gitea_mcp_py.tools.issues.rendering import describe_branches, describe_triage
 
 
 def plan_pull_edit(repo: Repo, pull: Pull, expected: Expected, base: str = "") -> Change[Pull]:
     """Plan to send those of the title, body, state and base that differ from the current ones."""
-    patch: dict[str, object] = {}
-    if expected.title not in (None, pull.title):
-        patch["title"] = clean_title(expected.title or "")
-    if expected.state not in (None, pull.state):
-        patch["state"] = expected.state
+    patch = text_patch(pull, expected._replace(title=expected.title and clean_title(expected.title)))
     if base not in ("", pull.base.ref):
         patch["base"] = base
-    if expected.body not in (None, pull.body):
-        patch |= body_change(pull, expected.body or "")
     return Change(
         what=f"the edit of #{pull.number}",
         before=pull,

@@ -153,7 +153,7 @@ async def _wait_for_checks(call: Call, heads: dict[PullName, str], seconds: int)
                 pins=pins,
             )
         except Failure as failure:
-            if failure.code in WHILE_GITEA_RESTARTS:
+            if failure.code in WHILE_GITEA_RESTARTS or len(heads) == 1:
                 raise
             continue  # the plan of its merge gives the reason
         if not checks.is_decided:

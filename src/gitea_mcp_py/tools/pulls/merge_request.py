@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import SETTLING_SECONDS, get_pull
+from gitea_mcp_py.gitea.timelines import CLOCK_MARGIN, latest_events
 from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
@@ -21,11 +22,9 @@ from gitea_mcp_py.toolkit.writes import Change, CommitMessage, Sent, Waiver
 from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.verdict import is_required
-from gitea_mcp_py.tools.issues.discussion import latest_events
 from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict
 
 MERGE_SECONDS = 40
-CLOCK_MARGIN = timedelta(seconds=2)
 
 
 @dataclass(frozen=True)

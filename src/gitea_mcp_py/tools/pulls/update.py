@@ -87,7 +87,7 @@ async def update_pull_request(
         writer.summary = _summarise(target, pull, requested, has_new_title=bool(titles[0]))
 
         remark = ""
-        if branch_update:
+        if branch_update and new_base in ("", pull.base.ref):
             pull, remark = await update_branch_from_base(writer, target, pull, branch_update)
         call.reads.note_pull(as_shown(target, pull), may_move_head=False)
         return join_parts(_summarise(target, pull, requested, has_new_title=bool(titles[0])), remark, by="\n")

@@ -135,6 +135,7 @@ def _describe_change(call: Call, repo: Repo, plan: PagePlan, message: str) -> Ch
         before=plan.before,
         requests=[Request("PATCH" if plan.before else "POST", plan.route, body)],
         read=read,
+        expected={"title": plan.title},
         fields=lambda page: {"title": page.title},
         problems=lambda page: ["a new revision of the page"] if page.revision == old_revision else [],
         may_outlive_a_refusal=True,  # Gitea 1.22 stores a page, and then looks for it on the wrong branch
