@@ -4,7 +4,7 @@ import time
 
 import pytest
 from mcp.types import ElicitResult
-from steps import Pull, at_write, create, put
+from steps import Pull, at_write, create, new_branch, put
 
 from lab.project import Project, eventually
 from lab.proxy import Answer, Fault
@@ -224,3 +224,27 @@ def test_a_push_that_beats_our_commit_does_not_count_as_read(proxied, proxy, pro
     proxied.commit_files(message="Add", branch=pull.branch, files=[create("ours")])
     assert "Someone has pushed" in proxied.fails("merge_pull_request", number=pull.number)
     assert not pull.get()["merged"]
+
+
+def test_a_new_label_in_two_spellings_is_created_once(mcp, project):
+    mcp.create_issues(
+        issues=[{"title": "A", "labels": ["New"]}, {"title": "B", "labels": ["new"]}], create_missing=True
+    )
+    assert [label["name"] for label in project.get("/labels")] == ["New"]
+    assert [len(issue["labels"]) for issue in project.get("/issues")] == [1, 1]
+
+
+def test_a_draft_whose_branch_is_gone_says_so(mcp, project):
+    project.push({"a": "a\n"})
+    branch = new_branch(project)
+    mcp.create_release(tag="v1", draft=True, target=branch)
+    project.api("DELETE", f"/branches/{branch}")
+    assert f'its target "{branch}" no longer exists' in mcp.fails("update_release", tag="v1", draft=False)
+    assert project.get("/releases")[0]["draft"]
+
+
+def test_a_pull_request_is_moved_and_closed_in_one_call(mcp, project):
+    project.push({"a": "a\n"})
+    pull = Pull(project, base=new_branch(project))
+    mcp.update_pull_request(number=pull.number, state="closed", base="main")
+    assert (pull.get()["state"], pull.get()["base"]["ref"]) == ("closed", "main")

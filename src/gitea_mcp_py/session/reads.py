@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Comment, Pull, Review
+from gitea_mcp_py.gitea.models import Comment, Notification, Pull, Review
 from gitea_mcp_py.gitea.repository import Repo, is_same_sha
 from gitea_mcp_py.output.report import Row, Shown, ShownPull
 from gitea_mcp_py.output.words import compact_json, fence, plural
@@ -16,6 +16,7 @@ from gitea_mcp_py.session.record import Record, get_fact, set_fact
 
 ROOM_FOR_ADVICE = 700
 MAX_OWN_PUSHES = 200
+LISTED = "notifications were listed"
 
 
 class UnreadText(Failure):
@@ -171,6 +172,11 @@ class Reads:
 def obstacle_facts(repo: Repo, obstacles: Iterable[object]) -> tuple[str, ...]:
     """Name failed checks or requests for changes. Only those that were shown can be ignored in a merge."""
     return tuple(f"obstacle {repo.full_name.lower()} {obstacle}" for obstacle in obstacles)
+
+
+def listed_facts(thread: Notification) -> tuple[str, ...]:
+    """Return what a row tells the session about a notification. A later comment makes it another one."""
+    return LISTED, f"notification {thread.id} {thread.updated_at.timestamp()} {thread.latest_comment_url}"
 
 
 def feedback_fact(feedback: Review | Comment) -> str:

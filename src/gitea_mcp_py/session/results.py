@@ -71,6 +71,13 @@ def note_message(record: Record, message: str, places: Iterable[Place]) -> None:
         record.database.submit(partial(_add_text, record, place=place, role=Role.QUOTE, text=message))
 
 
+def note_quoted(record: Record, json_text: str, shows: Shown) -> None:
+    """Record an object of the API that a result may quote, with its titles and its secret value."""
+    note_message(record, JSON_ESCAPE.sub(" ", json_text), shows.quotes)
+    for place in shows.quotes if shows.title or shows.secret else ():
+        record.database.submit(partial(_add_phrases, record, place=place, role=Role.QUOTE, shown=[shows]))
+
+
 def note_own_words(reads: Reads, texts: Iterable[str]) -> None:
     """Record the texts that the model gave to a write. It knows them in full, and may repeat them anywhere."""
     texts = list(texts)

@@ -66,6 +66,8 @@ class Replacer:
         self._group_places = {str(place): place for place in range(len(own))}
         self._group_places |= {name: own.index(number) for name, number in names.items() if number in own}
         self._finder = LinePattern(pattern, regex=regex)
+        self.shortens = bool(replacement) and replacement != pattern and replacement in pattern
+        """Whether what is left of a longer run of the pattern can match again, as when `../../` becomes `../`."""
         self.goes_beyond_ascii = self._finder.goes_beyond_ascii
         for reference in GROUP_REFERENCE.finditer(self._replacement) if regex else ():
             if not reference[5] and _group_name(reference) not in self._group_places:

@@ -129,3 +129,20 @@ def test_a_branch_is_not_continued_if_it_is_anothers_or_lacks_new_matches(mcp, p
     assert "already done" in mcp.replace_in_files(**change, new_branch="ours")
     put(project, {"late": "old\n"})
     assert 'has gained a match in "late"' in mcp.fails("replace_in_files", **change, new_branch="ours")
+
+
+def test_a_repeat_does_not_shorten_a_run_of_the_pattern_again(mcp, project):
+    project.push({"a": "../../../lib\n"})
+    for _ in range(2):
+        mcp.replace_in_files(pattern="../../", replacement="../", message="Move up", branch="main")
+    assert project.read("a") == b"../../lib\n"
+
+
+def test_a_corrected_replacement_is_not_called_done(mcp, project):
+    project.push({"a": "py 3.12\n"})
+    change = {"message": "Upgrade", "new_branch": "up"}
+    mcp.replace_in_files(pattern="3.12", replacement="3.31", **change)
+    assert "in another way" in mcp.fails("replace_in_files", pattern="3.12", replacement="3.13", **change)
+    mcp.replace_in_files(pattern="3.31", replacement="3.13", **change)
+    assert "already done" in mcp.replace_in_files(pattern="3.12", replacement="3.13", **change)
+    assert project.read("a", "up") == b"py 3.13\n"

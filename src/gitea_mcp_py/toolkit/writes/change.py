@@ -100,7 +100,7 @@ def own_fields(state: Any) -> Mapping[str, object]:
     return dict(state) if isinstance(state, BaseModel | Mapping) else {}
 
 
-async def _as_it_is(error: Failure) -> Failure | None:
+async def as_it_is(error: Failure) -> Failure | None:
     return error
 
 
@@ -125,12 +125,12 @@ class Change(Generic[S]):
     """Returns the values of a state. Those that are not expected to change must not be erased."""
     problems: Callable[[S], Iterable[str]] | None = None
     """Says what else a state lacks, where no value can express that."""
-    on_error: Callable[[Failure], Awaitable[Failure | None]] = _as_it_is
+    on_error: Callable[[Failure], Awaitable[Failure | None]] = as_it_is
     """Explains the error of a change that left no trace, or returns None to have a plain refusal sent again."""
     may_outlive_a_refusal: bool = False
     """Whether a new thing may be ours although its request was refused. Otherwise it is taken for someone else's."""
-    note: str = ""
-    """A sentence for the result, such as how to undo the change."""
+    note: Callable[[S], str] = lambda _: ""
+    """Returns a sentence for the result from the stored state, such as how to undo the change."""
 
     is_edit: bool = False
     """Whether the new body in its request changes only parts that the caller named."""

@@ -6,22 +6,16 @@ from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Notification
 from gitea_mcp_py.output.words import plural
+from gitea_mcp_py.session.reads import LISTED, listed_facts
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.writes.change import Change, Sent, Waiver
 from gitea_mcp_py.toolkit.writes.read_back import Stored
-
-LISTED = "notifications were listed"
-
-
-def listed_facts(thread: Notification) -> tuple[str, ...]:
-    """Return what a row tells the session about a notification. A later comment makes it another one."""
-    return LISTED, f"notification {thread.id} {thread.updated_at.timestamp()} {thread.latest_comment_url}"
 
 
 async def plan_marking(call: Call, request: Request) -> Change[Stored]:
     """Mark the notifications that a PUT is about. If any were listed, the others are left as they are."""
     query = dict(request.route.query)
-    status = query.get("to-status", "read")
+    status = query.get("to-status") or "read"
     kept = [(name, value) for name, value in request.route.query if name in ("all", "status-types")]
     route = Route(request.route.segments, tuple(kept)).where(before=query.get("last_read_at"))
     if not kept:  # the list would have the pinned ones too, which the PUT leaves alone
@@ -49,6 +43,6 @@ async def plan_marking(call: Call, request: Request) -> Change[Stored]:
         requests=[singly] if were_listed else [request],
         read=read,
         problems=lambda state: state.missing,
-        note=f"Marked {plural(len(chosen), 'notification')} as {status}.",
+        note=lambda _: f"Marked {plural(len(chosen), 'notification')} as {status}.",
         waives=[Waiver.OWN_CHECKS],
     )

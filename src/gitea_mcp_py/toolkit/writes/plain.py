@@ -9,7 +9,7 @@ from typing import Any
 
 from gitea_mcp_py.concurrency import gather, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.compact import REDACTED, without_credentials
+from gitea_mcp_py.gitea.compact import REDACTED, compact, without_credentials
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import belongs_to_a_tool, interpretations
@@ -20,13 +20,14 @@ from gitea_mcp_py.gitea.swagger import Operation
 from gitea_mcp_py.output.words import clip, compact_json, join_parts, list_some
 from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.origins import note_answer
 from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Unreadable, Waiver
 from gitea_mcp_py.toolkit.writes.kept_fields import describe_hidden_loss, resets_fields, with_kept_fields
 from gitea_mcp_py.toolkit.writes.notifications import plan_marking
 from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, read_effect, read_object, readable_route
 from gitea_mcp_py.toolkit.writes.rules import must_be_read, written_unit
-from gitea_mcp_py.toolkit.writes.state_checks import check_state, is_harmless, prepare_deletion
-from gitea_mcp_py.toolkit.writes.stored_values import DUE_DATES, not_stored, shown_name
+from gitea_mcp_py.toolkit.writes.state_checks import check_state, describe_side_effect, is_harmless, prepare_deletion
+from gitea_mcp_py.toolkit.writes.stored_values import DUE_DATES, is_shown, not_stored, shown_name
 
 CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "R/generate")
 HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
@@ -66,18 +67,24 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     waives = [Waiver.OWN_CHECKS, Waiver.HARMLESS] if await is_harmless(call, request, current) else [Waiver.OWN_CHECKS]
     await check_state(call, request)
     differs = not_stored(asked, current, current) if current else []
+    in_doubt = _in_doubt(asked, current) if differs else []
     is_edit = method == "PATCH" and not route.matches("notifications/**")  # whose new status is in the query
     is_as_asked = is_edit and current is not None and not differs and _has_all(current, asked)
+    note_answer(call, route, current)  # the result may quote it
     if method == "DELETE":
-        note = await prepare_deletion(call, request, note_bytes)
+        warning = await prepare_deletion(call, request, note_bytes)
+    elif current and not is_as_asked:
+        warning = await describe_hidden_loss(call, to_send)
     else:
-        loss = await describe_hidden_loss(call, to_send) if current and not is_as_asked else ""
-        note = join_parts(_describe_replaced(asked, current or {}, note_bytes), loss, by=" ")
+        warning = await describe_side_effect(call, request)
+
+    def note(after: Stored) -> str:
+        return join_parts(_describe_replaced(asked, operation, current, after.data, note_bytes), warning, by=" ")
 
     return Change(
         what=str(request),
         # If no value that can be seen tells whether it is done, the request itself counts as missing.
-        before=Stored(current, [] if is_as_asked else differs or [str(request)]),
+        before=Stored(current, [] if is_as_asked else [*differs, *in_doubt] or [str(request)]),
         requests=[to_send],
         read=partial(_read_back, call, request, current, is_visible=bool(differs)),
         fields=partial(_settable_fields, asked, operation),
@@ -145,15 +152,23 @@ async def _read_back(
         return Stored(sent.answer, (), sent)
     if not found or (sent.error and found.missing and not is_visible):
         return None
-    asked = request.body if isinstance(request.body, dict) and before and not found.missing else {}
-    if unseen := [name for name in asked if not _is_shown(name, asked, found.data or {})]:
+    asked = request.body if isinstance(request.body, dict) and before and found.data else {}
+    if sent.error:
+        return Stored(found.data, [*found.missing, *_in_doubt(asked, found.data)], sent)
+    if not found.missing and (unseen := _unseen(asked, found.data)):
         call.journal.remark(f"What was sent as {list_some(unseen, 10)} cannot be read back.")
     return found._replace(sent=sent)
 
 
-def _is_shown(name: str, asked: Mapping[str, Any], stored: Mapping[str, Any]) -> bool:
-    is_credential = without_credentials({name: asked[name]}) == {name: REDACTED}
-    return name == "unset_due_date" or (shown_name(name, stored) in stored and not is_credential)
+def _unseen(asked: Mapping[str, Any], stored: Any) -> list[str]:
+    """Return the fields of a request whose stored values Gitea does not show."""
+    redacted = without_credentials(asked)
+    return [name for name in asked if redacted[name] == REDACTED or not is_shown(name, stored)]
+
+
+def _in_doubt(asked: Mapping[str, Any], stored: Any) -> list[str]:
+    """Describe the fields that only an answer without an error vouches for."""
+    return [f"perhaps {name}" for name in _unseen(asked, stored)]
 
 
 def _has_all(current: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
@@ -162,25 +177,31 @@ def _has_all(current: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
     return "authorization_header" not in asked and exact.items() <= current.items()
 
 
+def _removes_more(asked: Mapping[str, Any]) -> bool:
+    """Return whether a request takes other settings along on purpose, as switching a feature off does."""
+    return any(value is False or REPLACES_ANOTHER.fullmatch(name) for name, value in asked.items())
+
+
 def _settable_fields(asked: Mapping[str, Any], operation: Operation | None, state: Stored) -> Mapping[str, object]:
     """Return the fields that were asked for, and those others that the operation could set and must leave alone."""
     stored = without_credentials(state.data) if isinstance(state.data, dict) else {}
-    # Switching a feature off takes its settings along.
-    removes_more = any(value is False or REPLACES_ANOTHER.fullmatch(name) for name, value in asked.items())
-    others = operation.field_names if operation and not removes_more else []
+    others = operation.field_names if operation and not _removes_more(asked) else []
     return {name: stored.get(shown_name(name, stored)) for name in (*asked, *others)}
 
 
-def _describe_replaced(asked: Mapping[str, Any], current: Mapping[str, Any], budget: int) -> str:
-    """Return the values that a request replaces. A long text is not among them, since it must have been read."""
-    stored = without_credentials(current)
-    old = {name: stored.get(shown_name(name, stored)) for name in asked}
-    changed = {
-        name: value
-        for name, value in old.items()
-        if value not in (None, "") and not_stored({name: asked[name]}, current, current)
-    }
-    replaced = {name: value for name, value in changed.items() if not must_be_read(name, value)}
+def _describe_replaced(
+    asked: Mapping[str, Any], operation: Operation | None, before: Any, after: Any, budget: int
+) -> str:
+    """Return the values that a request has replaced. A long text is not among them, since it must have been read."""
+    if not (before and isinstance(after, dict)):
+        return ""
+    old, new = (compact(without_credentials(state)) for state in (before, after))
+    others = operation.field_names if operation else [name for name in old if not name.endswith(("_at", "url"))]
+    replaced = {}
+    for name in (*asked, *(others if _removes_more(asked) else ())):
+        key = shown_name(name, old)
+        if key in old and old[key] != new.get(key) and not must_be_read(name, old[key]) and key != "updated_at":
+            replaced[name] = old[key]
     return f"It replaced: {clip(compact_json(replaced), budget)}" if replaced else ""
 
 

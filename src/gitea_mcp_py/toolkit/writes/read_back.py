@@ -171,7 +171,7 @@ async def _read_new_thing(look: Look) -> Stored | None:
         return None
     if not isinstance(answer, dict):
         return None
-    values = defaultdict(str, {key: quote(str(value), safe="/") for key, value in answer.items()})
+    values = defaultdict(str, {key: quote(str(value), safe="") for key, value in answer.items()})
     path = (template or "{route}/{id}").format_map(values | {"route": route.path, "repo": look.up_to(3).path})
     if path.endswith("/"):
         return None
@@ -255,7 +255,7 @@ async def _read_workflow_state(look: Look) -> Stored:
 
 
 async def _read_thread(look: Look) -> Stored:
-    status = dict(look.request.route.query).get("to-status", "read")
+    status = dict(look.request.route.query).get("to-status") or "read"
     return await look.fields(look.route, {"unread": status == "unread", "pinned": status == "pinned"})
 
 

@@ -21,9 +21,10 @@ from gitea_mcp_py.gitea.repository import Repo, repo_of
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.statuses import status_history
 from gitea_mcp_py.output.choices import is_same_name
-from gitea_mcp_py.output.words import clip, compact_json, quote_name
+from gitea_mcp_py.output.words import clip, compact_json, list_some, quote_name
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.origins import note_answer
 from gitea_mcp_py.toolkit.writes.read_back import exists, readable_route
 from gitea_mcp_py.toolkit.writes.rules import was_created_here
 
@@ -154,6 +155,23 @@ async def _check_branch_change(call: Call, repo: Repo, request: Request, name: s
         await require_deletable(repo, [name], may_be_unmerged=False)
 
 
+async def describe_side_effect(call: Call, request: Request) -> str:
+    """Say what a POST ends or removes beside what it starts or adds, or return ""."""
+    gitea, route = call.gitea, readable_route(request.route)
+    if route.matches("R/issues/*/stopwatch/start"):
+        running = await none_if_scope_missing(gitea.get_list(dict[str, Any], API / "user" / "stopwatches"))
+        issues = [f"{one['repo_owner_name']}/{one['repo_name']}#{one['issue_index']}" for one in running or ()]
+        return f"Your stopwatch on {list_some(issues, 3)} was stopped, and its time logged." if issues else ""
+    if route.matches("R/issues/*/labels") and isinstance(request.body, dict):
+        present, known = await gather(gitea.get_list(Label, route), labels_of(repo_of(gitea, route)))
+        wanted = {str(label).casefold() for label in request.body.get("labels") or ()}
+        added = [label for label in known.all if wanted & {str(label.id), label.name.casefold()}]
+        groups = {label.exclusive_group for label in added} - {""}
+        swapped = [label.name for label in present if label.exclusive_group in groups and label not in added]
+        return f"It took the place of the exclusive label {list_some(swapped, 10)}." if swapped else ""
+    return ""
+
+
 async def prepare_deletion(call: Call, request: Request, budget: int) -> str:
     """Read what is about to be deleted, and return how to restore it. What cannot be restored needs permission."""
 
@@ -165,7 +183,10 @@ async def prepare_deletion(call: Call, request: Request, budget: int) -> str:
     route = readable_route(request.route)
     if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
         return await _how_to_restore_from_git(repo_of(gitea, route), route)
+    if route.matches("R/collaborators/*") or route.matches("orgs|teams/*/members/*"):
+        return "Gitea also takes them off the issues that they can no longer be assigned to."
     deleted = await _read_before_deletion(gitea, route)
+    note_answer(call, route, deleted)
     if isinstance(deleted, dict):
         if deleted.get("assets") or (
             route.matches("R/issues/comments/*") and await gitea.get(object, route / "assets")

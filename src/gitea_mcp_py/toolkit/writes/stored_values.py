@@ -11,9 +11,10 @@ from gitea_mcp_py.toolkit.writes.change import describe_difference
 
 # The names under which Gitea shows some fields of a request.
 SHOWN_AS = {"value": "data", "admin": "is_admin", "new_branch_name": "name", "tag_name": "name"}
-IDENTIFIERS = ("id", "number", "name", "login", "username", "email", "content", "full_name", "ref", "label")
+IDENTIFIERS = ("id", "number", "name", "login", "username", "email", "content", "full_name", "ref", "rule_name")
 # Gitea rewrites these beyond recognition, or takes them only as a start.
-NOT_COMPARABLE = re.compile(r"key|.*interval|head|content_version|updated_at|source_id|login_name")
+NOT_COMPARABLE = re.compile(r"key|head|content_version|updated_at|source_id|login_name")
+LEFT_OUT_IF_UNSET = re.compile(r"(external|internal)_.*")
 # A change of their letter case is a change. Other names, such as a user's, are stored in Gitea's own spelling.
 FREE_TEXTS = ("title", "body", "description", "full_name")
 DUE_DATES = ("due_on", "due_date")
@@ -24,12 +25,18 @@ def shown_name(name: str, stored: Mapping[str, Any]) -> str:
     return name if name in stored else SHOWN_AS.get(name, name)
 
 
+def is_shown(name: str, stored: Mapping[str, Any]) -> bool:
+    """Return whether an object tells what is stored for a field of a request."""
+    return name == "unset_due_date" or shown_name(name, stored) in stored or bool(LEFT_OUT_IF_UNSET.fullmatch(name))
+
+
 def not_stored(
     asked: Mapping[str, Any], stored: Mapping[str, Any], before: Mapping[str, Any] | None = None
 ) -> list[str]:
     """Describe each field of a request that an object shows with another value. `before` is the object as it was."""
     hidden = [name for name in asked if CREDENTIAL_KEY.search(name) and not stored.get(name)]
     visible = {name: value for name, value in asked.items() if name not in hidden and (before or value != "")}
+    stored = dict.fromkeys(filter(LEFT_OUT_IF_UNSET.fullmatch, asked)) | dict(stored)
     if asked.get("unset_due_date"):
         visible["due_date"] = ""
     missing = _compare(*map(without_credentials, (visible, _with_teams_right(stored), before)))
@@ -79,6 +86,8 @@ def _is_same(name: str, asked: object, found: Any) -> bool:
     wanted, stored = (str(text or "").replace("\r\n", "\n").strip() for text in (asked, found))
     if TIME.match(wanted) and TIME.match(stored):
         return _is_same_time(name, wanted, stored)
+    if name.endswith("interval"):  # 8h is shown as 8h0m0s
+        return bool(stored) or not wanted
     if name == "color":
         digits = wanted.lstrip("#")
         wanted, stored = "".join(2 * digit for digit in digits) if len(digits) == 3 else digits, stored.lstrip("#")

@@ -50,7 +50,8 @@ class Writer:
         self.planned: dict[str, Change[Any]] = {}
         """The changes that were checked and are not made yet, by `what`."""
         self.has_sent = asyncio.Event()
-        self._made: list[Change[Any]] = []
+        self._made: dict[str, str] = {}
+        """The note of each change that has left a trace, by `what`."""
         self._has_been_accepted = False
         self._error: Failure | None = None
         self._wait_for_turn, self._shared = wait_for_turn, shared
@@ -101,7 +102,7 @@ class Writer:
         async def make_one(change: Change[S]) -> S:
             # A failure is shared too: the change may be stored all the same, and must not be made twice.
             making = partial(self._make, change, lambda: None)
-            result = await self._shared.once(change.what, lambda: result_or_failure(self.call, making()))
+            result = await self._shared.once(change.what.casefold(), lambda: result_or_failure(self.call, making()))
             if isinstance(result, Failure):
                 raise result
             self.planned.pop(change.what, None)
@@ -128,7 +129,7 @@ class Writer:
 
     async def undo(self, change: Change[S]) -> bool:
         """Try a change that removes what a failed one has left. It does not count as something that was done."""
-        made = list(self._made)
+        made = dict(self._made)
         error = await self.attempt(change)
         self._made = made
         return error is None
@@ -138,7 +139,7 @@ class Writer:
         error = result if isinstance(result, Failure) else self._error
         not_done = [*self.not_done, *self.planned]
         text = result if isinstance(result, str) else self.summary
-        notes = [change.note for change in self._made]
+        notes = self._made.values()
         if isinstance(result, str) and not not_done:
             return Outcome(join_parts(text, *notes, by="\n"), None, self.has_changed)
         if error and not self._made:
@@ -149,7 +150,7 @@ class Writer:
         if not self._made:
             text = "Gitea accepted the request, but stored none of it."
         elif not text:
-            text = f"Done: {'; '.join(change.what for change in self._made)}."
+            text = f"Done: {'; '.join(self._made)}."
         lines = [text, *notes, *(f"Not done: {what}" for what in not_done), error.message if error else self.advice]
         code = Code.OUTCOME_UNKNOWN if error and error.code is Code.OUTCOME_UNKNOWN else Code.PARTIAL
         return Outcome("", ExplainedFailure(code, join_parts(*lines, by="\n")), has_changed=True)
@@ -167,8 +168,8 @@ class Writer:
         self._has_been_accepted = True
 
         missing, erased = change.missing_from(state), await self._erased_by_us(change, state)
-        if erased or _has_left_a_trace(change, state):
-            self._made.append(change)
+        if erased or _has_left_a_trace(change, state, sent):
+            self._made[change.what] = change.note(state)
         if missing:
             self._error = sent.error or self._error
         else:
@@ -186,7 +187,7 @@ class Writer:
                 state, afterwards = await self._read_back(change, sent), "A read just afterwards did not find it."
             except Unreadable:
                 state, afterwards = None, ""
-            if state is not None and (not sent.error or _has_left_a_trace(change, state)):
+            if state is not None and (not sent.error or _has_left_a_trace(change, state, sent)):
                 return sent, state
             if not sent.error:
                 raise ExplainedFailure(
@@ -264,5 +265,12 @@ class Writer:
             raise
 
 
-def _has_left_a_trace(change: Change[S], state: S) -> bool:
-    return change.before is None or change.missing_from(state) != change.missing_from(change.before)
+def _has_left_a_trace(change: Change[S], state: S, sent: Sent) -> bool:
+    """Return whether a change has altered anything that it was about, even if not as it was asked to."""
+    if change.before is None:
+        return True
+    missing, was_missing = change.missing_from(state), change.missing_from(change.before)
+    if sent.is_refused:  # Gitea may save one field before it refuses the next. Any other new value is someone else's.
+        return len(missing) < len(was_missing)
+    old, new = change.fields(change.before), change.fields(state)
+    return missing != was_missing or any(old[name] != new[name] for name in change.expected if change.expects(name))

@@ -26,10 +26,10 @@ from gitea_mcp_py.toolkit import Call, Repo, Report, list_report, tool
 from gitea_mcp_py.toolkit.authors import find_outsiders
 from gitea_mcp_py.toolkit.batches import in_place, report_each_repository
 from gitea_mcp_py.toolkit.content import Content, content_of, read_content
+from gitea_mcp_py.toolkit.origins import describe_item, place_of_answer, repository_in
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 from gitea_mcp_py.toolkit.writes.plain import check_operation
 from gitea_mcp_py.toolkit.writes.rules import note_risk
-from gitea_mcp_py.tools.api.origins import describe_item, place_of_answer, repository_in
 from gitea_mcp_py.tools.api.paths import ApiPath, parse_api_route, redact_answer
 
 TYPICAL_ROW_BYTES = 300

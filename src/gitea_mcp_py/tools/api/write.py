@@ -10,6 +10,7 @@ from pydantic import Field
 
 from gitea_mcp_py.gitea.compact import compact
 from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import gives_credential
 from gitea_mcp_py.output.words import clip, compact_json, fence, join_parts
 from gitea_mcp_py.session.permissions import texts_in
@@ -18,6 +19,7 @@ from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.locks import things_of
+from gitea_mcp_py.toolkit.origins import note_answer
 from gitea_mcp_py.toolkit.writes import Task, Writer, write_each
 from gitea_mcp_py.toolkit.writes.plain import plan_request
 from gitea_mcp_py.toolkit.writes.read_back import Stored
@@ -25,6 +27,7 @@ from gitea_mcp_py.tools.api.effects import remarks_on_effect
 from gitea_mcp_py.tools.api.paths import ApiPath, parse_api_route, redact_answer
 
 IDENTIFYING_FIELDS = ("id", "number", "name")
+NAMING_FIELDS = ("name", "username", "title", "repo_name", "new_name", "new_branch_name", "tag_name", "rule_name")
 MAX_REQUESTS = 100
 Method = Literal["POST", "PUT", "PATCH", "DELETE"]
 
@@ -52,21 +55,42 @@ async def api_write(
     check_batch_size(written, MAX_REQUESTS, "requests")
     budget = call.settings.max_output_bytes // (2 * len(written) + 1)
 
-    async def send(request: Request, writer: Writer) -> str:
+    parsed = [await _parse_request(call, one) for one in written]
+    succeeded: set[int] = set()
+
+    async def send(position: int, writer: Writer) -> str:
+        request = parsed[position]
         change = await plan_request(call, request, budget)
+        await writer.check(change)
+        await writer.wait_for_turn()
+        _require_no_failed_start(request, [parsed[earlier] for earlier in range(position) if earlier not in succeeded])
         stored = await writer.make(change)
+        if not writer.not_done:
+            succeeded.add(position)
         note_own_words(call.reads, texts_in(request.body))
+        note_answer(call, request.route, stored.data)
         return await _describe(call, request, stored, budget, is_brief=bool(requests))
 
-    parsed = [await _parse_request(call, one) for one in written]
     return await write_each(
         call,
-        [Task(str(request), things_of(request.route), partial(send, request)) for request in parsed],
+        [Task(str(request), things_of(request.route), partial(send, at)) for at, request in enumerate(parsed)],
         head="Done: {}" if requests else "",
         rest=lambda left: {"requests": [call.continuation.arguments["requests"][position] for position in left]},
         refusing=(Code.BLOCKED, Code.INVALID),  # an earlier request may cure any other failure
         in_order=True,
     )
+
+
+def _require_no_failed_start(request: Request, failed: Sequence[Request]) -> None:
+    """Refuse a request to a thing that an earlier one has failed to create or rename. It would hit an older one."""
+    path = f"{'/'.join(request.route.segments)}/".casefold()
+    for earlier in failed:
+        body = earlier.body if isinstance(earlier.body, dict) else {}
+        is_elsewhere = earlier.route.matches("R/*/**") and not earlier.route.matches("R/forks|generate")
+        if is_elsewhere and not request.route.is_below(Route(earlier.route.segments[:4])):
+            continue
+        if any(f"/{body[key]}/".casefold() in path for key in NAMING_FIELDS if body.get(key)):
+            raise Failure(Code.CONFLICT, f"It was not sent, since it depends on {earlier}, which has failed.")
 
 
 async def _parse_request(call: Call, written: ApiRequest) -> Request:

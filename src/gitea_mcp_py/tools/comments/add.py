@@ -17,8 +17,7 @@ from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.output.words import list_some
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
-from gitea_mcp_py.toolkit.writes import Change, Sent, Writer, write_one
-from gitea_mcp_py.toolkit.writes.change import Waiver
+from gitea_mcp_py.toolkit.writes import Change, Sent, Waiver, Writer, write_one
 from gitea_mcp_py.tools.issues.discussion import plan_comment
 from gitea_mcp_py.tools.pulls.posting import NewReview, post_review, require_no_pending_review
 from gitea_mcp_py.tools.pulls.threads import Thread, code_of, stored_line, threads_of

@@ -94,13 +94,11 @@ async def update_issue(
     comment: Change[Comment] | None,
 ) -> str:
     """Change an issue, and return its line of the result. The comment is posted only if all else was stored."""
-    expected = _expected_of(issue, wanted, choices)
-    patch = _build_patch(issue, expected, choices.milestone)
+    patch = _build_patch(issue, _expected_of(issue, wanted, choices), choices.milestone)
     watch = AssigneeWatch(repo, issue.number, is_needed="assignees" in patch)
-    plan = partial(_plan_edit, repo, issue, expected, watch, is_edit=bool(wanted.edits or wanted.append))
     await watch.start(issue)
     await writer.check(comment)
-    stored = await choices.make_with(writer, repo, plan)
+    stored = await choices.make_with(writer, repo, partial(_plan_edit, repo, issue, wanted, watch))
     if watch.undone.names:
         stored = await writer.make(_plan_assignees(repo, stored, watch.undone))
     writer.not_done += await check_overwritten_title(repo, issue, patch.get("title"))
@@ -138,9 +136,10 @@ def _expected_of(issue: Issue, wanted: IssueChange, choices: LabelsAndMilestone)
 
 
 def _plan_edit(
-    repo: Repo, issue: Issue, expected: Expected, watch: AssigneeWatch, choices: LabelsAndMilestone, *, is_edit: bool
+    repo: Repo, issue: Issue, wanted: IssueChange, watch: AssigneeWatch, choices: LabelsAndMilestone
 ) -> Change[Issue]:
     """Plan the requests that bring the expected state about. Fields that have their value already are left out."""
+    expected = _expected_of(issue, wanted, choices)
     route, patch = repo.api / "issues" / issue.number, _build_patch(issue, expected, choices.milestone)
     present = {label.name for label in issue.labels}
     adding = [label for label in choices.labels if label.name not in present]
@@ -172,7 +171,7 @@ def _plan_edit(
         read=read,
         expected=expected._asdict(),
         fields=issue_fields,
-        is_edit=is_edit,
+        is_edit=bool(wanted.edits or wanted.append),
         counters=_counters(issue, patch, [*adding, *swapped, *removing]),
         waives=[Waiver.OWN_CHECKS],  # it deletes only the links to labels that were named
     )

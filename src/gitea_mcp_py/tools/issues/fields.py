@@ -73,11 +73,13 @@ class LabelsAndMilestone:
         if not creations:
             return await writer.make(change)
         await writer.check(change)
-        made = iter(await writer.make_once(creations))
-        for creation in creations:
-            repo.gitea.journal.remark(f"Created {creation.what}.")
+        new_ones = await writer.make_once(creations)
+        for new in new_ones:
+            kind, name = ("label", new.name) if isinstance(new, Label) else ("milestone", new.title)
+            repo.gitea.journal.remark(f"Created the {kind} {quote_name(name)}.")
         if self.known.organisation is None and not all(label.id for label in self.labels):
             repo.gitea.journal.remark("The organisation may have such a label too: this token lacks read:organization.")
+        made = iter(new_ones)
         labels = [label if label.id else next(made) for label in self.labels]
         return await writer.make(plan(replace(self, labels=labels, milestone=next(made, self.milestone))))
 

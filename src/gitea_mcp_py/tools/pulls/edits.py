@@ -18,12 +18,13 @@ from gitea_mcp_py.tools.issues.rendering import describe_branches, describe_tria
 def plan_pull_edit(repo: Repo, pull: Pull, expected: Expected, base: str = "") -> Change[Pull]:
     """Plan to send those of the title, body, state and base that differ from the current ones."""
     patch = text_patch(pull, expected._replace(title=expected.title and clean_title(expected.title)))
-    if base not in ("", pull.base.ref):
-        patch["base"] = base
+    patches = [patch]
+    if base not in ("", pull.base.ref):  # Gitea would close it first, and then refuse to move it
+        patches = [{"base": base}, patch] if patch.get("state") == "closed" else [patch | {"base": base}]
     return Change(
         what=f"the edit of #{pull.number}",
         before=pull,
-        requests=[Request("PATCH", repo.api / "pulls" / pull.number, patch)],
+        requests=[Request("PATCH", repo.api / "pulls" / pull.number, body) for body in patches],
         read=lambda _: get_pull(repo, pull.number),
         expected={**expected._asdict(), "base": base or None},
         fields=pull_fields,

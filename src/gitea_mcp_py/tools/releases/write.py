@@ -1,22 +1,24 @@
 """Creates and edits releases."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.addresses import LinkKind
-from gitea_mcp_py.gitea.http.messages import Request
+from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.names import find_release, get_release
 from gitea_mcp_py.gitea.repository import FULL_SHA, check_ref_name
-from gitea_mcp_py.output.words import join_parts, one_line, short_sha
+from gitea_mcp_py.output.words import join_parts, one_line, quote_name, short_sha
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.writes import Change, Sent, Writer, write_one
+from gitea_mcp_py.toolkit.writes.change import as_it_is
 
 
 class StoredRelease(NamedTuple):
@@ -165,6 +167,7 @@ async def update_release(
                 expected=patch,
                 fields=StoredRelease.fields,
                 problems=lambda stored: ["making its tag"] if publishes and not stored.commit else [],
+                on_error=partial(_explain_missing_target, target, before) if publishes else as_it_is,
                 is_edit=not body,
             )
         )
@@ -174,6 +177,17 @@ async def update_release(
         return _summarise("Published" if publishes and not after.release.draft else "Updated", target, after, facts)
 
     return await write_one(call, _things_of_a_release(target), update)
+
+
+async def _explain_missing_target(repo: Repo, draft: Release, error: Failure) -> Failure:
+    """Name the cause if a draft's branch is gone. Gitea answers with a bare 500."""
+    if not isinstance(error, ApiError) or await repo.find_revision(draft.target_commitish or "HEAD"):
+        return error
+    return Failure(
+        Code.CONFLICT,
+        f"It was not published, since its target {quote_name(draft.target_commitish)} no longer exists. Set another "
+        f'with api_write PATCH {repo.api.path}/releases/{draft.id} {{"target_commitish":"BRANCH"}}',
+    )
 
 
 def _edited_notes(release: Release, edits: Sequence[Edit]) -> str:

@@ -35,6 +35,9 @@ class Matches(NamedTuple):
     skipped: str
     """A sentence on the files that were not searched."""
 
+    def count_in(self, path: str) -> int:
+        return self.by_path[path].count if path in self.by_path else 0
+
 
 async def find_matches(call: Call, repo: Repo, commit: str, search: Search) -> Matches:
     """Find the matching files in a snapshot, and then work out their new bytes from what git holds."""
@@ -45,9 +48,26 @@ async def find_matches(call: Call, repo: Repo, commit: str, search: Search) -> M
     operations, by_path = await _rewrite(repo, commit, search.replacer, paths, {})
     changed = {path for path, replaced in by_path.items() if replaced.lines}
     would_repeat = await asyncio.to_thread(_would_change_again, search.replacer, by_path.values())
-    if would_repeat and (done := await _lines_of_earlier_runs(repo, commit, search.replacer, changed)):
+    if (
+        changed
+        and (would_repeat or search.replacer.shortens)
+        and (done := await _lines_of_earlier_runs(repo, commit, search.replacer, changed))
+    ):
         operations, by_path = await _rewrite(repo, commit, search.replacer, paths, done)
     return Matches(operations, by_path, skipped)
+
+
+async def changed_otherwise(repo: Repo, head: str, search: Search, at_start: Matches, at_head: Matches) -> list[str]:
+    """Return the files in which a branch has done away with matches, but not by this replacement."""
+    fewer = {path: start for path, start in at_start.by_path.items() if start.count > at_head.count_in(path)}
+    done = await _lines_of_earlier_runs(repo, head, search.replacer, set(fewer)) if fewer else {}
+    in_doubt = [path for path in fewer if path not in done]
+    texts = await gather_all(_text_at(repo, head, path) for path in in_doubt)
+    return [
+        path
+        for path, text in zip(in_doubt, texts, strict=True)
+        if not text or any(line.new not in text.replace(b"\r\n", b"\n") for line in fewer[path].lines)
+    ]
 
 
 def _find_candidates(search: Search, snapshot: Snapshot) -> tuple[list[str], str]:

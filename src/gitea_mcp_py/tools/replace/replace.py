@@ -16,7 +16,7 @@ from gitea_mcp_py.output.report import Row, Shown
 from gitea_mcp_py.output.words import clip, decode, join_parts, list_some, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.patterns import path_filter
-from gitea_mcp_py.text.replacing import Replaced, Replacer
+from gitea_mcp_py.text.replacing import Replacer
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Glob, Repo, Report, TextOrLink, tool
 from gitea_mcp_py.toolkit.batches import in_place, report_each, repositories_named, result_or_failure
 from gitea_mcp_py.toolkit.parameters import clean_title
@@ -31,7 +31,7 @@ from gitea_mcp_py.tools.files.destination import (
 )
 from gitea_mcp_py.tools.files.planning import Planner
 from gitea_mcp_py.tools.pulls.create import NewPull, plan_pull
-from gitea_mcp_py.tools.replace.matches import Matches, Search, find_matches
+from gitea_mcp_py.tools.replace.matches import Matches, Search, changed_otherwise, find_matches
 
 LONGEST_SHOWN_LINE = 300
 DRY_RUN_SECONDS = 3600
@@ -178,11 +178,11 @@ async def _plan(call: Call, job: Job, repo: Repo) -> Plan:
     if info.empty:
         raise empty_repository_error(repo.full_name)
     to = await resolve_destination(repo, job.branch or info.default_branch, "" if started else job.new_branch)
-    if started:
-        await _require_own_branch(call, job, repo, to, started.sha)
-        to = Destination(job.new_branch, "", started.sha)
     assert to.parent
-    matches = await find_matches(call, repo, to.parent, job.search)
+    matches = await find_matches(call, repo, started.sha if started else to.parent, job.search)
+    if started:
+        await _require_own_branch(call, job, repo, to, started.sha, matches)
+        to = Destination(job.new_branch, "", started.sha)
     if not matches.operations:
         return Plan(repo, to, matches, None, bool(started))
     may_be_anothers_pull = info.parent and not job.new_branch  # whose author may let maintainers push to it
@@ -194,27 +194,31 @@ async def _plan(call: Call, job: Job, repo: Repo) -> Plan:
     return Plan(repo, to, matches, commit, bool(started))
 
 
-async def _require_own_branch(call: Call, job: Job, repo: Repo, base: Destination, head: str) -> None:
-    """Refuse to go on in an existing branch if it is someone else's, or lacks matches that its base has gained."""
+async def _require_own_branch(call: Call, job: Job, repo: Repo, base: Destination, head: str, at_head: Matches) -> None:
+    """Refuse to go on in an existing branch unless it is ours, and would then have replaced each match of its base."""
     assert base.parent
     commits, me = await gather(
         repo.gitea.get_all(Commit, repo.commits_route(head, beyond=base.parent)), my_login(repo.gitea)
     )
     if base.branch == job.new_branch or any(commit.author != me for commit in commits):
         raise branch_exists_error(job.new_branch)
-    parents = {parent.sha for commit in commits for parent in commit.parents} - {commit.sha for commit in commits}
-    if base.parent in (head, *parents):
-        return
-    now, *earlier = await gather_all(
-        find_matches(call, repo, sha, job.search) for sha in (base.parent, *(parents or [head]))
-    )
-    for path, replaced in now.by_path.items():
-        if replaced.count > max(found.by_path.get(path, Replaced()).count for found in earlier):
-            raise Failure(
-                Code.CONFLICT,
-                f"Nothing was written: {base.branch} has gained a match in {quote_name(path)} that {job.new_branch} "
-                "lacks. Merge it in with update_pull_request, or choose another new_branch.",
-            )
+    starts = {parent.sha for commit in commits for parent in commit.parents} - {commit.sha for commit in commits}
+    at_base = await find_matches(call, repo, base.parent, job.search)
+    if base.parent not in (head, *starts):
+        earlier = await gather_all(find_matches(call, repo, sha, job.search) for sha in starts or [head])
+        for path in at_base.by_path:
+            if at_base.count_in(path) > max(found.count_in(path) for found in earlier):
+                raise Failure(
+                    Code.CONFLICT,
+                    f"Nothing was written: {base.branch} has gained a match in {quote_name(path)} that "
+                    f"{job.new_branch} lacks. Merge it in with update_pull_request, or choose another new_branch.",
+                )
+    if paths := await changed_otherwise(repo, head, job.search, at_base, at_head):
+        raise Failure(
+            Code.CONFLICT,
+            f"Nothing was written: {job.new_branch} has changed the matches in {list_some(paths, 5)} in another way. "
+            "To correct an earlier replacement, give its result as pattern. Or choose another new_branch.",
+        )
 
 
 def _why_not_writable(info: Repository) -> str:

@@ -16,10 +16,10 @@ from gitea_mcp_py.gitea.site import name_of_server
 from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.report import Row, Shown
 from gitea_mcp_py.output.words import format_day, join_parts, list_some, one_line, plural
+from gitea_mcp_py.session.reads import LISTED, listed_facts
 from gitea_mcp_py.toolkit import Call, Failure, Repo, Report, TextOrLink, list_report, tool
 from gitea_mcp_py.toolkit.checkout import current_branch
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
-from gitea_mcp_py.toolkit.writes.notifications import LISTED, listed_facts
 
 
 @tool(title="Who am I", toolset="user", replaces=["GET user", "GET user/orgs", "GET version"])

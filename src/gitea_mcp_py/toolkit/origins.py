@@ -4,13 +4,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gitea_mcp_py.gitea.addresses import FULL_NAME
+from gitea_mcp_py.gitea.compact import compact, without_credentials
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Notification
 from gitea_mcp_py.gitea.policy.rules import COMMIT_LINK
 from gitea_mcp_py.output.place import RESTRICTED, UNKNOWN_PLACE, Place
 from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.session.audiences import place_of
-from gitea_mcp_py.toolkit.writes.notifications import listed_facts
+from gitea_mcp_py.session.reads import listed_facts
+from gitea_mcp_py.session.results import note_quoted
+from gitea_mcp_py.toolkit.call import Call
 
 # Outside a repository, only these are known to hold no text from one.
 PROFILES = (
@@ -59,6 +63,13 @@ def describe_item(route: Route, item: Any, shown: Any) -> Shown:
         facts=listed_facts(Notification.model_validate(item)) if "subject" in item and "unread" in item else (),
         quotes=tuple(sorted(places)),
     )
+
+
+def note_answer(call: Call, route: Route, item: Any) -> None:
+    """Record an object that the result of a write may quote, so that it is as private as if it had been read."""
+    if item:
+        shown = compact(without_credentials(item))
+        note_quoted(call.reads.record, compact_json(shown), describe_item(route, item, shown))
 
 
 def _place_of_object(item: Mapping[str, Any]) -> Place:
