@@ -139,3 +139,11 @@ def test_only_ascii_is_added_to_a_wiki_page_whose_encoding_is_in_doubt(mcp, proj
     assert "could be garbled" in mcp.fails("write_wiki_page", title=title, append="нет")
     mcp.write_wiki_page(title=title, append="no")
     assert base64.b64decode(project.get(f"/wiki/page/{title}")["content_base64"]) == old + b"no"
+
+
+def test_a_whole_wiki_page_is_not_rewritten_from_words_that_may_have_been_misread(mcp, project):
+    write_page(project, "Doubt", "да\n".encode("cp1251"))
+    [word] = re.findall(r"^[^\x00-\x7f]+$", mcp.get_wiki_page(title="Doubt"), re.MULTILINE)
+    assert "could be garbled" in mcp.fails("write_wiki_page", title="Doubt", content=f"{word} ещё\n")
+    mcp.write_wiki_page(title="Doubt", content="совсем другое\n")
+    assert base64.b64decode(project.get("/wiki/page/Doubt")["content_base64"]).decode() == "совсем другое\n"

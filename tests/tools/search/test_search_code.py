@@ -86,7 +86,7 @@ def test_context_is_that_of_git_grep_also_without_a_held_page(connect, code, con
 def test_what_is_not_searched_is_counted(connect, code, steady):
     text = steady(connect(code).search_code(pattern="needle é", ignore_case=True, glob="!email"))
     assert text == snapshot("""\
-acme/app at main (sha): 2 matching lines in 2 of 13 files. Not searched: 1 binary, 1 marked as binary, 1 submodule, 1 symlink.
+acme/app at main (sha): 2 matching lines in 2 of 13 files. Not searched: 1 binary, 1 marked as binary, 1 submodule, 1 symlink. In an encoding that is in doubt, so text beyond ASCII may be missed: latin1.txt.
 no newline é.txt:2:needle É
 twin.txt:2:needle É\
 """)
