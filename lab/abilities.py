@@ -25,6 +25,7 @@ ABILITIES = {
     "tell a token's write scopes": Since((1, 23)),
     "delete runs": Since((1, 25)),
     "rerun jobs": Since((1, 26)),
+    "set a default target": Since((1, 26)),
     "keep scheduled runs out of statuses": Since((1, 26), (1,)),
     "link runs by id": Since((1, 26)),
     "queue runs by concurrency group": Since((1, 26)),

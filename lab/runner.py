@@ -6,7 +6,8 @@ import itertools
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -143,3 +144,31 @@ def running_real_runner(project: Project) -> Iterator[None]:
         subprocess.run(register, cwd=home, check=True, capture_output=True)
         with running_daemon([*command, "daemon"], home / "runner.log", lambda: True, cwd=home):
             yield
+
+
+class StatusBot:
+    """Another CI system. While it is entered, it reports the status `ci` for each new head of an open pull request."""
+
+    def __init__(self, project: Project, result: Callable[[dict[str, Any]], str] = lambda _: "success") -> None:
+        self._project, self._result = project, result
+        self._is_stopped = threading.Event()
+        self._thread = threading.Thread(target=self._serve)
+
+    def __enter__(self) -> None:
+        self._thread.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._is_stopped.set()
+        self._thread.join()
+
+    def _serve(self) -> None:
+        project, running, seen = self._project, {}, set()
+        while not self._is_stopped.wait(0.5):
+            for sha, result in running.items():
+                project.status(sha, "ci", result)
+            new = [pull for pull in project.get("/pulls?limit=50") if pull["head"]["sha"] not in seen]
+            seen |= {pull["head"]["sha"] for pull in new}
+            unchecked = [pull for pull in new if not project.get(f"/commits/{pull['head']['sha']}/statuses")]
+            running = {pull["head"]["sha"]: self._result(pull) for pull in unchecked}
+            for sha in running:
+                project.status(sha, "ci", "pending")

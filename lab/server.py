@@ -55,6 +55,7 @@ DISABLE_MIGRATIONS = true
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [actions]
+DEFAULT_ACTIONS_URL = self
 ENABLED = true
 [quota]
 ENABLED = true

@@ -165,6 +165,7 @@ MODES = {
     "get_pull_request": {"": {"number": ...}, "of several": {"numbers": ...}},
     "get_pull_request_diff": {
         "": {"number": ...},
+        "of several": {"numbers": ["$pull", "$conflicting_pull"]},
         "since a commit": {"number": ..., "since": "$head_sha"},
         "of conflicts": {"number": "$conflicting_pull", "conflicts": ...},
     },
@@ -173,7 +174,7 @@ MODES = {
     "merge_pull_request": {
         "": {"number": "$ready_pull", "head_sha": ...},
         "with options": {"number": "$ready_pull", "head_sha": ..., "style": "merge", "title": ..., "message": ...}
-        | {"delete_branch": ..., "ignore_checks": ..., "ignore_reviews": ...},
+        | {"delete_branch": ..., "ignore_checks": ..., "ignore_reviews": ..., "update_branch": ..., "base": "$branch"},
         "after waiting": {"number": "$checked_pull", "head_sha": ..., "wait_seconds": 60},
         "of a list": {"pulls": ["$repo#$ready_pull"]},
         "when checks pass": {"number": "$waiting_pull", "head_sha": ..., "when_checks_pass": ...},
@@ -185,9 +186,10 @@ MODES = {
         "across repositories": {"repo": "acme/*", "new_branch": ...},
     },
     "review_pull_request": {
-        "": {"event": "approve", "head_sha": ...},
-        "with comments": {"event": "request_changes", "head_sha": ..., "body": ..., "comments": ...},
-        "as pending": {"event": "pending", "head_sha": ..., "body": ..., "comments": ...},
+        "": {"number": ..., "event": "approve", "head_sha": ...},
+        "of several": {"numbers": ..., "event": "comment", "body": ...},
+        "with comments": {"number": ..., "event": "request_changes", "head_sha": ..., "body": ..., "comments": ...},
+        "as pending": {"number": ..., "event": "pending", "head_sha": ..., "body": ..., "comments": ...},
     },
     "run_workflow": {
         "": {"workflow": ..., "ref": "$branch"},
@@ -212,7 +214,7 @@ MODES = {
     "update_pull_request": {
         "": {"number": "$draft_pull", "add_reviewers": ...},
         "that is closed": {"number": "$closed_pull", "title": ..., "body": f"{passage('pull request body')}\n$word"},
-        "to a draft": {"draft": ..., "base": "moved"},
+        "to a draft": {"number": ..., "draft": ..., "base": "moved"},
         "closing": {"number": "$awaiting_pull", "state": "closed", "remove_reviewers": ["reader"]},
         "from its base": {"number": "$outdated_pull", "update_branch": ...},
         "by a rebase": {"number": "$outdated_pull", "rebase": ...},

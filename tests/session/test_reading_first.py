@@ -218,5 +218,5 @@ def test_api_write_gives_the_old_value_and_applies_the_tools_checks(project, con
     put(project, {"spike": "1"}, new_branch=branch)
     assert "is not merged" in mcp.fails("api_write", method="DELETE", path=f"{path}/branches/{branch}")
     number = project.pull(branch, user="member")
-    rebase = mcp.fails("api_write", method="POST", path=f"{path}/pulls/{number}/update?style=rebase")
-    assert rebase.startswith("BLOCKED") and "@member's branch" in rebase
+    rebase = connect(project).fails("api_write", method="POST", path=f"{path}/pulls/{number}/update?style=rebase")
+    assert rebase.startswith("BLOCKED") and "the commits of @owner" in rebase

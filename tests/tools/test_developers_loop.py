@@ -143,11 +143,12 @@ def test_several_are_waited_for_and_those_that_pass_are_merged(hasty, project):
     hasty.get_pull_request(numbers=[green.number, red.number])
     names = [f"#{red.number}", f"#{green.number}"]
     cut = hasty.call("merge_pull_request", pulls=names, wait_seconds=600)
-    assert cut.text.startswith(f"Not merged yet: the checks of {project.name}#{green.number}")
-    assert hasty.merge_pull_request(pulls=names, wait_seconds=1, ignore_checks=True).startswith("Not merged yet")
+    assert cut.text.startswith("CONFLICT: 0 of 2 merged, 1 still waiting") and "failing checks: ci" in cut.text
+    ran_out = hasty.fails("merge_pull_request", number=green.number, wait_seconds=1, ignore_checks=True)
+    assert ran_out.startswith("TIMEOUT: Not merged yet")
     project.status(green.sha, "ci", "success")
     tool, arguments = cut.following
-    assert hasty.fails(tool, **arguments).startswith("PARTIAL: 1 of 2 merged")
+    assert hasty.succeeds(tool, **arguments).startswith("Merged")
     assert (green.get()["merged"], red.get()["merged"]) == (True, False)
 
 
@@ -204,6 +205,7 @@ def test_nothing_is_merged_into_a_branch_that_is_merged_or_held_back(mcp, projec
     lower = Pull(project, base=base)
     upper = Pull(project, base=lower.branch)
     project.status(lower.sha, "ci", "failure")
+    project.status(upper.sha, "ci", "success")
     mcp.get_pull_request(numbers=[lower.number, upper.number])
     refusal = mcp.fails("merge_pull_request", pulls=[f"#{lower.number}", f"#{upper.number}"])
     assert "failing checks" in refusal and f"it is stacked on #{lower.number}" in refusal
@@ -217,15 +219,6 @@ def test_nothing_is_merged_into_a_branch_that_is_merged_or_held_back(mcp, projec
     )
     assert f"was itself merged with #{lower.number}" in mcp.fails("merge_pull_request", number=upper.number)
     assert not upper.get()["merged"]
-
-
-@pytest.mark.slow
-def test_pull_requests_into_develop_stay_there(mcp, project):
-    put(project, {"developed": "text\n"}, new_branch="develop")
-    release, feature = project.pull("develop", base=own_base(project)), Pull(project, base="develop")
-    mcp.get_pull_request(numbers=[release, feature.number])
-    mcp.merge_pull_request(pulls=[f"#{release}", f"#{feature.number}"])
-    assert (feature.get()["base"]["ref"], feature.get()["merged"]) == ("develop", True)
 
 
 @pytest.mark.slow

@@ -115,8 +115,8 @@ def test_a_match_in_a_comment_is_marked(mcp, project):
 @pytest.mark.parametrize("body", ["Short.", "A long text. " * 200], ids=["in the line", "in the record"])
 @pytest.mark.slow
 def test_the_next_line_of_a_batch_repeats_no_write(connect, project, proxy, body):
-    mcp = connect(project, host=proxy.url, call_seconds=3)
-    slow_writes(proxy, 0.6)
+    mcp = connect(project, host=proxy.url, call_seconds=4)
+    slow_writes(proxy, 0.7)
     plan = [{"title": f"Step {n}", "body": body, "blocked_by": [f"Step {n - 1}"] * bool(n)} for n in range(5)]
     first = mcp.call("create_issues", issues=plan)
     tool, arguments = first.following

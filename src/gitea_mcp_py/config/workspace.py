@@ -1,6 +1,7 @@
 """The folders in which the user works, and their git remotes."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from typing import NamedTuple
 MAC_STUB = "/usr/bin/git"
 XCODE_SELECT = "/usr/bin/xcode-select"
 MAC_PACKAGE_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin")
+SSH_SETTINGS_FILE = re.compile(r"""\s-F\s*(?:"([^"]+)"|'([^']+)'|(\S+))""")
 
 
 class Workspace(NamedTuple):
@@ -26,7 +28,7 @@ def working_directory() -> Workspace:
 
 def remote_urls(folder: Path) -> dict[str, str]:
     """Return a checkout's remotes by name, with `origin` and `upstream` first. Empty without a checkout or git."""
-    listing = _run_git(folder, "remote", "-v")
+    listing = run_git(folder, "remote", "-v")
     remotes = [line.split()[:2] for line in listing.splitlines() if " (fetch)" in line]
     return dict(
         sorted(((name, url) for name, url in remotes), key=lambda pair: (pair[0] != "origin", pair[0] != "upstream"))
@@ -34,7 +36,7 @@ def remote_urls(folder: Path) -> dict[str, str]:
 
 
 def checkout_root(folder: Path) -> Path | None:
-    top = _run_git(folder, "rev-parse", "--show-toplevel").strip()
+    top = run_git(folder, "rev-parse", "--show-toplevel").strip()
     return Path(top) if top else None
 
 
@@ -61,16 +63,18 @@ def _has_developer_tools() -> bool:
         return False
 
 
-def _run_git(folder: Path, *arguments: str, stdin: str = "") -> str:
+def run_git(folder: Path, *arguments: str, stdin: str = "") -> str:
     """Run git in the user's folder, and return its output. Any error gives ""."""
     program = find_git()
-    if not program:
-        return ""
+    return _run(folder, [program, *arguments], stdin) if program else ""
+
+
+def _run(folder: Path, command: Sequence[str], stdin: str = "") -> str:
     try:
         return subprocess.run(
-            [program, *arguments],
+            command,
             cwd=folder,
-            input=stdin,  # git must not inherit our own stdin, which carries MCP messages
+            input=stdin,  # it must not inherit our own stdin, which carries MCP messages
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -83,32 +87,27 @@ def _run_git(folder: Path, *arguments: str, stdin: str = "") -> str:
 def grep_checkout(folder: Path, texts: Sequence[str]) -> list[tuple[str, str]]:
     """Return each of these texts that a committed file of a checkout contains, with that file's path."""
     options = ["--fixed-strings", "--only-matching", "-I", "--null", "--full-name", "-f", "-"]
-    found = _run_git(folder, "grep", *options, "HEAD", "--", ":/", stdin="\n".join(texts))
+    found = run_git(folder, "grep", *options, "HEAD", "--", ":/", stdin="\n".join(texts))
     pairs = (line.removeprefix("HEAD:").partition("\0") for line in found.splitlines())
     return [(path, text) for path, _, text in pairs]
 
 
-class LocalHead(NamedTuple):
-    sha: str
-    branch: str
-    """Empty if HEAD is detached."""
-    upstream: str = ""
-    """The name that the branch's upstream has on its remote, unless a local branch has that name too."""
+def git_setting(folder: Path, name: str) -> str:
+    return run_git(folder, "config", "--get", name).strip()
 
 
-def local_head(folder: Path) -> LocalHead | None:
-    """Return what is checked out in a folder, or None if that is no checkout or has no commit."""
-    columns = "--format=%(HEAD)%09%(objectname)%09%(refname:lstrip=2)%09%(upstream:remoteref)"
-    rows = [line.split("\t") for line in _run_git(folder, "for-each-ref", columns, "refs/heads").splitlines()]
-    for mark, sha, branch, upstream in rows:
-        if mark == "*":
-            upstream = upstream.removeprefix("refs/heads/")
-            return LocalHead(sha, branch, "" if any(row[2] == upstream for row in rows) else upstream)
-    sha = _run_git(folder, "rev-parse", "--verify", "--quiet", "HEAD").strip()
-    return LocalHead(sha, "") if sha else None
-
-
-def count_unpushed(folder: Path, pushed_sha: str) -> int:
-    """Count the commits of HEAD that a commit on the server lacks. If that is unknown here, ask the last fetch."""
-    count = _run_git(folder, "rev-list", "--count", f"{pushed_sha}..HEAD") if pushed_sha else ""
-    return int(count or _run_git(folder, "rev-list", "--count", "HEAD", "--not", "--remotes") or 0)
+def ssh_hostname(folder: Path, alias: str) -> str:
+    """Return the host that git's ssh would reach under this name, or "". `ssh -G` only reads its settings."""
+    program = shutil.which("ssh") if find_git() else None  # which also keeps Windows from looking in the checkout
+    if not program:
+        return ""
+    command = os.environ.get("GIT_SSH_COMMAND") or git_setting(folder, "core.sshCommand")
+    options = []
+    if named := SSH_SETTINGS_FILE.search(command):
+        file = folder / Path(named[named.lastindex or 0]).expanduser()
+        # Such a file can run commands, and a checkout's own settings may be a stranger's.
+        if not file.is_file() or re.search(rb"(?im)^\s*(match|include)\b", file.read_bytes()):
+            return ""
+        options = ["-F", str(file.resolve())]
+    found = re.search(r"(?m)^hostname (\S+)", _run(folder, [program, "-G", *options, "--", alias]))
+    return found[1] if found else ""

@@ -172,6 +172,13 @@ class Clone:
         records = [record.split("\n", 5) for record in _decode_as_git_does(output.stdout).split("\0") if record]
         return [GitCommit(sha, parents.split(), Person(*author), message) for sha, parents, *author, message in records]
 
+    async def commits_to_rebase(self, head: str, onto: str) -> list[GitCommit]:
+        """Return the commits that `git rebase` would replay, oldest first."""
+        options = ["--reverse", "--topo-order", "--no-merges", "--right-only", "--cherry-pick"]
+        shas = (await self.git.text("rev-list", *options, f"{onto}...{head}", "--")).split()
+        commits = {commit.sha: commit for commit in await self.commits(head, beyond=onto)}
+        return [commits[sha] for sha in shas]
+
     async def cherry_picks_of(self, commits: Sequence[str]) -> list[str]:
         """Return the commits on any ref whose messages say that they were cherry-picked from one of these."""
         patterns = [f"--grep=cherry picked from commit {sha}" for sha in commits]

@@ -124,6 +124,34 @@ async def merge_change(clone: Clone, onto: str, before: str | None, after: str |
     return await merge(clone, await placeholder_commit(onto, base), await placeholder_commit(after, base))
 
 
+async def as_if_merged(clone: Clone, base: str, heads: Sequence[str]) -> str:
+    """Return a commit with the base's files, whose history also has these heads. Git then knows what the base has."""
+    if not heads:
+        return base
+    return await clone.new_commit(f"{base}^{{tree}}", [base, *heads], f"Stands for {base}", NOBODY, NOBODY)
+
+
+async def rebase(clone: Clone, head: str, onto: str, committer: Person = NOBODY) -> str | None:
+    """Replay commits as `git rebase` does, and return the new head. Return None if that would stop at a conflict."""
+    for commit in await clone.commits_to_rebase(head, onto):
+        parent = next(iter(commit.parents), None)
+        try:
+            merged = await merge_change(clone, onto, parent, commit.sha)
+        except UnsupportedMerge:
+            return None
+        if merged.conflicts:
+            return None
+        was_empty = parent is not None and await clone.tree(parent) == await clone.tree(commit.sha)
+        if was_empty or merged.tree != await clone.tree(onto):
+            onto = await clone.new_commit(merged.tree, [onto], commit.message, commit.author, committer)
+    return onto
+
+
+async def rebased_tree(clone: Clone, head: str, onto: str) -> str | None:
+    rebased = await rebase(clone, head, onto)
+    return await clone.tree(rebased) if rebased else None
+
+
 async def resolve_conflicts(clone: Clone, merged: MergeResult, resolutions: Mapping[str, Resolution]) -> MergeResult:
     """Apply the resolutions, and return the new tree or the conflicts that remain."""
     changes: dict[str, TreeFile | None] = {}

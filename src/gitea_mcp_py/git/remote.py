@@ -95,7 +95,7 @@ class Remote:
         transport = self.repo.gitea.transport
         request = self.push_request(updates[0].branch)
         transport.authorise(request, permit)
-        # A lease is the one precondition that git has. A new commit always descends from the old, so nothing is lost.
+        # A lease is the one precondition that git has. Only a rebase gives a commit that does not descend from the old.
         leases = [f"--force-with-lease=refs/heads/{update.branch}:{update.old}" for update in updates]
         refspecs = [f"{update.new}:refs/heads/{update.branch}" for update in updates]
         transport.journal.unanswered_writes.append(request)

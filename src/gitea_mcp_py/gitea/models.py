@@ -99,6 +99,7 @@ class Repository(Model):
     object_format_name: str = "sha1"
     description: str = ""
     default_branch: str = ""
+    default_target_branch: str = ""
     private: bool = False
     internal: bool = False
     empty: bool = False
@@ -120,10 +121,16 @@ class Repository(Model):
     has_actions: bool = True
     external_tracker: dict[str, Any] | None = None
     external_wiki: dict[str, Any] | None = None
+    allow_rebase_update: bool = True
     default_merge_style: str = "merge"
     default_delete_branch_after_merge: bool = False
     created_at: datetime
     updated_at: datetime
+
+    @property
+    def default_base(self) -> str:
+        """Return the branch that a pull request goes into unless it names another."""
+        return self.default_target_branch or self.default_branch
 
 
 class Label(Model):
@@ -469,3 +476,19 @@ class Notification(Model):
         if self.pinned:
             return "pinned"
         return "unread" if self.unread else "read"
+
+
+class Activity(Model):
+    """An entry in the feed of a repository or an owner."""
+
+    id: int
+    op_type: str
+    actor: str = nested("act_user", "login", default="ghost")
+    repository: str = nested("repo", "full_name")
+    ref_name: str = ""
+    content: str = ""
+    created: datetime
+
+    @property
+    def ref(self) -> str:
+        return self.ref_name.removeprefix("refs/heads/").removeprefix("refs/tags/")

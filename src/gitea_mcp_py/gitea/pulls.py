@@ -1,25 +1,29 @@
 """Look-ups of a pull request: itself, its base and its reviews."""
 
+import asyncio
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from gitea_mcp_py.concurrency import gather, poll
+from gitea_mcp_py.concurrency import gather, gather_all, poll
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Repository, Review, nested
 from gitea_mcp_py.gitea.repository import Repo, cached, repository_route
+from gitea_mcp_py.gitea.timelines import CLOCK_MARGIN, read_timeline
 from gitea_mcp_py.output.choices import is_same_name, pick
 from gitea_mcp_py.output.report import ShownPull
 
 T = TypeVar("T")
 
 PUSHES_KEPT = 1_000
-LONG_LIVED_NAME = re.compile(r"(?i)main|master|trunk|dev(el(op(ment)?)?)?|next|staging|production|(release|stable)\b.*")
 SETTLING_SECONDS = 10
 """How long Gitea may take to process a push or a merge check."""
+SECONDS_TO_ENTER_A_PUSH = 5
+SECONDS_TO_DISMISS = 1
 
 
 class _PullWithSettings(Pull):
@@ -42,6 +46,22 @@ async def get_current_pull(repo: Repo, number: int) -> Pull:
     raise Failure(Code.TIMEOUT, f"Gitea is still processing a push to #{number}. Call again in a moment.")
 
 
+async def let_last_push_settle(repo: Repo, pull: Pull) -> None:
+    """Wait until Gitea has dismissed the approvals that the last push costs. It would dismiss a new one with them.
+
+    That happens in a queue, just after the push is entered in the timeline, and nothing shows that it is over.
+    """
+    async for _ in poll(SECONDS_TO_ENTER_A_PUSH):
+        timeline = await none_if_scope_missing(read_timeline(repo, pull.number))
+        pushes = [event for event in timeline or () if event.type == "pull_push"]
+        if not pushes or pull.head.sha in pushes[-1].body:
+            break
+        repo = repo.fresh()
+    if len(pushes) > 1 and repo.gitea.transport.now - pushes[-1].created_at <= CLOCK_MARGIN:
+        base = await base_branch(repo, pull.base.ref)
+        await asyncio.sleep(SECONDS_TO_DISMISS if base and base.protected else 0)
+
+
 async def get_pull_and_diff(repo: Repo, number: int, download: Callable[[], Awaitable[T]]) -> tuple[Pull, T]:
     """Read a pull request, and download the diff that belongs to its head.
 
@@ -59,6 +79,8 @@ async def _get_if_processed(repo: Repo, number: int) -> Pull | None:
     pull, processed_head = await gather(get_pull(repo, number), repo.find_commit(f"refs/pull/{number}/head"))
     pushes = repo.gitea.facts.processed_pushes
     pushes.pop((repo.full_name, number), None)
+    if processed_head and pull.merged:
+        return _with_head(pull, processed_head.sha)
     if not processed_head or processed_head.sha != pull.head.sha:
         return None if processed_head and pull.state == "open" else pull
     pushes[repo.full_name, number] = (pull.head.sha, pull.base.ref)
@@ -100,11 +122,19 @@ def current_reviews(reviews: Sequence[Review]) -> list[Review]:
     last: dict[str, Review] = {}
     for review in reviews:
         reviewer = review.team or review.author_label
+        asked = last.get(reviewer)
         if review.state in ("APPROVED", "REQUEST_CHANGES", "REQUEST_REVIEW"):
             last[reviewer] = review
-        elif review.state == "COMMENT" and reviewer in last and last[reviewer].state == "REQUEST_REVIEW":
+        # A comment answers a request, but an official one that Gitea has kept can still block the merge.
+        elif review.state == "COMMENT" and asked and asked.state == "REQUEST_REVIEW" and not asked.official:
             del last[reviewer]
     return [review for review in last.values() if not review.dismissed]
+
+
+def lost_approvals(reviews: Sequence[Review]) -> list[Review]:
+    """Return the approvals that were dismissed, and that their authors have not replaced."""
+    last = {review.author: review for review in reviews if review.state in ("APPROVED", "REQUEST_CHANGES")}
+    return [review for review in last.values() if review.state == "APPROVED" and review.dismissed]
 
 
 def parse_pull_number(text: str) -> int | None:
@@ -153,13 +183,35 @@ def as_shown(repo: Repo, pull: Pull, *, has_diff: bool = False) -> ShownPull:
     return ShownPull(repo.full_name, pull.number, pull.head.sha, pull.base.ref, has_diff)
 
 
-def is_long_lived(branch: Branch, info: Repository) -> bool:
-    """Return whether work goes on in a branch after it is merged somewhere, as it does in `develop`."""
-    return branch.protected or branch.name == info.default_branch or bool(LONG_LIVED_NAME.fullmatch(branch.name))
+async def find_pull_between(repo: Repo, base: str, source: Repo, branch: str) -> Pull | None:
+    """Return a pull request from a branch of `source` into `base`. Of several, Gitea picks one, open or not."""
+    head = branch if source.full_name == repo.full_name else f"{source.owner}:{branch}"
+    with suppress(ApiError):
+        return await repo.gitea.get(Pull, (repo.api / "pulls" / base).below(head))
+    return None
+
+
+async def as_merged(repo: Repo, pull: Pull) -> Pull:
+    """Return a merged pull request with the head that was merged. Gitea gives whatever its branch has by now."""
+    head = await repo.find_commit(f"refs/pull/{pull.number}/head")
+    return _with_head(pull, head.sha) if head else pull
+
+
+async def pulls_with_heads(repo: Repo, shas: Collection[str]) -> list[Pull]:
+    """Return the pull requests whose head is one of these commits, or was when they ended. The newest comes first."""
+    refs = await repo.refs("pull")
+    heads = {int(ref.split("/")[2]): sha for ref, sha in refs.items() if sha in shas and ref.endswith("/head")}
+    numbers = sorted(heads, reverse=True)
+    found = await gather_all(repo.gitea.get_or_none(Pull, repo.api / "pulls" / number) for number in numbers)
+    return [_with_head(pull, heads[pull.number]) for pull in found if pull]
+
+
+def _with_head(pull: Pull, sha: str) -> Pull:
+    return pull.model_copy(update={"head": pull.head.model_copy(update={"sha": sha})})
 
 
 async def find_open_pull(repo: Repo, source: Repo, branch: str) -> Pull | None:
-    """Return the open pull request in `repo` from a branch of `source`. The one into the default branch wins."""
+    """Return the open pull request in `repo` from a branch of `source`. The one into the default base wins."""
 
     def is_it(pull: Pull) -> bool:
         return (
@@ -169,10 +221,8 @@ async def find_open_pull(repo: Repo, source: Repo, branch: str) -> Pull | None:
     info = await repo.info()
     if not info.has_pull_requests or not info.open_pr_counter:
         return None
-    head = branch if source.full_name == repo.full_name else f"{source.owner}:{branch}"
-    with suppress(ApiError):  # the list is slow, so first ask for the usual base
-        if is_it(pull := await repo.gitea.get(Pull, (repo.api / "pulls" / info.default_branch).below(head))):
-            return pull
+    if (pull := await find_pull_between(repo, info.default_base, source, branch)) and is_it(pull):
+        return pull  # the list is slow, so it is only the second try
     return next(filter(is_it, await repo.gitea.get_all(Pull, (repo.api / "pulls").where(state="open"))), None)
 
 

@@ -12,7 +12,7 @@ from gitea_mcp_py.gitea.addresses import repository_name
 from gitea_mcp_py.gitea.client import CachedReads, Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.models import Branch, Commit, GitRef, Repository
+from gitea_mcp_py.gitea.models import Branch, ChangedFile, Commit, GitRef, Repository
 from gitea_mcp_py.output.choices import closest_matches, suggest
 from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha
@@ -23,6 +23,7 @@ Read = Callable[Concatenate["Repo", P], Coroutine[Any, Any, T]]
 
 FULL_SHA = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 VERSION_OR_SHORT_SHA = re.compile(r"v?\d+\.\d[\w.+-]*|[0-9a-f]{7,12}")
+PULL_REF = re.compile(r"#\d{1,15}")
 NO_SUCH_REF = (400, 404, 409, 422)
 BRIEF = {"stat": False, "verification": False, "files": False}
 
@@ -38,8 +39,10 @@ class Revision(NamedTuple):
 
     @property
     def tag_name(self) -> str:
-        """Return the tag's name, or "" if it was named by a branch, a SHA or a form such as `main~2`."""
-        is_tag = not self.is_branch and not self.sha.startswith(self.name.lower()) and not re.search("[~^]", self.name)
+        """Return the tag's name, or "" if it was named by a branch, a SHA, `#12` or a form such as `main~2`."""
+        is_tag = (
+            not self.is_branch and not self.sha.startswith(self.name.lower()) and not re.search("[~^]|^#", self.name)
+        )
         return self.name.removeprefix("refs/tags/") if is_tag and self.name != "HEAD" else ""
 
     def __str__(self) -> str:
@@ -144,7 +147,7 @@ class Repo:
         raise await self.unknown_ref_error("branch, tag or commit", ref, self.api / "git" / "refs")
 
     async def find_revision(self, ref: str) -> Revision | None:
-        """Resolve a branch, tag, SHA or form such as `main~2`. Return None if there is no such thing."""
+        """Resolve a branch, tag, SHA, `#12` or form such as `main~2`. Return None if there is no such thing."""
         if re.fullmatch(r"[^\s~^]+([~^]\d{0,6})+", ref):  # main~2: only the list of commits reads this form
             route = self.commits_route(ref).where(limit=1, page=1)
             found = await self.gitea.get_or_none(list[Commit], route, absent=(*NO_SUCH_REF, 500))
@@ -159,7 +162,7 @@ class Repo:
         if head:
             return Revision(head, branch, is_branch=True)
         if not is_likely_no_branch:
-            commit = await self.find_commit(ref)
+            commit = await self.find_commit(f"refs/pull/{ref[1:]}/head" if PULL_REF.fullmatch(ref) else ref)
         return Revision(commit, ref) if commit else None
 
     async def find_commit(self, exact_ref: str) -> Commit | None:
@@ -319,3 +322,9 @@ async def is_ancestor(repo: Repo, sha: str, other: str) -> bool:
     # A fork that lacks `other` answers 500, and then it is not known.
     route = repo.commits_route(sha, beyond=other).where(limit=1, page=1)
     return await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) == []
+
+
+@cached
+async def files_of_commit(repo: Repo, sha: str) -> list[ChangedFile]:
+    route = (repo.api / "git" / "commits" / sha).where(stat=False, verification=False)
+    return (await repo.gitea.get(Commit, route)).files

@@ -1,6 +1,5 @@
 """Finds out which server this is, and under which address it publishes itself."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,7 +7,7 @@ from urllib.parse import urlsplit
 from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability, Server, is_known_release
-from gitea_mcp_py.gitea.addresses import parse_remote, path_on_site, repository_at
+from gitea_mcp_py.gitea.addresses import parse_remote, path_on_site
 from gitea_mcp_py.gitea.client import Gitea, as_page
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, API_ROOT, SITE, Route
@@ -111,9 +110,3 @@ async def _public_addresses(gitea: Gitea) -> PublicAddresses | None:
 
     gitea.facts.public_addresses = gitea.facts.public_addresses or await gitea.site_reads.once("addresses", read)
     return gitea.facts.public_addresses
-
-
-async def repositories_at(gitea: Gitea, remotes: Mapping[str, str]) -> dict[str, str]:
-    """Return the repository that each git remote names, leaving out those on other servers."""
-    names = {remote: repository_at(url, await site_of(gitea, url)) for remote, url in remotes.items()}
-    return {remote: name for remote, name in names.items() if name}

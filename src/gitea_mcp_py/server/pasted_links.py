@@ -78,7 +78,7 @@ async def _complete_link(gitea: Gitea, link: Link) -> Link:
     elif values.pop("two_dots", ""):
         gitea.journal.remark("The link compares with two dots. This shows only head's own changes, as three dots do.")
     elif kind is LinkKind.COMPARISON and "base" not in values:
-        values["base"] = (await repo.info()).default_branch
+        values["base"] = (await repo.info()).default_base
     elif kind is LinkKind.RELEASE:
         tag = (await get_release(repo, "latest")).tag_name if values["tag"] == "latest" else values["tag"]
         values |= {"tag": tag, "ref": f"refs/tags/{tag}"}

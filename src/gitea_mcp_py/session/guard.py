@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import Any
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.config.workspace import Workspace, grep_checkout, remote_urls
+from gitea_mcp_py.config.workspace import Workspace, grep_checkout
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.checkout_remotes import repositories_of_checkout
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.site import repositories_at
 from gitea_mcp_py.output.place import RESTRICTED, Place
 from gitea_mcp_py.redaction import SHORTEST_SECRET
 from gitea_mcp_py.session.audiences import Audience, audience_of, place_of
@@ -265,7 +265,7 @@ class Guard:
         lines = list(itertools.islice(_long_lines(blocks()), MAX_CHECKOUT_LINES)) if self._folders else []
         found = {}
         for folder in self._folders if self._folders and lines else ():
-            remotes = await repositories_at(self.gitea, await asyncio.to_thread(remote_urls, folder))
+            remotes = await repositories_of_checkout(self.gitea, folder)
             origin = next(map(Place.of, remotes.values()), destination)
             if origin.repo != destination.repo and (hits := await asyncio.to_thread(grep_checkout, folder, lines)):
                 found[origin] = "\n".join(line for path, line in hits if not is_stock_file(path))

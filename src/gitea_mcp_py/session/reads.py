@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
@@ -25,6 +26,10 @@ class UnreadText(Failure):
     def __init__(self, message: str, shown: Sequence[Row] = ()) -> None:
         super().__init__(Code.CONFLICT, message)
         self.shown = shown
+
+
+class MovedHead(Failure):
+    """A pull request has another head than the one that was shown."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,10 @@ class Reads:
 
         self.record.update(self._pull_key(shown.repo, shown.number), update)
 
+    async def shown_head(self, repository: str, number: int) -> str:
+        [shown] = await self.record.recall(self._pull_key(repository, number))
+        return shown["head"] if shown else ""
+
     def note_new_base(self, moved: ShownPull) -> None:
         """Record that we changed the base of a pull request. If it was never shown, it stays unread."""
         key = self._pull_key(moved.repo, moved.number)
@@ -101,6 +110,11 @@ class Reads:
     def note_push(self, parent: str, commit: str) -> None:
         """Record that this process has pushed a commit on top of `parent`."""
         self.record.remember(self.record.key("pushed", self.process, commit), parent)
+
+    def note_update(self, head: str, commit: str) -> None:
+        """Record that a commit of ours only merges the base into `head`, so that it may stand for that head."""
+        self.note_push(head, commit)
+        self.record.remember(self.record.key("updated", self.process, commit), head)
 
     async def require_shown_head(self, repo: Repo, pull: Pull, head_sha: str, *, must_be_shown: bool) -> None:
         """Raise unless a pull request still has the head and base that were last shown. `head_sha` overrides the head.
@@ -114,11 +128,13 @@ class Reads:
                 f"The base of #{pull.number} has changed from {shown['base']} since you read it, so nothing was done. "
                 "Read it again with get_pull_request.",
             )
+        kind = "updated" if head_sha.strip() else "pushed"
+        pushed_onto = await self.record.database.query(partial(self._pushed_onto, kind, pull.head.sha))
         if head_sha.strip():
-            require_head(repo, pull, head_sha)
+            if not any(is_same_sha(head_sha, earlier, "head_sha") for earlier in pushed_onto):
+                require_head(repo, pull, head_sha)
             return
         expected = shown["head"] if shown else ""
-        pushed_onto = await self.record.database.query(lambda connection: self._pushed_onto(connection, pull.head.sha))
         if expected and expected not in (pull.head.sha, *pushed_onto):
             raise _moved_head_error(repo, pull, expected)
         if must_be_shown and not expected and not pushed_onto:
@@ -149,11 +165,11 @@ class Reads:
             get_fact(connection, self._text_key(text))
         )
 
-    def _pushed_onto(self, connection: sqlite3.Connection, commit: str) -> list[str]:
-        """Return the parents of the unbroken line of our own pushes that ends in this commit."""
+    def _pushed_onto(self, kind: str, commit: str, connection: sqlite3.Connection) -> list[str]:
+        """Return the parents of the unbroken line of our own commits of this kind that ends in this one."""
         parents: list[str] = []
         while len(parents) < MAX_OWN_PUSHES:
-            commit = get_fact(connection, self.record.key("pushed", self.process, commit))
+            commit = get_fact(connection, self.record.key(kind, self.process, commit))
             if not commit:
                 break
             parents.append(commit)
@@ -184,6 +200,10 @@ def feedback_fact(feedback: Review | Comment) -> str:
     return f"{type(feedback).__name__[0]} {feedback.id}"
 
 
+def dismissal_fact(review: Review) -> str:
+    return f"dismissal of {review.id}"
+
+
 def require_head(repo: Repo, pull: Pull, head_sha: str) -> None:
     """Raise if `head_sha` is given and is no longer the pull request's head."""
     if head_sha.strip() and not is_same_sha(head_sha, pull.head.sha, "head_sha"):
@@ -193,7 +213,7 @@ def require_head(repo: Repo, pull: Pull, head_sha: str) -> None:
 def _moved_head_error(repo: Repo, pull: Pull, expected: str) -> Failure:
     # The new head is not named, or a model would simply call again with it.
     arguments = compact_json({"repo": repo.full_name, "number": pull.number, "since": expected})
-    return Failure(
+    return MovedHead(
         Code.CONFLICT,
         f"Someone has pushed to #{pull.number} since you read it, so nothing was done. "
         f"Read the new changes first: get_pull_request_diff {arguments}",

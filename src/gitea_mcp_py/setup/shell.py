@@ -18,6 +18,7 @@ from gitea_mcp_py.config.settings import Settings, as_text
 from gitea_mcp_py.config.sources import load_settings
 from gitea_mcp_py.config.workspace import checkout_root
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.output.budget import split_next_line
 from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.words import compact_json, join_parts, list_some, quote_name
 from gitea_mcp_py.server.adapter import PICTURE_NOTE
@@ -29,10 +30,12 @@ from gitea_mcp_py.setup.trial import expanded_launch
 from gitea_mcp_py.storage import write_privately
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import LONGEST_WAIT
-from gitea_mcp_py.toolkit.tool import Tool
+from gitea_mcp_py.toolkit.tool import Effect, Tool
 
 IDLE_SECONDS = 3600
 """Calls count as one conversation until there has been none for this long."""
+UNFINISHED = 3
+"""The exit status of a write that has left work to its Next line."""
 SKILL = """\
 ---
 name: gitea
@@ -101,6 +104,10 @@ def call(settings: Settings, name: str, words: Sequence[str]) -> int:
             print(f"The picture is in {_save_picture(app, block)}")
         elif isinstance(block, TextContent):
             print(block.text.removesuffix(f" {PICTURE_NOTE}"), file=sys.stderr if result.is_error else sys.stdout)
+    tool, last = app.offered.get(name), result.content[-1]
+    has_more = isinstance(last, TextContent) and bool(split_next_line(last.text)[1])
+    if has_more and not result.is_error and tool and tool.effect is not Effect.READS:
+        return UNFINISHED
     return int(bool(result.is_error))
 
 

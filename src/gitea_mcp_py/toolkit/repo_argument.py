@@ -1,16 +1,15 @@
 """What the `repo` argument means when it is left out, or is `*` or `owner/*`."""
 
-import asyncio
 from pathlib import Path
 from typing import NamedTuple
 
-from gitea_mcp_py.config.workspace import Workspace, remote_urls
+from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.git.checkout_remotes import repositories_of_checkout
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.names import find_user, resolve_login
-from gitea_mcp_py.gitea.site import repositories_at
 from gitea_mcp_py.output.words import list_some
 
 
@@ -47,7 +46,7 @@ async def guess_repo(gitea: Gitea, workspace: Workspace) -> DefaultRepo:
 
 
 async def _guess_from_checkout(gitea: Gitea, folder: Path) -> DefaultRepo:
-    names = await repositories_at(gitea, await asyncio.to_thread(remote_urls, folder))
+    names = await repositories_of_checkout(gitea, folder)
     if not names:
         return DefaultRepo()
     (first, name), *others = names.items()

@@ -28,6 +28,14 @@ SECONDS_FOR_A_REQUEST = 2.5
 WHILE_GITEA_RESTARTS = (Code.UNREACHABLE, Code.SERVER, Code.TIMEOUT)
 
 
+class NotYet(Failure):
+    """A task cannot go on until something happens. The message says what, or is empty if it only waits its turn."""
+
+    def __init__(self, message: str = "", signs: Sequence[Sign] = ()) -> None:
+        super().__init__(Code.TIMEOUT, message)
+        self.signs = signs
+
+
 async def wait_until(
     call: Call,
     seconds: int,
@@ -44,12 +52,12 @@ async def wait_until(
     """
     allowed = min(seconds, call.caller.longest_wait)
     state, looked_at = await look(), time.monotonic()
-    requests_before, pause = call.journal.request_count, FIRST_PAUSE
+    requests_before, writes, pause = call.journal.request_count, call.journal.finished_writes, FIRST_PAUSE
     last_signs: Sequence[object] = ()
-    outage = None
+    started, outage = 0.0, None
     while not is_done(state) and (left := allowed - call.progress.seconds) > 0:
         owed = (call.journal.request_count - requests_before - FREE_REQUESTS) * SECONDS_FOR_A_REQUEST
-        await asyncio.sleep(min(max(pause, owed - call.progress.seconds), left))
+        await asyncio.sleep(min(max(pause, started + owed - call.progress.seconds), left))
         pause = min(2 * pause, PAUSE_FOR_EACH_SIGN * (len(signs(state)) or 2))
         try:
             seen = await gather_all(read() for read in signs(state))
@@ -61,6 +69,9 @@ async def wait_until(
             if failure.code not in WHILE_GITEA_RESTARTS:
                 raise
             outage = failure
+        if writes != call.journal.finished_writes:  # the look has got something done, so this is a new wait
+            requests_before, writes, pause = call.journal.request_count, call.journal.finished_writes, FIRST_PAUSE
+            started, last_signs = call.progress.seconds, ()
     if not is_done(state) and allowed < seconds:
         call.journal.remark(f"The wait was cut to {allowed:.0f} s, the most that one call allows here.")
         call.continuation.rest = {**pins(state), "wait_seconds": min(math.ceil(seconds - allowed), LONGEST_WAIT)}

@@ -425,7 +425,7 @@ CONFLICT: Nothing was merged: pending checks: build. get_ci_status says why, and
 CONFLICT: Nothing was merged: pending checks: build. Gitea waits only for checks that a protection requires, so it is not scheduled. Use wait_seconds instead.
 CONFLICT: Nothing was merged: failing checks: build. get_ci_status says why, and wait_seconds waits. Set ignore_checks only if the user wants that.
 CONFLICT: Nothing was merged: failing checks: build. get_ci_status says why, and wait_seconds waits. Set ignore_checks only if the user wants that.
-CONFLICT: Nothing was merged: Does not have enough approvals. See get_pull_request.\
+CONFLICT: Nothing was merged: Does not have enough approvals; 0 of 1 required approvals. See get_pull_request.\
 """)
 
     review(project, "APPROVED")

@@ -6,7 +6,8 @@ change, so that a new tool seldom has to.
 """
 
 from gitea_mcp_py.toolkit.writes.change import Change, CommitMessage, NewText, Push, Sent, SetChange, Waiver
-from gitea_mcp_py.toolkit.writes.executor import Task, write_each, write_in_each_repository, write_one
+from gitea_mcp_py.toolkit.writes.executor import write_each, write_in_each_repository, write_one
+from gitea_mcp_py.toolkit.writes.turns import Task
 from gitea_mcp_py.toolkit.writes.writer import Writer
 
 __all__ = [

@@ -1,55 +1,31 @@
 """Runs the tasks of a call that writes. A single task is a batch of one.
 
-Each task runs under the call's lock until its first write. When all have got that far, the user is asked once for all
-of them. Then each goes on in its turn, and is planned again first if its plan may be out of date.
+A task that raises NotYet is run again when there is news, for as long as the call may wait. No lock is held meanwhile.
 """
 
-import asyncio
-import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gitea_mcp_py.concurrency import Once, gather_all
+from gitea_mcp_py.concurrency import Once
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import reading_afresh
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.repository import Repo
-from gitea_mcp_py.gitea.transport import RateLimited
 from gitea_mcp_py.output.words import join_parts, list_some
-from gitea_mcp_py.session.permissions import PermissionNeeded, texts_in
+from gitea_mcp_py.session.permissions import PermissionNeeded
 from gitea_mcp_py.toolkit.batches import (
-    ITEMS_AT_ONCE,
-    has_time_for_an_item,
-    note_progress,
     repositories_named,
-    result_or_failure,
 )
 from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.locks import overlap
+from gitea_mcp_py.toolkit.waiting import WHILE_GITEA_RESTARTS, NotYet, Sign, wait_until
 from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
+from gitea_mcp_py.toolkit.writes.turns import Task, Turns
 from gitea_mcp_py.toolkit.writes.writer import Outcome, Writer
 
-TASKS_PLANNED_AT_ONCE = 24
-FRESH_SECONDS = 1
-"""For how long a plan may wait for its turn. An older one is made again."""
-LARGEST_PLANS = 40_000_000
-"""The most text that the waiting requests of one call may hold. Further tasks are left to its Next line."""
-
-
-@dataclass(frozen=True)
-class Task:
-    """The work on one issue, repository or request."""
-
-    name: str
-    things: Sequence[Route]
-    """What it writes to. They are locked against other calls, and tasks on the same thing run in their order."""
-    run: Callable[[Writer], Awaitable[str]]
-    """Reads, makes its changes, and returns its line of the result, or "" if it has nothing to say.
-
-    It may be stopped at its first change and run again, so it must have no other effect before that.
-    """
+MAX_SIGNS = 6
+WAITING = "still waiting"
 
 
 async def write_one(call: Call, things: Sequence[Route], run: Callable[[Writer], Awaitable[str]]) -> str:
@@ -66,6 +42,7 @@ async def write_each(
     refusing: Collection[Code] = (),
     in_order: bool = False,
     also_locks: Sequence[Route] = (),
+    wait_seconds: int = 0,
 ) -> str:
     """Run tasks, and return a line for each. Raise unless all of their changes are stored.
 
@@ -73,19 +50,105 @@ async def write_each(
     the arguments that do them. If a plan fails with one of the `refusing` codes, no task writes anything.
     With `in_order`, each task is sent after the one before it, whatever they write to.
     """
-    batch = _Batch(call, tasks, refusing, in_order)
-    async with call.app.locks.hold([*also_locks, *(thing for task in tasks for thing in task.things)]):
-        outcomes = await batch.run()
-    left = [position for position, outcome in enumerate(outcomes) if outcome is None]
+    batch = _Batch(call, tasks, refusing, in_order, also_locks)
+    if wait_seconds:
+        look = partial(batch.run_unfinished, may_wait=True)
+        await wait_until(call, wait_seconds, look, lambda _: not batch.unfinished, lambda _: batch.signs, lambda _: {})
+    is_cut = call.continuation.rest is not None
+    if batch.unfinished and not is_cut:
+        await batch.run_unfinished(may_wait=False)
+
+    outcomes = batch.outcomes(goes_on=is_cut)
+    left = [position for position, outcome in enumerate(outcomes) if not outcome or outcome.counted_as == WAITING]
     if left and rest:
-        call.continuation.rest = rest(left)
+        call.continuation.rest = {**(call.continuation.rest or {}), **rest(left)}
     only_problem = outcomes[0].problem if len(outcomes) == 1 and outcomes[0] else None
     if only_problem and (not head or isinstance(only_problem, PermissionNeeded)):
         raise only_problem
     text = _word_result(head, list(zip(tasks, outcomes, strict=True)), batch.rate_limit, has_next_line=bool(rest))
-    if not call.journal.has_written and not text.startswith("No "):  # whatever a task's line may suggest
+    if not call.journal.has_written and not text.startswith(("No ", "Not ")):  # whatever a task's line may suggest
         call.journal.remark("Nothing was written.")
     return text
+
+
+def is_outage(failure: Failure) -> bool:
+    """Return whether an error may only mean that Gitea is restarting."""
+    is_explained = isinstance(failure, ExplainedFailure) and failure.code is Code.SERVER
+    return failure.code in (*WHILE_GITEA_RESTARTS, Code.OUTCOME_UNKNOWN) and not is_explained
+
+
+@dataclass
+class _Batch:
+    """A call's tasks, and what each has come to so far."""
+
+    call: Call
+    tasks: Sequence[Task]
+    refusing: Collection[Code]
+    in_order: bool
+    also_locks: Sequence[Route]
+
+    def __post_init__(self) -> None:
+        shared = Once()
+        self._writers = [Writer(self.call, shared) for _ in self.tasks]
+        self._results: list[str | Failure | None] = [None] * len(self.tasks)
+        self.rate_limit: Failure | None = None
+
+    @property
+    def unfinished(self) -> list[int]:
+        """Return the positions of the tasks that were left, or that wait for something."""
+        return [
+            position
+            for position, result in enumerate(self._results)
+            if result is None or (isinstance(result, Failure) and is_outage(result))
+        ]
+
+    @property
+    def signs(self) -> Sequence[Sign]:
+        """Return the signs that a task may go on. There are none if one must simply be tried again."""
+        waits = [self._results[position] for position in self.unfinished]
+        signs = [wait.signs for wait in waits if isinstance(wait, NotYet) and wait.message]
+        if not all(signs) or not all(isinstance(wait, NotYet) for wait in waits):
+            return []
+        return [partial(_read_sign, sign) for some in signs for sign in some][:MAX_SIGNS]
+
+    async def run_unfinished(self, *, may_wait: bool) -> None:
+        positions = self.unfinished
+        tasks = [(self.tasks[position], self._writers[position]) for position in positions]
+        turns = Turns(self.call, tasks, self.refusing, in_order=self.in_order, may_wait=may_wait)
+        if any(self._results):
+            self.call.gitea.forget_reads()
+        async with self.call.app.locks.hold([*self.also_locks, *(thing for task, _ in tasks for thing in task.things)]):
+            try:
+                results = await turns.run()
+            except Failure as failure:
+                if not self.call.journal.has_written or not any(self._results):
+                    raise
+                results = [failure] * len(tasks)  # what was done before the wait must still be told
+        self.rate_limit = turns.rate_limit
+        for position, result in zip(positions, results, strict=True):
+            self._results[position] = result
+
+    def outcomes(self, *, goes_on: bool) -> list[Outcome | None]:
+        """Return each task's outcome, or None for one that was left. If the wait `goes_on`, waiting is no error."""
+        outcomes: list[Outcome | None] = []
+        for position, (writer, result) in enumerate(zip(self._writers, self._results, strict=True)):
+            reason = result.message if isinstance(result, Failure) else ""
+            is_waiting = result is None or (goes_on and position in self.unfinished)
+            if result is not None and not is_waiting:
+                outcomes.append(writer.conclude(result))
+            elif text := join_parts(reason, writer.summary if writer.has_changed else "", by=" "):
+                outcomes.append(Outcome(text, None, writer.has_changed, WAITING))
+            else:
+                outcomes.append(None)
+        return outcomes
+
+
+async def _read_sign(sign: Sign) -> object:
+    """Read a sign. An error counts as news, since the task must meet it itself."""
+    try:
+        return await sign()
+    except Failure:
+        return object()
 
 
 async def write_in_each_repository(
@@ -135,8 +198,10 @@ def _word_result(
         advice = "The Next line does those." if has_next_line else "Call again for those."
         why = f"{rate_limit.message} So the call stopped" if rate_limit else "The time ran out"
         lines.append(f"{why} before {list_some(left, 10)}. {advice}")
-    count = f"{len(done)} of {len(done) + len(problems) + len(left)}"
-    text = join_parts(head.replace("{}", count, 1), *lines, by="\n")
+    counts = Counter(outcome.counted_as for _, outcome in ended if outcome.text)
+    count = f"{counts.pop('', 0)} of {len(done) + len(problems) + len(left)}"
+    apart = [f"{number} {words}" for words, number in counts.items()] if head else []
+    text = join_parts(join_parts(head.replace("{}", count, 1), *apart), *lines, by="\n")
     if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):
         raise ExplainedFailure(Code.OUTCOME_UNKNOWN, text)
     if problems:
@@ -151,182 +216,3 @@ def _describe_failure(task: Task, problem: Failure) -> str:
         return text if text.startswith(task.name) else f"{task.name}: {text}"
     advice = " Call again for it, and the user is asked." if isinstance(problem, PermissionNeeded) else ""
     return f"{task.name}: {problem}{advice}"
-
-
-class _PlanAgain(Exception):
-    """Stops a task at its first change, so that it is run again from its start."""
-
-
-class _Postponed(Exception):
-    """Stops a task before its first change, and leaves it to the Next line."""
-
-
-class _Turn:
-    """Where one task stands."""
-
-    def __init__(self, task: Task, writer: Writer) -> None:
-        self.task, self.writer = task, writer
-        self.is_planned, self.is_finished = asyncio.Event(), asyncio.Event()
-        self.has_begun = False
-        """Whether its turn has come."""
-        self.is_left = False
-        """Whether it is left to the Next line."""
-        self.after: Sequence[_Turn] = ()
-        """The earlier tasks that it must not overtake."""
-        self.counters: set[str] = set()
-        self._slot: asyncio.Semaphore | None = None
-
-    async def take_slot(self, slots: asyncio.Semaphore) -> None:
-        await slots.acquire()
-        self._slot = slots
-
-    def release_slot(self) -> None:
-        if self._slot:
-            self._slot.release()
-        self._slot = None
-
-    @property
-    def only_creates(self) -> bool:
-        """Return whether its plan rests on no state that someone could change."""
-        changes = self.writer.planned.values()
-        return bool(changes) and all(change.before is None for change in changes)
-
-    @property
-    def bodies(self) -> list[object]:
-        return [request.body for change in self.writer.planned.values() for request in change.all_requests]
-
-
-class _Batch:
-    def __init__(self, call: Call, tasks: Sequence[Task], refusing: Collection[Code], in_order: bool) -> None:
-        self.rate_limit: Failure | None = None
-        self._call, self._refusing, self._in_order = call, refusing, in_order
-        shared = Once()
-        self._turns: list[_Turn] = []
-        for position, task in enumerate(tasks):
-            self._turns.append(_Turn(task, Writer(call, partial(self._wait_for_turn, position), shared)))
-        self._planning, self._writing = asyncio.Semaphore(TASKS_PLANNED_AT_ONCE), asyncio.Semaphore(ITEMS_AT_ONCE)
-        self._is_allowed = asyncio.Event()
-        self._refusals: dict[int, Failure] = {}
-        self._half_time, self._planned_size = call.seconds_left / 2, 0
-        self._has_begun, self._is_stopped, self._finished = False, False, 0
-
-    async def run(self) -> list[Outcome | None]:
-        """Return the outcome of each task, or None for one that was left."""
-        running = [asyncio.create_task(self._run(position)) for position in range(len(self._turns))]
-        try:
-            await gather_all(turn.is_planned.wait() for turn in self._turns)
-            await gather_all(job for job in running if job.done())  # an error that is no Failure ends the call here
-            if self._refusals:
-                raise self._explain_refusal(min(self._refusals))
-            if self._finished < len(self._turns):
-                await self._call.permissions.require()
-            self._is_allowed.set()
-            return await gather_all(running)
-        finally:
-            for job in running:
-                job.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
-
-    def _explain_refusal(self, position: int) -> Failure:
-        failure, name = self._refusals[position], self._turns[position].task.name
-        if self._in_order and len(self._turns) > 1:
-            return Failure(failure.code, f"Nothing was sent, because of {name}: {failure.message}")
-        return failure
-
-    async def _run(self, position: int) -> Outcome | None:
-        turn = self._turns[position]
-        try:
-            outcome = turn.writer.conclude(await self._plan_and_write(position))
-            if not isinstance(outcome.problem, RateLimited) or len(self._turns) == 1:
-                return outcome
-            self.rate_limit = outcome.problem
-            self._is_stopped |= turn.has_begun  # if only a plan was refused, the others may still get through
-        except _Postponed:
-            pass
-        finally:
-            self._finished += 1
-            note_progress(self._call, self._finished, len(self._turns))
-            turn.release_slot()
-            for event in (turn.is_planned, turn.writer.has_sent, turn.is_finished):
-                event.set()
-        turn.is_left = True
-        return None
-
-    async def _plan_and_write(self, position: int) -> str | Failure:
-        call, turn = self._call, self._turns[position]
-        await turn.take_slot(self._planning)
-        is_too_much = call.seconds_left < self._half_time or self._planned_size > LARGEST_PLANS
-        if is_too_much and position and not self._refusing:
-            raise _Postponed
-        try:
-            result = await result_or_failure(call, turn.task.run(turn.writer))
-        except _PlanAgain:
-            return await self._run_again(turn)
-
-        if turn.has_begun:
-            return result
-        if isinstance(result, Failure) and result.code in self._refusing:
-            self._refusals[position] = result
-        elif self._earlier_on_its_things(position):  # which may cure its failure, or give it something to do
-            await self._queue(position)
-            return await self._run_again(turn)
-        return result
-
-    async def _run_again(self, turn: _Turn) -> str | Failure:
-        turn.writer.forget_plan()
-        with reading_afresh():
-            return await result_or_failure(self._call, turn.task.run(turn.writer))
-
-    async def _wait_for_turn(self, position: int) -> None:
-        turn, journal = self._turns[position], self._call.journal
-        if not turn.has_begun:
-            planned_at, writes_before = time.monotonic(), journal.finished_writes
-            await self._queue(position)
-            if _is_stale(turn, time.monotonic() - planned_at, journal.finished_writes - writes_before):
-                raise _PlanAgain
-        if not (turn.only_creates or turn.writer.has_sent.is_set()):  # or it could disturb their read-backs
-            await gather_all(earlier.is_finished.wait() for earlier in turn.after)
-
-    async def _queue(self, position: int) -> None:
-        """Wait until all tasks are allowed, those before this one are far enough, and few enough are under way."""
-        turn = self._turns[position]
-        turn.after = self._earlier_on_its_things(position)
-        turn.counters = {counter for change in turn.writer.planned.values() for counter in change.counters}
-        self._planned_size += sum(map(len, texts_in(turn.bodies)))
-        turn.release_slot()
-        turn.is_planned.set()
-        await self._is_allowed.wait()
-
-        for earlier in turn.after:
-            await (earlier.writer.has_sent if self._in_order else earlier.is_finished).wait()
-        for earlier in self._earlier_on_its_last_counters(position):
-            await earlier.writer.has_sent.wait()
-        await turn.take_slot(self._writing)
-        is_late = self._has_begun and not has_time_for_an_item(self._call)
-        if is_late or self._is_stopped or any(earlier.is_left for earlier in turn.after):
-            raise _Postponed
-        turn.has_begun = self._has_begun = True
-
-    def _earlier_on_its_things(self, position: int) -> list[_Turn]:
-        turn, earlier = self._turns[position], self._turns[:position]
-        things = [*turn.task.things, *turn.writer.waits_for]
-        return earlier if self._in_order else [other for other in earlier if overlap(other.task.things, things)]
-
-    def _earlier_on_its_last_counters(self, position: int) -> list[_Turn]:
-        """Return the earlier tasks that touch a counter for which this one is the last.
-
-        On PostgreSQL, writes that overlap leave Gitea's counts wrong. A last one on its own recalculates them.
-        """
-        own = self._turns[position].counters
-        last_for = own and own.difference(*(later.counters for later in self._turns[position + 1 :]))
-        return [earlier for earlier in self._turns[:position] if earlier.counters & last_for] if last_for else []
-
-
-def _is_stale(turn: _Turn, seconds: float, writes: int) -> bool:
-    """Return whether a plan must be made again after it has waited for this long, and for this many of our writes."""
-    if turn.only_creates:
-        return False
-    if turn.after or seconds > FRESH_SECONDS:
-        return True
-    # A whole text would undo what someone else has written meanwhile, so that does not wait even for a moment.
-    return bool(writes) and any(isinstance(body, dict) and body.keys() & {"title", "body"} for body in turn.bodies)

@@ -1,26 +1,30 @@
 """The checks before a plain request that need the current state, so that no table can do them."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.concurrency import gather, skip
+from gitea_mcp_py.config.workspace import git_setting
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.ancestry import commits_beyond, may_mislead_git
 from gitea_mcp_py.gitea.branches import require_deletable
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.compact import compact, without_credentials
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API, Route
+from gitea_mcp_py.gitea.lasting import why_head_lasts
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone, Protection, Pull, Tag, WikiPage
 from gitea_mcp_py.gitea.names import labels_of, milestones_of, my_login
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.repository import Repo, repo_of
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.statuses import status_history
-from gitea_mcp_py.output.choices import is_same_name
+from gitea_mcp_py.output.choices import is_among, is_same_name
 from gitea_mcp_py.output.words import clip, compact_json, list_some, quote_name
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
@@ -95,19 +99,44 @@ async def check_state(call: Call, request: Request) -> None:
 
 
 async def _check_pull_change(call: Call, repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
-    """Check the approval of a draft review, and the rebase of a branch that may be someone else's."""
+    """Check the approval of a draft review, and the update of a pull request's branch."""
     pull = await repo.gitea.get(Pull, repo.api / "pulls" / request.route.segments[4])
     if str(body.get("event")).upper() == "APPROVED":
         await call.reads.require_shown_head(repo, pull, "", must_be_shown=True)
-    if dict(request.route.query).get("style") == "rebase":
-        await judge_rebase(call, repo, pull)
+    if request.route.matches("R/pulls/*/update"):
+        if await may_mislead_git(repo, pull.head.sha, pull.base.sha):
+            raise Failure(
+                Code.CONFLICT,
+                f"Nothing was sent: #{pull.number} holds old commits of a merged pull request, so this could lose "
+                "changes. Use update_pull_request.",
+            )
+        rebases = dict(request.route.query).get("style") == "rebase"
+        await judge_branch_update(call, repo, pull, pull.base.ref, pull.base.sha, rebases=rebases)
 
 
-async def judge_rebase(call: Call, repo: Repo, pull: Pull) -> None:
-    """Note the permission that it takes to rewrite a branch that is not the user's own."""
-    if pull.author != await none_if_scope_missing(my_login(repo.gitea)):
-        reason = f"A rebase rewrites the commits of @{pull.author}'s branch {pull.head.label} in {repo}#{pull.number}."
+async def judge_branch_update(call: Call, repo: Repo, pull: Pull, base: str, sha: str, *, rebases: bool) -> None:
+    """Note the permission that it takes to bring a base into a lasting branch, or to rewrite others' commits."""
+    branch, name = pull.head.label, f"{repo}#{pull.number}"
+    lasting, others = await gather(
+        why_head_lasts(repo, pull), _other_authors(call, repo, pull, sha) if rebases else skip()
+    )
+    if lasting:
+        action = f"rebases {branch} onto {base}" if rebases else f"merges all of {base} into {branch}"
+        reason = f"Updating {name} {action}, although work goes on in that branch: {lasting}."
         call.permissions.need(Risk.DESTROY, reason, pull.head.sha)
+    elif others:
+        reason = f"A rebase rewrites the commits of {list_some(others, 5)} on the branch {branch} in {name}."
+        call.permissions.need(Risk.DESTROY, reason, pull.head.sha)
+
+
+async def _other_authors(call: Call, repo: Repo, pull: Pull, base: str) -> list[str]:
+    """Name those who wrote a pull request's commits, other than the user. Gitea may not know the user's address."""
+    commits, me = await gather(commits_beyond(repo, pull.head.sha, base), none_if_scope_missing(my_login(repo.gitea)))
+    others = [commit for commit in commits if commit.author != me and len(commit.parents) < 2]
+    folders = (await call.caller.workspace()).folders if any(not commit.author for commit in others) else ()
+    own_emails = [await asyncio.to_thread(git_setting, folder, "user.email") for folder in folders]
+    names = [f"@{commit.author}" if commit.author else commit.details.author.email or "someone" for commit in others]
+    return [name for name in dict.fromkeys(names) if not is_among(name, own_emails)]
 
 
 async def _judge_status(call: Call, repo: Repo, ref: str, context: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from gitea_mcp_py.concurrency import Once, gather_all
+from gitea_mcp_py.concurrency import Once, gather_all, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import reading_afresh
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply, Request
@@ -33,17 +33,22 @@ class Outcome(NamedTuple):
     text: str
     problem: Failure | None = None
     has_changed: bool = False
+    counted_as: str = ""
 
 
 class Writer:
     """The only way for a tool to write. Each task gets its own."""
 
-    def __init__(self, call: Call, wait_for_turn: Callable[[], Awaitable[None]], shared: Once) -> None:
+    def __init__(self, call: Call, shared: Once) -> None:
         self.call = call
         self.summary = ""
         """What has been done so far. If a later step fails, the error starts with it."""
         self.advice = ""
         """What to do about a value that Gitea accepted and did not store."""
+        self.counted_as = ""
+        """How the head of a batch counts this task if it has ended in another way than the usual, as "scheduled"."""
+        self.may_wait = False
+        """Whether the task is run again later if it raises NotYet."""
         self.not_done: list[str] = []
         self.waits_for: list[Route] = []
         """Other things that this task depends on. The call's earlier tasks on those are finished first."""
@@ -54,7 +59,8 @@ class Writer:
         """The note of each change that has left a trace, by `what`."""
         self._has_been_accepted = False
         self._error: Failure | None = None
-        self._wait_for_turn, self._shared = wait_for_turn, shared
+        self._wait_for_turn: Callable[[], Awaitable[None]] = skip
+        self._shared = shared
         self._started = call.gitea.transport.now - CLOCK_MARGIN
 
     @property
@@ -81,8 +87,13 @@ class Writer:
                 require_proper_plan(self.call, change)
             await gather_all(apply_rules(self.call, change) for change in new)
 
+    def begin(self, wait_for_turn: Callable[[], Awaitable[None]], *, may_wait: bool) -> None:
+        """Prepare for the task to run, for the first time or after a wait. What it has done so far still counts."""
+        self._wait_for_turn, self.may_wait, self.has_sent = wait_for_turn, may_wait, asyncio.Event()
+        self.forget_plan()
+
     def forget_plan(self) -> None:
-        """Prepare for a task that has not written yet to run again."""
+        """Prepare for the task to run again."""
         self.planned, self.not_done, self.waits_for, self._error = {}, [], [], None
 
     async def wait_for_turn(self) -> None:
@@ -114,15 +125,23 @@ class Writer:
 
     async def attempt(self, change: Change[S]) -> Failure | None:
         """Make a change that the task can do without, and return the error if it is not stored in full."""
-        not_done, earlier_error = list(self.not_done), self._error
+        known = len(self.not_done)
         try:
-            await self.make(change)
-            missing = self.not_done[len(not_done) :]
-            return ExplainedFailure(Code.PARTIAL, f"Not done: {'; '.join(missing)}") if missing else None
+            with self.optional(change):
+                await self.make(change)
+                missing = self.not_done[known:]
         except Failure as failure:
             if isinstance(failure, PermissionNeeded):
                 raise
             return failure
+        return ExplainedFailure(Code.PARTIAL, f"Not done: {'; '.join(missing)}") if missing else None
+
+    @contextmanager
+    def optional(self, change: Change[Any]) -> Iterator[None]:
+        """Keep a change that is made in this block from failing the task. The tool must say what came of it."""
+        not_done, earlier_error = list(self.not_done), self._error
+        try:
+            yield
         finally:
             self.planned.pop(change.what, None)
             self.not_done, self._error = not_done, earlier_error
@@ -141,7 +160,7 @@ class Writer:
         text = result if isinstance(result, str) else self.summary
         notes = self._made.values()
         if isinstance(result, str) and not not_done:
-            return Outcome(join_parts(text, *notes, by="\n"), None, self.has_changed)
+            return Outcome(join_parts(text, *notes, by="\n"), None, self.has_changed, self.counted_as)
         if error and not self._made:
             return Outcome("", error)
         if not (self._made or self._has_been_accepted):

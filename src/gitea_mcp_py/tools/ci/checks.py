@@ -60,7 +60,7 @@ async def checks_at(commit: CommitRuns, refs: Collection[str]) -> list[Check]:
     runs = [run for run in commit.runs if run in counted or run.page in shown_runs]
     jobs = list(itertools.chain(*await gather_all(map(commit.jobs_of, runs))))
 
-    checks = _checks_of_statuses(current, jobs)
+    checks = _checks_of_statuses([_unless_skipped(status, commit.statuses.history) for status in current], jobs)
     names = {page: status.context for page, status in commit.statuses.last_of_each_job.items()}
     named_jobs = [(names.get(job.page, "") if job.page else "", job) for job in jobs if job.run in counted]
     checks += [check_of_job(job, name) for name, job in _drop_replaced_jobs(named_jobs) if job.page not in shown_pages]
@@ -68,9 +68,19 @@ async def checks_at(commit: CommitRuns, refs: Collection[str]) -> list[Check]:
 
 
 def _runs_that_count(runs: Sequence[Run], refs: Collection[str]) -> list[Run]:
-    """Return the runs for these refs, without older ones that passed. Those hide nothing, and may be very many."""
-    newest = {(run.workflow, run.event, run.ref): run for run in runs}.values()
-    return [run for run in runs if run_counts(run, refs) and (run in newest or run.outcome != "success")]
+    """Return the runs for these refs, without older ones that passed. Those may be very many, and hide nothing.
+
+    One that follows a run which did not pass is kept, since it may be what clears that.
+    """
+    newest = {(run.workflow, run.event, run.ref): run for run in runs if run.outcome != "skipped"}.values()
+    counted, troubled = [], set()
+    for run in runs:
+        kind = (run.workflow, run.event, run.ref)
+        if run.outcome not in PASSED:
+            troubled.add(kind)
+        if run_counts(run, refs) and (run in newest or run.outcome != "success" or kind in troubled):
+            counted.append(run)
+    return counted
 
 
 def check_of_job(job: Job, name: str = "") -> Check:
@@ -87,6 +97,15 @@ def without_callers(checks: Sequence[Check]) -> list[Check]:
     return [check for check in checks if check.job not in callers]
 
 
+def _unless_skipped(status: Status, history: Sequence[Status]) -> Status:
+    """Return the failure that another CI system has replaced with a skip, if there is one, or else the status."""
+    if status.status != "skipped" or status.page:
+        return status
+    namesakes = [earlier for earlier in history if earlier.context == status.context and not earlier.page]
+    results = [earlier for earlier in namesakes if earlier.status not in ("skipped", "pending")]
+    return results[-1] if results and results[-1].status in FAILED else status
+
+
 def _checks_of_statuses(statuses: Sequence[Status], jobs: Sequence[Job]) -> list[Check]:
     """Return a check for each status. Where the status and its job disagree, the worse one counts."""
     jobs_by_page = {job.page: job for job in jobs}
@@ -100,7 +119,7 @@ def _checks_of_statuses(statuses: Sequence[Status], jobs: Sequence[Job]) -> list
 
 
 def _drop_replaced_jobs(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]]:
-    """Keep the jobs of the last run for each workflow, source, event and ref. They come oldest first.
+    """Keep the last job that was not skipped, for each workflow, source, event and ref. They come oldest first.
 
     Only the name of a job's status tells the source of a scoped workflow.
     """
@@ -109,6 +128,7 @@ def _drop_replaced_jobs(named_jobs: Sequence[tuple[str, Job]]) -> list[tuple[str
         return name, job.name, job.run.workflow, job.run.event, job.run.ref
 
     last_runs = {identity(name, job): job.run for name, job in named_jobs}
+    last_runs |= {identity(name, job): job.run for name, job in named_jobs if job.outcome != "skipped"}
     kept = []
     for name, job in named_jobs:
         # If it is not known which workflow ran, the later run may be another workflow's. So a failure still counts.

@@ -4,46 +4,24 @@ import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
-from pathlib import PurePosixPath
+from datetime import timedelta
 
 from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea.actions import OWNERS_ONLY, SWITCHED_OFF, CommitRuns
-from gitea_mcp_py.gitea.client import none_if_scope_missing
-from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import ChangedFile, Commit, Model, Pull
 from gitea_mcp_py.gitea.pulls import changed_files
-from gitea_mcp_py.gitea.repository import FULL_SHA, Revision, cached
+from gitea_mcp_py.gitea.repository import files_of_commit
 from gitea_mcp_py.gitea.statuses import Status, status_history
+from gitea_mcp_py.gitea.yaml_files import as_list
 from gitea_mcp_py.output.words import one_line
 from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.tools.ci.checks import EXPECTED, MISSING, Check, run_counts
-from gitea_mcp_py.tools.ci.workflows import Event, Workflow, workflows_at
-from gitea_mcp_py.tools.issues.discussion import read_timeline
+from gitea_mcp_py.tools.ci.earlier_heads import earlier_statuses
+from gitea_mcp_py.tools.ci.pushes import FRESH, Push, age_of
+from gitea_mcp_py.tools.ci.workflows import Event, Workflow, disabled_workflows, workflows_at
 
-FRESH = timedelta(minutes=2)
-"""How long after a push its checks may take to appear."""
-EARLIER_HEADS = 6
+TOGETHER = timedelta(seconds=10)
+"""How long after a push the last of the runs for one event may appear, once the first has."""
 SKIP_MARKER = re.compile(r"\[(?:skip ci|ci skip|no ci|skip actions|actions skip)\]")
-
-
-class WorkflowState(Model):
-    id: str
-    state: str = ""
-
-
-@dataclass(frozen=True)
-class Push:
-    """How a commit came to be the head of a branch, tag or open pull request."""
-
-    commit: Commit
-    events: dict[Event, datetime]
-    """Each event that it set off, and when."""
-    earlier_heads: Sequence[str]
-    """Newest first."""
-    workflows: Sequence[Workflow]
-    pull: Pull | None = None
-    has_several_commits: bool = False
 
 
 @dataclass
@@ -57,75 +35,11 @@ class Outlook:
     last_checked_head: str = ""
 
 
-async def push_of_revision(repo: Repo, revision: Revision) -> Push:
-    event = Event("push")  # a bare commit may have been pushed anywhere, so only unfiltered workflows are sure to run
-    if revision.is_branch:
-        event = Event("push", branch=revision.name)
-    elif revision.tag_name:
-        event = Event("push", tag=revision.tag_name)
-    commit = revision.commit
-    parents = [parent.sha for parent in commit.parents[:1]]
-    return Push(commit, {event: commit.details.committer.date}, parents, await workflows_at(repo, commit.sha))
-
-
-async def push_of_pull(repo: Repo, pull: Pull) -> Push:
-    """Describe the last push to a pull request. The timeline also remembers the heads that a forced push replaced."""
-    events, revision, workflows = await gather(
-        none_if_scope_missing(read_timeline(repo, pull.number)),
-        repo.resolve(pull.head.sha),
-        workflows_at(repo, pull.head.sha),
-    )
-    pushes = [(event, FULL_SHA.findall(event.body)) for event in events or () if event.type == "pull_push"]
-    committed_at = revision.commit.details.committer.date
-    pushed_at, pushed = max(pull.updated_at, committed_at), []
-    if pushes and pull.head.sha in pushes[-1][1]:
-        pushed_at, pushed = pushes[-1][0].created_at, pushes[-1][1]
-    if events is None:
-        shas = await _last_commits(repo, pull)
-    else:
-        shas = _pushed_commits([shas for _, shas in pushes])
-    earlier_heads = [sha for sha in dict.fromkeys(shas) if sha != pull.head.sha][:EARLIER_HEADS]
-
-    is_first_head = len(pushes) == 1 and bool(pushed)
-    action = "opened" if is_first_head else "synchronize"
-    times = _event_times(pull, action, pushed_at, committed_at if is_first_head else pushed_at)
-    return Push(revision.commit, times, earlier_heads, workflows, pull, len(pushed) > 1 and not is_first_head)
-
-
-def _event_times(pull: Pull, action: str, pull_changed_at: datetime, pushed_at: datetime) -> dict[Event, datetime]:
-    """Return the events that a pull request's last push set off, each with its time."""
-    names = ("pull_request", "pull_request_target")
-    times = {Event(name, pull.base.ref, action=action): pull_changed_at for name in names}
-    if pull.has_branch and not pull.is_from_fork:
-        times[Event("push", pull.head.label)] = pushed_at
-    return times
-
-
-def _pushed_commits(pushes: Sequence[Sequence[str]]) -> list[str]:
-    """Return the last commit of each push, newest first, and then all of their commits."""
-    heads = [shas[-1] for shas in reversed(pushes) if shas]
-    return heads + list(itertools.chain(*pushes))[::-1]
-
-
-async def _last_commits(repo: Repo, pull: Pull) -> list[str]:
-    route = repo.commits_route(pull.head.sha, beyond=pull.merge_base).where(page=1, limit=EARLIER_HEADS + 1)
-    return [commit.sha for commit in await repo.gitea.get_or_none(list[Commit], route, absent=(404, 500)) or ()]
-
-
 async def predict_checks(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
     """Find the checks that have not appeared, for a commit on which nothing fails or runs."""
     outlook = Outlook()
     await gather(_add_workflows(outlook, commit, refs, checks, push), _add_other_systems(outlook, commit, push))
     return outlook
-
-
-async def disabled_workflows(repo: Repo) -> set[str]:
-    """Return the files of the disabled workflows. Forgejo and Gitea before 1.24 do not tell."""
-    try:
-        states = await repo.gitea.get_list(WorkflowState, repo.api / "actions" / "workflows")
-    except ApiError:
-        return set()
-    return {workflow.id for workflow in states if workflow.state.startswith("disabled")}
 
 
 async def _add_workflows(
@@ -160,19 +74,19 @@ async def _add_unstarted(
     for file, (workflow, event) in due.items():
         if file in disabled:
             outlook.why_no_run.append(f"{one_line(file)} is disabled")
-        elif not workflow.mistake and _may_still_start(workflow, event, commit, refs, push):
+        elif not workflow.mistake and await _may_still_start(workflow, event, commit, refs, push):
             outlook.checks.append(Check(file, EXPECTED))
         else:
-            await _add_missing(outlook, repo, push, workflow)
+            await _add_missing(outlook, repo, push, workflow, event)
 
 
 async def _workflows_by_event(repo: Repo, push: Push) -> list[tuple[Event, Sequence[Workflow]]]:
     """Pair each event with the workflows that it may start. Those for pull_request_target are the base's."""
     pairs = []
-    for event, moment in push.events.items():
+    for event in push.events:
         if event.name != "pull_request_target":
             pairs.append((event, push.workflows))
-        elif push.pull and _is_fresh(repo, moment):
+        elif push.pull and (push.has_new_base or await age_of(repo, push) < FRESH):
             workflows = await workflows_at(repo, push.pull.base.sha)
             pairs.append((event, [workflow for workflow in workflows if not workflow.mistake]))
     return pairs
@@ -190,11 +104,14 @@ async def _why_no_run(repo: Repo, push: Push, workflow: Workflow, event: Event) 
     return ""
 
 
-async def _add_missing(outlook: Outlook, repo: Repo, push: Push, workflow: Workflow) -> None:
-    """Name a workflow that started no run. That fails the change that touched it, and not every later one."""
+async def _add_missing(outlook: Outlook, repo: Repo, push: Push, workflow: Workflow, event: Event) -> None:
+    """Name a workflow that started no run. That stops a pull request, unless the workflow was broken before it."""
     cause = f" {workflow.mistake}." if workflow.mistake else ""
-    event = next(iter(push.events))
-    if workflow.path in await _changed_paths(repo, push, event):
+    # Which files a push has changed is not known for sure, since the server does not say where it began.
+    is_certain = not workflow.mistake and bool(event.action or not workflow.filters_by_path(event))
+    if push.pull and push.has_new_base and is_certain and event.action:
+        cause = f" A new base starts no run, but a push to #{push.pull.number} would."
+    if (push.pull and is_certain) or workflow.path in await _changed_paths(repo, push, push.events[0]):
         outlook.checks.append(Check(workflow.file, MISSING, f"it should have run, and did not.{cause}"))
     else:
         outlook.notes.append(f"{one_line(workflow.file)} should have run, and did not.{cause}")
@@ -207,21 +124,24 @@ def has_started(workflow: Workflow, event: Event, commit: CommitRuns, refs: Coll
         return True
     # Where the run's workflow is not known, or the server has skipped it, only the name of a status tells.
     unnamed_runs = {run.page for run in runs if not run.workflow}
-    prefixes = (f"{workflow.name} / ",) if workflow.name else ("/ ", f"{PurePosixPath(workflow.file).name} / ")
     for status in commit.statuses.history:
         is_unaccounted = status.page.run in unnamed_runs if status.page else not status.is_external
-        if is_unaccounted and status.event == event.name and status.context.startswith(prefixes):
+        if is_unaccounted and status.event == event.name and workflow.owns_status(status.context):
             return True
     return False
 
 
-def _may_still_start(workflow: Workflow, event: Event, commit: CommitRuns, refs: Collection[str], push: Push) -> bool:
+async def _may_still_start(
+    workflow: Workflow, event: Event, commit: CommitRuns, refs: Collection[str], push: Push
+) -> bool:
     """Return whether a run may yet appear. The workflows for one event start together, within seconds."""
     started = {run.workflow for run in commit.runs if run.event == event.name and run_counts(run, refs)}
     # A member on Gitea 1.25 cannot see a queued run whose namesake has reported: it has no status and no task.
     if commit.obstacle == OWNERS_ONLY and workflow.name in {w.name for w in push.workflows if w.file in started}:
         return True
-    return not started and _is_fresh(commit.repo, push.events[event])
+    if push.has_new_base and event.action and "edited" not in as_list(workflow.triggers[event.name].get("types")):
+        return False
+    return await age_of(commit.repo, push) < (TOGETHER if started else FRESH)
 
 
 def _hidden_jobs(workflow: Workflow, event: Event, commit: CommitRuns, checks: Sequence[Check]) -> list[Check]:
@@ -237,20 +157,15 @@ async def _changed_paths(repo: Repo, push: Push, event: Event) -> list[str]:
     if push.pull and (event.action or push.has_several_commits):
         files = await changed_files(repo, push.pull.number)
     else:
-        files = await _files_of_commit(repo, push.commit.sha)
+        files = await files_of_commit(repo, push.commit.sha)
     return [name for file in files for name in (file.filename, file.previous_filename) if name]
-
-
-@cached
-async def _files_of_commit(repo: Repo, sha: str) -> list[ChangedFile]:
-    route = (repo.api / "git" / "commits" / sha).where(stat=False, verification=False)
-    return (await repo.gitea.get(Commit, route)).files
 
 
 async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -> None:
     """Expect what other CI systems reported for the last head that they checked, or else for the base."""
-    repo, history = commit.repo, commit.statuses.history
-    is_fresh = _is_fresh(repo, max([*push.events.values(), *(status.created_at for status in history[:1])]))
+    repo, history, now = commit.repo, commit.statuses.history, commit.repo.gitea.transport.now
+    times = [push.pushed_at or push.commit.details.committer.date, *(status.created_at for status in history[:1])]
+    is_fresh = now - max(times) < FRESH
     has_run = any(status.status != "skipped" for status in history)
     if has_run and not is_fresh:
         return
@@ -258,16 +173,16 @@ async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -
     (outlook.last_checked_head, earlier), of_bases = await gather(
         _last_checked(repo, push.earlier_heads), gather_all(status_history(repo, sha) for sha in bases)
     )
+    names = _unreported_external_names(history, earlier, list(itertools.chain(*of_bases)))
     if marker := SKIP_MARKER.search(push.commit.details.message):
         outlook.why_no_run.append(f"the commit's message has {marker[0]}")
-    elif is_fresh or push.pull:
-        names = _unreported_external_names(history, earlier, list(itertools.chain(*of_bases)))
+    elif names and (is_fresh or push.pull or await age_of(repo, push) < FRESH):
         outlook.checks += [Check(name, EXPECTED) for name in names]
 
 
 async def _last_checked(repo: Repo, shas: Sequence[str]) -> tuple[str, list[Status]]:
     """Return the first of these commits that has any status, with its statuses."""
-    for sha, statuses in zip(shas, await gather_all(status_history(repo, sha) for sha in shas), strict=True):
+    for sha, statuses in zip(shas, await gather_all(earlier_statuses(repo, sha) for sha in shas), strict=True):
         if statuses:
             return sha, statuses
     return "", []
@@ -298,7 +213,3 @@ def explain_waits(checks: Sequence[Check], all_workflows: Sequence[Workflow]) ->
 
 def _external_names(statuses: Sequence[Status]) -> list[str]:
     return list(dict.fromkeys(status.context for status in statuses if status.is_external))
-
-
-def _is_fresh(repo: Repo, moment: datetime) -> bool:
-    return repo.gitea.transport.now - moment < FRESH

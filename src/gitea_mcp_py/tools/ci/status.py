@@ -14,6 +14,7 @@ from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.pulls import base_branch, get_current_pull
+from gitea_mcp_py.gitea.repository import PULL_REF
 from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.statuses import EVENT_SUFFIX, CombinedStatus, read_statuses
 from gitea_mcp_py.output.report import Row, Shown, as_rows, user_text
@@ -85,6 +86,8 @@ async def get_ci_status(
     target = await call.repo(repo)
     if sum(map(bool, (pull_number, ref, run_id))) > 1:
         raise Failure(Code.INVALID, "Give one of pull_number, ref and run_id.")
+    if PULL_REF.fullmatch(ref.strip()):
+        pull_number, ref = int(ref.strip()[1:]), ""
     is_run = bool(run_id or (call.link and call.link.run))
     if not (pull_number or ref or is_run):
         target, pull_number, ref = await _own_work(call, target)
@@ -126,8 +129,9 @@ def check_signs(repo: Repo, verdict: CheckVerdict) -> list[Sign]:
         combined = await repo.gitea.get(CombinedStatus, route)
         return combined.state, len(combined.statuses)
 
-    events = {check.job.run.event for check in verdict.checks if check.pending and check.job}
-    return [state_and_count] if events <= set(EVENTS_WITH_STATUSES) else []
+    runs = [check.job.run for check in verdict.checks if check.pending and check.job]
+    is_reported_here = all(run.event in EVENTS_WITH_STATUSES and run.head_sha == verdict.sha for run in runs)
+    return [state_and_count] if is_reported_here else []
 
 
 async def failure_rows(call: Call, repo: Repo, verdict: CheckVerdict, base: str) -> list[Row]:
@@ -196,7 +200,8 @@ async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run
         return Subject(words, verdict, {}, pull.base.ref if pull.state == "open" else "")
     else:
         revision, info, _ = await gather(repo.resolve(ref), repo.info(), prefetch(server_of(call.gitea)))
-        base = info.default_branch if revision.is_branch and revision.name != info.default_branch else ""
+        is_a_base = revision.name in (info.default_branch, info.default_base)
+        base = info.default_base if revision.is_branch and not is_a_base else ""
         verdict, _ = await gather(
             verdict_on_commit(repo, revision), prefetch(base_branch(repo, base)) if base else skip()
         )

@@ -7,6 +7,7 @@ failure that the statuses hide. docs/results.md states the whole rule.
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 
 from gitea_mcp_py.concurrency import gather, skip
@@ -32,7 +33,9 @@ from gitea_mcp_py.tools.ci.checks import (
     run_line,
     without_callers,
 )
-from gitea_mcp_py.tools.ci.expectations import Push, explain_waits, predict_checks, push_of_pull, push_of_revision
+from gitea_mcp_py.tools.ci.earlier_heads import standing_checks
+from gitea_mcp_py.tools.ci.expectations import explain_waits, predict_checks
+from gitea_mcp_py.tools.ci.pushes import Push, push_of_pull, push_of_revision
 from gitea_mcp_py.tools.ci.workflows import workflows_at
 
 COUNT_WORDS = {
@@ -63,6 +66,10 @@ class CheckVerdict:
     """Why some checks cannot be read."""
     may_need_approval: bool = False
     sha: str = ""
+    pushed_at: datetime | None = None
+    """When the pull request got this head. Known only if no check has failed or is running."""
+    has_new_base: bool = False
+    """Whether the pull request has changed its base since then."""
 
     @property
     def failures(self) -> list[str]:
@@ -72,6 +79,11 @@ class CheckVerdict:
     @property
     def is_failing(self) -> bool:
         return any(check.failed for check in self.checks)
+
+    @property
+    def only_lacks_runs(self) -> bool:
+        """Return whether it fails only because checks have not run, which a push may cure."""
+        return self.is_failing and all(check.outcome == MISSING for check in self.checks if check.failed)
 
     @property
     def is_pending(self) -> bool:
@@ -184,26 +196,30 @@ async def _judge_commit(
         [*notes, *_describe_uncounted_failures(commit)],
         unseen="Gitea sent one that cannot be read" if commit.is_incomplete else "",
         sha=sha,
+        pushed_at=push.pushed_at if push else None,
+        has_new_base=bool(push and push.has_new_base),
     )
 
 
 async def _with_outlook(
     commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push
 ) -> tuple[list[Check], list[str]]:
-    """Add the checks that are still to come. If nothing has run and nothing will, give the last verdict."""
-    outlook = await predict_checks(commit, refs, checks, push)
+    """Add the checks that are still to come, or else those that an earlier head has left standing."""
+    repo = commit.repo
+    outlook, standing = await gather(
+        predict_checks(commit, refs, checks, push),
+        standing_checks(repo, push.pull, push.earlier_heads, refs, checks) if push.pull else skip(),
+    )
     checks, notes = [*checks, *outlook.checks], outlook.notes
-    if any(check.outcome != "skipped" for check in checks):
-        return checks, notes
-    if outlook.why_no_run:
+    has_run = any(check.outcome != "skipped" for check in checks)
+    if not has_run and outlook.why_no_run:
         notes.append(f"No run will come: {'; '.join(list(dict.fromkeys(outlook.why_no_run))[:3])}.")
-    if sha := outlook.last_checked_head:
-        earlier = await checks_at(await CommitRuns.read(commit.repo, sha), refs)
+    if not has_run and (sha := outlook.last_checked_head):
+        earlier = await checks_at(await CommitRuns.read(repo, sha), refs)
         notes.append(f"The last verdict, at {short_sha(sha)}, is {CheckVerdict(earlier)}.")
-        if push.pull:  # a commit that skips CI does not repair the one before it
-            checks += [
-                replace(check, name=f"{check.name} at {short_sha(sha)}") for check in earlier if not check.passed
-            ]
+    if standing and not outlook.checks:
+        checks += standing
+        notes.append("A check that names an earlier commit has not run since, so its result stands.")
     return checks, notes
 
 

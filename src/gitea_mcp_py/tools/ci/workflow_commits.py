@@ -9,10 +9,11 @@ from gitea_mcp_py.gitea.trees import find_entry
 from gitea_mcp_py.gitea.yaml_files import Mistake, as_list, as_mapping
 from gitea_mcp_py.output.words import list_some, one_line
 from gitea_mcp_py.toolkit import Code, Failure, Repo
-from gitea_mcp_py.tools.ci.expectations import SKIP_MARKER, disabled_workflows, has_started
+from gitea_mcp_py.tools.ci.expectations import SKIP_MARKER, has_started
 from gitea_mcp_py.tools.ci.workflows import (
     Event,
     Workflow,
+    disabled_workflows,
     is_folder_read,
     local_action_folder,
     parse_workflow,

@@ -12,6 +12,7 @@ from typing import Any
 from gitea_mcp_py.concurrency import gather, gather_all, to_thread_if
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.http.messages import ApiError
+from gitea_mcp_py.gitea.models import Model
 from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.trees import Entry, find_entry, list_folder, list_tree, read_cached_blob
@@ -52,6 +53,11 @@ DEFAULT_PULL_TYPES = ["opened", "synchronize", "reopened"]
 FILTER_KINDS = {"push": ("branches", "tags", "paths"), "pull_request": ("branches", "paths")}
 
 
+class WorkflowState(Model):
+    id: str
+    state: str = ""
+
+
 @dataclass(frozen=True)
 class Event:
     """Something that happened to a commit and may start workflows."""
@@ -61,7 +67,7 @@ class Event:
     """The branch that was pushed, or the base of the pull request."""
     tag: str = ""
     action: str = ""
-    """For a pull request: `opened` or `synchronize`."""
+    """For a pull request: `opened` or `synchronize`, or "" for whichever the workflow wants."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,10 @@ class Workflow:
                 jobs.append(job)
         return jobs
 
+    def owns_status(self, context: str) -> bool:
+        """Return whether a status has a name that this workflow gives. Servers differ for one without a name."""
+        return context.startswith((f"{self.name} / ",) if self.name else ("/ ", f"{PurePosixPath(self.file).name} / "))
+
     def labels_of(self, job_name: str) -> list[str]:
         return [label for job in self.jobs_named(job_name) for label in _string_list(job.get("runs-on"))]
 
@@ -115,16 +125,17 @@ class Workflow:
         if event.name not in self.triggers:
             return False
         filters = {name: _string_list(value) for name, value in self.triggers[event.name].items()}
-        if event.action:
-            types = filters.pop("types", DEFAULT_PULL_TYPES)
-            if not any(workflow_glob(pattern)(event.action) for pattern in types):
-                return False
+        types = filters.pop("types", DEFAULT_PULL_TYPES) if event.name != "push" else []
+        if event.action and not any(workflow_glob(pattern)(event.action) for pattern in types):
+            return False
         failed = [
             name for name, patterns in filters.items() if not _passes_filter(name, patterns, event, changed_files)
         ]
         # A push is to a branch or to a tag, so of filters for both kinds, one may fail.
         kinds = {name.removesuffix("-ignore") for name in filters}
-        return len(failed) == (event.name == "push" and {"branches", "tags"} <= kinds)
+        if event.name == "push" and {"branches", "tags"} <= kinds:
+            return len(failed) == 1
+        return not failed
 
     def check_inputs(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return the inputs as the file spells them. Gitea accepts a missing trigger and any inputs without a word."""
@@ -234,6 +245,16 @@ async def _read_workflows(repo: Repo, commit: str) -> list[Workflow] | None:
         return None
     entries = [entry for entry in files.values() if entry.size <= LARGEST_WORKFLOW]
     return await gather_all(read_workflow(repo, commit, entry) for entry in entries[:MAX_WORKFLOWS])
+
+
+@cached
+async def disabled_workflows(repo: Repo) -> set[str]:
+    """Return the files of the disabled workflows. Forgejo and Gitea before 1.24 do not tell."""
+    try:
+        states = await repo.gitea.get_list(WorkflowState, repo.api / "actions" / "workflows")
+    except ApiError:
+        return set()
+    return {workflow.id for workflow in states if workflow.state.startswith("disabled")}
 
 
 def pick_workflow(given: str, files: Collection[str], kind: str = "workflow") -> str:

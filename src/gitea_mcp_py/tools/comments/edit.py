@@ -12,11 +12,11 @@ from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.models import Comment, Pull
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.writes import Change, Writer, write_one
-from gitea_mcp_py.tools.issues.discussion import read_timeline
 from gitea_mcp_py.tools.pulls.threads import Thread, threads_of
 
 RECENT_PULLS = (5, 30)

@@ -20,7 +20,7 @@ from gitea_mcp_py.toolkit.clones import empty_clone, get_committer
 from gitea_mcp_py.toolkit.local_files import open_local_file
 from gitea_mcp_py.toolkit.writes import Writer, write_one
 from gitea_mcp_py.tools.files.committing import make_commit, plan_api_commit, plan_pushed_commit
-from gitea_mcp_py.tools.files.destination import Destination, branches_to_lock, clean_branch_names, resolve_destination
+from gitea_mcp_py.tools.files.destination import Destination, clean_branch_names, resolve_destination
 from gitea_mcp_py.tools.files.planning import EXECUTABLE_MODE, FileChange, FileOperation, Planner
 from gitea_mcp_py.tools.files.sending import LARGEST_COUNTED, StoredCommit, written_texts
 
@@ -65,7 +65,7 @@ async def commit_files(
         )
         return "\n".join([to.describe_commit(target, stored.sha), *accounts, *remarks])
 
-    return await write_one(call, branches_to_lock(target, branch, new_branch), commit)
+    return await write_one(call, [target.api / "branches"], commit)
 
 
 async def _push_first_commit(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from gitea_mcp_py.concurrency import gather, poll, skip
-from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.repository import check_ref_name
 from gitea_mcp_py.output.words import compact_json, quote_name
@@ -35,13 +34,6 @@ def clean_branch_names(branch: str, new_branch: str) -> tuple[str, str]:
     if not (branch or new_branch):
         raise Failure(Code.INVALID, "Give branch (to commit to it) or new_branch (to start one).")
     return branch, check_ref_name("new_branch", new_branch) if new_branch else ""
-
-
-def branches_to_lock(repo: Repo, branch: str, new_branch: str) -> list[Route]:
-    """Return what a commit locks. Gitea fails all but one of the commits that reach a branch at the same time."""
-    if not branch:  # it starts from the default branch, whose name is not known yet
-        return [repo.api / "branches"]
-    return [(repo.api / "branches").below(name) for name in (branch, new_branch) if name]
 
 
 async def resolve_destination(repo: Repo, branch: str, new_branch: str) -> Destination:

@@ -22,7 +22,7 @@ from gitea_mcp_py.toolkit.clones import get_committer, open_clone
 from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.writes import Writer, write_one
 from gitea_mcp_py.tools.files.committing import make_commit, plan_pushed_commit
-from gitea_mcp_py.tools.files.destination import Destination, branches_to_lock, clean_branch_names, resolve_destination
+from gitea_mcp_py.tools.files.destination import Destination, clean_branch_names, resolve_destination
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
 
 MAX_COMMITS = 50
@@ -115,7 +115,7 @@ async def cherry_pick(
             _, remarks = await make_commit(writer, await plan_pushed_commit(clone, clone.remote, to, made, new_texts))
         return join_parts(await _summarise(clone, to, steps, made, reverts=revert), *remarks, by="\n")
 
-    return await write_one(call, branches_to_lock(target, branch, new_branch), pick)
+    return await write_one(call, [target.api / "branches"], pick)
 
 
 async def _apply_picks(

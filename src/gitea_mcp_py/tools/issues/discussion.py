@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import find_own
 from gitea_mcp_py.gitea.repository import cached
-from gitea_mcp_py.gitea.timelines import latest_events
+from gitea_mcp_py.gitea.timelines import latest_events, read_timeline
 from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.toolkit.writes import Change, Sent
@@ -37,17 +37,6 @@ async def all_comments(repo: Repo, number: int) -> list[Comment]:
 
 async def comments_of(repo: Repo, number: int, since: datetime | None = None) -> list[Comment]:
     return await repo.gitea.get_list(Comment, (repo.api / "issues" / number / "comments").where(since=since))
-
-
-async def read_timeline(repo: Repo, number: int, line_comments: int = 0) -> list[Event]:
-    """Read all events except plain comments. Gitea drops line comments after paging, so their number is needed."""
-    return await _read_timeline(repo, number, await repo.gitea.pages_filled_by(line_comments))
-
-
-@cached
-async def _read_timeline(repo: Repo, number: int, empty_pages: int) -> list[Event]:
-    route = repo.api / "issues" / number / "timeline"
-    return await repo.gitea.get_sparse_pages(Event, route, empty_pages, lambda event: event.type != "comment")
 
 
 async def check_overwritten_title(repo: Repo, read: Issue, written: object) -> list[str]:

@@ -68,7 +68,7 @@ async def create_pull_request(
     milestone: str = "",
     create_missing: CreateMissing = False,
 ) -> str:
-    """Open a pull request, into the default branch unless base is given."""
+    """Open a pull request, into the repository's default target unless base is given."""
     target = await call.repo(repo)
     title = clean_title(title)
     owner, _, branch = (head.strip() or await _own_head(call, target)).rpartition(":")
@@ -121,6 +121,14 @@ async def _own_head(call: Call, repo: Repo) -> str:
     branch = await current_branch(call, repo)
     if not branch:
         raise Failure(Code.INVALID, f"Give head: there is no checkout of {repo} here to take a branch from.")
+    if pull := branch.pull:
+        raise Failure(
+            Code.CONFLICT,
+            f"Your {branch} has no branch on the server, and is {repo}#{pull.number}, which is {pull.status}. "
+            "For another pull request, push a new branch.",
+        )
+    if not branch.local.branch:
+        raise Failure(Code.INVALID, f"Give head: the checkout is on {branch}.")
     return f"{branch.repo.owner}:{await branch.require_pushed()}"
 
 
@@ -135,7 +143,7 @@ async def _resolve_base(repo: Repo, name: str) -> Branch:
         return await repo.get_branch(name)
     # Asking for "main" at the same time saves most calls a round trip.
     info, main = await gather(repo.info(), repo.find_branch("main"))
-    return main if main and info.default_branch == "main" else await repo.get_branch(info.default_branch)
+    return main if main and info.default_base == "main" else await repo.get_branch(info.default_base)
 
 
 async def _template_remark(repo: Repo, base_branch: Branch, body: str) -> str:

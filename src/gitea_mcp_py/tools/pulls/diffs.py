@@ -1,15 +1,17 @@
 """get_pull_request_diff: a pull request's whole diff, its changes since an earlier head, or its conflicts."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.git.clone import TreeFile
+from gitea_mcp_py.git.diffs import LEGEND
 from gitea_mcp_py.git.merging import merge
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
@@ -22,10 +24,13 @@ from gitea_mcp_py.session.reads import require_head
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit import Call, Code, Failure, Glob, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import mark_authors
+from gitea_mcp_py.toolkit.batches import report_numbered
 from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows
 from gitea_mcp_py.tools.history.diff_reports import diff_report, download_diff
+from gitea_mcp_py.tools.pulls.branch_update import advise_on_update
+from gitea_mcp_py.tools.pulls.own_change import merge_own_change
 
 MY_REVIEW = "my_review"
 
@@ -40,6 +45,7 @@ async def get_pull_request_diff(
     call: Call,
     number: NumberOrLink = 0,
     repo: RepoName = "",
+    numbers: Sequence[int] = (),
     glob: Glob = "",
     head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
     since: Annotated[str, Field(description="my_review or a SHA: only the author's changes since")] = "",
@@ -49,6 +55,13 @@ async def get_pull_request_diff(
     target = await call.repo(repo)
     if since and conflicts:
         raise Failure(Code.INVALID, "Give one of since and conflicts.")
+    if len({number, *numbers} - {0}) > 1:
+        if head_sha or since or conflicts:
+            raise Failure(Code.INVALID, "head_sha, since and conflicts are for one pull request. Give number.")
+        read = partial(_report_one_of_many, call, target, glob)
+        report = await report_numbered(call, target, "pulls", number, numbers, read)
+        return replace(report, head=f"{report.head}. {LEGEND}")
+    number = max((number, *numbers))
     if not number:
         target, number = await current_pull(call, target)
     if since or conflicts:
@@ -66,6 +79,18 @@ async def get_pull_request_diff(
             report = await diff_report(call, await _describe_head(call, target, pull), spool, glob)
     report = replace(report, shows=Shown(pull=as_shown(target, pull, has_diff=not conflicts)))
     return report.with_source(target.place("pulls"), number=number, head_sha=pull.head.sha)
+
+
+async def _report_one_of_many(call: Call, repo: Repo, glob: str, number: int) -> Report:
+    """Report a diff among others. It counts as shown with its last row, and a very long one is left to its own call."""
+    async with open_pull_diff(call, repo, number) as (pull, spool):
+        head = await _describe_head(call, repo, pull)
+        report = await diff_report(replace(call, cursor_position=()), head, spool, glob)
+    if report.more:
+        return Report(report.head, [Row("It is too long to read with others. Give its number alone.")])
+    *rows, last = [row for row in report.rows if row.text != LEGEND] or [Row("No change is shown.")]
+    shows = last.shows._replace(pull=as_shown(repo, pull, has_diff=True))
+    return Report(report.head, [*rows, replace(last, shows=shows)])
 
 
 @asynccontextmanager
@@ -119,13 +144,11 @@ async def _report_conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob:
     if pull.merged:
         return Report(f"{head}: it is merged, so nothing conflicts")
     base = await repo.get_branch(pull.base.ref)
-    merged = await merge(await open_clone(call, repo, pull.head.sha, base.sha), pull.head.sha, base.sha)
+    merged = await merge_own_change(call, repo, pull, base.sha)
     if not merged.conflicts:
         return Report(f"{head}: no conflict with {base.name}")
     wanted = path_filter(glob)
-    how = (
-        f"ours is its branch, by {pull.author_label}, and theirs is {base.name}. "
-        f"Call update_pull_request with update_branch. {HOW_TO_RESOLVE}"
-    )
+    advice = await advise_on_update(repo, pull, f"Call update_pull_request with update_branch. {HOW_TO_RESOLVE}")
+    how = f"ours is its branch, by {pull.author_label}, and theirs is {base.name}. {advice}"
     rows = conflict_rows([conflict for conflict in merged.conflicts if wanted(conflict.path)])
     return Report(f"{head}: conflicts with {base.name} in {plural(len(merged.conflicts), 'file')}", [Row(how), *rows])

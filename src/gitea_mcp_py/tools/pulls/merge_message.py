@@ -10,10 +10,10 @@ from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Commit, Pull, Review, User, UserSettings
 from gitea_mcp_py.gitea.pulls import base_branch, current_reviews
 from gitea_mcp_py.gitea.site import can, public_site
+from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.gitea.trees import find_entry, read_blob
 from gitea_mcp_py.output.words import decode
 from gitea_mcp_py.toolkit import Repo
-from gitea_mcp_py.tools.issues.discussion import read_timeline
 
 VARIABLE = re.compile(r"\$\{([^}]*)\}|\$(\w+)")
 ENDS_IN_TRAILERS = re.compile(r"(?:\A|\n\n)(?:[\w-]+[ \t]*:[^\n]+(?:\n[ \t][^\n]+)*(?:\n|\Z))++\Z")

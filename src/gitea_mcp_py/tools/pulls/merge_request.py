@@ -1,7 +1,7 @@
 """The request that merges a pull request, and when it may be sent. Gitea itself would merge over failing checks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -10,21 +10,26 @@ from gitea_mcp_py.concurrency import gather, gather_all, poll, skip
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.lasting import has_unseen_rule
 from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.policy.operations import Risk
-from gitea_mcp_py.gitea.pulls import SETTLING_SECONDS, get_pull
+from gitea_mcp_py.gitea.pulls import as_merged, get_pull
 from gitea_mcp_py.gitea.timelines import CLOCK_MARGIN, latest_events
 from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
 from gitea_mcp_py.toolkit.authors import writers_of
-from gitea_mcp_py.toolkit.writes import Change, CommitMessage, Sent, Waiver
+from gitea_mcp_py.toolkit.waiting import NotYet
+from gitea_mcp_py.toolkit.writes import Change, CommitMessage, Sent, Waiver, Writer
 from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.verdict import is_required
-from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict
+from gitea_mcp_py.tools.pulls.merge_message import default_merge_body
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, get_pull_with_conflicts
 
 MERGE_SECONDS = 40
+SECONDS_TO_NOTICE = 1.5
+WITHOUT_MERGE_COMMIT = ("rebase", "fast-forward-only")
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,14 @@ class MergeOptions:
     """Empty for the repository's default, until a plan has filled that in."""
     title: str
     message: str
+    base: str
     deletes_branch: bool | None
+    updates_branch: bool
     ignores_checks: bool
     ignores_reviews: bool
+    waits: bool
     may_be_scheduled: bool
+    has_default_message: bool = False
 
     def as_json(self, pull: Pull, *, is_scheduled: bool = False) -> dict[str, object]:
         """Return the body of the merge request."""
@@ -59,44 +68,54 @@ class MergeState(NamedTuple):
     is_scheduled: bool = False
 
 
-@dataclass
-class Merging:
-    """A planned merge. Its verdict is renewed whenever Gitea makes it wait."""
+class TryAgain(Failure):
+    """Gitea has refused a merge for a reason that may pass, or that an update cures. It must be planned again."""
 
-    verdict: MergeVerdict
-    change: Change[MergeState] = field(init=False)
+    def __init__(self, reason: str, strict_base: str = "") -> None:
+        super().__init__(Code.CONFLICT, merge_refusal(reason).message)
+        self.strict_base = strict_base
+        """The base, if the reason is that the pull request is behind it."""
+
+
+async def with_message(repo: Repo, pull: Pull, reviews: Sequence[Review], wanted: MergeOptions) -> MergeOptions:
+    """Fill in the message that Gitea's merge form would offer."""
+    if wanted.style in WITHOUT_MERGE_COMMIT and (wanted.title or wanted.message):
+        raise Failure(
+            Code.INVALID, f"The style {wanted.style} makes no commit of its own, so it cannot have a title or message."
+        )
+    if wanted.style in WITHOUT_MERGE_COMMIT or wanted.message:
+        return wanted
+    message = await default_merge_body(repo, pull, wanted.style, reviews)
+    return replace(wanted, message=message, has_default_message=True)
 
 
 async def plan_merge(
-    call: Call,
+    writer: Writer,
     repo: Repo,
     verdict: MergeVerdict,
-    reviews: Sequence[Review],
     options: MergeOptions,
+    pauses: AsyncIterator[None],
     *,
-    is_own_message: bool,
-) -> Merging:
-    """Plan to merge a pull request now, or to schedule that. Raise if its checks or reviews allow neither."""
-    pull, merging = verdict.pull, Merging(verdict)
-    await _require_no_new_obstacle(call, repo, verdict, options)
-    if schedules := _must_schedule(verdict, options):
+    schedules: bool,
+) -> Change[MergeState]:
+    """Plan to merge a pull request now, or to schedule that. `pauses` limits the wait for Gitea's own check."""
+    call, pull = writer.call, verdict.pull
+    if schedules:
         await _judge_schedule(call, repo, pull)
-    pauses = poll(SETTLING_SECONDS)
 
-    async def on_error(error: Failure) -> Failure | None:
+    async def on_error(error: Failure) -> Failure:
         # This one answer stands both for "still checking" and for a lasting conflict.
         if not (isinstance(error, ApiError) and "try again later" in error.detail):
-            return _explain_error(error, merging.verdict)
+            return _explain_error(error, verdict, options)
         async for _ in pauses:
             if not may_conflict(await get_pull(repo, pull.number)):
-                merging.verdict = await merge_verdict(repo.fresh(), pull, reviews)
-                await _require_no_new_obstacle(call, repo, merging.verdict, options)
-                _must_schedule(merging.verdict, replace(options, may_be_scheduled=schedules))
-                return None
+                return TryAgain("Gitea keeps checking it. Try again.")
+        if writer.may_wait and (await get_pull_with_conflicts(call, repo, pull.number))[1] == []:
+            return NotYet(f"Not merged yet: Gitea is still checking {repo}#{pull.number}.")
         return merge_refusal(f"Gitea still reports it as unmergeable. Most likely {_describe_conflict(pull)}")
 
     body = options.as_json(pull, is_scheduled=schedules)
-    merging.change = Change(
+    return Change(
         what="the merge",
         before=MergeState(pull),
         requests=[Request("POST", repo.api / "pulls" / pull.number / "merge", body, timeout=MERGE_SECONDS)],
@@ -105,11 +124,26 @@ async def plan_merge(
         fields=lambda state: {"base": state.pull.base.ref},
         problems=lambda state: [] if state.pull.merged or state.is_scheduled else ["the merge"],
         on_error=on_error,
-        kept_texts=[pull.body if is_own_message else options.message],
+        kept_texts=[options.message if options.has_default_message else pull.body],
         message=CommitMessage(f"{options.title}\n{options.message}", merged_pull=pull.number),
         waives=[Waiver.OWN_CHECKS],
     )
-    return merging
+
+
+async def let_base_settle(repo: Repo, verdict: MergeVerdict, *, is_behind: bool) -> None:
+    """Give Gitea a moment to notice a new commit on a protected base, and raise TryAgain if there is a newer one.
+
+    Until it has, it would merge past a rule that demands an up-to-date branch. It then starts to check for conflicts.
+    """
+    pull, base = verdict.pull, verdict.base
+    if base and base.sha != pull.base.sha:
+        raise TryAgain("its base keeps moving. Try again.")
+    if not (is_behind and base and base.date and has_unseen_rule(base)) or may_conflict(pull):
+        return
+    if abs(repo.gitea.transport.now - base.date) < 2 * CLOCK_MARGIN:
+        async for _ in poll(SECONDS_TO_NOTICE):
+            if may_conflict(await get_pull(repo, pull.number)):
+                return
 
 
 async def _read_merge(repo: Repo, before: Pull, schedules: bool, since: datetime, sent: Sent) -> MergeState | None:
@@ -121,6 +155,7 @@ async def _read_merge(repo: Repo, before: Pull, schedules: bool, since: datetime
     if not after.merged:
         is_shown = events is None or any(event.type == "pull_scheduled_merge" for event in events)
         return MergeState(after, is_scheduled=True) if schedules and not sent.error and is_shown else None
+    after = await as_merged(repo, after) if after.head.sha != before.head.sha else after
     is_by_another = isinstance(sent.error, ApiError) and sent.error.status in (405, 409)
     if is_by_another or after.head.sha != before.head.sha:
         raise ExplainedFailure(
@@ -131,20 +166,31 @@ async def _read_merge(repo: Repo, before: Pull, schedules: bool, since: datetime
     return MergeState(after)
 
 
-def _explain_error(error: Failure, verdict: MergeVerdict) -> Failure:
-    if not isinstance(error, ApiError) or not (error.status in (405, 409) or error.status >= 500):
+def _explain_error(error: Failure, verdict: MergeVerdict, options: MergeOptions) -> Failure:
+    pull = verdict.pull
+    if not isinstance(error, ApiError) or error.status not in (404, 405, 409, 500):
         return error
+    if error.status == 404:
+        return merge_refusal(f"#{pull.number} was closed meanwhile.")
+    if "is behind the base" in error.detail:
+        return TryAgain(f"Gitea says that it is behind {pull.base.ref}. Try again.", strict_base=pull.base.ref)
+    if "push out of date" in error.detail:
+        return TryAgain("its base keeps moving. Try again.")
     if error.detail:
-        return merge_refusal(f"{error.detail.rstrip('.')}. See get_pull_request.")
+        return merge_refusal(
+            join_parts(error.detail.rstrip("."), *verdict.by_review, by="; ") + ". See get_pull_request."
+        )
+    if error.status == 409 and options.style.startswith("rebase"):
+        return merge_refusal(f"a commit of #{pull.number} conflicts when it is rebased. The style squash may work.")
     if error.status == 409:
-        return merge_refusal(_describe_conflict(verdict.pull))
+        return merge_refusal(_describe_conflict(pull))
     seen = "; ".join(verdict.obstacles) or verdict.doubt
-    return Failure(
+    return ExplainedFailure(
         error.code, join_parts(f"Nothing was merged: {error.message}", f"Note that {seen}." if seen else "", by=" ")
     )
 
 
-async def _require_no_new_obstacle(call: Call, repo: Repo, verdict: MergeVerdict, merge: MergeOptions) -> None:
+async def require_no_new_obstacle(call: Call, repo: Repo, verdict: MergeVerdict, merge: MergeOptions) -> None:
     """Refuse to merge over a request for changes, and to ignore a failure or request that was never shown."""
     failures = obstacle_facts(repo, verdict.checks.failures)
     objections = obstacle_facts(repo, [review.id for review in verdict.objections])
@@ -180,11 +226,9 @@ async def _judge_schedule(call: Call, repo: Repo, pull: Pull) -> None:
         call.permissions.need(Risk.PROTECTIONS, reason, repo)
 
 
-def _must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
+def must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
     """Return whether to schedule the merge instead of doing it now. Raise if neither is allowed."""
     checks = verdict.checks
-    if verdict.blockers:  # Gitea would answer with a bare 500
-        raise merge_refusal(f"{verdict.by_dependency[0]}. Close that first.")
     if not checks.checks and not checks.unseen and merge.may_be_scheduled:
         raise merge_refusal("it has no checks to wait for. To merge without any, leave when_checks_pass out.")
     if not checks.obstacles or (merge.ignores_checks and not merge.may_be_scheduled):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gitea_mcp_py.concurrency import gather, poll
 from gitea_mcp_py.git.merging import UnsupportedMerge, merge
+from gitea_mcp_py.gitea.ancestry import ancestry_of
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import is_draft, may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
@@ -17,10 +18,11 @@ from gitea_mcp_py.gitea.pulls import (
     current_reviews,
     get_current_pull,
     get_pull,
+    lost_approvals,
     standing_objections,
 )
 from gitea_mcp_py.output.report import Shown
-from gitea_mcp_py.output.words import list_some, short_sha
+from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit import Call, Repo
@@ -29,6 +31,7 @@ from gitea_mcp_py.toolkit.waiting import Sign
 from gitea_mcp_py.tools.ci.status import check_signs
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related_issues
+from gitea_mcp_py.tools.pulls.own_change import merge_own_change
 
 MERGE_CHECK_SECONDS = 2.5
 
@@ -37,11 +40,14 @@ MERGE_CHECK_SECONDS = 2.5
 class MergeVerdict:
     pull: Pull
     base: Branch | None
+    rule: Protection | None
+    """The base's protection, if the user may read it."""
     checks: CheckVerdict
     blockers: Sequence[Issue]
     """The open issues on which it depends."""
     objections: Sequence[Review]
-    by_review: Sequence[str]
+    missing_approvals: str
+    requested_changes: str
     by_protection: Sequence[str]
     doubt: str
     """What could not be checked. If this is set, having no obstacle does not mean that it is ready."""
@@ -64,6 +70,10 @@ class MergeVerdict:
         if self.base and not self.base.user_can_merge:
             found.append(f"you may not merge into {self.base.name}")
         return found
+
+    @property
+    def by_review(self) -> list[str]:
+        return list(filter(None, (self.missing_approvals, self.requested_changes)))
 
     @property
     def by_dependency(self) -> list[str]:
@@ -103,6 +113,14 @@ async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[
     with suppress(UnsupportedMerge):
         if clone := await optional_clone(call, repo, pull.head.sha, pull.base.sha, unless=gitea_finds_no_conflict):
             conflicts = [conflict.path for conflict in (await merge(clone, pull.head.sha, pull.base.sha)).conflicts]
+        if conflicts and (ancestry := await ancestry_of(repo, pull.head.sha, pull.base.sha)).lowers:
+            own = await merge_own_change(call, repo, pull, pull.base.sha)
+            if not (conflicts := [conflict.path for conflict in own.conflicts]):
+                call.journal.remark(
+                    f"Gitea sees a conflict only because #{number} holds the old commits of {ancestry.lower_names}. "
+                    "merge_pull_request and update_pull_request deal with that."
+                )
+                return pull.model_copy(update={"mergeable": True}), []
     if not conflicts:
         pull = await _wait_for_merge_check(repo, number)
     return pull, conflicts
@@ -145,14 +163,15 @@ async def merge_verdict(
     if blockers is None:
         doubts.append("its dependencies cannot be seen without the scope read:issue")
     open_blockers = [issue for issue in blockers or () if issue.state == "open"]
-    by_review = _review_obstacles(base, rule, reviews)
     return MergeVerdict(
         pull,
         base,
+        rule,
         checks,
         open_blockers,
         standing_objections(reviews),
-        by_review,
+        _describe_missing_approvals(base, rule, reviews),
+        _describe_objections(reviews),
         by_protection,
         ", and ".join(doubts),
         conflicts,
@@ -166,21 +185,27 @@ async def _protection_of(repo: Repo, base: Branch) -> Protection | None:
     return next((rule for rule in rules or () if rule.rule_name == base.effective_branch_protection_name), None)
 
 
-def _review_obstacles(base: Branch | None, rule: Protection | None, reviews: Sequence[Review]) -> list[str]:
-    """Return a phrase for missing approvals, and one for requested changes."""
-    latest = current_reviews(reviews)
-    approvals = [review for review in latest if review.state == "APPROVED" and review.official]
+def _describe_missing_approvals(base: Branch | None, rule: Protection | None, reviews: Sequence[Review]) -> str:
+    approvals = [review for review in current_reviews(reviews) if review.state == "APPROVED" and review.official]
     counted = [review for review in approvals if not (review.stale and rule and rule.ignore_stale_approvals)]
+    if not base or len(counted) >= base.required_approvals:
+        return ""
+    lost = [review.author_label for review in lost_approvals(reviews)]
+    why = join_parts(
+        "a stale approval does not count" if len(counted) < len(approvals) else "",
+        f"that of {list_some(lost, 5)} was dismissed" if lost else "",
+    )
+    lack = f"{len(counted)} of {base.required_approvals} required approvals"
+    return f"{lack} ({why})" if why else lack
+
+
+def _describe_objections(reviews: Sequence[Review]) -> str:
     objectors = [review.author_label for review in standing_objections(reviews)]
-    asked_again = [review.author_label for review in latest if review.state == "REQUEST_REVIEW"]
-    found = []
-    if base and len(counted) < base.required_approvals:
-        stale = " (a stale approval does not count)" if len(counted) < len(approvals) else ""
-        found.append(f"{len(counted)} of {base.required_approvals} required approvals{stale}")
-    if objectors:
-        waiting = " (it waits for their new review)" if set(objectors) <= set(asked_again) else ""
-        found.append(f"changes requested by {list_some(objectors, 5)}{waiting}")
-    return found
+    asked_again = [review.author_label for review in current_reviews(reviews) if review.state == "REQUEST_REVIEW"]
+    if not objectors:
+        return ""
+    waiting = " (it waits for their new review)" if set(objectors) <= set(asked_again) else ""
+    return f"changes requested by {list_some(objectors, 5)}{waiting}"
 
 
 async def _protection_obstacles(
@@ -189,7 +214,7 @@ async def _protection_obstacles(
     """Return a phrase for each rule of the base branch's protection that the pull request breaks."""
     found = []
     if rule.block_on_outdated_branch and pull.merge_base != base.sha:
-        found.append(f"it is behind {base.name} (update_pull_request has update_branch)")
+        found.append(f"it is behind {base.name}")
     if rule.block_on_official_review_requests and (awaited := _awaited_reviewers(reviews)):
         found.append(f"an open review request to {list_some(awaited, 5)}")
     if rule.require_signed_commits and not await _has_signing_key(repo):

@@ -11,10 +11,11 @@ from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Comment, Event, Issue, Pull, Review
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.pulls import changed_files, current_reviews, reviews_of
+from gitea_mcp_py.gitea.pulls import changed_files, current_reviews, lost_approvals, reviews_of
+from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.output.report import Row, as_rows
 from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
-from gitea_mcp_py.session.reads import feedback_fact
+from gitea_mcp_py.session.reads import dismissal_fact, feedback_fact
 from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import authored_text, mark_authors, writers_of
 from gitea_mcp_py.toolkit.batches import report_numbered
@@ -24,7 +25,7 @@ from gitea_mcp_py.toolkit.waiting import WaitSeconds, wait_until
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, check_line, sort_worst_first
 from gitea_mcp_py.tools.ci.status import failure_rows
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict
-from gitea_mcp_py.tools.issues.discussion import Discussion, all_comments, discussion_of, read_timeline
+from gitea_mcp_py.tools.issues.discussion import Discussion, all_comments, discussion_of
 from gitea_mcp_py.tools.issues.rendering import (
     comment_rows,
     describe_branches,
@@ -97,8 +98,8 @@ async def _report_pull(call: Call, repo: Repo, wait_seconds: int, number: int) -
     verdict, reviews, threads, discussion, files, attachments = overview
     pull = verdict.pull
 
-    shows = shown_by_verdict(repo, verdict)
-    shows = shows._replace(facts=(*shows.facts, *map(feedback_fact, overview.feedback)))
+    shows, dismissals = shown_by_verdict(repo, verdict), map(dismissal_fact, lost_approvals(reviews))
+    shows = shows._replace(facts=(*shows.facts, *map(feedback_fact, overview.feedback), *dismissals))
     title = Row(f"Title: {one_line(pull.title)}", shows=shows)
     rows = [*first_rows, title, Row(f"{describe_branches(pull)}, head_sha {pull.head.sha}")]
     rows += opening_rows(pull) + attachment_rows(attachments) + as_rows(files)
@@ -137,7 +138,9 @@ async def _wait_for_work(call: Call, repo: Repo, number: int, seconds: int) -> t
         overview, me = await gather(_read_overview(call, repo, number), none_if_scope_missing(my_login(call.gitea)))
         were_shown = await call.reads.which_were_shown(map(feedback_fact, overview.feedback))
         unseen = [new for new, is_shown in zip(overview.feedback, were_shown, strict=True) if not is_shown]
-        return overview, _next_step(overview.verdict, [new for new in unseen if new.author != me])
+        known_losses = await call.reads.which_were_shown(map(dismissal_fact, lost_approvals(overview.reviews)))
+        by_others = [new for new in unseen if new.author != me]
+        return overview, _next_step(overview.verdict, by_others, has_lost_approval=not all(known_losses))
 
     call.progress.status = f"Waiting for checks and reviews of #{number}"
     overview, to_do = await wait_until(
@@ -153,7 +156,7 @@ async def _wait_for_work(call: Call, repo: Repo, number: int, seconds: int) -> t
     return overview, [Row(to_do or "Nothing to do yet."), *causes]
 
 
-def _next_step(verdict: MergeVerdict, new_feedback: Sequence[Review | Comment]) -> str:
+def _next_step(verdict: MergeVerdict, new_feedback: Sequence[Review | Comment], *, has_lost_approval: bool) -> str:
     """Say what a pull request needs from its author now, or return "" if they can only wait."""
     pull, steps = verdict.pull, []
     if pull.state != "open":
@@ -163,6 +166,8 @@ def _next_step(verdict: MergeVerdict, new_feedback: Sequence[Review | Comment]) 
     if new_feedback:
         authors = list(dict.fromkeys(new.author_label for new in new_feedback))
         steps.append(f"read the new review or comment by {list_some(authors, 5)}")
+    if has_lost_approval and verdict.missing_approvals:
+        steps.append("get a new approval, since one was dismissed")
     if verdict.conflicts or (may_conflict(pull) and verdict.conflicts is None):
         steps.append("resolve the conflict (get_pull_request_diff with conflicts shows it)")
     if not verdict.obstacles:

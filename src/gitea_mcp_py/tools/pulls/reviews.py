@@ -4,24 +4,27 @@ import asyncio
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.concurrency import gather, prefetch, skip
 from gitea_mcp_py.git.diffs import Side, format_ranges
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.pulls import get_current_pull, reviews_of
+from gitea_mcp_py.gitea.pulls import get_current_pull, let_last_push_settle, reviews_of
 from gitea_mcp_py.gitea.site import can
+from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.choices import suggest
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
-from gitea_mcp_py.toolkit.writes import Writer, write_one
+from gitea_mcp_py.toolkit.batches import MAX_NUMBERS, check_batch_size
+from gitea_mcp_py.toolkit.writes import Task, Writer, write_each
 from gitea_mcp_py.tools.pulls.diffs import open_pull_diff
 from gitea_mcp_py.tools.pulls.posting import (
     NewReview,
@@ -57,12 +60,14 @@ class LineComment:
     effect=Effect.ADDS,
     replaces=["POST R/pulls/*/reviews"],
     links=Takes(*NUMBERED_LINKS),
+    is_batch=True,
 )
 async def review_pull_request(
     call: Call,
-    number: NumberOrLink,
     event: Literal["approve", "request_changes", "comment", "pending"],
+    number: NumberOrLink = 0,
     repo: RepoName = "",
+    numbers: Sequence[int] = (),
     body: LongText = "",
     comments: Sequence[LineComment] = (),
     head_sha: Annotated[str, Field(description="Default: the head that you last read")] = "",
@@ -73,28 +78,48 @@ async def review_pull_request(
     _check_arguments(event, body, comments)
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
-    async def review(writer: Writer) -> str:
-        pull, reviews = await gather(_read_pull(call, target, number, comments, head_sha), reviews_of(target, number))
+    wanted = list(dict.fromkeys(filter(None, [number, *numbers])))
+    check_batch_size(wanted, MAX_NUMBERS, "numbers")
+    if not wanted:
+        raise Failure(Code.INVALID, "Give number, or several as numbers.")
+    if len(wanted) > 1 and (comments or head_sha):
+        raise Failure(Code.INVALID, "comments and head_sha are for one pull request. Give number.")
+
+    async def review(number: int, writer: Writer) -> str:
+        pull, reviews, _ = await gather(
+            _read_pull(call, target, number, comments, head_sha),
+            reviews_of(target, number),
+            prefetch(read_timeline(target, number)) if event == "approve" else skip(),
+        )
         if event == "approve" or head_sha:
             await call.reads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
         await require_no_pending_review(target, number, reviews)
+        if event == "approve":
+            await let_last_push_settle(target, pull)
         new = NewReview(EVENTS[event], body, pull.head.sha, [(comment.place, comment.body) for comment in comments])
         stored = await post_review(writer, target, number, new, reviews)
         lost = await _place_comments(writer, target, number, new, stored)
         writer.not_done += [
             f"the comment on {one_line(place.path)}:{place.line} is not there as written" for place in lost
         ]
+        if stored.review.dismissed and event == "approve":
+            writer.not_done.append("keeping the approval: Gitea has dismissed it because of a push. Read it again")
         return join_parts(
             f"{VERBS[event]} {target}#{number} at {short_sha(pull.head.sha)}",
             f"with {plural(len(comments) - len(lost), 'line comment')}" if len(lost) < len(comments) else "",
             "(the head has moved since)" if stored.review.stale else "",
-            target.link("pulls", number),
+            target.link("pulls", number) if len(wanted) == 1 else "",
             by=" ",
         )
 
-    return await write_one(call, [target.api / "issues" / number], review)
+    return await write_each(
+        call,
+        [Task(f"#{one}", [target.api / "issues" / one], partial(review, one)) for one in wanted],
+        head="{} reviewed" if len(wanted) > 1 else "",
+        rest=lambda left: {"number": None, "numbers": [wanted[position] for position in left]},
+    )
 
 
 async def _read_pull(call: Call, repo: Repo, number: int, comments: Sequence[LineComment], head_sha: str) -> Pull:

@@ -1,51 +1,56 @@
 """Pull requests that are based on the branch of another. Gitea merges one into that branch even after it is dead."""
 
-from collections.abc import Sequence
-
-from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.gitea.ancestry import commits_beyond, own_commits
+from gitea_mcp_py.gitea.lasting import has_known_role, has_unseen_rule, stated_role
 from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.pulls import as_shown, base_branch, get_pull, is_long_lived
-from gitea_mcp_py.output.words import compact_json
-from gitea_mcp_py.toolkit import Code, Failure, Repo
+from gitea_mcp_py.gitea.pulls import as_shown, base_branch, pulls_with_heads
+from gitea_mcp_py.output.words import compact_json, plural, quote_name
+from gitea_mcp_py.toolkit import Failure, Repo
 from gitea_mcp_py.toolkit.writes import Writer
 from gitea_mcp_py.tools.issues.fields import Expected
 from gitea_mcp_py.tools.pulls.edits import plan_pull_edit
+from gitea_mcp_py.tools.pulls.merge_request import merge_refusal
 
 
 async def require_live_base(repo: Repo, pull: Pull) -> None:
     """Refuse to merge into a branch that has itself been merged, and has had no push since."""
-    base, info = await gather(base_branch(repo, pull.base.ref), repo.info())
-    if not base or is_long_lived(base, info):
-        return
-    heads = [ref for ref, sha in (await repo.refs("pull")).items() if sha == base.sha and ref.endswith("/head")]
-    for below in await gather_all(get_pull(repo, int(ref.split("/")[2])) for ref in heads):
-        if below.merged and not below.is_from_fork and below.head.label == base.name:
-            arguments = compact_json({"repo": repo.full_name, "number": pull.number, "base": below.base.ref})
-            raise Failure(
-                Code.CONFLICT,
-                f"Nothing was merged: its base {base.name} was itself merged with #{below.number}, so the change would "
-                f"never reach {below.base.ref}. First call update_pull_request {arguments}",
-            )
-
-
-async def find_stacked_pulls(repo: Repo, pull: Pull) -> list[Pull]:
-    """Return the open pull requests whose base is this one's branch, unless work goes on in that branch."""
     info = await repo.info()
-    if pull.is_from_fork or not pull.has_branch or info.open_pr_counter == 1:
-        return []
-    route = (repo.api / "pulls").where(state="open", base_branch=pull.head.label)
-    stacked = [other for other in await repo.gitea.get_all(Pull, route) if other.base.ref == pull.head.label]
-    branch = await repo.find_branch(pull.head.label) if stacked else None
-    return stacked if branch and not is_long_lived(branch, info) else []
+    if pull.base.ref in (info.default_branch, info.default_base):
+        return
+    base, at_its_head = await gather(base_branch(repo, pull.base.ref), pulls_with_heads(repo, [pull.base.sha]))
+    below = [one for one in at_its_head if one.merged and not one.is_from_fork and one.head.label == pull.base.ref]
+    if not base or not below or stated_role(base, info):
+        return
+    if has_unseen_rule(base) and await has_known_role(repo, base.name):
+        return
+    onward = below[0].base.ref
+    raise merge_refusal(
+        f"its base {base.name} was itself merged with #{below[0].number}, so the change might never reach {onward}. "
+        f"Say where it should go: base {quote_name(onward)}, or {quote_name(base.name)} if work goes on there."
+    )
 
 
-async def move_to_base(writer: Writer, repo: Repo, stacked: Sequence[Pull], base: str) -> list[str]:
-    """Give these pull requests a new base, and return those that have it now. One that fails does not stop the rest."""
-    moved = []
-    for pull in stacked:
-        if error := await writer.attempt(plan_pull_edit(repo, pull, Expected(), base)):
-            writer.not_done.append(f"moving #{pull.number} to {base}. {error.message}")
-        else:
-            writer.call.reads.note_new_base(as_shown(repo, pull)._replace(base=base))
-            moved.append(f"#{pull.number}")
-    return moved
+async def require_same_diff(repo: Repo, pull: Pull, name: str) -> None:
+    """Refuse a new base for which a pull request has other commits than the ones that were shown."""
+    base = await repo.get_branch(name)
+    shown, own = await gather(
+        commits_beyond(repo, pull.head.sha, pull.base.sha), own_commits(repo, pull.head.sha, base.sha)
+    )
+    shas = {commit.sha for commit in shown}
+    if shas == own or own == await own_commits(repo, pull.head.sha, pull.base.sha):
+        return
+    difference = f"bring {plural(len(own - shas), 'more commit')}" if own - shas else "leave out some of its commits"
+    arguments = compact_json({"repo": repo.full_name, "number": pull.number, "base": name})
+    raise merge_refusal(
+        f"into {name}, #{pull.number} would {difference}, so that is not the diff that was shown. "
+        f"Merge what it is stacked on first, or call update_pull_request {arguments} and read it again."
+    )
+
+
+async def move_to_base(writer: Writer, repo: Repo, pull: Pull, base: str) -> Failure | None:
+    """Give a pull request a new base, and return the error if that fails."""
+    error = await writer.attempt(plan_pull_edit(repo, pull, Expected(), base))
+    if not error:
+        writer.call.reads.note_new_base(as_shown(repo, pull)._replace(base=base))
+    return error

@@ -8,19 +8,20 @@ from pydantic import Field
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.drafts import draft_titles, is_draft, keep_draft_prefix, without_prefix
-from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.names import pick_reviewers
-from gitea_mcp_py.gitea.pulls import as_shown, get_current_pull, requested_reviewers, reviews_of
-from gitea_mcp_py.output.words import join_parts, one_line
+from gitea_mcp_py.gitea.pulls import as_shown, current_reviews, get_current_pull, requested_reviewers, reviews_of
+from gitea_mcp_py.output.words import join_parts, list_some, one_line
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
+from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.locks import things_of
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.writes import SetChange, Writer, write_one
 from gitea_mcp_py.tools.history.conflicts import Resolutions
 from gitea_mcp_py.tools.issues.discussion import check_overwritten_title
 from gitea_mcp_py.tools.issues.fields import Expected
-from gitea_mcp_py.tools.pulls.branch_update import plan_branch_update, update_branch_from_base
+from gitea_mcp_py.tools.pulls.branch_update import describe_lost_approvals, plan_branch_update, update_branch_from_base
 from gitea_mcp_py.tools.pulls.edits import make_draft, plan_pull_edit, plan_review_requests, summarise_pull
 
 
@@ -33,7 +34,7 @@ from gitea_mcp_py.tools.pulls.edits import make_draft, plan_pull_edit, plan_revi
 )
 async def update_pull_request(
     call: Call,
-    number: NumberOrLink,
+    number: NumberOrLink = 0,
     repo: RepoName = "",
     title: str = "",
     body: LongText = "",
@@ -46,21 +47,27 @@ async def update_pull_request(
     rebase: Annotated[bool, Field(description="Rebase it onto the base instead")] = False,
     resolutions: Resolutions = (),
 ) -> str:
-    """Change a pull request. For its labels, assignees, milestone or a part of its body, use update_issues."""
+    """Change a pull request (default: your checkout's). For its labels, assignees, milestone or a part of its body,
+    use update_issues."""
     target = await call.repo(repo)
     update_branch = update_branch or rebase or bool(resolutions)
     if rebase and resolutions:
         raise Failure(Code.INVALID, "Gitea rebases only without conflicts. To resolve them, leave rebase out.")
-    if draft is None and not any([title, body, state, base, add_reviewers, remove_reviewers, update_branch]):
+    if draft is None and not any([title, body.strip(), state, base, add_reviewers, remove_reviewers, update_branch]):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
-    wanted = Expected(title=clean_title(title) if title else None, body=body or None, state=state, draft=draft)
+    if not number:
+        target, number = await current_pull(call, target)
+    wanted = Expected(
+        title=clean_title(title) if title else None, body=body if body.strip() else None, state=state, draft=draft
+    )
 
     async def update(writer: Writer) -> str:
-        (reviewing, requested, new_base), before = await gather(
+        (reviewing, reviews, new_base), before = await gather(
             _resolve_reviewers_and_base(target, number, add_reviewers, remove_reviewers, base),
             get_current_pull(target, number),
         )
-        branch_update = None
+        requested, branch_update = requested_reviewers(target, reviews), None
+        reopened = _describe_reopened_approvals(reviews, reviewing)
         if update_branch:
             branch_update = await plan_branch_update(call, target, before, new_base, resolutions, rebases=rebase)
         titles = await _titles_to_try(target, before, wanted.title or "", draft)
@@ -89,11 +96,15 @@ async def update_pull_request(
         remark = ""
         if branch_update and new_base in ("", pull.base.ref):
             pull, remark = await update_branch_from_base(writer, target, pull, branch_update)
+        if pull.head.sha != before.head.sha:
+            writer.summary = join_parts(_summarise(target, pull, requested, has_new_title=False), remark, by="\n")
+            remark = join_parts(remark, await describe_lost_approvals(target, pull, reviews), by=" ")
         call.reads.note_pull(as_shown(target, pull), may_move_head=False)
-        return join_parts(_summarise(target, pull, requested, has_new_title=bool(titles[0])), remark, by="\n")
+        return join_parts(_summarise(target, pull, requested, has_new_title=bool(titles[0])), reopened, remark, by="\n")
 
     route = target.api / "pulls" / number
-    return await write_one(call, things_of(route / "update" if update_branch else route), update)
+    needs_branches = update_branch or bool(base) or state == "open"
+    return await write_one(call, things_of(route / "update" if needs_branches else route), update)
 
 
 def _summarise(repo: Repo, pull: Pull, requested: set[str], *, has_new_title: bool) -> str:
@@ -101,16 +112,21 @@ def _summarise(repo: Repo, pull: Pull, requested: set[str], *, has_new_title: bo
     return join_parts(f"Updated {summarise_pull(repo, pull, requested)}", title, by="\n")
 
 
+def _describe_reopened_approvals(reviews: Sequence[Review], reviewing: SetChange) -> str:
+    approvers = {review.author for review in current_reviews(reviews) if review.state == "APPROVED"}
+    names = [f"@{login}" for login in sorted(approvers & reviewing.add)]
+    return f"The approval of {list_some(names, 5)} no longer counts, until a new review." if names else ""
+
+
 async def _resolve_reviewers_and_base(
     repo: Repo, number: int, add: Sequence[str], remove: Sequence[str], base: str
-) -> tuple[SetChange, set[str], str]:
-    """Return the change of reviewers, the reviewers who are requested now, and the name of the new base."""
+) -> tuple[SetChange, list[Review], str]:
+    """Return the change of reviewers, the reviews so far, and the name of the new base."""
     _, adding, reviews = await gather(repo.require_writable(), pick_reviewers(repo, add), reviews_of(repo, number))
-    requested = requested_reviewers(repo, reviews)
-    removing = await pick_reviewers(repo, remove, also=requested)
+    removing = await pick_reviewers(repo, remove, also=requested_reviewers(repo, reviews))
     return (
         SetChange(frozenset(adding), frozenset(removing)),
-        requested,
+        reviews,
         (await repo.get_branch(base)).name if base else "",
     )
 

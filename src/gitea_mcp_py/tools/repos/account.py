@@ -51,7 +51,7 @@ async def _describe_branch(call: Call, repo: str) -> str:
         unpushed, pull = await gather(branch.unpushed_count(), branch.find_pull())
     except Failure as failure:
         return f"Your branch is not known. {failure.message}"
-    state = "pushed" if branch.pushed else "not pushed"
+    state = "pushed" if branch.pushed or branch.pull else "not pushed"
     return join_parts(
         f"Your branch: {branch}",
         plural(unpushed, "unpushed commit") if unpushed and branch.pushed else state,

@@ -7,9 +7,10 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from gitea_mcp_py.gitea import models
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.models import Model, User, nested
+from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.names import find_user, my_login, resolve_login
 from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
@@ -54,19 +55,7 @@ VERBS_ON_REFS = {
 HAVE_TITLES = ("create_issue", "create_pull_request", "merge_pull_request", "auto_merge_pull_request")
 
 
-class Activity(Model):
-    id: int
-    op_type: str
-    actor: str = nested("act_user", "login", default="ghost")
-    repository: str = nested("repo", "full_name")
-    ref_name: str = ""
-    content: str = ""
-    created: datetime
-
-    @property
-    def ref(self) -> str:
-        return self.ref_name.removeprefix("refs/heads/").removeprefix("refs/tags/")
-
+class Activity(models.Activity):
     @property
     def number_and_text(self) -> tuple[str, str]:
         """Return the issue's number, and its title or the start of a comment. Forgejo stores them as JSON."""

@@ -85,6 +85,7 @@ async def get_repo(
     rows = [user_text("Description", info.description)] if info.description else []
     rows += as_rows(
         f"Default branch: {info.default_branch}{rules}. Your rights: {_own_rights(info)}.",
+        f"Pull requests go into {info.default_base}." if info.default_base != info.default_branch else "",
         f"Open: {plural(info.open_issues_count, 'issue')}, {plural(info.open_pr_counter, 'pull request')}",
         _disabled_units(info),
         *triage,

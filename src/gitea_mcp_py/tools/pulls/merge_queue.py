@@ -1,0 +1,383 @@
+"""Takes each pull request of a call to its merge: moves it, updates it, waits for its checks, and merges it.
+
+A single pull request is a queue of one. The executor runs it again after each wait, so a step starts from fresh reads.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from gitea_mcp_py.concurrency import gather, poll, prefetch, skip
+from gitea_mcp_py.gitea.ancestry import Ancestry, ancestry_of
+from gitea_mcp_py.gitea.drafts import is_draft
+from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.gitea.lasting import has_known_role, why_lasting
+from gitea_mcp_py.gitea.models import Pull, Review
+from gitea_mcp_py.gitea.pulls import (
+    SETTLING_SECONDS,
+    as_shown,
+    get_current_pull,
+    let_last_push_settle,
+    lost_approvals,
+    reviews_of,
+)
+from gitea_mcp_py.gitea.repository import repository_route
+from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.gitea.timelines import read_timeline
+from gitea_mcp_py.output.choices import is_among, is_same_name
+from gitea_mcp_py.output.words import join_parts, short_sha
+from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
+from gitea_mcp_py.toolkit.locks import things_of
+from gitea_mcp_py.toolkit.waiting import NotYet
+from gitea_mcp_py.toolkit.writes import Writer
+from gitea_mcp_py.toolkit.writes.executor import is_outage
+from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
+from gitea_mcp_py.tools.ci.pushes import FRESH
+from gitea_mcp_py.tools.ci.verdict import CheckVerdict
+from gitea_mcp_py.tools.pulls.after_merge import Tidying, plan_tidying, tidy_up
+from gitea_mcp_py.tools.pulls.branch_update import (
+    BranchUpdate,
+    advise_on_update,
+    plan_branch_update,
+    require_shown_or_own_head,
+    update_branch_from_base,
+)
+from gitea_mcp_py.tools.pulls.merge_request import (
+    MergeOptions,
+    TryAgain,
+    let_base_settle,
+    merge_refusal,
+    must_schedule,
+    plan_merge,
+    require_no_new_obstacle,
+    with_message,
+)
+from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, pull_signs
+from gitea_mcp_py.tools.pulls.own_change import needs_its_base
+from gitea_mcp_py.tools.pulls.stacks import move_to_base, require_live_base, require_same_diff
+
+MAX_STEPS = 12
+QUIET_IN_A_QUEUE = timedelta(seconds=15)
+"""How long after its push a queue waits for a pull request to get a first check, where nothing promises one."""
+
+
+class Plan(NamedTuple):
+    """What a step has read."""
+
+    repo: Repo
+    pull: Pull
+    reviews: Sequence[Review]
+    verdict: MergeVerdict
+    ancestry: Ancestry
+    options: MergeOptions
+    tidying: Tidying
+    needs_its_base: bool
+    """Whether Gitea would lose a change unless we first merge the base into it."""
+
+
+@dataclass(eq=False)
+class Entry:
+    """One pull request of the call, and what is known of it from one look to the next."""
+
+    repo: str
+    number: int
+    head: str = ""
+    """The head that may be merged. Until it has been checked, "" stands for the one that was shown."""
+    is_checked: bool = False
+    pull: Pull | None = None
+    """As it was last read."""
+    is_over: bool = False
+    holds_the_queue: bool = True
+    """Whether the later ones of its repository wait for it."""
+    may_get_checks_until: datetime | None = None
+    steps: list[str] = field(default_factory=list)
+    """A sentence on each change that has prepared it."""
+    sent: Plan | None = None
+    """The plan of a merge that Gitea may have made."""
+
+    def __str__(self) -> str:
+        return f"{self.repo}#{self.number}"
+
+    @property
+    def with_head(self) -> str:
+        return f"{self}@{self.head[:20]}" if self.head else str(self)
+
+    @property
+    def things(self) -> list[Route]:
+        """Return what its merge locks. That is every branch, so the merges of one repository run one at a time."""
+        return things_of(repository_route(self.repo) / "pulls" / self.number / "merge")
+
+
+class MergeQueue:
+    def __init__(self, call: Call, entries: Sequence[Entry], options: MergeOptions) -> None:
+        self._call, self._entries, self._options = call, entries, options
+        self._strict_bases: set[tuple[str, str]] = set()
+        """The branches that Gitea has said take only what is up to date. Only admins can read that rule."""
+
+    async def merge(self, entry: Entry, writer: Writer) -> str:
+        """Take one pull request as far as it can go now. Return its line of the result, or raise."""
+        entry.is_over, entry.holds_the_queue = False, True
+        if entry.is_checked:
+            self._wait_for_those_before(entry, writer)
+        try:
+            line = await self._take_steps(entry, writer)
+        except Failure as failure:
+            entry.is_over = not is_outage(failure)
+            entry.head = entry.head or await self._call.reads.shown_head(entry.repo, entry.number)
+            raise
+        entry.is_over = True
+        return line
+
+    async def _take_steps(self, entry: Entry, writer: Writer) -> str:
+        repo, pauses = Repo(self._call.gitea, entry.repo), poll(SETTLING_SECONDS)
+        for _ in range(MAX_STEPS):
+            try:
+                if line := await self._take_a_step(entry, writer, repo, pauses):
+                    return line
+            except TryAgain as refusal:
+                if refusal.strict_base:
+                    self._strict_bases.add((entry.repo, refusal.strict_base))
+                if await anext(pauses, refusal) is refusal:
+                    raise
+            repo.cache.results.clear()
+        raise merge_refusal("its base keeps moving. Try again.")
+
+    async def _take_a_step(self, entry: Entry, writer: Writer, repo: Repo, pauses: AsyncIterator[None]) -> str:
+        """Merge a pull request and return its line, or make one change that prepares it and return ""."""
+        pull, reviews, _ = await gather(
+            get_current_pull(repo, entry.number),
+            reviews_of(repo, entry.number),
+            prefetch(read_timeline(repo, entry.number), server_of(repo.gitea)),
+        )
+        entry.pull = pull
+        if pull.merged:
+            return await self._report_earlier_merge(entry, writer, pull)
+        await self._check_head(entry, repo, pull)
+        base = self._options.base or await self._base_of_merged_lower(entry, repo, pull)
+        if base not in ("", pull.base.ref):
+            await self._move(entry, writer, repo, pull, reviews, base)
+            return ""
+
+        plan = await self._read_plan(entry, repo, pull, reviews)
+        self._wait_for_dependencies(entry, writer, plan.verdict)
+        await require_no_new_obstacle(self._call, repo, plan.verdict, plan.options)
+        update = await self._plan_update(entry, plan)
+        _require_approvals(plan, is_updated=bool(update))
+        are_checks_judged = not (update and _are_checks_left_to_a_new_head(plan))
+        waits = self._must_wait(entry, writer, plan.verdict.checks) and are_checks_judged
+        schedules = are_checks_judged and not waits and must_schedule(plan.verdict, plan.options)
+        merge = await plan_merge(writer, repo, plan.verdict, plan.options, pauses, schedules=schedules)
+        await writer.check(merge, update.change if update else None)
+
+        await writer.wait_for_turn()
+        self._wait_for_those_before(entry, writer)
+        await self._require_lower_merged(entry, writer, plan)
+        if update:
+            await self._update(entry, writer, plan, update)
+            return ""
+        if waits:
+            raise self._describe_wait(entry, plan)
+        await let_base_settle(repo, plan.verdict, is_behind=plan.ancestry.is_behind)
+        try:
+            after = await writer.make(merge)
+        except Failure as failure:
+            entry.sent = plan if failure.code is Code.OUTCOME_UNKNOWN else entry.sent
+            raise
+        return await self._finish(entry, writer, plan, after.pull)
+
+    async def _check_head(self, entry: Entry, repo: Repo, pull: Pull) -> None:
+        """Refuse a pull request that is closed or a draft, or that has changed since it was shown."""
+        await repo.require_writable()
+        if pull.state != "open":
+            raise merge_refusal(f"#{pull.number} is already {pull.status}.")
+        if is_draft(pull):
+            raise merge_refusal(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
+        await require_shown_or_own_head(self._call, repo, pull, entry.head)
+        self._call.reads.note_pull(as_shown(repo, pull), may_move_head=False)  # so that a new base is noticed
+        entry.head, entry.is_checked = pull.head.sha, True
+
+    async def _read_plan(self, entry: Entry, repo: Repo, pull: Pull, reviews: Sequence[Review]) -> Plan:
+        wanted, style = self._options, self._options.style or (await repo.info()).default_merge_style
+        in_call = [other.number for other in self._entries if is_same_name(other.repo, entry.repo)]
+        (verdict, ancestry, needs_base), options, tidying, _ = await gather(
+            gather(
+                merge_verdict(repo, pull, reviews),
+                ancestry_of(repo, pull.head.sha, pull.base.sha),
+                needs_its_base(self._call, repo, pull, style),
+            ),
+            with_message(repo, pull, reviews, replace(wanted, style=style)),
+            plan_tidying(repo, pull, wanted.deletes_branch, in_call),
+            skip() if wanted.base else require_live_base(repo, pull),
+        )
+        options = replace(options, deletes_branch=tidying.is_left_to_gitea)
+        return Plan(repo, pull, reviews, verdict, ancestry, options, tidying, needs_base)
+
+    def _earlier(self, entry: Entry) -> list[Entry]:
+        """Return the entries of the same repository that come before this one."""
+        before = self._entries[: self._entries.index(entry)]
+        return [other for other in before if is_same_name(other.repo, entry.repo)]
+
+    def _wait_for_those_before(self, entry: Entry, writer: Writer) -> None:
+        """Keep the order for as long as the call may wait. At its end, whatever is ready goes ahead."""
+        if writer.may_wait and any(other.holds_the_queue and not other.is_over for other in self._earlier(entry)):
+            raise NotYet
+
+    def _wait_for_dependencies(self, entry: Entry, writer: Writer, verdict: MergeVerdict) -> None:
+        """Wait for an open dependency that this call is still to merge, and refuse over any other."""
+        writer.waits_for += [repository_route(issue.repository) for issue in verdict.blockers if issue.repository]
+        coming = [str(other) for other in self._entries[: self._entries.index(entry)] if not other.is_over]
+        are_coming = [is_among(f"{issue.repository}#{issue.number}", coming) for issue in verdict.blockers]
+        if are_coming and all(are_coming) and writer.may_wait:
+            raise NotYet
+        if verdict.blockers:  # Gitea would answer with a bare 500
+            raise merge_refusal(f"{verdict.by_dependency[0]}. Close that first.")
+
+    def _lowers(self, entry: Entry, pull: Pull) -> list[tuple[Entry, Pull]]:
+        """Return the earlier pull requests of the call on whose branch this one is based."""
+        read = [(other, other.pull) for other in self._earlier(entry) if other.pull]
+        return [(other, lower) for other, lower in read if not lower.is_from_fork and lower.head.label == pull.base.ref]
+
+    async def _base_of_merged_lower(self, entry: Entry, repo: Repo, pull: Pull) -> str:
+        """Return the base that a pull request should have followed its lower one to, if that was interrupted."""
+        bases = [lower.base.ref for _, lower in self._lowers(entry, pull) if lower.merged]
+        return bases[0] if bases and not await why_lasting(repo, pull.base.ref) else ""
+
+    async def _require_lower_merged(self, entry: Entry, writer: Writer, plan: Plan) -> None:
+        """Refuse to merge into the branch of one that this call should have merged first."""
+        for other, lower in self._lowers(entry, plan.pull):
+            if lower.merged or self._options.base or await has_known_role(plan.repo, lower.head.label):
+                continue
+            if writer.may_wait and not other.is_over:
+                raise NotYet
+            raise merge_refusal(f"it is stacked on #{lower.number}, which was not merged.")
+
+    async def _move(
+        self, entry: Entry, writer: Writer, repo: Repo, pull: Pull, reviews: Sequence[Review], base: str
+    ) -> None:
+        """Give a pull request another base, unless that changes its diff or it could not be merged anyway."""
+        verdict, _ = await gather(merge_verdict(repo, pull, reviews), require_same_diff(repo, pull, base))
+        await require_no_new_obstacle(self._call, repo, verdict, self._options)
+        may_be_pending = self._options.waits or self._options.may_be_scheduled
+        if not verdict.checks.only_lacks_runs and (verdict.checks.is_failing or not may_be_pending):
+            must_schedule(verdict, self._options)
+        if error := await move_to_base(writer, repo, pull, base):
+            raise error
+        self._note_step(entry, writer, f"It was moved to the base {base}.")
+
+    async def _plan_update(self, entry: Entry, plan: Plan) -> BranchUpdate | None:
+        """Plan to merge the base into the branch if that is needed. Raise if it is needed and was not asked for."""
+        repo, pull, options, checks = plan.repo, plan.pull, plan.options, plan.verdict.checks
+        if not plan.ancestry.is_behind:
+            return None
+        rule, demand = plan.verdict.rule, ""
+        if (rule and rule.block_on_outdated_branch) or (entry.repo, pull.base.ref) in self._strict_bases:
+            demand = f"it is behind {pull.base.ref}, whose protection does not allow that."
+        elif options.style == "fast-forward-only":
+            demand = f"it is behind {pull.base.ref}, so it cannot be fast-forwarded."
+        elif checks.only_lacks_runs and not options.ignores_checks:
+            demand = f"{'; '.join(checks.obstacles)}."
+        starts_its_checks = checks.only_lacks_runs and checks.has_new_base and options.waits
+        if plan.needs_its_base or (demand and (options.updates_branch or starts_its_checks)):
+            return await plan_branch_update(self._call, repo, pull, "")
+        if demand:
+            advice = await advise_on_update(repo, pull, "Set update_branch and wait_seconds to merge its base in.")
+            raise merge_refusal(f"{demand} {advice}")
+        return None
+
+    async def _update(self, entry: Entry, writer: Writer, plan: Plan, update: BranchUpdate) -> None:
+        base = plan.pull.base.ref
+        # Each merge before it would leave it behind again.
+        if any(not other.is_over and other.holds_the_queue for other in self._earlier(entry)):
+            raise NotYet(f"Not merged yet: it is behind {base}, and those before it are not through.")
+        after, _ = await update_branch_from_base(writer, plan.repo, plan.pull, update)
+        if writer.not_done:
+            raise merge_refusal(f"{base} could not be merged into it.")
+        step = f"{base} was merged into its branch."
+        if plan.needs_its_base:
+            step = f"{base} was merged into its branch, which held the old commits of {plan.ancestry.lower_names}."
+        self._note_step(entry, writer, step)
+        await self._check_head(entry, plan.repo, after)
+        if any(review.state == "APPROVED" for review in plan.reviews):
+            await let_last_push_settle(plan.repo.fresh(), after)
+
+    def _note_step(self, entry: Entry, writer: Writer, sentence: str) -> None:
+        entry.steps.append(sentence)
+        writer.summary = " ".join(dict.fromkeys(entry.steps))
+
+    def _must_wait(self, entry: Entry, writer: Writer, checks: CheckVerdict) -> bool:
+        """Return whether to wait for checks. One that has none may still get some from another CI system."""
+        options, now = self._options, self._call.gitea.transport.now
+        if not entry.may_get_checks_until:  # our own moves and pushes do not start this time again
+            quiet = QUIET_IN_A_QUEUE if options.updates_branch else FRESH
+            entry.may_get_checks_until = (checks.pushed_at or now) + quiet
+        if not options.waits or checks.is_decided or (options.may_be_scheduled and not writer.may_wait):
+            return False
+        return checks.is_pending or now < entry.may_get_checks_until
+
+    def _describe_wait(self, entry: Entry, plan: Plan) -> NotYet:
+        checks, now = plan.verdict.checks, self._call.gitea.transport.now
+        self._call.progress.status = f"Waiting for the checks of {entry}"
+        is_fresh = now - (checks.pushed_at or now) < FRESH
+        # One whose checks may never come must not keep the others waiting.
+        entry.holds_the_queue = any(
+            check.pending and (is_fresh or check.outcome not in (REQUIRED, EXPECTED)) for check in checks.checks
+        )
+        if not checks.checks:
+            return NotYet(
+                f"Not merged yet: {entry} has no checks so far. To merge without any, leave wait_seconds out."
+            )
+        return NotYet(f"Not merged yet: the checks of {entry} are {checks}.", pull_signs(plan.repo, plan.pull, checks))
+
+    async def _report_earlier_merge(self, entry: Entry, writer: Writer, pull: Pull) -> str:
+        """Finish a merge of ours whose answer was lost. Any other is refused, or in a batch counted apart."""
+        if entry.sent and entry.sent.pull.head.sha == pull.head.sha:
+            return await self._finish(entry, writer, entry.sent, pull)
+        if len(self._entries) == 1:
+            raise merge_refusal(f"#{pull.number} is already merged.")
+        writer.counted_as = "merged before"
+        return f"{entry} was already merged into {pull.base.ref}, as {short_sha(pull.merge_commit_sha)}."
+
+    async def _finish(self, entry: Entry, writer: Writer, plan: Plan, after: Pull) -> str:
+        """Tidy up after a merge, and return its line."""
+        repo, is_alone = plan.repo, len(self._entries) == 1
+        if not after.merged:
+            writer.counted_as = "scheduled"
+            return join_parts(_describe_schedule(repo, after, plan.options.style), *entry.steps, by="\n")
+        entry.pull, entry.sent = after, plan
+        sha = short_sha(after.merge_commit_sha)
+        writer.summary = join_parts(
+            f"Merged {repo}#{after.number} into {after.base.ref} ({plan.options.style}) as {sha}.",
+            *dict.fromkeys(entry.steps),
+            _describe_checks(plan.verdict.checks, is_brief=not is_alone),
+            by=" ",
+        )
+        tidied = await tidy_up(writer, repo, plan.pull, plan.tidying)
+        return join_parts(writer.summary, tidied, repo.link("pulls", after.number) if is_alone else "", by=" ")
+
+
+def _are_checks_left_to_a_new_head(plan: Plan) -> bool:
+    """Return whether to update a branch without judging the checks that it has now. A real failure always counts."""
+    checks, options = plan.verdict.checks, plan.options
+    return checks.only_lacks_runs or (not checks.is_failing and (options.waits or options.updates_branch))
+
+
+def _require_approvals(plan: Plan, *, is_updated: bool) -> None:
+    """Refuse at once if an approval was lost, and before an update if one is missing. Otherwise Gitea decides."""
+    lack = plan.verdict.missing_approvals
+    if lack and not plan.options.may_be_scheduled and (is_updated or lost_approvals(plan.reviews)):
+        raise merge_refusal(f"it has {lack}. It needs a new review.")
+
+
+def _describe_schedule(repo: Repo, pull: Pull, style: str) -> str:
+    return (
+        f"Not merged yet: {repo}#{pull.number} is scheduled ({style}) for when its required checks pass. "
+        f"{repo.link('pulls', pull.number)}\n"
+        "Gitea will merge whatever the head is by then, later pushes included. "
+        f"To cancel: api_write DELETE {repo.api.path}/pulls/{pull.number}/merge"
+    )
+
+
+def _describe_checks(checks: CheckVerdict, *, is_brief: bool) -> str:
+    is_as_expected = is_brief and str(checks).startswith("passing")
+    return join_parts("" if is_as_expected else f"Checks: {checks}.", *checks.notes, by=" ")
