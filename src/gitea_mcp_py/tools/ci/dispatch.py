@@ -14,7 +14,7 @@ from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import list_some, one_line
+from gitea_mcp_py.output.words import list_some, one_line, short_sha
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, RefOrLink, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.writes import Change, Sent, Writer, write_one
@@ -56,7 +56,8 @@ async def run_workflow(
     target = await call.repo(repo)
     page = call.link.run if call.link else ""
     if not (rerun or page):
-        return await write_one(call, [target.api / "actions"], partial(_start_workflow, target, workflow, ref, inputs))
+        things = [target.api / "actions", target.api / "branches"]
+        return await write_one(call, things, partial(_start_workflow, target, workflow, ref, inputs))
     if workflow or ref or inputs:
         raise Failure(Code.INVALID, "A rerun keeps its run's workflow, ref and inputs. Give rerun alone.")
     (await server_of(call.gitea)).require(Ability.RERUN, "rerun jobs through its API")
@@ -99,8 +100,10 @@ async def _start_workflow(repo: Repo, name: str, ref: str, inputs: Sequence[Inpu
     )
     if not run:
         taken = f"Gitea accepted the request to run {workflow.file} on {revision} {repo.link('actions')}"
+        taken += "\nGitea may cancel an unfinished run of that workflow and ref for it, whoever started that."
         return f"{taken}\nIts run_id is not known: {obstacle}"
-    text = f"Started {workflow.file} in {repo} on {revision}: run_id {run.id} {repo.link('actions', 'runs', run.page)}"
+    place = f"{revision.name} ({short_sha(run.head_sha)})"  # the ref may have moved since it was read
+    text = f"Started {workflow.file} in {repo} on {place}: run_id {run.id} {repo.link('actions', 'runs', run.page)}"
     if cancelled := await _cancelled_runs(repo, before, others):
         text += f"\nGitea cancelled the unfinished run_id {', '.join(str(run.id) for run in cancelled)} for it."
     return text

@@ -85,8 +85,9 @@ async def update_issues(
     if len(own_changes) < len(each):
         raise Failure(Code.INVALID, "each names an issue twice. Put its changes in one entry.")
     numbers = sorted({*numbers, *own_changes})
+    body, milestones = body if body.strip() else "", milestone or any(own.milestone for own in each)
     _check_arguments(
-        numbers, clear, title=title, body=body, edits=edits or append, milestone=milestone, due_date=due_date
+        numbers, clear, title=title, body=body, edits=edits or append, milestone=milestones, due_date=due_date
     )
     texts = IssueChange(
         title=clean_title(title) if title else "",

@@ -47,14 +47,18 @@ async def create_release(
     title = clean_title(title or tag)
 
     async def create(writer: Writer) -> str:
-        _, existing, revision, has_tag = await gather(
+        _, existing, revision, has_tag, tags = await gather(
             repository.require_writable("releases"),
             find_release(repository, tag),
             repository.resolve(target),
             repository.find_clashing_ref("tags", tag),
+            repository.refs("tags"),
         )
         if existing:
             raise Failure(Code.CONFLICT, f"{tag} already has a release. To edit it, use update_release.")
+        twins = [ref.removeprefix("refs/tags/") for ref in tags if ref.lower() == f"refs/tags/{tag}".lower()]
+        if twins and not has_tag:  # Gitea would publish that one
+            raise Failure(Code.CONFLICT, f"The tag {twins[0]} differs only in letter case. Use that, or another name.")
         tagged = await repository.find_commit(f"refs/tags/{tag}") if has_tag else None
         if tagged and target and tagged.sha != revision.sha:  # Gitea would keep the tag, yet echo the target
             raise Failure(
@@ -155,6 +159,9 @@ async def update_release(
         patch = {name: value for name, value in wanted.items() if value not in (None, getattr(before, name))}
         publishes, route = patch.get("draft") is False, target.api / "releases" / before.id
 
+        if publishes and not commit:
+            patch |= await _unambiguous_target(target, before)
+
         async def read(_: Sent) -> StoredRelease:
             return StoredRelease(*await gather(call.gitea.get(Release, route), _tagged_commit(target, before.tag_name)))
 
@@ -177,6 +184,13 @@ async def update_release(
         return _summarise("Published" if publishes and not after.release.draft else "Updated", target, after, facts)
 
     return await write_one(call, _things_of_a_release(target), update)
+
+
+async def _unambiguous_target(repo: Repo, draft: Release) -> dict[str, str]:
+    """Return a draft's branch as a SHA if a tag has the same name, since Gitea would take the tag."""
+    name = draft.target_commitish
+    branch, tag = await gather(repo.find_commit(f"refs/heads/{name}"), repo.find_commit(f"refs/tags/{name}"))
+    return {"target_commitish": branch.sha} if branch and tag else {}
 
 
 async def _explain_missing_target(repo: Repo, draft: Release, error: Failure) -> Failure:

@@ -35,6 +35,9 @@ class Matches(NamedTuple):
     skipped: str
     """A sentence on the files that were not searched."""
 
+    def lines_in(self, path: str) -> Counter[bytes]:
+        return Counter(line.new for line in self.by_path[path].lines) if path in self.by_path else Counter()
+
     def count_in(self, path: str) -> int:
         return self.by_path[path].count if path in self.by_path else 0
 
@@ -66,7 +69,7 @@ async def changed_otherwise(repo: Repo, head: str, search: Search, at_start: Mat
     return [
         path
         for path, text in zip(in_doubt, texts, strict=True)
-        if not text or any(line.new not in text.replace(b"\r\n", b"\n") for line in fewer[path].lines)
+        if not {part for line in fewer[path].lines for part in line.new.splitlines() or [b""]} <= {*text.splitlines()}
     ]
 
 

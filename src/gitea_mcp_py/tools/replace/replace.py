@@ -8,10 +8,11 @@ from typing import Annotated
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.gitea.lasting import stated_role
 from gitea_mcp_py.gitea.models import Commit, Pull, Repository
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.pulls import as_shown, find_open_pull
-from gitea_mcp_py.gitea.repository import empty_repository_error, read_only_error
+from gitea_mcp_py.gitea.pulls import as_shown, find_open_pull, find_pull_between
+from gitea_mcp_py.gitea.repository import empty_repository_error, is_ancestor, read_only_error
 from gitea_mcp_py.output.report import Row, Shown
 from gitea_mcp_py.output.words import clip, decode, join_parts, list_some, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.text.edits import LongText
@@ -58,7 +59,7 @@ class Plan:
     matches: Matches
     commit: PlannedCommit | None
     is_continued: bool
-    """Whether an earlier run has made the branch."""
+    """Whether an earlier run has made the branch, and this pattern matches there or in its base."""
 
 
 @tool(title="Search and replace", toolset="file", effect=Effect.CHANGES, is_batch=True)
@@ -180,34 +181,48 @@ async def _plan(call: Call, job: Job, repo: Repo) -> Plan:
     to = await resolve_destination(repo, job.branch or info.default_branch, "" if started else job.new_branch)
     assert to.parent
     matches = await find_matches(call, repo, started.sha if started else to.parent, job.search)
+    is_continued = False
     if started:
-        await _require_own_branch(call, job, repo, to, started.sha, matches)
+        is_continued = await _require_own_branch(call, job, repo, to, started.sha, matches)
         to = Destination(job.new_branch, "", started.sha)
     if not matches.operations:
-        return Plan(repo, to, matches, None, bool(started))
+        return Plan(repo, to, matches, None, is_continued)
     may_be_anothers_pull = info.parent and not job.new_branch  # whose author may let maintainers push to it
     if not (info.can_push or may_be_anothers_pull):
         raise read_only_error(info)
     if job.opens_pull:
         await repo.require_writable("pulls")
     commit = await plan_api_commit(Planner(repo, to.parent), matches.operations, job.message, to)
-    return Plan(repo, to, matches, commit, bool(started))
+    return Plan(repo, to, matches, commit, is_continued)
 
 
-async def _require_own_branch(call: Call, job: Job, repo: Repo, base: Destination, head: str, at_head: Matches) -> None:
-    """Refuse to go on in an existing branch unless it is ours, and would then have replaced each match of its base."""
+async def _require_own_branch(call: Call, job: Job, repo: Repo, base: Destination, head: str, at_head: Matches) -> bool:
+    """Refuse to go on in an existing branch unless it is ours, and would then have replaced each match of its base.
+
+    Return whether the pattern matches anywhere. If it does not, the branch's commits are not from this job.
+    """
     assert base.parent
-    commits, me = await gather(
-        repo.gitea.get_all(Commit, repo.commits_route(head, beyond=base.parent)), my_login(repo.gitea)
+    commits, me, pull, is_lasting = await gather(
+        repo.gitea.get_all(Commit, repo.commits_route(head, beyond=base.parent)),
+        my_login(repo.gitea),
+        find_pull_between(repo, base.branch, repo, job.new_branch),
+        _is_for_other_work(repo, job.new_branch),
     )
-    if base.branch == job.new_branch or any(commit.author != me for commit in commits):
+    is_anothers = any(commit.author != me for commit in commits) or (at_head.operations and not commits)
+    if base.branch == job.new_branch or is_anothers or is_lasting or await _began_elsewhere(repo, base, commits):
         raise branch_exists_error(job.new_branch)
     starts = {parent.sha for commit in commits for parent in commit.parents} - {commit.sha for commit in commits}
     at_base = await find_matches(call, repo, base.parent, job.search)
+    if pull and pull.merged and at_base.operations and not at_head.operations:
+        raise Failure(
+            Code.CONFLICT,
+            f"Nothing was written: {job.new_branch} was merged with #{pull.number}, and {base.branch} has matches "
+            "again. Choose another new_branch.",
+        )
     if base.parent not in (head, *starts):
         earlier = await gather_all(find_matches(call, repo, sha, job.search) for sha in starts or [head])
         for path in at_base.by_path:
-            if at_base.count_in(path) > max(found.count_in(path) for found in earlier):
+            if all(at_base.lines_in(path) - found.lines_in(path) for found in earlier):
                 raise Failure(
                     Code.CONFLICT,
                     f"Nothing was written: {base.branch} has gained a match in {quote_name(path)} that "
@@ -219,6 +234,20 @@ async def _require_own_branch(call: Call, job: Job, repo: Repo, base: Destinatio
             f"Nothing was written: {job.new_branch} has changed the matches in {list_some(paths, 5)} in another way. "
             "To correct an earlier replacement, give its result as pattern. Or choose another new_branch.",
         )
+    return bool(at_base.operations or at_head.operations)
+
+
+async def _is_for_other_work(repo: Repo, name: str) -> bool:
+    info, branch = await gather(repo.info(), repo.find_branch(name))
+    return branch is not None and bool(stated_role(branch, info))
+
+
+async def _began_elsewhere(repo: Repo, base: Destination, commits: Sequence[Commit]) -> bool:
+    """Return whether a branch would bring commits of the default branch into another base."""
+    default = (await repo.info()).default_branch
+    return (
+        base.branch != default and bool(commits) and await is_ancestor(repo, commits[-1].sha, f"refs/heads/{default}")
+    )
 
 
 def _why_not_writable(info: Repository) -> str:

@@ -12,8 +12,9 @@ from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Branch, Model, Repository, User
 from gitea_mcp_py.gitea.names import my_login
+from gitea_mcp_py.gitea.trees import list_tree
 from gitea_mcp_py.output.choices import is_same_name, pick
-from gitea_mcp_py.output.words import join_parts, quote_name
+from gitea_mcp_py.output.words import join_parts, list_some, quote_name
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, TextOrLink, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.writes import Change, Waiver, Writer, write_one
@@ -21,6 +22,7 @@ from gitea_mcp_py.tools.repos.repositories import describe_kind
 
 SECONDS_TO_GET_READY = 10
 MAX_TOPICS = 25
+LISTS_OF_TEMPLATED_FILES = {".gitea/template", ".forgejo/template"}
 TOPIC = re.compile(r"[a-z0-9][-.a-z0-9]{0,34}")
 
 
@@ -93,6 +95,9 @@ async def create_repo(
         )
         if is_ready is False:
             writer.not_done.append("its files, which Gitea does not show yet")
+        elif source and has_files and (missing := await _files_left_out(source, target)):
+            writer.not_done.append(f"copying {list_some(missing, 10)}")
+            writer.advice = "Gitea leaves out the files that the template's .gitignore matches. commit_files adds them."
         return writer.summary
 
     return await write_one(call, [target.api], create)
@@ -141,6 +146,17 @@ async def _is_ready(repo: Repo, made: Repository) -> bool:
         if not info.empty and any(branch.name == made.default_branch for branch in branches):
             return True
     return False
+
+
+async def _files_left_out(template: Repo, made: Repo) -> list[str]:
+    """Return the template's files that a new repository lacks. Gitea fills in a name with a $, and drops its own."""
+
+    async def paths_of(repo: Repo) -> set[str]:
+        entries = await list_tree(repo, (await repo.fresh().resolve()).sha, recursive=True)
+        return {entry.path for entry in entries if entry.kind == "file"}
+
+    wanted, stored = await gather(paths_of(template), paths_of(made))
+    return sorted(path for path in wanted - stored - LISTS_OF_TEMPLATED_FILES if "$" not in path)
 
 
 def _plan_topics(repo: Repo, topics: Sequence[str]) -> Change[_Topics]:

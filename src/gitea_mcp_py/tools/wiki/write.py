@@ -166,6 +166,8 @@ def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may
 
 def _check_file_name(title: str) -> None:
     """Refuse a title whose file could not be checked out. Gitea would store it, and then no clone would work."""
+    if not title.strip("./ "):  # Gitea would call the page "unnamed"
+        raise Failure(Code.INVALID, "A page's title needs more than dots and slashes.")
     if len(f"{quote_plus(title)}{'.-' if '-' in title else ''}.md") > LONGEST_FILE_NAME:
         raise Failure(
             Code.INVALID,
