@@ -1,4 +1,4 @@
-"""What fifty jobs cost the model: calls, and bytes of arguments and results."""
+"""What each job costs the model: calls, and bytes of arguments and results."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from bench.harder_jobs import CALLERS, HARDER_JOBS
 from bench.harder_routes import HarderRoutes
 from bench.jobs import JOBS
+from bench.maintainer_jobs import MAINTAINER_JOBS
 from bench.measure import OURS, Wire, table, variables_for, verdict, wait_until_idle, wired
 from bench.network import longest_chain, time_requests
 from bench.organisation import build_organisation
@@ -81,6 +82,7 @@ def run() -> None:
     run_ten()
     run_twenty()
     run_team()
+    run_maintainer()
 
 
 def run_ten() -> None:
@@ -110,6 +112,20 @@ def run_team() -> None:
             costs = [meter.cost_of(partial(job, jobs)) for job in TEAM_JOBS.values()]
     _report(TEAM_JOBS, {"gitea-mcp-py, as the team's lead": costs}, most_calls=43, most_bytes=50_000)
     print(f"Permissions asked for: {wire.permissions}\n")
+
+
+def run_maintainer() -> None:
+    rows = []
+    with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
+        for number, (name, job) in enumerate(MAINTAINER_JOBS.items()):
+            job.build(project := Project(gitea, f"library{number}"))
+            wait_until_idle(gitea)
+            with wired(OURS, variables_for(project, host=proxy.url, user="member")) as wire:
+                meter = Meter(partial(_telling_failures, wire), proxy)
+                cost = meter.cost_of(partial(job.run, project, meter))
+            is_met = cost.is_done and cost.calls <= job.most_calls and cost.bytes <= (job.most_bytes or cost.bytes)
+            rows.append((name, cost, f"{cost.requests} / {cost.in_a_row}", f"{cost.seconds:.0f}", verdict(is_met)))
+    table(["As a member", "Calls / bytes", "Requests / in a row", "Seconds", "Target"], rows)
 
 
 def measure(

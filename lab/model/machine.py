@@ -29,7 +29,6 @@ CALLS_PER_WORLD = 70
 """Then a new one is made, since calls use up what is in it, and its snapshots get slower."""
 MOVES_PER_EXAMPLE = 6
 OPENING_ROUNDS = 8
-MERGE = "merge_pull_request"
 WORLD_NUMBERS = itertools.count(1)
 
 
@@ -42,7 +41,6 @@ class Options(NamedTuple):
     seed: int
     calls: int
     """The least number of calls to make."""
-    has_stacks: bool = False
     tools: Sequence[str] = ()
     """The only tools to call. All of them by default."""
     log: Callable[[str], None] | None = None
@@ -130,7 +128,7 @@ class Run:
             self.options.log(self.history[-1])
 
     def _start_world(self) -> None:
-        self.world = World(self.clients.gitea, f"model{next(WORLD_NUMBERS)}", has_stacks=self.options.has_stacks)
+        self.world = World(self.clients.gitea, f"model{next(WORLD_NUMBERS)}")
         self.state, self.history = take_snapshot(self.world), []
         self._world_ends = self.findings.calls + CALLS_PER_WORLD
 
@@ -143,7 +141,6 @@ class Run:
             yield from self.random.sample(list(untested.values()), len(untested))
         self._is_opening = False
         turns = [rule for rule in rules for _ in range(rule.weight)]
-        turns += [rule for rule in turns if self.options.has_stacks and rule.tool == MERGE]
         while True:
             yield from self.random.sample(turns, len(turns))
 
@@ -183,14 +180,20 @@ class Moves(stateful.RuleBasedStateMachine):
         if not self.run.is_over:
             call = self.run.next_call()
             other = self.run.corrected(call) if is_related else self.run.call_of(call.rule) or call
-            is_alone = call.rule.tool == MERGE and not self.run.options.has_stacks
-            self.run.make([call] if is_alone else [call, other], manner)
+            self.run.make([call, other], manner)
 
 
 def explore(clients: Clients, options: Options) -> Findings:
     """Make random calls, and return what was found."""
     run = Run(clients, options)
-    without_shrinking = settings(
+    while not run.is_over:
+        play(lambda: Moves(run), run.random)
+    return run.findings
+
+
+def play(machine: Callable[[], stateful.RuleBasedStateMachine], random: Random) -> None:
+    """Let Hypothesis make some examples, without shrinking them."""
+    chosen = settings(
         max_examples=20,
         stateful_step_count=MOVES_PER_EXAMPLE,
         phases=[Phase.generate],
@@ -199,7 +202,4 @@ def explore(clients: Clients, options: Options) -> Findings:
         derandomize=False,
         suppress_health_check=list(HealthCheck),
     )
-    while not run.is_over:
-        factory = seed(run.random.getrandbits(32))(lambda: Moves(run))
-        stateful.run_state_machine_as_test(factory, settings=without_shrinking)
-    return run.findings
+    stateful.run_state_machine_as_test(seed(random.getrandbits(32))(machine), settings=chosen)

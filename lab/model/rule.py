@@ -72,10 +72,6 @@ class Dice:
     def branch(self) -> str:
         return "main" if self.chance(0.5) else self.one(self.state["branches"])
 
-    def start(self) -> str:
-        """Return a branch to start another from. Any but the default branch could make a stack."""
-        return self.branch() if self.world.has_stacks else "main"
-
 
 @dataclass
 class Step:

@@ -49,9 +49,8 @@ def with_value(commit: Commit, path: str, value: str) -> dict[str, File]:
 
 
 class World:
-    def __init__(self, gitea: LabGitea, name: str, *, has_stacks: bool) -> None:
-        """Make a new repository. `has_stacks` adds stacked pull requests, lasting branches and parallel merges."""
-        self.gitea, self.name, self.has_stacks = gitea, name, has_stacks
+    def __init__(self, gitea: LabGitea, name: str) -> None:
+        self.gitea, self.name = gitea, name
         self.project = Project(gitea, name, default_branch="main")
         self.mirror = Mirror(gitea.home / "mirrors" / name, self.project.remote)
         self.wiki = Mirror(gitea.home / "mirrors" / f"{name}-wiki", self.project.remote[:-3] + "wiki.git")
@@ -61,8 +60,7 @@ class World:
         self._add_issues()
         first = self._add_code()
         self._add_publications()
-        if has_stacks:
-            self._add_stacks(first)
+        self._add_stacks(first)
 
     def _add_settings(self) -> None:
         settings = {
@@ -70,7 +68,7 @@ class World:
             "website": "https://app.example",
             "default_merge_style": "squash",
             "allow_fast_forward_only_merge": True,
-            "default_delete_branch_after_merge": self.has_stacks,
+            "default_delete_branch_after_merge": True,
         }
         self.project.api("PATCH", "", {"has_pull_requests": True, "has_actions": True, **settings})
         self.project.api("PUT", "/subscription", user="member")

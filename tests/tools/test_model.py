@@ -12,6 +12,7 @@ from lab.model.machine import Options, explore
 from lab.model.manners import with_blanks, with_numbers
 from lab.model.rules import RULES
 from lab.model.rules.publishing import WriteWikiPage
+from lab.model.stacks import explore_stacks
 from lab.session import in_memory
 
 ROOT = Path(__file__).parents[2]
@@ -24,6 +25,14 @@ def test_random_writes_do_what_they_say_and_nothing_else(gitea, tmp_path):
     # A product that refused every call would break no check.
     usable = {rule.tool for rule in RULES if all(map(gitea.can, rule.needs))}
     assert {tool for tool, codes in findings.codes.items() if codes["success"]} == usable
+
+
+@pytest.mark.slow
+def test_random_stacks_give_the_tree_that_git_gives(gitea, tmp_path):
+    with Clients(gitea, tmp_path) as clients:
+        found = explore_stacks(clients, Options(seed=1, calls=10))
+    assert not found.reports, "\n\n".join(found.reports)
+    assert any(name.startswith("merged (") for name in found.counts)
 
 
 def test_every_tool_that_writes_has_a_rule():

@@ -33,7 +33,7 @@ REPLACEMENTS = (
 def choose_destination(dice: Dice) -> Json:
     if dice.chance(0.5):
         return {"branch": dice.branch()}
-    return {"new_branch": dice.one(NEW_BRANCHES), **dice.maybe(branch=dice.start())}
+    return {"new_branch": dice.one(NEW_BRANCHES), **dice.maybe(branch=dice.branch())}
 
 
 def parent_of(step: Step, branch: str, new_branch: str) -> Commit:
@@ -256,7 +256,7 @@ class CreateBranch(Rule):
 
     def choose(self, dice: Dice) -> Json:
         name = dice.one([*NEW_BRANCHES, f"try-{dice.random.randrange(100)}"])
-        return {"branch": name, **dice.maybe(0.5, from_ref=dice.one([dice.start(), "v1.0"]))}
+        return {"branch": name, **dice.maybe(0.5, from_ref=dice.one([dice.branch(), "v1.0"]))}
 
     def apply(self, step: Step, branch, from_ref="main") -> None:
         start = step.resolve(from_ref)

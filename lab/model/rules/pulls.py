@@ -44,7 +44,7 @@ class CreatePullRequest(Rule):
         return {
             "title": dice.title(),
             "head": dice.one(name for name in free if not mirror.contains(branches["main"].sha, branches[name].sha)),
-            **dice.maybe(body=dice.text(), base=dice.start(), draft=True, reviewers=dice.some(REVIEWERS)),
+            **dice.maybe(body=dice.text(), base=dice.branch(), draft=True, reviewers=dice.some(REVIEWERS)),
             **choose_triage(dice),
         }
 
