@@ -58,6 +58,7 @@ class Scenario:
         project.git("branch", "stable")
         project.git("branch", "work")
         project.publish()
+        project.gitea.flush_queues()
         self.runner = None if IS_REAL else Runner(project)
         self.base, self.folders, self.pushes = rng.choice(BASES), set(), 0
 

@@ -5,6 +5,7 @@ and git then takes whatever that branch undid for no change at all.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, gather_all
@@ -37,8 +38,13 @@ async def commits_beyond(repo: Repo, head: str, other: str) -> list[Commit]:
     return (await repo.gitea.get_pages(Commit, repo.commits_route(head, beyond=other), count=MAX_COMMITS)).items
 
 
-@cached
 async def ancestry_of(repo: Repo, head: str, base: str) -> Ancestry:
+    """Relate two commits. That can take hundreds of requests, so it is not done again after a wait."""
+    key = ("ancestry", repo.full_name.lower(), head, base)
+    return await repo.gitea.commit_reads.once(key, partial(_read_ancestry, repo, head, base))
+
+
+async def _read_ancestry(repo: Repo, head: str, base: str) -> Ancestry:
     commits, news = await gather(commits_beyond(repo, head, base), commits_beyond(repo, base, head))
     if len(commits) < 2 or not news:  # a single commit is the branch's own change
         return Ancestry(commits, bool(news))

@@ -142,6 +142,8 @@ class Gitea:
         """What this call has read about each repository, by its name in lower case."""
         self.site_reads = CachedReads()
         """What this call has read outside any repository."""
+        self.commit_reads = Once()
+        """What this call has worked out about commits. They never change, so it is never read afresh."""
         self._reads_under_way: dict[tuple[str, int], Once] = {}
 
     def forget_reads(self) -> None:

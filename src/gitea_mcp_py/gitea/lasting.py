@@ -50,7 +50,8 @@ def stated_role(branch: Branch, info: Repository) -> str:
 async def role_in_history(repo: Repo, branch: Branch) -> str:
     """Return what the repository's pull requests and tags show of a lasting branch, or ""."""
     merged, tag = await gather(_merged_pulls_near(repo, branch.name), _own_tag(repo, branch))
-    into_it = [pull for pull in merged if pull.base.ref == branch.name and pull.base.repository == repo.full_name]
+    place = ((await repo.info()).full_name, branch.name)
+    into_it = [pull for pull in merged if (pull.base.repository, pull.base.ref) == place]
     if into_it:
         return f"#{into_it[0].number} was merged into it"
     for pull in merged:
@@ -76,7 +77,7 @@ async def _merged_pulls_near(repo: Repo, name: str) -> list[Pull]:
 
 async def _has_gone_on_after(repo: Repo, branch: Branch, pull: Pull) -> bool:
     """Return whether this branch has got more commits since a merge, as opposed to a new one that took its name."""
-    if (pull.head.repository, pull.head.label) != (repo.full_name, branch.name):
+    if (pull.head.repository, pull.head.label) != ((await repo.info()).full_name, branch.name):
         return False
     home = Repo(repo.gitea, pull.base.repository)
     merged, timeline = await gather(as_merged(home, pull), none_if_scope_missing(read_timeline(home, pull.number)))

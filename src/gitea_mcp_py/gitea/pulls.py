@@ -180,7 +180,7 @@ def standing_objections(reviews: Sequence[Review]) -> list[Review]:
 
 
 def as_shown(repo: Repo, pull: Pull, *, has_diff: bool = False) -> ShownPull:
-    return ShownPull(repo.full_name, pull.number, pull.head.sha, pull.base.ref, has_diff)
+    return ShownPull(repo.full_name, pull.number, pull.head.sha, pull.base.ref, has_diff, pull.merge_base)
 
 
 async def find_pull_between(repo: Repo, base: str, source: Repo, branch: str) -> Pull | None:

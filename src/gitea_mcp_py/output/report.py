@@ -36,6 +36,8 @@ class ShownPull(NamedTuple):
     head: str
     base: str
     has_diff: bool = False
+    merge_base: str = ""
+    """The commit from which its diff starts."""
 
 
 class Shown(NamedTuple):

@@ -94,13 +94,15 @@ class Reads:
         def update(earlier: dict[str, Any] | None) -> dict[str, Any]:
             if earlier and (not may_move_head or (earlier["has_diff"] and not shown.has_diff)):
                 return earlier | {"base": shown.base}
-            return {"head": shown.head, "base": shown.base, "has_diff": shown.has_diff}
+            return {"head": shown.head, "base": shown.base, "has_diff": shown.has_diff, "start": shown.merge_base}
 
         self.record.update(self._pull_key(shown.repo, shown.number), update)
 
-    async def shown_head(self, repository: str, number: int) -> str:
+    async def shown_pull(self, repository: str, number: int) -> ShownPull | None:
         [shown] = await self.record.recall(self._pull_key(repository, number))
-        return shown["head"] if shown else ""
+        if not shown:
+            return None
+        return ShownPull(repository, number, shown["head"], shown["base"], shown["has_diff"], shown.get("start", ""))
 
     def note_new_base(self, moved: ShownPull) -> None:
         """Record that we changed the base of a pull request. If it was never shown, it stays unread."""

@@ -52,7 +52,7 @@ async def wait_until(
     """
     allowed = min(seconds, call.caller.longest_wait)
     state, looked_at = await look(), time.monotonic()
-    requests_before, writes, pause = call.journal.request_count, call.journal.finished_writes, FIRST_PAUSE
+    requests_before, writes, pause = call.journal.request_count, len(call.journal.accepted_writes), FIRST_PAUSE
     last_signs: Sequence[object] = ()
     started, outage = 0.0, None
     while not is_done(state) and (left := allowed - call.progress.seconds) > 0:
@@ -69,8 +69,8 @@ async def wait_until(
             if failure.code not in WHILE_GITEA_RESTARTS:
                 raise
             outage = failure
-        if writes != call.journal.finished_writes:  # the look has got something done, so this is a new wait
-            requests_before, writes, pause = call.journal.request_count, call.journal.finished_writes, FIRST_PAUSE
+        if writes != len(call.journal.accepted_writes):  # the look has got something done, so this is a new wait
+            requests_before, writes, pause = call.journal.request_count, len(call.journal.accepted_writes), FIRST_PAUSE
             started, last_signs = call.progress.seconds, ()
     if not is_done(state) and allowed < seconds:
         call.journal.remark(f"The wait was cut to {allowed:.0f} s, the most that one call allows here.")

@@ -113,3 +113,14 @@ def test_a_commit_with_an_old_date_is_awaited_from_its_push(project, proxied, pr
     long_ago = {"author": "2020-01-01T00:00:00Z", "committer": "2020-01-01T00:00:00Z"}
     put(project, {"a": "1\n"}, branch, "work" if ref == "work" else "", dates=long_ago)
     assert "pending (not reported yet: test.yml)" in proxied.get_ci_status(ref=ref)
+
+
+@slow
+@pytest.mark.parametrize("option", ["when_checks_pass", "ignore_checks"])
+def test_an_earlier_failure_is_found_while_another_check_runs(red, mcp, option):
+    pull, runner = red
+    rule = {"rule_name": "main", "enable_status_check": True, "status_check_contexts": ["ci / lint (push)"]}
+    pull.project.api("POST", "/branch_protections", rule)
+    push(pull, {"docs": "1\n"})
+    runner.take()
+    assert "ci / test (push) at" in mcp.fails("merge_pull_request", number=1, head_sha=pull.sha, **{option: True})

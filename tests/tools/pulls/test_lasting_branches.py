@@ -47,7 +47,7 @@ def test_a_lasting_branch_and_the_pull_requests_on_it_stay(project, mcp, evidenc
     evidence(project, "qa")
     release, feature = project.pull("qa"), Pull(project, base="qa")
     assert "cannot be deleted" in merge(mcp, release, delete_branch=True)
-    text = merge(mcp, release)
+    text = merge(mcp, release, repo=project.name.upper())
     assert "The branch qa is kept" in text and f"Left on the base qa: #{feature.number}" in text
     assert project.has("/branches/qa") and feature.get()["base"]["ref"] == "qa"
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import pytest
 from mcp.types import Implementation
-from steps import Pull, put
+from steps import Pull, new_branch, put
 
 from gitea_mcp_py.config.sources import load_settings
 from gitea_mcp_py.server import clients
 from gitea_mcp_py.setup import shell
 from lab.project import eventually
-from lab.proxy import Fault
+from lab.proxy import Answer, Fault
 from lab.runner import StatusBot
 from lab.server import running_gitea
 
@@ -224,3 +224,29 @@ def test_the_shell_does_not_exit_with_zero_until_it_is_merged(project, monkeypat
     monkeypatch.setattr("gitea_mcp_py.toolkit.call.LONGEST_WAIT", 1)
     assert shell.call(settings, "merge_pull_request", [*words, "wait_seconds=9"]) == shell.UNFINISHED
     assert "Next: merge_pull_request" in capsys.readouterr().out
+
+
+@slow
+def test_a_next_line_keeps_each_base_and_the_lower_one_that_failed(project, hasty):
+    project.push({"a": "1\n"})
+    running, lower, moved = Pull(project), Pull(project, "WIP: Not yet"), Pull(project)
+    upper, mcp = Pull(project, base=lower.branch), hasty()
+    for pull in (running, moved, upper):
+        project.status(pull.sha, "ci", "pending" if pull is running else "success")
+    mcp.list_pull_requests(status=True)
+    tool, arguments = mcp.call("merge_pull_request", pulls=["#1", "#2", "#3", "#4"], wait_seconds=240).following
+    project.status(running.sha, "ci", "success")
+    moved.api("PATCH", "", {"base": new_branch(project)})
+    text = hasty().fails(tool, **arguments)
+    assert "it is stacked on #2" in text and "The base of #3 has changed" in text
+    assert merged([running, moved, upper]) == [True, False, False]
+
+
+@slow
+def test_an_update_that_gitea_keeps_refusing_is_sent_once(project, connect, proxy):
+    pulls, mcp = bots_pulls(project, 3), connect(project, client=PATIENT, host=proxy.url)
+    names = approve(mcp, pulls)
+    proxy.rule = lambda seen: Answer(500) if seen.path.endswith("/2/update") else None
+    with StatusBot(project):
+        assert "#2 was not updated" in mcp.fails("merge_pull_request", pulls=names, **QUEUE)
+    assert merged(pulls) == [True, False, True] and sum(seen.path.endswith("/2/update") for seen in proxy.seen) == 1

@@ -226,3 +226,13 @@ def test_a_branch_that_goes_on_after_its_squash_gives_only_what_is_new(connect, 
     mcp.get_pull_request(number=number)
     mcp.merge_pull_request(number=number, style="squash")
     assert settings_of(project, base) == settings("false")
+
+
+@slow
+def test_an_upper_one_is_read_again_if_its_lower_was_rewritten(connect, project, base):
+    mcp, (lower, upper) = connect(project, "owner"), stack(project, base, settings("true"), settings("false"))
+    mcp.get_pull_request_diff(numbers=[lower.number, upper.number])
+    put(project, {"elsewhere": "1\n"}, base)
+    mcp.update_pull_request(number=lower.number, rebase=True)
+    text = mcp.fails("merge_pull_request", pulls=[f"#{lower.number}", f"#{upper.number}"], style="squash")
+    assert "no longer the one that was shown" in text and not upper.get()["merged"]

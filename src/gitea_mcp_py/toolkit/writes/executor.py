@@ -11,6 +11,7 @@ from typing import Any
 
 from gitea_mcp_py.concurrency import Once
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import join_parts, list_some
@@ -53,7 +54,14 @@ async def write_each(
     batch = _Batch(call, tasks, refusing, in_order, also_locks)
     if wait_seconds:
         look = partial(batch.run_unfinished, may_wait=True)
-        await wait_until(call, wait_seconds, look, lambda _: not batch.unfinished, lambda _: batch.signs, lambda _: {})
+        await wait_until(
+            call,
+            wait_seconds,
+            look,
+            is_done=lambda _: not batch.unfinished,
+            signs=lambda _: batch.signs,
+            pins=lambda _: {},
+        )
     is_cut = call.continuation.rest is not None
     if batch.unfinished and not is_cut:
         await batch.run_unfinished(may_wait=False)
@@ -73,8 +81,11 @@ async def write_each(
 
 def is_outage(failure: Failure) -> bool:
     """Return whether an error may only mean that Gitea is restarting."""
-    is_explained = isinstance(failure, ExplainedFailure) and failure.code is Code.SERVER
-    return failure.code in (*WHILE_GITEA_RESTARTS, Code.OUTCOME_UNKNOWN) and not is_explained
+    if isinstance(failure, ApiError):
+        return failure.status in (502, 503, 504)
+    if isinstance(failure, ExplainedFailure):
+        return failure.code is Code.OUTCOME_UNKNOWN
+    return failure.code in (*WHILE_GITEA_RESTARTS, Code.OUTCOME_UNKNOWN)
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from datetime import timedelta
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.actions import PASSED, CommitRuns, Job
@@ -10,11 +10,12 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import changed_files
 from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.gitea.statuses import Status, status_history
-from gitea_mcp_py.output.words import short_sha
 from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.tools.ci.checks import Check, checks_at, run_counts
 from gitea_mcp_py.tools.ci.workflows import Event, Workflow, disabled_workflows, workflows_at
 
+LONGEST_SILENCE = timedelta(hours=1)
+"""After this, another CI system is no longer expected to finish a check of an earlier head."""
 FROM_ANOTHER_REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+: ")
 """How the status of an organisation's shared workflow starts."""
 
@@ -26,8 +27,8 @@ async def earlier_statuses(repo: Repo, sha: str) -> list[Status]:
 
 async def standing_checks(
     repo: Repo, pull: Pull, earlier_heads: Sequence[str], refs: Collection[str], checks: Sequence[Check]
-) -> list[Check]:
-    """Return the last result of each check that has none among the head's `checks`, unless that was a pass."""
+) -> list[tuple[str, Check]]:
+    """Return the commit and last result of each check that has none among the head's `checks`, unless it passed."""
     histories = await gather_all(earlier_statuses(repo, sha) for sha in earlier_heads)
     open_names = {name for history in histories for name in _names_that_did_not_pass(history)}
     open_names -= {check.name for check in checks if check.outcome != "skipped"}
@@ -36,11 +37,13 @@ async def standing_checks(
         if not any(status.context in open_names for status in history):
             continue
         earlier = await checks_at(await CommitRuns.read(repo, sha), refs)
+        is_abandoned = repo.gitea.transport.now - history[-1].created_at > LONGEST_SILENCE
         results = [check for check in earlier if check.name in open_names and _is_a_result_for(refs, check)]
+        results = [check for check in results if check.job or not (check.pending and is_abandoned)]
         open_names -= {check.name for check in results}
         for check in results:
             if not check.passed and (not check.job or await _still_applies(repo, pull, check.name, check.job, checks)):
-                standing.append(replace(check, name=f"{check.name} at {short_sha(sha)}"))
+                standing.append((sha, check))
     return standing
 
 

@@ -60,7 +60,11 @@ async def push_of_pull(repo: Repo, pull: Pull) -> Push:
     pushes = [event for event in timeline or () if event.type == "pull_push"]
     shas = [FULL_SHA.findall(event.body) for event in pushes]
     earlier = list(itertools.chain(*shas))[::-1] if pushes else await _last_commits(repo, pull)
-    earlier_heads = [sha for sha in dict.fromkeys(earlier) if sha != pull.head.sha][:EARLIER_HEADS]
+    earlier = [sha for sha in dict.fromkeys(earlier) if sha != pull.head.sha]
+    # Any commit may have been a head before the pull request was opened, but the last of each push surely was.
+    last_ones = {sha for pushed in shas for sha in pushed[-2:]}
+    chosen = set(sorted(earlier, key=lambda sha: sha not in last_ones)[:EARLIER_HEADS])
+    earlier_heads = [sha for sha in earlier if sha in chosen]
 
     is_listed = bool(pushes) and pull.head.sha in shas[-1]
     pushed_at = max(pull.updated_at, revision.commit.details.committer.date)

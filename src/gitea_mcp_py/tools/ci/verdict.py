@@ -38,6 +38,8 @@ from gitea_mcp_py.tools.ci.expectations import explain_waits, predict_checks
 from gitea_mcp_py.tools.ci.pushes import Push, push_of_pull, push_of_revision
 from gitea_mcp_py.tools.ci.workflows import workflows_at
 
+STANDS = "A check that names an earlier commit has not run since, so its result stands."
+STANDS_ELSEWHERE = f"{STANDS} If it no longer exists, only ignore_checks gets past it."
 COUNT_WORDS = {
     "failure": "failed",
     "error": "failed",
@@ -135,12 +137,14 @@ class CheckVerdict:
         return join_parts(*details, by="; ")
 
 
-async def verdict_on_pull(repo: Repo, pull: Pull) -> CheckVerdict:
+async def verdict_on_pull(repo: Repo, pull: Pull, *, is_thorough: bool = False) -> CheckVerdict:
+    """Judge a pull request's head. Checks that it lacks are looked for once all others pass, or if `is_thorough`."""
     refs = {f"#{pull.number}"} if pull.is_from_fork else {f"#{pull.number}", pull.head.label}
     if pull.state != "open":
         return await _judge_commit(repo, pull.head.sha, refs, None, skip())
     read_push = partial(push_of_pull, repo, pull)
-    verdict = await _judge_commit(repo, pull.head.sha, refs, read_push, base_branch(repo, pull.base.ref))
+    read_base = base_branch(repo, pull.base.ref)
+    verdict = await _judge_commit(repo, pull.head.sha, refs, read_push, read_base, is_thorough=is_thorough)
     return replace(verdict, may_need_approval=pull.is_from_fork and _has_held_run(verdict.checks))
 
 
@@ -172,12 +176,14 @@ async def _judge_commit(
     refs: Collection[str],
     read_push: Callable[[], Awaitable[Push]] | None,
     read_base: Awaitable[Branch | None],
+    *,
+    is_thorough: bool = False,
 ) -> CheckVerdict:
     """Combine the checks that a commit has with those that are still expected or required."""
 
     async def read_checks() -> tuple[CommitRuns, list[Check], Push | None]:
         commit = await CommitRuns.read(repo, sha)
-        may_pass = all(status.status in PASSED for status in commit.statuses.current)
+        may_pass = is_thorough or all(status.status in PASSED for status in commit.statuses.current)
         return commit, *await gather(checks_at(commit, refs), read_push() if read_push and may_pass else skip())
 
     try:
@@ -189,7 +195,7 @@ async def _judge_commit(
             raise
         return CheckVerdict(unseen=error.message)
     checks, notes = explain_waits([_judge_warning(check, commit, base) for check in checks], workflows or ())
-    if push and all(check.passed for check in checks):
+    if push and (is_thorough or all(check.passed for check in checks)):
         checks, notes = await _with_outlook(commit, refs, checks, push)
     return CheckVerdict(
         [*checks, *_unreported_required_checks(base, commit, checks)],
@@ -204,7 +210,7 @@ async def _judge_commit(
 async def _with_outlook(
     commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push
 ) -> tuple[list[Check], list[str]]:
-    """Add the checks that are still to come, or else those that an earlier head has left standing."""
+    """Add the checks that are still to come, and those that an earlier head has left standing."""
     repo = commit.repo
     outlook, standing = await gather(
         predict_checks(commit, refs, checks, push),
@@ -217,10 +223,12 @@ async def _with_outlook(
     if not has_run and (sha := outlook.last_checked_head):
         earlier = await checks_at(await CommitRuns.read(repo, sha), refs)
         notes.append(f"The last verdict, at {short_sha(sha)}, is {CheckVerdict(earlier)}.")
-    if standing and not outlook.checks:
-        checks += standing
-        notes.append("A check that names an earlier commit has not run since, so its result stands.")
-    return checks, notes
+    coming = {check.name for check in outlook.checks if check.pending}
+    for sha, check in standing or ():
+        if coming.isdisjoint([check.name, *([check.job.run.workflow] if check.job else [])]):
+            checks.append(replace(check, name=f"{check.name} at {short_sha(sha)}"))
+            notes.append(STANDS if check.job else STANDS_ELSEWHERE)
+    return checks, list(dict.fromkeys(notes))
 
 
 def _judge_warning(check: Check, commit: CommitRuns, base: Branch | None) -> Check:

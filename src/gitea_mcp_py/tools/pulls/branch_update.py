@@ -27,6 +27,7 @@ from gitea_mcp_py.session.reads import MovedHead
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
 from gitea_mcp_py.toolkit.clones import get_committer, optional_clone
 from gitea_mcp_py.toolkit.writes import Change, Push, Sent, Waiver, Writer
+from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.toolkit.writes.state_checks import judge_branch_update
 from gitea_mcp_py.tools.files.committing import PlannedCommit, make_commit, plan_pushed_commit
 from gitea_mcp_py.tools.files.destination import Destination
@@ -286,6 +287,8 @@ async def _find_erased_push(repo: Repo, before: Pull, after: Pull) -> list[str]:
 async def _explain_error(repo: Repo, pull: Pull, base: Branch, error: Failure) -> Failure:
     if isinstance(error, ApiError) and error.status == 403 and pull.is_from_fork:
         return read_only_error(await Repo(repo.gitea, pull.head.repository).info())
+    if isinstance(error, ApiError) and error.status == 500:  # its answer to any push that is rejected
+        return ExplainedFailure(error.code, f"#{pull.number} was not updated. {error.message}")
     if isinstance(error, ApiError) and error.status == 409:
         return Failure(
             Code.CONFLICT, f"It conflicts with {base.name}. get_pull_request_diff with conflicts shows where."

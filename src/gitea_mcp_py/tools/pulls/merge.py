@@ -16,12 +16,13 @@ from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, NumberOrLink, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.writes import Task, write_each
-from gitea_mcp_py.tools.pulls.merge_queue import Entry, MergeQueue
+from gitea_mcp_py.tools.pulls.merge_queue import MergeQueue
 from gitea_mcp_py.tools.pulls.merge_request import MergeOptions
+from gitea_mcp_py.tools.pulls.queue_entry import Entry
 
 Style = Literal["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"]
 MAX_PULLS = 50
-PINNED_HEAD = re.compile(r"(.*#\s*\d+)@([0-9a-fA-F]{7,64})")
+PINNED_HEAD = re.compile(r"(.*#\s*\d+)@([0-9a-fA-F]{7,64})(?::(\S+))?")
 ARRIVALS = Route(("merges",))
 """Is locked while a call works out its pull requests, so that it cannot be overtaken on its way to their locks."""
 
@@ -80,9 +81,8 @@ async def merge_pull_request(
     queue = MergeQueue(call, entries, options)
 
     def arguments_for(left: Sequence[int]) -> dict[str, object]:
-        if number:
-            return {"repo": entries[0].repo, "head_sha": entries[0].head or None}
-        return {"pulls": [entries[position].with_head for position in left], "head_sha": None}
+        head = entries[0].head if len(entries) == 1 else ""
+        return {"pulls": [entry.pinned for entry in queue.rest(left)], "number": None, "head_sha": head or None}
 
     call.progress.status = "Waiting for Gitea to check and merge"
     return await write_each(
@@ -95,9 +95,9 @@ async def merge_pull_request(
 
 
 async def _parse_entry(call: Call, default_repo: str, text: str) -> Entry:
-    """Read `owner/name#12`, `#12@SHA` or a link. Whether the repository is allowed is checked with each item."""
+    """Read `owner/name#12`, a link, or `#12@SHA:BASE` as a Next line has it. Access is checked with each item."""
     pinned = PINNED_HEAD.fullmatch(text.strip())
-    name, head = pinned.groups() if pinned else (text.strip(), "")
+    name, head, base = pinned.groups("") if pinned else (text.strip(), "", "")
     if "://" in name:
         link = parse_link(name, await site_of(call.gitea, name))
         name = f"{link.repository}#{link.values.get('number', '')}"
@@ -105,5 +105,5 @@ async def _parse_entry(call: Call, default_repo: str, text: str) -> Entry:
     if not (number := parse_pull_number(f"#{written_number.strip()}")):
         raise Failure(Code.INVALID, f"pulls: {quote_name(text)} is not a pull request. Write owner/name#12.")
     if "/" in repo:
-        return Entry(repository_name(repo.strip(), call.gitea.site), number, head)
-    return Entry(str(await call.repo(repo or default_repo)), number, head)
+        return Entry(repository_name(repo.strip(), call.gitea.site), number, head, base)
+    return Entry(str(await call.repo(repo or default_repo)), number, head, base)

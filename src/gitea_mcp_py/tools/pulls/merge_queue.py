@@ -3,17 +3,18 @@
 A single pull request is a queue of one. The executor runs it again after each wait, so a step starts from fresh reads.
 """
 
+import time
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from dataclasses import replace
+from datetime import timedelta
+from enum import Enum, auto
 
 from gitea_mcp_py.concurrency import gather, poll, prefetch, skip
-from gitea_mcp_py.gitea.ancestry import Ancestry, ancestry_of
+from gitea_mcp_py.gitea.ancestry import ancestry_of
 from gitea_mcp_py.gitea.drafts import is_draft
-from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.lasting import has_known_role, why_lasting
+from gitea_mcp_py.gitea.lasting import has_known_role, why_head_lasts, why_lasting
 from gitea_mcp_py.gitea.models import Pull, Review
+from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import (
     SETTLING_SECONDS,
     as_shown,
@@ -26,16 +27,16 @@ from gitea_mcp_py.gitea.repository import repository_route
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.output.choices import is_among, is_same_name
+from gitea_mcp_py.output.report import ShownPull
 from gitea_mcp_py.output.words import join_parts, short_sha
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
-from gitea_mcp_py.toolkit.locks import things_of
 from gitea_mcp_py.toolkit.waiting import NotYet
-from gitea_mcp_py.toolkit.writes import Writer
+from gitea_mcp_py.toolkit.writes import Change, Writer
 from gitea_mcp_py.toolkit.writes.executor import is_outage
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.pushes import FRESH
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict
-from gitea_mcp_py.tools.pulls.after_merge import Tidying, plan_tidying, tidy_up
+from gitea_mcp_py.tools.pulls.after_merge import plan_tidying, tidy_up
 from gitea_mcp_py.tools.pulls.branch_update import (
     BranchUpdate,
     advise_on_update,
@@ -44,8 +45,11 @@ from gitea_mcp_py.tools.pulls.branch_update import (
     update_branch_from_base,
 )
 from gitea_mcp_py.tools.pulls.merge_request import (
+    MERGE_SECONDS,
     MergeOptions,
+    MergeState,
     TryAgain,
+    checks_refusal,
     let_base_settle,
     merge_refusal,
     must_schedule,
@@ -55,58 +59,19 @@ from gitea_mcp_py.tools.pulls.merge_request import (
 )
 from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, pull_signs
 from gitea_mcp_py.tools.pulls.own_change import needs_its_base
-from gitea_mcp_py.tools.pulls.stacks import move_to_base, require_live_base, require_same_diff
+from gitea_mcp_py.tools.pulls.queue_entry import Entry, Plan
+from gitea_mcp_py.tools.pulls.stacks import move_to_base, require_live_base, require_same_diff, require_shown_commits
 
 MAX_STEPS = 12
 QUIET_IN_A_QUEUE = timedelta(seconds=15)
 """How long after its push a queue waits for a pull request to get a first check, where nothing promises one."""
 
 
-class Plan(NamedTuple):
-    """What a step has read."""
-
-    repo: Repo
-    pull: Pull
-    reviews: Sequence[Review]
-    verdict: MergeVerdict
-    ancestry: Ancestry
-    options: MergeOptions
-    tidying: Tidying
-    needs_its_base: bool
-    """Whether Gitea would lose a change unless we first merge the base into it."""
-
-
-@dataclass(eq=False)
-class Entry:
-    """One pull request of the call, and what is known of it from one look to the next."""
-
-    repo: str
-    number: int
-    head: str = ""
-    """The head that may be merged. Until it has been checked, "" stands for the one that was shown."""
-    is_checked: bool = False
-    pull: Pull | None = None
-    """As it was last read."""
-    is_over: bool = False
-    holds_the_queue: bool = True
-    """Whether the later ones of its repository wait for it."""
-    may_get_checks_until: datetime | None = None
-    steps: list[str] = field(default_factory=list)
-    """A sentence on each change that has prepared it."""
-    sent: Plan | None = None
-    """The plan of a merge that Gitea may have made."""
-
-    def __str__(self) -> str:
-        return f"{self.repo}#{self.number}"
-
-    @property
-    def with_head(self) -> str:
-        return f"{self}@{self.head[:20]}" if self.head else str(self)
-
-    @property
-    def things(self) -> list[Route]:
-        """Return what its merge locks. That is every branch, so the merges of one repository run one at a time."""
-        return things_of(repository_route(self.repo) / "pulls" / self.number / "merge")
+class Action(Enum):
+    UPDATE = auto()
+    WAIT = auto()
+    SCHEDULE = auto()
+    MERGE = auto()
 
 
 class MergeQueue:
@@ -114,6 +79,17 @@ class MergeQueue:
         self._call, self._entries, self._options = call, entries, options
         self._strict_bases: set[tuple[str, str]] = set()
         """The branches that Gitea has said take only what is up to date. Only admins can read that rule."""
+        for entry in entries:
+            if entry.base:
+                call.reads.note_pull(ShownPull(entry.repo, entry.number, entry.head, entry.base), may_move_head=False)
+
+    def rest(self, positions: Sequence[int]) -> list[Entry]:
+        """Return these entries, and the unmerged ones below them. Without those, they would go into their branches."""
+        left = {self._entries[position] for position in positions}
+        for entry in reversed(self._entries):
+            if entry in left and entry.pull:
+                left |= {other for other, lower in self._lowers(entry, entry.pull) if not lower.merged}
+        return [entry for entry in self._entries if entry in left]
 
     async def merge(self, entry: Entry, writer: Writer) -> str:
         """Take one pull request as far as it can go now. Return its line of the result, or raise."""
@@ -124,7 +100,8 @@ class MergeQueue:
             line = await self._take_steps(entry, writer)
         except Failure as failure:
             entry.is_over = not is_outage(failure)
-            entry.head = entry.head or await self._call.reads.shown_head(entry.repo, entry.number)
+            if not entry.head and (shown := await self._call.reads.shown_pull(entry.repo, entry.number)):
+                entry.head, entry.base = shown.head, shown.base
             raise
         entry.is_over = True
         return line
@@ -135,11 +112,16 @@ class MergeQueue:
             try:
                 if line := await self._take_a_step(entry, writer, repo, pauses):
                     return line
+                pauses = poll(SETTLING_SECONDS)  # Gitea has a new change to take in
             except TryAgain as refusal:
                 if refusal.strict_base:
                     self._strict_bases.add((entry.repo, refusal.strict_base))
-                if await anext(pauses, refusal) is refusal:
-                    raise
+                try:
+                    await anext(pauses)
+                except StopAsyncIteration:
+                    if writer.may_wait and not refusal.strict_base:
+                        raise NotYet(f"Not merged yet: Gitea is still checking {entry}.") from None
+                    raise refusal from None
             repo.cache.results.clear()
         raise merge_refusal("its base keeps moving. Try again.")
 
@@ -164,25 +146,46 @@ class MergeQueue:
         await require_no_new_obstacle(self._call, repo, plan.verdict, plan.options)
         update = await self._plan_update(entry, plan)
         _require_approvals(plan, is_updated=bool(update))
-        are_checks_judged = not (update and _are_checks_left_to_a_new_head(plan))
-        waits = self._must_wait(entry, writer, plan.verdict.checks) and are_checks_judged
-        schedules = are_checks_judged and not waits and must_schedule(plan.verdict, plan.options)
-        merge = await plan_merge(writer, repo, plan.verdict, plan.options, pauses, schedules=schedules)
+        action = self._choose_action(entry, writer, plan, needs_update=bool(update))
+        # The merge is checked even if it is not sent yet, so that any question comes before the wait.
+        merge = await plan_merge(writer, repo, plan.verdict, plan.options, pauses, schedules=action is Action.SCHEDULE)
         await writer.check(merge, update.change if update else None)
 
         await writer.wait_for_turn()
-        self._wait_for_those_before(entry, writer)
         await self._require_lower_merged(entry, writer, plan)
+        self._wait_for_those_before(entry, writer)
         if update:
             await self._update(entry, writer, plan, update)
             return ""
-        if waits:
+        if action is Action.WAIT:
             raise self._describe_wait(entry, plan)
-        await let_base_settle(repo, plan.verdict, is_behind=plan.ancestry.is_behind)
+        return await self._send_merge(entry, writer, plan, merge)
+
+    def _choose_action(self, entry: Entry, writer: Writer, plan: Plan, *, needs_update: bool) -> Action:
+        """Decide what the checks allow now, or raise."""
+        checks, options = plan.verdict.checks, plan.options
+        must_wait = self._must_wait(entry, writer, checks)
+        is_prepared = options.waits or options.updates_branch
+        if needs_update and (checks.only_lacks_runs or (is_prepared and not checks.is_failing)):
+            return Action.UPDATE  # the new head gets checks of its own
+        if must_wait:
+            return Action.WAIT
+        schedules = must_schedule(plan.verdict, options)
+        if needs_update:
+            return Action.UPDATE
+        return Action.SCHEDULE if schedules else Action.MERGE
+
+    async def _send_merge(self, entry: Entry, writer: Writer, plan: Plan, merge: Change[MergeState]) -> str:
+        if entry.sent and time.monotonic() < entry.sent_at + MERGE_SECONDS:  # Gitea may still be at work on it
+            raise Failure(
+                Code.OUTCOME_UNKNOWN, f"The answer to the merge of {entry} was lost. It is not merged so far."
+            )
+        await let_base_settle(plan.repo, plan.verdict, is_behind=plan.ancestry.is_behind)
         try:
             after = await writer.make(merge)
         except Failure as failure:
-            entry.sent = plan if failure.code is Code.OUTCOME_UNKNOWN else entry.sent
+            if failure.code is Code.OUTCOME_UNKNOWN:
+                entry.sent, entry.sent_at = plan, time.monotonic()
             raise
         return await self._finish(entry, writer, plan, after.pull)
 
@@ -195,20 +198,21 @@ class MergeQueue:
             raise merge_refusal(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
         await require_shown_or_own_head(self._call, repo, pull, entry.head)
         self._call.reads.note_pull(as_shown(repo, pull), may_move_head=False)  # so that a new base is noticed
-        entry.head, entry.is_checked = pull.head.sha, True
+        entry.head, entry.base, entry.is_checked = pull.head.sha, pull.base.ref, True
 
     async def _read_plan(self, entry: Entry, repo: Repo, pull: Pull, reviews: Sequence[Review]) -> Plan:
         wanted, style = self._options, self._options.style or (await repo.info()).default_merge_style
         in_call = [other.number for other in self._entries if is_same_name(other.repo, entry.repo)]
-        (verdict, ancestry, needs_base), options, tidying, _ = await gather(
+        (verdict, ancestry, needs_base), options, tidying, _, _ = await gather(
             gather(
-                merge_verdict(repo, pull, reviews),
+                merge_verdict(repo, pull, reviews, is_thorough=wanted.may_pass_checks),
                 ancestry_of(repo, pull.head.sha, pull.base.sha),
                 needs_its_base(self._call, repo, pull, style),
             ),
             with_message(repo, pull, reviews, replace(wanted, style=style)),
             plan_tidying(repo, pull, wanted.deletes_branch, in_call),
             skip() if wanted.base else require_live_base(repo, pull),
+            require_shown_commits(self._call, repo, pull),
         )
         options = replace(options, deletes_branch=tidying.is_left_to_gitea)
         return Plan(repo, pull, reviews, verdict, ancestry, options, tidying, needs_base)
@@ -258,9 +262,12 @@ class MergeQueue:
         """Give a pull request another base, unless that changes its diff or it could not be merged anyway."""
         verdict, _ = await gather(merge_verdict(repo, pull, reviews), require_same_diff(repo, pull, base))
         await require_no_new_obstacle(self._call, repo, verdict, self._options)
-        may_be_pending = self._options.waits or self._options.may_be_scheduled
-        if not verdict.checks.only_lacks_runs and (verdict.checks.is_failing or not may_be_pending):
-            must_schedule(verdict, self._options)
+        checks, options = verdict.checks, self._options
+        may_still_pass = checks.only_lacks_runs or (
+            (options.waits or options.may_be_scheduled) and not checks.is_failing
+        )
+        if checks.obstacles and not (may_still_pass or options.ignores_checks):
+            raise checks_refusal(checks)
         if error := await move_to_base(writer, repo, pull, base):
             raise error
         self._note_step(entry, writer, f"It was moved to the base {base}.")
@@ -279,11 +286,22 @@ class MergeQueue:
             demand = f"{'; '.join(checks.obstacles)}."
         starts_its_checks = checks.only_lacks_runs and checks.has_new_base and options.waits
         if plan.needs_its_base or (demand and (options.updates_branch or starts_its_checks)):
+            await self._require_no_late_question(entry, plan)
             return await plan_branch_update(self._call, repo, pull, "")
         if demand:
             advice = await advise_on_update(repo, pull, "Set update_branch and wait_seconds to merge its base in.")
             raise merge_refusal(f"{demand} {advice}")
         return None
+
+    async def _require_no_late_question(self, entry: Entry, plan: Plan) -> None:
+        """Leave out one whose update needs a permission, once the call has written. The question would stop all."""
+        call = self._call
+        entry.may_be_updated |= not call.journal.has_written or Risk.DESTROY in call.permissions.standing
+        if not entry.may_be_updated and (lasting := await why_head_lasts(plan.repo, plan.pull)):
+            raise merge_refusal(
+                f"it needs {plan.pull.base.ref} merged into {plan.pull.head.label}, in which work goes on ({lasting}). "
+                "Call again for it, and the user is asked."
+            )
 
     async def _update(self, entry: Entry, writer: Writer, plan: Plan, update: BranchUpdate) -> None:
         base = plan.pull.base.ref
@@ -352,14 +370,12 @@ class MergeQueue:
             _describe_checks(plan.verdict.checks, is_brief=not is_alone),
             by=" ",
         )
+        moving = [other.number for other in plan.tidying.moving]
+        for other in self._entries:
+            if other.base and is_same_name(other.repo, entry.repo) and other.number in moving:
+                other.base = after.base.ref
         tidied = await tidy_up(writer, repo, plan.pull, plan.tidying)
         return join_parts(writer.summary, tidied, repo.link("pulls", after.number) if is_alone else "", by=" ")
-
-
-def _are_checks_left_to_a_new_head(plan: Plan) -> bool:
-    """Return whether to update a branch without judging the checks that it has now. A real failure always counts."""
-    checks, options = plan.verdict.checks, plan.options
-    return checks.only_lacks_runs or (not checks.is_failing and (options.waits or options.updates_branch))
 
 
 def _require_approvals(plan: Plan, *, is_updated: bool) -> None:

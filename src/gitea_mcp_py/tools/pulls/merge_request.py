@@ -19,11 +19,10 @@ from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
 from gitea_mcp_py.toolkit.authors import writers_of
-from gitea_mcp_py.toolkit.waiting import NotYet
 from gitea_mcp_py.toolkit.writes import Change, CommitMessage, Sent, Waiver, Writer
 from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
-from gitea_mcp_py.tools.ci.verdict import is_required
+from gitea_mcp_py.tools.ci.verdict import CheckVerdict, is_required
 from gitea_mcp_py.tools.pulls.merge_message import default_merge_body
 from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, get_pull_with_conflicts
 
@@ -46,6 +45,11 @@ class MergeOptions:
     waits: bool
     may_be_scheduled: bool
     has_default_message: bool = False
+
+    @property
+    def may_pass_checks(self) -> bool:
+        """Return whether the merge may be sent before all checks have passed."""
+        return self.ignores_checks or self.may_be_scheduled
 
     def as_json(self, pull: Pull, *, is_scheduled: bool = False) -> dict[str, object]:
         """Return the body of the merge request."""
@@ -109,9 +113,9 @@ async def plan_merge(
             return _explain_error(error, verdict, options)
         async for _ in pauses:
             if not may_conflict(await get_pull(repo, pull.number)):
-                return TryAgain("Gitea keeps checking it. Try again.")
+                return TryAgain("Gitea is still checking it. Try again.")
         if writer.may_wait and (await get_pull_with_conflicts(call, repo, pull.number))[1] == []:
-            return NotYet(f"Not merged yet: Gitea is still checking {repo}#{pull.number}.")
+            return TryAgain("Gitea is still checking it. Try again.")
         return merge_refusal(f"Gitea still reports it as unmergeable. Most likely {_describe_conflict(pull)}")
 
     body = options.as_json(pull, is_scheduled=schedules)
@@ -235,10 +239,7 @@ def must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:
         return False
     obstacles = "; ".join(checks.obstacles)
     if not merge.may_be_scheduled or checks.is_failing or checks.unseen:
-        raise merge_refusal(
-            f"{obstacles}. get_ci_status says why, and wait_seconds waits. "
-            "Set ignore_checks only if the user wants that."
-        )
+        raise checks_refusal(checks)
     if not _gitea_would_wait(verdict):
         raise merge_refusal(
             f"{obstacles}. Gitea waits only for checks that a protection requires, so it is not scheduled. "
@@ -259,6 +260,13 @@ def _gitea_would_wait(verdict: MergeVerdict) -> bool:
 
 def _describe_conflict(pull: Pull) -> str:
     return f"#{pull.number} conflicts with {pull.base.ref}. get_pull_request_diff with conflicts shows where."
+
+
+def checks_refusal(checks: CheckVerdict) -> Failure:
+    return merge_refusal(
+        f"{'; '.join(checks.obstacles)}. get_ci_status says why, and wait_seconds waits. "
+        "Set ignore_checks only if the user wants that."
+    )
 
 
 def merge_refusal(reason: str) -> Failure:

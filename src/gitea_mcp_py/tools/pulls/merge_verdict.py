@@ -141,7 +141,12 @@ async def _wait_for_merge_check(repo: Repo, number: int) -> Pull:
 
 
 async def merge_verdict(
-    repo: Repo, pull: Pull, reviews: Sequence[Review], conflicts: Sequence[str] | None = None
+    repo: Repo,
+    pull: Pull,
+    reviews: Sequence[Review],
+    conflicts: Sequence[str] | None = None,
+    *,
+    is_thorough: bool = False,
 ) -> MergeVerdict:
     """Read a pull request's checks, protection and dependencies, and judge whether it can be merged."""
 
@@ -151,7 +156,7 @@ async def merge_verdict(
         return base, rule, await _protection_obstacles(repo, pull, base, rule, reviews) if base and rule else []
 
     checks, (base, rule, by_protection), blockers = await gather(
-        verdict_on_pull(repo, pull),
+        verdict_on_pull(repo, pull, is_thorough=is_thorough),
         protection(),
         none_if_scope_missing(related_issues(repo, pull.number, "dependencies")),
     )

@@ -63,14 +63,16 @@ async def require_faithful_rebase(call: Call, repo: Repo, pull: Pull, base: str,
     has_merges = any(len(commit.parents) > 1 for commit in ancestry.commits)
     if await may_mislead_git(repo, head, base):
         clone: Clone | None = await open_stack_clone(call, repo, pull, base)
-    elif has_merges and len(ancestry.commits) <= MAX_REPLAYED:
-        clone = await optional_clone(call, repo, head, base)
+    elif has_merges:
+        clone = await optional_clone(call, repo, head, base) if len(ancestry.commits) <= MAX_REPLAYED else None
     else:
         return
-    if clone:
-        wanted = await merge_own_change(call, repo, pull, base)
-        if not wanted.conflicts and await rebased_tree(clone, head, base) != wanted.tree:
-            raise _unfaithful_rebase_error(pull, ancestry, outcome, advice)
+    if not clone:
+        call.journal.remark(f"A rebase drops the merge commits of #{pull.number}. What they changed was not checked.")
+        return
+    wanted = await merge_own_change(call, repo, pull, base)
+    if not wanted.conflicts and await rebased_tree(clone, head, base) != wanted.tree:
+        raise _unfaithful_rebase_error(pull, ancestry, outcome, advice)
 
 
 async def _require_nothing_to_land_again(clone: Clone, repo: Repo, pull: Pull, ancestry: Ancestry) -> None:

@@ -6,7 +6,7 @@ from gitea_mcp_py.gitea.lasting import has_known_role, has_unseen_rule, stated_r
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import as_shown, base_branch, pulls_with_heads
 from gitea_mcp_py.output.words import compact_json, plural, quote_name
-from gitea_mcp_py.toolkit import Failure, Repo
+from gitea_mcp_py.toolkit import Call, Failure, Repo
 from gitea_mcp_py.toolkit.writes import Writer
 from gitea_mcp_py.tools.issues.fields import Expected
 from gitea_mcp_py.tools.pulls.edits import plan_pull_edit
@@ -28,6 +28,24 @@ async def require_live_base(repo: Repo, pull: Pull) -> None:
     raise merge_refusal(
         f"its base {base.name} was itself merged with #{below[0].number}, so the change might never reach {onward}. "
         f"Say where it should go: base {quote_name(onward)}, or {quote_name(base.name)} if work goes on there."
+    )
+
+
+async def require_shown_commits(call: Call, repo: Repo, pull: Pull) -> None:
+    """Refuse if the head that was shown would now bring more commits, as it does when its base is rewritten."""
+    shown = await call.reads.shown_pull(repo.full_name, pull.number)
+    if not shown or shown.merge_base in ("", pull.base.sha):
+        return
+    commits, were_shown = await gather(
+        commits_beyond(repo, shown.head, pull.base.sha), commits_beyond(repo, shown.head, shown.merge_base)
+    )
+    shas = {commit.sha for commit in were_shown}
+    if {commit.sha for commit in commits} <= shas or await own_commits(repo, shown.head, pull.base.sha) <= shas:
+        return
+    arguments = compact_json({"repo": repo.full_name, "number": pull.number})
+    raise merge_refusal(
+        f"what #{pull.number} is based on has changed, so its diff is no longer the one that was shown. "
+        f"It may need a rebase with git. Read it again: get_pull_request_diff {arguments}"
     )
 
 
