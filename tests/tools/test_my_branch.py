@@ -133,3 +133,16 @@ def test_a_branch_that_was_merged_and_deleted_is_its_pull_request(project, mcp, 
     assert mcp.get_pull_request().startswith(f"{project.name}#{number} is merged")
     git("checkout", "-b", unique("next"))
     assert "Push it first" in mcp.fails("get_pull_request")
+
+
+@slow
+def test_commits_that_were_split_off_do_not_make_their_branch_mine(mcp, git):
+    git("checkout", "-b", unique("feature"))
+    commit(git)
+    git("push", "origin", f"HEAD:refs/heads/{unique('hotfix')}")
+    git("reset", "--hard", "origin/main")
+    commit(git)
+    assert "Push it first" in mcp.fails("get_ci_status")
+    git("branch", upper := unique("upper"))
+    git("push", "origin", upper)
+    assert "Push it first" in mcp.fails("create_pull_request", title="Mine")

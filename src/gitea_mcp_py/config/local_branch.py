@@ -1,5 +1,6 @@
 """Asks git what is checked out in a folder, where that branch goes, and which commits are its own."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,14 +61,17 @@ def own_commits(folder: Path, local: LocalHead) -> OwnCommits:
         return OwnCommits((), (), (), has_a_twin=False)
     reflog = run_git(folder, "reflog", "show", "--format=%H %gs", f"refs/heads/{local.branch}", "--").splitlines()
     made_here = [sha for sha, _, action in (line.partition(" ") for line in reflog) if MADE_HERE.match(action)]
+    since_reset = {line.partition(" ")[0] for line in itertools.takewhile(lambda line: " reset: " not in line, reflog)}
+    since_reset &= set(made_here)
     others = [f"--exclude={local.branch}", "--branches", f"--exclude=*/{local.branch}", "--remotes"]
     only_here = run_git(folder, "rev-list", "--max-count=1000", "HEAD", "--not", *others, "--").split()
 
     listed = run_git(folder, "for-each-ref", "--format=%(objectname) %(refname)", "refs/remotes", "refs/heads")
     refs = [line.split(" ") for line in listed.splitlines()]
-    tracking = [ref.split("/", 3)[2:] for sha, ref in refs if sha in made_here and ref.startswith("refs/remotes/")]
+    tracking = [ref.split("/", 3)[2:] for sha, ref in refs if sha in since_reset and ref.startswith("refs/remotes/")]
     twins = [ref for sha, ref in refs if sha == local.sha and ref.startswith("refs/heads/")]
-    pushed_as = [(parts[0], parts[1]) for parts in tracking if len(parts) == 2 and parts[1] != "HEAD"]
+    taken = {"HEAD", *(ref.removeprefix("refs/heads/") for _, ref in refs)}  # another local branch owns its namesake
+    pushed_as = [(parts[0], parts[1]) for parts in tracking if len(parts) == 2 and parts[1] not in taken]
     return OwnCommits(made_here[:RECENT_COMMITS], only_here, pushed_as, len(twins) > 1)
 
 

@@ -270,6 +270,11 @@ class Event(Comment):
     old_title: str = ""
     new_title: str = ""
 
+    @property
+    def is_forced_push(self) -> bool:
+        """Return whether it is a forced push. Its body then names the old head and the new one."""
+        return self.type == "pull_push" and '"is_force_push":true' in self.body
+
 
 class PullSide(Model):
     ref: str

@@ -26,6 +26,10 @@ SECONDS_TO_ENTER_A_PUSH = 5
 SECONDS_TO_DISMISS = 1
 
 
+class UnprocessedPush(Failure):
+    """A pull request's branch has moved, but Gitea still has the old head for its diff and its checks."""
+
+
 class _PullWithSettings(Pull):
     settings: Repository | None = nested("base", "repo", default=None)
 
@@ -43,7 +47,11 @@ async def get_current_pull(repo: Repo, number: int) -> Pull:
     async for _ in poll(SETTLING_SECONDS):
         if pull := await _get_if_processed(repo, number):
             return pull
-    raise Failure(Code.TIMEOUT, f"Gitea is still processing a push to #{number}. Call again in a moment.")
+    raise UnprocessedPush(
+        Code.TIMEOUT,
+        f"Gitea is still processing a push to #{number}. Call again in a moment. If this lasts, Gitea has missed that "
+        "push, as it does while a pull request is closed or at a restart, and only another push to the branch helps.",
+    )
 
 
 async def let_last_push_settle(repo: Repo, pull: Pull) -> None:

@@ -36,6 +36,7 @@ def test_a_commit_that_the_filter_leaves_out_clears_nothing(red, mcp, connect):
     push(pull, {"docs": "1\n"}, runner, lint="success")
     assert verdict(mcp) == "failing (1 failed, 1 passed)"
     assert f"ci / test (push) at {failed_at}" in mcp.fails("merge_pull_request", number=1, head_sha=pull.sha)
+    assert "failing" in mcp.get_ci_status(ref=pull.branch)
     assert "failing" in connect(pull.project, "owner").get_pull_request(number=1)
 
     push(pull, {"src/a": "fixed\n"}, runner, lint="success", test="success")
@@ -124,3 +125,29 @@ def test_an_earlier_failure_is_found_while_another_check_runs(red, mcp, option):
     push(pull, {"docs": "1\n"})
     runner.take()
     assert "ci / test (push) at" in mcp.fails("merge_pull_request", number=1, head_sha=pull.sha, **{option: True})
+
+
+@slow
+def test_a_failure_stands_through_an_amended_commit(red, mcp):
+    pull, runner = red
+    push(pull, {"docs": "1\n"}, runner, lint="success")
+    project = pull.project
+    project.git("fetch", "--quiet", project.remote, pull.branch)
+    project.git("checkout", "--quiet", "FETCH_HEAD^")
+    sha = project.commit({"docs": "2\n"})
+    project.git("push", "--quiet", "--force", project.remote, f"HEAD:{pull.branch}")
+    runner.run(lint=("success", []))
+    eventually(lambda: sha in str(project.get("/issues/1/timeline")))
+    assert verdict(mcp) == "failing (1 failed, 1 passed)"
+
+
+@slow
+def test_a_failure_follows_its_job_when_the_workflow_is_renamed(red, mcp):
+    pull, runner = red
+    push(
+        pull, {TEST: ON_SOURCE.replace("name: ci", "name: new"), "src/b": "1\n"}, runner, lint="success", test="skipped"
+    )
+    assert verdict(mcp).startswith("failing")
+    push(pull, {"src/a": "fixed\n"}, runner, lint="success", test="success")
+    push(pull, {"docs": "1\n"}, runner, lint="success")
+    assert verdict(mcp).startswith("passing")

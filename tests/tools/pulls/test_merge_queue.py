@@ -144,7 +144,8 @@ def test_a_push_that_comes_just_before_an_update_is_not_taken_for_ours(project, 
 
 
 @slow
-def test_a_queue_survives_a_restart_of_gitea(new_project, connect):
+@pytest.mark.parametrize("misses_the_push", [False, True])
+def test_a_queue_survives_a_restart_of_gitea(new_project, connect, misses_the_push):
     with running_gitea() as gitea:
         project = new_project(gitea)
         pulls, mcp = bots_pulls(project, 3), connect(project, client=PATIENT)
@@ -152,10 +153,16 @@ def test_a_queue_survives_a_restart_of_gitea(new_project, connect):
         eventually(lambda: project.head(pulls[1].branch) != pulls[1].sha)
         gitea.flush_queues()
         gitea.stop()
+        if misses_the_push:  # as when it is killed before its hook has run
+            [folder] = gitea.home.glob(f"**/{project.name}.git")
+            gitea.run_git(
+                folder, "-c", f"core.hooksPath={gitea.home / 'none'}", "update-ref", "refs/pull/2/head", pulls[1].sha
+            )
         time.sleep(8)
         gitea.start()
         with StatusBot(project):
-            assert call.result().text.startswith("3 of 3 merged"), call.result().text
+            text = call.result().text
+        assert text.startswith("3 of 3 merged") and ("an empty commit" in text) == misses_the_push, text
         assert_each_was_tested_on_its_base(project, pulls)
 
 

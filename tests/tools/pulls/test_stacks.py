@@ -92,6 +92,7 @@ def test_a_conflict_with_old_commits_is_none(mcp, project, base):
     merge_pull(project, lower.number, "squash")
     upper.api("PATCH", "", {"base": base})
     assert "is ready to merge" in mcp.get_pull_request(number=upper.number)
+    assert f"the old commits of the merged #{lower.number}" in mcp.get_pull_request_diff(number=upper.number)
     assert "no conflict" in mcp.get_pull_request_diff(number=upper.number, conflicts=True)
     update = {"method": "POST", "path": f"/repos/{project.name}/pulls/{upper.number}/update"}
     assert "Use update_pull_request" in mcp.fails("api_write", **update)
@@ -236,3 +237,31 @@ def test_an_upper_one_is_read_again_if_its_lower_was_rewritten(connect, project,
     mcp.update_pull_request(number=lower.number, rebase=True)
     text = mcp.fails("merge_pull_request", pulls=[f"#{lower.number}", f"#{upper.number}"], style="squash")
     assert "no longer the one that was shown" in text and not upper.get()["merged"]
+
+
+@slow
+def test_a_stack_that_is_given_from_the_top_is_merged_from_the_bottom(mcp, project, base):
+    pulls = stack(project, base, settings("true"), settings("false", 81), {})
+    assert mcp.merge_pull_request(pulls=read(mcp, *pulls)[::-1], style="squash").startswith("3 of 3 merged")
+    assert settings_of(project, base) == settings("false", 81) and project.read(pulls[2].file, base)
+
+
+@slow
+def test_an_upper_one_waits_for_an_earlier_call_that_waits_for_its_lower(mcp, project, base):
+    lower, upper = pulls = stack(project, base, {}, {})
+    project.status(lower.sha, "ci", "pending")
+    project.status(upper.sha, "ci", "success")
+    read(mcp, *pulls)
+    calls = [mcp.start("merge_pull_request", number=pull.number, wait_seconds=40) for pull in pulls]
+    assert f"is stacked on #{lower.number}" in mcp.fails("merge_pull_request", number=upper.number)
+    project.status(lower.sha, "ci", "success")
+    assert [f" into {base} " in call.result().text for call in calls] == [True, True]
+
+
+@slow
+def test_a_commit_that_was_removed_from_the_base_does_not_come_back_unread(mcp, project, base):
+    clean = project.head(base)
+    put(project, {"secret": "1\n"}, base)
+    names = read(mcp, Pull(project, base=base))
+    project.git("push", "--quiet", "--force", project.remote, f"{clean}:refs/heads/{base}")
+    assert "no longer the one that was shown" in mcp.fails("merge_pull_request", pulls=names)

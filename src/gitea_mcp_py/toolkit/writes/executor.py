@@ -17,6 +17,7 @@ from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import join_parts, list_some
 from gitea_mcp_py.session.permissions import PermissionNeeded
 from gitea_mcp_py.toolkit.batches import (
+    has_time_for_an_item,
     repositories_named,
 )
 from gitea_mcp_py.toolkit.call import Call
@@ -53,18 +54,17 @@ async def write_each(
     """
     batch = _Batch(call, tasks, refusing, in_order, also_locks)
     if wait_seconds:
-        look = partial(batch.run_unfinished, may_wait=True)
         await wait_until(
             call,
             wait_seconds,
-            look,
+            look=lambda: batch.run(batch.unfinished, may_wait=True),
             is_done=lambda _: not batch.unfinished,
             signs=lambda _: batch.signs,
             pins=lambda _: {},
         )
     is_cut = call.continuation.rest is not None
-    if batch.unfinished and not is_cut:
-        await batch.run_unfinished(may_wait=False)
+    if not is_cut:
+        await batch.run_to_the_end()
 
     outcomes = batch.outcomes(goes_on=is_cut)
     left = [position for position, outcome in enumerate(outcomes) if not outcome or outcome.counted_as == WAITING]
@@ -122,8 +122,16 @@ class _Batch:
             return []
         return [partial(_read_sign, sign) for some in signs for sign in some][:MAX_SIGNS]
 
-    async def run_unfinished(self, *, may_wait: bool) -> None:
+    async def run_to_the_end(self) -> None:
+        """Run the unfinished tasks a last time, and again those that may only have waited for another of them."""
         positions = self.unfinished
+        while positions:
+            await self.run(positions, may_wait=False)
+            waiting = [position for position in positions if isinstance(self._results[position], NotYet)]
+            has_progressed = any(isinstance(self._results[position], str) for position in positions)
+            positions = waiting if has_progressed and has_time_for_an_item(self.call) else []
+
+    async def run(self, positions: Sequence[int], *, may_wait: bool) -> None:
         tasks = [(self.tasks[position], self._writers[position]) for position in positions]
         turns = Turns(self.call, tasks, self.refusing, in_order=self.in_order, may_wait=may_wait)
         if any(self._results):

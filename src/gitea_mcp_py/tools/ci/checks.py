@@ -31,6 +31,7 @@ class Check:
     description: str = ""
     url: str = ""
     job: Job | None = None
+    is_from_earlier_head: bool = False
 
     @property
     def failed(self) -> bool:

@@ -32,9 +32,11 @@ async def standing_checks(
     histories = await gather_all(earlier_statuses(repo, sha) for sha in earlier_heads)
     open_names = {name for history in histories for name in _names_that_did_not_pass(history)}
     open_names -= {check.name for check in checks if check.outcome != "skipped"}
-    standing = []
+    standing, passed_jobs = [], _passed_jobs(checks)
     for sha, history in zip(earlier_heads, histories, strict=True):
-        if not any(status.context in open_names for status in history):
+        # A workflow may have had another name, which starts the name of each status.
+        endings = {name.partition(" / ")[2] or name for name in open_names}
+        if not any(status.context.endswith(tuple(endings)) for status in history):
             continue
         earlier = await checks_at(await CommitRuns.read(repo, sha), refs)
         is_abandoned = repo.gitea.transport.now - history[-1].created_at > LONGEST_SILENCE
@@ -42,9 +44,21 @@ async def standing_checks(
         results = [check for check in results if check.job or not (check.pending and is_abandoned)]
         open_names -= {check.name for check in results}
         for check in results:
-            if not check.passed and (not check.job or await _still_applies(repo, pull, check.name, check.job, checks)):
+            if check.passed or (check.job and _job_key(check.job) in passed_jobs):
+                continue
+            if not check.job or await _still_applies(repo, pull, check.name, check.job, checks):
                 standing.append((sha, check))
+        passed_jobs |= _passed_jobs(earlier)
     return standing
+
+
+def _job_key(job: Job) -> tuple[str, ...]:
+    return job.run.workflow, job.run.event, job.run.ref, job.name
+
+
+def _passed_jobs(checks: Sequence[Check]) -> set[tuple[str, ...]]:
+    passed = [check.job for check in checks if check.job and check.outcome == "success"]
+    return {_job_key(job) for job in passed if job.run.workflow}
 
 
 def _names_that_did_not_pass(history: Sequence[Status]) -> set[str]:
@@ -76,5 +90,6 @@ def _has_job(workflow: Workflow, event: Event, name: str, job: Job, checks: Sequ
     """Return whether a workflow still has a job. A run on the head tells that best, since a matrix may have changed."""
     run = (workflow.file, event.name)
     if of_its_run := [check for check in checks if check.job and (check.job.run.workflow, check.job.run.event) == run]:
-        return any(check.name == name for check in of_its_run)
+        same = [check for check in of_its_run if check.name == name or (check.job and check.job.name == job.name)]
+        return any(check.outcome == "skipped" for check in same)
     return bool(workflow.jobs_named(job.name)) or any("uses" in other for other in workflow.jobs.values())

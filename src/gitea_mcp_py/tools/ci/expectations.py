@@ -153,11 +153,11 @@ def _hidden_jobs(workflow: Workflow, event: Event, commit: CommitRuns, checks: S
 
 
 async def _changed_paths(repo: Repo, push: Push, event: Event) -> list[str]:
-    """Return the files that a filter looks at. For a push of several commits, the pull request's stand in."""
-    if push.pull and (event.action or push.has_several_commits):
+    """Return the files that a filter looks at, or some more. The server does not say where a push began."""
+    if push.pull and (event.action or not push.changes):
         files = await changed_files(repo, push.pull.number)
     else:
-        files = await files_of_commit(repo, push.commit.sha)
+        files = [*itertools.chain(*await gather_all(files_of_commit(repo, sha) for sha in push.changes))]
     return [name for file in files for name in (file.filename, file.previous_filename) if name]
 
 

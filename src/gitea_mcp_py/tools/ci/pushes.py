@@ -17,6 +17,7 @@ from gitea_mcp_py.tools.ci.workflows import Event, Workflow, workflows_at
 FRESH = timedelta(minutes=2)
 """How long after a push its checks may take to appear."""
 EARLIER_HEADS = 50
+SHORT_PUSH = 10
 SECONDS_TO_REACH_THE_FEED = 3
 FEED_ENTRIES = 50
 PUSHES_IN_FEED = ("commit_repo", "push_tag", "mirror_sync_push")
@@ -35,7 +36,8 @@ class Push:
     pull: Pull | None = None
     pushed_at: datetime | None = None
     """When the pull request got this head, or its base if that was later. Use `age_of` for any push."""
-    has_several_commits: bool = False
+    changes: Sequence[str] = ()
+    """The commits whose files cover what it changed. Empty if only the pull request's files do."""
     has_new_base: bool = False
     """Whether the pull request has changed its base since the push. That starts no run."""
 
@@ -47,7 +49,8 @@ async def push_of_revision(repo: Repo, revision: Revision) -> Push:
     elif revision.tag_name:
         event = Event("push", tag=revision.tag_name)
     commit = revision.commit
-    return Push(commit, [event], [parent.sha for parent in commit.parents[:1]], await workflows_at(repo, commit.sha))
+    parents = [parent.sha for parent in commit.parents[:1]]
+    return Push(commit, [event], parents, await workflows_at(repo, commit.sha), changes=[commit.sha])
 
 
 async def push_of_pull(repo: Repo, pull: Pull) -> Push:
@@ -59,7 +62,9 @@ async def push_of_pull(repo: Repo, pull: Pull) -> Push:
     )
     pushes = [event for event in timeline or () if event.type == "pull_push"]
     shas = [FULL_SHA.findall(event.body) for event in pushes]
-    earlier = list(itertools.chain(*shas))[::-1] if pushes else await _last_commits(repo, pull)
+    earlier = list(itertools.chain(*shas))[::-1]
+    if not pushes or any(event.is_forced_push for event in pushes):  # Gitea then drops the entries of earlier pushes
+        earlier += await _last_commits(repo, pull)
     earlier = [sha for sha in dict.fromkeys(earlier) if sha != pull.head.sha]
     # Any commit may have been a head before the pull request was opened, but the last of each push surely was.
     last_ones = {sha for pushed in shas for sha in pushed[-2:]}
@@ -77,8 +82,19 @@ async def push_of_pull(repo: Repo, pull: Pull) -> Push:
     events = [Event(name, pull.base.ref, action=action) for name in ("pull_request", "pull_request_target")]
     if pull.has_branch and not pull.is_from_fork:
         events.append(Event("push", pull.head.label))
-    has_several_commits = is_listed and len(shas[-1]) > 1 and not (is_first_head or has_new_base)
-    return Push(revision.commit, events, earlier_heads, workflows, pull, pushed_at, has_several_commits, has_new_base)
+    changes = [pull.head.sha]
+    if is_listed and not (is_first_head or has_new_base):
+        changes = await _commits_that_cover(repo, pushes[-1], revision.commit)
+    return Push(revision.commit, events, earlier_heads, workflows, pull, pushed_at, changes, has_new_base)
+
+
+async def _commits_that_cover(repo: Repo, push: TimelineEvent, head: Commit) -> list[str]:
+    """Return the commits of a short push, or both versions of an amended commit. Return none for any other push."""
+    shas = FULL_SHA.findall(push.body)
+    if push.is_forced_push:
+        old = await repo.find_commit(shas[0])
+        return shas if old and old.parents == head.parents else []
+    return shas if len(shas) <= SHORT_PUSH else []
 
 
 def _last_move(timeline: Sequence[TimelineEvent], pushes: Sequence[TimelineEvent]) -> datetime | None:

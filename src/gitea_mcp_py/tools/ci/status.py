@@ -47,7 +47,13 @@ from gitea_mcp_py.tools.ci.failed_step import (
 )
 from gitea_mcp_py.tools.ci.job_logs import note_authors
 from gitea_mcp_py.tools.ci.log_chunks import LogChunker, feed_log
-from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_commit, verdict_on_pull, verdict_on_run
+from gitea_mcp_py.tools.ci.verdict import (
+    CheckVerdict,
+    verdict_on_branch,
+    verdict_on_commit,
+    verdict_on_pull,
+    verdict_on_run,
+)
 
 LOGS_READ = 8
 EVENTS_WITH_STATUSES = ("push", "pull_request", "pull_request_target")
@@ -203,7 +209,8 @@ async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run
         is_a_base = revision.name in (info.default_branch, info.default_base)
         base = info.default_base if revision.is_branch and not is_a_base else ""
         verdict, _ = await gather(
-            verdict_on_commit(repo, revision), prefetch(base_branch(repo, base)) if base else skip()
+            (verdict_on_branch if base else verdict_on_commit)(repo, revision),
+            prefetch(base_branch(repo, base)) if base else skip(),
         )
         return Subject(f"{repo} at {revision}", verdict, {"ref": revision.sha}, base)
     verdict, _ = await gather(verdict_on_run(repo, run), prefetch(server_of(call.gitea)))

@@ -14,7 +14,7 @@ from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Run, jobs_of
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Branch, Pull
-from gitea_mcp_py.gitea.pulls import base_branch
+from gitea_mcp_py.gitea.pulls import base_branch, find_open_pull
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.text.patterns import gitea_glob
@@ -157,6 +157,20 @@ async def verdict_on_commit(repo: Repo, revision: Revision) -> CheckVerdict:
     return await _judge_commit(repo, revision.sha, refs, partial(push_of_revision, repo, revision), skip())
 
 
+async def verdict_on_branch(repo: Repo, branch: Revision) -> CheckVerdict:
+    """Judge a branch's head, with the results that still stand against its pull request."""
+
+    async def of_its_pull() -> CheckVerdict:
+        pull = await find_open_pull(repo, repo, branch.name)
+        return await verdict_on_pull(repo, pull) if pull and pull.head.sha == branch.sha else CheckVerdict()
+
+    verdict, of_pull = await gather(verdict_on_commit(repo, branch), of_its_pull())
+    standing = [check for check in of_pull.checks if check.is_from_earlier_head]
+    if not standing:
+        return verdict
+    return replace(verdict, checks=[*verdict.checks, *standing], notes=[*verdict.notes, STANDS])
+
+
 async def verdict_on_run(repo: Repo, run: Run) -> CheckVerdict:
     """Judge one run by its own conclusion, whatever the commit's statuses say."""
     checks = without_callers([check_of_job(job) for job in await jobs_of(repo, run)])
@@ -226,7 +240,7 @@ async def _with_outlook(
     coming = {check.name for check in outlook.checks if check.pending}
     for sha, check in standing or ():
         if coming.isdisjoint([check.name, *([check.job.run.workflow] if check.job else [])]):
-            checks.append(replace(check, name=f"{check.name} at {short_sha(sha)}"))
+            checks.append(replace(check, name=f"{check.name} at {short_sha(sha)}", is_from_earlier_head=True))
             notes.append(STANDS if check.job else STANDS_ELSEWHERE)
     return checks, list(dict.fromkeys(notes))
 

@@ -25,7 +25,7 @@ from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.words import join_parts, list_some
 from gitea_mcp_py.session.reads import MovedHead
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
-from gitea_mcp_py.toolkit.clones import get_committer, optional_clone
+from gitea_mcp_py.toolkit.clones import get_committer, open_clone, optional_clone
 from gitea_mcp_py.toolkit.writes import Change, Push, Sent, Waiver, Writer
 from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.toolkit.writes.state_checks import judge_branch_update
@@ -153,6 +153,19 @@ async def try_restack(writer: Writer, repo: Repo, number: int) -> str:
     return join_parts(f"{pull.base.ref} was merged into #{number}, so that it keeps its own change.", lost, by=" ")
 
 
+async def push_empty_commit(writer: Writer, repo: Repo, pull: Pull) -> None:
+    """Make Gitea take in a head whose push it has missed."""
+    call, head = writer.call, pull.head.sha
+    require_writable_head(repo, pull)
+    source = Repo(call.gitea, pull.head.repository)
+    await source.resolve(head)  # which checks the access
+    clone, me = await gather(open_clone(call, source, head), get_committer(call.gitea, repo))
+    commit = await clone.new_commit(f"{head}^{{tree}}", [head], "Start the checks again", me, me)
+    planned = await plan_pushed_commit(clone, clone.remote, Destination(pull.head.label, "", head), commit, [])
+    call.reads.note_update(head, commit)
+    await make_commit(writer, planned)
+
+
 async def require_shown_or_own_head(call: Call, repo: Repo, pull: Pull, head_sha: str) -> None:
     """Raise unless a pull request has the head that was shown, or one that we have made from it."""
     try:
@@ -275,9 +288,7 @@ async def _find_erased_push(repo: Repo, before: Pull, after: Pull) -> list[str]:
     """Name a commit that someone pushed while Gitea was rebasing. The timeline has the head that was replaced."""
     await let_last_push_settle(repo.fresh(), after)
     timeline = await none_if_scope_missing(read_timeline(repo.fresh(), after.number))
-    forced = [
-        event.body for event in timeline or () if event.type == "pull_push" and '"is_force_push":true' in event.body
-    ]
+    forced = [event.body for event in timeline or () if event.is_forced_push]
     old, new = FULL_SHA.findall(forced[-1])[:2] if forced else ("", "")
     if new != after.head.sha or old == before.head.sha:
         return []

@@ -15,11 +15,14 @@ from gitea_mcp_py.git.diffs import LEGEND
 from gitea_mcp_py.git.merging import merge
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
+from gitea_mcp_py.gitea.ancestry import ancestry_of, own_commits
+from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import as_shown, get_current_pull, get_pull_and_diff, reviews_of
+from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.output.report import Row, Shown, as_rows
-from gitea_mcp_py.output.words import join_parts, list_some, plural, short_sha
+from gitea_mcp_py.output.words import compact_json, join_parts, list_some, plural, short_sha
 from gitea_mcp_py.session.reads import require_head
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit import Call, Code, Failure, Glob, NumberOrLink, Repo, RepoName, Report, Takes, tool
@@ -74,18 +77,18 @@ async def get_pull_request_diff(
             earlier = await _earlier_head(target, number, since)
             report = await _report_changes_since(call, target, pull, head, earlier, glob)
     else:
-        async with open_pull_diff(call, target, number) as (pull, spool):
+        async with _open_with_remarks(call, target, number) as (pull, spool, remarks):
             require_head(target, pull, head_sha)
-            report = await diff_report(call, await _describe_head(call, target, pull), spool, glob)
+            report = await diff_report(call, await _describe_head(call, target, pull), spool, glob, remarks)
     report = replace(report, shows=Shown(pull=as_shown(target, pull, has_diff=not conflicts)))
     return report.with_source(target.place("pulls"), number=number, head_sha=pull.head.sha)
 
 
 async def _report_one_of_many(call: Call, repo: Repo, glob: str, number: int) -> Report:
     """Report a diff among others. It counts as shown with its last row, and a very long one is left to its own call."""
-    async with open_pull_diff(call, repo, number) as (pull, spool):
+    async with _open_with_remarks(call, repo, number) as (pull, spool, remarks):
         head = await _describe_head(call, repo, pull)
-        report = await diff_report(replace(call, cursor_position=()), head, spool, glob)
+        report = await diff_report(replace(call, cursor_position=()), head, spool, glob, remarks)
     if report.more:
         return Report(report.head, [Row("It is too long to read with others. Give its number alone.")])
     *rows, last = [row for row in report.rows if row.text != LEGEND] or [Row("No change is shown.")]
@@ -99,6 +102,31 @@ async def open_pull_diff(call: Call, repo: Repo, number: int) -> AsyncIterator[t
     async with AsyncExitStack() as files:
         route = repo.api / "pulls" / f"{number}.diff"
         yield await get_pull_and_diff(repo, number, lambda: files.enter_async_context(download_diff(call, route)))
+
+
+@asynccontextmanager
+async def _open_with_remarks(call: Call, repo: Repo, number: int) -> AsyncIterator[tuple[Pull, DiffSpool, list[Row]]]:
+    """Open a pull request's diff, with a row if that also has the old commits of a merged one below it."""
+    async with AsyncExitStack() as files:
+        (pull, spool), timeline = await gather(
+            files.enter_async_context(open_pull_diff(call, repo, number)),
+            none_if_scope_missing(read_timeline(repo, number)),
+        )
+        has_moved = pull.state == "open" and any(event.type == "change_target_branch" for event in timeline or ())
+        yield pull, spool, as_rows(await _describe_old_commits(repo, pull) if has_moved else "")
+
+
+async def _describe_old_commits(repo: Repo, pull: Pull) -> str:
+    ancestry, own = await gather(
+        ancestry_of(repo, pull.head.sha, pull.base.sha), own_commits(repo, pull.head.sha, pull.base.sha)
+    )
+    if not (old := [commit.sha for commit in ancestry.commits if commit.sha not in own]):
+        return ""
+    arguments = compact_json({"repo": repo.full_name, "base": short_sha(old[0]), "head": short_sha(pull.head.sha)})
+    return (
+        f"This diff also has the old commits of the merged {ancestry.lower_names}, which may hide some of its own "
+        f"change. A merge gives only its own: compare_commits {arguments}"
+    )
 
 
 async def _describe_head(call: Call, repo: Repo, pull: Pull) -> str:

@@ -14,11 +14,12 @@ from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, NumberOrLink, RepoName, Takes, tool
+from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.writes import Task, write_each
 from gitea_mcp_py.tools.pulls.merge_queue import MergeQueue
 from gitea_mcp_py.tools.pulls.merge_request import MergeOptions
-from gitea_mcp_py.tools.pulls.queue_entry import Entry
+from gitea_mcp_py.tools.pulls.queue_order import Entry, QueueOrder
 
 Style = Literal["merge", "squash", "rebase", "rebase-merge", "fast-forward-only"]
 MAX_PULLS = 50
@@ -54,9 +55,9 @@ async def merge_pull_request(
         bool, Field(description="Schedule it; only for checks that branch protection requires")
     ] = False,
 ) -> str:
-    """Merge a pull request, or each of pulls that is ready (a stack: lowest first). With update_branch and
-    wait_seconds, pulls is a merge queue. Refuses if the head has moved, a check fails or is pending, or changes are
-    requested. style and delete_branch default to the repository's."""
+    """Merge a pull request, or each of pulls that is ready, such as a stack. With update_branch and wait_seconds,
+    pulls is a merge queue. Refuses if the head has moved, a check fails or is pending, or changes are requested.
+    style and delete_branch default to the repository's."""
     options = MergeOptions(
         style=style or "",
         title=title,
@@ -78,20 +79,32 @@ async def merge_pull_request(
     if len(entries) > 1 and (head_sha or title or message):
         raise Failure(Code.INVALID, "head_sha, title and message are for one pull request. Give number.")
     entries[0].head = head_sha or entries[0].head
-    queue = MergeQueue(call, entries, options)
+    under_way = call.app.shared(_entries_under_way)
+    order = QueueOrder(entries, ahead=list(under_way))
+    queue = MergeQueue(call, order, options)
 
     def arguments_for(left: Sequence[int]) -> dict[str, object]:
         head = entries[0].head if len(entries) == 1 else ""
-        return {"pulls": [entry.pinned for entry in queue.rest(left)], "number": None, "head_sha": head or None}
+        return {"pulls": [entry.pinned for entry in order.rest(left)], "number": None, "head_sha": head or None}
 
     call.progress.status = "Waiting for Gitea to check and merge"
-    return await write_each(
-        call,
-        [Task(str(entry), entry.things, partial(queue.merge, entry)) for entry in entries],
-        head="{} merged" if len(entries) > 1 else "",
-        rest=arguments_for,
-        wait_seconds=wait_seconds,
-    )
+    under_way.update(entries)
+    try:
+        return await write_each(
+            call,
+            [Task(str(entry), entry.things, partial(queue.merge, entry)) for entry in entries],
+            head="{} merged" if len(entries) > 1 else "",
+            rest=arguments_for,
+            wait_seconds=wait_seconds,
+        )
+    finally:
+        under_way.difference_update(entries)
+        for entry in entries:
+            entry.is_over = True
+
+
+def _entries_under_way(_: App) -> set[Entry]:
+    return set()
 
 
 async def _parse_entry(call: Call, default_repo: str, text: str) -> Entry:

@@ -12,21 +12,21 @@ from enum import Enum, auto
 from gitea_mcp_py.concurrency import gather, poll, prefetch, skip
 from gitea_mcp_py.gitea.ancestry import ancestry_of
 from gitea_mcp_py.gitea.drafts import is_draft
-from gitea_mcp_py.gitea.lasting import has_known_role, why_head_lasts, why_lasting
+from gitea_mcp_py.gitea.lasting import why_head_lasts
 from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import (
     SETTLING_SECONDS,
+    UnprocessedPush,
     as_shown,
     get_current_pull,
+    get_pull,
     let_last_push_settle,
     lost_approvals,
     reviews_of,
 )
-from gitea_mcp_py.gitea.repository import repository_route
 from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.timelines import read_timeline
-from gitea_mcp_py.output.choices import is_among, is_same_name
 from gitea_mcp_py.output.report import ShownPull
 from gitea_mcp_py.output.words import join_parts, short_sha
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
@@ -41,6 +41,7 @@ from gitea_mcp_py.tools.pulls.branch_update import (
     BranchUpdate,
     advise_on_update,
     plan_branch_update,
+    push_empty_commit,
     require_shown_or_own_head,
     update_branch_from_base,
 )
@@ -57,12 +58,13 @@ from gitea_mcp_py.tools.pulls.merge_request import (
     require_no_new_obstacle,
     with_message,
 )
-from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, merge_verdict, pull_signs
+from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict, pull_signs
 from gitea_mcp_py.tools.pulls.own_change import needs_its_base
-from gitea_mcp_py.tools.pulls.queue_entry import Entry, Plan
+from gitea_mcp_py.tools.pulls.queue_order import Entry, Plan, QueueOrder
 from gitea_mcp_py.tools.pulls.stacks import move_to_base, require_live_base, require_same_diff, require_shown_commits
 
 MAX_STEPS = 12
+LOOKS_FOR_A_PUSH = 2
 QUIET_IN_A_QUEUE = timedelta(seconds=15)
 """How long after its push a queue waits for a pull request to get a first check, where nothing promises one."""
 
@@ -75,27 +77,19 @@ class Action(Enum):
 
 
 class MergeQueue:
-    def __init__(self, call: Call, entries: Sequence[Entry], options: MergeOptions) -> None:
-        self._call, self._entries, self._options = call, entries, options
+    def __init__(self, call: Call, order: QueueOrder, options: MergeOptions) -> None:
+        self._call, self._order, self._options = call, order, options
         self._strict_bases: set[tuple[str, str]] = set()
         """The branches that Gitea has said take only what is up to date. Only admins can read that rule."""
-        for entry in entries:
+        for entry in order.entries:
             if entry.base:
                 call.reads.note_pull(ShownPull(entry.repo, entry.number, entry.head, entry.base), may_move_head=False)
-
-    def rest(self, positions: Sequence[int]) -> list[Entry]:
-        """Return these entries, and the unmerged ones below them. Without those, they would go into their branches."""
-        left = {self._entries[position] for position in positions}
-        for entry in reversed(self._entries):
-            if entry in left and entry.pull:
-                left |= {other for other, lower in self._lowers(entry, entry.pull) if not lower.merged}
-        return [entry for entry in self._entries if entry in left]
 
     async def merge(self, entry: Entry, writer: Writer) -> str:
         """Take one pull request as far as it can go now. Return its line of the result, or raise."""
         entry.is_over, entry.holds_the_queue = False, True
         if entry.is_checked:
-            self._wait_for_those_before(entry, writer)
+            self._order.wait_for_those_before(entry, writer)
         try:
             line = await self._take_steps(entry, writer)
         except Failure as failure:
@@ -113,6 +107,8 @@ class MergeQueue:
                 if line := await self._take_a_step(entry, writer, repo, pauses):
                     return line
                 pauses = poll(SETTLING_SECONDS)  # Gitea has a new change to take in
+            except UnprocessedPush as failure:
+                await self._repeat_push(entry, writer, repo, failure)
             except TryAgain as refusal:
                 if refusal.strict_base:
                     self._strict_bases.add((entry.repo, refusal.strict_base))
@@ -125,6 +121,18 @@ class MergeQueue:
             repo.cache.results.clear()
         raise merge_refusal("its base keeps moving. Try again.")
 
+    async def _repeat_push(self, entry: Entry, writer: Writer, repo: Repo, failure: UnprocessedPush) -> None:
+        """Push once more if Gitea has missed a push for good, as a restart in the middle of an update makes it."""
+        entry.missed_pushes += 1
+        if entry.missed_pushes < LOOKS_FOR_A_PUSH:
+            raise failure
+        pull = await get_pull(repo, entry.number)
+        if entry.missed_pushes > LOOKS_FOR_A_PUSH or not (self._options.updates_branch and pull.head.repository):
+            raise merge_refusal(failure.message)
+        await self._check_head(entry, repo, pull)
+        await push_empty_commit(writer, repo, pull)
+        self._note_step(entry, writer, "Gitea had missed a push to its branch, so that got an empty commit.")
+
     async def _take_a_step(self, entry: Entry, writer: Writer, repo: Repo, pauses: AsyncIterator[None]) -> str:
         """Merge a pull request and return its line, or make one change that prepares it and return ""."""
         pull, reviews, _ = await gather(
@@ -136,13 +144,13 @@ class MergeQueue:
         if pull.merged:
             return await self._report_earlier_merge(entry, writer, pull)
         await self._check_head(entry, repo, pull)
-        base = self._options.base or await self._base_of_merged_lower(entry, repo, pull)
+        base = self._options.base or await self._order.base_of_merged_lower(entry, repo, pull)
         if base not in ("", pull.base.ref):
             await self._move(entry, writer, repo, pull, reviews, base)
             return ""
 
         plan = await self._read_plan(entry, repo, pull, reviews)
-        self._wait_for_dependencies(entry, writer, plan.verdict)
+        self._order.wait_for_dependencies(entry, writer, plan.verdict)
         await require_no_new_obstacle(self._call, repo, plan.verdict, plan.options)
         update = await self._plan_update(entry, plan)
         _require_approvals(plan, is_updated=bool(update))
@@ -152,8 +160,9 @@ class MergeQueue:
         await writer.check(merge, update.change if update else None)
 
         await writer.wait_for_turn()
-        await self._require_lower_merged(entry, writer, plan)
-        self._wait_for_those_before(entry, writer)
+        if not self._options.base:
+            await self._order.require_lower_merged(entry, plan)
+        self._order.wait_for_those_before(entry, writer)
         if update:
             await self._update(entry, writer, plan, update)
             return ""
@@ -202,7 +211,7 @@ class MergeQueue:
 
     async def _read_plan(self, entry: Entry, repo: Repo, pull: Pull, reviews: Sequence[Review]) -> Plan:
         wanted, style = self._options, self._options.style or (await repo.info()).default_merge_style
-        in_call = [other.number for other in self._entries if is_same_name(other.repo, entry.repo)]
+        in_call = [other.number for other in self._order.in_repository_of(entry)]
         (verdict, ancestry, needs_base), options, tidying, _, _ = await gather(
             gather(
                 merge_verdict(repo, pull, reviews, is_thorough=wanted.may_pass_checks),
@@ -217,45 +226,6 @@ class MergeQueue:
         options = replace(options, deletes_branch=tidying.is_left_to_gitea)
         return Plan(repo, pull, reviews, verdict, ancestry, options, tidying, needs_base)
 
-    def _earlier(self, entry: Entry) -> list[Entry]:
-        """Return the entries of the same repository that come before this one."""
-        before = self._entries[: self._entries.index(entry)]
-        return [other for other in before if is_same_name(other.repo, entry.repo)]
-
-    def _wait_for_those_before(self, entry: Entry, writer: Writer) -> None:
-        """Keep the order for as long as the call may wait. At its end, whatever is ready goes ahead."""
-        if writer.may_wait and any(other.holds_the_queue and not other.is_over for other in self._earlier(entry)):
-            raise NotYet
-
-    def _wait_for_dependencies(self, entry: Entry, writer: Writer, verdict: MergeVerdict) -> None:
-        """Wait for an open dependency that this call is still to merge, and refuse over any other."""
-        writer.waits_for += [repository_route(issue.repository) for issue in verdict.blockers if issue.repository]
-        coming = [str(other) for other in self._entries[: self._entries.index(entry)] if not other.is_over]
-        are_coming = [is_among(f"{issue.repository}#{issue.number}", coming) for issue in verdict.blockers]
-        if are_coming and all(are_coming) and writer.may_wait:
-            raise NotYet
-        if verdict.blockers:  # Gitea would answer with a bare 500
-            raise merge_refusal(f"{verdict.by_dependency[0]}. Close that first.")
-
-    def _lowers(self, entry: Entry, pull: Pull) -> list[tuple[Entry, Pull]]:
-        """Return the earlier pull requests of the call on whose branch this one is based."""
-        read = [(other, other.pull) for other in self._earlier(entry) if other.pull]
-        return [(other, lower) for other, lower in read if not lower.is_from_fork and lower.head.label == pull.base.ref]
-
-    async def _base_of_merged_lower(self, entry: Entry, repo: Repo, pull: Pull) -> str:
-        """Return the base that a pull request should have followed its lower one to, if that was interrupted."""
-        bases = [lower.base.ref for _, lower in self._lowers(entry, pull) if lower.merged]
-        return bases[0] if bases and not await why_lasting(repo, pull.base.ref) else ""
-
-    async def _require_lower_merged(self, entry: Entry, writer: Writer, plan: Plan) -> None:
-        """Refuse to merge into the branch of one that this call should have merged first."""
-        for other, lower in self._lowers(entry, plan.pull):
-            if lower.merged or self._options.base or await has_known_role(plan.repo, lower.head.label):
-                continue
-            if writer.may_wait and not other.is_over:
-                raise NotYet
-            raise merge_refusal(f"it is stacked on #{lower.number}, which was not merged.")
-
     async def _move(
         self, entry: Entry, writer: Writer, repo: Repo, pull: Pull, reviews: Sequence[Review], base: str
     ) -> None:
@@ -263,10 +233,8 @@ class MergeQueue:
         verdict, _ = await gather(merge_verdict(repo, pull, reviews), require_same_diff(repo, pull, base))
         await require_no_new_obstacle(self._call, repo, verdict, self._options)
         checks, options = verdict.checks, self._options
-        may_still_pass = checks.only_lacks_runs or (
-            (options.waits or options.may_be_scheduled) and not checks.is_failing
-        )
-        if checks.obstacles and not (may_still_pass or options.ignores_checks):
+        may_be_awaited = (options.waits or options.may_be_scheduled) and not checks.is_failing
+        if checks.obstacles and not (may_be_awaited or checks.only_lacks_runs or options.ignores_checks):
             raise checks_refusal(checks)
         if error := await move_to_base(writer, repo, pull, base):
             raise error
@@ -306,7 +274,7 @@ class MergeQueue:
     async def _update(self, entry: Entry, writer: Writer, plan: Plan, update: BranchUpdate) -> None:
         base = plan.pull.base.ref
         # Each merge before it would leave it behind again.
-        if any(not other.is_over and other.holds_the_queue for other in self._earlier(entry)):
+        if self._order.is_held_up(entry):
             raise NotYet(f"Not merged yet: it is behind {base}, and those before it are not through.")
         after, _ = await update_branch_from_base(writer, plan.repo, plan.pull, update)
         if writer.not_done:
@@ -351,14 +319,14 @@ class MergeQueue:
         """Finish a merge of ours whose answer was lost. Any other is refused, or in a batch counted apart."""
         if entry.sent and entry.sent.pull.head.sha == pull.head.sha:
             return await self._finish(entry, writer, entry.sent, pull)
-        if len(self._entries) == 1:
+        if len(self._order.entries) == 1:
             raise merge_refusal(f"#{pull.number} is already merged.")
         writer.counted_as = "merged before"
         return f"{entry} was already merged into {pull.base.ref}, as {short_sha(pull.merge_commit_sha)}."
 
     async def _finish(self, entry: Entry, writer: Writer, plan: Plan, after: Pull) -> str:
         """Tidy up after a merge, and return its line."""
-        repo, is_alone = plan.repo, len(self._entries) == 1
+        repo, is_alone = plan.repo, len(self._order.entries) == 1
         if not after.merged:
             writer.counted_as = "scheduled"
             return join_parts(_describe_schedule(repo, after, plan.options.style), *entry.steps, by="\n")
@@ -371,8 +339,8 @@ class MergeQueue:
             by=" ",
         )
         moving = [other.number for other in plan.tidying.moving]
-        for other in self._entries:
-            if other.base and is_same_name(other.repo, entry.repo) and other.number in moving:
+        for other in self._order.in_repository_of(entry):
+            if other.base and other.number in moving:
                 other.base = after.base.ref
         tidied = await tidy_up(writer, repo, plan.pull, plan.tidying)
         return join_parts(writer.summary, tidied, repo.link("pulls", after.number) if is_alone else "", by=" ")

@@ -263,8 +263,9 @@ def _describe_conflict(pull: Pull) -> str:
 
 
 def checks_refusal(checks: CheckVerdict) -> Failure:
+    way_on = "a push to its branch may start them" if checks.only_lacks_runs else "wait_seconds waits"
     return merge_refusal(
-        f"{'; '.join(checks.obstacles)}. get_ci_status says why, and wait_seconds waits. "
+        f"{'; '.join(checks.obstacles)}. get_ci_status says why, and {way_on}. "
         "Set ignore_checks only if the user wants that."
     )
 

@@ -5,7 +5,7 @@ from gitea_mcp_py.gitea.ancestry import commits_beyond, own_commits
 from gitea_mcp_py.gitea.lasting import has_known_role, has_unseen_rule, stated_role
 from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.pulls import as_shown, base_branch, pulls_with_heads
-from gitea_mcp_py.output.words import compact_json, plural, quote_name
+from gitea_mcp_py.output.words import compact_json, plural, quote_name, short_sha
 from gitea_mcp_py.toolkit import Call, Failure, Repo
 from gitea_mcp_py.toolkit.writes import Writer
 from gitea_mcp_py.tools.issues.fields import Expected
@@ -45,7 +45,8 @@ async def require_shown_commits(call: Call, repo: Repo, pull: Pull) -> None:
     arguments = compact_json({"repo": repo.full_name, "number": pull.number})
     raise merge_refusal(
         f"what #{pull.number} is based on has changed, so its diff is no longer the one that was shown. "
-        f"It may need a rebase with git. Read it again: get_pull_request_diff {arguments}"
+        f"To keep that diff, rebase the commits after {short_sha(shown.merge_base)} with git rebase --onto. "
+        f"To merge the new one, read it first: get_pull_request_diff {arguments}"
     )
 
 

@@ -10,7 +10,14 @@ from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.drafts import draft_titles, is_draft, keep_draft_prefix, without_prefix
 from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.names import pick_reviewers
-from gitea_mcp_py.gitea.pulls import as_shown, current_reviews, get_current_pull, requested_reviewers, reviews_of
+from gitea_mcp_py.gitea.pulls import (
+    as_shown,
+    current_reviews,
+    get_current_pull,
+    get_pull,
+    requested_reviewers,
+    reviews_of,
+)
 from gitea_mcp_py.output.words import join_parts, list_some, one_line
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
@@ -64,7 +71,7 @@ async def update_pull_request(
     async def update(writer: Writer) -> str:
         (reviewing, reviews, new_base), before = await gather(
             _resolve_reviewers_and_base(target, number, add_reviewers, remove_reviewers, base),
-            get_current_pull(target, number),
+            get_current_pull(target, number) if update_branch else get_pull(target, number),
         )
         requested, branch_update = requested_reviewers(target, reviews), None
         reopened = _describe_reopened_approvals(reviews, reviewing)
