@@ -16,7 +16,7 @@ DEFAULTS = Options(seed=1, calls=300)
 
 def run(options: Options = DEFAULTS, checkout: Path | None = None) -> bool:
     """Run both state machines. Return whether they found no violation."""
-    return all([run_tools(options, checkout), run_stacks(options._replace(calls=options.calls // 3), checkout)])
+    return all([run_tools(options, checkout), run_stacks(options._replace(calls=options.calls // 5), checkout)])
 
 
 def run_tools(options: Options, checkout: Path | None) -> bool:

@@ -191,6 +191,7 @@ def test_a_member_is_told_why_the_new_runs_id_is_not_known(deployable, mcp, stea
     text = mcp.run_workflow(workflow="deploy.yml", inputs=[{"name": "target", "value": "live"}])
     assert steady(text) == snapshot("""\
 Gitea accepted the request to run deploy.yml on main (sha) HOST/acme/app/actions
+Gitea may cancel an unfinished run of that workflow and ref for it, whoever started that.
 Its run_id is not known: this Gitea tells a run's run_id only to the repository's owners (1.26 lifts that), and a log is found by that id, not by the number in a link. Open the link in a browser, ask an owner for the run_id, or use an owner's token.\
 """)
     assert len(deployable.runs()) == 1
