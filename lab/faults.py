@@ -237,7 +237,7 @@ def _whole(mcp: Session, tool: str, arguments: dict[str, object]) -> tuple[str, 
         outcome, result = _outcome(mcp, *following)
         if outcome != "done":
             return outcome, ""
-        if re.search(r": not read|(#\d+|/\S+) was not read", result.text):  # a log, or one item of several
+        if re.search(r": not read|(#\d+|/\S+) was not (read|searched)", result.text):  # a log, or one item of several
             return "read in part, and said so", ""
         following = result.following
         rows += result.text.split("\n")[bool(rows) : -1 if following else None]

@@ -27,6 +27,8 @@ settings.load_profile("seeded")
 
 LIVE = "live"
 NUMBERS = itertools.count(1)
+LONGEST_FILES = {"test_packaging", "test_faults", "test_developers_loop", "test_merge_queue", "test_model"}
+"""These start first, so that no worker is left alone with one of them at the end."""
 ODD_SETTINGS = """
 [api]
 MAX_RESPONSE_ITEMS = 7
@@ -49,6 +51,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
     for item in items:
         needs_server = {"gitea", "odd_gitea"} & set(item.fixturenames)
         needs_project = "project" in item.fixturenames and not _is_replay(item)

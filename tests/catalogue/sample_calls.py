@@ -175,7 +175,7 @@ MODES = {
         "": {"number": "$ready_pull", "head_sha": ...},
         "with options": {"number": "$ready_pull", "head_sha": ..., "style": "merge", "title": ..., "message": ...}
         | {"delete_branch": ..., "ignore_checks": ..., "ignore_reviews": ..., "update_branch": ..., "base": "$branch"},
-        "after waiting": {"number": "$checked_pull", "head_sha": ..., "wait_seconds": 60},
+        "after waiting": {"number": "$checked_pull", "head_sha": ..., "wait_seconds": 3},
         "of a list": {"pulls": ["$repo#$ready_pull"]},
         "when checks pass": {"number": "$waiting_pull", "head_sha": ..., "when_checks_pass": ...},
     },
@@ -217,7 +217,7 @@ MODES = {
         "to a draft": {"number": ..., "draft": ..., "base": "moved"},
         "closing": {"number": "$awaiting_pull", "state": "closed", "remove_reviewers": ["reader"]},
         "from its base": {"number": "$outdated_pull", "update_branch": ...},
-        "by a rebase": {"number": "$outdated_pull", "rebase": ...},
+        "by a rebase": {"number": "$own_outdated_pull", "rebase": ...},
         "with a conflict": {"number": "$conflicting_pull", "resolutions": [{"take": "ours"}]},
     },
     "update_release": {

@@ -167,6 +167,15 @@ class Scene:
         return self._pull("moved", user="member")
 
     @cached_property
+    def own_outdated_pull(self):
+        """A pull request whose commits are the member's, who may therefore rebase it."""
+        branch = self._branch("own", "main")
+        dates = dict.fromkeys(["author", "committer"], "2026-01-01T00:00:00Z")  # the same commit in every scene
+        file = {"content": "b3du", "message": "Add a file", "dates": dates}
+        self.project.api("POST", "/contents/own.txt", file | {"branch": branch}, user="member")
+        return self.project.pull(branch, passage("pull request title"), base="moved", user="member")
+
+    @cached_property
     def conflicting_pull(self):
         return self._pull("clashing", user="member")
 

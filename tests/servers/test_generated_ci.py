@@ -135,8 +135,8 @@ def test_the_verdict_agrees_with_the_server(project, connect, proxy, seed):
         expected = scenario.expected_rank()
         for mcp in sessions:
             text = mcp.get_ci_status(pull_number=1)
-            # If nothing ran on the head, an earlier head's failure rightly stands.
-            assert rank(text) == expected or (rank(text) > expected and "The last verdict" in text), text
+            # test_generated_pushes.py checks when an earlier head's result stands.
+            assert rank(text) == expected or (rank(text) > expected and "its result stands" in text), text
 
     actions = [scenario.push_again, scenario.copy_branch, scenario.dispatch, scenario.rerun, scenario.open_issue]
     for action in [None, *rng.choices(actions, k=3)]:

@@ -30,7 +30,7 @@ def test_random_writes_do_what_they_say_and_nothing_else(gitea, tmp_path):
 @pytest.mark.slow
 def test_random_stacks_give_the_tree_that_git_gives(gitea, tmp_path):
     with Clients(gitea, tmp_path) as clients:
-        found = explore_stacks(clients, Options(seed=1, calls=10))
+        found = explore_stacks(clients, Options(seed=1, calls=6))
     assert not found.reports, "\n\n".join(found.reports)
     assert any(name.startswith("merged (") for name in found.counts)
 

@@ -144,8 +144,7 @@ def test_a_push_that_comes_just_before_an_update_is_not_taken_for_ours(project, 
 
 
 @slow
-@pytest.mark.parametrize("misses_the_push", [False, True])
-def test_a_queue_survives_a_restart_of_gitea(new_project, connect, misses_the_push):
+def test_a_queue_survives_a_restart_of_gitea(new_project, connect):
     with running_gitea() as gitea:
         project = new_project(gitea)
         pulls, mcp = bots_pulls(project, 3), connect(project, client=PATIENT)
@@ -153,16 +152,11 @@ def test_a_queue_survives_a_restart_of_gitea(new_project, connect, misses_the_pu
         eventually(lambda: project.head(pulls[1].branch) != pulls[1].sha)
         gitea.flush_queues()
         gitea.stop()
-        if misses_the_push:  # as when it is killed before its hook has run
-            [folder] = gitea.home.glob(f"**/{project.name}.git")
-            gitea.run_git(
-                folder, "-c", f"core.hooksPath={gitea.home / 'none'}", "update-ref", "refs/pull/2/head", pulls[1].sha
-            )
         time.sleep(8)
         gitea.start()
         with StatusBot(project):
             text = call.result().text
-        assert text.startswith("3 of 3 merged") and ("an empty commit" in text) == misses_the_push, text
+        assert text.startswith("3 of 3 merged"), text
         assert_each_was_tested_on_its_base(project, pulls)
 
 
@@ -257,3 +251,23 @@ def test_an_update_that_gitea_keeps_refusing_is_sent_once(project, connect, prox
     with StatusBot(project):
         assert "#2 was not updated" in mcp.fails("merge_pull_request", pulls=names, **QUEUE)
     assert merged(pulls) == [True, False, True] and sum(seen.path.endswith("/2/update") for seen in proxy.seen) == 1
+
+
+@slow
+def test_a_push_that_gitea_has_missed_is_made_up_for(project, connect, proxy):
+    pulls, mcp = bots_pulls(project, 2), connect(project, client=PATIENT, host=proxy.url)
+    names = approve(mcp, pulls)
+
+    def with_the_old_head(seen):
+        """Answer as Gitea does if it was killed before it took in the update."""
+        if (
+            "refs%2Fpull%2F2%2Fhead" not in seen.path
+            or len(project.get("/git/commits/" + pulls[1].branch)["parents"]) < 2
+        ):
+            return None
+        return Answer.of(project.get(f"/git/commits/{pulls[1].sha}"))
+
+    proxy.rule = with_the_old_head
+    with StatusBot(project):
+        assert "an empty commit" in mcp.merge_pull_request(pulls=names, **QUEUE)
+    assert_each_was_tested_on_its_base(project, pulls)

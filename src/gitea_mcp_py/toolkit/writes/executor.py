@@ -67,7 +67,7 @@ async def write_each(
         await batch.run_to_the_end()
 
     outcomes = batch.outcomes(goes_on=is_cut)
-    left = [position for position, outcome in enumerate(outcomes) if not outcome or outcome.counted_as == WAITING]
+    left = batch.unfinished if is_cut else batch.postponed
     if left and rest:
         call.continuation.rest = {**(call.continuation.rest or {}), **rest(left)}
     only_problem = outcomes[0].problem if len(outcomes) == 1 and outcomes[0] else None
@@ -114,6 +114,11 @@ class _Batch:
         ]
 
     @property
+    def postponed(self) -> list[int]:
+        """Return the positions of the tasks for which no time was left."""
+        return [position for position, result in enumerate(self._results) if result is None]
+
+    @property
     def signs(self) -> Sequence[Sign]:
         """Return the signs that a task may go on. There are none if one must simply be tried again."""
         waits = [self._results[position] for position in self.unfinished]
@@ -150,9 +155,9 @@ class _Batch:
     def outcomes(self, *, goes_on: bool) -> list[Outcome | None]:
         """Return each task's outcome, or None for one that was left. If the wait `goes_on`, waiting is no error."""
         outcomes: list[Outcome | None] = []
-        for position, (writer, result) in enumerate(zip(self._writers, self._results, strict=True)):
+        for writer, result in zip(self._writers, self._results, strict=True):
             reason = result.message if isinstance(result, Failure) else ""
-            is_waiting = result is None or (goes_on and position in self.unfinished)
+            is_waiting = result is None or (goes_on and isinstance(result, NotYet))
             if result is not None and not is_waiting:
                 outcomes.append(writer.conclude(result))
             elif text := join_parts(reason, writer.summary if writer.has_changed else "", by=" "):
