@@ -160,7 +160,9 @@ class MergePullRequest(Rule):
 
     def apply(self, step: Step, style="", delete_branch=None, title="", message="", **which) -> None:
         numbers = self._numbers(**which)
-        for number in numbers:
+        heads = [get_pull(step, number)["head"] for number in numbers]
+        lowers = [head for head in heads if not _is_lasting(step, head)]
+        for number in sorted(numbers, key=lambda number: get_pull(step, number)["base"] in lowers):
             pull = get_pull(step, number)
             if pull["merged"] or (step.is_partial and not step.after["issues"][number]["merged"]):
                 continue
@@ -186,7 +188,7 @@ class MergePullRequest(Rule):
     def _clear_up(self, step: Step, pull: Json, deletes: bool | None, in_this_call: Sequence[int]) -> None:
         """Expect the merged branch to go if that is wanted, and the pull requests on top of it to move."""
         branch = pull["head"]
-        is_lasting = branch == "main" or bool(step.find("issues", base=branch, merged=True))
+        is_lasting = _is_lasting(step, branch)
         if deletes is None:
             is_in_use = is_lasting or step.find("issues", head=branch, state="open")
             deletes = step.state["settings"]["default_delete_branch_after_merge"] and not is_in_use
@@ -196,8 +198,23 @@ class MergePullRequest(Rule):
                 deletes or (not is_lasting and (number in in_this_call or other["author"] == pull["author"]))
             ):
                 other["base"] = pull["base"]
+                if number not in in_this_call and "was merged into" in step.said:
+                    _restack(step, other)
         if deletes:
             del step.state["branches"][branch]
+
+
+def _is_lasting(step: Step, branch: str) -> bool:
+    return branch == "main" or bool(step.find("issues", base=branch, merged=True))
+
+
+def _restack(step: Step, pull: Json) -> None:
+    """If a moved pull request got a commit, expect that to hold its new base and its own change, and nothing else."""
+    mirror, head, base = step.world.mirror, step.get("branches", pull["head"]), step.get("branches", pull["base"])
+    start = _start_in_stack(step, pull, head, base)
+    if start and step.after["branches"].get(pull["head"], head).files != head.files:
+        files = mirror.merge_change(base.files, start.files, head.files).files
+        step.state["branches"][pull["head"]] = mirror.predict(files, [head, base])
 
 
 def _start_in_stack(step: Step, pull: Json, head: Commit, base: Commit) -> Commit | None:
