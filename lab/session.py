@@ -25,6 +25,9 @@ from gitea_mcp_py.toolkit.app import CALL_SECONDS, App
 from lab.project import eventually
 from lab.server import free_port
 
+NO_BROWSER = {"BROWSER": "lynx"}
+"""The server starts no browser that needs a terminal, and so it leaves the developer's own alone."""
+
 
 class Result(NamedTuple):
     text: str
@@ -105,7 +108,7 @@ def in_memory(
 ) -> Iterator[Session]:
     """Connect to a server in this process. `client` holds options of the SDK's client, and `values` our settings."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state_dir:
-        settings = validate({"state_dir": state_dir, **values})
+        settings = validate({"state_dir": state_dir, "browser": False, **values})
         server = build_server(App(settings, call_seconds))
         with connected(server, settings.max_output_bytes, **client or {}) as session:
             yield session
@@ -115,7 +118,7 @@ def our_process(variables: Mapping[str, str], *flags: str, cwd: Path | None = No
     return StdioServerParameters(
         command=sys.executable,
         args=["-m", "gitea_mcp_py", *flags],
-        env={"GITEA_STATE_DIR": _throwaway_state(), **variables},
+        env={"GITEA_STATE_DIR": _throwaway_state(), **NO_BROWSER, **variables},
         cwd=cwd,
     )
 
@@ -129,9 +132,10 @@ def _throwaway_state() -> str:
 
 
 def plain_environment() -> dict[str, str]:
-    """The environment without whatever would point the server at the developer's own Gitea."""
+    """The environment without whatever would point the server at the developer's own Gitea or browser."""
     ours = ("GITEA_", "MCP_MODE", "CLAUDE_PROJECT_DIR")
-    return {name: value for name, value in os.environ.items() if name == "GITEA_BIN" or not name.startswith(ours)}
+    kept = {name: value for name, value in os.environ.items() if name == "GITEA_BIN" or not name.startswith(ours)}
+    return kept | NO_BROWSER
 
 
 @contextmanager

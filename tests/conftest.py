@@ -18,7 +18,7 @@ from lab.recordings.files import FOLDER
 from lab.recordings.recorder import recording
 from lab.recordings.replay import replaying
 from lab.server import running_gitea
-from lab.session import in_memory, plain_environment
+from lab.session import NO_BROWSER, in_memory, plain_environment
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -93,6 +93,7 @@ def _no_settings_of_the_developer(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         for name in os.environ.keys() - plain_environment().keys():
             patch.delenv(name)
+        patch.setenv("BROWSER", NO_BROWSER["BROWSER"])
         yield
 
 

@@ -170,7 +170,9 @@ def _build_parser(command: str) -> Parser:
     )
     if command == "allow":
         parser.add_argument("code", metavar="CODE", help="the code that the refusal gave")
-        parser.add_argument("--for", dest="period", metavar="TIME", help="allow that kind of write this long, e.g. 1h")
+        parser.add_argument(
+            "--for", dest="period", metavar="TIME", help="allow the same in that repository this long, e.g. 1h"
+        )
     elif command:
         parser.add_argument(
             "--client",

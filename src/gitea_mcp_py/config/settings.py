@@ -76,6 +76,7 @@ class Settings(BaseModel):
     allow_dangerous: Names = ()
     allow_private_to_public: bool = False
     upload_dir: Folder | None = None
+    browser: bool = True
 
     default_repo: str = ""
     max_output_bytes: int = Field(24_000, ge=2_000, le=1_000_000)

@@ -6,10 +6,13 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+MAX_IGNORED_FILES = 100
+LARGEST_IGNORED_FILE = 50_000
 MAC_STUB = "/usr/bin/git"
 XCODE_SELECT = "/usr/bin/xcode-select"
 MAC_PACKAGE_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin")
@@ -90,6 +93,17 @@ def grep_checkout(folder: Path, texts: Sequence[str]) -> list[tuple[str, str]]:
     found = run_git(folder, "grep", *options, "HEAD", "--", ":/", stdin="\n".join(texts))
     pairs = (line.removeprefix("HEAD:").partition("\0") for line in found.splitlines())
     return [(path, text) for path, _, text in pairs]
+
+
+def ignored_files(folder: Path) -> dict[str, str]:
+    """Return the text of the small files that git ignores in a checkout, such as .env. Ignored folders are left out."""
+    listed = run_git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", ":/")
+    texts = {}
+    for path in sorted(listed.split("\0"), key=len)[:MAX_IGNORED_FILES]:
+        with suppress(OSError, UnicodeError):
+            if (folder / path).is_file() and (folder / path).stat().st_size <= LARGEST_IGNORED_FILE:
+                texts[path] = (folder / path).read_text(encoding="utf-8-sig", errors="replace")
+    return texts
 
 
 def git_setting(folder: Path, name: str) -> str:

@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.models import Model, User
+from gitea_mcp_py.gitea.client import Gitea, none_if_unreadable
+from gitea_mcp_py.gitea.http.route import API, Route
+from gitea_mcp_py.gitea.models import Model, User, nested
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among
+from gitea_mcp_py.output.words import quote_name
 
 LEVELS = ("none", "read", "write", "admin", "owner")
 
 
-class _Team(Model):
+class OrganisationTeam(Model):
     id: int
     name: str
+    organisation: str = nested("organization", "username")
+    includes_all_repositories: bool = False
     permission: str = "none"
     units_map: dict[str, str] = {}  # noqa: RUF012
 
@@ -22,6 +26,14 @@ class _Team(Model):
     def level(self) -> str:
         """Return the team's access to the code."""
         return self.permission if self.permission in ("admin", "owner") else self.units_map.get("repo.code", "none")
+
+    def describe_access(self) -> str:
+        repositories = "all repositories" if self.includes_all_repositories else "its repositories"
+        access = "no access to the code of" if self.level == "none" else f"{self.level} access to"
+        return f"That team has {access} {repositories}."
+
+    def __str__(self) -> str:
+        return f"the team {quote_name(self.name)} of {self.organisation}"
 
 
 class _Permission(Model):
@@ -35,11 +47,19 @@ class Grant(NamedTuple):
     """Empty for access that was given to the user directly."""
 
 
+async def team_at(gitea: Gitea, route: Route) -> OrganisationTeam | None:
+    """Return the team that a route names by its id, if it names one that can be read."""
+    if not route.matches("teams/*/**"):
+        return None
+    team = API / "teams" / route.segments[1]
+    return await gitea.site_reads.once(team.path, lambda: none_if_unreadable(gitea.get(OrganisationTeam, team)))
+
+
 async def access_to(repo: Repo) -> list[Grant]:
     """Return each grant of access to a repository's code, the strongest first."""
     gitea = repo.gitea
     teams, collaborators = await gather(
-        gitea.get_or_none(list[_Team], repo.api / "teams", absent=(404, 405)),
+        gitea.get_or_none(list[OrganisationTeam], repo.api / "teams", absent=(404, 405)),
         gitea.get_all(User, repo.api / "collaborators"),
     )
     members, permissions = await gather(

@@ -290,6 +290,16 @@ class Gitea:
         return value
 
 
+async def none_if_unreadable(read: Awaitable[T]) -> T | None:
+    """Return None for what is not there, and for what the token, the user or the settings may not read."""
+    try:
+        return await read
+    except Failure as failure:
+        if failure.code not in (Code.SCOPE, Code.BLOCKED, Code.FORBIDDEN, Code.NOT_FOUND):
+            raise
+        return None
+
+
 async def none_if_scope_missing(reading: Awaitable[T]) -> T | None:
     """Await an optional read, and return None if the token lacks the scope for it."""
     try:

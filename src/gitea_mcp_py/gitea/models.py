@@ -65,6 +65,10 @@ class User(Model):
     visibility: str = ""
 
 
+class Email(Model):
+    email: str
+
+
 class TokenInfo(Model):
     scopes: list[str] = []
     login: str = nested("user", "login")
@@ -81,6 +85,11 @@ class Authored(Model):
 
     def mark_if_imported(self, repository: "Repository") -> None:
         self.is_imported = self.created_at < repository.created_at
+
+    @property
+    def text_name(self) -> str:
+        """Return a name for its text that is the same in every answer, and that no other text has."""
+        return ""
 
     @property
     def author_label(self) -> str:
@@ -229,6 +238,10 @@ class Issue(Authored):
     content_version: int | None = None
 
     @property
+    def text_name(self) -> str:
+        return f"issue {self.repository}#{self.number}"
+
+    @property
     def status(self) -> str:
         return "merged" if self.pull_request and self.pull_request.merged else self.state
 
@@ -254,6 +267,10 @@ class Comment(Authored):
     assets: list[Attachment] = []
     issue_url: str = ""
     pull_request_url: str = ""
+
+    @property
+    def text_name(self) -> str:
+        return f"comment {self.id}"
 
 
 class Event(Comment):
@@ -298,6 +315,11 @@ class Pull(Issue):
     requested_reviewers: list[User | None] = []
     """Also those who have reviewed since. Gitea 1.22 has None here for a team."""
     requested_reviewers_teams: list[Team | None] = []
+    review_count: int = first_of("review_comments", default=0)
+
+    @property
+    def text_name(self) -> str:
+        return f"issue {self.base.repository}#{self.number}"
 
     @property
     def has_branch(self) -> bool:
@@ -336,6 +358,10 @@ class Review(Authored):
     official: bool = False
     stale: bool = False
     dismissed: bool = False
+
+    @property
+    def text_name(self) -> str:
+        return f"review {self.id}"
 
 
 class ReviewComment(Comment):

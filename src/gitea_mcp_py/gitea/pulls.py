@@ -15,7 +15,7 @@ from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Repository, Rev
 from gitea_mcp_py.gitea.repository import Repo, cached, repository_route
 from gitea_mcp_py.gitea.timelines import CLOCK_MARGIN, read_timeline
 from gitea_mcp_py.output.choices import is_same_name, pick
-from gitea_mcp_py.output.report import ShownPull
+from gitea_mcp_py.output.report import Activity, ShownPull, View
 
 T = TypeVar("T")
 
@@ -187,8 +187,10 @@ def standing_objections(reviews: Sequence[Review]) -> list[Review]:
     return [review for review in last.values() if review.state == "REQUEST_CHANGES" and not review.dismissed]
 
 
-def as_shown(repo: Repo, pull: Pull, *, has_diff: bool = False) -> ShownPull:
-    return ShownPull(repo.full_name, pull.number, pull.head.sha, pull.base.ref, has_diff, pull.merge_base)
+def as_shown(repo: Repo, pull: Pull, view: View = View.LIST) -> ShownPull:
+    moment = max(pull.updated_at, repo.gitea.transport.now - CLOCK_MARGIN)
+    activity = Activity(moment.timestamp(), pull.comments, pull.review_count)
+    return ShownPull(repo.full_name, pull.number, pull.head.sha, pull.base.ref, view, pull.merge_base, activity)
 
 
 async def find_pull_between(repo: Repo, base: str, source: Repo, branch: str) -> Pull | None:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields, replace
+from enum import IntEnum, auto
 from typing import NamedTuple, Self
 
 from gitea_mcp_py.output.place import Place
@@ -28,6 +29,27 @@ class Position:
         return zlib.crc32(cls.__name__.encode()) % 256
 
 
+class View(IntEnum):
+    """How much of a pull request a result shows."""
+
+    CHECKS = auto()
+    """Not enough to act on it."""
+    LIST = auto()
+    """Its head, as a row of a list or the end of a wait shows it."""
+    OVERVIEW = auto()
+    PART_OF_DIFF = auto()
+    DIFF = auto()
+    """Every change that the conversation had not read."""
+
+
+class Activity(NamedTuple):
+    """How far the discussion of a pull request has got. The counts tell apart what happens within one second."""
+
+    at: float
+    comments: int
+    reviews: int
+
+
 class ShownPull(NamedTuple):
     """The state of a pull request as a result shows it."""
 
@@ -35,9 +57,10 @@ class ShownPull(NamedTuple):
     number: int
     head: str
     base: str
-    has_diff: bool = False
+    view: View = View.LIST
     merge_base: str = ""
     """The commit from which its diff starts."""
+    activity: Activity | None = None
 
 
 class Shown(NamedTuple):
@@ -54,6 +77,8 @@ class Shown(NamedTuple):
     end: int = 0
     whole_text: str = ""
     """A text that the row shows in full, although not in a fence."""
+    text_name: str = ""
+    """Names what has the row's text, such as a comment, so that two versions of one text can be compared."""
     secret: str = ""
     """A value that is private however short it is."""
     attachment: str = ""
@@ -62,6 +87,8 @@ class Shown(NamedTuple):
     """Names of other things that a later write may depend on, such as a failed check or a notification."""
     quotes: tuple[Place, ...] = ()
     """The places whose texts a row mixes. It does not prove that any of its text is in any one of them."""
+    is_setting: bool = False
+    """Whether it only says how something is set up."""
 
 
 NOTHING_SHOWN = Shown()
@@ -85,9 +112,10 @@ class Row:
         return zlib.crc32(self.body.encode(errors="replace"), zlib.crc32(self.text[:500].encode())) or 1
 
 
-def user_text(heading: str, text: str) -> Row:
+def user_text(heading: str, text: str, text_name: str = "") -> Row:
     """Return a row with a user's text in a code fence, under a heading that says who wrote it."""
-    return Row(f"{heading}:", text, fenced=True) if text else Row(heading)
+    shows = Shown(text_name=text_name, facts=(text_name,)) if text_name else NOTHING_SHOWN
+    return Row(f"{heading}:", text, fenced=True, shows=shows) if text else Row(heading, shows=shows)
 
 
 def titled_row(text: str, title: str, place: Place | None = None) -> Row:
@@ -145,6 +173,8 @@ class Report(Sourced):
     """The most rows on a page, if the caller wants fewer than fit."""
     is_list: bool = False
     """Whether the rows only name things, and show none of their content."""
+    is_saved: bool = False
+    """Whether the content went into a local file. It counts as read."""
     title: str = ""
     """The title of the issue or page that `head` names."""
     shows: Shown = NOTHING_SHOWN

@@ -34,7 +34,7 @@ async def resume_batch(call: Call, tool: Tool, arguments: dict[str, Any]) -> dic
     if not cursor.startswith(BATCH_PREFIX):
         call.permissions.write = Write(tool.name, arguments)
         return arguments
-    record = call.reads.record
+    record = call.conversation.record
     stored = await record.take(record.key(tool.name, cursor))
     if not stored:
         raise Failure(
@@ -50,12 +50,12 @@ async def resume_batch(call: Call, tool: Tool, arguments: dict[str, Any]) -> dic
 def keep_unused_batch(call: Call) -> None:
     """Put a stored batch back if the call that took it has written nothing, so that it can be tried again."""
     if call.continuation.stored_batch and not call.journal.has_written and call.continuation.rest is None:
-        call.reads.record.remember(*call.continuation.stored_batch, BATCH_SECONDS)
+        call.conversation.record.remember(*call.continuation.stored_batch, BATCH_SECONDS)
 
 
 def _store_batch(call: Call, tool: Tool, rest: Mapping[str, Any]) -> dict[str, Any]:
     """Keep the rest of a batch and its permission in the record. Return the arguments that name it."""
-    cursor, record = BATCH_PREFIX + secrets.token_hex(4), call.reads.record
+    cursor, record = BATCH_PREFIX + secrets.token_hex(4), call.conversation.record
     stored = {"rest": rest, "first call": call.permissions.write.arguments, "granted": list(call.permissions.granted)}
     record.remember(record.key(tool.name, cursor), stored, BATCH_SECONDS)
     # A client may reject a call that lacks a required argument, although the stored ones are used.

@@ -15,20 +15,19 @@ from mcp.types import InputRequiredResult, ListRootsRequest, ListRootsResult
 
 from gitea_mcp_py.config.workspace import Workspace, working_directory
 from gitea_mcp_py.server.clients import traits_of
+from gitea_mcp_py.server.rounds import answers_so_far, has_rounds, next_round
 
 ROOTS_SECONDS = 5
-FIRST_WITHOUT_REQUESTS = "2026-07-28"
 KEY = "roots"
 ZED = "Zed may start a server in another window's folder"
 
 
 class RootsWanted(Exception):
-    """Asks the client for its roots.
+    """Ends a round of a call, in order to ask the client for its roots."""
 
-    From protocol 2026-07-28 on, the question is a result, and the client calls again.
-    """
-
-    result = InputRequiredResult(input_requests={KEY: ListRootsRequest()})
+    def __init__(self, result: InputRequiredResult) -> None:
+        super().__init__()
+        self.result = result
 
 
 async def workspace_of(context: Context[None, Any] | None) -> Workspace:
@@ -53,11 +52,11 @@ def folder_of_root(path: str) -> str:
 
 
 async def _ask_for_roots(context: Context[None, Any]) -> ListRootsResult | None:
-    if (context.protocol_version or "") >= FIRST_WITHOUT_REQUESTS:
-        answer = (context.input_responses or {}).get(KEY)
+    if has_rounds(context):
+        answer = answers_so_far(context).get(KEY)
         if answer is None:
-            raise RootsWanted
-        return answer if isinstance(answer, ListRootsResult) else None
+            raise RootsWanted(next_round(context, KEY, ListRootsRequest()))
+        return ListRootsResult.model_validate(answer) if "roots" in answer else None
     with suppress(MCPError, TimeoutError, ValueError):
         async with asyncio.timeout(ROOTS_SECONDS):
             related = ServerMessageMetadata(related_request_id=context.request_id)

@@ -19,18 +19,15 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import version_of
-from gitea_mcp_py.output.budget import ShownRow
-from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
-from gitea_mcp_py.output.report import Picture, Report, Row, Source, titled_row
+from gitea_mcp_py.output.report import Picture, Report, Source
 from gitea_mcp_py.output.words import join_parts, list_some
 from gitea_mcp_py.server.arguments import clean_arguments, convert_arguments
 from gitea_mcp_py.server.continuation import keep_unused_batch, resume_batch, with_next_line
 from gitea_mcp_py.server.pager import Paged, Pager
 from gitea_mcp_py.server.pasted_links import fill_from_link
+from gitea_mcp_py.server.recording import record_error, record_result
 from gitea_mcp_py.server.roots import RootsWanted
-from gitea_mcp_py.session.permissions import PermissionNeeded, texts_in
-from gitea_mcp_py.session.reads import UnreadText
-from gitea_mcp_py.session.results import note_message, note_own_words, note_rows, note_states
+from gitea_mcp_py.session.permissions import PermissionNeeded
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.checkout import replace_head
@@ -40,7 +37,7 @@ from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 
 log = logging.getLogger(__name__)
 
-SendProgress = Callable[[float, str], Awaitable[None]]
+SendProgress = Callable[[str], Awaitable[None]]
 
 PROGRESS_SECONDS = 1
 
@@ -89,10 +86,10 @@ class Runner:
                 error.message = _mention_writes(error, call.journal).message
                 raise
             failure = _mention_writes(self._as_failure(error, call, tool), call.journal)
-            _record_error(call, error, failure.message)
+            record_error(call, error, failure.message)
             message = join_parts(failure.message, call.journal.remarks(), by=" ")
             raise Failure(failure.code, with_next_line(call, tool, message)) from None
-        _record_result(call, paged)
+        record_result(call, paged)
         return with_next_line(call, tool, paged.content) if isinstance(paged.content, str) else paged.content
 
     async def _page_with_retry(self, call: Call, tool: Tool) -> Paged:
@@ -112,7 +109,7 @@ class Runner:
 
         async def run(position: tuple[int, ...]) -> Result:
             result = await tool.run(replace(call, cursor_position=position), **typed)
-            return _with_remarks(result, call.journal.remarks())
+            return await _with_news_of_pushes(call, _with_remarks(result, call.journal.remarks()))
 
         return await self._pager.page(
             tool, arguments, call.gitea.transport.token, run, partial(_check_access, call.gitea)
@@ -152,36 +149,6 @@ async def _with_arguments(call: Call, tool: Tool, written: Mapping[str, Any]) ->
     return replace(call, link=link)
 
 
-def _record_result(call: Call, paged: Paged) -> None:
-    """Add what a result shows to the session's record, and the texts that the model gave to a write."""
-    if not call.caller.token:  # without one, nothing is private and nothing can be written
-        return
-    content, report = paged.content, paged.report
-    if call.writes:
-        note_own_words(call.reads, texts_in(call.permissions.write.arguments))
-    if isinstance(content, str) and not report:
-        note_message(call.reads.record, content, map(Place.of, call.journal.repositories))
-        return
-    source = content.source if isinstance(content, Picture) else report and report.source
-    rows = list(paged.rows) if report else [ShownRow(Row(""), "", is_finished=False)]  # a picture
-    if report and report.title:
-        rows.append(ShownRow(titled_row("", report.title), report.title, is_finished=False))
-    if report:
-        note_states(call.reads, [report.shows])
-    if report and (not source or "\n" in report.head):  # a head is one line of our own words, unless a tool is careless
-        note_message(call.reads.record, report.head, [source.place if source else UNKNOWN_PLACE])
-    note_rows(call.reads, rows, source.place if source else UNKNOWN_PLACE, is_list=bool(report and report.is_list))
-
-
-def _record_error(call: Call, error: Exception, message: str) -> None:
-    call.reads.note_facts(call.error_shows)
-    if isinstance(error, UnreadText):
-        rows = [ShownRow(row, row.body, is_finished=True) for row in error.shown]
-        note_rows(call.reads, rows, UNKNOWN_PLACE, is_list=False)
-    elif call.caller.token:
-        note_message(call.reads.record, message, map(Place.of, call.journal.repositories))
-
-
 async def _check_access(gitea: Gitea, source: Source) -> None:
     """Raise unless the caller can still read the source of a cached page."""
     if source.commit:
@@ -199,13 +166,22 @@ async def _report_progress(call: Call, progress: SendProgress | None) -> AsyncIt
     async def report() -> None:
         while progress:
             await asyncio.sleep(PROGRESS_SECONDS)
-            await progress(round(call.progress.seconds, 1), call.progress.status)
+            await progress(call.progress.status)
 
     reporter = asyncio.create_task(report())
     try:
         yield
     finally:
         reporter.cancel()
+
+
+async def _with_news_of_pushes(call: Call, result: Result) -> Result:
+    """Start a result with the pull requests in it that someone has pushed to since they were shown."""
+    if not isinstance(result, Report):
+        return result
+    pulls = [shows.pull for shows in (result.shows, *(row.shows for row in result.rows)) if shows.pull]
+    news = await call.heads.describe_moved(pulls) if pulls else ""
+    return replace(result, head=f"{news}\n{result.head}") if news else result
 
 
 def _with_remarks(result: Result, remarks: str) -> Result:

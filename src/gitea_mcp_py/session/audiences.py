@@ -1,13 +1,14 @@
 """Finds out who can read a part of a repository."""
 
+from collections.abc import Collection
 from enum import IntEnum
 
-from gitea_mcp_py.concurrency import gather
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.client import Gitea, none_if_unreadable
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, SITE, Route
-from gitea_mcp_py.gitea.models import Repository, User
+from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.repository import Repo, cached
 from gitea_mcp_py.output.place import ATTACHMENT, RESTRICTED, Place
 
@@ -50,7 +51,7 @@ def place_of(route: Route) -> Place:
 
 async def audience_of(gitea: Gitea, place: Place, default: Audience = Audience.GRANTED) -> Audience:
     """Return who can read a place now, or `default` for a repository that the settings do not let us ask about."""
-    if place.unit == RESTRICTED:
+    if place.is_restricted:
         return Audience.GRANTED
     if place.unit == ATTACHMENT:
         is_open = await _opens_without_token(gitea, SITE / "attachments" / place.repo)
@@ -60,6 +61,15 @@ async def audience_of(gitea: Gitea, place: Place, default: Audience = Audience.G
     if not gitea.policy.allows(place.repo):
         return default
     return await _audience_of_unit(Repo(gitea, place.repo), place.unit)
+
+
+async def narrower_places(gitea: Gitea, destination: Place, places: Collection[Place]) -> dict[Place, Audience]:
+    """Return those of the places that fewer people can read than the destination, each with its audience."""
+    widest = await audience_of(gitea, destination) if places else Audience.GRANTED
+    if widest is Audience.GRANTED:
+        return {}
+    audiences = await gather_all(audience_of(gitea, place) for place in places)
+    return {place: audience for place, audience in zip(places, audiences, strict=True) if audience < widest}
 
 
 async def audience_of_owner(gitea: Gitea, owner: str) -> Audience:
@@ -84,7 +94,9 @@ async def is_open_to_strangers(repo: Repo, unit: str = "issues") -> bool:
 @cached
 async def _audience_of_unit(repo: Repo, unit: str) -> Audience:
     # The flags cannot tell whether the site requires sign-in, or whether a unit is open under Public Access.
-    info, is_open = await gather(_info_if_readable(repo), _opens_without_token(repo.gitea, _probe_route(repo, unit)))
+    info, is_open = await gather(
+        none_if_unreadable(repo.info()), _opens_without_token(repo.gitea, _probe_route(repo, unit))
+    )
     if is_open:
         return Audience.ANYONE
     # Gitea calls a repository internal if it is not private itself, but its owner is.
@@ -98,15 +110,6 @@ def _probe_route(repo: Repo, unit: str) -> Route:
     """Return a cheap request that succeeds only for those who can read this unit."""
     paths = {"code": "languages", "wiki": "wiki/pages", "actions": "actions/tasks"}
     return repo.api.below(paths.get(unit, unit)).where(page=1, limit=1)
-
-
-async def _info_if_readable(repo: Repo) -> Repository | None:
-    try:
-        return await repo.info()
-    except Failure as failure:
-        if failure.code not in (Code.SCOPE, Code.NOT_FOUND, Code.BLOCKED):
-            raise
-        return None
 
 
 async def _is_site_open(gitea: Gitea) -> bool:

@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from gitea_mcp_py.session.common_words import COMMON_WORDS
 from gitea_mcp_py.session.secrets import random_words, secret_values
-from gitea_mcp_py.session.stock import COMMON_WORDS, without_boilerplate
+from gitea_mcp_py.session.stock import STOCK_TITLE, without_boilerplate
 
 WORDS_IN_A_RUN = 4
 LONGEST_PHRASE = 6
@@ -19,12 +20,13 @@ LONGEST_PHRASE = 6
 LETTERS_IN_A_PASSAGE = 30
 WORDS_IN_A_PASSAGE = 14
 LETTERS_IN_A_TITLE = 10
+LONGEST_MARK = 5_000
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 WORD = re.compile(r"[^\W_\u3040-\u9fff]+|[\u3040-\u9fff]")
 SHA = re.compile(r"(?=.*\d)[0-9a-f]{7,64}")
 ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 # These numbers keep the different kinds of hash apart.
-TITLE, SECRET, SINGLE_WORD = 1, 2, 3
+TITLE, SECRET = 1, 2
 
 
 class Excerpt(NamedTuple):
@@ -41,6 +43,17 @@ class Excerpt(NamedTuple):
             return next(_passages_among(self.words, self.fingerprints, known), None)
         return self if known.issuperset(self.fingerprints) else None
 
+    def spelling_in(self, text: str) -> str:
+        """Return it as a text spells it, or "" if it is not there. Only its two ends are looked for."""
+        start = re.search(_as_pattern(self.words[:WORDS_IN_A_RUN]), text, re.IGNORECASE)
+        if not start:
+            return ""
+        nearby = text[start.start() : start.end() + LONGEST_MARK]
+        # A passage skips boilerplate, so there may be more between its ends than its own words.
+        shortest = len("".join(self.words[:-WORDS_IN_A_RUN]))
+        end = re.compile(_as_pattern(self.words[-WORDS_IN_A_RUN:]), re.IGNORECASE).search(nearby, shortest)
+        return nearby[: end.end()] if end else nearby
+
     def __str__(self) -> str:
         if self.kind == "secret":
             return f'a secret value or an e-mail address ("{self.words[0][:3]}…")'
@@ -55,12 +68,13 @@ class Hasher:
 
     def of_text(self, text: str) -> set[int]:
         """Return the fingerprints of a text's words and of the secrets in it."""
-        return self.of_words(text) | self.of_secrets(text) | self._phrases(SECRET, random_words(text))
+        return self.of_words(text) | self.of_secrets(text) | self.of_keys(text)
 
     def of_words(self, text: str) -> set[int]:
-        """Return the fingerprints of a text's runs of words, and of each uncommon word."""
-        words = _without_numbers(split_words(text))
-        return {*self.runs(words), *self.single_words(words).values()}
+        return set(self.runs(_without_numbers(split_words(text))))
+
+    def of_keys(self, text: str) -> set[int]:
+        return self._phrases(SECRET, random_words(text))
 
     def of_secrets(self, text: str) -> set[int]:
         return self._phrases(SECRET, secret_values(text))
@@ -73,7 +87,7 @@ class Hasher:
 
     def of_title(self, title: str) -> set[int]:
         """Return the fingerprints of a title, or of each part of a long one. A generic title has none."""
-        words = split_words(re.sub(r"\(#\d+\)$", "", title))
+        words = split_words(re.sub(rf"\(#\d+\)$|{STOCK_TITLE}", "", title))
         parts = [words[at : at + LONGEST_PHRASE] for at in range(max(len(words) - LONGEST_PHRASE, 0) + 1)]
         telling = [part for part in parts if _rare_letters(part) >= LETTERS_IN_A_TITLE and len(part) > 2]
         if len(words) == 2 and len(list(filter(is_telling, words))) == 2:
@@ -82,10 +96,6 @@ class Hasher:
 
     def runs(self, words: Sequence[str]) -> list[int]:
         return _hash_windows(self._numbers(words), WORDS_IN_A_RUN)
-
-    def single_words(self, words: Iterable[str]) -> dict[str, int]:
-        telling = [word for word in set(words) if is_telling(word)]
-        return {word: hash((SINGLE_WORD, number)) for word, number in zip(telling, self._numbers(telling), strict=True)}
 
     def possible_phrases(self, words: Sequence[str]) -> dict[tuple[int, int], list[int]]:
         """Return the fingerprint of the phrase that starts at each word, by the phrase's kind and length."""
@@ -122,14 +132,6 @@ class WrittenText:
                 words = tuple(self._all_words[at : at + length])
                 yield Excerpt(words, (fingerprints[at],), "secret" if kind == SECRET else "title")
 
-    def words_outside(self, known: set[int]) -> list[str]:
-        """Return the words that are in no run with one of these fingerprints."""
-        covered: set[int] = set()
-        for at, run in enumerate(self.runs):
-            if run in known:
-                covered.update(range(at, at + WORDS_IN_A_RUN))
-        return [word for at, word in enumerate(self.words) if at not in covered]
-
 
 def split_words(text: str) -> list[str]:
     """Split a text into lower-case words and numbers. A line break that JSON has escaped separates words too."""
@@ -142,6 +144,10 @@ def is_telling(word: str) -> bool:
         return False
     stems = (word, word.removesuffix("s"), re.sub("(ed|ing|es|ly|er)$", "", word), re.sub("(ed|ing|er)$", "e", word))
     return COMMON_WORDS.isdisjoint(stems)
+
+
+def _as_pattern(words: Sequence[str]) -> str:
+    return r"(?:\\[nrt]|[\W\d_]){0,200}?".join(map(re.escape, words))
 
 
 def _without_numbers(words: Sequence[str]) -> list[str]:

@@ -18,7 +18,7 @@ from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.words import list_some, quote_name, short_sha
 from gitea_mcp_py.session.audiences import Audience, audience_of, audience_of_owner
-from gitea_mcp_py.session.permissions import Permissions
+from gitea_mcp_py.session.permissions import Need, Permissions
 
 # Gitea links these in a commit message: #1, !1, owner/name#1, and the address of an issue or pull request.
 REFERENCE = re.compile(
@@ -78,11 +78,12 @@ async def _judge_references(repo: Repo, permissions: Permissions, message: str, 
     for name, wider in zip(names, others, strict=True):
         if wider > own:
             number = numbers[name]
+            action = f"show the subject of a commit in {repo} on {name}#{number}, where {wider} can read it"
             reason = (
-                f"The commit message names {name}#{number}, so Gitea would show its subject for good on that issue, "
-                f'which {wider} can read. To avoid that, write "issue {number} of {name}", which Gitea does not link.'
+                "Gitea does that for good, since the commit message names that issue. "
+                f'It does not if the message says "issue {number} of {name}".'
             )
-            permissions.need(Risk.PUBLISH, reason, name)
+            permissions.note(Need(Risk.PUBLISH, action, reason, name))
 
 
 async def _is_on_site(gitea: Gitea, address: str) -> bool:
@@ -98,10 +99,9 @@ async def _judge_push_to_fork(repo: Repo, permissions: Permissions, branch: str)
         audience_of(repo.gitea, Place.of(repo)), audience_of(repo.gitea, Place.of(info.parent, "pulls"))
     )
     if wider > own and (number := (await branches_in_use_upstream(repo)).get(branch)):
-        reason = (
-            f"The branch {branch} of {repo} is the head of {info.parent}#{number}, so {wider} can read this commit."
-        )
-        permissions.need(Risk.PUBLISH, reason, (info.parent, number))
+        action = f"commit to the branch {branch} of {repo}, where {wider} can read the commit"
+        reason = f"That branch is the head of {info.parent}#{number}."
+        permissions.note(Need(Risk.PUBLISH, action, reason, info.parent, number))
 
 
 async def _judge_pull_from_fork(repo: Repo, permissions: Permissions, head: str, base: str) -> None:
@@ -120,11 +120,9 @@ async def _judge_pull_from_fork(repo: Repo, permissions: Permissions, head: str,
         is_upstream = await gather_all(repo.find_commit(commit.sha) for commit in commits)
         commits = [commit for commit, found in zip(commits, is_upstream, strict=True) if not found]
     subjects = [f"{short_sha(commit.sha)} {quote_name(commit.details.message.splitlines()[0])}" for commit in commits]
-    reason = (
-        f"A pull request in {repo} lets {wider} read these commits of {fork}, which {own} can read now: "
-        f"{list_some(subjects, COMMITS_LISTED)}."
-    )
-    permissions.need(Risk.PUBLISH, reason, tip.sha)
+    action = f"open a pull request in {repo}, which lets {wider} read commits of {fork}"
+    reason = f"Now {own} can read them: {list_some(subjects, COMMITS_LISTED)}."
+    permissions.note(Need(Risk.PUBLISH, action, reason, repo.full_name, tip.sha))
 
 
 async def _owner_of_copy(repo: Repo, request: Request, body: Mapping[str, Any]) -> str | None:
@@ -146,12 +144,14 @@ async def _owner_of_copy(repo: Repo, request: Request, body: Mapping[str, Any]) 
 async def _judge_copy(repo: Repo, permissions: Permissions, request: Request, owner: str) -> None:
     own, wider = await gather(audience_of(repo.gitea, Place.of(repo)), audience_of_owner(repo.gitea, owner))
     if wider > own:
-        reason = f"{request} lets {wider} read {repo} with its whole history. Now {own} can."
-        permissions.need(Risk.PUBLISH, reason, repo)
+        verb = "make" if request.route.matches("R") else "transfer" if request.route.matches("R/transfer") else "copy"
+        change = "public" if verb == "make" else f"to {owner or 'your account'}"
+        action = f"{verb} {repo} {change}, so that {wider} can read it with its whole history"
+        permissions.note(Need(Risk.PUBLISH, action, f"Now {own} can.", repo.full_name, owner))
 
 
 async def _judge_organisation(gitea: Gitea, permissions: Permissions, name: str, visibility: str) -> None:
     current = (await gitea.get(User, API / "orgs" / name)).visibility
     if VISIBILITIES.get(visibility.lower(), 2) > VISIBILITIES.get(current, 0):
-        reason = f"Making {name} {visibility} shows every repository of it that is not marked private to more people."
-        permissions.need(Risk.PUBLISH, reason, name)
+        reason = "More people can then read every repository of it that is not marked private."
+        permissions.note(Need(Risk.PUBLISH, f"make the organisation {name} {visibility}", reason, name))

@@ -1,11 +1,10 @@
 """Extracts the free text from a write, in blocks that overlap so that no passage is cut in two."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from gitea_mcp_py.gitea.http.messages import Request, Upload
-from gitea_mcp_py.session.stock import is_stock_file
 
 BLOCK = 40_000
 """The fingerprints of a block of short words take 350 times as much memory."""
@@ -15,19 +14,26 @@ BASE64_FIELDS = ("content", "content_base64")
 NOT_FREE_TEXT = frozenset(
     {"sha", "commit_id", "head_commit_id", "old_ref_name", "target_commitish", "branch", "base", "head", "from_path"}
     | {"state", "event", "operation", "do", "assignees", "reviewers", "team_reviewers", "due_date", "color", "ref"}
+    | {"labels", "style", "default_merge_style", "permission"}
 )
 
 
 class Block(NamedTuple):
     text: str
-    is_stock: bool = False
-    """Whether it goes into a stock file, such as a licence."""
+    path: str = ""
+    """The file that it goes into, if any."""
+    is_address: bool = False
+    """Whether it only says where the request goes."""
+
+
+Blocks = Callable[[], Iterable[Block]]
+"""Yields the blocks of one write afresh each time, so that they are never all in memory."""
 
 
 def blocks_of_request(request: Request) -> Iterator[Block]:
     route, body = request.route, request.body
     names = route.segments[3 if route.repository else 0 :] if route.is_free_form else ()
-    yield Block(" ".join([*names, *(value for _, value in route.query)]))
+    yield Block(" ".join([*names, *(value for _, value in route.query)]), is_address=True)
     if isinstance(body, Upload):
         body.content.seek(0)
         end = b""
@@ -36,7 +42,7 @@ def blocks_of_request(request: Request) -> Iterator[Block]:
             end = data[-OVERLAP:]
     elif isinstance(body, bytes):
         yield from blocks_of_texts([body])
-    else:
+    elif route.segments[-1] != "reactions":
         yield from _blocks_of_json(body, has_base64=route.matches("R/contents|wiki/**"))
 
 
@@ -70,6 +76,6 @@ def _blocks_of_json(data: object, *, has_base64: bool) -> Iterator[Block]:
                 # A block's length and overlap are multiples of four, so each can be decoded alone.
                 for block in blocks_of_texts([value]):
                     text = base64.b64decode(block.text).decode(errors="replace")
-                    yield Block(text, is_stock_file(data.get("path", "")))
+                    yield Block(text, data.get("path", ""))
             elif name.lower() not in NOT_FREE_TEXT or (isinstance(value, str) and " " in value):
                 yield from _blocks_of_json(value, has_base64=has_base64)

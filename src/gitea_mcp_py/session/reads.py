@@ -1,22 +1,19 @@
-"""Read before replacing: no write may erase a text, or act on a pull request, that the model has not been shown."""
+"""Read before replacing: no write may erase a text, or ignore an obstacle, that this conversation was not shown."""
 
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.models import Comment, Notification, Pull, Review
-from gitea_mcp_py.gitea.repository import Repo, is_same_sha
-from gitea_mcp_py.output.report import Row, Shown, ShownPull
-from gitea_mcp_py.output.words import compact_json, fence, plural
+from gitea_mcp_py.gitea.models import Comment, Notification, Review
+from gitea_mcp_py.gitea.repository import Repo
+from gitea_mcp_py.output.report import Row, Shown
+from gitea_mcp_py.output.words import clip, fence, plural
 from gitea_mcp_py.redaction import REDACTED_TOKEN, redact
-from gitea_mcp_py.session.record import Record, get_fact, set_fact
+from gitea_mcp_py.session.conversation import Conversation
 
 ROOM_FOR_ADVICE = 700
-MAX_OWN_PUSHES = 200
 LISTED = "notifications were listed"
 
 
@@ -28,32 +25,37 @@ class UnreadText(Failure):
         self.shown = shown
 
 
-class MovedHead(Failure):
-    """A pull request has another head than the one that was shown."""
-
-
 @dataclass(frozen=True)
 class Reads:
-    """Knows which texts, heads and obstacles one user has been shown."""
+    """Knows which texts and obstacles one conversation has been shown."""
 
-    record: Record
-    process: str
-    """Identifies this process. What it knows of a pull request does not count in another conversation."""
+    conversation: Conversation
     budget: int
 
-    def add_whole_texts(self, connection: sqlite3.Connection, texts: Iterable[str]) -> None:
-        for text in filter(None, texts):
-            set_fact(connection, self._text_key(text), True)
+    def note_own_texts(self, texts: Iterable[str]) -> None:
+        """Record the texts that the model gave to a write. It knows them in full."""
+        given = list(texts)
 
-    def add_finished_rows(self, connection: sqlite3.Connection, rows: Sequence[Row]) -> None:
+        def store(connection: sqlite3.Connection) -> None:
+            for text in given:
+                self._add_text(connection, text)
+
+        self.conversation.record.database.submit(store)
+
+    def note_finished_rows(self, rows: Sequence[Row]) -> None:
         """Record the texts and the parts of files that these rows hold, now that each has been shown to its end."""
-        self.add_whole_texts(connection, (row.body if row.fenced else row.shows.whole_text for row in rows))
-        spans = defaultdict(list)
-        for row in rows:
-            if row.shows.blob:
-                spans[self.record.key("blob", row.shows.blob)].append([row.shows.start, row.shows.end])
-        for key, found in spans.items():
-            set_fact(connection, key, _merge_spans([*found, *(get_fact(connection, key) or ())]))
+
+        def store(connection: sqlite3.Connection) -> None:
+            spans = defaultdict(list)
+            for row in rows:
+                self._add_text(connection, row.body if row.fenced else row.shows.whole_text, row.shows.text_name)
+                if row.shows.blob:
+                    spans[row.shows.blob].append([row.shows.start, row.shows.end])
+            for blob, found in spans.items():
+                merged = _merge_spans([*found, *(self.conversation.get(connection, "blob", blob) or ())])
+                self.conversation.set(connection, "blob", blob, value=merged)
+
+        self.conversation.record.database.submit(store)
 
     async def require_read(self, name: str, current: str, new: str, shows: Shown, reader: str = "") -> None:
         """Raise unless replacing `current` with `new` loses nothing that the model has not seen.
@@ -61,130 +63,102 @@ class Reads:
         `shows` says where the text is from. `reader` is the tool that reads it, for a text too long for the error.
         """
         _require_no_redaction(name, current, new)
-        if _lines(current) <= _lines(new):
-            return
-        if await self.record.database.query(lambda connection: self._is_known(connection, current, shows)):
-            return
+        database = self.conversation.record.database
+        drops_lines = not _lines(current).keys() <= _lines(new).keys()
+        if drops_lines and not await database.query(lambda connection: self._is_known(connection, current, shows)):
+            raise self._unread_error(name, current, shows, reader)
+        if added := await database.query(lambda connection: self._drops_late_lines(connection, current, new)):
+            lines = clip("\n".join(added), self.budget - ROOM_FOR_ADVICE)
+            raise UnreadText(
+                f"Nothing was written: someone has added lines to {name} since you first read it, and your text lacks "
+                f"them. Keep them, or call again if they should go:\n{fence(lines)}",
+                [Row("", lines, shows=Shown(shows.place))],
+            )
+        self.note_edit(current, new, shows)
+
+    def note_edit(self, current: str, new: str, shows: Shown) -> None:
+        """Record that the model changes a text. If it knew all of it before, it knows all of the result."""
+
+        def store(connection: sqlite3.Connection) -> None:
+            if not self._is_known(connection, current, shows):
+                return
+            text_name = self._name_of(connection, current)
+            self.conversation.set(connection, "text", _plain(new), value=[text_name])
+            if text_name:
+                self._add_familiar(connection, text_name, _lines(new).keys() - _lines(current).keys())
+
+        self.conversation.record.database.submit(store)
+
+    def _unread_error(self, name: str, current: str, shows: Shown, reader: str) -> UnreadText:
         refusal = (
             f"Nothing was written: {name} has text that you have not read in full, and replacing it would erase that. "
             "To change a part, use edits."
         )
         if len(current.encode(errors="replace")) > self.budget - ROOM_FOR_ADVICE:
             lines = plural(current.count("\n") + 1, "line")
-            raise UnreadText(
+            return UnreadText(
                 f"{refusal} To replace all {lines}, first read them with {reader}, following each Next line."
             )
         shown = Row("", current, fenced=True, shows=shows._replace(blob=""))
-        raise UnreadText(
+        return UnreadText(
             f"{refusal} To replace it all, call again. This is its current text:\n{fence(current)}", [shown]
         )
 
-    def note_edit(self, current: str, new: str, shows: Shown) -> None:
-        """Record that a text was edited. If the model knew all of it before, it knows all of the result."""
-
-        def store(connection: sqlite3.Connection) -> None:
-            if self._is_known(connection, current, shows):
-                self.add_whole_texts(connection, [new])
-
-        self.record.database.submit(store)
-
-    def note_pull(self, shown: ShownPull, *, may_move_head: bool = True) -> None:
-        """Record a pull request's head and base. Once its diff has been read, only another diff moves the head."""
-
-        def update(earlier: dict[str, Any] | None) -> dict[str, Any]:
-            if earlier and (not may_move_head or (earlier["has_diff"] and not shown.has_diff)):
-                return earlier | {"base": shown.base}
-            return {"head": shown.head, "base": shown.base, "has_diff": shown.has_diff, "start": shown.merge_base}
-
-        self.record.update(self._pull_key(shown.repo, shown.number), update)
-
-    async def shown_pull(self, repository: str, number: int) -> ShownPull | None:
-        [shown] = await self.record.recall(self._pull_key(repository, number))
-        if not shown:
-            return None
-        return ShownPull(repository, number, shown["head"], shown["base"], shown["has_diff"], shown.get("start", ""))
-
-    def note_new_base(self, moved: ShownPull) -> None:
-        """Record that we changed the base of a pull request. If it was never shown, it stays unread."""
-        key = self._pull_key(moved.repo, moved.number)
-        self.record.update(key, lambda earlier: earlier and earlier | {"base": moved.base})
-
-    def note_push(self, parent: str, commit: str) -> None:
-        """Record that this process has pushed a commit on top of `parent`."""
-        self.record.remember(self.record.key("pushed", self.process, commit), parent)
-
-    def note_update(self, head: str, commit: str) -> None:
-        """Record that a commit of ours only merges the base into `head`, so that it may stand for that head."""
-        self.note_push(head, commit)
-        self.record.remember(self.record.key("updated", self.process, commit), head)
-
-    async def require_shown_head(self, repo: Repo, pull: Pull, head_sha: str, *, must_be_shown: bool) -> None:
-        """Raise unless a pull request still has the head and base that were last shown. `head_sha` overrides the head.
-
-        With `must_be_shown`, it also raises if the pull request was never shown and there is no `head_sha`.
-        """
-        [shown] = await self.record.recall(self._pull_key(repo.full_name, pull.number))
-        if shown and shown["base"] != pull.base.ref:
-            raise Failure(
-                Code.CONFLICT,
-                f"The base of #{pull.number} has changed from {shown['base']} since you read it, so nothing was done. "
-                "Read it again with get_pull_request.",
-            )
-        kind = "updated" if head_sha.strip() else "pushed"
-        pushed_onto = await self.record.database.query(partial(self._pushed_onto, kind, pull.head.sha))
-        if head_sha.strip():
-            if not any(is_same_sha(head_sha, earlier, "head_sha") for earlier in pushed_onto):
-                require_head(repo, pull, head_sha)
-            return
-        expected = shown["head"] if shown else ""
-        if expected and expected not in (pull.head.sha, *pushed_onto):
-            raise _moved_head_error(repo, pull, expected)
-        if must_be_shown and not expected and not pushed_onto:
-            raise Failure(
-                Code.CONFLICT,
-                f"You have not read #{pull.number}, so nothing was done. "
-                "Read it with get_pull_request, or give the head_sha that the user means.",
-            )
-
     def note_facts(self, facts: Iterable[str]) -> None:
         """Record that things were shown, such as a failed check or a review. Only the runner knows that they were."""
-        keys = {*map(self._fact_key, facts)}
+        names = set(facts)
 
         def store(connection: sqlite3.Connection) -> None:
-            for key in keys:
-                set_fact(connection, key, True)
+            for name in names:
+                self.conversation.set(connection, "shown", name)
 
-        if keys:
-            self.record.database.submit(store)
+        if names:
+            self.conversation.record.database.submit(store)
 
     async def which_were_shown(self, facts: Iterable[str]) -> list[bool]:
-        return [*map(bool, await self.record.recall(*map(self._fact_key, facts)))]
+        keys = [self.conversation.key("shown", fact) for fact in facts]
+        return [*map(bool, await self.conversation.record.recall(*keys))]
+
+    def _add_text(self, connection: sqlite3.Connection, text: str, text_name: str = "") -> None:
+        """Record a whole text. Of one that has a name, only the lines that every version has had are familiar."""
+        if text_name:
+            text_name = self.conversation.key(text_name.lower())
+            familiar = self.conversation.get(connection, "lines", text_name)
+            lines = set(map(self._hash_line, _lines(text)))
+            common = lines if familiar is None else lines.intersection(familiar)
+            self.conversation.set(connection, "lines", text_name, value=list(common))
+        if text and (text_name or not self.conversation.get(connection, "text", _plain(text))):
+            self.conversation.set(connection, "text", _plain(text), value=[text_name])
+
+    def _drops_late_lines(self, connection: sqlite3.Connection, current: str, new: str) -> list[str]:
+        """Return the lines that a write drops, and that an earlier version lacked. They are familiar from then on.
+
+        An editor may hold several chats in one process, so the one that writes may know only the earlier version.
+        """
+        if not (text_name := self._name_of(connection, current)):
+            return []
+        familiar, kept = set(self.conversation.get(connection, "lines", text_name) or ()), _lines(new)
+        late = [line for line in _lines(current) if line not in kept and self._hash_line(line) not in familiar]
+        self._add_familiar(connection, text_name, late)
+        return late
+
+    def _add_familiar(self, connection: sqlite3.Connection, text_name: str, lines: Iterable[str]) -> None:
+        familiar = self.conversation.get(connection, "lines", text_name) or ()
+        self.conversation.set(connection, "lines", text_name, value=list({*familiar, *map(self._hash_line, lines)}))
 
     def _is_known(self, connection: sqlite3.Connection, text: str, shows: Shown) -> bool:
         """Return whether the model was shown or has written all of this text."""
-        spans = get_fact(connection, self.record.key("blob", shows.blob)) if shows.blob else None
+        spans = self.conversation.get(connection, "blob", shows.blob) if shows.blob else None
         return bool(spans and spans[0][0] == 0 and spans[0][1] >= shows.end) or bool(
-            get_fact(connection, self._text_key(text))
+            self.conversation.get(connection, "text", _plain(text))
         )
 
-    def _pushed_onto(self, kind: str, commit: str, connection: sqlite3.Connection) -> list[str]:
-        """Return the parents of the unbroken line of our own commits of this kind that ends in this one."""
-        parents: list[str] = []
-        while len(parents) < MAX_OWN_PUSHES:
-            commit = get_fact(connection, self.record.key(kind, self.process, commit))
-            if not commit:
-                break
-            parents.append(commit)
-        return parents
+    def _name_of(self, connection: sqlite3.Connection, text: str) -> str:
+        """Return the hashed name of the thing as whose text this one was shown, or ""."""
+        return str((self.conversation.get(connection, "text", _plain(text)) or [""])[0])
 
-    def _text_key(self, text: str) -> str:
-        return self.record.key("text", text.replace("\r\n", "\n").strip())
-
-    def _pull_key(self, repository: str, number: int) -> str:
-        return self.record.key("pull", self.process, repository.lower(), number)
-
-    def _fact_key(self, fact: str) -> str:
-        return self.record.key("shown", self.process, fact)
+    def _hash_line(self, line: str) -> str:
+        return self.conversation.record.key(line)[:10]
 
 
 def obstacle_facts(repo: Repo, obstacles: Iterable[object]) -> tuple[str, ...]:
@@ -206,22 +180,6 @@ def dismissal_fact(review: Review) -> str:
     return f"dismissal of {review.id}"
 
 
-def require_head(repo: Repo, pull: Pull, head_sha: str) -> None:
-    """Raise if `head_sha` is given and is no longer the pull request's head."""
-    if head_sha.strip() and not is_same_sha(head_sha, pull.head.sha, "head_sha"):
-        raise _moved_head_error(repo, pull, head_sha.strip())
-
-
-def _moved_head_error(repo: Repo, pull: Pull, expected: str) -> Failure:
-    # The new head is not named, or a model would simply call again with it.
-    arguments = compact_json({"repo": repo.full_name, "number": pull.number, "since": expected})
-    return MovedHead(
-        Code.CONFLICT,
-        f"Someone has pushed to #{pull.number} since you read it, so nothing was done. "
-        f"Read the new changes first: get_pull_request_diff {arguments}",
-    )
-
-
 def _require_no_redaction(name: str, current: str, new: str) -> None:
     """Refuse to write back the marker that a read showed in place of the user's token."""
     if new.count(REDACTED_TOKEN) > current.count(REDACTED_TOKEN) and redact(current) != current:
@@ -232,8 +190,13 @@ def _require_no_redaction(name: str, current: str, new: str) -> None:
         )
 
 
-def _lines(text: str) -> set[str]:
-    return {line.strip() for line in text.splitlines()} - {""}
+def _plain(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()
+
+
+def _lines(text: str) -> dict[str, None]:
+    """Return the distinct lines of a text, in order."""
+    return dict.fromkeys(filter(None, map(str.strip, text.splitlines())))
 
 
 def _merge_spans(spans: Iterable[list[int]]) -> list[list[int]]:

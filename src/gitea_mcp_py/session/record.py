@@ -37,27 +37,25 @@ PRAGMA journal_size_limit = 4000000;
 CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT, expires REAL) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS facts_by_expiry ON facts (expires);
 CREATE TABLE IF NOT EXISTS sightings (
-    key TEXT PRIMARY KEY, owner TEXT, repo TEXT, unit TEXT, role TEXT, first_at REAL, last_at REAL, fingerprints BLOB
+    key TEXT PRIMARY KEY, owner TEXT, repo TEXT, unit TEXT, role TEXT, last_at REAL, fingerprints BLOB
 );
 CREATE TABLE IF NOT EXISTS questions (code TEXT PRIMARY KEY, question TEXT, expires REAL);
 """
 
 
 class Sighting(NamedTuple):
-    """One text that the model was shown or has written."""
+    """Where the model was shown a text, or has written it."""
 
     place: Place
     role: str
     """One of the values of `results.Role`."""
-    first_at: float
-    last_at: float
 
 
 class Database:
     """Runs all work on the database in one thread, in order. A call therefore never waits to have its result stored."""
 
     def __init__(self, folder: Path) -> None:
-        self.file = folder / "record-1.sqlite3"
+        self.file = folder / "record-2.sqlite3"
         self.is_in_memory = False
         """Whether the file could not be used. Other processes then do not see this record."""
         self._thread = ThreadPoolExecutor(1, "record")
@@ -171,22 +169,19 @@ class Record:
         """Store a text's fingerprints. They are computed only if no text with this key is stored yet."""
         now = time.time()
         if not connection.execute("UPDATE sightings SET last_at = ? WHERE key = ?", (now, key)).rowcount:
-            row = (key, self.owner, *place, role, now, now, array("q", compute()).tobytes())
-            connection.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+            row = (key, self.owner, *place, role, now, array("q", compute()).tobytes())
+            connection.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
-    def sightings(self, connection: sqlite3.Connection) -> list[Sighting]:
-        columns = "SELECT repo, unit, role, first_at, last_at FROM sightings WHERE owner = ? AND last_at > ?"
-        rows = connection.execute(columns, (self.owner, time.time() - KEPT_SECONDS))
-        return [Sighting(Place(repo, unit), *rest) for repo, unit, *rest in rows]
+    def has_sightings_outside(self, connection: sqlite3.Connection, place: Place) -> bool:
+        others = "SELECT 1 FROM sightings WHERE owner = ? AND (repo, unit) NOT IN (VALUES (?, ?), ('', '')) LIMIT 1"
+        return bool(connection.execute(others, (self.owner, *place)).fetchone())
 
     def matches(self, connection: sqlite3.Connection, wanted: set[int]) -> Iterator[tuple[Sighting, set[int]]]:
         """Yield each sighting that has any of these fingerprints, with those that it has."""
-        columns = (
-            "SELECT repo, unit, role, first_at, last_at, fingerprints FROM sightings WHERE owner = ? AND last_at > ?"
-        )
-        for repo, unit, *rest, stored in connection.execute(columns, (self.owner, time.time() - KEPT_SECONDS)):
+        columns = "SELECT repo, unit, role, fingerprints FROM sightings WHERE owner = ? AND last_at > ?"
+        for repo, unit, role, stored in connection.execute(columns, (self.owner, time.time() - KEPT_SECONDS)):
             if found := wanted.intersection(memoryview(stored).cast("q")):
-                yield Sighting(Place(repo, unit), *rest), found
+                yield Sighting(Place(repo, unit), role), found
 
 
 def get_fact(connection: sqlite3.Connection, key: str) -> Any:

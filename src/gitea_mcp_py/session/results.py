@@ -1,4 +1,4 @@
-"""Adds to the record what a result showed, and what the model itself wrote."""
+"""Adds to the record what a result showed."""
 
 import re
 import sqlite3
@@ -10,12 +10,14 @@ from functools import partial
 from gitea_mcp_py.output.budget import ShownRow
 from gitea_mcp_py.output.place import ATTACHMENT, Place
 from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.session.conversation import Conversation
 from gitea_mcp_py.session.fingerprints import Hasher
-from gitea_mcp_py.session.reads import Reads
+from gitea_mcp_py.session.outgoing import Block
 from gitea_mcp_py.session.record import Record, get_fact, set_fact
-from gitea_mcp_py.session.stock import is_stock_file
+from gitea_mcp_py.session.sources import Sources
+from gitea_mcp_py.session.stock import is_stock_file, own_part
 
-LONGEST_OWN_TEXT = 200_000
+LONGEST_WRITTEN = 200_000
 MOST_WORDS_OF_FACTS = 12
 """A row of a list that has no title and more words than this may hold someone's prose."""
 JSON_ESCAPE = re.compile(r"\\[nrt]")
@@ -26,7 +28,7 @@ class Role(StrEnum):
     """What a sighting means to the guard."""
 
     CONTENT = "content"
-    """The text of a file, issue or the like. Only this makes the rule on outsiders apply."""
+    """The text of a file, issue or the like, whether the model has read it or written it."""
     NAMES = "names"
     """The rows of a list. Only their titles and secret values are remembered."""
     QUOTE = "quote"
@@ -34,13 +36,11 @@ class Role(StrEnum):
     MIXED = "mixed"
     """Content that may be from this place or from another. It does not prove that a text is there either."""
     STOCK = "stock"
-    OWN = "own"
-    """The model's own words."""
 
 
-def note_rows(reads: Reads, rows: Sequence[ShownRow], default: Place, *, is_list: bool) -> None:
-    """Record the rows of a page. `default` is the place of those that name none of their own."""
-    record = reads.record
+def note_rows(conversation: Conversation, rows: Sequence[ShownRow], default: Place, *, is_list: bool) -> None:
+    """Record where the texts on a page are from. `default` is the place of the rows that name none of their own."""
+    record = conversation.record
 
     def store(connection: sqlite3.Connection) -> None:
         home = get_fact(connection, record.key("attachment", default.repo)) if default.unit == ATTACHMENT else None
@@ -49,20 +49,13 @@ def note_rows(reads: Reads, rows: Sequence[ShownRow], default: Place, *, is_list
             shows = part.row.shows
             for place in shows.quotes or [shows.place or (Place(*home) if home else default)]:
                 by_place[place].append(part)
-        for place, parts in by_place.items():
-            _add_rows(record, connection, place, parts, is_list=is_list)
-        reads.add_finished_rows(connection, [part.row for part in rows if part.is_finished])
+        with_content = [
+            place for place, parts in by_place.items() if _add_rows(record, connection, place, parts, is_list=is_list)
+        ]
+        with_titles = [place for place, parts in by_place.items() if any(part.row.shows.title for part in parts)]
+        Sources(conversation).add_reads(connection, [*with_titles, *with_content], with_content)
 
     record.database.submit(store)
-    note_states(reads, [part.row.shows for part in rows])
-
-
-def note_states(reads: Reads, shown: Sequence[Shown]) -> None:
-    """Record the heads, failed checks and the like that were shown. A later write may rest on them."""
-    reads.note_facts(fact for shows in shown for fact in shows.facts)
-    for shows in shown:
-        if shows.pull:
-            reads.note_pull(shows.pull)
 
 
 def note_message(record: Record, message: str, places: Iterable[Place]) -> None:
@@ -78,25 +71,35 @@ def note_quoted(record: Record, json_text: str, shows: Shown) -> None:
         record.database.submit(partial(_add_phrases, record, place=place, role=Role.QUOTE, shown=[shows]))
 
 
-def note_own_words(reads: Reads, texts: Iterable[str]) -> None:
-    """Record the texts that the model gave to a write. It knows them in full, and may repeat them anywhere."""
-    texts = list(texts)
+def note_written(record: Record, place: Place, blocks: Iterable[Block]) -> None:
+    """Record the text that a write has stored. It is as private as its place."""
+    texts, room = [], LONGEST_WRITTEN
+    for block in blocks:
+        if room <= 0:
+            break
+        if not block.is_address:
+            texts.append(block)
+            room -= len(block.text)
 
     def store(connection: sqlite3.Connection) -> None:
-        reads.add_whole_texts(connection, texts)
-        short = [text for text in texts if len(text) <= LONGEST_OWN_TEXT]
-        _add_text(reads.record, connection, NOWHERE, Role.OWN, "\n".join(short)[:LONGEST_OWN_TEXT])
+        text = "\n".join(own_part(block.path, block.text) for block in texts)
+        _add_text(record, connection, place, Role.CONTENT, text)
 
-    reads.record.database.submit(store)
+    if texts:
+        record.database.submit(store)
 
 
 def _add_rows(
     record: Record, connection: sqlite3.Connection, place: Place, rows: Sequence[ShownRow], *, is_list: bool
-) -> None:
-    """Store the fingerprints of the rows from one place. Of a list or a stock file, mainly secrets and titles count."""
+) -> bool:
+    """Store the fingerprints of the rows from one place, and return whether they show any content.
+
+    Of a list or a stock file, mainly secrets and titles count.
+    """
     texts: defaultdict[Role, list[str]] = defaultdict(list)
     for row, text, _ in rows:
-        is_stock = is_stock_file(row.shows.path or row.name)
+        path = row.shows.path or row.name
+        is_stock = is_stock_file(path)
         is_only_a_title = row.shows.title and not row.shows.whole_text
         if row.shows.quotes:
             texts[Role.MIXED].append(JSON_ESCAPE.sub(" ", text))
@@ -105,7 +108,7 @@ def _add_rows(
             if not (is_stock or row.shows.title) and len(text.split()) > MOST_WORDS_OF_FACTS:
                 texts[Role.QUOTE].append(text)
         else:
-            texts[Role.CONTENT].append(text)
+            texts[Role.CONTENT].append(own_part(path, text))
         if is_stock:
             texts[Role.STOCK].append(text)
         if row.shows.attachment:
@@ -115,11 +118,12 @@ def _add_rows(
     named = [part.row.shows for part in rows if part.row.shows.title or part.row.shows.secret]
     _add_phrases(record, connection, place, Role.NAMES, [shows for shows in named if not shows.quotes])
     _add_phrases(record, connection, place, Role.QUOTE, [shows for shows in named if shows.quotes])
+    return bool(texts.keys() & {Role.CONTENT, Role.MIXED}) and not all(part.row.shows.is_setting for part in rows)
 
 
 def _add_text(record: Record, connection: sqlite3.Connection, place: Place, role: Role, text: str) -> None:
     hasher = Hasher(record.hash_key)
-    by_role = {Role.NAMES: hasher.of_secrets, Role.STOCK: hasher.of_words, Role.OWN: hasher.of_words}
+    by_role = {Role.NAMES: hasher.of_secrets, Role.STOCK: hasher.of_words}
     compute = partial(by_role.get(role, hasher.of_text), text)
     record.add_sighting(connection, record.key(place, role, text), place, role, compute)
 

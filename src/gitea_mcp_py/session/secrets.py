@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import re2
 
+from gitea_mcp_py.session.common_words import COMMON_WORDS
+
 CREDENTIAL = re2.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\s\pZ>]|\\n|[\w-]+: \S+)*[\w+/]{40}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|\bgh[pousr]_[A-Za-z0-9]{36}|\bgithub_pat_\w{60}|\bglpat-[\w-]{20}|\bxox[abprs]-\d[\w-]{20}|\bAIza[\w-]{35}"
@@ -12,7 +14,30 @@ CREDENTIAL = re2.compile(
 )
 PLACEHOLDER = re.compile(
     r"(?i)example|your|change.?me|placeholder|redacted|dummy|sample|xxxx|\*\*\*|\.\.\.|…|^[$<{%\[]|012345|123456|abcdef"
-    r"|(.)\1{5}|^(?:true|false|none|null|nil|str|string|bytes|secret|token|test|pass|password|pw|user|env)$"
+    r"|(.)\1{5}"
+)
+# These stand for a password in code and in examples, as the common words do.
+STAND_INS = frozenset(
+    [
+        "nil",
+        "str",
+        "bytes",
+        "secret",
+        "token",
+        "password",
+        "passwd",
+        "pwd",
+        "key",
+        "env",
+        "foo",
+        "bar",
+        "baz",
+        "new",
+        "old",
+        "the",
+        "admin",
+        "root",
+    ]
 )
 SECRET_NAME = r"pass(?:word|wd|phrase)?|pwd|secret|token|salt|credentials?|(?:api|access|secret|private|[A-Z]+_)_?key"
 # A value counts only if it is a literal: quoted, or the rest of a line in the style of .env or YAML.
@@ -40,11 +65,11 @@ def secret_values(text: str) -> Iterator[str]:
     """Yield the passwords, tokens and e-mail addresses in a text, however short they are."""
     for found in ASSIGNMENT.finditer(text):
         value = found["quoted"] or found["bare"]
-        if not PLACEHOLDER.search(value) and not IDENTIFIER.fullmatch(value):
+        if not _is_placeholder(value) and not IDENTIFIER.fullmatch(value.rstrip("}")):
             # A password that is an ordinary word tells nothing without the name before it.
             yield found[0] if _is_ordinary(value) else value
     for found in URL_PASSWORD.finditer(text):
-        if not PLACEHOLDER.search(found[1]):
+        if not _is_placeholder(found[1]):
             yield found[0] if _is_ordinary(found[1]) else found[1]
     for found in EMAIL.finditer(text):
         if not GENERIC_MAILBOX.fullmatch(found[1]) and "noreply" not in found[0]:
@@ -57,5 +82,13 @@ def random_words(text: str) -> list[str]:
     return [word for word in RANDOM_WORD.findall(text) if SCATTERED_DIGITS.search(word)]
 
 
+def _is_placeholder(value: str) -> bool:
+    words = re.findall(r"[^\W_]+", value.lower())
+    is_everyday = all(word in COMMON_WORDS or word in STAND_INS or (word.isalpha() and len(word) < 3) for word in words)
+    return is_everyday or bool(PLACEHOLDER.search(value))
+
+
 def _is_ordinary(value: str) -> bool:
-    return (value.isalpha() and len(value) < 14) or (value.isdecimal() and len(value) < 6)
+    """Return whether a value could turn up in any text. Fingerprints ignore punctuation, so that is left out."""
+    plain = re.sub(r"[\W_]", "", value)
+    return (plain.isalpha() and len(plain) < 14) or (plain.isdecimal() and len(plain) < 6)

@@ -2,10 +2,24 @@
 
 import re
 
+from gitea_mcp_py.session.secrets import secret_values
+
 STOCK_FILE = re.compile(
     r"(?i)(?:^|/)(?:(?:un)?licen[sc]e|copying|code_of_conduct)(?:[.-](?:md|txt|rst|mit|apache|bsd|lesser))*$"
     r"|(?:^|/)\.(?:\w+ignore|gitattributes|editorconfig|pre-commit-config\.yaml|prettierrc|flake8)$"
     r"|[.-]lock(?:\.json|\.yaml)?$|(?:^|/)go\.sum$|^\.(?:gitea|github|forgejo)/workflows/"
+)
+MANIFEST = re.compile(
+    r"(?i)(?:^|/)(?:pyproject\.toml|setup\.(?:cfg|py)|tox\.ini|(?:\.?ruff|mypy|pytest|cargo|rustfmt)\.(?:toml|ini)"
+    r"|(?:package|composer|renovate|[jt]sconfig[\w.]*)\.json|requirements[\w-]*\.txt|go\.mod|pom\.xml|gemfile"
+    r"|build\.gradle(?:\.kts)?|dockerfile|makefile|\.?(?:eslint|golangci|markdownlint|yamllint|dependabot)[\w.]*)$"
+)
+PROSE = re.compile(r"[^\W\d]+(?:,? [^\W\d]+){4}")
+# The titles that bots and git write.
+STOCK_TITLE = (
+    r"(?i:(?:\w+(?:\([\w-]+\))?:[ ])?(?:bump[ ]\S+[ ](?:from[ ]\S+[ ])?to[ ]v?\d\S*|lock[ ]file[ ]maintenance"
+    r"|update[ ](?:dependency[ ]|module[ ])?\S+[ ](?:action[ ]|docker[ ]tag[ ]|digest[ ])?to[ ]v?\d\S*"
+    r"|bump[ ]the[ ]\S+[ ]group[ ].*updates?|update[ ]all[ ](?:non-major[ ])?dependencies|pre-commit[ ]autoupdate))"
 )
 BOILERPLATE = re.compile(
     r"""(?mx)
@@ -17,35 +31,12 @@ BOILERPLATE = re.compile(
         | Traceback[ ]\(most.* | During[ ]handling[ ]of.* | The[ ]above[ ]exception.*
         | (?:[\w.]+(?:Error|Exception)|[a-z_][\w.]*\.[A-Z]\w+):[ ].*
         | (?:\#|//|/?\*).*(?:Copyright|SPDX-|[Ll]icen[sc]e|WARRANT).*
+        | (?i:signed-off|co-authored|reviewed)-by:.*
     )
-    | https?://\S+
+    | https?://\S+ |
     """
+    + STOCK_TITLE
 )
-# The words of everyday replies and commit messages, in their plain forms. Words under four letters never count.
-COMMON_TEXT = """
-able about above accept actual added address after again against agree allow almost along already also always another
-answer anyone anything appear appreciate approve around assert async available avoid await away back base because been
-before behavior behaviour being believe below best better between bool both branch break broken bugfix build bump call
-came cannot case catch cause change changelog check class clean cleanup clear close code come comment commit config
-confirm const contribution correct could couldn create current data default delete dependencies dependency describe
-description detail didn different documentation docs does doesn done down draft duplicate during each earlier early
-easy either elif else empty enough error even every everything exact example except expect explain export fail failure
-false feature feel file find fine first follow following format found free from full func function further give given
-glad going good great handle happen happy have hello help here hope however http https idea implement import improve
-include info information init initial input inside instead into issue itself just keep know known label land last
-later latest leave less lgtm like line link list little long look made main maintainer make many master maybe mean
-merge message method might minor missing more most move much must name need never next nice none note nothing null
-number object once only open option other otherwise over package part pass patch path planned please point possible
-print probably problem project provide public pull push question quick quite raise rather read readme ready real reason
-refactor release remove rename reopen replace reply report repo repository reproduce request require resolve response
-rest result return revert review right running said same seem self send sent share ship shortly should show side simple
-since small some someone something soon sorry start state static step still string such suggest suggestion support sure
-take team tell test text than thank that their them then there these they thing think this those though through time
-today together tomorrow track triage tried true type typo under unless until update upgrade upstream used useful user
-using value version very void wait want week welcome well went were what when where whether which while will with
-within without work would write written wrong your yours
-"""
-COMMON_WORDS = frozenset(COMMON_TEXT.split())
 
 
 def is_stock_file(path: str) -> bool:
@@ -53,6 +44,19 @@ def is_stock_file(path: str) -> bool:
     return bool(STOCK_FILE.search(path))
 
 
+def own_part(path: str, text: str) -> str:
+    """Return what may be particular to a project in a part of a file. In a manifest, that is its prose and secrets."""
+    if is_stock_file(path):
+        return "\n".join(filter(_has_secret, text.splitlines()))
+    if MANIFEST.search(path):
+        return "\n".join(line for line in text.splitlines() if PROSE.search(line) or _has_secret(line))
+    return text
+
+
 def without_boilerplate(text: str) -> str:
-    """Remove imports, the frames of libraries, licence headers and URLs from a text."""
+    """Remove imports, the frames of libraries, licence headers, trailers, stock titles and URLs from a text."""
     return BOILERPLATE.sub(" ", text)
+
+
+def _has_secret(line: str) -> bool:
+    return any(secret_values(line))

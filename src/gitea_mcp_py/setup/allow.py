@@ -3,11 +3,11 @@
 import asyncio
 import re
 import sys
-import unicodedata
 
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.session.permissions import answer, find_question
+from gitea_mcp_py.session.question import Choice
 from gitea_mcp_py.session.record import Database
 from gitea_mcp_py.setup.questions import ask
 
@@ -25,13 +25,17 @@ def allow(settings: Settings, code: str, period: str) -> int:
         question = asyncio.run(find_question(database, code))
         if not question:
             raise Failure(Code.NOT_FOUND, f"No write is waiting under the code {code}. Have the model try it again.")
-        print(_printable(question.text))
-        more = f", and every write of the kind {' or '.join(question.risks)} for {period}" if seconds else ""
+        print(question.as_text())
+        if seconds and not question.rule:
+            print("\nThis can be allowed only once, so --for is left out.")
+        more = f", and {question.rule} for {period}" if seconds and question.rule else ""
         reply = ""
         while reply not in ("y", "yes", "n", "no"):
             reply = ask(f"\nAllow this{more}? (y or n)").lower()
         is_yes = reply.startswith("y")
-        asyncio.run(answer(database, code, question, is_yes=is_yes, seconds=seconds))
+        choice = (Choice.HOUR if more else Choice.ONCE) if is_yes else Choice.REFUSE
+        if not asyncio.run(answer(database, question, choice, seconds)):
+            raise Failure(Code.CONFLICT, "The question was answered elsewhere, or has expired.")
     finally:
         database.close()
     print("Allowed. Tell the model to make the same call again." if is_yes else "Refused.")
@@ -44,10 +48,3 @@ def _parse_period(text: str) -> int:
     if not 0 < seconds <= LONGEST_PERIOD:
         raise Failure(Code.SETUP, "--for takes minutes or hours up to 24h, such as 30m or 1h.")
     return seconds
-
-
-def _printable(text: str) -> str:
-    """Escape control characters, with which a text could hide a part of itself in the terminal."""
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf") and char != "\n" else char for char in text
-    )

@@ -5,6 +5,7 @@ import base64
 import json
 import mimetypes
 import re
+import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,7 +24,6 @@ from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.words import compact_json, join_parts, list_some, quote_name
 from gitea_mcp_py.server.adapter import PICTURE_NOTE
 from gitea_mcp_py.server.build import build_server
-from gitea_mcp_py.session.record import Record
 from gitea_mcp_py.setup.clients import Client, Target, installed_entries
 from gitea_mcp_py.setup.entries import ServerEntry
 from gitea_mcp_py.setup.trial import expanded_launch
@@ -32,7 +32,8 @@ from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import LONGEST_WAIT
 from gitea_mcp_py.toolkit.tool import Effect, Tool
 
-IDLE_SECONDS = 3600
+READ_SECONDS = 3600
+"""For how long a read in one call counts for a write in another."""
 """Calls count as one conversation until there has been none for this long."""
 UNFINISHED = 3
 """The exit status of a write that has left work to its Next line."""
@@ -87,13 +88,13 @@ def _entries_of(clients: Sequence[Client], target: Target) -> list[ServerEntry]:
 def call(settings: Settings, name: str, words: Sequence[str]) -> int:
     """Run one tool, print its result, and return the exit status."""
     app = App(settings.model_copy(update={"mcp_mode": "stdio"}))
+    app.conversation, app.conversation_seconds = "shell", READ_SECONDS
     server = build_server(app)
     server.patience = 2 * LONGEST_WAIT
     arguments = parse_arguments(app.offered.get(name), words)
 
     async def run() -> Any:
         try:
-            app.process = await _conversation(app)
             return await server.call_tool(name, arguments)
         finally:
             await app.close()
@@ -133,16 +134,13 @@ def parse_arguments(tool: Tool | None, words: Sequence[str]) -> dict[str, Any]:
     return arguments
 
 
-async def _conversation(app: App) -> str:
-    """Return what stands for the process in the record, so that a read in one call counts for a write in the next."""
-    record = Record(app.database, app.settings.host, app.settings.token)
-    [earlier] = await record.recall(key := record.key("shell"))
-    record.remember(key, earlier or app.process, IDLE_SECONDS)
-    return str(earlier or app.process)
-
-
 def _save_picture(app: App, picture: ImageContent) -> Path:
-    file = app.cache / "saved" / f"{app.process}.saved" / f"picture{mimetypes.guess_extension(picture.mime_type) or ''}"
+    file = (
+        app.cache
+        / "saved"
+        / f"{secrets.token_hex(8)}.saved"
+        / f"picture{mimetypes.guess_extension(picture.mime_type) or ''}"
+    )
     write_privately(file, base64.b64decode(picture.data))
     return file
 

@@ -21,7 +21,7 @@ from gitea_mcp_py.gitea.http.connection import Connection
 from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, TOOLSETS, Risk
 from gitea_mcp_py.gitea.policy.rules import Policy
 from gitea_mcp_py.gitea.transport import Transport
-from gitea_mcp_py.session.record import Database
+from gitea_mcp_py.session.record import KEPT_SECONDS, Database
 from gitea_mcp_py.storage import ensure_private_folder
 from gitea_mcp_py.toolkit.locks import Locks
 from gitea_mcp_py.toolkit.tool import Tool
@@ -66,7 +66,8 @@ class App:
         self._parts: dict[object, Any] = {}
         self.on_close = AsyncExitStack()
         self.database = Database(settings.state_folder)
-        self.process = secrets.token_hex(8)
+        self.conversation, self.conversation_seconds = secrets.token_hex(8), KEPT_SECONDS
+        """The name under which the record keeps what this process has shown, and for how long that counts."""
         self.configured_repo = _configured_repo(settings)
         self.locks = Locks()
 
@@ -101,8 +102,8 @@ class App:
         return part
 
     async def close(self) -> None:
-        self.database.close()
         await self.on_close.aclose()
+        self.database.close()
         await self.connection.close()
 
 
@@ -116,7 +117,7 @@ def _parse_toolsets(names: tuple[str, ...]) -> frozenset[str] | None:
 def _allowed_risks(settings: Settings) -> set[Risk]:
     """Return the kinds of operation for which the settings are a standing permission."""
     kinds = [risk for risk in CONSEQUENCES if risk is not Risk.UNKNOWN]
-    allowed = {Risk.PUBLISH} if settings.allow_private_to_public else set()
+    allowed = {Risk.PUBLISH, Risk.STEERED} if settings.allow_private_to_public else set()
     if settings.allow_dangerous == ("true",):
         return allowed | set(CONSEQUENCES)
     if not set(settings.allow_dangerous) <= set(kinds):

@@ -60,7 +60,7 @@ async def find_outsiders(call: Call, repo: Repo, authors: set[str]) -> set[str]:
         outsiders.discard(await none_if_scope_missing(my_login(call.gitea)) or "")
     if not outsiders or not await is_open_to_strangers(repo):
         return set()
-    call.guard.note_outsider(repo)
+    call.guard.sources.note_outsider(repo.full_name)
     return outsiders
 
 
@@ -70,6 +70,5 @@ def authored_text(heading: str, text: Authored, body: str) -> Row:
     If an outsider's text has parts that the web page hides, the heading says so.
     """
     hidden = [kind for kind, sign in HIDDEN_ON_THE_WEB.items() if text.is_by_outsider and sign.search(body)]
-    return user_text(
-        join_parts(heading, f"with text that is hidden on the web page ({', '.join(hidden)})" if hidden else ""), body
-    )
+    remark = f"with text that is hidden on the web page ({', '.join(hidden)})" if hidden else ""
+    return user_text(join_parts(heading, remark), body, text.text_name)

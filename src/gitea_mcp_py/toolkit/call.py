@@ -16,10 +16,13 @@ from gitea_mcp_py.gitea.journal import Journal
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.report import Position
+from gitea_mcp_py.session.conversation import Conversation
 from gitea_mcp_py.session.guard import Guard
+from gitea_mcp_py.session.heads import Heads
 from gitea_mcp_py.session.permissions import Permissions
 from gitea_mcp_py.session.reads import Reads
 from gitea_mcp_py.session.record import Record
+from gitea_mcp_py.session.sources import Sources
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.repo_argument import DefaultRepo, guess_repo
 from gitea_mcp_py.toolkit.snapshots import files_with_words
@@ -68,7 +71,9 @@ class Caller:
     workspace: Callable[[], Awaitable[Workspace]] = no_workspace
     """Returns the user's folders. It is called only if they are needed."""
     patience: float = 60
-    """How many seconds the client waits for one call."""
+    """How many more seconds the client waits for this call."""
+    began: float = field(default_factory=time.time)
+    """When the model made the call. It may be run several times, if the client is asked something."""
 
     @property
     def longest_wait(self) -> float:
@@ -79,8 +84,10 @@ class Caller:
 class Call:
     app: App
     gitea: Gitea
+    conversation: Conversation
     permissions: Permissions
     reads: Reads
+    heads: Heads
     guard: Guard
     caller: Caller
     writes: bool = False
@@ -97,18 +104,20 @@ class Call:
     def start(cls, app: App, caller: Caller, *, writes: bool = False) -> Self:
         gitea = app.client(caller.token)
         record = Record(app.database, gitea.site, caller.token)
-        permissions = Permissions(record, gitea.site, app.allowed_risks)
-        reads = Reads(record, app.process, app.settings.max_output_bytes)
-        guard = Guard(gitea, record, permissions, caller.workspace, partial(files_with_words, app))
-        call = cls(app, gitea, permissions, reads, guard, caller, writes)
-        call.progress.time_limit = app.call_seconds
+        conversation = Conversation(record, app.conversation, app.conversation_seconds)
+        permissions = Permissions(conversation, gitea.site, app.allowed_risks)
+        reads = Reads(conversation, app.settings.max_output_bytes)
+        find_texts = partial(files_with_words, app)
+        guard = Guard(gitea, permissions, Sources(conversation), caller.workspace, find_texts, caller.began)
+        call = cls(app, gitea, conversation, permissions, reads, Heads(conversation), guard, caller, writes)
+        call.allow_wait(0)
         gitea.transport.longest_wait = lambda: call.step_seconds
         return call
 
     def allow_wait(self, seconds: float) -> None:
         """Extend the call's time limit by a wait, as far as the client allows."""
-        longer = min(self.app.call_seconds + min(seconds, LONGEST_WAIT), self.caller.patience - SECONDS_TO_ANSWER)
-        self.progress.time_limit = max(self.app.call_seconds, longer)
+        wanted = self.app.call_seconds + min(seconds, LONGEST_WAIT)
+        self.progress.time_limit = min(wanted, self.caller.patience - SECONDS_TO_ANSWER)
 
     @property
     def settings(self) -> Settings:

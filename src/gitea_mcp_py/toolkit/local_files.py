@@ -1,18 +1,27 @@
 """Files on the user's own disk: those that a tool may send, and those that it saves."""
 
 import asyncio
+import os
 import re
 import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from email.message import Message
 from pathlib import Path
 from typing import IO, Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.messages import Reply
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.output.words import format_size, quote_name
+from gitea_mcp_py.gitea.policy.operations import Risk
+from gitea_mcp_py.output.place import Place
+from gitea_mcp_py.output.report import Report
+from gitea_mcp_py.output.words import format_size, one_line, quote_name
+from gitea_mcp_py.session.audiences import audience_of
+from gitea_mcp_py.session.permissions import Need
 from gitea_mcp_py.storage import discard, ensure_private_folder, evict_to_fit
 from gitea_mcp_py.toolkit.call import Call
 
@@ -21,12 +30,44 @@ Save = Annotated[bool, Field(description="Write it to a local file instead")]
 LARGEST_SAVED = 1_000_000_000
 
 
-def open_local_file(call: Call, file: str) -> IO[bytes]:
-    """Open a file for uploading, or raise unless it is under GITEA_UPLOAD_DIR."""
-    folder = call.settings.upload_dir
-    if call.app.is_shared or not folder:
-        why = "This server is shared over HTTP" if call.app.is_shared else "GITEA_UPLOAD_DIR is not set"
-        raise Failure(Code.BLOCKED, f"{why}, so no local file is read. Pass content.")
+async def find_local_files(call: Call, files: Sequence[str], destination: Place) -> dict[str, Path]:
+    """Return the real path of each file that a call wants to send. Raise unless all of them may be read.
+
+    The user is asked before any is opened, since even an error could quote one.
+    """
+    if files and call.app.is_shared:
+        raise Failure(Code.BLOCKED, "This server is shared over HTTP, so no local file is read. Pass content.")
+    if folder := call.settings.upload_dir:
+        return {file: _file_under(folder, file) for file in files}
+    paths = {file: _file_anywhere(await call.caller.workspace(), file) for file in files}
+    for path in paths.values():
+        state, readers = path.stat(), await audience_of(call.gitea, destination)
+        action = f"send your file {one_line(str(path))} to {destination}, where {readers} can read it"
+        subject = (path, state.st_size, state.st_mtime_ns)
+        call.permissions.note(
+            Need(Risk.LOCAL_FILE, action, f"It has {format_size(state.st_size)}.", destination.repo, subject)
+        )
+    await call.permissions.require(keep=True)
+    return paths
+
+
+def _file_anywhere(workspace: Workspace, file: str) -> Path:
+    """Find a file by its full path, or by one that starts in the user's folder."""
+    if Path(file).drive.startswith(("\\\\", "//")):  # to resolve such a path is to contact its host
+        raise Failure(Code.BLOCKED, "A file on a network path is not read. Ask the user to copy it to a local folder.")
+    for folder in workspace.folders:
+        with suppress(OSError, ValueError, RuntimeError):
+            if _is_readable_file(path := (folder / Path(file).expanduser()).resolve()):
+                return path
+    raise Failure(Code.NOT_FOUND, f"There is no readable file {quote_name(file)}. Give its full path.")
+
+
+def _is_readable_file(path: Path) -> bool:
+    return path.is_file() and os.access(path, os.R_OK)
+
+
+def _file_under(folder: Path, file: str) -> Path:
+    """Find a file, or raise unless it is under GITEA_UPLOAD_DIR."""
     outside = Failure(Code.BLOCKED, f"Only a file under GITEA_UPLOAD_DIR ({folder}) may be uploaded. Copy it there.")
     try:
         # Checked before it is resolved too: on Windows, to resolve a network path is to contact its host.
@@ -35,14 +76,14 @@ def open_local_file(call: Call, file: str) -> IO[bytes]:
         path = (folder / file).resolve()
         if not path.is_relative_to(folder.resolve()):
             raise outside
-        if path.is_file():
-            return path.open("rb")
+        if _is_readable_file(path):
+            return path
     except (OSError, ValueError, RuntimeError):
         pass
     raise Failure(Code.NOT_FOUND, f"{folder} has no readable file {quote_name(file)}. Check the name.")
 
 
-async def save_download(call: Call, route: Route, what: str, file_name: str) -> str:
+async def save_download(call: Call, route: Route, what: str, file_name: str) -> Report:
     """Save a download in a private folder of the cache, and say where it is."""
     if call.app.is_shared:
         raise Failure(Code.BLOCKED, "This server is shared over HTTP, so it saves no file. Leave save out.")
@@ -63,7 +104,9 @@ async def save_download(call: Call, route: Route, what: str, file_name: str) -> 
     finally:
         discard(folder)
     await asyncio.to_thread(evict_to_fit, call.app.cache, call.settings.cache_mb * 10**6, kept.parent)
-    return f"{what}: {format_size(kept.stat().st_size)} of data that users wrote, saved as {kept}"
+    return Report(
+        f"{what}: {format_size(kept.stat().st_size)} of data that users wrote, saved as {kept}", is_saved=True
+    )
 
 
 async def copy_download(reply: Reply, file: IO[bytes], max_bytes: int) -> None:

@@ -8,7 +8,7 @@ from gitea_mcp_py.gitea.compact import compact, without_credentials
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Notification
 from gitea_mcp_py.gitea.policy.rules import COMMIT_LINK
-from gitea_mcp_py.output.place import RESTRICTED, UNKNOWN_PLACE, Place
+from gitea_mcp_py.output.place import DRAFTS, RESTRICTED, UNKNOWN_PLACE, Place
 from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.session.audiences import place_of
@@ -25,6 +25,13 @@ PROFILES = (
     "user/orgs|followers|following",
     "users/*/orgs|followers|following|keys|gpg_keys",
 )
+SETTINGS = (
+    "R",
+    "R/labels|topics|languages|assignees|reviewers|subscribers|subscription|stargazers|forks|issue_config/**",
+    "orgs|users|teams/*/repos/**",
+    "user/repos|starred|subscriptions",
+    "repos/search",
+)
 
 
 def place_of_answer(route: Route) -> Place:
@@ -39,14 +46,14 @@ def place_of_answer(route: Route) -> Place:
 def describe_item(route: Route, item: Any, shown: Any) -> Shown:
     """Describe an item of an answer for the session's record. `shown` is the part of it that the result has."""
     if not isinstance(item, dict) or not isinstance(shown, dict):
-        return Shown(quotes=(place_of_answer(route),))
+        return Shown(quotes=(place_of_answer(route),), is_setting=any(map(route.matches, SETTINGS)))
     inner = [part for part in _objects_in(item) if part is not item and "title" in part and repository_in(part)]
     places = {_place_of_object(part) for part in inner}
     if item.get("type") == "commit_ref":  # only its text tells whose commit mentioned the issue
         places.update(map(Place.of, COMMIT_LINK.findall(item.get("body") or "")))
     own = place_of_answer(route)
     if item.get("draft") is True and route.matches("R/releases/**"):
-        places.add(Place(own.repo, RESTRICTED))
+        places.add(Place(own.repo, DRAFTS))
     elif own != UNKNOWN_PLACE or not (places or repository_in(item)):
         places.add(own)
     if repository_in(item) and (own == UNKNOWN_PLACE or repository_in(item).lower() != own.repo):
@@ -54,22 +61,35 @@ def describe_item(route: Route, item: Any, shown: Any) -> Shown:
 
     titles = [value for part in _objects_in(shown) for key, value in part.items() if key.endswith("title")]
     body = shown.get("body")
+    text_name = _text_name(route, item) if isinstance(body, str) else ""
     # A variable's value is a secret of its own, however short it is.
     secret = shown.get("data") if "variables" in route.segments else None
     return Shown(
         title="\n".join(title for title in titles if isinstance(title, str)),
         whole_text=body if isinstance(body, str) else "",
+        text_name=text_name,
         secret=str(secret or ""),
-        facts=listed_facts(Notification.model_validate(item)) if "subject" in item and "unread" in item else (),
+        facts=listed_facts(Notification.model_validate(item))
+        if "subject" in item and "unread" in item
+        else (text_name,),
         quotes=tuple(sorted(places)),
+        is_setting=any(map(route.matches, SETTINGS)),
     )
+
+
+def _text_name(route: Route, item: Mapping[str, Any]) -> str:
+    """Return the name under which the other tools show an item's body, or ""."""
+    if "number" in item:
+        return f"issue {repository_in(item) or route.repository}#{item['number']}"
+    kind = "release" if "tag_name" in item else "review" if "submitted_at" in item else "comment"
+    return f"{kind} {item.get('id')}" if kind != "comment" or "pull_request_url" in item else ""
 
 
 def note_answer(call: Call, route: Route, item: Any) -> None:
     """Record an object that the result of a write may quote, so that it is as private as if it had been read."""
     if item:
         shown = compact(without_credentials(item))
-        note_quoted(call.reads.record, compact_json(shown), describe_item(route, item, shown))
+        note_quoted(call.conversation.record, compact_json(shown), describe_item(route, item, shown))
 
 
 def _place_of_object(item: Mapping[str, Any]) -> Place:

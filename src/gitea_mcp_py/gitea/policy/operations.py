@@ -28,8 +28,12 @@ class Risk(StrEnum):
     """A write that the table does not have. Only GITEA_ALLOW_DANGEROUS=true covers it."""
     PUBLISH = "publish"
     """GITEA_ALLOW_PRIVATE_TO_PUBLIC covers it."""
+    STEERED = "steered"
+    """New text that an outsider may have steered. The same setting covers it."""
     CREDENTIAL = "credential"
     """No setting covers it."""
+    LOCAL_FILE = "local file"
+    """With GITEA_UPLOAD_DIR, the folder decides instead."""
 
 
 CONSEQUENCES = {
@@ -94,20 +98,25 @@ REDIRECTED = (
     Rule(methods="POST", paths=["R/issues|releases/*/assets", "R/issues/comments/*/assets"]),
 )
 
-GIVES_CREDENTIAL = (
+RUNNER_TOKENS = (
     "R/actions/runners/registration-token",
     "orgs/*/actions/runners/registration-token",
     "user|admin/actions/runners/registration-token",
     "admin/runners/registration-token",
-    "user/applications/oauth2/**",
-    "user/gpg_key_token",
 )
+GIVES_CREDENTIAL = (*RUNNER_TOKENS, "user/applications/oauth2/**", "user/gpg_key_token")
 
 GUARDED = (
-    Rule(risk=Risk.ADMIN, methods=ANY, paths=["admin/**"]),
-    Rule(risk=Risk.ACCESS, methods=ANY, paths=["user/applications/**", "user/gpg_key_token", "users/*/tokens/**"]),
+    Rule(risk=Risk.ADMIN, methods=WRITES, paths=["admin/**"]),
+    Rule(
+        risk=Risk.ADMIN,
+        methods="GET",
+        paths=["admin/runners/registration-token", "admin/actions/runners/registration-token"],
+    ),
+    Rule(risk=Risk.ACCESS, methods=WRITES, paths=["user/applications/**", "users/*/tokens/**"]),
+    Rule(risk=Risk.ACCESS, methods=ANY, paths=["user/gpg_key_token"]),
     Rule(risk=Risk.ACCESS, methods="DELETE", paths=["token"]),
-    Rule(risk=Risk.HOOKS, methods=ANY, paths=GIVES_CREDENTIAL),
+    Rule(risk=Risk.HOOKS, methods=ANY, paths=RUNNER_TOKENS),
     Rule(
         risk=Risk.SECRETS,
         methods=WRITES,

@@ -16,6 +16,7 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.session.audiences import audience_of
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.writes.descriptions import describe_need
 
 Fields = dict[str, Any]
 
@@ -82,13 +83,14 @@ async def describe_hidden_loss(call: Call, request: Request) -> str:
     if any(map(route.matches, HOOKS)) and "authorization_header" not in body:
         if await can(call.gitea, Ability.HIDDEN_HOOK_HEADER):
             loss = "If the webhook has an Authorization header, this erases it, since Gitea never shows it."
-            call.permissions.need(Risk.HOOKS, f"{loss} To keep it, send authorization_header too.", (request, loss))
+            reason = f"{loss} To keep it, the call must have authorization_header too."
+            call.permissions.note(await describe_need(call.gitea, Risk.HOOKS, request, reason))
             return loss
     elif route.matches("R") and (info := await repo_of(call.gitea, route).info()).private:
         for unit in (unit for flag, unit in UNITS_BY_FLAG.items() if body.get(flag)):
             if await audience_of(call.gitea, Place.of(info.full_name, unit)):
                 loss = f"This ends the Public Access to the {unit} of {info.full_name}, which the API cannot set."
-                call.permissions.need(Risk.ACCESS, loss, (request, loss))
+                call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, loss))
                 return loss
     return ""
 

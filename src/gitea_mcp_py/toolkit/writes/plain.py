@@ -9,6 +9,7 @@ from typing import Any
 
 from gitea_mcp_py.concurrency import gather, prefetch, skip
 from gitea_mcp_py.errors import Code, Failure
+from gitea_mcp_py.gitea.access import team_at
 from gitea_mcp_py.gitea.compact import REDACTED, compact, without_credentials
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import Route
@@ -22,6 +23,7 @@ from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.origins import note_answer
 from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Unreadable, Waiver
+from gitea_mcp_py.toolkit.writes.departures import assignments_at_stake, describe_lost_assignments, is_departure
 from gitea_mcp_py.toolkit.writes.kept_fields import describe_hidden_loss, resets_fields, with_kept_fields
 from gitea_mcp_py.toolkit.writes.notifications import plan_marking
 from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, read_effect, read_object, readable_route
@@ -78,15 +80,26 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     else:
         warning = await describe_side_effect(call, request)
 
+    team, assignments = await gather(
+        team_at(call.gitea, route), assignments_at_stake(call.gitea, request) if is_departure(request) else skip()
+    )
+    effects = [f"That is {team}." if team else "", warning]
+
+    async def read(sent: Sent) -> Stored | None:
+        stored = await _read_back(call, request, current, sent, is_visible=bool(differs))
+        if stored and not stored.missing and is_departure(request):
+            effects.append(await describe_lost_assignments(call.gitea, request, assignments))
+        return stored
+
     def note(after: Stored) -> str:
-        return join_parts(_describe_replaced(asked, operation, current, after.data, note_bytes), warning, by=" ")
+        return join_parts(_describe_replaced(asked, operation, current, after.data, note_bytes), *effects, by=" ")
 
     return Change(
         what=str(request),
         # If no value that can be seen tells whether it is done, the request itself counts as missing.
         before=Stored(current, [] if is_as_asked else [*differs, *in_doubt] or [str(request)]),
         requests=[to_send],
-        read=partial(_read_back, call, request, current, is_visible=bool(differs)),
+        read=read,
         fields=partial(_settable_fields, asked, operation),
         expected=dict.fromkeys(asked, ANY_VALUE),
         problems=lambda state: state.missing,

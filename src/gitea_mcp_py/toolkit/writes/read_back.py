@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Event
 from gitea_mcp_py.gitea.names import my_login
-from gitea_mcp_py.gitea.policy.operations import GIVES_CREDENTIAL, WRITES, Rule
+from gitea_mcp_py.gitea.policy.operations import RUNNER_TOKENS, WRITES, Rule
 from gitea_mcp_py.gitea.pulls import get_current_pull, requested_reviewers, reviews_of
 from gitea_mcp_py.gitea.repository import is_ancestor, repo_of
 from gitea_mcp_py.output.choices import is_same_name
@@ -311,7 +311,7 @@ READERS: Sequence[tuple[Rule, Callable[[Look], Awaitable[Stored | None]]]] = (
     (Rule("POST", ["orgs/*/rename", "admin/users/*/rename"]), _read_renamed_owner),
     (Rule("POST", VARIABLES), _read_changed_thing),
     (
-        Rule(WRITES, ["R/avatar", "orgs/*/avatar", "user/avatar", "R/hooks/*/tests", *GIVES_CREDENTIAL[:4]]),
+        Rule(WRITES, ["R/avatar", "orgs/*/avatar", "user/avatar", "R/hooks/*/tests", *RUNNER_TOKENS]),
         _cannot_be_read,
     ),
 )

@@ -1,6 +1,6 @@
 """The rules that every change passes before it is sent, and what the session remembers of it afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gitea_mcp_py.concurrency import gather, gather_all, skip
@@ -8,17 +8,21 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, REDIRECTED, Rule, risk_of
+from gitea_mcp_py.gitea.policy.operations import REDIRECTED, Rule, risk_of
 from gitea_mcp_py.gitea.repository import repo_of
-from gitea_mcp_py.output.place import RESTRICTED, Place
+from gitea_mcp_py.output.place import DRAFTS, Place
 from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.session.audiences import place_of
 from gitea_mcp_py.session.guard import destination_of
 from gitea_mcp_py.session.indirect import judge_commit
+from gitea_mcp_py.session.outgoing import blocks_of_request, blocks_of_texts
+from gitea_mcp_py.session.results import note_written
 from gitea_mcp_py.session.secrets import credentials_in, random_words, secret_values
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.writes.change import Change, CommitMessage, NewText, Sent, Waiver
+from gitea_mcp_py.toolkit.writes.descriptions import describe_need, describe_new_values
 from gitea_mcp_py.toolkit.writes.kept_fields import resets_fields
+from gitea_mcp_py.toolkit.writes.rights import require_rights
 
 # The part of a repository that must be switched on for a write. The first pattern that matches decides.
 WRITTEN_UNITS = {
@@ -41,7 +45,7 @@ NEED_STATE_CHECKS = (
 READERS = {"R/issues|pulls/**": "get_issue", "R/releases/*": "list_releases"}
 LONGEST_SHORT_VALUE = 500
 """A value up to this length may be replaced unread, since the result can give it back."""
-# If this process made one of these, deleting it cannot destroy anyone else's work.
+# If this conversation made one of these, deleting it cannot destroy anyone else's work.
 UNDOABLE = (
     "R/hooks|keys",
     "orgs/*/hooks",
@@ -60,7 +64,7 @@ async def apply_rules(call: Call, change: Change[Any]) -> None:
         call.gitea.policy.check(request)
         await _require_writable(call, request.route)
         if request.method != "PUSH" and Waiver.HARMLESS not in change.waives:
-            note_risk(call, request)
+            await note_risk(call, request, {} if change.before is None else change.fields(change.before))
 
     place = destination_of(requests[0])
     texts = replaced_texts(change)
@@ -78,10 +82,13 @@ async def apply_rules(call: Call, change: Change[Any]) -> None:
     )
 
 
-def note_risk(call: Call, request: Request) -> None:
-    """Note the permission that the table of operations demands for a request."""
-    if risk := risk_of(request.method, request.route, request.body):
-        call.permissions.need(risk, f"{request} {CONSEQUENCES[risk]}.", request)
+async def note_risk(call: Call, request: Request, before: Mapping[str, object]) -> None:
+    """Note the permission that the table of operations demands for a request. `before` has the values it replaces."""
+    risk = risk_of(request.method, request.route, request.body)
+    if risk and risk not in call.permissions.standing:
+        await require_rights(call.gitea, request)
+        reason = describe_new_values(request.body, before)
+        call.permissions.note(await describe_need(call.gitea, risk, request, reason))
 
 
 def replaced_texts(change: Change[Any]) -> list[NewText]:
@@ -92,7 +99,7 @@ def replaced_texts(change: Change[Any]) -> list[NewText]:
         if request.method not in ("PATCH", "PUT") or not isinstance(request.body, dict):
             continue
         place = place_of(request.route)
-        shows = Shown(Place(place.repo, RESTRICTED) if place.unit == "releases" and current.get("draft") else place)
+        shows = Shown(Place(place.repo, DRAFTS) if place.unit == "releases" and current.get("draft") else place)
         reader = next((tool for pattern, tool in READERS.items() if request.route.matches(pattern)), "api_read")
         for key, new in request.body.items():
             old = current.get(key)
@@ -153,21 +160,22 @@ async def _judge_message(call: Call, request: Request, message: CommitMessage) -
 
 
 def remember_change(call: Call, change: Change[Any], sent: Sent) -> None:
-    """Record what a change that is stored has made, and remark on a secret that it has only seemed to remove."""
+    """Record what a stored change has written and made, and remark on a secret that it has only seemed to remove."""
+    record = call.conversation.record
+    note_written(record, destination_of(change.all_requests[0]), blocks_of_texts(change.hidden_texts))
     for request in change.all_requests:
+        place = destination_of(request)
+        is_draft = place.unit == "releases" and sent.get("draft")
+        note_written(record, Place(place.repo, DRAFTS) if is_draft else place, blocks_of_request(request))
         if request.method == "POST" and sent.get("id") and any(map(request.route.matches, UNDOABLE)):
-            call.reads.record.remember(_creation_key(call, request.route / sent.get("id")))
+            call.conversation.remember("created", (request.route / sent.get("id")).path.lower())
         if request.route.matches("R/issues|pulls/**"):
             _remark_on_removed_secret(call, request.route, replaced_texts(change))
 
 
 async def was_created_here(call: Call, route: Route) -> bool:
-    """Return whether this process made the thing at this route. Deleting it again then needs no permission."""
-    return all(await call.reads.record.recall(_creation_key(call, route)))
-
-
-def _creation_key(call: Call, route: Route) -> str:
-    return call.reads.record.key("created", call.app.process, route.path.lower())
+    """Return whether this conversation made the thing at this route. Deleting it again then needs no permission."""
+    return bool(await call.conversation.recall("created", route.path.lower()))
 
 
 def _remark_on_removed_secret(call: Call, route: Route, texts: Sequence[NewText]) -> None:

@@ -26,9 +26,11 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.statuses import status_history
 from gitea_mcp_py.output.choices import is_among, is_same_name
 from gitea_mcp_py.output.words import clip, compact_json, list_some, quote_name
+from gitea_mcp_py.session.permissions import Need
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.origins import note_answer
+from gitea_mcp_py.toolkit.writes.descriptions import describe_need
 from gitea_mcp_py.toolkit.writes.read_back import exists, readable_route
 from gitea_mcp_py.toolkit.writes.rules import was_created_here
 
@@ -45,22 +47,24 @@ READABLE = (
     "user/actions/variables/*",
 )
 
-# A change of these only tightens a protection if it turns them on, or for the next two, off.
+# A change of these only tightens a protection if it turns them on, turns them off, or shortens their list.
 STRICTER_IF_ON = re.compile(
-    r"block_.*|dismiss_stale.*|ignore_stale.*|require_signed.*|apply_to_admins|enable_(status_check|.*(white|allow)list)"
+    r"block_.*|dismiss_stale.*|ignore_stale.*|require_signed.*|apply_to_admins"
+    r"|enable_(status_check|(push|force_push|merge|approvals)_(white|allow)list)"
 )
-STRICTER_IF_OFF = ("enable_push", "enable_force_push")
+STRICTER_IF_OFF = re.compile(r"enable_(push|force_push|bypass_allowlist)|.*_deploy_keys")
+STRICTER_IF_SHORTER = re.compile(r".*(white|allow)list_(usernames?|teams)")
 
 
 async def is_harmless(call: Call, request: Request, current: Mapping[str, Any] | None) -> bool:
-    """Return whether a request only tightens a protection, changes nothing, or deletes what this process made."""
+    """Return whether a request only tightens a protection, changes nothing, or deletes what we have just made."""
     route, body = request.route, request.body
     if request.method == "DELETE":
         return await was_created_here(call, route)
     if not (current and isinstance(body, dict) and body):
         return False
     changes = {name: value for name, value in body.items() if name not in current or value != current[name]}
-    if route.matches("R/branch_protections/**"):
+    if route.matches("R/branch_protections|tag_protections/**"):
         return all(_is_stricter(name, current.get(name), value) for name, value in changes.items())
     return not changes
 
@@ -70,7 +74,12 @@ def _is_stricter(name: str, old: Any, new: Any) -> bool:
         return isinstance(new, int) and new > (old or 0)
     if name == "status_check_contexts":  # an empty list requires every check
         return bool(old) and isinstance(new, list) and all(context in new for context in old)
-    return new is False if name in STRICTER_IF_OFF else new is True and bool(STRICTER_IF_ON.fullmatch(name))
+    if name.endswith("protected_file_patterns") and isinstance(new, str):
+        before, after = ({part.strip() for part in text.split(";")} - {""} for text in (old or "", new))
+        return after <= before if name.startswith("un") else after >= before
+    if STRICTER_IF_SHORTER.fullmatch(name):
+        return isinstance(new, list) and all(entry in (old or ()) for entry in new)
+    return new is False if STRICTER_IF_OFF.fullmatch(name) else new is True and bool(STRICTER_IF_ON.fullmatch(name))
 
 
 async def check_state(call: Call, request: Request) -> None:
@@ -102,7 +111,7 @@ async def _check_pull_change(call: Call, repo: Repo, request: Request, body: Map
     """Check the approval of a draft review, and the update of a pull request's branch."""
     pull = await repo.gitea.get(Pull, repo.api / "pulls" / request.route.segments[4])
     if str(body.get("event")).upper() == "APPROVED":
-        await call.reads.require_shown_head(repo, pull, "", must_be_shown=True)
+        await call.heads.require_shown_head(repo, pull, "", must_be_shown=True)
     if request.route.matches("R/pulls/*/update"):
         if await may_mislead_git(repo, pull.head.sha, pull.base.sha):
             raise Failure(
@@ -120,13 +129,18 @@ async def judge_branch_update(call: Call, repo: Repo, pull: Pull, base: str, sha
     lasting, others = await gather(
         why_head_lasts(repo, pull), _other_authors(call, repo, pull, sha) if rebases else skip()
     )
-    if lasting:
-        action = f"rebases {branch} onto {base}" if rebases else f"merges all of {base} into {branch}"
-        reason = f"Updating {name} {action}, although work goes on in that branch: {lasting}."
-        call.permissions.need(Risk.DESTROY, reason, pull.head.sha)
-    elif others:
-        reason = f"A rebase rewrites the commits of {list_some(others, 5)} on the branch {branch} in {name}."
-        call.permissions.need(Risk.DESTROY, reason, pull.head.sha)
+    action = (
+        f"rebase the branch {branch} of {name} onto {base}"
+        if rebases
+        else f"merge all of {base} into the branch {branch} of {name}"
+    )
+    if lasting or others:
+        reason = (
+            f"Work goes on in that branch: {lasting}."
+            if lasting
+            else f"That rewrites the commits of {list_some(others or [], 5)}."
+        )
+        call.permissions.note(Need(Risk.DESTROY, action, reason, repo.full_name, pull.head.sha))
 
 
 async def _other_authors(call: Call, repo: Repo, pull: Pull, base: str) -> list[str]:
@@ -146,8 +160,9 @@ async def _judge_status(call: Call, repo: Repo, ref: str, context: str) -> None:
     )
     if others := [status for status in history if status.context == context.strip() and status.creator != me]:
         reporter = f"@{others[-1].creator}" if others[-1].creator else "Actions"
-        reason = f"This replaces the status {others[-1].status} that {reporter} reported for {quote_name(context)}."
-        call.permissions.need(Risk.PROTECTIONS, reason, repo)
+        action = f"replace the status {others[-1].status} that {reporter} reported for {quote_name(context)} in {repo}"
+        reason = "A protection may then take the new one for the result of that check."
+        call.permissions.note(Need(Risk.PROTECTIONS, action, reason, repo.full_name, rule="replacing statuses"))
 
 
 async def _check_creation(call: Call, repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
@@ -162,8 +177,8 @@ async def _check_creation(call: Call, repo: Repo, request: Request, body: Mappin
         name = str(body.get("rule_name") or body.get("branch_name"))
         for rule in await repo.gitea.get_list(Protection, route):
             if not re.search(r"[*?\[{]", name) and gitea_glob(rule.rule_name.lower(), "/")(name.lower()):
-                reason = f"{request} would overrule the protection {quote_name(rule.rule_name)}."
-                call.permissions.need(Risk.PROTECTIONS, reason, request)
+                reason = f"That would overrule the protection {quote_name(rule.rule_name)}."
+                call.permissions.note(await describe_need(call.gitea, Risk.PROTECTIONS, request, reason))
 
 
 def _require_unused_name(request: Request, name: object, existing: Sequence[Label | Milestone]) -> None:
@@ -179,7 +194,7 @@ def _require_unused_name(request: Request, name: object, existing: Sequence[Labe
 
 async def _check_branch_change(call: Call, repo: Repo, request: Request, name: str) -> None:
     if request.method == "PATCH" and (await repo.get_branch(name)).protected:
-        call.permissions.need(Risk.PROTECTIONS, f"{request} would also move the protection of {name}.", request)
+        call.permissions.note(await describe_need(call.gitea, Risk.PROTECTIONS, request, "Its protection moves too."))
     if request.method == "DELETE":
         await require_deletable(repo, [name], may_be_unmerged=False)
 
@@ -206,14 +221,14 @@ async def prepare_deletion(call: Call, request: Request, budget: int) -> str:
 
     async def judge_loss(what: str) -> None:
         if not await was_created_here(call, route):
-            call.permissions.need(Risk.CLEANUP, f"{request} permanently deletes {what}.", request)
+            call.permissions.note(
+                await describe_need(gitea, Risk.CLEANUP, request, f"That permanently deletes {what}.")
+            )
 
     gitea = call.gitea
     route = readable_route(request.route)
     if route.matches("R/branches|tags/*/**") or route.matches("R/wiki/page/**"):
         return await _how_to_restore_from_git(repo_of(gitea, route), route)
-    if route.matches("R/collaborators/*") or route.matches("orgs|teams/*/members/*"):
-        return "Gitea also takes them off the issues that they can no longer be assigned to."
     deleted = await _read_before_deletion(gitea, route)
     note_answer(call, route, deleted)
     if isinstance(deleted, dict):

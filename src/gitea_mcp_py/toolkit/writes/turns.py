@@ -122,7 +122,7 @@ class Turns:
             if self._refusals:
                 raise self._explain_refusal(min(self._refusals))
             if self._finished < len(self._turns):
-                await self._call.permissions.require()
+                await self._call.guard.require()
             self._is_allowed.set()
             await gather_all(running)
             return [turn.result for turn in self._turns]

@@ -181,7 +181,7 @@ class Writer:
             self.planned.pop(change.what, None)
             return change.before
         with self._noting_errors():
-            await self.call.permissions.require()
+            await self.call.guard.require()
             sent, state = await self._send_until_stored(change, on_sent)
         del self.planned[change.what]
         self._has_been_accepted = True

@@ -73,7 +73,7 @@ async def _read_in_each_repository(call: Call, route: Route, fields: Sequence[st
 async def _read(call: Call, route: Route, fields: Sequence[str]) -> Report | Picture:
     request = Request("GET", route)
     operation = await check_operation(call, request)
-    note_risk(call, request)
+    await note_risk(call, request, {})
     await call.permissions.require()
     route = await _resolve_ref(call, request.route)
 

@@ -14,7 +14,6 @@ from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import gives_credential
 from gitea_mcp_py.output.words import clip, compact_json, fence, join_parts
 from gitea_mcp_py.session.permissions import texts_in
-from gitea_mcp_py.session.results import note_own_words
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
@@ -67,7 +66,7 @@ async def api_write(
         stored = await writer.make(change)
         if not writer.not_done:
             succeeded.add(position)
-        note_own_words(call.reads, texts_in(request.body))
+        call.reads.note_own_texts(texts_in(request.body))
         note_answer(call, request.route, stored.data)
         return await _describe(call, request, stored, budget, is_brief=bool(requests))
 

@@ -72,11 +72,7 @@ async def get_attachment(
         raise Failure(Code.INVALID, "save writes the whole archive. Leave member out.")
 
     async def read_zip(route: Route, name: str) -> Report | Picture:
-        return (
-            Report(await save_download(call, route, name, ""))
-            if save
-            else await read_archive(call, route, name, member)
-        )
+        return await (save_download(call, route, name, "") if save else read_archive(call, route, name, member))
 
     path = path_on_site(url, await site_of(call.gitea, url)) if "://" in url else url.partition("?")[0].lstrip("/")
     if found := BY_ARTIFACT.fullmatch(path or ""):

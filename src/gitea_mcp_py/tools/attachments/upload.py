@@ -16,9 +16,10 @@ from gitea_mcp_py.gitea.models import Attachment
 from gitea_mcp_py.gitea.names import get_release
 from gitea_mcp_py.gitea.site import public_site
 from gitea_mcp_py.output.words import LINE_BREAKING, format_size, quote_name
+from gitea_mcp_py.session.audiences import place_of
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
-from gitea_mcp_py.toolkit.local_files import open_local_file
+from gitea_mcp_py.toolkit.local_files import find_local_files
 from gitea_mcp_py.toolkit.parameters import Encoding, content_bytes
 from gitea_mcp_py.toolkit.writes import Change, Sent, Waiver, Writer, write_one
 
@@ -42,7 +43,7 @@ async def upload_attachment(
     release: Annotated[str, Field(description="Its tag")] = "",
     content: LongText = "",
     encoding: Encoding = "text",
-    file: Annotated[str, Field(description="Local file, under GITEA_UPLOAD_DIR")] = "",
+    file: Annotated[str, Field(description="Path of a local file")] = "",
 ) -> str:
     """Attach content or a file to an issue or pull request (number), a comment or a release. Gives the Markdown that
     links it."""
@@ -51,7 +52,7 @@ async def upload_attachment(
         raise Failure(Code.INVALID, "Give one of number, comment_id and release, and one of content and file.")
     name = _checked_file_name(name)
 
-    source = open_local_file(call, file) if file else io.BytesIO(content_bytes(content, encoding, quote_name(name)))
+    data = content_bytes(content, encoding, quote_name(name))
 
     async def upload(writer: Writer) -> str:
         _, (route, owner_name), site = await gather(
@@ -60,16 +61,17 @@ async def upload_attachment(
         earlier = await call.gitea.get_list(Attachment, route)
         if release and any(asset.name == name for asset in earlier):  # Gitea would keep both, under one address
             raise Failure(Code.CONFLICT, f"The {owner_name} already has {quote_name(name)}. Choose another name.")
-        length = source.seek(0, io.SEEK_END)
-        call.progress.status = f"Uploading {format_size(length)}"
-        stored = await writer.make(_plan_upload(call.gitea, route, Upload(name, source), length, earlier))
+        paths = await find_local_files(call, [file] if file else [], place_of(route))
+        with paths[file].open("rb") if file else io.BytesIO(data) as source:
+            length = source.seek(0, io.SEEK_END)
+            call.progress.status = f"Uploading {format_size(length)}"
+            stored = await writer.make(_plan_upload(call.gitea, route, Upload(name, source), length, earlier))
         label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
         link = f"{'!' if IMAGE_NAME.search(name) else ''}[{label}]({site}/attachments/{stored.uuid})"
         return f"Attached {format_size(stored.size)} to {target} {owner_name}: {link}"
 
     holder = target.api / "issues" / "comments" / comment_id if comment_id else target.api / "issues" / number
-    with source:
-        return await write_one(call, [target.api / "releases" if release else holder], upload)
+    return await write_one(call, [target.api / "releases" if release else holder], upload)
 
 
 def _checked_file_name(name: str) -> str:

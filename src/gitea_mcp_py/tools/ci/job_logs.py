@@ -55,9 +55,7 @@ async def get_job_log(
         name = f"{target} job {job.id} (this server does not say of which run)"
     try:
         if save:
-            return Report(await save_download(call, route, name, f"job-{job.id}.log")).with_source(
-                target.place("actions")
-            )
+            return (await save_download(call, route, name, f"job-{job.id}.log")).with_source(target.place("actions"))
         if pattern:
             wanted = range(start_line, end_line + 1 if end_line else sys.maxsize)
             return (await _search_log(call, route, name, pattern, context, wanted)).with_source(target.place("actions"))

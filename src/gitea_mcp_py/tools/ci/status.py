@@ -13,11 +13,11 @@ from gitea_mcp_py.gitea.actions import FAILED, Job, find_run, get_run, list_arti
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Reply
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
-from gitea_mcp_py.gitea.pulls import base_branch, get_current_pull
+from gitea_mcp_py.gitea.pulls import as_shown, base_branch, get_current_pull
 from gitea_mcp_py.gitea.repository import PULL_REF
 from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.statuses import EVENT_SUFFIX, CombinedStatus, read_statuses
-from gitea_mcp_py.output.report import Row, Shown, as_rows, user_text
+from gitea_mcp_py.output.report import Row, Shown, ShownPull, View, as_rows, user_text
 from gitea_mcp_py.output.words import (
     clip,
     compact_json,
@@ -71,6 +71,7 @@ class Subject(NamedTuple):
     pin: Mapping[str, object]
     base: str = ""
     """The branch that it would be merged into."""
+    pull: ShownPull | None = None
 
 
 @tool(
@@ -124,7 +125,11 @@ async def _report_checks(call: Call, repo: Repo, subject: Subject, *, is_pull: b
     )
     others = [check_line(repo, check) for check in checks if not check.failed]
     rows = failures + as_rows(*others, *verdict.notes, *artifacts, rerun_hint)
-    return Report(f"{subject.words}: {verdict}", rows, shows=Shown(facts=obstacle_facts(repo, verdict.failures)))
+    return Report(
+        f"{subject.words}: {verdict}",
+        rows,
+        shows=Shown(pull=subject.pull, facts=obstacle_facts(repo, verdict.failures)),
+    )
 
 
 def check_signs(repo: Repo, verdict: CheckVerdict) -> list[Sign]:
@@ -203,7 +208,9 @@ async def _judge_subject(call: Call, repo: Repo, pull_number: int, ref: str, run
         # Its author decides what its logs say.
         verdict, _ = await gather(verdict_on_pull(repo, pull), mark_authors(call, repo, [pull]))
         words = f"{repo}#{pull_number} at {short_sha(pull.head.sha)}"
-        return Subject(words, verdict, {}, pull.base.ref if pull.state == "open" else "")
+        return Subject(
+            words, verdict, {}, pull.base.ref if pull.state == "open" else "", as_shown(repo, pull, View.CHECKS)
+        )
     else:
         revision, info, _ = await gather(repo.resolve(ref), repo.info(), prefetch(server_of(call.gitea)))
         is_a_base = revision.name in (info.default_branch, info.default_base)

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -17,7 +16,7 @@ from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.encodings import as_utf8
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.clones import empty_clone, get_committer
-from gitea_mcp_py.toolkit.local_files import open_local_file
+from gitea_mcp_py.toolkit.local_files import find_local_files
 from gitea_mcp_py.toolkit.writes import Writer, write_one
 from gitea_mcp_py.tools.files.committing import make_commit, plan_api_commit, plan_pushed_commit
 from gitea_mcp_py.tools.files.destination import Destination, clean_branch_names, resolve_destination
@@ -51,7 +50,8 @@ async def commit_files(
 
     async def commit(writer: Writer) -> str:
         to = await resolve_destination(target, branch, new_branch)
-        planner = Planner(target, to.parent, allow_shrink, partial(open_local_file, call))
+        local_files = await find_local_files(call, [change.file for change in files if change.file], target.place())
+        planner = Planner(target, to.parent, allow_shrink, local_files)
         plans = await planner.plan(files)
         operations = list(itertools.chain(*plans))
         if not operations:

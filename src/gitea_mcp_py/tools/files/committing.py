@@ -29,7 +29,7 @@ async def make_commit(writer: Writer, planned: PlannedCommit) -> tuple[StoredCom
     """Make a commit. Return it as it is stored, and remarks on any workflows in it."""
     repo, to, change, paths, workflows = planned
     stored = await writer.make(change)
-    writer.call.reads.note_push(stored.parent, stored.sha)
+    writer.call.heads.note_push(stored.parent, stored.sha)
     writer.summary = to.describe_commit(repo, stored.sha)
     message = change.message.text if change.message else ""
     return stored, await remarks_on_workflows(repo, workflows, stored.sha, branch=str(to), message=message, paths=paths)

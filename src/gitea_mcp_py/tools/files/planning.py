@@ -5,10 +5,11 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO, Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -64,7 +65,7 @@ class FileChange:
     sha: Annotated[str, Field(description="From a read; overwrite needs it")] = ""
     executable: bool | None = None
     from_ref: Annotated[str, Field(description="Take the content from this ref")] = ""
-    file: Annotated[str, Field(description="Or from a local file under GITEA_UPLOAD_DIR")] = ""
+    file: Annotated[str, Field(description="Or from a local file")] = ""
 
     def data(self) -> bytes:
         return content_bytes(self.content or "", self.encoding, quote_name(self.path))
@@ -114,7 +115,7 @@ class Planner:
     repo: Repo
     commit: str | None
     allow_shrink: bool = False
-    open_local_file: Callable[[str], IO[bytes]] | None = None
+    local_files: Mapping[str, Path] = field(default_factory=dict)
     _bytes: int = 0
     _bytes_read: int = 0
     _entries_read: set[Entry] = field(default_factory=set)
@@ -199,8 +200,8 @@ class Planner:
             if not (entry := await other._find(path := clean_path(change.path))):
                 raise await missing_path_error(self.repo, other.commit or "", path, change.from_ref)
             return self._count_data(await other._read_content(_require_regular_file(entry))), entry
-        if change.file and self.open_local_file:
-            with self.open_local_file(change.file) as opened:
+        if change.file:
+            with self.local_files[change.file].open("rb") as opened:
                 return self._count_data(await asyncio.to_thread(opened.read, LARGEST_COMMIT + 1)), None
         return self._count_data(change.data()), None
 

@@ -42,13 +42,9 @@ async def diff_report(
     call: Call, head: str, spool: DiffSpool, glob: str, opening: Sequence[Row] = (), *, with_lines: bool = True
 ) -> Report:
     """Report on the files of a diff that match the glob. The `opening` rows come first."""
-    wanted = path_filter(glob)
 
     def report() -> Report:
-        files = [
-            file for file in spool.files if any(map(wanted, filter(None, (file.outline.path, file.outline.old_path))))
-        ]
-        files.sort(key=lambda file: reading_order(file.outline.path))
+        files = sorted(matching_files(spool, glob), key=lambda file: reading_order(file.outline.path))
         title = join_parts(
             head, describe_totals([file.outline for file in files]), f"of {len(spool.files)} in all" if glob else ""
         )
@@ -61,6 +57,11 @@ async def diff_report(
         return Report(title, [*opening, Row(LEGEND), *rows] if rows else opening, more)
 
     return await asyncio.to_thread(report)
+
+
+def matching_files(spool: DiffSpool, glob: str) -> list[SpooledFile]:
+    wanted = path_filter(glob)
+    return [file for file in spool.files if any(map(wanted, filter(None, (file.outline.path, file.outline.old_path))))]
 
 
 def _read_rows(

@@ -23,7 +23,7 @@ from gitea_mcp_py.gitea.repository import FULL_SHA, is_ancestor, read_only_error
 from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.words import join_parts, list_some
-from gitea_mcp_py.session.reads import MovedHead
+from gitea_mcp_py.session.heads import MovedHead
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
 from gitea_mcp_py.toolkit.clones import get_committer, open_clone, optional_clone
 from gitea_mcp_py.toolkit.writes import Change, Push, Sent, Waiver, Writer
@@ -76,7 +76,7 @@ async def plan_branch_update(
     if resolutions or needs_git or not pull.mergeable or base.name != pull.base.ref:
         pushed = await _merge_in_clone(call, repo, pull, base, resolutions, pushes=needs_git and not rebases)
     if rebases:
-        await call.reads.require_shown_head(repo, pull, "", must_be_shown=False)
+        await call.heads.require_shown_head(repo, pull, "", must_be_shown=False)
         await require_faithful_rebase(call, repo, pull, base.sha, "Nothing was done", "Use update_branch instead.")
     if ancestry.is_behind:
         await judge_branch_update(call, repo, pull, base.name, base.sha, rebases=rebases)
@@ -107,14 +107,14 @@ async def plan_branch_update(
 
 async def update_branch_from_base(writer: Writer, repo: Repo, pull: Pull, update: BranchUpdate) -> tuple[Pull, str]:
     """Make a planned update. Return the pull request as it then is, and a sentence on its branch."""
-    reads = writer.call.reads
+    reads, heads = writer.call.reads, writer.call.heads
     remarks: list[str] = []
     if update.change.is_done:
         return pull, "The branch was already up to date."
     # If the answer is lost or the call is cancelled, a later call must still know the new head for ours.
     await writer.wait_for_turn()
     if update.own_merge:
-        reads.note_update(pull.head.sha, update.own_merge)
+        heads.note_update(pull.head.sha, update.own_merge)
     reads.note_facts([_update_fact(pull.head.sha)])
     if update.pushed:
         _, remarks = await make_commit(writer, update.pushed)
@@ -124,7 +124,7 @@ async def update_branch_from_base(writer: Writer, repo: Repo, pull: Pull, update
         if not has_base:
             return after, ""
         if is_only_ours:
-            reads.note_update(pull.head.sha, after.head.sha)
+            heads.note_update(pull.head.sha, after.head.sha)
     if update.rebases and isinstance(update.change.requests[0], Request):
         writer.not_done += await _find_erased_push(repo, pull, after)
     if update.rebases:
@@ -162,18 +162,18 @@ async def push_empty_commit(writer: Writer, repo: Repo, pull: Pull) -> None:
     clone, me = await gather(open_clone(call, source, head), get_committer(call.gitea, repo))
     commit = await clone.new_commit(f"{head}^{{tree}}", [head], "Start the checks again", me, me)
     planned = await plan_pushed_commit(clone, clone.remote, Destination(pull.head.label, "", head), commit, [])
-    call.reads.note_update(head, commit)
+    call.heads.note_update(head, commit)
     await make_commit(writer, planned)
 
 
 async def require_shown_or_own_head(call: Call, repo: Repo, pull: Pull, head_sha: str) -> None:
     """Raise unless a pull request has the head that was shown, or one that we have made from it."""
     try:
-        await call.reads.require_shown_head(repo, pull, head_sha, must_be_shown=True)
+        await call.heads.require_shown_head(repo, pull, head_sha, must_be_shown=True)
     except MovedHead:
         if not await _recognise_lost_update(call, repo, pull):
             raise
-        await call.reads.require_shown_head(repo, pull, head_sha, must_be_shown=True)
+        await call.heads.require_shown_head(repo, pull, head_sha, must_be_shown=True)
 
 
 async def describe_lost_approvals(repo: Repo, pull: Pull, before: Sequence[Review]) -> str:
@@ -226,7 +226,7 @@ async def _recognise_lost_update(call: Call, repo: Repo, pull: Pull) -> bool:
     clone, is_from_base = await gather(optional_clone(call, repo, tip.sha), is_ancestor(repo, merged_in, pull.base.sha))
     if not (clone and is_from_base) or await merge(clone, old, merged_in) != MergeResult(await clone.tree(tip.sha)):
         return False
-    call.reads.note_update(old, tip.sha)
+    call.heads.note_update(old, tip.sha)
     return True
 
 

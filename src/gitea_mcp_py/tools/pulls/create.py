@@ -15,6 +15,7 @@ from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.names import Labels, find_own, pick_reviewers
 from gitea_mcp_py.gitea.pulls import as_shown, find_head_repository, get_pull, requested_reviewers, reviews_of
 from gitea_mcp_py.gitea.repository import is_ancestor
+from gitea_mcp_py.output.report import View
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
@@ -95,7 +96,7 @@ async def create_pull_request(
             choices.make_with(writer, target, lambda made: plan_pull(target, new._replace(choices=made), last_number)),
             _template_remark(target, base_branch, body),
         )
-        call.reads.note_pull(as_shown(target, pull))
+        call.heads.note_pull(as_shown(target, pull, View.OVERVIEW))
         writer.summary = f"Created {summarise_pull(target, pull, set())}"
         writer.advice = NEEDS_WRITE_ACCESS if choices.labels and not pull.labels else ""
         if draft:

@@ -21,9 +21,9 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import as_shown, get_current_pull, get_pull_and_diff, reviews_of
 from gitea_mcp_py.gitea.timelines import read_timeline
-from gitea_mcp_py.output.report import Row, Shown, as_rows
+from gitea_mcp_py.output.report import Row, Shown, View, as_rows
 from gitea_mcp_py.output.words import compact_json, join_parts, list_some, plural, short_sha
-from gitea_mcp_py.session.reads import require_head
+from gitea_mcp_py.session.heads import require_head
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit import Call, Code, Failure, Glob, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import mark_authors
@@ -31,7 +31,7 @@ from gitea_mcp_py.toolkit.batches import report_numbered
 from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows
-from gitea_mcp_py.tools.history.diff_reports import diff_report, download_diff
+from gitea_mcp_py.tools.history.diff_reports import diff_report, download_diff, matching_files
 from gitea_mcp_py.tools.pulls.branch_update import advise_on_update
 from gitea_mcp_py.tools.pulls.own_change import merge_own_change
 
@@ -73,6 +73,7 @@ async def get_pull_request_diff(
         head = await _describe_head(call, target, pull)
         if conflicts:
             report = await _report_conflicts(call, target, pull, head, glob)
+            report = replace(report, shows=Shown(pull=as_shown(target, pull)))
         else:
             earlier = await _earlier_head(target, number, since)
             report = await _report_changes_since(call, target, pull, head, earlier, glob)
@@ -80,20 +81,35 @@ async def get_pull_request_diff(
         async with _open_with_remarks(call, target, number) as (pull, spool, remarks):
             require_head(target, pull, head_sha)
             report = await diff_report(call, await _describe_head(call, target, pull), spool, glob, remarks)
-    report = replace(report, shows=Shown(pull=as_shown(target, pull, has_diff=not conflicts)))
+            report = _with_view(report, target, pull, _view_of(spool, glob))
     return report.with_source(target.place("pulls"), number=number, head_sha=pull.head.sha)
 
 
 async def _report_one_of_many(call: Call, repo: Repo, glob: str, number: int) -> Report:
-    """Report a diff among others. It counts as shown with its last row, and a very long one is left to its own call."""
+    """Report a diff among others. A very long one is left to its own call."""
     async with _open_with_remarks(call, repo, number) as (pull, spool, remarks):
         head = await _describe_head(call, repo, pull)
         report = await diff_report(replace(call, cursor_position=()), head, spool, glob, remarks)
     if report.more:
         return Report(report.head, [Row("It is too long to read with others. Give its number alone.")])
-    *rows, last = [row for row in report.rows if row.text != LEGEND] or [Row("No change is shown.")]
-    shows = last.shows._replace(pull=as_shown(repo, pull, has_diff=True))
-    return Report(report.head, [*rows, replace(last, shows=shows)])
+    rows = [row for row in report.rows if row.text != LEGEND] or [Row("No change is shown.")]
+    return _with_view(Report(report.head, rows), repo, pull, _view_of(spool, glob))
+
+
+def _view_of(spool: DiffSpool, glob: str) -> View:
+    """Return how much of a diff a glob leaves to be shown."""
+    count = len(matching_files(spool, glob))
+    return View.DIFF if count == len(spool.files) else View.PART_OF_DIFF if count else View.LIST
+
+
+def _with_view(report: Report, repo: Repo, pull: Pull, view: View) -> Report:
+    """Note in a diff's report what it shows. It counts as a whole only once its last row has been shown."""
+    if not report.rows:
+        return replace(report, shows=Shown(pull=as_shown(repo, pull, view)))
+    *rows, last = report.rows
+    if not report.more:
+        last = replace(last, shows=last.shows._replace(pull=as_shown(repo, pull, view)))
+    return replace(report, rows=[*rows, last], shows=Shown(pull=as_shown(repo, pull, min(view, View.PART_OF_DIFF))))
 
 
 @asynccontextmanager
@@ -165,7 +181,12 @@ async def _report_changes_since(call: Call, repo: Repo, pull: Pull, head: str, e
     )
     async with clone.diff(start, pull.head.sha) as spool:
         report = await diff_report(call, f"{head} since {short_sha(earlier)}", spool, glob, opening)
-    return report.with_pins(since=earlier)
+    view, known = _view_of(spool, glob), await call.heads.known_pull(repo.full_name, pull.number)
+    if known and not await call.heads.stands_for_shown_head(known, earlier):
+        # A head that was forced away may be gone, and then nothing can be an ancestor of it.
+        is_read = not await clone.missing_commits([known.head]) and await clone.is_ancestor(earlier, known.head)
+        view = view if is_read else min(view, View.PART_OF_DIFF)
+    return _with_view(report, repo, pull, view).with_pins(since=earlier)
 
 
 async def _report_conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob: str) -> Report:

@@ -45,6 +45,7 @@ from gitea_mcp_py.tools.pulls.branch_update import (
     require_shown_or_own_head,
     update_branch_from_base,
 )
+from gitea_mcp_py.tools.pulls.late_comments import late_comments_on
 from gitea_mcp_py.tools.pulls.merge_request import (
     MERGE_SECONDS,
     MergeOptions,
@@ -83,7 +84,7 @@ class MergeQueue:
         """The branches that Gitea has said take only what is up to date. Only admins can read that rule."""
         for entry in order.entries:
             if entry.base:
-                call.reads.note_pull(ShownPull(entry.repo, entry.number, entry.head, entry.base), may_move_head=False)
+                call.heads.note_pull(ShownPull(entry.repo, entry.number, entry.head, entry.base))
 
     async def merge(self, entry: Entry, writer: Writer) -> str:
         """Take one pull request as far as it can go now. Return its line of the result, or raise."""
@@ -94,7 +95,7 @@ class MergeQueue:
             line = await self._take_steps(entry, writer)
         except Failure as failure:
             entry.is_over = not is_outage(failure)
-            if not entry.head and (shown := await self._call.reads.shown_pull(entry.repo, entry.number)):
+            if not entry.head and (shown := await self._call.heads.known_pull(entry.repo, entry.number)):
                 entry.head, entry.base = shown.head, shown.base
             raise
         entry.is_over = True
@@ -151,7 +152,6 @@ class MergeQueue:
 
         plan = await self._read_plan(entry, repo, pull, reviews)
         self._order.wait_for_dependencies(entry, writer, plan.verdict)
-        await require_no_new_obstacle(self._call, repo, plan.verdict, plan.options)
         update = await self._plan_update(entry, plan)
         _require_approvals(plan, is_updated=bool(update))
         action = self._choose_action(entry, writer, plan, needs_update=bool(update))
@@ -206,23 +206,25 @@ class MergeQueue:
         if is_draft(pull):
             raise merge_refusal(f"#{pull.number} is a draft. Set draft to false with update_pull_request.")
         await require_shown_or_own_head(self._call, repo, pull, entry.head)
-        self._call.reads.note_pull(as_shown(repo, pull), may_move_head=False)  # so that a new base is noticed
+        self._call.heads.note_pull(as_shown(repo, pull))  # so that a new base is noticed
         entry.head, entry.base, entry.is_checked = pull.head.sha, pull.base.ref, True
 
     async def _read_plan(self, entry: Entry, repo: Repo, pull: Pull, reviews: Sequence[Review]) -> Plan:
         wanted, style = self._options, self._options.style or (await repo.info()).default_merge_style
         in_call = [other.number for other in self._order.in_repository_of(entry)]
-        (verdict, ancestry, needs_base), options, tidying, _, _ = await gather(
+        (verdict, ancestry, needs_base, late_comments), options, tidying, _, _ = await gather(
             gather(
                 merge_verdict(repo, pull, reviews, is_thorough=wanted.may_pass_checks),
                 ancestry_of(repo, pull.head.sha, pull.base.sha),
                 needs_its_base(self._call, repo, pull, style),
+                late_comments_on(self._call, repo, pull, reviews),
             ),
             with_message(repo, pull, reviews, replace(wanted, style=style)),
             plan_tidying(repo, pull, wanted.deletes_branch, in_call),
             skip() if wanted.base else require_live_base(repo, pull),
             require_shown_commits(self._call, repo, pull),
         )
+        await require_no_new_obstacle(self._call, repo, verdict, wanted, late_comments)
         options = replace(options, deletes_branch=tidying.is_left_to_gitea)
         return Plan(repo, pull, reviews, verdict, ancestry, options, tidying, needs_base)
 
@@ -230,8 +232,12 @@ class MergeQueue:
         self, entry: Entry, writer: Writer, repo: Repo, pull: Pull, reviews: Sequence[Review], base: str
     ) -> None:
         """Give a pull request another base, unless that changes its diff or it could not be merged anyway."""
-        verdict, _ = await gather(merge_verdict(repo, pull, reviews), require_same_diff(repo, pull, base))
-        await require_no_new_obstacle(self._call, repo, verdict, self._options)
+        verdict, late_comments, _ = await gather(
+            merge_verdict(repo, pull, reviews),
+            late_comments_on(self._call, repo, pull, reviews),
+            require_same_diff(repo, pull, base),
+        )
+        await require_no_new_obstacle(self._call, repo, verdict, self._options, late_comments)
         checks, options = verdict.checks, self._options
         may_be_awaited = (options.waits or options.may_be_scheduled) and not checks.is_failing
         if checks.obstacles and not (may_be_awaited or checks.only_lacks_runs or options.ignores_checks):

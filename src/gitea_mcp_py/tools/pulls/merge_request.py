@@ -11,11 +11,12 @@ from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.drafts import may_conflict
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.lasting import has_unseen_rule
-from gitea_mcp_py.gitea.models import Pull, Review
+from gitea_mcp_py.gitea.models import Comment, Pull, Review
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import as_merged, get_pull
 from gitea_mcp_py.gitea.timelines import CLOCK_MARGIN, latest_events
 from gitea_mcp_py.output.words import join_parts, list_some, short_sha
+from gitea_mcp_py.session.permissions import Need
 from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo
 from gitea_mcp_py.toolkit.authors import writers_of
@@ -23,6 +24,7 @@ from gitea_mcp_py.toolkit.writes import Change, CommitMessage, Sent, Waiver, Wri
 from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, is_required
+from gitea_mcp_py.tools.pulls.late_comments import show_late_comments
 from gitea_mcp_py.tools.pulls.merge_message import default_merge_body
 from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, get_pull_with_conflicts
 
@@ -194,8 +196,10 @@ def _explain_error(error: Failure, verdict: MergeVerdict, options: MergeOptions)
     )
 
 
-async def require_no_new_obstacle(call: Call, repo: Repo, verdict: MergeVerdict, merge: MergeOptions) -> None:
-    """Refuse to merge over a request for changes, and to ignore a failure or request that was never shown."""
+async def require_no_new_obstacle(
+    call: Call, repo: Repo, verdict: MergeVerdict, merge: MergeOptions, late_comments: Sequence[Comment | Review]
+) -> None:
+    """Refuse to merge over a request for changes or an unseen comment, and to ignore what was never shown."""
     failures = obstacle_facts(repo, verdict.checks.failures)
     objections = obstacle_facts(repo, [review.id for review in verdict.objections])
     are_failures_known, are_objections_known = map(
@@ -215,6 +219,8 @@ async def require_no_new_obstacle(call: Call, repo: Repo, verdict: MergeVerdict,
             f"There are {'; '.join(verdict.checks.obstacles)}. You have not seen them all, and ignore_checks covers "
             "only those that you have. get_ci_status says why they fail."
         )
+    if late_comments:
+        reasons.append(await show_late_comments(call, repo, late_comments))
     if reasons:
         raise merge_refusal(" ".join(reasons))
 
@@ -226,8 +232,10 @@ async def _judge_schedule(call: Call, repo: Repo, pull: Pull) -> None:
     people = [pull.author, pull.head.repository.partition("/")[0] or pull.author]
     writers = await writers_of(repo) or set()
     if outsider := next((person for person in people if person not in (*writers, repo.owner)), ""):
-        reason = f"Gitea would merge whatever the outsider @{outsider} has pushed to {repo}#{pull.number} by then."
-        call.permissions.need(Risk.PROTECTIONS, reason, repo)
+        action = f"have {repo}#{pull.number} merged when its checks pass"
+        reason = f"Gitea would merge whatever the outsider @{outsider} has pushed to it by then."
+        rule = "scheduling the merge of outsiders' pull requests"
+        call.permissions.note(Need(Risk.PROTECTIONS, action, reason, repo.full_name, pull.number, rule))
 
 
 def must_schedule(verdict: MergeVerdict, merge: MergeOptions) -> bool:

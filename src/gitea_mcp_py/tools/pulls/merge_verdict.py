@@ -21,7 +21,7 @@ from gitea_mcp_py.gitea.pulls import (
     lost_approvals,
     standing_objections,
 )
-from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.output.report import Shown, View
 from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.text.patterns import gitea_glob
@@ -91,10 +91,10 @@ class MergeVerdict:
         return f"shows no obstacle, but {self.doubt}." if self.doubt else "is ready to merge."
 
 
-def shown_by_verdict(repo: Repo, verdict: MergeVerdict) -> Shown:
+def shown_by_verdict(repo: Repo, verdict: MergeVerdict, view: View = View.LIST) -> Shown:
     """Return what a row with this verdict shows: the head, the failed checks and the requests for changes."""
     obstacles = [*verdict.checks.failures, *(review.id for review in verdict.objections)]
-    return Shown(pull=as_shown(repo, verdict.pull), facts=obstacle_facts(repo, obstacles))
+    return Shown(pull=as_shown(repo, verdict.pull, view), facts=obstacle_facts(repo, obstacles))
 
 
 async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[Pull, list[str] | None]:

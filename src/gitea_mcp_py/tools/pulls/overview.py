@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.models import Attachment, ChangedFile, Comment, Event, I
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import changed_files, current_reviews, lost_approvals, reviews_of
 from gitea_mcp_py.gitea.timelines import read_timeline
-from gitea_mcp_py.output.report import Row, as_rows
+from gitea_mcp_py.output.report import Row, View, as_rows
 from gitea_mcp_py.output.words import clip, format_minute, join_parts, list_some, one_line, plural, short_sha
 from gitea_mcp_py.session.reads import dismissal_fact, feedback_fact
 from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
@@ -98,7 +98,8 @@ async def _report_pull(call: Call, repo: Repo, wait_seconds: int, number: int) -
     verdict, reviews, threads, discussion, files, attachments = overview
     pull = verdict.pull
 
-    shows, dismissals = shown_by_verdict(repo, verdict), map(dismissal_fact, lost_approvals(reviews))
+    shows = shown_by_verdict(repo, verdict, View.LIST if wait_seconds else View.OVERVIEW)
+    dismissals = map(dismissal_fact, lost_approvals(reviews))
     shows = shows._replace(facts=(*shows.facts, *map(feedback_fact, overview.feedback), *dismissals))
     title = Row(f"Title: {one_line(pull.title)}", shows=shows)
     rows = [*first_rows, title, Row(f"{describe_branches(pull)}, head_sha {pull.head.sha}")]

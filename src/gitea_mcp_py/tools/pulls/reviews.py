@@ -92,7 +92,7 @@ async def review_pull_request(
             prefetch(read_timeline(target, number)) if event == "approve" else skip(),
         )
         if event == "approve" or head_sha:
-            await call.reads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
+            await call.heads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
         await require_no_pending_review(target, number, reviews)
@@ -127,7 +127,7 @@ async def _read_pull(call: Call, repo: Repo, number: int, comments: Sequence[Lin
     if not comments:
         return await get_current_pull(repo, number)
     async with open_pull_diff(call, repo, number) as (pull, spool):
-        await call.reads.require_shown_head(repo, pull, head_sha, must_be_shown=False)
+        await call.heads.require_shown_head(repo, pull, head_sha, must_be_shown=False)
         await asyncio.to_thread(_check_lines_in_diff, comments, spool)
         await _refuse_old_side_of_renames(repo, comments, spool)
     return pull

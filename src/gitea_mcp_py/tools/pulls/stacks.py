@@ -4,7 +4,7 @@ from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.ancestry import commits_beyond, own_commits
 from gitea_mcp_py.gitea.lasting import has_known_role, has_unseen_rule, stated_role
 from gitea_mcp_py.gitea.models import Pull
-from gitea_mcp_py.gitea.pulls import as_shown, base_branch, pulls_with_heads
+from gitea_mcp_py.gitea.pulls import base_branch, pulls_with_heads
 from gitea_mcp_py.output.words import compact_json, plural, quote_name, short_sha
 from gitea_mcp_py.toolkit import Call, Failure, Repo
 from gitea_mcp_py.toolkit.writes import Writer
@@ -33,7 +33,7 @@ async def require_live_base(repo: Repo, pull: Pull) -> None:
 
 async def require_shown_commits(call: Call, repo: Repo, pull: Pull) -> None:
     """Refuse if the head that was shown would now bring more commits, as it does when its base is rewritten."""
-    shown = await call.reads.shown_pull(repo.full_name, pull.number)
+    shown = await call.heads.known_pull(repo.full_name, pull.number)
     if not shown or shown.merge_base in ("", pull.base.sha):
         return
     commits, were_shown = await gather(
@@ -71,5 +71,5 @@ async def move_to_base(writer: Writer, repo: Repo, pull: Pull, base: str) -> Fai
     """Give a pull request a new base, and return the error if that fails."""
     error = await writer.attempt(plan_pull_edit(repo, pull, Expected(), base))
     if not error:
-        writer.call.reads.note_new_base(as_shown(repo, pull)._replace(base=base))
+        writer.call.heads.note_new_base(repo, pull.number, base)
     return error

@@ -106,7 +106,7 @@ async def update_pull_request(
         if pull.head.sha != before.head.sha:
             writer.summary = join_parts(_summarise(target, pull, requested, has_new_title=False), remark, by="\n")
             remark = join_parts(remark, await describe_lost_approvals(target, pull, reviews), by=" ")
-        call.reads.note_pull(as_shown(target, pull), may_move_head=False)
+        call.heads.note_pull(as_shown(target, pull))
         return join_parts(_summarise(target, pull, requested, has_new_title=bool(titles[0])), reopened, remark, by="\n")
 
     route = target.api / "pulls" / number

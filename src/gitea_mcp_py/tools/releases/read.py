@@ -5,7 +5,7 @@ from functools import partial
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.names import get_release
-from gitea_mcp_py.output.place import RESTRICTED, Place
+from gitea_mcp_py.output.place import DRAFTS, Place
 from gitea_mcp_py.output.report import Row, titled_row, user_text
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural
 from gitea_mcp_py.toolkit import Call, Repo, RepoName, Report, Takes, list_report, tool
@@ -28,14 +28,14 @@ async def list_releases(call: Call, repo: RepoName = "", tag: str = "") -> Repor
     release = await get_release(target, tag)
     return Report(
         f"{target} {_release_line(release)}",
-        [user_text(f"By @{release.author}", release.body), *attachment_rows(release.assets)],
+        [user_text(f"By @{release.author}", release.body, f"release {release.id}"), *attachment_rows(release.assets)],
         title=release.name,
     ).with_source(_place_of(target, release), tag=release.tag_name)
 
 
 def _place_of(repo: Repo, release: Release) -> Place:
     """Return the place that decides who can read a release. Only writers see a draft."""
-    return repo.place(RESTRICTED if release.draft else "releases")
+    return repo.place(DRAFTS if release.draft else "releases")
 
 
 def _release_row(repo: Repo, release: Release) -> Row:

@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.models import Commit, Pull, Repository
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import as_shown, find_open_pull, find_pull_between
 from gitea_mcp_py.gitea.repository import empty_repository_error, is_ancestor, read_only_error
-from gitea_mcp_py.output.report import Row, Shown
+from gitea_mcp_py.output.report import Row, Shown, View
 from gitea_mcp_py.output.words import clip, decode, join_parts, list_some, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.patterns import path_filter
@@ -114,7 +114,7 @@ async def _report_dry_run(call: Call, job: Job, repos: Sequence[Repo]) -> Report
         plan = await result_or_failure(call, _plan(call, job, repo))
         if isinstance(plan, Failure):
             return [Row(f"{repo} would be refused. {plan.message}")]
-        call.reads.record.remember(_dry_run_key(call, job, plan), _fingerprint(call, plan), DRY_RUN_SECONDS)
+        call.conversation.record.remember(_dry_run_key(call, job, plan), _fingerprint(call, plan), DRY_RUN_SECONDS)
         if _has_nothing_to_say(plan) and len(repos) > 1:
             without_matches.append(repo)
             return []
@@ -147,7 +147,7 @@ async def _replace(job: Job, is_one: bool, repo: Repo, writer: Writer) -> str:
     if not is_one and (reason := _why_not_writable(await repo.info())):
         return f"{repo}: skipped, since it is {reason}"
     plan = await _plan(call, job, repo)
-    [shown] = await call.reads.record.recall(_dry_run_key(call, job, plan))
+    [shown] = await call.conversation.record.recall(_dry_run_key(call, job, plan))
     if plan.commit and shown not in (None, _fingerprint(call, plan)):
         raise Failure(Code.CONFLICT, "Its matches have changed since the dry run, so nothing was written. Do it again.")
     if _has_nothing_to_say(plan) and not is_one:
@@ -165,7 +165,7 @@ async def _replace(job: Job, is_one: bool, repo: Repo, writer: Writer) -> str:
         return f"{done} Its pull request #{pull.number} is {pull.status}."
     if pull and not writer.not_done:
         opened = await writer.make(pull)
-        call.reads.note_pull(as_shown(repo, opened))
+        call.heads.note_pull(as_shown(repo, opened, View.OVERVIEW))
         return f"{done} Opened {repo}#{opened.number}."
     return done
 
@@ -296,11 +296,11 @@ async def _describe(job: Job, plan: Plan) -> str:
 
 
 def _dry_run_key(call: Call, job: Job, plan: Plan) -> str:
-    return call.reads.record.key("dry run", plan.repo.full_name.lower(), *job.identity)
+    return call.conversation.key("dry run", plan.repo.full_name.lower(), *job.identity)
 
 
 def _fingerprint(call: Call, plan: Plan) -> str:
     """Return a hash of the new lines, without their numbers, which an unrelated commit may shift."""
-    return call.reads.record.key(
+    return call.conversation.record.key(
         *((path, line.new) for path, change in plan.matches.by_path.items() for line in change.lines)
     )

@@ -44,9 +44,8 @@ async def get_wiki_page(call: Call, repo: RepoName = "", title: str = "", query:
     changed = join_parts("Last changed by", one_line(page.author), format_day(page.date) if page.date else "", by=" ")
     if _is_in_doubt(text_of(page)):
         changed += ". It is not UTF-8, and its encoding is in doubt, so text beyond ASCII may be shown wrongly"
-    return Report(
-        f"{target} wiki: {one_line(page.title)}", [user_text(changed, decode(as_utf8(text_of(page))))], title=page.title
-    ).with_source(target.place("wiki"))
+    row = user_text(changed, decode(as_utf8(text_of(page))), f"wiki page {target} {page.title}")
+    return Report(f"{target} wiki: {one_line(page.title)}", [row], title=page.title).with_source(target.place("wiki"))
 
 
 def _is_in_doubt(text: bytes) -> bool:

@@ -1,0 +1,151 @@
+"""Serves each open question on a port of its own, on loopback, until it is answered or expires."""
+
+import asyncio
+import secrets
+import socket
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import parse_qs
+
+import uvicorn
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from gitea_mcp_py.server.page.browser import start_browser
+from gitea_mcp_py.server.page.markup import CONTENT_POLICY, answered_page, expired_page, question_page
+from gitea_mcp_py.session.permissions import answer, find_question
+from gitea_mcp_py.session.question import Question
+from gitea_mcp_py.session.record import Database
+from gitea_mcp_py.toolkit.app import App
+
+LOOK_SECONDS = 0.5
+SECONDS_TO_LOAD = 20
+HEADERS = {
+    "Content-Security-Policy": CONTENT_POLICY,
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",  # with no-referrer, a browser would hide the origin of our own form
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
+
+
+class _QuietServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Leave the signals to the MCP server."""
+        yield
+
+
+class Page:
+    """One question in the browser."""
+
+    def __init__(self, database: Database, question: Question) -> None:
+        self.is_answered = asyncio.Event()
+        """It is also set if the question was answered in another way, or has expired."""
+        self.is_call_waiting = False
+        self._database, self._question = database, question
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        self._host = f"127.0.0.1:{self._socket.getsockname()[1]}"
+        self._path = f"/{secrets.token_urlsafe(32)}"
+        self._opened_at, self._is_loaded = time.monotonic(), False
+        self._browser = start_browser(f"http://{self._host}{self._path}")
+        self.task = asyncio.create_task(self._serve())
+
+    @property
+    def has_failed(self) -> bool:
+        """Return whether the browser could not be started."""
+        return not self._is_loaded and bool(self._browser.poll())
+
+    @property
+    def may_be_seen(self) -> bool:
+        return self._is_loaded or (not self.has_failed and time.monotonic() < self._opened_at + SECONDS_TO_LOAD)
+
+    async def _serve(self) -> None:
+        # The access log would hold the secret.
+        config = uvicorn.Config(
+            self._handle,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=1,
+        )
+        server = _QuietServer(config)
+        serving = asyncio.create_task(server.serve([self._socket]))
+        try:
+            while not (self.is_answered.is_set() or self.has_failed):
+                await asyncio.sleep(LOOK_SECONDS)
+                if not await find_question(self._database, self._question.code):
+                    self.is_answered.set()
+        finally:
+            server.should_exit = True
+            await serving
+            self._socket.close()
+            self._browser.poll()
+
+    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response = await self._respond(Request(scope, receive))
+        response.headers.update(HEADERS)
+        await response(scope, receive, send)
+
+    async def _respond(self, request: Request) -> Response:
+        own_origin = f"http://{self._host}"
+        if request.headers.get("host") != self._host or request.headers.get("origin", own_origin) != own_origin:
+            return PlainTextResponse("This page answers only at its own address.", 403)
+        if not secrets.compare_digest(request.scope["raw_path"], self._path.encode()):
+            return PlainTextResponse("There is no such page.", 404)
+        if self.is_answered.is_set():
+            return HTMLResponse(expired_page(), 410)
+        if request.method != "POST":
+            self._is_loaded = True
+            return HTMLResponse(question_page(self._question))
+
+        sent = parse_qs((await request.body()).decode(errors="replace")).get("answer")
+        choice = next((choice for choice in self._question.choices if sent == [choice]), None)
+        if not choice:
+            return PlainTextResponse("That is none of the answers.", 400)
+        was_open = await answer(self._database, self._question, choice)
+        goes_on = self.is_call_waiting
+        self.is_answered.set()
+        if not was_open:
+            return HTMLResponse(expired_page(), 410)
+        return HTMLResponse(answered_page(self._question, choice, goes_on=goes_on))
+
+
+class Pages:
+    """The pages of one process. A page outlives the call that opened it."""
+
+    def __init__(self, app: App) -> None:
+        self._database = app.database
+        self._latest: dict[str, Page] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        app.on_close.push_async_callback(self._close)
+
+    def is_open(self, question: Question) -> bool:
+        page = self._latest.get(question.code)
+        return bool(page and not page.is_answered.is_set() and not page.has_failed)
+
+    async def ask(self, question: Question, seconds: float, progress: Callable[[str], Awaitable[None]]) -> bool:
+        """Open a question's page unless it is open already, and return whether it is answered within this time."""
+        if not self.is_open(question):
+            self._latest = {code: page for code, page in self._latest.items() if not page.task.done()}
+            self._latest[question.code] = Page(self._database, question)
+            self._tasks = {task for task in self._tasks if not task.done()} | {self._latest[question.code].task}
+        page, deadline = self._latest[question.code], time.monotonic() + seconds
+        page.is_call_waiting = True
+        try:
+            while page.may_be_seen and time.monotonic() < deadline and not page.is_answered.is_set():
+                await progress("Waiting for the user's answer in the browser")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(page.is_answered.wait(), LOOK_SECONDS)
+            return page.is_answered.is_set()
+        finally:
+            page.is_call_waiting = False
+
+    async def _close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
