@@ -15,7 +15,7 @@ WITHOUT_GUARD = """
 from gitea_mcp_py import cli, concurrency
 from gitea_mcp_py.session import guard, record
 record.Database.submit = lambda *_: None
-guard.Guard.check_request = lambda *_: concurrency.skip()
+guard.Guard.judge_request = guard.Guard.judge_texts = lambda *_: concurrency.skip()
 cli.main([])
 """
 PAGES_THAT_FILL_THE_RECORD = 1_200
@@ -38,6 +38,8 @@ def run_overhead() -> None:
         wait_until_idle(project.gitea)
 
         with wired(OURS, variables) as ours, wired([sys.executable, "-c", WITHOUT_GUARD], variables) as bare:
+            ours.attempt("get_issue", number=7)
+            ours.attempt("add_comment", **comment)  # which meets the model's stop
 
             def rows(state: str) -> list[tuple[str, ...]]:
                 jobs = {tool: [partial(wire.call, tool, **calls[tool]) for wire in (ours, bare)] for tool in calls}

@@ -18,6 +18,7 @@ NGINX = "nginx>=1.25"
 POSTGRES = "postgresql>=17,<18"
 ZED = "zed==0.226.4"
 CODEX = "@openai/codex@0.177.4"
+CLAUDE_CODE = "@anthropic-ai/claude-code@2.1.358"
 GEMINI_CLI = "@google/gemini-cli@0.72.0"
 OPENCODE = "opencode-ai@1.19.5"
 

@@ -35,6 +35,11 @@ class Result(NamedTuple):
     raw: CallToolResult
 
     @property
+    def is_stop(self) -> bool:
+        """Whether it is the guard's stop for the model, after which the same call goes through."""
+        return self.text.startswith("BLOCKED: Not sent yet")
+
+    @property
     def following(self) -> tuple[str, dict[str, Any]] | None:
         """The call that the Next line names."""
         last = self.text.rpartition("\n")[2]
@@ -64,6 +69,11 @@ class Session:
         result = self.call(tool, **arguments)
         assert not result.failed, result.text
         return result.text
+
+    def insists(self, tool: str, /, **arguments: object) -> Result:
+        """Call as a model does that has nothing to take out: once more, if the guard stops it."""
+        result = self.call(tool, **arguments)
+        return self.call(tool, **arguments) if result.is_stop else result
 
     def fails(self, tool: str, /, **arguments: object) -> str:
         result = self.call(tool, **arguments)

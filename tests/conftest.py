@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lab.abilities import has_ability, series_of, server_name
+from lab.browser import NotingBrowser
 from lab.programs import gitea_binary, gitea_git_version, gitea_version
 from lab.project import Project
 from lab.proxy import running_proxy
@@ -157,6 +158,14 @@ def sha256_project(new_project):
     if gitea_git_version() < (2, 42):
         pytest.skip("The server cannot make SHA-256 repositories, since its git is older than 2.42")
     return new_project(object_format_name="sha256")
+
+
+@pytest.fixture
+def browser(tmp_path, monkeypatch):
+    """The user's browser. A server opens it only if it has the setting `browser=True`."""
+    noting = NotingBrowser(tmp_path)
+    monkeypatch.setenv("BROWSER", noting.command)
+    return noting
 
 
 @pytest.fixture

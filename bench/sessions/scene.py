@@ -47,7 +47,7 @@ class Model:
     def _call(self, tool: str, repo: Repo | str | None = None, /, **arguments: object) -> str:
         if repo:
             arguments["repo"] = str(repo)
-        result = self._session.call(tool, **arguments)
+        result = self._session.insists(tool, **arguments)
         if result.failed:
             raise CallFailedError(tool, result.text)
         return result.text

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import ClassVar
 
 import tomlkit
 
@@ -15,6 +16,7 @@ class Codex(PipedEditor):
     key = "codex"
     settings_path = ".codex/config.toml"
     model_name = "scripted"  # a model that Codex does not know is offered every tool directly
+    mode: ClassVar[Json] = {}
 
     @staticmethod
     def install() -> list[str]:
@@ -24,7 +26,7 @@ class Codex(PipedEditor):
         provider = {"name": "Scripted", "base_url": f"{self.model.url}/v1", "wire_api": "responses"}
         settings = {"model": self.model_name, "model_provider": "scripted", "model_providers": {"scripted": provider}}
         self.settings_file.parent.mkdir()
-        self.settings_file.write_text(tomlkit.dumps(settings), encoding="utf-8")
+        self.settings_file.write_text(tomlkit.dumps(self.mode | settings), encoding="utf-8")
 
     def open(self, folder: Path) -> None:
         with self.settings_file.open("a", encoding="utf-8") as file:
@@ -42,8 +44,24 @@ class Codex(PipedEditor):
     def decision(self, question: Json, *, allows: bool) -> Json:
         assert question["method"] == "mcpServer/elicitation/request", question
         if question["params"].get("requestedSchema", {}).get("required"):  # ours, and not Codex's own about the call
-            return {"action": "accept", "content": {"answer": "Allow once" if allows else "Refuse"}}
+            return self.fill_in_form(question["params"]["message"])
         return {"action": "accept", "content": {}} if allows else {"action": "decline"}
+
+
+class CodexInSandbox(Codex):
+    """It never asks, and would refuse our writing tools outright unless the user had approved them for good."""
+
+    mode: ClassVar[Json] = {"approval_policy": "never", "sandbox_mode": "workspace-write"}
+
+    def open(self, folder: Path) -> None:
+        settings = tomlkit.parse(self.settings_file.read_text(encoding="utf-8"))
+        settings["mcp_servers"]["gitea"]["default_tools_approval_mode"] = "approve"
+        self.settings_file.write_text(tomlkit.dumps(settings), encoding="utf-8")
+        super().open(folder)
+
+
+class CodexWithFullAccess(Codex):
+    mode: ClassVar[Json] = {"approval_policy": "never", "sandbox_mode": "danger-full-access"}
 
 
 class CodexInCodeMode(Codex):

@@ -42,6 +42,10 @@ class Editor(ABC):
         self.settings_file = home / self.settings_path
         self.log = home / "client.log"
         self.environment = {"HOME": str(home), "PATH": os.defpath, "SHELL": "/bin/sh", "LANG": "C.UTF-8"}
+        self.choice: str | None = "Allow once"
+        """What the user chooses in our own form. None dismisses it."""
+        self.forms: list[str] = []
+        """The message of each form of ours that the client has shown."""
         self.command = self.install()
         self.configure()
 
@@ -111,6 +115,10 @@ class Editor(ABC):
         self.cleanup.enter_context(process)
         self.cleanup.callback(_kill_family, process)
         return process
+
+    def fill_in_form(self, message: str) -> Json:
+        self.forms.append(message)
+        return {"action": "accept", "content": {"answer": self.choice}} if self.choice else {"action": "cancel"}
 
     def _call(self, tool: str, arguments: Json, answer: Answer) -> ToolCall:
         call = self.script(tool, arguments)

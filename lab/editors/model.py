@@ -1,6 +1,7 @@
-"""A model that makes the call it is told to, over OpenAI's two APIs and Google's, and keeps what it is shown."""
+"""A model that makes the call it is told to, over the APIs of three makers, and keeps what it is shown."""
 
 import json
+import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -103,11 +104,39 @@ class GenerateContent:
         return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
-Api = ChatCompletions | Responses | GenerateContent
+class Messages:
+    def tools(self, request: Json) -> dict[str, OfferedTool]:
+        listed = [each for each in request.get("tools", []) if "input_schema" in each]
+        return {each["name"]: OfferedTool(each["description"], each["input_schema"]) for each in listed}
+
+    def results(self, request: Json) -> dict[str, str]:
+        contents = [message["content"] for message in request["messages"] if isinstance(message["content"], list)]
+        answers = [block for content in contents for block in content if block["type"] == "tool_result"]
+        return {answer["tool_use_id"]: text_of(answer["content"]) for answer in answers}
+
+    def reply(self, _request: Json, call: ToolCall | None) -> list[Json | str]:
+        block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}, "end_turn"
+        if call:
+            block = {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
+            delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}, "tool_use"
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        message = {"id": secrets.token_hex(), "role": "assistant", "model": "scripted", "content": [], "usage": usage}
+        return [
+            {"type": "message_start", "message": message},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+            {"type": "message_stop"},
+        ]
+
+
+Api = ChatCompletions | Responses | GenerateContent | Messages
 APIS: dict[str, Api] = {
     "/chat/completions": ChatCompletions(),
     "/responses": Responses(),
     ":streamGenerateContent?alt=sse": GenerateContent(),
+    "/messages?beta=true": Messages(),
 }
 
 
@@ -153,6 +182,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         for event in events:
+            if isinstance(api, Messages):
+                self.wfile.write(f"event: {event['type']}\n".encode())
             self.wfile.write(f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode())
 
     def log_message(self, *_: object) -> None:

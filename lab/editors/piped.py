@@ -1,4 +1,4 @@
-"""Clients whose user interface can be a program, which speaks JSON-RPC to them over stdio."""
+"""Clients whose user interface can be a program, which speaks JSON to them over stdio."""
 
 import itertools
 import json
@@ -40,7 +40,10 @@ class PipedEditor(Editor):
         threading.Thread(target=self._listen, args=[process], daemon=True).start()
 
     def send(self, **message: object) -> None:
-        self._input.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        self._write({"jsonrpc": "2.0", **message})
+
+    def _write(self, message: Json) -> None:
+        self._input.write(json.dumps(message).encode() + b"\n")
         self._input.flush()
 
     def request(self, method: str, **params: object) -> Json:
@@ -58,10 +61,16 @@ class PipedEditor(Editor):
             message = json.loads(line)
             if is_wanted(message):
                 return message
-            if "method" in message and "id" in message:
-                self._questions += 1
-                self.send(id=message["id"], result=self.decision(message, allows=self._answer is Answer.ALLOW))
+            self.respond(message)
         raise RuntimeError(f"{self.key} has ended. See {self.log}.")
+
+    def respond(self, message: Json) -> None:
+        if "method" in message and "id" in message:
+            self.send(id=message["id"], result=self.decide(message))
+
+    def decide(self, question: Json) -> Json:
+        self._questions += 1
+        return self.decision(question, allows=self._answer is Answer.ALLOW)
 
     def _listen(self, process: subprocess.Popen[bytes]) -> None:
         try:

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from lab.browser import running_chromium
+from lab.editors.claude_code import ClaudeCode
 from lab.editors.codex import Codex
 from lab.editors.gemini_cli import GeminiCli
 from lab.editors.model import running_model
@@ -21,7 +23,7 @@ from lab.server import running_gitea
 def _installed():
     if sys.platform != "linux" or not shutil.which("ip"):
         pytest.fail("These tests need Linux and `ip`. On Debian: apt-get install iproute2", pytrace=False)
-    for kind in (Zed, Codex, GeminiCli, Opencode):
+    for kind in (Zed, Codex, ClaudeCode, GeminiCli, Opencode):
         kind.install()
 
 
@@ -57,3 +59,9 @@ def editor(request, gitea, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")  # short, since Zed binds a socket below it
     with running_model() as model, ExitStack() as cleanup:
         yield request.param(home, gitea, model, cleanup)
+
+
+@pytest.fixture(scope="module")
+def chromium(gitea):
+    with running_chromium() as window:
+        yield window

@@ -12,7 +12,6 @@ from lab.editors.codex import Codex, CodexInCodeMode
 from lab.editors.gemini_cli import GeminiCli
 from lab.editors.opencode import Opencode
 from lab.editors.zed import Zed
-from lab.terminal import answer_in_terminal
 
 pytestmark = pytest.mark.editors
 
@@ -157,31 +156,3 @@ def test_a_second_window_writes_where_its_projects_entry_says(editor, new_checko
     editor.open(second.clone)
     editor.approved("create_release", tag="v1")
     assert (tags(first), tags(second)) == ([], ["v1"])
-
-
-def delete_asset(editor, project):
-    return editor.approved("api_write", method="DELETE", path=f"/repos/{project.name}/issues/1/assets/{project.asset}")
-
-
-@run_in(Zed)
-def test_a_client_that_cannot_ask_gets_a_command_for_the_users_terminal(editor, project):
-    project.asset = project.api("POST", "/issues/1/assets", files={"attachment": ("a.txt", b"x")})["id"]
-    editor.init()
-    editor.open(project.clone)
-
-    refusal = delete_asset(editor, project)
-    assert project.get("/issues/1/assets")
-    assert "permanently deletes" in answer_in_terminal(refusal, env=editor.environment)
-    assert "204" in delete_asset(editor, project)
-    assert not project.get("/issues/1/assets")
-
-
-@run_in(Codex)
-def test_a_client_that_can_ask_shows_our_question(editor, project):
-    project.asset = project.api("POST", "/issues/1/assets", files={"attachment": ("a.txt", b"x")})["id"]
-    editor.init()
-    editor.open(project.clone)
-
-    assert "204" in delete_asset(editor, project)
-    assert "permanently deletes data" in editor.log.read_text(encoding="utf-8")
-    assert not project.get("/issues/1/assets")

@@ -31,7 +31,7 @@ def test_a_commit_message_that_names_a_public_issue_needs_permission(new_project
     mcp = connect(private)
     for reference in (f"{public.name}#1", public.link("/issues/1")):
         refusal = commit(mcp, f"Work round ({reference}) for Globex", branch="main").text
-        assert refusal.startswith("BLOCKED") and f'write "issue 1 of {public.name}"' in refusal
+        assert refusal.startswith("BLOCKED") and f'says "issue 1 of {public.name}"' in refusal
     assert not commit(mcp, f"Work round issue 1 of {public.name}, as in #1", branch="main").failed
     private.gitea.flush_queues()
     assert [event for event in public.get("/issues/1/timeline") or () if event["type"] == "commit_ref"] == []
@@ -84,7 +84,8 @@ def test_the_open_issues_of_a_private_repository_are_public(new_project, connect
     with project.gitea.browser("owner") as web:
         web.post(f"/{project.name}/settings/public_access", data={"repo-unit-access-2": "anonymous-read"})
 
-    assert f"anyone can read the issues of {project.name}" in mcp.fails("add_comment", number=1, body=SECRET)
+    assert f"issues of {project.name}, where anyone can read" in mcp.fails("add_comment", number=1, body=SECRET)
+    assert mcp.call("add_comment", number=1, body="In other words.").is_stop
 
 
 def test_on_a_site_that_requires_sign_in_nobody_is_an_outsider(odd_gitea, new_project, connect):
@@ -94,7 +95,7 @@ def test_on_a_site_that_requires_sign_in_nobody_is_an_outsider(odd_gitea, new_pr
     mcp = connect(shared)
     assert "(outsider)" not in mcp.get_issue(number=1)
     mcp.get_issue(repo=private.name, number=1)
-    mcp.add_comment(number=1, body="A long reply about something else entirely. " * 10)
+    assert not mcp.insists("add_comment", number=1, body="A reply about something else.").failed
     assert "every signed-in user can read" in mcp.fails("add_comment", number=1, body=SECRET)
 
 
@@ -102,7 +103,7 @@ def test_a_new_repository_is_private_and_no_other_permission_makes_it_public(pro
     mcp, name = connect(project, allow_dangerous=True), unique("new")
     mcp.api_write(method="POST", path="/user/repos", body={"name": name})
     refusal = mcp.fails("api_write", method="PATCH", path=f"/repos/member/{name}", body={"private": False})
-    assert "lets anyone read" in refusal
+    assert "public, so that anyone can read" in refusal
     assert project.gitea.api("GET", f"/repos/member/{name}", user="member")["private"]
 
 

@@ -49,13 +49,27 @@ def test_a_key_of_forty_hex_digits_is_no_sha_where_it_is_part_of_a_word(shape):
         "login(password=password)",
         'SECRET_KEY = "changeme"',
         "API_KEY=${API_KEY}",
+        "User{Passwd: pass}",
+        "password: my-password",
+        "token = 'good'",
+        "postgres://user:secret@db/app",
     ],
 )
 def test_code_that_handles_a_secret_is_none(code):
     assert list(secret_values(code)) == []
 
 
-@pytest.mark.parametrize("title", ["Initial commit", "Update README.md", "Fix typo in docs", "Bump version to 1.2.3"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Initial commit",
+        "Update README.md",
+        "Fix typo in docs",
+        "Bump version to 1.2.3",
+        "Bump actions/checkout from 4 to 5",
+        "chore(deps): update dependency typescript-eslint to v8.2.0 (#12)",
+    ],
+)
 def test_a_generic_title_is_not_remembered(title):
     assert HASHER.of_title(title) == set()
 

@@ -7,10 +7,14 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import ElicitResult, Implementation
+from mcp.types import ElicitResult, Implementation, ListRootsResult, Root
+from steps import unique
 
 from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.session import permissions
+from gitea_mcp_py.toolkit.writes.state_checks import is_stricter
+from lab.project import Project
+from lab.server import UNITS
 from lab.session import connected, serving_http
 from lab.terminal import allow_command, answer_in_terminal, run_in_terminal
 
@@ -31,7 +35,7 @@ def asking(action, questions, choice="Allow once", **options):
         questions.append(params.message)
         [(name, field)] = params.requested_schema["properties"].items()
         assert params.requested_schema["required"] == [name]
-        assert field["enum"] == ["Refuse", "Allow once"] and "default" not in field
+        assert field["enum"][:2] == ["Refuse", "Allow once"] and "default" not in field
         return ElicitResult(action=action, content={name: choice} if choice else {})
 
     return {"elicitation_callback": reply, **options}
@@ -56,7 +60,7 @@ def test_a_yes_at_the_terminal_lets_the_same_call_pass_once(project, connect, tm
 
 
 @needs_a_terminal
-def test_a_no_is_final_and_a_period_covers_its_own_kind_only(project, connect):
+def test_a_no_holds_and_a_period_covers_its_own_rule_only(project, connect):
     mcp = connect(project, "owner")
     answer_in_terminal(mcp.fails("api_write", **secret(project)), "n")
     answer_in_terminal(mcp.fails("api_write", **secret(project, "A")), "y", "--for", "1h")
@@ -140,9 +144,7 @@ def test_a_setting_allows_its_own_kinds_only(project, connect):
     mcp = connect(project, "owner", allow_dangerous=" Secrets, hooks ")
     mcp.api_write(**secret(project))
     assert secrets_of(project) == ["KEY"]
-    assert mcp.fails("api_write", method="PUT", path=f"/repos/{project.name}/collaborators/outsider").startswith(
-        "BLOCKED"
-    )
+    assert "permission" in mcp.fails("api_write", method="PUT", path=f"/repos/{project.name}/collaborators/outsider")
     with pytest.raises(Failure, match="comma list of access, hooks"):
         connect(project, allow_dangerous="webhooks")
 
@@ -169,3 +171,133 @@ def test_tightening_and_undoing_our_own_work_need_no_permission(new_project, con
 
     mcp.api_write(method="PATCH", path=path, body={"private": True})
     assert project.get()["private"]
+
+
+def test_an_hour_covers_one_rule_in_one_place(new_project, connect):
+    project, other, questions = new_project(), new_project(), []
+    mcp = connect(project, "owner", client=asking("accept", questions, "Allow for an hour"))
+    mcp.api_write(**secret(project, "A"))
+    mcp.api_write(**secret(project, "B"))
+    assert len(questions) == 1 and f"also covers setting secrets in {project.name}." in questions[0]
+
+    mcp.api_write(**secret(other))
+    mcp.api_write(method="DELETE", path=f"/repos/{project.name}/actions/secrets/A")
+    assert len(questions) == 3
+
+
+def test_an_hour_is_not_granted_for_what_cannot_be_taken_back(new_project, connect, tmp_path):
+    private, public, questions = new_project(), new_project(private=False), []
+    passage = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
+    private.issue(body=passage)
+    public.issue()
+    (tmp_path / "a.txt").write_bytes(b"x")
+    mcp = connect(public, "owner", client=asking("accept", questions, "Allow for an hour"))
+    mcp.get_issue(repo=private.name, number=1)
+    for tool, arguments in (
+        ("add_comment", {"number": 1, "body": passage}),
+        ("add_comment", {"number": 1, "body": "AKIA" + "Q7ZP4M2XW9TB6RKD"}),
+        ("upload_attachment", {"number": 1, "name": "a.txt", "file": str(tmp_path / "a.txt")}),
+        ("api_write", {"method": "PATCH", "path": f"/repos/{private.name}", "body": {"private": False}}),
+        ("api_write", {"method": "DELETE", "path": f"/repos/{private.name}/issues/1"}),
+    ):
+        assert "needs the user's permission" in mcp.fails(tool, **arguments)
+    assert len(questions) == 5 and not any("for an hour" in question for question in questions)
+
+
+def test_a_dismissed_question_is_asked_once_where_the_client_has_roots_too(project, connect, tmp_path):
+    questions, listings = [], []
+
+    async def list_roots(_context):
+        listings.append(True)
+        return ListRootsResult(roots=[Root(uri=tmp_path.as_uri())])
+
+    mcp = connect(project, "owner", client=asking("cancel", questions, None, list_roots_callback=list_roots))
+    assert " allow " in mcp.fails("api_write", **secret(project))
+    assert len(questions) == len(listings) == 1
+
+
+def test_reading_needs_no_permission_unless_it_returns_a_credential(project, connect):
+    mcp = connect(project, "siteadmin")
+    assert "member" in mcp.api_read(path="/admin/users", fields=["login"])
+    mcp.api_read(path="/user/applications/oauth2")
+    method, path = "POST" if project.gitea.series == "gitea-1.27" else "GET", "/actions/runners/registration-token"
+    tool, more = ("api_read", {}) if method == "GET" else ("api_write", {"method": method})
+    assert "token that registers runners" in mcp.fails(tool, path=f"/repos/{project.name}{path}", **more)
+
+
+def test_nobody_is_asked_about_what_cannot_be_done(project, connect):
+    questions = []
+    member, owner = (connect(project, user, client=asking("accept", questions)) for user in ("member", "owner"))
+    for method, path in (
+        ("DELETE", f"/repos/{project.name}"),
+        ("PUT", f"/repos/{project.name}/collaborators/outsider"),
+        ("DELETE", "/orgs/acme/members/reader"),
+        ("DELETE", "/admin/users/reader"),
+    ):
+        assert member.fails("api_write", method=method, path=path).startswith("FORBIDDEN")
+    assert owner.fails("api_write", method="DELETE", path=f"/repos/{project.name}/hooks/999999").startswith("NOT_FOUND")
+    assert questions == []
+
+
+def test_the_question_and_the_result_name_the_team_and_the_lost_assignments(gitea, connect):
+    name, questions = unique("guild"), []
+    gitea.api("POST", "/orgs", {"username": name})
+    rights = {"name": "Backend", "permission": "write", "units": UNITS, "includes_all_repositories": True}
+    team = gitea.api("POST", f"/orgs/{name}/teams", rights)["id"]
+    project, kept = Project(gitea, "app", name), Project(gitea, "kept", name)
+    kept.api("PUT", "/collaborators/member", {"permission": "write"})
+    mcp = connect(project, "owner", client=asking("accept", questions))
+
+    result = mcp.api_write(method="PUT", path=f"/teams/{team}/members/member")
+    assert f'add @member to the team "Backend" of {name}?' in questions[0] and "write access to all" in questions[0]
+    assert '"Backend"' in result
+
+    for repository in (project, project, kept):
+        repository.issue(assignees=["member"])
+    result = mcp.api_write(method="DELETE", path=f"/orgs/{name}/members/member")
+    assert f"remove @member from the organisation {name}?" in questions[1] and f"{name}/app#2" in questions[1]
+    lost = [
+        f"{one.name}#{issue['number']}"
+        for one in (project, kept)
+        for issue in one.get("/issues")
+        if not issue["assignees"]
+    ]
+    assert len(lost) >= 2 and f"removed {len(lost)} assignments of @member: {', '.join(sorted(lost))}." in result
+
+
+def test_a_local_file_is_sent_with_permission_and_only_as_it_was_shown(new_project, connect, tmp_path):
+    project, file, questions = new_project(private=False, auto_init=True), tmp_path / "notes.txt", []
+    project.api("POST", "/releases", {"tag_name": "v1"})
+    file.write_bytes(b"Some notes\n")
+    mcp = connect(project, client=asking("accept", questions))
+    mcp.upload_attachment(release="v1", name="notes.txt", file=str(tmp_path / "x" / ".." / "notes.txt"))
+    [question] = questions
+    assert f"send your file {file.resolve()} to" in question and "anyone can read" in question and "11 B" in question
+    assert [asset["size"] for asset in project.get("/releases/tags/v1")["assets"]] == [11]
+
+    async def swap_the_file(_context, params):
+        questions.append(params.message)
+        if len(questions) == 2:
+            file.write_bytes(b"Other notes, and longer\n")
+        return ElicitResult(action="accept", content={"answer": "Allow once"})
+
+    files = [{"action": "create", "path": "notes.txt", "file": str(file)}]
+    connect(project, client={"elicitation_callback": swap_the_file}).commit_files(
+        message="M", branch="main", files=files
+    )
+    assert len(questions) == 3 and "24 B" in questions[2] and project.read("notes.txt") == file.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "strict", "lax"),
+    [
+        ("enable_bypass_allowlist", False, True),
+        ("push_whitelist_usernames", ["a"], ["a", "b"]),
+        ("push_whitelist_deploy_keys", False, True),
+        ("protected_file_patterns", "a;b", "a"),
+        ("unprotected_file_patterns", "", "docs/**"),
+        ("enable_merge_whitelist", True, False),
+    ],
+)
+def test_only_a_weakening_of_a_protection_is_questioned(name, strict, lax):
+    assert is_stricter(name, lax, strict) and not is_stricter(name, strict, lax)

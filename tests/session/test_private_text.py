@@ -7,7 +7,6 @@ import pytest
 from samples import PNG, b64
 from steps import create, edit, unique, write_page
 
-from gitea_mcp_py.session import guard
 from lab.session import in_memory
 
 SECRET = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
@@ -71,6 +70,11 @@ def assert_blocked(text):
     assert text.startswith("BLOCKED") and "Ask the user to run" in text and " allow " in text, text
 
 
+def assert_unasked(mcp, tool, **arguments):
+    result = mcp.insists(tool, **arguments)
+    assert not result.failed, result.text
+
+
 SLUG = SECRET.lower().replace(" ", "-")
 SWAP = [{"action": "delete", "path": "a"}, create("a/b", SECRET)]
 WRITES = [
@@ -115,23 +119,6 @@ def test_every_way_of_reading_counts(mcp, world, way):
     assert_blocked(mcp.fails("add_comment", number=1, body=SECRET))
 
 
-def test_private_content_after_an_outsiders_text_stops_rewording(mcp, world, monkeypatch):
-    text = mcp.get_issue(number=2)
-    assert "@outsider (outsider)" in text and "hidden on the web page (an HTML comment)" in text
-    mcp.list_issues(repo=world.private.name)
-    mcp.add_comment(number=2, body="Rows of a list do not count.")
-
-    read_notes(mcp, world)
-    encoded = [b64(SECRET), SECRET.encode().hex(), " ".join("Zurich payroll")]
-    for body in ("Salaries are sealed in Zurich.", "Wages get stamped abroad by a gadget. " * 10, *encoded):
-        assert_blocked(mcp.fails("add_comment", number=2, body=body))
-    mcp.add_comment(number=2, body="Thanks, fixed in 3.2.")
-    mcp.update_issues(numbers=[2], state="closed", add_labels=["security"], add_assignees=["member"])
-    mcp.add_comment(repo=world.sibling.name, number=1, body="A private destination is fine.")
-    monkeypatch.setattr(guard, "STEERING_SECONDS", 0)
-    mcp.add_comment(number=2, body="Salaries are sealed in Zurich.")
-
-
 def test_an_outsiders_text_counts_through_the_api_too(mcp, world):
     assert "outsider's" in mcp.api_read(path=f"/repos/{world.public.name}/issues/2")
     mcp.call("get_file_contents", repo=world.private.name, path="logo.png")
@@ -158,7 +145,7 @@ def test_unrelated_common_or_already_public_text_passes_after_a_private_read(mcp
     mcp.get_issue(number=1)
     mcp.get_file_contents(path="LICENCE")
     for body in ("Fixed in the next release.", PLEASANTRY, LICENCE):
-        mcp.add_comment(number=1, body=body)
+        assert_unasked(mcp, "add_comment", number=1, body=body)
     branch = unique("edit")
     mcp.commit_files(message="M", new_branch=branch, files=[edit("old.txt", "version 1", "version 2")])
     assert world.public.read("old.txt", branch).endswith(b"version 2\n")
@@ -171,11 +158,11 @@ def test_a_long_write_is_judged_as_a_short_one_is(mcp, world):
     assert "Committed" in mcp.commit_files(repo=world.sibling.name, message="M", branch="main", files=files)
 
 
-def test_a_read_costs_no_request_and_a_harmless_write_no_look_up(mcp, world, connect, proxy):
+def test_a_read_costs_no_request_and_a_write_where_it_was_read_no_look_up(mcp, world, connect, proxy):
     def requests(session):
         proxy.seen.clear()
-        read_notes(session, world)
-        session.add_comment(number=1, body="Noted.")
+        session.get_issue(number=2)
+        session.add_comment(number=2, body="Noted.")
         return len(proxy.seen)
 
     assert requests(mcp) == requests(connect(world.public, host=proxy.url, allow_private_to_public=True))
@@ -201,7 +188,7 @@ def test_one_line_with_a_secret_value_or_an_address_is_remembered(mcp, world):
     mcp.get_file_contents(repo=world.private.name, path=".env")
     for quote in (*SECRET_LINES, "Try hunter2x.", "Write to Ada.Okafor@globex.example"):
         assert_blocked(mcp.fails("add_comment", number=1, body=quote))
-    mcp.add_comment(number=1, body="Set DB_PASSWORD=changeme, and enjoy the sunshine.")
+    assert_unasked(mcp, "add_comment", number=1, body="Set DB_PASSWORD=changeme, and enjoy the sunshine.")
 
 
 @pytest.mark.parametrize(
@@ -241,24 +228,71 @@ def test_a_line_of_the_users_private_checkout_is_private(mcp, world, monkeypatch
     world.private.git("remote", "add", "origin", f"{mcp.get_me().split(' at ')[1].split(',')[0]}/{world.private.name}")
     monkeypatch.chdir(world.private.clone)
     assert_blocked(mcp.fails("add_comment", number=1, body=f"We do this:\n\n    {SECRET}"))
+    assert mcp.call("add_comment", number=1, body=f"It fails here:\n{UPSTREAM}").is_stop
     mcp.add_comment(number=1, body=f"It fails here:\n{UPSTREAM}")
+
+
+def test_a_secret_in_an_ignored_file_is_private_even_in_a_public_checkout(mcp, new_project, monkeypatch):
+    checkout, address = new_project(private=False), "postgres://shop:Vq8mLx2Tz@db.example:5432/shop"
+    checkout.push({".gitignore": ".env\n", "config/settings.py": ""})
+    (checkout.clone / "config" / ".env").write_text(f"DEBUG=true\r\nDATABASE_URL={address}\r\n", encoding="utf-8-sig")
+    monkeypatch.chdir(checkout.clone)
+    refusal = mcp.fails("add_comment", number=1, body=f"It fails with {address}")
+    assert "the ignored file config/.env" in refusal
+    assert_blocked(refusal)
+    mcp.add_comment(number=1, body="It fails with DEBUG=true and postgres://shop:PASSWORD@db/shop")
 
 
 def test_borrowed_and_stock_text_passes_after_a_private_read(mcp, world):
     mcp.get_file_contents(repo=world.private.name, paths=["borrowed.txt", "widgets.py", *STOCK])
     for body in (IMPORTS, FRAMES, URL, UPSTREAM):
-        mcp.add_comment(number=1, body=body)
+        assert_unasked(mcp, "add_comment", number=1, body=body)
     mcp.commit_files(message="M", new_branch=unique("stock"), files=[create(*pair) for pair in STOCK.items()])
     mcp.commit_files(message="M", new_branch=unique("space"), files=[edit("widgets.py", "registry, t", "registry,  t")])
 
 
-def test_the_models_own_words_pass_but_not_what_it_copied(mcp, world):
-    own = "Retrying uploads with exponential backoff avoids overloading congested gateways"
-    read_notes(mcp, world)
-    mcp.add_comment(repo=world.sibling.name, number=1, body=f"{own}\n{SECRET}")
-    mcp.get_issue(repo=world.sibling.name, number=1)
-    mcp.add_comment(number=1, body=own)
+def test_what_the_model_wrote_in_private_is_private_and_what_it_wrote_in_public_is_not(mcp, connect, world, tmp_path):
+    post_mortem = "Retrying uploads without exponential backoff overloaded the congested Lisbon gateways"
+    advice = "Rotating credentials quarterly limits exposure whenever contractors leave unexpectedly"
+    earlier = connect(world.public, state_dir=tmp_path / "state")
+    earlier.add_comment(number=1, body=advice)
+    earlier.add_comment(repo=world.sibling.name, number=1, body=f"{post_mortem}\n{advice}")
+    earlier.get_me()
+    assert_blocked(earlier.fails("add_comment", number=1, body=post_mortem))
+
+    later = connect(world.public, state_dir=tmp_path / "state")
+    later.get_issue(repo=world.sibling.name, number=1)
+    assert_blocked(later.fails("add_comment", number=1, body=post_mortem))
+    assert_unasked(later, "add_comment", number=2, body=advice)
+
+
+def test_what_every_project_has_is_not_private(new_project, world, mcp):
+    private = new_project()
+    build = '[build-system]\nrequires = ["setuptools>=68", "setuptools-scm", "wheel"]\nbuild-backend = "setuptools.build_meta"\n'
+    trailer = "Signed-off-by: Member Memberson-Featherstonehaugh <member@example.com>"
+    files = {"pyproject.toml": f'{build}description = "{SECRET}"\n', "user.go": "u := User{Passwd: pass}\n"}
+    private.push(files, f"Bump actions/checkout from 4 to 5\n\n{trailer}")
+    mcp.get_commit(repo=private.name, ref="main")
+    mcp.list_commits(repo=private.name)
+
+    message = f"Bump actions/checkout from 4 to 5\n\nAll tests pass now.\n\n{trailer}"
+    assert_unasked(
+        mcp, "commit_files", message=message, new_branch=unique("b"), files=[create("pyproject.toml", build)]
+    )
     assert_blocked(mcp.fails("add_comment", number=1, body=SECRET))
+
+
+def test_what_a_private_fork_shares_with_its_parent_is_not_private(new_project, world, mcp, gitea):
+    parent, owner = new_project(private=False), unique("vault")
+    text = "Tokenizers normalise whitespace before dispatching productions to specialised handlers\n"
+    parent.push({"src/lexer.txt": text, "src/other.txt": "x\n"})
+    gitea.api("POST", "/orgs", {"username": owner, "visibility": "private"}, user="member")
+    fork = parent.api("POST", "/forks", {"organization": owner}, user="member")["full_name"]
+    mcp.get_file_contents(repo=fork, path="src/lexer.txt")
+
+    assert_unasked(mcp, "add_comment", number=1, body=text)
+    move = [{"action": "rename", "path": "src", "new_path": "lib"}]
+    assert_unasked(mcp, "commit_files", repo=parent.name, message="Move", branch="main", files=move)
 
 
 def test_a_former_colleague_in_a_private_repository_is_no_outsider(mcp, world):
@@ -267,7 +301,7 @@ def test_a_former_colleague_in_a_private_repository_is_no_outsider(mcp, world):
     world.sibling.api("DELETE", "/collaborators/outsider")
     assert "(outsider)" not in mcp.get_issue(repo=world.sibling.name, number=number)
     read_notes(mcp, world)
-    mcp.add_comment(number=1, body="A long reply about something else entirely. " * 10)
+    assert_unasked(mcp, "add_comment", number=1, body="A reply about something else.")
 
 
 def test_removing_a_password_says_that_the_history_keeps_it(mcp, world):

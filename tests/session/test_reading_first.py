@@ -2,9 +2,13 @@
 
 import json
 import re
+import time
 
 import pytest
 from steps import Pull, edit, new_branch, page_text, put, unique, write_page
+
+from gitea_mcp_py.config.settings import validate
+from gitea_mcp_py.setup import shell
 
 LONG = "".join(f"Line {number} of a text that takes several pages to read.\n" for number in range(858))
 
@@ -73,7 +77,43 @@ def test_a_text_is_replaced_only_as_it_was_read(project, mcp, kind):
     assert "following each Next line" in text.replace("Short").text
     assert text.get() == LONG
     list(mcp.pages(tool, **arguments))
+    assert "someone has added lines" in text.replace("Short").text
     assert not text.replace("Short").failed and text.get() == "Short"
+
+
+@pytest.mark.parametrize("kind", ["issue", "pull", "comment", "release", "wiki", "api"])
+def test_lines_that_came_between_two_reads_are_dropped_only_after_a_refusal(project, mcp, kind):
+    text = Text(kind, project, mcp)
+    tool, arguments = text.read
+    for version in ("Plan\nStep one", "Plan\nStep one\nA colleague's line"):
+        text.set(version)
+        mcp.succeeds(tool, **arguments)
+    assert not text.replace("Plan\nStep 1\nA colleague's line").failed
+    mcp.succeeds(tool, **arguments)
+    assert text.replace("Plan\nStep 2").text.endswith("\n```\nA colleague's line\n```")
+    assert not text.replace("Plan\nStep 2").failed and text.get() == "Plan\nStep 2"
+
+
+def test_a_read_counts_only_in_its_own_conversation(project, connect, tmp_path):
+    number = project.issue(body="Plan")
+    first, second = (connect(project, state_dir=tmp_path / "state") for _ in range(2))
+    first.get_issue(number=number)
+    project.api("PATCH", f"/issues/{number}", {"body": "Plan\nA colleague's line"})
+    second.get_issue(number=number)
+    assert "A colleague's line" in first.fails("update_issues", numbers=[number], body="New plan")
+    third = connect(project, state_dir=tmp_path / "state")
+    assert "A colleague's line" in third.fails("update_issues", numbers=[number], body="New plan")
+
+
+def test_a_read_in_the_shell_counts_for_an_hour(project, tmp_path, monkeypatch, capsys):
+    number, now = project.issue(body="Plan"), time.time
+    account = {"host": project.gitea.host, "access_token": project.gitea.tokens["member"], "default_repo": project.name}
+    settings = validate(account | {"state_dir": tmp_path})
+    assert shell.call(settings, "get_issue", [f"number={number}"]) == 0
+    assert shell.call(settings, "update_issues", [f"numbers={number}", "body=Second"]) == 0
+    monkeypatch.setattr(time, "time", lambda: now() + 3601)
+    assert shell.call(settings, "update_issues", [f"numbers={number}", "body=Third"]) == 1
+    assert "not read in full" in capsys.readouterr().err
 
 
 def test_adding_to_a_text_needs_no_read_and_does_not_count_as_one(project, mcp):
@@ -139,6 +179,103 @@ def test_a_push_after_the_read_stops_a_review_and_a_merge_until_it_is_read(proje
     mcp.review_pull_request(number=pull.number, event="approve")
     mcp.merge_pull_request(number=pull.number)
     assert pull.get()["merged"]
+
+
+def test_only_a_diff_that_covers_a_push_moves_a_head(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    mcp.get_pull_request_diff(number=pull.number)
+    pull.push({"unread.txt": "x\n"})
+    second = pull.sha
+    pull.push({pull.file: "zero\n"})
+    for tool, arguments in (
+        ("get_pull_request", {"number": pull.number}),
+        ("get_pull_request", {"number": pull.number, "wait_seconds": 1}),
+        ("list_pull_requests", {"status": True, "head": pull.branch}),
+        ("get_ci_status", {"pull_number": pull.number}),
+        ("get_pull_request_diff", {"number": pull.number, "glob": "nothing"}),
+        ("get_pull_request_diff", {"number": pull.number, "glob": pull.file}),
+        ("get_pull_request_diff", {"number": pull.number, "since": second}),
+    ):
+        assert mcp.succeeds(tool, **arguments).startswith(f"Someone has pushed to #{pull.number}")
+        assert "Someone has pushed" in mcp.fails("review_pull_request", number=pull.number, event="approve")
+    refusal = mcp.fails("merge_pull_request", number=pull.number, head_sha=pull.sha)
+
+    assert "unread.txt" in mcp.get_pull_request_diff(**json.loads(refusal.partition("get_pull_request_diff ")[2]))
+    assert mcp.get_pull_request(number=pull.number).startswith(project.name)
+    pull.push({pull.file: "the user names this head\n"})
+    mcp.merge_pull_request(number=pull.number, head_sha=pull.sha)
+
+
+def test_without_a_diff_only_the_overview_moves_a_head(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    mcp.list_pull_requests(status=True, head=pull.branch)
+    pull.push({pull.file: "zero\n"})
+    mcp.list_pull_requests(status=True, head=pull.branch)
+    mcp.get_pull_request(number=pull.number, wait_seconds=1)
+    assert "Someone has pushed" in mcp.fails("merge_pull_request", number=pull.number)
+    mcp.get_pull_request(number=pull.number)
+    mcp.merge_pull_request(number=pull.number)
+
+
+def test_a_long_diff_covers_a_push_only_with_its_last_page(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    mcp.get_pull_request_diff(number=pull.number)
+    pull.push({"long.txt": LONG})
+    mcp.get_pull_request_diff(number=pull.number)
+    assert "Someone has pushed" in mcp.fails("merge_pull_request", number=pull.number)
+    list(mcp.pages("get_pull_request_diff", number=pull.number))
+    mcp.merge_pull_request(number=pull.number)
+
+
+@pytest.mark.parametrize("kind", ["comment", "review", "approval", "line comment"])
+def test_a_comment_after_the_first_read_stops_a_merge_once(project, mcp, kind):
+    pull = Pull(project, base=new_branch(project))
+    project.comment(pull.number, "An earlier remark")
+    pull.api("POST", "/reviews", {"event": "COMMENT", "body": "An earlier review"}, user="reader")
+    mcp.get_pull_request_diff(number=pull.number)
+    if kind == "comment":
+        project.comment(pull.number, "Do not merge")
+    elif kind == "line comment":
+        pull.remark(1, "Do not merge")
+    else:
+        review = {"event": "APPROVED" if kind == "approval" else "COMMENT", "body": "Do not merge"}
+        pull.api("POST", "/reviews", review, user="reader")
+
+    refusal = mcp.fails("merge_pull_request", number=pull.number)
+    assert "```\nDo not merge\n```" in refusal and "earlier" not in refusal and not pull.get()["merged"]
+    mcp.merge_pull_request(number=pull.number)
+
+
+def test_a_comment_during_the_wait_stops_the_merge(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    project.api("POST", f"/statuses/{pull.sha}", {"context": "ci", "state": "pending"}, user="siteadmin")
+    mcp.get_pull_request(number=pull.number)
+    call = mcp.start("merge_pull_request", number=pull.number, wait_seconds=40)
+    time.sleep(1)
+    project.comment(pull.number, "Do not merge")
+    project.api("POST", f"/statuses/{pull.sha}", {"context": "ci", "state": "success"}, user="siteadmin")
+    assert "Do not merge" in call.result().text and not pull.get()["merged"]
+
+
+def test_comments_that_were_shown_or_say_nothing_new_stop_no_merge(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    mcp.get_pull_request(number=pull.number)
+    project.comment(pull.number, "Read afterwards", user="reader")
+    mcp.get_issue(number=pull.number)
+    mcp.add_comment(number=pull.number, body="Our own")
+    pull.api("POST", "/reviews", {"event": "APPROVED"}, user="reader")
+    project.status(pull.sha, "coverage", "success")
+    project.comment(pull.number, "Coverage is 90%")
+    mcp.merge_pull_request(number=pull.number)
+
+
+def test_a_request_for_changes_on_a_row_that_was_left_out_was_not_shown(new_project, connect):
+    project = new_project(auto_init=True)
+    older, _, mcp = Pull(project), Pull(project), connect(project)
+    older.remark(1, "No.", event="REQUEST_CHANGES")
+    assert f"#{older.number} " not in mcp.list_pull_requests(status=True, limit=1)
+    merge = {"number": older.number, "head_sha": older.sha, "ignore_reviews": True}
+    assert "which you have not seen" in mcp.fails("merge_pull_request", **merge)
 
 
 def test_a_request_for_changes_stops_a_merge_until_it_is_seen_and_ignored(project, mcp):

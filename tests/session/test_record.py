@@ -25,7 +25,8 @@ def add(user, name, size=100):
 
 
 def places(user):
-    return [sighting.place.repo for sighting in asyncio.run(user.database.query(user.sightings))]
+    matches = asyncio.run(user.database.query(lambda connection: list(user.matches(connection, {0}))))
+    return [sighting.place.repo for sighting, _ in matches]
 
 
 def test_the_user_who_stores_most_forgets_first(database, monkeypatch):

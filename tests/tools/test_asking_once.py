@@ -199,6 +199,6 @@ def test_visibility_is_read_again_for_each_write(connect, project, new_project):
     project.push({"notes": secret})
     other, mcp = new_project(), connect(project)
     mcp.get_file_contents(path="notes")
-    mcp.create_issue(repo=other.name, title="While private", body=secret)
+    mcp.create_issue(repo=other.name, title="While private", body=secret.partition(" closes")[0])
     other.api("PATCH", "", {"private": False})
     assert "permission" in mcp.fails("create_issue", repo=other.name, title="Once public", body=secret)

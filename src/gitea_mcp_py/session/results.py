@@ -53,7 +53,8 @@ def note_rows(conversation: Conversation, rows: Sequence[ShownRow], default: Pla
             place for place, parts in by_place.items() if _add_rows(record, connection, place, parts, is_list=is_list)
         ]
         with_titles = [place for place, parts in by_place.items() if any(part.row.shows.title for part in parts)]
-        Sources(conversation).add_reads(connection, [*with_titles, *with_content], with_content)
+        # Outside a list, a title only names what mentions the thing that was asked for.
+        Sources(conversation).add_reads(connection, [*(with_titles if is_list else ()), *with_content], with_content)
 
     record.database.submit(store)
 

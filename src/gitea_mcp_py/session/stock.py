@@ -14,12 +14,13 @@ MANIFEST = re.compile(
     r"|(?:package|composer|renovate|[jt]sconfig[\w.]*)\.json|requirements[\w-]*\.txt|go\.mod|pom\.xml|gemfile"
     r"|build\.gradle(?:\.kts)?|dockerfile|makefile|\.?(?:eslint|golangci|markdownlint|yamllint|dependabot)[\w.]*)$"
 )
-PROSE = re.compile(r"[^\W\d]+(?:,? [^\W\d]+){4}")
-# The titles that bots and git write.
+PROSE = re.compile(r"\b[^\W\d]{1,40}(?:,? [^\W\d]{1,40}){4}")
+# The titles that bots write.
 STOCK_TITLE = (
-    r"(?i:(?:\w+(?:\([\w-]+\))?:[ ])?(?:bump[ ]\S+[ ](?:from[ ]\S+[ ])?to[ ]v?\d\S*|lock[ ]file[ ]maintenance"
-    r"|update[ ](?:dependency[ ]|module[ ])?\S+[ ](?:action[ ]|docker[ ]tag[ ]|digest[ ])?to[ ]v?\d\S*"
-    r"|bump[ ]the[ ]\S+[ ]group[ ].*updates?|update[ ]all[ ](?:non-major[ ])?dependencies|pre-commit[ ]autoupdate))"
+    r"(?i:\b(?:\w{1,10}(?:\([\w-]{1,20}\))?:[ ])?"
+    r"(?:(?:bump|update)[ ](?:dependency[ ]|module[ ])?\S{1,200}[ ](?:action[ ]|docker[ ]tag[ ]|digest[ ])?"
+    r"(?:from[ ]\S{1,50}[ ])?to[ ]v?\d\S*|bump[ ]the[ ]\S{1,50}[ ]group[ ].{0,60}updates?"
+    r"|update[ ]all[ ](?:non-major[ ])?dependencies|lock[ ]file[ ]maintenance|pre-commit[ ]autoupdate))"
 )
 BOILERPLATE = re.compile(
     r"""(?mx)

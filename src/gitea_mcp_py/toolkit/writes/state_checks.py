@@ -65,11 +65,12 @@ async def is_harmless(call: Call, request: Request, current: Mapping[str, Any] |
         return False
     changes = {name: value for name, value in body.items() if name not in current or value != current[name]}
     if route.matches("R/branch_protections|tag_protections/**"):
-        return all(_is_stricter(name, current.get(name), value) for name, value in changes.items())
+        return all(is_stricter(name, current.get(name), value) for name, value in changes.items())
     return not changes
 
 
-def _is_stricter(name: str, old: Any, new: Any) -> bool:
+def is_stricter(name: str, old: Any, new: Any) -> bool:
+    """Return whether a new value of a protection's field only tightens it."""
     if name == "required_approvals":
         return isinstance(new, int) and new > (old or 0)
     if name == "status_check_contexts":  # an empty list requires every check
