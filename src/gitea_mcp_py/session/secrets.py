@@ -39,7 +39,7 @@ STAND_INS = frozenset(
         "root",
     ]
 )
-SECRET_NAME = r"pass(?:word|wd|phrase)?|pwd|secret|token|salt|credentials?|(?:api|access|secret|private|[A-Z]+_)_?key"
+SECRET_NAME = r"pass(?:word|wd|phrase)?|pwd|secret|token|salt|credentials?|(?:api|access|secret|private|[A-Z]{1,20}_)_?key"
 # A value counts only if it is a literal: quoted, or the rest of a line in the style of .env or YAML.
 ASSIGNMENT = re.compile(
     rf"""(?im)(?:{SECRET_NAME})["']?(?:[ \t]*(?:[:=]|:=|=>)[ \t]*\\?["'`](?P<quoted>[^"'`\s\\]{{3,200}})\\?["'`]"""

@@ -59,14 +59,19 @@ async def related_issues(repo: Repo, number: int, relation: Literal["dependencie
 
 async def plan_comment(repo: Repo, number: int, body: str) -> Change[Comment]:
     """Plan a new comment. The recent ones are read first, to tell which is new if Gitea's answer is lost."""
-    since = repo.gitea.transport.now.replace(microsecond=0) - timedelta(minutes=10)
+    since = _a_while_ago(repo)
     earlier = {comment.id for comment in await comments_of(repo, number, since)}
 
     async def read(sent: Sent) -> Comment | None:
+        if sent.get("id"):  # only now is Gitea's clock surely known, and ours may be far ahead of it
+            recent = await comments_of(repo, number, _a_while_ago(repo))
+            return next((comment for comment in recent if comment.id == sent.get("id")), None)
         new = [comment for comment in await comments_of(repo, number, since) if comment.id not in earlier]
-        if sent.get("id"):
-            return next((comment for comment in new if comment.id == sent.get("id")), None)
         return await find_own(repo.gitea, [comment for comment in new if comment.body == body])
 
     request = Request("POST", repo.api / "issues" / number / "comments", {"body": body})
     return Change(what="the comment", before=None, requests=[request], read=read, expected={"body": body})
+
+
+def _a_while_ago(repo: Repo) -> datetime:
+    return repo.gitea.transport.now.replace(microsecond=0) - timedelta(minutes=10)
