@@ -57,7 +57,7 @@ def test_without_a_browser_the_user_gets_a_command(editor, project):
     deletion = attach(project, "a.txt")
     refusal = editor.approved("api_write", **deletion)
     assert attached(project) == ["a.txt"]
-    assert "permanently deletes" in answer_in_terminal(refusal, env=editor.environment)
+    assert "cannot be undone" in answer_in_terminal(refusal, env=editor.environment)
     assert "204" in editor.approved("api_write", **deletion)
     assert attached(project) == []
 

@@ -50,7 +50,7 @@ def test_a_yes_at_the_terminal_lets_the_same_call_pass_once(project, connect, tm
     assert mcp.fails("api_write", **secret(project)) == refusal and secrets_of(project) == []
 
     screen = answer_in_terminal(refusal)
-    assert "changes a secret of Actions" in screen and f"{project.name}/actions/secrets/KEY" in screen
+    assert "set the secret KEY of" in screen and f"{project.name}/actions/secrets/KEY" in screen
     assert "\x1b" not in screen
     assert not any(b"secrets/KEY" in file.read_bytes() for file in (tmp_path / "state").iterdir())
     assert mcp.fails("api_write", **secret(project, "OTHER")).startswith("BLOCKED")
@@ -272,7 +272,7 @@ def test_a_local_file_is_sent_with_permission_and_only_as_it_was_shown(new_proje
     mcp = connect(project, client=asking("accept", questions))
     mcp.upload_attachment(release="v1", name="notes.txt", file=str(tmp_path / "x" / ".." / "notes.txt"))
     [question] = questions
-    assert f"send your file {file.resolve()} to" in question and "anyone can read" in question and "11 B" in question
+    assert f"That is {file.resolve()}," in question and "anyone can read" in question and "11 B" in question
     assert [asset["size"] for asset in project.get("/releases/tags/v1")["assets"]] == [11]
 
     async def swap_the_file(_context, params):

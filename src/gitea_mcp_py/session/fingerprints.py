@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from gitea_mcp_py.output.words import clip, quote_name
 from gitea_mcp_py.session.common_words import COMMON_WORDS
 from gitea_mcp_py.session.secrets import random_words, secret_values
 from gitea_mcp_py.session.stock import STOCK_TITLE, without_boilerplate
@@ -54,10 +55,10 @@ class Excerpt(NamedTuple):
         end = re.compile(_as_pattern(self.words[-WORDS_IN_A_RUN:]), re.IGNORECASE).search(nearby, shortest)
         return nearby[: end.end()] if end else nearby
 
-    def __str__(self) -> str:
+    def describe(self, spelling: str) -> str:
         if self.kind == "secret":
             return f'a secret value or an e-mail address ("{self.words[0][:3]}…")'
-        return f'a {self.kind} ("{" ".join(self.words[:10])}")'
+        return f"a {self.kind} ({quote_name(clip(spelling or ' '.join(self.words), 60))})"
 
 
 class Hasher:

@@ -113,8 +113,7 @@ class Guard:
             self._judge_new_text(destination, blocks, checkouts.values()),
         )
         if copies:
-            marks = await asyncio.to_thread(_spellings, copies, blocks)
-            await self._ask(Risk.PUBLISH, destination, await self._describe_copies(copies), marks)
+            await self._ask_about_copies(destination, copies, blocks)
 
     async def _judge_new_text(self, destination: Place, blocks: Blocks, checkouts: Iterable[Place | None]) -> None:
         """Note the stops that any new text meets once the conversation has read something that fewer can read."""
@@ -165,10 +164,15 @@ class Guard:
         action = f"publish this text in {destination}, where {await audience_of(self.gitea, destination)} can read it"
         self.permissions.note(Need(risk, action, reason, destination.repo, (destination, marks), marks=marks))
 
-    async def _describe_copies(self, copies: Mapping[Excerpt, Place]) -> str:
-        (excerpt, place), *others = copies.items()
-        more = f", and {len(others)} more," if others else ""
-        return f"It repeats {excerpt}{more} from {place}, which {await audience_of(self.gitea, place)} can read."
+    async def _ask_about_copies(self, destination: Place, copies: Mapping[Excerpt, Place], blocks: Blocks) -> None:
+        longest = sorted(copies, key=lambda excerpt: (-len(excerpt.words), excerpt))[:MAX_MARKS]
+        spellings = await asyncio.to_thread(_spellings, longest, blocks)
+        found = list(dict.fromkeys(spellings.values()))
+        marks = [one for one in found if not any(one in other for other in found if other != one)]
+        first, place = longest[0].describe(spellings.get(longest[0], "")), copies[longest[0]]
+        more = ", among other things," if len(marks) > 1 else ""
+        reason = f"It repeats {first}{more} from {place}, which {await audience_of(self.gitea, place)} can read."
+        await self._ask(Risk.PUBLISH, destination, reason, marks)
 
     async def _describe_stop(self, stopped: Mapping[Place, Sequence[Place]]) -> ModelStopped:
         names = list(dict.fromkeys(map(str, itertools.chain(*stopped.values()))))
@@ -196,16 +200,14 @@ def destination_of(request: Request) -> Place:
     return Place.of(body.get("owner", ""), "profile") if route.repository else place_of(route)
 
 
-def _spellings(copies: Iterable[Excerpt], blocks: Blocks) -> list[str]:
-    """Return the longest copies as the write spells them."""
-    longest = sorted(copies, key=lambda excerpt: (-len(excerpt.words), excerpt))[:MAX_MARKS]
+def _spellings(excerpts: Sequence[Excerpt], blocks: Blocks) -> dict[Excerpt, str]:
+    """Return each excerpt as the write spells it."""
     found: dict[Excerpt, str] = {}
     for block in blocks():
-        found |= {one: spelling for one in longest if one not in found and (spelling := one.spelling_in(block.text))}
-        if len(found) == len(longest):
+        found |= {one: spelling for one in excerpts if one not in found and (spelling := one.spelling_in(block.text))}
+        if len(found) == len(excerpts):
             break
-    spellings = list(dict.fromkeys(found.values()))
-    return [one for one in spellings if not any(one in other for other in spellings if other != one)]
+    return found
 
 
 def _contains(texts: Iterable[str | bytes], part: str) -> bool:

@@ -129,7 +129,8 @@ class Permissions:
         return None
 
     def _question_about(self, missing: Mapping[str, Need]) -> Question:
-        record, needs = self.conversation.record, list(missing.values())
+        record = self.conversation.record
+        needs = sorted(missing.values(), key=lambda need: (need.risk not in NEVER_FOR_AN_HOUR, need.action))
         items: dict[str, Item] = {}
         for need in needs:
             item = items.setdefault(need.action, Item(redact(need.action), need.where, []))

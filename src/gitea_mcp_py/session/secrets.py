@@ -17,29 +17,10 @@ PLACEHOLDER = re.compile(
     r"|(.)\1{5}"
 )
 # These stand for a password in code and in examples, as the common words do.
-STAND_INS = frozenset(
-    [
-        "nil",
-        "str",
-        "bytes",
-        "secret",
-        "token",
-        "password",
-        "passwd",
-        "pwd",
-        "key",
-        "env",
-        "foo",
-        "bar",
-        "baz",
-        "new",
-        "old",
-        "the",
-        "admin",
-        "root",
-    ]
+STAND_IN = re.compile(r"[a-z]{1,2}|nil|str|bytes|secret|token|passw(?:or)?d|pwd|key|env|foo|ba[rz]|new|old|admin|root")
+SECRET_NAME = (
+    r"pass(?:word|wd|phrase)?|pwd|secret|token|salt|credentials?|(?:api|access|secret|private|[A-Z]{1,20}_)_?key"
 )
-SECRET_NAME = r"pass(?:word|wd|phrase)?|pwd|secret|token|salt|credentials?|(?:api|access|secret|private|[A-Z]{1,20}_)_?key"
 # A value counts only if it is a literal: quoted, or the rest of a line in the style of .env or YAML.
 ASSIGNMENT = re.compile(
     rf"""(?im)(?:{SECRET_NAME})["']?(?:[ \t]*(?:[:=]|:=|=>)[ \t]*\\?["'`](?P<quoted>[^"'`\s\\]{{3,200}})\\?["'`]"""
@@ -84,7 +65,7 @@ def random_words(text: str) -> list[str]:
 
 def _is_placeholder(value: str) -> bool:
     words = re.findall(r"[^\W_]+", value.lower())
-    is_everyday = all(word in COMMON_WORDS or word in STAND_INS or (word.isalpha() and len(word) < 3) for word in words)
+    is_everyday = all(word in COMMON_WORDS or STAND_IN.fullmatch(word) for word in words)
     return is_everyday or bool(PLACEHOLDER.search(value))
 
 

@@ -42,11 +42,10 @@ async def find_local_files(call: Call, files: Sequence[str], destination: Place)
     paths = {file: _file_anywhere(await call.caller.workspace(), file) for file in files}
     for path in paths.values():
         state, readers = path.stat(), await audience_of(call.gitea, destination)
-        action = f"send your file {one_line(str(path))} to {destination}, where {readers} can read it"
+        action = f"send your file {quote_name(path.name)} to {destination}, where {readers} can read it"
+        reason = f"That is {one_line(str(path))}, with {format_size(state.st_size)}."
         subject = (path, state.st_size, state.st_mtime_ns)
-        call.permissions.note(
-            Need(Risk.LOCAL_FILE, action, f"It has {format_size(state.st_size)}.", destination.repo, subject)
-        )
+        call.permissions.note(Need(Risk.LOCAL_FILE, action, reason, destination.repo, subject))
     await call.permissions.require(keep=True)
     return paths
 

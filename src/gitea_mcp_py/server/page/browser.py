@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 
 TERMINAL_BROWSER = re.compile(r"(?:^|[/\\])(?:lynx|w3m|e?links2?|www-browser|browsh|carbonyl)(?:\.exe)?(?:[\s:;]|$)")
 # Only the preferred browser is tried. The address comes on stdin, since other users can see a process's arguments.
@@ -39,4 +40,5 @@ def start_browser(address: str) -> subprocess.Popen[bytes]:
     if process.stdin:
         with process.stdin:
             process.stdin.write(address.encode())
+    threading.Thread(target=process.wait, daemon=True).start()  # some browsers run until their window is closed
     return process

@@ -40,7 +40,7 @@ def question_page(question: Question) -> str:
     if len(question.items) == 1:
         summary = "".join(f"<p>{_text(reason)}</p>" for reason in question.items[0].reasons)
     else:
-        summary = f"<ol>{''.join(map(_list_item, question.items))}</ol>"
+        summary = f"<ul>{''.join(map(_list_item, question.items))}</ul>"
     buttons = "".join(
         f'<button name="answer" value="{choice}" class="{choice.name.lower()}">{choice}</button>'
         for choice in question.choices

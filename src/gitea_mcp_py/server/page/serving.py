@@ -42,8 +42,8 @@ class Page:
     """One question in the browser."""
 
     def __init__(self, database: Database, question: Question) -> None:
-        self.is_answered = asyncio.Event()
-        """It is also set if the question was answered in another way, or has expired."""
+        self.is_over = asyncio.Event()
+        """Set once the question is answered, here or in another way, or has expired."""
         self.is_call_waiting = False
         self._database, self._question = database, question
         self._socket = socket.create_server(("127.0.0.1", 0))
@@ -56,7 +56,7 @@ class Page:
     @property
     def has_failed(self) -> bool:
         """Return whether the browser could not be started."""
-        return not self._is_loaded and bool(self._browser.poll())
+        return not self._is_loaded and bool(self._browser.returncode)
 
     @property
     def may_be_seen(self) -> bool:
@@ -76,15 +76,14 @@ class Page:
         server = _QuietServer(config)
         serving = asyncio.create_task(server.serve([self._socket]))
         try:
-            while not (self.is_answered.is_set() or self.has_failed):
+            while not (self.is_over.is_set() or self.has_failed):
                 await asyncio.sleep(LOOK_SECONDS)
                 if not await find_question(self._database, self._question.code):
-                    self.is_answered.set()
+                    self.is_over.set()
         finally:
             server.should_exit = True
             await serving
             self._socket.close()
-            self._browser.poll()
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         response = await self._respond(Request(scope, receive))
@@ -97,7 +96,7 @@ class Page:
             return PlainTextResponse("This page answers only at its own address.", 403)
         if not secrets.compare_digest(request.scope["raw_path"], self._path.encode()):
             return PlainTextResponse("There is no such page.", 404)
-        if self.is_answered.is_set():
+        if self.is_over.is_set():
             return HTMLResponse(expired_page(), 410)
         if request.method != "POST":
             self._is_loaded = True
@@ -109,7 +108,7 @@ class Page:
             return PlainTextResponse("That is none of the answers.", 400)
         was_open = await answer(self._database, self._question, choice)
         goes_on = self.is_call_waiting
-        self.is_answered.set()
+        self.is_over.set()
         if not was_open:
             return HTMLResponse(expired_page(), 410)
         return HTMLResponse(answered_page(self._question, choice, goes_on=goes_on))
@@ -121,31 +120,31 @@ class Pages:
     def __init__(self, app: App) -> None:
         self._database = app.database
         self._latest: dict[str, Page] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._served: list[Page] = []
         app.on_close.push_async_callback(self._close)
 
     def is_open(self, question: Question) -> bool:
         page = self._latest.get(question.code)
-        return bool(page and not page.is_answered.is_set() and not page.has_failed)
+        return bool(page and not page.is_over.is_set() and not page.has_failed)
 
     async def ask(self, question: Question, seconds: float, progress: Callable[[str], Awaitable[None]]) -> bool:
         """Open a question's page unless it is open already, and return whether it is answered within this time."""
         if not self.is_open(question):
-            self._latest = {code: page for code, page in self._latest.items() if not page.task.done()}
             self._latest[question.code] = Page(self._database, question)
-            self._tasks = {task for task in self._tasks if not task.done()} | {self._latest[question.code].task}
+            self._served = [page for page in (*self._served, self._latest[question.code]) if not page.task.done()]
+            self._latest = {code: page for code, page in self._latest.items() if page in self._served}
         page, deadline = self._latest[question.code], time.monotonic() + seconds
         page.is_call_waiting = True
         try:
-            while page.may_be_seen and time.monotonic() < deadline and not page.is_answered.is_set():
+            while page.may_be_seen and time.monotonic() < deadline and not page.is_over.is_set():
                 await progress("Waiting for the user's answer in the browser")
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(page.is_answered.wait(), LOOK_SECONDS)
-            return page.is_answered.is_set()
+                    await asyncio.wait_for(page.is_over.wait(), LOOK_SECONDS)
+            return page.is_over.is_set()
         finally:
             page.is_call_waiting = False
 
     async def _close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for page in self._served:
+            page.is_over.set()
+        await asyncio.gather(*(page.task for page in self._served))

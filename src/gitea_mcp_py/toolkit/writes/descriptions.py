@@ -132,12 +132,13 @@ WORDINGS = (
     Wording("POST", "admin/users/*/rename", "rename an account to @{new_username}"),
     Wording("DELETE", "admin/users/*", "delete the account @{last} for good"),
 )
+UNLISTED = Wording("", "", "send {request}")
 
 
 async def describe_need(gitea: Gitea, risk: Risk, request: Request, reason: str = "") -> Need:
     """Describe the permission that a request needs. Without a `reason`, the request's own effects are given."""
     route = request.route
-    wording = next((row for row in WORDINGS if row.covers(request)), Wording("", "", "send {request}"))
+    wording = next((row for row in WORDINGS if row.covers(request)), UNLISTED)
     team, thing, assignments = await gather(
         team_at(gitea, route),
         _read_thing(gitea, request) if "{it}" in wording.action or route.matches("R") else skip(),
@@ -154,10 +155,14 @@ async def describe_need(gitea: Gitea, risk: Risk, request: Request, reason: str 
         "request": one_line(f"{request.method} {clip(route.address.removeprefix(route.root), 300)}"),
     }
     effects = [assignments, _describe_destruction(request, thing or {}), team.describe_access() if team else ""]
+    if wording is UNLISTED:
+        effects.append(f"This {CONSEQUENCES[risk]}.")
+    elif risk in (Risk.DESTROY, Risk.CLEANUP):
+        effects.append("That cannot be undone.")
     return Need(
         risk,
         wording.action.format_map(defaultdict(lambda: "(not given)", names)),
-        reason or join_parts(*effects, by=" ") or f"This {CONSEQUENCES[risk]}.",
+        reason or join_parts(*effects, by=" "),
         where,
         (request, reason),
         "" if gives_credential(route) else wording.rule,
@@ -196,7 +201,7 @@ def _name_of(thing: Mapping[str, Any]) -> str:
         return one_line(url)
     name = next((shown[field] for field in NAMING_FIELDS if shown.get(field)), "")
     author = (shown.get("user") or {}).get("login")
-    return quote_name(name) if name else f"@{author}" if author else ""
+    return quote_name(clip(name, 80)) if name else f"@{author}" if author else ""
 
 
 def _fields_of(body: object) -> dict[str, str]:
@@ -227,4 +232,4 @@ def _describe_destruction(request: Request, thing: Mapping[str, Any]) -> str:
         ("release_counter", "release"),
     ]
     held = [plural(thing[field], noun) for field, noun in counts if thing.get(field)]
-    return "Its code, history, issues and wiki cannot be restored." + (f" It has {list_some(held, 3)}." if held else "")
+    return "Its code, history, issues and wiki go with it." + (f" It has {list_some(held, 3)}." if held else "")
