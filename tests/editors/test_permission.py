@@ -64,7 +64,7 @@ def test_without_a_browser_the_user_gets_a_command(editor, project):
 
 @run_in(Codex, ClaudeCode)
 def test_a_client_that_can_ask_shows_the_question_once_whatever_the_answer(editor, project):
-    start(editor, project)
+    start(editor, project, GITEA_BROWSER="false")
     for name, editor.choice, result in [
         ("dismissed.txt", None, "Ask the user to run"),
         ("refused.txt", "Refuse", "The user has refused"),
