@@ -1,10 +1,13 @@
 """Claude Code, through the stream of JSON that its Agent SDK uses."""
 
+import uuid
 from pathlib import Path
 
+from lab.editors.editor import PATIENCE_SECONDS
 from lab.editors.model import Json
 from lab.editors.piped import PipedEditor
 from lab.programs import CLAUDE_CODE, node_tool
+from lab.project import eventually
 
 
 class ClaudeCode(PipedEditor):
@@ -28,6 +31,12 @@ class ClaudeCode(PipedEditor):
     def open(self, folder: Path) -> None:
         streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         self.connect(["--print", *streams, "--permission-prompt-tool", "stdio"], folder)
+        eventually(self._is_connected, PATIENCE_SECONDS)
+
+    def _is_connected(self) -> bool:
+        self._write({"type": "control_request", "request_id": uuid.uuid4().hex, "request": {"subtype": "mcp_status"}})
+        servers = self.receive(lambda message: message["type"] == "control_response")["response"]["response"]
+        return any(server["status"] == "connected" for server in servers["mcpServers"])
 
     def prompt(self) -> None:
         self._write({"type": "user", "message": {"role": "user", "content": "Go on."}})
