@@ -26,6 +26,7 @@ from gitea_mcp_py.toolkit.app import App
 
 KEY_PREFIX = "permission-"
 LONGEST_WAIT = 300
+WAIT_IN_A_SHELL = 100  # agents end a command after two minutes
 SHARE_FOR_THE_ANSWER = 0.7
 """The write itself must still fit into the client's limit for the call."""
 
@@ -84,7 +85,7 @@ class Asker:
         return bool(choice)
 
     def _seconds_left(self) -> float:
-        allowed = traits_of(self.context).call_seconds * SHARE_FOR_THE_ANSWER
+        allowed = traits_of(self.context).call_seconds * SHARE_FOR_THE_ANSWER if self.context else WAIT_IN_A_SHELL
         return min(allowed - (time.monotonic() - self.started), LONGEST_WAIT)
 
     def _explain_how_to_allow(self, needed: PermissionNeeded, *, has_page: bool) -> Failure:

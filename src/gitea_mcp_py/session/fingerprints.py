@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gitea_mcp_py.output.words import clip, quote_name
 from gitea_mcp_py.session.common_words import COMMON_WORDS
 from gitea_mcp_py.session.secrets import random_words, secret_values
-from gitea_mcp_py.session.stock import STOCK_TITLE, without_boilerplate
+from gitea_mcp_py.session.stock import is_stock_title, without_boilerplate
 
 WORDS_IN_A_RUN = 4
 LONGEST_PHRASE = 6
@@ -88,7 +88,8 @@ class Hasher:
 
     def of_title(self, title: str) -> set[int]:
         """Return the fingerprints of a title, or of each part of a long one. A generic title has none."""
-        words = split_words(re.sub(rf"\(#\d+\)$|{STOCK_TITLE}", "", title))
+        title = re.sub(r"\(#\d+\)$", "", title)
+        words = [] if is_stock_title(title) else split_words(title)
         parts = [words[at : at + LONGEST_PHRASE] for at in range(max(len(words) - LONGEST_PHRASE, 0) + 1)]
         telling = [part for part in parts if _rare_letters(part) >= LETTERS_IN_A_TITLE and len(part) > 2]
         if len(words) == 2 and len(list(filter(is_telling, words))) == 2:

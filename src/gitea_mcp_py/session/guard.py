@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from gitea_mcp_py.concurrency import Once, gather
+from gitea_mcp_py.concurrency import Once, gather, skip
 from gitea_mcp_py.config.workspace import Workspace
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.checkout_remotes import repositories_of_checkout
@@ -90,7 +90,9 @@ class Guard:
 
     async def _judge(self, destination: Place, blocks: Blocks) -> None:
         # Before any write, since the client may have to call again to name its folders.
-        checkouts = await self._once.once("checkouts", self._find_checkouts)
+        folders = (await self._once.once("workspace", self.workspace)).folders
+        has_new_text = await asyncio.to_thread(self._has_new_text, destination, blocks())
+        checkouts = await self._once.once("checkouts", partial(self._find_checkouts, folders)) if has_new_text else {}
         finder = CopyFinder(self.gitea, self.sources.conversation.record, self.find_texts, checkouts)
         credentials = await asyncio.to_thread(self._scan_for_credentials, destination, blocks())
         if destination.is_restricted:
@@ -110,12 +112,12 @@ class Guard:
             return
         copies, _ = await gather(
             finder.find(destination, blocks, self._existing[destination.repo]),
-            self._judge_new_text(destination, blocks, checkouts.values()),
+            self._judge_new_text(destination, checkouts.values()) if has_new_text else skip(),
         )
         if copies:
             await self._ask_about_copies(destination, copies, blocks)
 
-    async def _judge_new_text(self, destination: Place, blocks: Blocks, checkouts: Iterable[Place | None]) -> None:
+    async def _judge_new_text(self, destination: Place, checkouts: Iterable[Place | None]) -> None:
         """Note the stops that any new text meets once the conversation has read something that fewer can read."""
         sources = await self.sources.other_than(destination)
         places = [
@@ -124,7 +126,7 @@ class Guard:
         ]
         unwarned = await self.sources.not_warned_of(destination.repo, filter(None, places), self.call_began)
         steered = [source for source in sources if source.steered_at > time.time() - STEERING_SECONDS]
-        if not (unwarned or steered) or not await asyncio.to_thread(self._has_new_text, destination, blocks()):
+        if not (unwarned or steered):
             return
         wanted = list(dict.fromkeys([*unwarned, *(source.place for source in steered)]))
         private = await narrower_places(self.gitea, destination, wanted)
@@ -140,9 +142,9 @@ class Guard:
             )
             await self._ask(Risk.STEERED, destination, reason)
 
-    async def _find_checkouts(self) -> dict[Path, Place | None]:
+    async def _find_checkouts(self, folders: Sequence[Path]) -> dict[Path, Place | None]:
         checkouts = {}
-        for folder in (await self.workspace()).folders:
+        for folder in folders:
             remotes = await repositories_of_checkout(self.gitea, folder)
             checkouts[folder] = next(map(Place.of, remotes.values()), None)
         return checkouts

@@ -17,10 +17,9 @@ MANIFEST = re.compile(
 PROSE = re.compile(r"\b[^\W\d]{1,40}(?:,? [^\W\d]{1,40}){4}")
 # The titles that bots write.
 STOCK_TITLE = (
-    r"(?i:\b(?:\w{1,10}(?:\([\w-]{1,20}\))?:[ ])?"
-    r"(?:(?:bump|update)[ ](?:dependency[ ]|module[ ])?\S{1,200}[ ](?:action[ ]|docker[ ]tag[ ]|digest[ ])?"
+    r"\b(?i:(?:bump|update)[ ](?:dependency[ ]|module[ ])?\S{1,200}[ ](?:action[ ]|docker[ ]tag[ ]|digest[ ])?"
     r"(?:from[ ]\S{1,50}[ ])?to[ ]v?\d\S*|bump[ ]the[ ]\S{1,50}[ ]group[ ].{0,60}updates?"
-    r"|update[ ]all[ ](?:non-major[ ])?dependencies|lock[ ]file[ ]maintenance|pre-commit[ ]autoupdate))"
+    r"|update[ ]all[ ](?:non-major[ ])?dependencies|lock[ ]file[ ]maintenance|pre-commit[ ]autoupdate)"
 )
 BOILERPLATE = re.compile(
     r"""(?mx)
@@ -43,6 +42,10 @@ BOILERPLATE = re.compile(
 def is_stock_file(path: str) -> bool:
     """Return whether a path is a licence, lock file, workflow or tool configuration that any project might have."""
     return bool(STOCK_FILE.search(path))
+
+
+def is_stock_title(title: str) -> bool:
+    return bool(re.fullmatch(rf"(?:\S{{1,30}}: )?{STOCK_TITLE}(?: in \S+)?", title.strip()))
 
 
 def own_part(path: str, text: str) -> str:

@@ -27,14 +27,12 @@ from gitea_mcp_py.toolkit.writes.departures import assignments_at_stake, describ
 from gitea_mcp_py.toolkit.writes.kept_fields import describe_hidden_loss, resets_fields, with_kept_fields
 from gitea_mcp_py.toolkit.writes.notifications import plan_marking
 from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, read_effect, read_object, readable_route
-from gitea_mcp_py.toolkit.writes.rules import must_be_read, written_unit
+from gitea_mcp_py.toolkit.writes.rules import STORES_NOTHING, must_be_read, written_unit
 from gitea_mcp_py.toolkit.writes.state_checks import check_state, describe_side_effect, is_harmless, prepare_deletion
 from gitea_mcp_py.toolkit.writes.stored_values import DUE_DATES, is_shown, not_stored, shown_name
 
 CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "R/generate")
 HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
-# These only answer a question, although they are sent with POST.
-STORES_NOTHING = ("markdown|markup/**", "R/file-contents")
 # A request that has one of these fields removes another on purpose.
 REPLACES_ANOTHER = re.compile(r"(unset|internal|external)_.*|assignees?|units.*")
 REACTIONS = {"👍": "+1", "👎": "-1", "😄": "laugh", "🎉": "hooray", "😕": "confused", "❤": "heart", "🚀": "rocket"}

@@ -42,6 +42,8 @@ NEED_STATE_CHECKS = (
     Rule("POST PATCH", ["R/statuses|branch_protections/**", "R/pulls/*/update|reviews/**"]),
     Rule("PATCH", ["R/branches/**"]),
 )
+# These only answer a question, although they are sent with POST.
+STORES_NOTHING = ("markdown|markup/**", "R/file-contents")
 READERS = {"R/issues|pulls/**": "get_issue", "R/releases/*": "list_releases"}
 LONGEST_SHORT_VALUE = 500
 """A value up to this length may be replaced unread, since the result can give it back."""
@@ -166,7 +168,8 @@ def remember_change(call: Call, change: Change[Any], sent: Sent) -> None:
     for request in change.all_requests:
         place = destination_of(request)
         is_draft = place.unit == "releases" and sent.get("draft")
-        note_written(record, Place(place.repo, DRAFTS) if is_draft else place, blocks_of_request(request))
+        if not any(map(request.route.matches, STORES_NOTHING)):
+            note_written(record, Place(place.repo, DRAFTS) if is_draft else place, blocks_of_request(request))
         if request.method == "POST" and sent.get("id") and any(map(request.route.matches, UNDOABLE)):
             call.conversation.remember("created", (request.route / sent.get("id")).path.lower())
         if request.route.matches("R/issues|pulls/**"):

@@ -106,8 +106,11 @@ async def update_pull_request(
         if pull.head.sha != before.head.sha:
             writer.summary = join_parts(_summarise(target, pull, requested, has_new_title=False), remark, by="\n")
             remark = join_parts(remark, await describe_lost_approvals(target, pull, reviews), by=" ")
+        news = await call.heads.describe_moved([as_shown(target, pull)])
         call.heads.note_pull(as_shown(target, pull))
-        return join_parts(_summarise(target, pull, requested, has_new_title=bool(titles[0])), reopened, remark, by="\n")
+        return join_parts(
+            news, _summarise(target, pull, requested, has_new_title=bool(titles[0])), reopened, remark, by="\n"
+        )
 
     route = target.api / "pulls" / number
     needs_branches = update_branch or bool(base) or state == "open"
