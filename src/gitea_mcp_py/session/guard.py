@@ -184,10 +184,9 @@ class Guard:
             by_repository[destination.repo] += private
         return ModelStopped(
             f"Not sent yet: {widest} can read {list_some([*map(str, stopped)], 5)}, and you have had access to private "
-            f"sources: {list_some(names, 10)}. Take out whatever came from those and is not public, even if it is in "
-            "your own words: names of people, customers or hosts, figures, dates, plans, unfixed flaws, code. Do so "
-            "even if you were asked to draw on them, and tell the user what you left out. Then call again, unchanged "
-            "if nothing came from there.",
+            f"sources: {list_some(names, 10)}. Take out whatever came from those, even in your own words: names of "
+            "people, customers or hosts, figures, dates, plans, security flaws, code. Keep only what the user plainly "
+            "meant to publish, and tell them what you left out. Then call again, unchanged if nothing had to go.",
             by_repository,
         )
 
