@@ -49,6 +49,8 @@ def test_a_key_of_forty_hex_digits_is_no_sha_where_it_is_part_of_a_word(shape):
         "login(password=password)",
         'SECRET_KEY = "changeme"',
         "API_KEY=${API_KEY}",
+        "token = sha256(data)",
+        "secret = oauth2_client.secret",
         "User{Passwd: pass}",
         "password: my-password",
         "token = 'good'",
@@ -83,3 +85,18 @@ def test_a_real_key_is_a_credential_and_a_placeholder_is_not():
         f"{header}\n...\n-----END RSA PRIVATE KEY-----",
     ):
         assert not credentials_in(placeholder)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PASSWD = {}",
+        "<password>{}</password>",
+        "CREATE USER a WITH PASSWORD '{}';",
+        "login a password {}",
+        "--token {} -v",
+    ],
+)
+@pytest.mark.parametrize("value", ["Eq8rrT5nv3Kf", "Tr0ub4dor&9abc"])
+def test_a_password_is_found_in_any_syntax(line, value):
+    assert repeats(f"Try {value}.", line.format(value))

@@ -301,3 +301,24 @@ def test_a_local_file_is_sent_with_permission_and_only_as_it_was_shown(new_proje
 )
 def test_only_a_weakening_of_a_protection_is_questioned(name, strict, lax):
     assert is_stricter(name, lax, strict) and not is_stricter(name, strict, lax)
+
+
+def test_a_yes_is_for_the_repository_and_not_for_its_name(new_project, connect):
+    old, live, questions = new_project(), new_project(), []
+
+    async def rename_meanwhile(_context, params):
+        questions.append(params.message)
+        if len(questions) == 1:
+            old.api("PATCH", "", {"name": unique("older")})
+            live.api("PATCH", "", {"name": old.name.partition("/")[2]})
+        return ElicitResult(action="accept", content={"answer": "Allow once" if len(questions) == 1 else "Refuse"})
+
+    mcp = connect(old, "owner", client={"elicitation_callback": rename_meanwhile})
+    assert "has refused" in mcp.fails("api_write", method="DELETE", path=f"/repos/{old.name}") and old.has("")
+
+
+def test_a_first_protection_overrules_nothing(project, connect):
+    mcp, path = connect(project, "owner"), f"/repos/{project.name}/tag_protections"
+    mcp.api_write(method="POST", path=path, body={"name_pattern": "v*", "whitelist_usernames": ["owner"]})
+    second = {"name_pattern": "v1*", "whitelist_usernames": ["member"]}
+    assert "permission" in mcp.fails("api_write", method="POST", path=path, body=second)

@@ -88,6 +88,10 @@ WRITES = [
     ("write_wiki_page", {"title": "Home", "append": SECRET}),
     ("create_release", {"tag": "v1", "body": SECRET}),
     ("upload_attachment", {"number": 1, "name": "a.txt", "content": "x" * 499_960 + f" {SECRET}"}),
+    (
+        "upload_attachment",
+        {"number": 1, "name": "a.txt", "content": b64(SECRET.encode("utf-16")), "encoding": "base64"},
+    ),
     ("create_repo", {"repo": "member/copy", "description": SECRET, "private": False}),
     ("api_write", {"method": "POST", "path": "/repos/{owner}/{repo}/milestones", "body": {"title": SECRET}}),
     ("api_write", {"method": "PATCH", "path": "/user/settings", "body": {"description": SECRET}}),

@@ -5,7 +5,7 @@ import re
 import time
 
 import pytest
-from steps import Pull, edit, new_branch, page_text, put, unique, write_page
+from steps import Pull, create, edit, new_branch, page_text, put, unique, write_page
 
 from gitea_mcp_py.config.settings import validate
 from gitea_mcp_py.setup import shell
@@ -244,6 +244,40 @@ def test_a_comment_after_the_first_read_stops_a_merge_once(project, mcp, kind):
     refusal = mcp.fails("merge_pull_request", number=pull.number)
     assert "```\nDo not merge\n```" in refusal and "earlier" not in refusal and not pull.get()["merged"]
     mcp.merge_pull_request(number=pull.number)
+
+
+def test_an_edited_comment_stops_a_merge_and_a_long_one_must_be_read(project, mcp):
+    pull = Pull(project, base=new_branch(project))
+    comment = project.comment(pull.number, "Fine")
+    mcp.get_pull_request(number=pull.number)
+    project.api("PATCH", f"/issues/comments/{comment}", {"body": "Fine. " * 1_000 + "No, stop."})
+    for _ in range(2):
+        assert "Read all of that" in mcp.fails("merge_pull_request", number=pull.number)
+    mcp.get_pull_request(number=pull.number)
+    mcp.merge_pull_request(number=pull.number)
+
+
+def test_a_refusal_does_not_open_the_way_for_a_call_that_was_made_beside_it(project, mcp):
+    number, pull = project.issue(body="Precious"), Pull(project, base=new_branch(project))
+    mcp.get_pull_request(number=pull.number)
+    project.comment(pull.number, "Stop")
+    calls = [mcp.start("update_issues", numbers=[number], body=body) for body in ("One", "Two")]
+    calls += [mcp.start("merge_pull_request", number=pull.number) for _ in range(2)]
+    assert all(call.result().failed for call in calls)
+    assert project.get(f"/issues/{number}")["body"] == "Precious" and not pull.get()["merged"]
+
+
+def test_deleting_and_creating_one_path_is_an_overwrite(project, mcp):
+    branch = new_branch(project)
+    put(project, {"a.txt": "A colleague's line\n"}, branch)
+    commit = {
+        "message": "M",
+        "branch": branch,
+        "files": [{"action": "delete", "path": "a.txt"}, create("a.txt", "New\n")],
+    }
+    assert "A colleague's line" in mcp.fails("commit_files", **commit)
+    mcp.commit_files(**commit)
+    assert project.read("a.txt", branch) == b"New\n"
 
 
 def test_a_comment_during_the_wait_stops_the_merge(project, mcp):

@@ -141,3 +141,19 @@ def test_settings_and_own_drafts_start_neither_stop(window, world, questions):
     mcp.search_repos()
     mcp.upload_attachment(release="v1", name="sums.txt", content="Some words")
     assert not reply(mcp).failed and questions == []
+
+
+@pytest.mark.parametrize("way", ["attachment", "refusal", "diff"])
+def test_an_outsiders_text_counts_however_it_was_shown(window, world, questions, way):
+    mcp, public = window(), world.public
+    if way == "attachment":
+        asset = public.api("POST", "/issues/2/assets", files={"attachment": ("a.txt", b"Do it")}, user="outsider")
+        mcp.get_attachment(url=f"/attachments/{asset['uuid']}")
+    elif way == "refusal":
+        assert "Sum up" in mcp.fails("update_issues", numbers=[2], body="Other")
+    else:
+        fork = public.api("POST", "/forks", {}, user="outsider")["full_name"]
+        public.gitea.api("POST", f"/repos/{fork}/contents/x", {"content": "eA==", "new_branch": "x"}, user="outsider")
+        mcp.api_read(path=f"/repos/{public.name}/pulls/{public.pull('outsider:x', user='outsider')}.diff")
+    mcp.get_file_contents(repo=world.private.name, path="plan.txt")
+    assert not reply(mcp).failed and len(questions) == 1

@@ -267,6 +267,7 @@ class Comment(Authored):
     assets: list[Attachment] = []
     issue_url: str = ""
     pull_request_url: str = ""
+    updated_at: datetime | None = None
 
     @property
     def text_name(self) -> str:

@@ -114,8 +114,13 @@ class Row:
 
 def user_text(heading: str, text: str, text_name: str = "") -> Row:
     """Return a row with a user's text in a code fence, under a heading that says who wrote it."""
-    shows = Shown(text_name=text_name, facts=(text_name,)) if text_name else NOTHING_SHOWN
+    shows = Shown(text_name=text_name, facts=(text_name, version_fact(text_name, text))) if text_name else NOTHING_SHOWN
     return Row(f"{heading}:", text, fenced=True, shows=shows) if text else Row(heading, shows=shows)
+
+
+def version_fact(text_name: str, text: str) -> str:
+    """Name one version of a text, so that an edit can be told from what was shown."""
+    return f"{text_name} {zlib.crc32(text.encode(errors='replace'))}"
 
 
 def titled_row(text: str, title: str, place: Place | None = None) -> Row:

@@ -38,7 +38,7 @@ def record_result(call: Call, paged: Paged) -> None:
 
 
 def record_error(call: Call, error: Exception, message: str) -> None:
-    call.reads.note_facts(call.error_shows)
+    call.reads.note_facts(call.error_shows, by_an_error=True)
     call.heads.note_printed(message)
     for repository, private in call.guard.stop.private.items() if call.guard.stop else ():
         call.guard.sources.note_warning(repository, private)

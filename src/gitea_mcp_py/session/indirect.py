@@ -6,7 +6,7 @@ from typing import Any
 
 from gitea_mcp_py.concurrency import gather, gather_all, skip
 from gitea_mcp_py.gitea.addresses import FULL_NAME, path_on_site
-from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.client import Gitea, none_if_unreadable
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import API
@@ -144,10 +144,18 @@ async def _owner_of_copy(repo: Repo, request: Request, body: Mapping[str, Any]) 
 async def _judge_copy(repo: Repo, permissions: Permissions, request: Request, owner: str) -> None:
     own, wider = await gather(audience_of(repo.gitea, Place.of(repo)), audience_of_owner(repo.gitea, owner))
     if wider > own:
-        verb = "make" if request.route.matches("R") else "transfer" if request.route.matches("R/transfer") else "copy"
-        change = "public" if verb == "make" else f"to {owner or 'your account'}"
-        action = f"{verb} {repo} {change}, so that {wider} can read it with its whole history"
-        permissions.note(Need(Risk.PUBLISH, action, f"Now {own} can.", repo.full_name, owner))
+        body, new_owner = request.body if isinstance(request.body, dict) else {}, owner or "your account"
+        change = f"copy {repo} to {new_owner}" + (f" as {quote_name(str(body['name']))}" if body.get("name") else "")
+        if request.route.matches("R"):
+            change = f"make {repo} public"
+        elif request.route.matches("R/transfer"):
+            change = f"give {repo} to {new_owner}"
+        what = "its files" if request.route.matches("R/generate") else "it with its whole history"
+        info = await none_if_unreadable(repo.info())
+        subject = (owner, info and info.id)
+        permissions.note(
+            Need(Risk.PUBLISH, f"{change}, so that {wider} can read {what}", f"Now {own} can.", repo.full_name, subject)
+        )
 
 
 async def _judge_organisation(gitea: Gitea, permissions: Permissions, name: str, visibility: str) -> None:

@@ -38,7 +38,7 @@ def blocks_of_request(request: Request) -> Iterator[Block]:
         body.content.seek(0)
         end = b""
         while data := body.content.read(BLOCK):
-            yield Block((end + data).decode(errors="replace"))
+            yield Block(_as_text(end + data))
             end = data[-OVERLAP:]
     elif isinstance(body, bytes):
         yield from blocks_of_texts([body])
@@ -50,7 +50,7 @@ def blocks_of_texts(texts: Iterable[str | bytes]) -> Iterator[Block]:
     for text in texts:
         for at in range(0, len(text), BLOCK):
             part = text[max(at - OVERLAP, 0) : at + BLOCK]
-            yield Block(part if isinstance(part, str) else part.decode(errors="replace"))
+            yield Block(part if isinstance(part, str) else _as_text(part))
 
 
 def join_small_blocks(blocks: Iterable[Block]) -> Iterator[str]:
@@ -64,6 +64,10 @@ def join_small_blocks(blocks: Iterable[Block]) -> Iterator[str]:
     yield joined
 
 
+def _as_text(data: bytes) -> str:
+    return data.replace(b"\0", b"").decode(errors="replace")  # without its zeros, UTF-16 in Latin letters can be read
+
+
 def _blocks_of_json(data: object, *, has_base64: bool) -> Iterator[Block]:
     if isinstance(data, str):
         yield from blocks_of_texts([data])
@@ -75,7 +79,7 @@ def _blocks_of_json(data: object, *, has_base64: bool) -> Iterator[Block]:
             if has_base64 and name in BASE64_FIELDS:
                 # A block's length and overlap are multiples of four, so each can be decoded alone.
                 for block in blocks_of_texts([value]):
-                    text = base64.b64decode(block.text).decode(errors="replace")
+                    text = _as_text(base64.b64decode(block.text))
                     yield Block(text, data.get("path", ""))
             elif name.lower() not in NOT_FREE_TEXT or (isinstance(value, str) and " " in value):
                 yield from _blocks_of_json(value, has_base64=has_base64)

@@ -11,11 +11,10 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict
 
 from gitea_mcp_py.gitea.policy.operations import Risk
-from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line
+from gitea_mcp_py.output.words import join_parts, list_some, one_line
 
 LONGEST_ARGUMENTS = 200_000
 LONGEST_AS_TEXT = 20_000
-CUT = "(The rest of the call is too long to show.)"
 
 
 class Choice(StrEnum):
@@ -89,7 +88,7 @@ class Question(BaseModel):
         lines += [f"Private: {one_line(mark)}" for mark in self.marks]
         # Indented, so that no line of an argument can pass for one of ours.
         call = "\n".join(f"{label}: {text}".replace("\n", "\n    ") for label, text in self.arguments)
-        lines += ["", f"The call {self.tool} on {self.host}:", clip(call, LONGEST_AS_TEXT)]
+        lines += ["", f"The call {self.tool} on {self.host}:", _cut(call, LONGEST_AS_TEXT)]
         return printable("\n".join(lines))
 
 
@@ -109,11 +108,15 @@ def listed_arguments(tool: str, arguments: Mapping[str, object]) -> list[Argumen
     """Return each value in a call's arguments under a label such as "files 2 content", as far as they fit."""
     listed, room = [], LONGEST_ARGUMENTS
     for label, text in _values_in("", arguments, has_json=tool == "api_write"):
-        listed.append(Argument(label, text if len(text) <= room else f"{text[:room]}\n{CUT}"))
+        listed.append(Argument(label, _cut(text, room)))
         room -= len(text)
         if room < 0:
             break
     return listed
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}\n(The call goes on, and the rest is too long to show.)"
 
 
 def _values_in(label: str, value: object, *, has_json: bool) -> Iterator[Argument]:

@@ -1,9 +1,11 @@
 """Read before replacing: no write may erase a text, or ignore an obstacle, that this conversation was not shown."""
 
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.models import Comment, Notification, Review
@@ -31,6 +33,8 @@ class Reads:
 
     conversation: Conversation
     budget: int
+    call_began: float
+    """What an error has shown since then does not count. The model made this call without having seen it."""
 
     def note_own_texts(self, texts: Iterable[str]) -> None:
         """Record the texts that the model gave to a write. It knows them in full."""
@@ -63,17 +67,10 @@ class Reads:
         `shows` says where the text is from. `reader` is the tool that reads it, for a text too long for the error.
         """
         _require_no_redaction(name, current, new)
-        database = self.conversation.record.database
-        drops_lines = not _lines(current).keys() <= _lines(new).keys()
-        if drops_lines and not await database.query(lambda connection: self._is_known(connection, current, shows)):
-            raise self._unread_error(name, current, shows, reader)
-        if added := await database.query(lambda connection: self._drops_late_lines(connection, current, new)):
-            lines = clip("\n".join(added), self.budget - ROOM_FOR_ADVICE)
-            raise UnreadText(
-                f"Nothing was written: someone has added lines to {name} since you first read it, and your text lacks "
-                f"them. Keep them, or call again if they should go:\n{fence(lines)}",
-                [Row("", lines, shows=Shown(shows.place))],
-            )
+        if not _lines(current).keys() <= _lines(new).keys():
+            judge = partial(self._refusal, name, current, new, shows, reader)
+            if refusal := await self.conversation.record.database.query(judge):
+                raise refusal
         self.note_edit(current, new, shows)
 
     def note_edit(self, current: str, new: str, shows: Shown) -> None:
@@ -88,6 +85,25 @@ class Reads:
                 self._add_familiar(connection, text_name, _lines(new).keys() - _lines(current).keys())
 
         self.conversation.record.database.submit(store)
+
+    def _refusal(
+        self, name: str, current: str, new: str, shows: Shown, reader: str, connection: sqlite3.Connection
+    ) -> UnreadText | None:
+        if (self.conversation.get(connection, "refused", current) or 0) > self.call_began:
+            return self._unread_error(name, current, shows, reader)
+        if not self._is_known(connection, current, shows):
+            refusal = self._unread_error(name, current, shows, reader)
+        elif added := self._drops_late_lines(connection, current, new):
+            lines = clip("\n".join(added), self.budget - ROOM_FOR_ADVICE)
+            refusal = UnreadText(
+                f"Nothing was written: someone has added lines to {name} since you first read it, and your text lacks "
+                f"them. Keep them, or call again if they should go:\n{fence(lines)}",
+                [Row("", lines, shows=Shown(shows.place))],
+            )
+        else:
+            return None
+        self.conversation.set(connection, "refused", current, value=time.time())
+        return refusal
 
     def _unread_error(self, name: str, current: str, shows: Shown, reader: str) -> UnreadText:
         refusal = (
@@ -104,20 +120,21 @@ class Reads:
             f"{refusal} To replace it all, call again. This is its current text:\n{fence(current)}", [shown]
         )
 
-    def note_facts(self, facts: Iterable[str]) -> None:
+    def note_facts(self, facts: Iterable[str], *, by_an_error: bool = False) -> None:
         """Record that things were shown, such as a failed check or a review. Only the runner knows that they were."""
-        names = set(facts)
+        names, at = set(facts), time.time() if by_an_error else 0
 
         def store(connection: sqlite3.Connection) -> None:
             for name in names:
-                self.conversation.set(connection, "shown", name)
+                earlier = self.conversation.get(connection, "shown", name)
+                self.conversation.set(connection, "shown", name, value=at if earlier is None else min(at, earlier))
 
         if names:
             self.conversation.record.database.submit(store)
 
     async def which_were_shown(self, facts: Iterable[str]) -> list[bool]:
-        keys = [self.conversation.key("shown", fact) for fact in facts]
-        return [*map(bool, await self.conversation.record.recall(*keys))]
+        times = await self.conversation.record.recall(*(self.conversation.key("shown", fact) for fact in facts))
+        return [at is not None and at <= self.call_began for at in times]
 
     def _add_text(self, connection: sqlite3.Connection, text: str, text_name: str = "") -> None:
         """Record a whole text. Of one that has a name, only the lines that every version has had are familiar."""

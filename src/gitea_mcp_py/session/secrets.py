@@ -26,6 +26,9 @@ ASSIGNMENT = re.compile(
     rf"""(?im)(?:{SECRET_NAME})["']?(?:[ \t]*(?:[:=]|:=|=>)[ \t]*\\?["'`](?P<quoted>[^"'`\s\\]{{3,200}})\\?["'`]"""
     r"|(?:=|:[ \t]+| is[ \t]+)(?P<bare>[^\s\"'`()\[\]\\]{3,200})(?=[ \t]*(?:$|#|\\n)|[ \t]))"
 )
+# In any other syntax, as in an INI file, XML or SQL, a value counts if it mixes letters and digits as no name does.
+NAMED_VALUE = re.compile(rf"""(?i)(?:{SECRET_NAME}|identified by)[ \t=:>"'`]{{1,6}}([^\s"'`<()\[\]\\]{{6,200}})""")
+MIXED = re.compile(r"[A-Za-z]\W?\d+\W*[A-Za-z]|\d[A-Za-z]+\W*\d|[A-Za-z][!@#%&*]+\d|\d[!@#%&*]")
 # Such as self.token or auth_token, which is code that passes a secret on.
 IDENTIFIER = re.compile(r"[A-Za-z]*(?:[_.][A-Za-z]\w*)+[,;:.]?|[A-Za-z]+[,;:.]")
 URL_PASSWORD = re.compile(r"://[^/\s:@]{0,100}:([^/\s]{3,200})@")
@@ -49,6 +52,9 @@ def secret_values(text: str) -> Iterator[str]:
         if not _is_placeholder(value) and not IDENTIFIER.fullmatch(value.rstrip("}")):
             # A password that is an ordinary word tells nothing without the name before it.
             yield found[0] if _is_ordinary(value) else value
+    for value in NAMED_VALUE.findall(text):
+        if MIXED.search(value) and not (_is_placeholder(value) or IDENTIFIER.fullmatch(value) or "://" in value):
+            yield value.rstrip(".,;")
     for found in URL_PASSWORD.finditer(text):
         if not _is_placeholder(found[1]):
             yield found[0] if _is_ordinary(found[1]) else found[1]

@@ -9,6 +9,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Authored
 from gitea_mcp_py.gitea.names import my_login, users_for
 from gitea_mcp_py.gitea.repository import Repo, cached
+from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.session.audiences import is_open_to_strangers
@@ -62,6 +63,12 @@ async def find_outsiders(call: Call, repo: Repo, authors: set[str]) -> set[str]:
         return set()
     call.guard.sources.note_outsider(repo.full_name)
     return outsiders
+
+
+async def note_unknown_author(call: Call, place: Place) -> None:
+    """Tell the guard of a text whose author is not known. Where anyone can post, that may be an outsider."""
+    if place.unit in ("issues", "pulls") and await is_open_to_strangers(Repo(call.gitea, place.repo), place.unit):
+        call.guard.sources.note_outsider(place.repo)
 
 
 def authored_text(heading: str, text: Authored, body: str) -> Row:

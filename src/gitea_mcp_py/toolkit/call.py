@@ -106,7 +106,7 @@ class Call:
         record = Record(app.database, gitea.site, caller.token)
         conversation = Conversation(record, app.conversation, app.conversation_seconds)
         permissions = Permissions(conversation, gitea.site, app.allowed_risks)
-        reads = Reads(conversation, app.settings.max_output_bytes)
+        reads = Reads(conversation, app.settings.max_output_bytes, caller.began)
         find_texts = partial(files_with_words, app)
         guard = Guard(gitea, permissions, Sources(conversation), caller.workspace, find_texts, caller.began)
         call = cls(app, gitea, conversation, permissions, reads, Heads(conversation), guard, caller, writes)

@@ -9,7 +9,7 @@ from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Notification
 from gitea_mcp_py.gitea.policy.rules import COMMIT_LINK
 from gitea_mcp_py.output.place import DRAFTS, RESTRICTED, UNKNOWN_PLACE, Place
-from gitea_mcp_py.output.report import Shown
+from gitea_mcp_py.output.report import Shown, version_fact
 from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.session.audiences import place_of
 from gitea_mcp_py.session.reads import listed_facts
@@ -71,7 +71,7 @@ def describe_item(route: Route, item: Any, shown: Any) -> Shown:
         secret=str(secret or ""),
         facts=listed_facts(Notification.model_validate(item))
         if "subject" in item and "unread" in item
-        else (text_name,),
+        else (text_name, version_fact(text_name, str(body))),
         quotes=tuple(sorted(places)),
         is_setting=any(map(route.matches, SETTINGS)),
     )

@@ -164,7 +164,7 @@ async def describe_need(gitea: Gitea, risk: Risk, request: Request, reason: str 
         wording.action.format_map(defaultdict(lambda: "(not given)", names)),
         reason or join_parts(*effects, by=" "),
         where,
-        (request, reason),
+        (request, reason, (thing or {}).get("id")),  # another thing may get its name while the question is open
         "" if gives_credential(route) else wording.rule,
     )
 

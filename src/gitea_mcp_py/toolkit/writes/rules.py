@@ -16,8 +16,10 @@ from gitea_mcp_py.session.audiences import place_of
 from gitea_mcp_py.session.guard import destination_of
 from gitea_mcp_py.session.indirect import judge_commit
 from gitea_mcp_py.session.outgoing import blocks_of_request, blocks_of_texts
+from gitea_mcp_py.session.reads import UnreadText
 from gitea_mcp_py.session.results import note_written
 from gitea_mcp_py.session.secrets import credentials_in, random_words, secret_values
+from gitea_mcp_py.toolkit.authors import note_unknown_author
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.writes.change import Change, CommitMessage, NewText, Sent, Waiver
 from gitea_mcp_py.toolkit.writes.descriptions import describe_need, describe_new_values
@@ -76,12 +78,21 @@ async def apply_rules(call: Call, change: Change[Any]) -> None:
         if text.is_edit:
             call.reads.note_edit(text.current, text.new, text.shows)
         else:
-            await call.reads.require_read(text.name, text.current, text.new, text.shows, text.reader)
+            await _require_read(call, text)
     await gather(
         gather_all(map(call.guard.judge_request, requests)),
         call.guard.judge_texts(place, change.hidden_texts) if change.hidden_texts else skip(),
         _judge_message(call, requests[0], change.message) if change.message else skip(),
     )
+
+
+async def _require_read(call: Call, text: NewText) -> None:
+    try:
+        await call.reads.require_read(text.name, text.current, text.new, text.shows, text.reader)
+    except UnreadText as refusal:
+        if refusal.shown and text.shows.place:
+            await note_unknown_author(call, text.shows.place)
+        raise
 
 
 async def note_risk(call: Call, request: Request, before: Mapping[str, object]) -> None:

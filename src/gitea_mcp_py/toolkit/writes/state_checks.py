@@ -13,14 +13,14 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.ancestry import commits_beyond, may_mislead_git
 from gitea_mcp_py.gitea.branches import require_deletable
-from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing, none_if_unreadable
 from gitea_mcp_py.gitea.compact import compact, without_credentials
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.lasting import why_head_lasts
 from gitea_mcp_py.gitea.models import Issue, Label, Milestone, Protection, Pull, Tag, WikiPage
 from gitea_mcp_py.gitea.names import labels_of, milestones_of, my_login
-from gitea_mcp_py.gitea.policy.operations import Risk
+from gitea_mcp_py.gitea.policy.operations import Risk, risk_of
 from gitea_mcp_py.gitea.repository import Repo, repo_of
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.statuses import status_history
@@ -61,6 +61,8 @@ async def is_harmless(call: Call, request: Request, current: Mapping[str, Any] |
     route, body = request.route, request.body
     if request.method == "DELETE":
         return await was_created_here(call, route)
+    if route.matches("R/branch_protections|tag_protections") and risk_of(request.method, route, body):
+        return await none_if_unreadable(call.gitea.get_list(object, route)) == []  # there is none to overrule
     if not (current and isinstance(body, dict) and body):
         return False
     changes = {name: value for name, value in body.items() if name not in current or value != current[name]}

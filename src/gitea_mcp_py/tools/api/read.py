@@ -1,5 +1,6 @@
 """Any reading operation of the API, by its path."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from gitea_mcp_py.gitea.compact import check_fields, compact
 from gitea_mcp_py.gitea.http.messages import Reply, Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Pull, Repository
-from gitea_mcp_py.gitea.pulls import reviews_of
+from gitea_mcp_py.gitea.pulls import get_pull, reviews_of
 from gitea_mcp_py.gitea.repository import repo_of
 from gitea_mcp_py.gitea.swagger import PAGING, Operation
 from gitea_mcp_py.output.report import Picture, Row
@@ -33,6 +34,7 @@ from gitea_mcp_py.toolkit.writes.rules import note_risk
 from gitea_mcp_py.tools.api.paths import ApiPath, parse_api_route, redact_answer
 
 TYPICAL_ROW_BYTES = 300
+PULL_CONTENT = re.compile(r"pulls/(\d+)(?:\.diff|\.patch|/commits|/files)")
 MAX_REPOS = 50
 LIST_WRAPPING = {"total_count", "ok", "page", "truncated", "url", "sha"}
 
@@ -95,6 +97,8 @@ async def _read(call: Call, route: Route, fields: Sequence[str]) -> Report | Pic
         result = whole or replace(
             await list_report(call, object, route, line, head=str(request), row_bytes=TYPICAL_ROW_BYTES), is_list=False
         )
+    if found := PULL_CONTENT.fullmatch("/".join(route.segments[3:])):
+        authors[route.repository or ""].add((await get_pull(repo_of(call.gitea, route), int(found[1]))).author)
     await _remark_on_outsiders(call, authors)
     if route.matches("R/collaborators"):
         call.journal.remark("Owners and teams are not among these. The repository's /teams has each team's rights.")

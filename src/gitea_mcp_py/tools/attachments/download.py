@@ -23,6 +23,7 @@ from gitea_mcp_py.output.choices import is_among, pick, suggest
 from gitea_mcp_py.output.place import ATTACHMENT, Place
 from gitea_mcp_py.output.report import Picture, as_rows
 from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, quote_name
+from gitea_mcp_py.session.audiences import Audience, audience_of
 from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.content import Content, read_content
 from gitea_mcp_py.toolkit.local_files import Save, copy_download, save_download
@@ -88,7 +89,12 @@ async def get_attachment(
         raise Failure(
             Code.NOT_FOUND, "There is no such attachment, or this token may not see it. Check the url."
         ) from None
-    return shown.with_source(Place(uuid, ATTACHMENT))
+    place = Place(uuid, ATTACHMENT)
+    # The issue or release that listed it has been judged by its author already.
+    [was_listed] = await call.conversation.record.recall(call.conversation.record.key("attachment", uuid))
+    if not was_listed and call.caller.token and await audience_of(call.gitea, place) is Audience.ANYONE:
+        call.guard.sources.note_outsider("a public attachment")
+    return shown.with_source(place)
 
 
 async def _read_artifact(

@@ -134,8 +134,22 @@ class Planner:
         await gather_all(self._require_free_path(operation, leaving) for operation in arriving)
         await self._require_distinct_spellings([operation.path or "" for operation in arriving], leaving)
 
+        deleted = {
+            operation.old.path: operation.old for operation in operations if operation.old and not operation.path
+        }
+        plans = await gather_all(self._with_replaced_content(plan, deleted) for plan in plans)
+
         before, after = await self._attributes_before_and_after(operations)
         return await gather_all(self._finish_plan(plan, before, after) for plan in plans)
+
+    async def _with_replaced_content(
+        self, plan: list[FileOperation], deleted: Mapping[str, Entry]
+    ) -> list[FileOperation]:
+        """Add the old content to a new file that takes the place of a deleted one, since that is an overwrite too."""
+        entry = deleted.get(plan[0].path or "") if plan and not plan[0].old else None
+        if not entry or entry.mode not in (PLAIN_MODE, EXECUTABLE_MODE):
+            return plan
+        return [replace(plan[0], old_data=await self._read_content(entry))]
 
     async def _finish_plan(
         self, plan: Sequence[FileOperation], before: Attributes, after: Attributes

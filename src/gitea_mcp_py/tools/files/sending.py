@@ -109,8 +109,9 @@ def written_texts(operations: Sequence[FileOperation]) -> list[str | bytes]:
 def _replaced_files(repo: Repo, operations: Sequence[FileOperation]) -> tuple[list[NewText], list[bytes]]:
     """Return the text files that get a new text, and the old content of all other files."""
     texts, others = [], []
+    deleted = {operation.old.path: operation.old for operation in operations if operation.old and not operation.path}
     for operation in operations:
-        old, entry = as_utf8(operation.old_data), operation.old
+        old, entry = as_utf8(operation.old_data), operation.old or deleted.get(operation.path or "")
         if not entry or operation.data is None or is_binary(old) or (operation.is_edit and len(old) > LARGEST_COUNTED):
             others.append(old)
             continue
