@@ -270,6 +270,19 @@ def test_what_the_model_wrote_in_private_is_private_and_what_it_wrote_in_public_
     assert_unasked(later, "add_comment", number=2, body=advice)
 
 
+def test_the_same_chore_can_be_done_in_private_and_then_in_public(new_project, mcp):
+    for project, about in (
+        (new_project(auto_init=True), "the app"),
+        (new_project(private=False, auto_init=True), "a chart"),
+    ):
+        files = [
+            create(".gitea/ISSUE_TEMPLATE/bug_report.md", f"---\nname: Bug report\nabout: A problem in {about}\n---\n")
+        ]
+        assert_unasked(
+            mcp, "commit_files", repo=project.name, message="Add a bug report template", branch="main", files=files
+        )
+
+
 def test_what_every_project_has_is_not_private(new_project, world, mcp):
     private = new_project()
     build = '[build-system]\nrequires = ["setuptools>=68", "setuptools-scm", "wheel"]\nbuild-backend = "setuptools.build_meta"\n'

@@ -83,8 +83,12 @@ def note_written(record: Record, place: Place, blocks: Iterable[Block]) -> None:
             room -= len(block.text)
 
     def store(connection: sqlite3.Connection) -> None:
-        text = "\n".join(own_part(block.path, block.text) for block in texts)
-        _add_text(record, connection, place, Role.CONTENT, text)
+        parts = [own_part(block.path, block.text) for block in texts]
+        # Each part is hashed alone, or a usual commit message and a usual path would add up to a passage.
+        fingerprints = map(Hasher(record.hash_key).of_text, parts)
+        record.add_sighting(
+            connection, record.key(place, *parts), place, Role.CONTENT, lambda: set().union(*fingerprints)
+        )
 
     if texts:
         record.database.submit(store)
