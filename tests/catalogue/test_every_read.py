@@ -117,7 +117,7 @@ class Judge:
 
     def is_blocked(self, session, place):
         self.proxy.seen.clear()
-        error = session.fails("add_comment", repo=PUBLIC, number=1, body=passage(place))
+        error = session.insists("add_comment", repo=PUBLIC, number=1, body=passage(place)).text
         was_sent = any(map(self._is_post, self.proxy.seen))
         assert was_sent != error.startswith("BLOCKED"), error
         return not was_sent

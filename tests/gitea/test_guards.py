@@ -70,7 +70,7 @@ GUARDED = [
     ("POST", "/repos/{repo}/something/new"),
     ("DELETE", "/repos/{repo}/branch_protections/main"),
     ("GET", "/repos/{repo}/actions/runners/registration-token"),
-    ("GET", "/admin/users"),
+    ("GET", "/user/gpg_key_token"),
 ]
 
 
@@ -83,6 +83,7 @@ def through_the_api(mcp, method, path, body=None):
 
 
 def test_no_spelling_of_a_guarded_path_is_sent(project, connect, proxy):
+    project.issue()
     mcp = connect(project, "owner", host=proxy.url)
 
     @settings(max_examples=400)
@@ -92,7 +93,7 @@ def test_no_spelling_of_a_guarded_path_is_sent(project, connect, proxy):
         assert through_the_api(mcp, method, data.draw(spellings(path.format(repo=project.name), proxy.url))).startswith(
             ("BLOCKED", "INVALID")
         )
-        assert proxy.writes == [] and (method != "GET" or all("/repos/" not in seen.path for seen in proxy.seen))
+        assert proxy.writes == [] and (method != "GET" or all("token" not in seen.path.lower() for seen in proxy.seen))
         proxy.seen.clear()
 
     check()

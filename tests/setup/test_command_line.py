@@ -48,7 +48,7 @@ def test_the_guards_hold_from_one_call_to_the_next(run, signed_in, project):
     assert status == 1 and "You have not read #1" in printed
     run("call", "get_pull_request", *arguments)
     assert run("call", "merge_pull_request", *arguments)[0] == 0 and pull.get()["merged"]
-    assert " allow " in run("call", "api_write", "method=DELETE", f"path=/repos/{project.name}")[1]
+    assert " allow " in run("call", "api_write", "method=DELETE", "path=/user/emails", 'body={"emails": []}')[1]
 
 
 def test_an_entrys_limits_apply_too(run, signed_in, project, monkeypatch):

@@ -115,16 +115,16 @@ def test_a_match_in_a_comment_is_marked(mcp, project):
 @pytest.mark.parametrize("body", ["Short.", "A long text. " * 200], ids=["in the line", "in the record"])
 @pytest.mark.slow
 def test_the_next_line_of_a_batch_repeats_no_write(connect, project, proxy, body):
-    mcp = connect(project, host=proxy.url, call_seconds=4)
-    slow_writes(proxy, 0.7)
-    plan = [{"title": f"Step {n}", "body": body, "blocked_by": [f"Step {n - 1}"] * bool(n)} for n in range(5)]
+    mcp = connect(project, host=proxy.url, call_seconds=5)
+    slow_writes(proxy, 0.3)
+    plan = [{"title": f"Step {n}", "body": body, "blocked_by": [f"Step {n - 1}"] * bool(n)} for n in range(15)]
     first = mcp.call("create_issues", issues=plan)
     tool, arguments = first.following
     assert "The time ran out before" in first.text and ("cursor" in arguments) == (len(body) > 100)
     proxy.rule = lambda _: None
     list(mcp.pages(tool, **arguments))
     assert [issue["title"] for issue in project.get("/issues")][::-1] == [issue["title"] for issue in plan]
-    assert all(project.get(f"/issues/{n}/dependencies")[0]["number"] == n - 1 for n in range(2, 6))
+    assert all(project.get(f"/issues/{n}/dependencies")[0]["number"] == n - 1 for n in range(2, 16))
     if "cursor" in arguments:
         assert "already been continued" in mcp.fails(tool, **arguments)
 

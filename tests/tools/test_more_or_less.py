@@ -212,7 +212,7 @@ def test_a_request_of_a_batch_is_judged_by_the_audience_that_earlier_ones_have_m
         {"method": "PATCH", "path": path, "body": {"private": False}},
         {"method": "POST", "path": f"{path}/issues", "body": {"title": "News", "body": secret}},
     ]
-    assert "The text repeats" in mcp.fails("api_write", requests=requests)
+    assert "It repeats" in mcp.fails("api_write", requests=requests)
     assert not project.get()["private"] and project.get("/issues") == []
 
 

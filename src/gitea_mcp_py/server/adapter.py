@@ -117,16 +117,16 @@ class GiteaServer(MCPServer[None]):
         self, name: str, arguments: Mapping[str, Any], asker: Asker
     ) -> str | Picture | InputRequiredResult:
         """Run a tool. If it needs permission, ask the user, and run it again once they have answered."""
-        began = first_round_at(asker.context)
+        caller = replace(self._caller(asker.context), began=first_round_at(asker.context))
+        patience = caller.patience
         await asker.store_answers(self.token())
         while True:
-            caller = self._caller(asker.context)
-            caller = replace(caller, patience=caller.patience - int(time.monotonic() - asker.started), began=began)
             try:
                 return await self._run(name, arguments, caller, asker.progress)
             except PermissionNeeded as needed:
                 if question := await asker.ask(needed):
                     return question
+            caller = replace(caller, patience=patience - (time.monotonic() - asker.started), has_waited=True)
 
     async def run_tool(
         self, name: str, arguments: Mapping[str, Any], context: Context[None, Any] | None = None

@@ -52,7 +52,11 @@ def note_rows(conversation: Conversation, rows: Sequence[ShownRow], default: Pla
         with_content = [
             place for place, parts in by_place.items() if _add_rows(record, connection, place, parts, is_list=is_list)
         ]
-        with_titles = [place for place, parts in by_place.items() if any(part.row.shows.title for part in parts)]
+        with_titles = [
+            place
+            for place, parts in by_place.items()
+            if any(part.row.shows.title and not part.row.shows.is_setting for part in parts)
+        ]
         # Outside a list, a title only names what mentions the thing that was asked for.
         Sources(conversation).add_reads(connection, [*(with_titles if is_list else ()), *with_content], with_content)
 

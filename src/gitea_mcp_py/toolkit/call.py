@@ -72,6 +72,8 @@ class Caller:
     """Returns the user's folders. It is called only if they are needed."""
     patience: float = 60
     """How many more seconds the client waits for this call."""
+    has_waited: bool = False
+    """Whether a question to the user has used up a part of that time."""
     began: float = field(default_factory=time.time)
     """When the model made the call. It may be run several times, if the client is asked something."""
 
@@ -116,8 +118,8 @@ class Call:
 
     def allow_wait(self, seconds: float) -> None:
         """Extend the call's time limit by a wait, as far as the client allows."""
-        wanted = self.app.call_seconds + min(seconds, LONGEST_WAIT)
-        self.progress.time_limit = min(wanted, self.caller.patience - SECONDS_TO_ANSWER)
+        longer = min(self.app.call_seconds + min(seconds, LONGEST_WAIT), self.caller.patience - SECONDS_TO_ANSWER)
+        self.progress.time_limit = longer if self.caller.has_waited else max(self.app.call_seconds, longer)
 
     @property
     def settings(self) -> Settings:

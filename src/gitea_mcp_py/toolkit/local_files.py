@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from email.message import Message
 from pathlib import Path
@@ -30,24 +30,27 @@ Save = Annotated[bool, Field(description="Write it to a local file instead")]
 LARGEST_SAVED = 1_000_000_000
 
 
-async def find_local_files(call: Call, files: Sequence[str], destination: Place) -> dict[str, Path]:
-    """Return the real path of each file that a call wants to send. Raise unless all of them may be read.
-
-    The user is asked before any is opened, since even an error could quote one.
-    """
+async def find_local_files(call: Call, files: Sequence[str]) -> dict[str, Path]:
+    """Return the real path of each file that a call wants to send. Raise if the settings forbid one."""
     if files and call.app.is_shared:
         raise Failure(Code.BLOCKED, "This server is shared over HTTP, so no local file is read. Pass content.")
     if folder := call.settings.upload_dir:
         return {file: _file_under(folder, file) for file in files}
-    paths = {file: _file_anywhere(await call.caller.workspace(), file) for file in files}
-    for path in paths.values():
-        state, readers = path.stat(), await audience_of(call.gitea, destination)
+    return {file: _file_anywhere(await call.caller.workspace(), file) for file in files}
+
+
+async def require_permission_to_send(call: Call, paths: Collection[Path], destination: Place) -> None:
+    """Raise unless the user allows these files to be sent. Call it before any is opened: an error could quote one."""
+    if call.settings.upload_dir or not paths:
+        return
+    readers = await audience_of(call.gitea, destination)
+    for path in paths:
+        state = path.stat()
         action = f"send your file {quote_name(path.name)} to {destination}, where {readers} can read it"
         reason = f"That is {one_line(str(path))}, with {format_size(state.st_size)}."
         subject = (path, state.st_size, state.st_mtime_ns)
         call.permissions.note(Need(Risk.LOCAL_FILE, action, reason, destination.repo, subject))
     await call.permissions.require(keep=True)
-    return paths
 
 
 def _file_anywhere(workspace: Workspace, file: str) -> Path:

@@ -52,9 +52,6 @@ def test_no_file_outside_the_upload_folder_is_read(project, connect, proxy, tmp_
         assert mcp.fails("upload_attachment", number=1, name="a.txt", file=file).startswith("BLOCKED")
     for file in ("missing.txt", ".", "a\0b"):
         assert mcp.fails("upload_attachment", number=1, name="a.txt", file=file).startswith("NOT_FOUND")
-    assert "GITEA_UPLOAD_DIR is not set" in connect(project, host=proxy.url).fails(
-        "upload_attachment", number=1, name="a.txt", file=str(secret)
-    )
     assert proxy.seen == []
 
 

@@ -1,5 +1,7 @@
 """Only a pass clears a failure, and a run that should have come is awaited or missed."""
 
+import re
+
 import pytest
 from steps import Pull, no_run_yet, put
 
@@ -12,7 +14,7 @@ ON_SOURCE = workflow("test", on="{push: {paths: ['src/**']}}")
 
 
 def verdict(mcp):
-    return mcp.get_ci_status(pull_number=1).partition("\n")[0].partition(": ")[2]
+    return re.search(r"#1 at \w+: (.*)", mcp.get_ci_status(pull_number=1))[1]
 
 
 def push(pull, files, runner=None, **results):

@@ -154,8 +154,8 @@ def test_private_text_is_not_pushed_to_a_public_repository(connect, new_project,
         mcp.call("update_pull_request", number=1, update_branch=True, resolutions=leaking),
     ]
     assert [result.text[:7] for result in results] == ["BLOCKED"] * len(results)
-    assert remote_branches(public) == before
-    assert not backport(mcp).failed
+    assert not any(result.is_stop for result in results) and remote_branches(public) == before
+    assert backport(mcp).is_stop and not backport(mcp).failed
 
 
 def is_running(pid):

@@ -19,7 +19,7 @@ from gitea_mcp_py.output.words import LINE_BREAKING, format_size, quote_name
 from gitea_mcp_py.session.audiences import place_of
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
-from gitea_mcp_py.toolkit.local_files import find_local_files
+from gitea_mcp_py.toolkit.local_files import find_local_files, require_permission_to_send
 from gitea_mcp_py.toolkit.parameters import Encoding, content_bytes
 from gitea_mcp_py.toolkit.writes import Change, Sent, Waiver, Writer, write_one
 
@@ -53,6 +53,7 @@ async def upload_attachment(
     name = _checked_file_name(name)
 
     data = content_bytes(content, encoding, quote_name(name))
+    paths = await find_local_files(call, [file] if file else [])
 
     async def upload(writer: Writer) -> str:
         _, (route, owner_name), site = await gather(
@@ -61,7 +62,7 @@ async def upload_attachment(
         earlier = await call.gitea.get_list(Attachment, route)
         if release and any(asset.name == name for asset in earlier):  # Gitea would keep both, under one address
             raise Failure(Code.CONFLICT, f"The {owner_name} already has {quote_name(name)}. Choose another name.")
-        paths = await find_local_files(call, [file] if file else [], place_of(route))
+        await require_permission_to_send(call, paths.values(), place_of(route))
         with paths[file].open("rb") if file else io.BytesIO(data) as source:
             length = source.seek(0, io.SEEK_END)
             call.progress.status = f"Uploading {format_size(length)}"

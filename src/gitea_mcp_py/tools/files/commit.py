@@ -16,7 +16,7 @@ from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.encodings import as_utf8
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.clones import empty_clone, get_committer
-from gitea_mcp_py.toolkit.local_files import find_local_files
+from gitea_mcp_py.toolkit.local_files import find_local_files, require_permission_to_send
 from gitea_mcp_py.toolkit.writes import Writer, write_one
 from gitea_mcp_py.tools.files.committing import make_commit, plan_api_commit, plan_pushed_commit
 from gitea_mcp_py.tools.files.destination import Destination, clean_branch_names, resolve_destination
@@ -47,10 +47,11 @@ async def commit_files(
     if not message.strip():
         raise Failure(Code.INVALID, "The message is blank. Say what the commit does.")
     branch, new_branch = clean_branch_names(branch, new_branch)
+    local_files = await find_local_files(call, [change.file for change in files if change.file])
 
     async def commit(writer: Writer) -> str:
         to = await resolve_destination(target, branch, new_branch)
-        local_files = await find_local_files(call, [change.file for change in files if change.file], target.place())
+        await require_permission_to_send(call, local_files.values(), target.place())
         planner = Planner(target, to.parent, allow_shrink, local_files)
         plans = await planner.plan(files)
         operations = list(itertools.chain(*plans))

@@ -13,7 +13,7 @@ from gitea_mcp_py.gitea.models import Milestone, Release, Repository, User
 from gitea_mcp_py.gitea.names import find_user, labels_of, resolve_login
 from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.place import Place
-from gitea_mcp_py.output.report import Row, as_rows, titled_row, user_text
+from gitea_mcp_py.output.report import Row, Shown, as_rows, user_text
 from gitea_mcp_py.output.words import clip, format_day, join_parts, list_some, one_line, plural
 from gitea_mcp_py.toolkit import Call, Repo, RepoOrEverywhere, Report, Takes, list_report, tool
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
@@ -56,7 +56,7 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
     def line(found: Repository) -> Row:
         facts = join_parts(describe_kind(found), format_day(found.updated_at))
         text = join_parts(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
-        return titled_row(text, found.description, Place.of(found.full_name))
+        return Row(text, shows=Shown(Place.of(found.full_name), found.description, is_setting=True))
 
     return await list_report(call, Repository, route, line, head=head, filters=filters)
 
