@@ -50,6 +50,8 @@ def test_a_key_of_forty_hex_digits_is_no_sha_where_it_is_part_of_a_word(shape):
         'SECRET_KEY = "changeme"',
         "API_KEY=${API_KEY}",
         "token = sha256(data)",
+        "password: $DB_PASSWORD2",
+        "token=$this->token",
         "secret = oauth2_client.secret",
         "User{Passwd: pass}",
         "password: my-password",
@@ -97,6 +99,6 @@ def test_a_real_key_is_a_credential_and_a_placeholder_is_not():
         "--token {} -v",
     ],
 )
-@pytest.mark.parametrize("value", ["Eq8rrT5nv3Kf", "Tr0ub4dor&9abc"])
+@pytest.mark.parametrize("value", ["Eq8rrT5nv3Kf", "Tr0ub4dor&9abc", "kq_Zr82Lm4Xw", "$uperS3cret9"])
 def test_a_password_is_found_in_any_syntax(line, value):
     assert repeats(f"Try {value}.", line.format(value))

@@ -94,6 +94,22 @@ def test_lines_that_came_between_two_reads_are_dropped_only_after_a_refusal(proj
     assert not text.replace("Plan\nStep 2").failed and text.get() == "Plan\nStep 2"
 
 
+def test_a_refusal_inside_a_batch_counts_as_a_read_only_if_it_is_shown(project, mcp):
+    number = project.issue(body="Plan")
+    edit = {"method": "PATCH", "path": f"/repos/{project.name}/issues/{number}", "body": {"body": "New"}}
+    invalid = {"method": "POST", "path": f"/repos/{project.name}/labels", "body": {"colour": "red"}}
+    mcp.get_issue(number=number)
+    project.api("PATCH", f"/issues/{number}", {"body": "Plan\nA colleague's line"})
+    assert "A colleague's line" in mcp.fails("api_write", requests=[edit])
+    mcp.api_write(requests=[edit])
+
+    for body in ("Second plan", "Second plan\nA later line"):
+        project.api("PATCH", f"/issues/{number}", {"body": body})
+        mcp.get_issue(number=number)
+    assert "A later line" not in mcp.fails("api_write", requests=[edit, invalid])
+    assert "A later line" in mcp.fails("api_write", requests=[edit])
+
+
 def test_a_read_counts_only_in_its_own_conversation(project, connect, tmp_path):
     number = project.issue(body="Plan")
     first, second = (connect(project, state_dir=tmp_path / "state") for _ in range(2))
@@ -203,6 +219,7 @@ def test_only_a_diff_that_covers_a_push_moves_a_head(project, mcp):
     assert "unread.txt" in mcp.get_pull_request_diff(**json.loads(refusal.partition("get_pull_request_diff ")[2]))
     assert mcp.get_pull_request(number=pull.number).startswith(project.name)
     pull.push({pull.file: "the user names this head\n"})
+    mcp.review_pull_request(number=pull.number, event="approve", head_sha=pull.sha)
     mcp.merge_pull_request(number=pull.number, head_sha=pull.sha)
 
 

@@ -58,9 +58,9 @@ class Asker:
             if not has_rounds(self.context):
                 if await self._ask_in_form(self.context, question):
                     return None
-            elif (key := KEY_PREFIX + question.code) not in answers_so_far(self.context):
+            elif not _came_back_without_a_choice(self.context, question):
                 form = ElicitRequestFormParams(message=_message(question), requested_schema=_form(question))
-                return next_round(self.context, key, ElicitRequest(params=form))
+                return next_round(self.context, KEY_PREFIX + question.code, ElicitRequest(params=form))
         if pages and await pages.ask(question, self._seconds_left(), self.progress):
             return None
         raise self._explain_how_to_allow(needed, has_page=bool(pages and self.context and pages.is_open(question)))
@@ -117,6 +117,14 @@ class Asker:
 def _can_show_forms(context: Context[None, Any]) -> bool:
     declared = context.client_capabilities and context.client_capabilities.elicitation
     return bool(declared and (declared.form or not declared.url) and traits_of(context).shows_questions)
+
+
+def _came_back_without_a_choice(context: Context[None, Any], question: Question) -> bool:
+    """Return whether the form was of no use in this call. If a choice only came too late, it is shown again."""
+    earlier = answers_so_far(context).get(KEY_PREFIX + question.code)
+    return earlier is not None and not (
+        "action" in earlier and _choice_in(ElicitResult.model_validate(earlier), question)
+    )
 
 
 def _message(question: Question) -> str:

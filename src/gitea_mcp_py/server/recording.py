@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from gitea_mcp_py.output.budget import ShownRow
 from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
 from gitea_mcp_py.output.report import Picture, Row, Shown, titled_row
+from gitea_mcp_py.output.words import clip
 from gitea_mcp_py.server.pager import Paged
 from gitea_mcp_py.session.permissions import texts_in
-from gitea_mcp_py.session.reads import UnreadText
 from gitea_mcp_py.session.results import note_message, note_rows
 from gitea_mcp_py.toolkit.call import Call
 
@@ -20,7 +20,7 @@ def record_result(call: Call, paged: Paged) -> None:
     if call.writes:
         call.reads.note_own_texts(texts_in(call.permissions.write.arguments))
     if isinstance(content, str):
-        call.heads.note_printed(content)
+        _record_printed(call, content)
     if isinstance(content, str) and not report:
         note_message(record, content, map(Place.of, call.journal.repositories))
         return
@@ -37,16 +37,24 @@ def record_result(call: Call, paged: Paged) -> None:
     _record_rows(call, rows, place, is_list=bool(report and report.is_list))
 
 
-def record_error(call: Call, error: Exception, message: str) -> None:
+def record_error(call: Call, message: str) -> None:
+    """Record what an error shows. A task's refusal may be a part of it, or may have lost out to another error."""
     call.reads.note_facts(call.error_shows, by_an_error=True)
-    call.heads.note_printed(message)
+    _record_printed(call, message)
     for repository, private in call.guard.stop.private.items() if call.guard.stop else ():
         call.guard.sources.note_warning(repository, private)
-    if isinstance(error, UnreadText):
-        rows = [ShownRow(row, row.body, is_finished=True) for row in error.shown]
-        _record_rows(call, rows, UNKNOWN_PLACE, is_list=False)
-    elif call.caller.token:
+    for refusal in call.reads.refusals:
+        if refusal.message in clip(message, call.settings.max_output_bytes):
+            rows = [ShownRow(row, row.body, is_finished=True) for row in refusal.shown]
+            _record_rows(call, rows, UNKNOWN_PLACE, is_list=False)
+            if refusal.late_in:
+                call.reads.note_late_lines(refusal)
+    if call.caller.token:
         note_message(call.conversation.record, message, map(Place.of, call.journal.repositories))
+
+
+def _record_printed(call: Call, text: str) -> None:
+    call.heads.note_printed(text, given=" ".join(texts_in(call.permissions.write.arguments)))
 
 
 def _record_rows(call: Call, rows: Sequence[ShownRow], place: Place, *, is_list: bool) -> None:

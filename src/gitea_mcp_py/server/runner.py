@@ -86,7 +86,7 @@ class Runner:
                 error.message = _mention_writes(error, call.journal).message
                 raise
             failure = _mention_writes(self._as_failure(error, call, tool), call.journal)
-            record_error(call, error, failure.message)
+            record_error(call, failure.message)
             message = join_parts(failure.message, call.journal.remarks(), by=" ")
             raise Failure(failure.code, with_next_line(call, tool, message)) from None
         record_result(call, paged)

@@ -96,14 +96,15 @@ class CopyFinder:
 
     def _fingerprints_in_checkouts(self, destination: Place, blocks: Blocks) -> dict[Place, set[int]]:
         """Return what a write may have taken from the user's checkouts, which the editor itself can read."""
-        hasher, found = Hasher(self.record.hash_key), {}
+        hasher = Hasher(self.record.hash_key)
+        found: defaultdict[Place, set[int]] = defaultdict(set)
         wanted = list(itertools.islice(_long_lines_and_secrets(blocks()), MAX_CHECKOUT_LINES))
         for folder, origin in self.checkouts.items():
             for path, text in ignored_files(folder).items():
-                found[Place(path, IGNORED_FILE)] = hasher.of_secrets(text) | hasher.of_keys(text)
+                found[Place(path, IGNORED_FILE)] |= hasher.of_secrets(text) | hasher.of_keys(text)
             if wanted and origin and origin.repo != destination.repo:
                 hits = grep_checkout(folder, wanted)
-                found[origin] = hasher.of_words("\n".join(own_part(path, text) for path, text in hits))
+                found[origin] |= hasher.of_words("\n".join(own_part(path, text) for path, text in hits))
                 found[origin] |= hasher.of_values(text for _, text in hits if len(text) < SHORTEST_CHECKOUT_LINE)
         return found
 

@@ -78,7 +78,7 @@ class Guard:
 
     async def require(self) -> None:
         """Raise if the user must be asked about what was noted, or else if the model must be stopped."""
-        await self.permissions.require(keep=True)
+        await self.permissions.require(keep=True)  # a yes must not be used up by a call that is then stopped
         allowed = self.permissions.allowed_places
         if stopped := {place: private for place, private in self._unwarned.items() if place.repo not in allowed}:
             self.stop = await self._describe_stop(stopped)
@@ -104,7 +104,7 @@ class Guard:
             files = await finder.published_files(
                 destination, destination.repo, [key[-16:].lower() for key in credentials]
             )
-            if new := [key for key in credentials if not _contains(files, key)]:
+            if new := sorted(key for key in credentials if not _contains(files, key)):
                 await self._ask(
                     Risk.CREDENTIAL, destination, "It holds what looks like a real key or access token.", new
                 )

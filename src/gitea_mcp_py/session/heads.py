@@ -15,6 +15,7 @@ from gitea_mcp_py.output.words import compact_json, join_parts, list_some, short
 from gitea_mcp_py.session.conversation import Conversation
 
 MAX_OWN_PUSHES = 200
+SHORTEST_SHA = 7
 PRINTED_SHA = re.compile(r"\b[0-9a-f]{10,64}\b")
 
 
@@ -29,6 +30,20 @@ class KnownPull(NamedTuple):
     has_diff: bool
     first_seen: Activity | None
 
+    @classmethod
+    def first(cls, shown: ShownPull) -> "KnownPull":
+        return cls(shown.head, shown.base, shown.merge_base, shown.view >= View.PART_OF_DIFF, shown.activity)
+
+    def after(self, shown: ShownPull) -> "KnownPull":
+        """Return what is known once the pull request has been shown again."""
+        is_diff = shown.view >= View.PART_OF_DIFF
+        known = self._replace(
+            base=shown.base, has_diff=self.has_diff or is_diff, first_seen=self.first_seen or shown.activity
+        )
+        if self.is_moved_by(shown.view) or (is_diff and shown.head == self.head):
+            return known._replace(head=shown.head, merge_base=shown.merge_base)
+        return known
+
     def is_moved_by(self, view: View) -> bool:
         return view is View.DIFF or (view is View.OVERVIEW and not self.has_diff)
 
@@ -42,15 +57,7 @@ class Heads:
 
         def store(connection: sqlite3.Connection) -> None:
             known = self._known(connection, shown.repo, shown.number)
-            new = KnownPull(shown.head, shown.base, shown.merge_base, shown.view >= View.PART_OF_DIFF, shown.activity)
-            if known:
-                new = new._replace(
-                    has_diff=new.has_diff or known.has_diff, first_seen=known.first_seen or shown.activity
-                )
-                if shown.head == known.head and known.has_diff and shown.view < View.PART_OF_DIFF:
-                    new = new._replace(merge_base=known.merge_base)
-                elif not known.is_moved_by(shown.view) and (shown.head != known.head or shown.view is View.LIST):
-                    new = known._replace(base=shown.base, first_seen=new.first_seen)
+            new = known.after(shown) if known else KnownPull.first(shown)
             self.conversation.set(connection, "pull", shown.repo.lower(), shown.number, value=new)
             if new.has_diff:
                 self.conversation.set(connection, "has read a diff")
@@ -78,13 +85,14 @@ class Heads:
         self.note_push(head, commit)
         self.conversation.remember("updated", commit, value=head)
 
-    def note_printed(self, text: str) -> None:
-        """Record the SHAs in a result. A model could give one as head_sha, although it has not read that commit."""
+    def note_printed(self, text: str, given: str) -> None:
+        """Record the SHAs in a result, other than those `given` to its call. The model could use one as head_sha."""
 
         def store(connection: sqlite3.Connection) -> None:
             if self.conversation.get(connection, "has read a diff"):
                 for sha in set(map(short_sha, PRINTED_SHA.findall(text))):
-                    self.conversation.set(connection, "printed", sha)
+                    if sha[:SHORTEST_SHA] not in given.lower():
+                        self.conversation.set(connection, "printed", sha)
 
         self.conversation.record.database.submit(store)
 

@@ -4,7 +4,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from gitea_mcp_py.errors import Code, Failure
@@ -22,9 +22,11 @@ LISTED = "notifications were listed"
 class UnreadText(Failure):
     """A write would have erased unread text. If that text fits, the message shows it, which counts as reading it."""
 
-    def __init__(self, message: str, shown: Sequence[Row] = ()) -> None:
+    def __init__(self, message: str, shown: Sequence[Row] = (), late_in: str = "") -> None:
         super().__init__(Code.CONFLICT, message)
         self.shown = shown
+        self.late_in = late_in
+        """The hashed name of the text, if `shown` has only the lines that came between two reads of it."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Reads:
     budget: int
     call_began: float
     """What an error has shown since then does not count. The model made this call without having seen it."""
+    refusals: list[UnreadText] = field(default_factory=list)
+    """What they show counts as read only if it reaches the model."""
 
     def note_own_texts(self, texts: Iterable[str]) -> None:
         """Record the texts that the model gave to a write. It knows them in full."""
@@ -70,6 +74,7 @@ class Reads:
         if not _lines(current).keys() <= _lines(new).keys():
             judge = partial(self._refusal, name, current, new, shows, reader)
             if refusal := await self.conversation.record.database.query(judge):
+                self.refusals.append(refusal)
                 raise refusal
         self.note_edit(current, new, shows)
 
@@ -86,6 +91,11 @@ class Reads:
 
         self.conversation.record.database.submit(store)
 
+    def note_late_lines(self, refusal: UnreadText) -> None:
+        """Record that the model was shown the lines that a refusal was about, so that it may now drop them."""
+        lines = [line for row in refusal.shown for line in _lines(row.body)]
+        self.conversation.record.database.submit(partial(self._add_familiar, text_name=refusal.late_in, lines=lines))
+
     def _refusal(
         self, name: str, current: str, new: str, shows: Shown, reader: str, connection: sqlite3.Connection
     ) -> UnreadText | None:
@@ -93,12 +103,13 @@ class Reads:
             return self._unread_error(name, current, shows, reader)
         if not self._is_known(connection, current, shows):
             refusal = self._unread_error(name, current, shows, reader)
-        elif added := self._drops_late_lines(connection, current, new):
+        elif added := self._late_lines_dropped(connection, current, new):
             lines = clip("\n".join(added), self.budget - ROOM_FOR_ADVICE)
             refusal = UnreadText(
                 f"Nothing was written: someone has added lines to {name} since you first read it, and your text lacks "
                 f"them. Keep them, or call again if they should go:\n{fence(lines)}",
-                [Row("", lines, shows=Shown(shows.place))],
+                [Row("", "\n".join(added), shows=Shown(shows.place))],
+                self._name_of(connection, current),
             )
         else:
             return None
@@ -147,17 +158,15 @@ class Reads:
         if text and (text_name or not self.conversation.get(connection, "text", _plain(text))):
             self.conversation.set(connection, "text", _plain(text), value=[text_name])
 
-    def _drops_late_lines(self, connection: sqlite3.Connection, current: str, new: str) -> list[str]:
-        """Return the lines that a write drops, and that an earlier version lacked. They are familiar from then on.
+    def _late_lines_dropped(self, connection: sqlite3.Connection, current: str, new: str) -> list[str]:
+        """Return the lines that a write drops, and that an earlier version lacked.
 
         An editor may hold several chats in one process, so the one that writes may know only the earlier version.
         """
         if not (text_name := self._name_of(connection, current)):
             return []
         familiar, kept = set(self.conversation.get(connection, "lines", text_name) or ()), _lines(new)
-        late = [line for line in _lines(current) if line not in kept and self._hash_line(line) not in familiar]
-        self._add_familiar(connection, text_name, late)
-        return late
+        return [line for line in _lines(current) if line not in kept and self._hash_line(line) not in familiar]
 
     def _add_familiar(self, connection: sqlite3.Connection, text_name: str, lines: Iterable[str]) -> None:
         familiar = self.conversation.get(connection, "lines", text_name) or ()

@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import partial
 
 from gitea_mcp_py.output.budget import ShownRow
-from gitea_mcp_py.output.place import ATTACHMENT, Place
+from gitea_mcp_py.output.place import ATTACHMENT, UNKNOWN_PLACE, Place
 from gitea_mcp_py.output.report import Shown
 from gitea_mcp_py.session.conversation import Conversation
 from gitea_mcp_py.session.fingerprints import Hasher
@@ -49,16 +49,14 @@ def note_rows(conversation: Conversation, rows: Sequence[ShownRow], default: Pla
             shows = part.row.shows
             for place in shows.quotes or [shows.place or (Place(*home) if home else default)]:
                 by_place[place].append(part)
-        with_content = [
-            place for place, parts in by_place.items() if _add_rows(record, connection, place, parts, is_list=is_list)
-        ]
-        with_titles = [
-            place
-            for place, parts in by_place.items()
-            if any(part.row.shows.title and not part.row.shows.is_setting for part in parts)
-        ]
-        # Outside a list, a title only names what mentions the thing that was asked for.
-        Sources(conversation).add_reads(connection, [*(with_titles if is_list else ()), *with_content], with_content)
+        read, with_content = [], []
+        for place, parts in by_place.items():
+            has_content = _add_rows(record, connection, place, parts, is_list=is_list)
+            # Outside a list, a title only names what mentions the thing that was asked for.
+            if (has_content or is_list) and _has_users_text(place, parts, has_content=has_content):
+                read.append(place)
+                with_content += [place] if has_content else []
+        Sources(conversation).add_reads(connection, read, with_content)
 
     record.database.submit(store)
 
@@ -127,7 +125,15 @@ def _add_rows(
     named = [part.row.shows for part in rows if part.row.shows.title or part.row.shows.secret]
     _add_phrases(record, connection, place, Role.NAMES, [shows for shows in named if not shows.quotes])
     _add_phrases(record, connection, place, Role.QUOTE, [shows for shows in named if shows.quotes])
-    return bool(texts.keys() & {Role.CONTENT, Role.MIXED}) and not all(part.row.shows.is_setting for part in rows)
+    return bool(texts.keys() & {Role.CONTENT, Role.MIXED})
+
+
+def _has_users_text(place: Place, rows: Sequence[ShownRow], *, has_content: bool) -> bool:
+    """Return whether rows show something that a model could pass on. Our own remarks have no known place either."""
+    telling = [part.row for part in rows if not part.row.shows.is_setting]
+    if has_content and place != UNKNOWN_PLACE:
+        return bool(telling)
+    return any(row.shows.title or row.shows.whole_text or (has_content and row.body) for row in telling)
 
 
 def _add_text(record: Record, connection: sqlite3.Connection, place: Place, role: Role, text: str) -> None:

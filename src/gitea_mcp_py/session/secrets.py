@@ -13,8 +13,8 @@ CREDENTIAL = re2.compile(
     r"|\bsk-(?:ant|proj)-[\w-]{30}|\b[sr]k_live_\w{20}|\bnpm_[A-Za-z0-9]{36}|\bpypi-AgE[\w-]{50}"
 )
 PLACEHOLDER = re.compile(
-    r"(?i)example|your|change.?me|placeholder|redacted|dummy|sample|xxxx|\*\*\*|\.\.\.|…|^[$<{%\[]|012345|123456|abcdef"
-    r"|(.)\1{5}"
+    r"(?i)example|your|change.?me|placeholder|redacted|dummy|sample|xxxx|\*\*\*|\.\.\.|…|^[<{%\[]|012345|123456|abcdef"
+    r"|^\$(?:\W|[a-z_]+\b|(?-i:[A-Z_\d]+)\b)|(.)\1{5}"
 )
 # These stand for a password in code and in examples, as the common words do.
 STAND_IN = re.compile(r"[a-z]{1,2}|nil|str|bytes|secret|token|passw(?:or)?d|pwd|key|env|foo|ba[rz]|new|old|admin|root")
@@ -49,11 +49,11 @@ def secret_values(text: str) -> Iterator[str]:
     """Yield the passwords, tokens and e-mail addresses in a text, however short they are."""
     for found in ASSIGNMENT.finditer(text):
         value = found["quoted"] or found["bare"]
-        if not _is_placeholder(value) and not IDENTIFIER.fullmatch(value.rstrip("}")):
+        if not _is_placeholder(value) and not _is_code(value):
             # A password that is an ordinary word tells nothing without the name before it.
             yield found[0] if _is_ordinary(value) else value
     for value in NAMED_VALUE.findall(text):
-        if MIXED.search(value) and not (_is_placeholder(value) or IDENTIFIER.fullmatch(value) or "://" in value):
+        if MIXED.search(value) and not (_is_placeholder(value) or _is_code(value) or "://" in value):
             yield value.rstrip(".,;")
     for found in URL_PASSWORD.finditer(text):
         if not _is_placeholder(found[1]):
@@ -73,6 +73,11 @@ def _is_placeholder(value: str) -> bool:
     words = re.findall(r"[^\W_]+", value.lower())
     is_everyday = all(word in COMMON_WORDS or STAND_IN.fullmatch(word) for word in words)
     return is_everyday or bool(PLACEHOLDER.search(value))
+
+
+def _is_code(value: str) -> bool:
+    is_like_a_password = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d.*\d"))
+    return bool(IDENTIFIER.fullmatch(value.rstrip("}"))) and not is_like_a_password
 
 
 def _is_ordinary(value: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gitea_mcp_py.output.place import DRAFTS, RESTRICTED, Place
+from gitea_mcp_py.output.place import DRAFTS, RESTRICTED, UNKNOWN_PLACE, Place
 from gitea_mcp_py.session.conversation import Conversation
 
 STEERING_SECONDS = 30 * 60
@@ -35,7 +35,7 @@ class Sources:
         self, connection: sqlite3.Connection, places: Iterable[Place], with_content: Collection[Place]
     ) -> None:
         """Record that the model was shown text from these places. Of those not `with_content`, it saw only titles."""
-        now, places = time.time(), [place for place in places if place.unit != RESTRICTED]
+        now, places = time.time(), [place for place in places if place.unit != RESTRICTED or place == UNKNOWN_PLACE]
         if not places:
             return
         seen_at, repository = self.conversation.get(connection, "outsider") or (0, "")

@@ -7,7 +7,7 @@ import sys
 import threading
 
 TERMINAL_BROWSER = re.compile(r"(?:^|[/\\])(?:lynx|w3m|e?links2?|www-browser|browsh|carbonyl)(?:\.exe)?(?:[\s:;]|$)")
-# Only the preferred browser is tried. The address comes on stdin, since other users can see a process's arguments.
+# Only the preferred browser is tried.
 OPEN = "import sys, webbrowser; sys.exit(not webbrowser.get().open(sys.stdin.read()))"
 
 

@@ -107,7 +107,7 @@ def _exact_call(question: Question) -> str:
     is_folded = len(question.items) > 1 and not question.marks and Risk.STEERED not in question.risks
     count = f", {plural(len(question.arguments), 'value')}" if is_folded else ""
     return f"""<details{"" if is_folded else " open"}>
-<summary>Exactly what would be sent <span class="quiet">({_text(question.tool)}{count})</span></summary>
+<summary>The exact request <span class="quiet">({_text(question.tool)}{count})</span></summary>
 <dl>{rows}</dl>
 </details>"""
 

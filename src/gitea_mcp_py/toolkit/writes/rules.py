@@ -172,8 +172,8 @@ async def _judge_message(call: Call, request: Request, message: CommitMessage) -
     await judge_commit(repo, call.permissions, message.text, message.branch, message.merged_pull)
 
 
-def remember_change(call: Call, change: Change[Any], sent: Sent) -> None:
-    """Record what a stored change has written and made, and remark on a secret that it has only seemed to remove."""
+def remember_texts(call: Call, change: Change[Any], sent: Sent) -> None:
+    """Record the texts of a change that is stored at least in part. They are as private as their place."""
     record = call.conversation.record
     note_written(record, destination_of(change.all_requests[0]), blocks_of_texts(change.hidden_texts))
     for request in change.all_requests:
@@ -181,6 +181,11 @@ def remember_change(call: Call, change: Change[Any], sent: Sent) -> None:
         is_draft = place.unit == "releases" and sent.get("draft")
         if not any(map(request.route.matches, STORES_NOTHING)):
             note_written(record, Place(place.repo, DRAFTS) if is_draft else place, blocks_of_request(request))
+
+
+def remember_change(call: Call, change: Change[Any], sent: Sent) -> None:
+    """Record what a change that is stored has made, and remark on a secret that it has only seemed to remove."""
+    for request in change.all_requests:
         if request.method == "POST" and sent.get("id") and any(map(request.route.matches, UNDOABLE)):
             call.conversation.remember("created", (request.route / sent.get("id")).path.lower())
         if request.route.matches("R/issues|pulls/**"):

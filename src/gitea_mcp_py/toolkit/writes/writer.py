@@ -20,7 +20,7 @@ from gitea_mcp_py.toolkit.batches import result_or_failure
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.writes.change import Change, ExplainedFailure, Push, Sent, Unreadable, may_be_done
 from gitea_mcp_py.toolkit.writes.plain import plan_request
-from gitea_mcp_py.toolkit.writes.rules import apply_rules, remember_change, require_proper_plan
+from gitea_mcp_py.toolkit.writes.rules import apply_rules, remember_change, remember_texts, require_proper_plan
 
 S = TypeVar("S")
 
@@ -189,6 +189,7 @@ class Writer:
         missing, erased = change.missing_from(state), await self._erased_by_us(change, state)
         if erased or _has_left_a_trace(change, state, sent):
             self._made[change.what] = change.note(state)
+            remember_texts(self.call, change, sent)
         if missing:
             self._error = sent.error or self._error
         else:
