@@ -47,7 +47,7 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     if mark := metafunc.definition.get_closest_marker("recorded"):
         replays = () if metafunc.config.getoption("record") else mark.args
-        metafunc.parametrize("project", [LIVE, *replays], indirect=True)
+        metafunc.parametrize("project", [pytest.param(LIVE, marks=pytest.mark.slow), *replays], indirect=True)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,7 +56,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         needs_server = {"gitea", "odd_gitea"} & set(item.fixturenames)
         needs_project = "project" in item.fixturenames and not _is_replay(item)
-        if not (needs_server or needs_project or item.get_closest_marker("slow") or item.get_closest_marker("editors")):
+        if not (needs_server or needs_project or any(map(item.get_closest_marker, ("slow", "exhaustive", "editors")))):
             item.add_marker("no_server")
 
 

@@ -351,10 +351,10 @@ def cases_of(tool):
     return [Case(tool.name, mode, given) for mode, given in modes.items()]
 
 
-def as_parameters(cases, is_slow=lambda _: False):
+def as_parameters(cases, is_exhaustive=lambda _: False):
     def marks(case):
         needs = [pytest.mark.needs(ability) for ability in case.needs]
-        return [*needs, pytest.mark.slow] if is_slow(case) else needs
+        return [*needs, pytest.mark.exhaustive] if is_exhaustive(case) else needs
 
     return [pytest.param(case, id=str(case), marks=marks(case)) for case in cases]
 

@@ -75,7 +75,7 @@ def scene(stage):
     return scene
 
 
-@pytest.mark.parametrize("case", as_parameters(READS, is_slow=lambda case: bool(case.mode)))
+@pytest.mark.parametrize("case", as_parameters(READS, is_exhaustive=lambda case: bool(case.mode)))
 def test_blank_arguments_change_nothing_about_a_read(case, scene, open_session):
     def read(arguments):
         with open_session(USER) as session:
@@ -203,7 +203,7 @@ def is_variation(case):
     return case.mode.startswith("with ")
 
 
-@pytest.mark.parametrize("case", as_parameters(READS, is_slow=is_variation))
+@pytest.mark.parametrize("case", as_parameters(READS, is_exhaustive=is_variation))
 def test_what_only_one_tool_has_shown_is_blocked(case, scene, judge):
     judge.check_alone([case_read(case, scene)])
 

@@ -16,7 +16,7 @@ from steps import is_write
 from lab.proxy import Answer
 from lab.session import Result
 
-CASES = as_parameters(WRITES, is_slow=lambda case: bool(case.mode))
+CASES = as_parameters(WRITES, is_exhaustive=lambda case: bool(case.mode))
 FORM_BOUNDARY = re.compile(r"^--\S+", re.MULTILINE)
 PUSHED_REF = re.compile(r"([0-9a-f]{40}) [0-9a-f]{40} (refs/[^\0\n]+)")
 
@@ -166,7 +166,7 @@ def test_blank_arguments_change_nothing_about_a_write(case, check_blanks):
     check_blanks("blank")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("case", as_parameters(case for case in WRITES if not case.mode or case.has_objects))
 def test_null_arguments_change_nothing_about_a_write(case, check_blanks):
     check_blanks("null")

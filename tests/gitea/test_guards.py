@@ -114,6 +114,7 @@ def test_no_spelling_of_a_guarded_path_is_sent(project, connect, proxy):
     ],
 )
 def test_a_body_or_a_dot_cannot_get_round_a_guard(project, connect, proxy, method, path, body):
+    project.api("POST", "/tag_protections", {"name_pattern": "v*", "whitelist_usernames": ["member"]})
     through_the_api(connect(project, "owner", host=proxy.url), method, path.format(repo=project.name), body)
     assert proxy.writes == []
 

@@ -13,6 +13,8 @@ from gitea_mcp_py.gitea.models import Repository
 from lab.proxy import Answer
 from lab.runner import workflow
 
+pytestmark = pytest.mark.slow
+
 
 def repeated(proxy):
     return [path for path, count in Counter(seen.path for seen in proxy.seen).items() if count > 1]

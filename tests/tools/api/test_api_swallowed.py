@@ -17,7 +17,7 @@ from lab.api_objects import (
 )
 from lab.proxy import Answer
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 ADMISSION = "cannot be read back"
 UNREADABLE_OPERATIONS = (

@@ -6,6 +6,8 @@ from steps import create, edit, put
 from lab.project import eventually
 from lab.runner import workflow
 
+pytestmark = pytest.mark.slow
+
 JOB = "jobs:\n  a:\n    runs-on: lab\n    steps:\n      - run: make\n"
 PATH = ".gitea/workflows/new.yaml"
 REJECTED = {

@@ -10,6 +10,8 @@ from steps import put
 from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.text.replacing import Replacer
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "crlf.txt": b"\xef\xbb\xbfuser = 1\r\nusername = user\r\nend",
     "script.sh": "größe_user user üuser\n".encode(),

@@ -6,6 +6,8 @@ from steps import unique
 
 from lab.project import eventually
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = "<<<<<<< ours\nmine\n=======\nyours\n>>>>>>> theirs\n"
 HUNK = "<<<<<<< ours\nA\n=======\nB\n>>>>>>> theirs\n"
 GAP = "".join(f"line {number}\n" for number in range(10))

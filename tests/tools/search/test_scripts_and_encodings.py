@@ -10,6 +10,8 @@ from steps import edit, put, write_page
 
 from lab.server import GIT_ENVIRONMENT
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["мир", "миру", "Мир", "größe", "Größe", "grüße", "def", "λόγος", "世界", "界面", "שלום", "x_1", "naïve", "na"]
 CHINESE = "# 这个函数读取配置文件，并且返回数据库的连接地址。\n# 如果文件不存在，程序会显示错误信息然后退出。\n"  # noqa: RUF001
 RUSSIAN = "# Эта функция читает файл настроек и возвращает адрес базы данных.\n# Если файла нет, будет ошибка.\n"
