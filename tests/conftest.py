@@ -130,7 +130,9 @@ def project(request, tmp_path):
         with replaying(_recording_file(request, source), tmp_path) as replayed:
             yield Project(replayed, replayed.project_name)
         if replayed.unrecorded:
-            pytest.fail("\n".join([*replayed.unrecorded, "Record the test again with --record."]), pytrace=False)
+            pytest.fail(
+                "\n".join([*replayed.unrecorded, "Record the test again with -m slow --record."]), pytrace=False
+            )
 
 
 def _recorded_project(request):

@@ -18,6 +18,14 @@ jobs:
       - uses: astral-sh/setup-uv@v6
       - run: .ci/run
 
+  exhaustive:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - run: uv run pytest -m exhaustive
+
   lowest-versions:
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -55,7 +63,7 @@ jobs:
         include:
           - server: Gitea 1.27
             url: https://dl.gitea.com/gitea/1.27.0/gitea-1.27.0-linux-amd64
-            tests: ""
+            tests: -m 'not editors'
           - server: Gitea 1.26
             url: https://dl.gitea.com/gitea/1.26.3/gitea-1.26.3-linux-amd64
             tests: -m slow tests/places/test_main_paths.py
@@ -64,10 +72,10 @@ jobs:
             tests: -m slow tests/places/test_main_paths.py
           - server: Forgejo 15
             url: https://codeberg.org/forgejo/forgejo/releases/download/v15.0.4/forgejo-15.0.4-linux-amd64
-            tests: ""
+            tests: -m 'not editors'
     name: ${{ matrix.server }}
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 90
     env:
       GITEA_BIN: /tmp/server
     steps:
