@@ -124,7 +124,7 @@ class Scenario:
 
 
 @pytest.mark.needs("list runs")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CI_SCENARIOS", 12))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CI_SCENARIOS", 4))))
 def test_the_verdict_agrees_with_the_server(project, connect, proxy, seed):
     rng = random.Random(seed)
     scenario, sessions = Scenario(project, rng), [connect(project), connect(project, "owner")]

@@ -133,6 +133,7 @@ def resolve(platform, python, *options):
     return run(*command, "--python-platform", platform, "--python-version", python, cwd=ROOT, env=environment)
 
 
+@pytest.mark.exhaustive
 def test_a_plain_install_needs_only_wheels():
     """uv builds from source if the newest allowed version has no wheel, so both resolutions must be the same."""
     systems = ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]

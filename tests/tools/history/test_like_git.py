@@ -198,7 +198,7 @@ def random_change(project, choice):
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (1, 2, 3))])
 def test_generated_stacks_are_backported_as_git_does_it(connect, new_project, seed):
     """Three stacked pull requests are merged in random styles. Each is then backported, reverted and landed again."""
     project, choice = new_project(), random.Random(seed)

@@ -6,7 +6,7 @@ from steps import unique
 
 from lab.project import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 EXAMPLE = "<<<<<<< ours\nmine\n=======\nyours\n>>>>>>> theirs\n"
 HUNK = "<<<<<<< ours\nA\n=======\nB\n>>>>>>> theirs\n"

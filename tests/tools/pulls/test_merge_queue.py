@@ -71,6 +71,7 @@ def test_each_is_updated_and_tested_in_turn_and_one_that_fails_is_left_out(proje
 
 @slow
 @pytest.mark.parametrize("is_strict", [True, False])
+@pytest.mark.exhaustive
 def test_a_branch_is_updated_only_if_the_protection_demands_it_and_only_if_asked(project, connect, is_strict):
     pulls = bots_pulls(project, 3, block_on_outdated_branch=is_strict)
     mcp = connect(project, client=PATIENT)

@@ -10,7 +10,7 @@ from steps import edit, put, write_page
 
 from lab.server import GIT_ENVIRONMENT
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 WORDS = ["мир", "миру", "Мир", "größe", "Größe", "grüße", "def", "λόγος", "世界", "界面", "שלום", "x_1", "naïve", "na"]
 CHINESE = "# 这个函数读取配置文件，并且返回数据库的连接地址。\n# 如果文件不存在，程序会显示错误信息然后退出。\n"  # noqa: RUF001
