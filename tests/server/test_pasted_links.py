@@ -7,6 +7,8 @@ from steps import is_write, write_page
 from lab.project import eventually
 from lab.runner import Runner, workflow
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(new_project):

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import httpx2
+import pytest
 from mcp.client.auth import OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientInformationFull, OAuthClientMetadata
@@ -14,6 +15,8 @@ from mcp.shared.auth import AuthorizationCodeResult, OAuthClientInformationFull,
 from lab.project import eventually
 from lab.server import running_gitea
 from lab.session import connected, serving_http
+
+pytestmark = pytest.mark.slow
 
 REDIRECT = "http://127.0.0.1:9/callback"
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}

@@ -6,6 +6,8 @@ from steps import Pull, create, put, unique
 
 from lab.project import eventually
 
+pytestmark = pytest.mark.slow
+
 SECRET = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
 
 

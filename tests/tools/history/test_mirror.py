@@ -19,6 +19,8 @@ from lab.project import eventually
 from lab.proxy import Answer, Fault, running_proxy
 from lab.server import running_gitea
 
+pytestmark = pytest.mark.slow
+
 SECRET = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
 READS = [
     ("blame", {"path": "a"}),
