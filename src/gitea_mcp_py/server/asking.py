@@ -54,7 +54,7 @@ class Asker:
             from gitea_mcp_py.server.page.serving import Pages  # its libraries would slow down every start
 
             pages = self.app.shared(Pages)
-        if self.context and _can_show_forms(self.context) and not (pages and pages.is_open(question)):
+        if self.context and _can_show_forms(self.context) and not (pages and pages.find_open(question)):
             if not has_rounds(self.context):
                 if await self._ask_in_form(self.context, question):
                     return None
@@ -63,7 +63,7 @@ class Asker:
                 return next_round(self.context, KEY_PREFIX + question.code, ElicitRequest(params=form))
         if pages and await pages.ask(question, self._seconds_left(), self.progress):
             return None
-        raise self._explain_how_to_allow(needed, has_page=bool(pages and self.context and pages.is_open(question)))
+        raise self._explain_how_to_allow(needed, has_page=bool(pages and self.context and pages.find_open(question)))
 
     async def store_answers(self, token: str) -> None:
         """Store the answers with which a client has called again."""
@@ -142,5 +142,4 @@ def _choice_in(result: object, question: Question) -> Choice | None:
     """Return what the user chose in the form, or None if the client answered without a choice."""
     if not isinstance(result, ElicitResult) or result.action != "accept":
         return None
-    chosen = (result.content or {}).get("answer")
-    return next((choice for choice in question.choices if choice == chosen), None)
+    return question.choice_named((result.content or {}).get("answer"))

@@ -91,15 +91,15 @@ class Guard:
     async def _judge(self, destination: Place, blocks: Blocks) -> None:
         # Before any write, since the client may have to call again to name its folders.
         folders = (await self._once.once("workspace", self.workspace)).folders
-        has_new_text = await asyncio.to_thread(self._has_new_text, destination, blocks())
-        checkouts = await self._once.once("checkouts", partial(self._find_checkouts, folders)) if has_new_text else {}
-        finder = CopyFinder(self.gitea, self.sources.conversation.record, self.find_texts, checkouts)
         credentials = await asyncio.to_thread(self._scan_for_credentials, destination, blocks())
         if destination.is_restricted:
             return
         # One request is quicker than comparing a long text.
         if (credentials or _length(blocks(), BLOCK) >= BLOCK) and not await audience_of(self.gitea, destination):
             return
+        has_new_text = await asyncio.to_thread(self._has_new_text, destination, blocks())
+        checkouts = await self._once.once("checkouts", partial(self._find_checkouts, folders)) if has_new_text else {}
+        finder = CopyFinder(self.gitea, self.sources.conversation.record, self.find_texts, checkouts)
         if credentials:
             files = await finder.published_files(
                 destination, destination.repo, [key[-16:].lower() for key in credentials]

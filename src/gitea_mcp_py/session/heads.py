@@ -90,8 +90,9 @@ class Heads:
 
         def store(connection: sqlite3.Connection) -> None:
             if self.conversation.get(connection, "has read a diff"):
+                named = given.lower()
                 for sha in set(map(short_sha, PRINTED_SHA.findall(text))):
-                    if sha[:SHORTEST_SHA] not in given.lower():
+                    if sha[:SHORTEST_SHA] not in named:
                         self.conversation.set(connection, "printed", sha)
 
         self.conversation.record.database.submit(store)

@@ -67,6 +67,10 @@ class Question(BaseModel):
     def choices(self) -> list[Choice]:
         return [choice for choice in Choice if choice is not Choice.HOUR or self.rule]
 
+    def choice_named(self, label: object) -> Choice | None:
+        """Return the choice with this label, if the question offers it."""
+        return next((choice for choice in self.choices if choice == label), None)
+
     @property
     def headline(self) -> str:
         if len(self.items) == 1:

@@ -45,6 +45,7 @@ class Page:
         self.is_over = asyncio.Event()
         """Set once the question is answered, here or in another way, or has expired."""
         self.is_call_waiting = False
+        self.code = question.code
         self._database, self._question = database, question
         self._socket = socket.create_server(("127.0.0.1", 0))
         self._host = f"127.0.0.1:{self._socket.getsockname()[1]}"
@@ -102,8 +103,8 @@ class Page:
             self._is_loaded = True
             return HTMLResponse(question_page(self._question))
 
-        sent = parse_qs((await request.body()).decode(errors="replace")).get("answer")
-        choice = next((choice for choice in self._question.choices if sent == [choice]), None)
+        sent = parse_qs((await request.body()).decode(errors="replace")).get("answer", [])
+        choice = self._question.choice_named(sent[0]) if len(sent) == 1 else None
         if not choice:
             return PlainTextResponse("That is none of the answers.", 400)
         was_open = await answer(self._database, self._question, choice)
@@ -119,21 +120,19 @@ class Pages:
 
     def __init__(self, app: App) -> None:
         self._database = app.database
-        self._latest: dict[str, Page] = {}
         self._served: list[Page] = []
         app.on_close.push_async_callback(self._close)
 
-    def is_open(self, question: Question) -> bool:
-        page = self._latest.get(question.code)
-        return bool(page and not page.is_over.is_set() and not page.has_failed)
+    def find_open(self, question: Question) -> Page | None:
+        own = (page for page in self._served if page.code == question.code)
+        return next((page for page in own if not page.is_over.is_set() and not page.has_failed), None)
 
     async def ask(self, question: Question, seconds: float, progress: Callable[[str], Awaitable[None]]) -> bool:
         """Open a question's page unless it is open already, and return whether it is answered within this time."""
-        if not self.is_open(question):
-            self._latest[question.code] = Page(self._database, question)
-            self._served = [page for page in (*self._served, self._latest[question.code]) if not page.task.done()]
-            self._latest = {code: page for code, page in self._latest.items() if page in self._served}
-        page, deadline = self._latest[question.code], time.monotonic() + seconds
+        if not (page := self.find_open(question)):
+            page = Page(self._database, question)
+            self._served = [*(other for other in self._served if not other.task.done()), page]
+        deadline = time.monotonic() + seconds
         page.is_call_waiting = True
         try:
             while page.may_be_seen and time.monotonic() < deadline and not page.is_over.is_set():

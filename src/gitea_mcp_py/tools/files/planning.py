@@ -134,9 +134,7 @@ class Planner:
         await gather_all(self._require_free_path(operation, leaving) for operation in arriving)
         await self._require_distinct_spellings([operation.path or "" for operation in arriving], leaving)
 
-        deleted = {
-            operation.old.path: operation.old for operation in operations if operation.old and not operation.path
-        }
+        deleted = deleted_files(operations)
         plans = await gather_all(self._with_replaced_content(plan, deleted) for plan in plans)
 
         before, after = await self._attributes_before_and_after(operations)
@@ -392,6 +390,10 @@ def _check_each_path_once(operations: Sequence[FileOperation]) -> None:
         for folder in parent_folders(path):
             if folder in written:
                 raise Failure(Code.INVALID, f"{quote_name(folder)} would be both a file and a folder. Rename one.")
+
+
+def deleted_files(operations: Sequence[FileOperation]) -> dict[str, Entry]:
+    return {operation.old.path: operation.old for operation in operations if operation.old and not operation.path}
 
 
 def _require_regular_file(entry: Entry) -> Entry:

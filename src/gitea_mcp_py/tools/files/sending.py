@@ -23,7 +23,7 @@ from gitea_mcp_py.text.encodings import as_utf8
 from gitea_mcp_py.toolkit import Code, Failure, Repo
 from gitea_mcp_py.toolkit.writes import Change, CommitMessage, NewText, Sent, Waiver
 from gitea_mcp_py.tools.files.destination import Destination, branch_exists_error
-from gitea_mcp_py.tools.files.planning import PLAIN_MODE, FileOperation, Planner
+from gitea_mcp_py.tools.files.planning import PLAIN_MODE, FileOperation, Planner, deleted_files
 
 SECONDS_PER_FILE = 0.5  # Gitea runs git several times for each
 FOLDERS_LISTED_SINGLY = 24
@@ -109,7 +109,7 @@ def written_texts(operations: Sequence[FileOperation]) -> list[str | bytes]:
 def _replaced_files(repo: Repo, operations: Sequence[FileOperation]) -> tuple[list[NewText], list[bytes]]:
     """Return the text files that get a new text, and the old content of all other files."""
     texts, others = [], []
-    deleted = {operation.old.path: operation.old for operation in operations if operation.old and not operation.path}
+    deleted = deleted_files(operations)
     for operation in operations:
         old, entry = as_utf8(operation.old_data), operation.old or deleted.get(operation.path or "")
         if not entry or operation.data is None or is_binary(old) or (operation.is_edit and len(old) > LARGEST_COUNTED):
