@@ -1,9 +1,10 @@
 """The logs in tests/data/ci_logs, each buried in the noise of a long job."""
 
 import csv
+import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gitea_mcp_py.tools.ci.causes import MARGIN, Cause
 from gitea_mcp_py.tools.ci.failed_step import LogSplitter, find_failed_steps
@@ -38,8 +39,13 @@ def cause_in(lines: Iterable[str]) -> Cause:
     splitter.take(chunker.finish())
     ending = splitter.finish()
     failed_steps = find_failed_steps(splitter.sections, [], [])
-    return failed_steps[0].cause if failed_steps else ending
+    return failed_steps[0].cause if failed_steps else ending.cause
 
 
 def excerpt(lines: Iterable[str]) -> str:
     return cause_in(lines).text
+
+
+def log_pairs(group: str) -> list[dict[str, Any]]:
+    """Return real logs of a pull request and its base, which a model made and labelled: `tuning` or `held_out`."""
+    return json.loads((DATA / "log_pairs" / f"{group}.json").read_bytes())

@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 HOP_HEADERS = ("connection", "transfer-encoding", "content-length", "date", "server")
+WOODPECKER_PATH = "/woodpecker"
+"""The lab's Woodpecker has this sub-path, so that one proxy can stand in front of both servers."""
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Fault(Enum):
 class Proxy:
     def __init__(self, upstream_port: int) -> None:
         self.upstream_port = upstream_port
+        self.woodpecker_port = upstream_port
         self.url = ""
         self.seen: list[Seen] = []
         self.delay = 0.0
@@ -63,8 +66,9 @@ class Proxy:
         return [request for request in self.seen if request.method != "GET"]
 
     def forward(self, request: Seen) -> Answer:
+        port = self.woodpecker_port if request.path.startswith(WOODPECKER_PATH) else self.upstream_port
         try:
-            with closing(http.client.HTTPConnection("127.0.0.1", self.upstream_port)) as upstream:
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as upstream:
                 headers = {name: value for name, value in request.headers.items() if name not in HOP_HEADERS}
                 upstream.request(request.method, request.path, request.body or None, headers)
                 reply = upstream.getresponse()

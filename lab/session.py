@@ -143,7 +143,7 @@ def _throwaway_state() -> str:
 
 def plain_environment() -> dict[str, str]:
     """The environment without whatever would point the server at the developer's own Gitea or browser."""
-    ours = ("GITEA_", "MCP_MODE", "CLAUDE_PROJECT_DIR")
+    ours = ("GITEA_", "MCP_MODE", "WOODPECKER_SERVER", "WOODPECKER_TOKEN", "CLAUDE_PROJECT_DIR")
     kept = {name: value for name, value in os.environ.items() if name == "GITEA_BIN" or not name.startswith(ours)}
     return kept | NO_BROWSER
 

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +21,7 @@ from lab.recordings.recorder import recording
 from lab.recordings.replay import replaying
 from lab.server import running_gitea
 from lab.session import NO_BROWSER, in_memory, plain_environment
+from lab.woodpecker import REPLAYED, Pipelines, running_woodpecker
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -64,6 +66,8 @@ def pytest_runtest_setup(item):
     """Skip a test if the server lacks what it `needs`, or has what it `lacks`. A replay has what was recorded."""
     if item.config.getoption("record") and not _is_recorded_here(item):
         pytest.skip("--record runs only the tests that are recorded on this server")
+    if "pipelines" in item.fixturenames and not _is_replay(item) and "WOODPECKER_DIR" not in os.environ:
+        pytest.skip("WOODPECKER_DIR does not name Woodpecker's programs")
     for mark in () if _is_replay(item) else item.iter_markers():
         for ability in mark.args if mark.name in ("needs", "lacks") else ():
             server, has_it = server_name(gitea_version()), has_ability(gitea_version(), ability)
@@ -153,6 +157,23 @@ def _recording_file(request, series):
     case = [part for part in request.node.callspec.id.replace(series, LIVE).split("-") if part != LIVE]
     name = re.sub(r"\W+", "_", "_".join([request.node.originalname.removeprefix("test_"), *case]))
     return FOLDER / series / f"{name}.json"
+
+
+@pytest.fixture(scope="session")
+def real_woodpecker(gitea):
+    with running_woodpecker(gitea) as running:
+        yield running
+
+
+@pytest.fixture
+def pipelines(request, project, monkeypatch):
+    """The project in Woodpecker, for a test that is marked `recorded`. The live run needs WOODPECKER_DIR."""
+    if _is_replay(request.node):
+        monkeypatch.setattr("gitea_mcp_py.gitea.woodpecker.LOG_DELAY", timedelta())
+        return Pipelines(REPLAYED, project)
+    woodpecker = request.getfixturevalue("real_woodpecker")
+    project.gitea.proxy.woodpecker_port = woodpecker.port
+    return Pipelines(woodpecker, project)
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ TEST = "test"
 """The sender of the test's own steps. The product's requests are named after the user whose token they carry."""
 STRANGER = "someone"
 """The sender of a request without a token, or with one that the test made."""
+IN_WOODPECKER = "woodpecker-user"
+"""The sender of a request with any token of Woodpecker's."""
 ANYONE = "anyone"
 """The sender of a read whose answer is the same for all users."""
 KEPT_HEADERS = ("content-type", "content-disposition", "location", "x-total-count", "x-gitea-object-type")
@@ -47,6 +49,8 @@ class Request(NamedTuple):
     @classmethod
     def of_product(cls, seen: Seen, tokens: Mapping[str, str]) -> "Request":
         sent = seen.headers.get("authorization", "").removeprefix("token ")
+        if sent.startswith("Bearer "):
+            return cls.of(IN_WOODPECKER, seen.method, seen.path)
         user = next((user for user, token in tokens.items() if token == sent), STRANGER)
         return cls.of(user, seen.method, seen.path)
 

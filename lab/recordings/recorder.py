@@ -18,6 +18,7 @@ from lab.recordings.model import (
     ADDRESS,
     ANYONE,
     DESCRIPTION,
+    IN_WOODPECKER,
     STRANGER,
     TEST,
     Json,
@@ -77,7 +78,7 @@ class Recorder(httpx.BaseTransport):
         """Answer a request of the product."""
         request = Request.of_product(seen, self._gitea.tokens)
         with self._turn:
-            if authorization := seen.headers.get("authorization"):
+            if (authorization := seen.headers.get("authorization")) and request.sender != IN_WOODPECKER:
                 self._callers[request.sender] = authorization
             if request.is_write:
                 self._add_common_reads()

@@ -85,12 +85,9 @@ class SingleFlight(Generic[K]):
 async def gather_all(jobs: Iterable[Awaitable[A]]) -> list[A]:
     """Await all the jobs concurrently. If any fail, raise the first one's error after all have ended."""
     # No job is cancelled, since that would close its connection or leave a write's outcome unknown.
-    results: list[A] = []
-    for outcome in await asyncio.gather(*jobs, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        results.append(outcome)
-    return results
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]
 
 
 @overload

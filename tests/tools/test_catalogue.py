@@ -13,7 +13,7 @@ from gitea_mcp_py.server.build import INSTRUCTIONS
 from gitea_mcp_py.tools import all_tools
 from lab.reference import REFERENCE, listed_tools, reference
 
-MOST_TOOLS, MOST_BYTES = 48, 34_000
+MOST_TOOLS, MOST_BYTES = 49, 35_000
 DOCS = Path(__file__).parents[2] / "docs"
 
 

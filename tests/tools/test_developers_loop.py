@@ -106,7 +106,7 @@ def test_a_wait_ends_at_the_first_failure_with_its_cause(connect, new_project, p
     assert "1 failed, 1 pending" in status and overview.split("\n")[1] == "To do: fix the failed checks."
     for text in (status, overview):
         assert "error: boom" in text
-        assert "Also failing on main: ci / test" in text
+        assert "also on main" not in text  # its job has the same name, and nothing shows the same cause
 
 
 @pytest.mark.slow

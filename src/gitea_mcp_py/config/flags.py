@@ -8,6 +8,8 @@ from typing import NamedTuple, NoReturn
 from gitea_mcp_py.errors import Code, Failure
 
 SWITCH = ""
+OUR_VARIABLES = ("GITEA_", "MCP_MODE", "WOODPECKER_")
+"""How the names of the variables that we read start."""
 
 
 class Flag(NamedTuple):
@@ -52,7 +54,8 @@ class Parser(argparse.ArgumentParser):
 
 def variable_name(setting: str) -> str:
     """Return the name of the environment variable for a setting."""
-    return "MCP_MODE" if setting == "mcp_mode" else f"GITEA_{setting.upper()}"
+    name = setting.upper()
+    return name if name.startswith(OUR_VARIABLES) else f"GITEA_{name}"
 
 
 def add_server_flags(parser: argparse.ArgumentParser, applies: Callable[[str], bool] = lambda _: True) -> None:

@@ -78,6 +78,10 @@ class Settings(BaseModel):
     upload_dir: Folder | None = None
     browser: bool = True
 
+    woodpecker_server: str = Field("", validation_alias="woodpecker_server")
+    woodpecker_token: SecretStr = Field(SecretStr(""), validation_alias="woodpecker_token")
+    woodpecker_token_file: File | None = Field(None, validation_alias="woodpecker_token_file")
+
     default_repo: str = ""
     max_output_bytes: int = Field(24_000, ge=2_000, le=1_000_000)
     max_inline_attachment_bytes: int = Field(5 * 2**20, ge=0)
@@ -95,10 +99,10 @@ class Settings(BaseModel):
     mcp_oauth: bool = False
     mcp_public_url: str = ""
 
-    @field_validator("host", "mcp_public_url")
+    @field_validator("host", "mcp_public_url", "woodpecker_server")
     @classmethod
     def _normalise_site_url(cls, value: str) -> str:
-        """Add a missing https://, and remove a trailing slash or /api/v1."""
+        """Add a missing https://, and remove a trailing slash or the path of the API."""
         if not value:
             return value
         try:
@@ -109,8 +113,8 @@ class Settings(BaseModel):
         if not valid:
             raise ValueError("must be an address such as https://gitea.example.com")
         if "@" in url.netloc:
-            raise ValueError("must not hold a user or password; the token goes in GITEA_ACCESS_TOKEN")
-        path = re.sub(r"(?i)/api/v1$", "", url.path.rstrip("/"))
+            raise ValueError("must not hold a user or password; the token has a variable of its own")
+        path = re.sub(r"(?i)/api(/v1)?$", "", url.path.rstrip("/"))
         return f"{url.scheme}://{url.netloc.lower()}{path}"
 
     @field_validator("mcp_mode", mode="before")
@@ -155,20 +159,15 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
-        """Check the settings that depend on each other, and read the token from its file."""
+        """Check the settings that depend on each other, and read each token from its file."""
         if self.client_key and not self.client_cert:
             raise ValueError("GITEA_CLIENT_KEY needs GITEA_CLIENT_CERT")
         if self.mcp_oauth and self.mcp_mode != "http":
             raise ValueError("GITEA_MCP_OAUTH needs the transport http")
         if self.unix_socket and not self.host:
             self.host = "http://localhost"
-        source = "GITEA_ACCESS_TOKEN"
-        if self.access_token_file and not self.token:
-            source = "GITEA_ACCESS_TOKEN_FILE"
-            self.access_token = SecretStr(_read_token(self.access_token_file))
-        if self.token and not TOKEN.fullmatch(self.token):
-            raise ValueError(f"{source} must hold the token alone, without spaces or other text")
-        remember_secret(self.token)
+        self.access_token = _checked_token("GITEA_ACCESS_TOKEN", self.access_token, self.access_token_file)
+        self.woodpecker_token = _checked_token("WOODPECKER_TOKEN", self.woodpecker_token, self.woodpecker_token_file)
         for name, value in self.extra_headers.items():
             if SECRET_HEADER.search(name):
                 remember_secret(value)
@@ -183,13 +182,25 @@ class Settings(BaseModel):
         return self.access_token.get_secret_value()
 
 
-def _read_token(file: Path) -> str:
+def _checked_token(variable: str, given: SecretStr, file: Path | None) -> SecretStr:
+    """Return the token of a variable, or else that in its file, and have it hidden from now on."""
+    token = given.get_secret_value()
+    if file and not token:
+        variable = f"{variable}_FILE"
+        token = _read_token(variable, file)
+    if token and not TOKEN.fullmatch(token):
+        raise ValueError(f"{variable} must hold the token alone, without spaces or other text")
+    remember_secret(token)
+    return SecretStr(token)
+
+
+def _read_token(variable: str, file: Path) -> str:
     try:
         token = file.read_text(encoding="utf-8-sig").strip()
     except (OSError, UnicodeError) as error:
-        raise ValueError(f"GITEA_ACCESS_TOKEN_FILE {describe_read_error(error)}") from error
+        raise ValueError(f"{variable} {describe_read_error(error)}") from error
     if not token:
-        raise ValueError("GITEA_ACCESS_TOKEN_FILE names an empty file")
+        raise ValueError(f"{variable} names an empty file")
     return token
 
 

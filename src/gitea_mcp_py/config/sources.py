@@ -19,7 +19,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from gitea_mcp_py.config.flags import variable_name
+from gitea_mcp_py.config.flags import OUR_VARIABLES, variable_name
 from gitea_mcp_py.config.settings import Settings, describe_read_error, validate
 from gitea_mcp_py.errors import Code, Failure
 
@@ -47,8 +47,9 @@ class TrimmedSource(PydanticBaseSettingsSource):
             _check_spelling(self.source.env_vars)
         given = self.source()
         self.values = {name: given[name].strip() for name in Settings.model_fields if (given.get(name) or "").strip()}
-        if "access_token_file" in self.current_state:  # the token and its file are one setting
-            self.values.pop("access_token", None)
+        for token in ("access_token", "woodpecker_token"):
+            if f"{token}_file" in self.current_state:  # a token and its file are one setting
+                self.values.pop(token, None)
         for name, value in self.values.items():
             if name not in self.current_state and (found := PLACEHOLDER.search(value)):
                 raise _placeholder_error(variable_name(name), found[0])
@@ -92,7 +93,7 @@ def _replace_environment(variables: Mapping[str, str]) -> Iterator[None]:
     """Temporarily replace our environment variables with those that a client would give us."""
     saved = dict(os.environ)
     for name in saved:
-        if name.upper().startswith(("GITEA_", "MCP_MODE")):
+        if name.upper().startswith(OUR_VARIABLES):
             del os.environ[name]
     os.environ.update(variables)
     try:
@@ -115,7 +116,7 @@ def read_env_file(file: Path) -> dict[str, str]:
             raise Failure(Code.SETUP, f"--env-file {file}: line {line} must be NAME=value, with any quote closed.")
     values = {name: value or "" for name, value in dotenv_values(stream=StringIO(content)).items()}
     for name, written in dotenv_values(stream=StringIO(content), interpolate=False).items():
-        if name.upper().startswith("GITEA_") and not values[name] and (found := PLACEHOLDER.search(written or "")):
+        if name.upper().startswith(OUR_VARIABLES) and not values[name] and (found := PLACEHOLDER.search(written or "")):
             raise _placeholder_error(name, found[0])
     return values
 

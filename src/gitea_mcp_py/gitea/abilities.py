@@ -9,8 +9,6 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.swagger import ApiDescription
 
-NEWER = "newer than 1.27"
-
 
 class Feature(NamedTuple):
     signature: str
@@ -23,26 +21,28 @@ class Feature(NamedTuple):
 class Ability(Enum):
     """The features that only some servers have. If two match a route, the first explains why that route is missing."""
 
-    CANCEL_RUN = Feature("POST R/actions/runs/*/cancel|force-cancel|approve", NEWER, "16")
-    PROJECTS = Feature("GET R/projects/**", NEWER)
+    CANCEL_RUN = Feature("POST R/actions/runs/*/cancel|force-cancel|approve", "28", "16")
+    PROJECTS = Feature("GET R/projects/**", "28")
+    DEPLOY_TOKENS = Feature("POST R/keys/tokens", "28")
     REPLY = Feature("POST R/pulls/*/comments/*/replies", "1.27")
     ASSIGN_SINGLY = Feature("POST R/issues/*/assignees", "1.27")
     RUNS_OF_A_WORKFLOW = Feature("GET R/actions/workflows/*/runs", "1.27")
     DESCRIBE_TOKEN = Feature("GET token", "1.27")
     ATTEMPTS = Feature("GET R/actions/runs/*/attempts/**", "1.27")
-    RERUN = Feature("POST R/actions/runs/*/rerun|rerun-failed-jobs", "1.26")
+    RERUN = Feature("POST R/actions/runs/*/rerun", "1.26", "17")
+    RERUN_FAILED_JOBS = Feature("POST R/actions/runs/*/rerun-failed-jobs", "1.26")
     RERUN_JOB = Feature("POST R/actions/runs/*/jobs/*/rerun", "1.26")
     RESOLVE_THREAD = Feature("POST R/pulls/comments/*/resolve|unresolve", "1.26")
     LIST_JOBS = Feature("GET R/actions/runs/*/jobs", "1.25", "16")
     LIST_RUNS = Feature("GET R/actions/runs/**", "1.25", "12")
     READ_LOG = Feature("GET R/actions/jobs/*/logs", "1.24", "16")
-    READ_JOB = Feature("GET R/actions/jobs/*", "1.25")
+    READ_JOB = Feature("GET R/actions/jobs/*", "1.25", "17")
     EXTENDED_CONTENTS = Feature("GET R/contents-ext/**", "1.25")
     DISPATCH = Feature("POST R/actions/workflows/*/dispatches", "1.24", "11")
     LIST_WORKFLOWS = Feature("GET R/actions/workflows/**", "1.24")
     ARTIFACTS = Feature("GET R/actions/artifacts/**", "1.24", "16")
     SEVERAL_FILES = Feature("GET R/file-contents", "1.24")
-    LOCK_ISSUE = Feature("PUT R/issues/*/lock", "1.24")
+    LOCK_ISSUE = Feature("PUT R/issues/*/lock", "1.24", "17")
     LIST_TASKS = Feature("GET R/actions/tasks", "1.23", "11")
     COMPARE = Feature("GET R/compare/**", "1.22", "11")
     COMMENT_IN_REVIEW = Feature("POST R/pulls/*/reviews/*/comments", forgejo="7")
@@ -56,6 +56,7 @@ class Ability(Enum):
     COMPARISON_DIFF = Feature("repoCompareDiff.output", "1.27")
     ISSUE_PROJECTS = Feature("EditIssueOption.projects", "1.27")
     HIDDEN_HOOK_HEADER = Feature("(a webhook's Authorization header is never shown)", "1.27")
+    DEFAULT_MERGE_TEMPLATE = Feature("(DEFAULT_TEMPLATE.md serves each style of merge)", "28")
     TRIGGER_ALIASES = Feature("(a YAML alias under `on` may be accepted)", "28", "1")
     FORGEJO_FOLDER = Feature("(.forgejo beside .gitea)", forgejo="1")
     QUERY_OPERATORS = Feature("(bare words are fuzzy, and +word and -word are operators)", forgejo="1")
@@ -95,12 +96,12 @@ class Server:
         for ability in Ability:
             method, _, pattern = ability.value.signature.partition(" ")
             if method.isupper() and route.matches(pattern) and (ability.value.gitea or self.is_forgejo):
-                return self.explain_missing(ability)
+                return "" if self.can(ability) else self.explain_missing(ability)
         return ""
 
     def _is_recent_enough(self, ability: Ability) -> bool:
         first = ability.value.forgejo if self.is_forgejo else ability.value.gitea
-        return first not in ("", NEWER) and self._number >= _parse_version(first)
+        return bool(first) and self._number >= _parse_version(first)
 
     @property
     def _number(self) -> tuple[int, ...]:
@@ -115,7 +116,7 @@ class Server:
 
 def is_known_release(version: str) -> bool:
     """Return whether this is one of the releases of Gitea whose features are all in `Ability`."""
-    return bool(re.fullmatch(r"1\.2[2-7]\.\d+", version))
+    return bool(re.fullmatch(r"(1\.2[2-7]|28\.\d+)\.\d+", version))
 
 
 def _parse_version(version: str) -> tuple[int, ...]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
+from pydantic import Field
+
 from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
@@ -27,6 +29,10 @@ ACTIONS_USER_ID = -2
 
 FAILED = ("failure", "error", "cancelled")
 PASSED = ("success", "warning", "skipped")
+# From Gitea 28, `waiting` is only for an approval, and `requested` is for the jobs that another job needs.
+UNFINISHED = ("pending", "queued", "waiting", "requested", "in_progress", "cancelling")
+RUN_PAGE = r"/actions/runs/(\d+)(?:/|$)"
+JOB_PAGE = re.compile(r"/actions/runs/\d+(?:/attempts/\d+)?/jobs/(\d+)(?:/attempt/\d+)?$")
 # Forgejo, and tasks on every server, use other words than Gitea's runs and jobs do.
 GITEAS_OUTCOMES = {"waiting": "queued", "blocked": "waiting", "running": "in_progress"}
 # Gitea 1.25 names the webhook that started a run, not the trigger in its workflow.
@@ -42,7 +48,7 @@ SWITCHED_OFF = "Actions are switched off here, or closed to this user."
 
 @dataclass(frozen=True)
 class Run:
-    """A run of a workflow. Where the server does not list runs, only some of its fields are known."""
+    """A run of a workflow, or a pipeline of Woodpecker. Only some fields are known of a run that is not listed."""
 
     page: str
     """Its number in web addresses: `number` on Forgejo and up to Gitea 1.25, and `id` after that."""
@@ -58,6 +64,8 @@ class Run:
     """Set only when an earlier attempt was asked for."""
     last_attempt: int = 0
     needs_approval: bool = False
+    pipeline_url: str = ""
+    """The address of its page, if it is Woodpecker's."""
 
     @property
     def pull_number(self) -> int | None:
@@ -71,22 +79,35 @@ class Step(Model):
     completed_at: datetime | None = None
 
 
+class PipelineStep(Step):
+    """A step of Woodpecker, which has a log of its own."""
+
+    id: int
+    page: int
+    exit_code: int = 0
+    error: str = ""
+    is_service: bool = False
+
+
 @dataclass(frozen=True)
 class Job:
     run: Run
     name: str
     outcome: str
-    """One of FAILED or PASSED, or: `queued` for a runner, `waiting` for something else, `in_progress`, `pending`."""
+    """One of FAILED, PASSED or UNFINISHED. A job is `queued` for a runner, and `waiting` for something else."""
     id: int = 0
     page: JobPage | None = None
     attempt: int = 0
     labels: Sequence[str] = ()
     created_at: datetime | None = None
+    started_at: datetime | None = None
     completed_at: datetime | None = None
     steps: Sequence[Step] = ()
     """Known from Gitea 1.26 on."""
     has_runner: bool = True
     """False for a job that no runner has taken, such as the caller of a reusable workflow."""
+    error: str = ""
+    """Why it could not run, where the server says so."""
 
 
 class Task(Model):
@@ -95,13 +116,15 @@ class Task(Model):
     id: int
     name: str = ""
     status: str
-    url: str = ""
+    url: str = Field(pattern=RUN_PAGE)
     head_sha: str = ""
     head_branch: str = ""
     run_number: int = 0
     workflow_id: str = ""
     event: str = ""
     created_at: datetime
+    run_started_at: datetime | None = None
+    updated_at: datetime | None = None
 
     @property
     def outcome(self) -> str:
@@ -126,7 +149,7 @@ class _RunData(Model):
     id: int
     status: str
     conclusion: str = ""
-    html_url: str = ""
+    html_url: str = Field(pattern=RUN_PAGE)
     head_sha: str = first_of("head_sha", "commit_sha")
     run_number: int = first_of("run_number", "index_in_repo", default=0)
     path: str = first_of("path", "workflow_id")
@@ -161,7 +184,7 @@ class _RunData(Model):
 
 
 class _JobData(Model):
-    """A job as Gitea or Forgejo sends it. Forgejo's has no link, and its `status` holds the outcome too."""
+    """A job as Gitea or Forgejo sends it. Forgejo's has a link from 17 on, and its own words in `status`."""
 
     id: int
     name: str = ""
@@ -171,25 +194,28 @@ class _JobData(Model):
     run_id: int = 0
     attempt: int = first_of("run_attempt", "attempt", default=0)
     labels: list[str] = first_of("labels", "runs_on", default=[])
-    runner_id: int = first_of("runner_id", "task_id", default=0)
+    runner_id: int = 0
+    task_id: int | None = None
+    """Only Forgejo sends it."""
     created_at: datetime | None = None
     completed_at: datetime | None = None
     steps: Sequence[Step] = ()
 
     def as_job(self, run: Run, position: int) -> Job:
-        outcome = self.conclusion or self.status
+        outcome, linked = self.conclusion or self.status, JOB_PAGE.search(self.html_url)
+        page = JobPage(run.page, linked[1]) if linked else None
         return Job(
             run=run,
             name=self.name,
-            outcome=outcome if self.html_url else GITEAS_OUTCOMES.get(outcome, outcome),
+            outcome=outcome if self.task_id is None else GITEAS_OUTCOMES.get(outcome, outcome),
             id=self.id,
-            page=JobPage(run.page, self.html_url.rpartition("/")[2] or str(position)),
+            page=page if self.html_url else JobPage(run.page, str(position)),
             attempt=self.attempt,
             labels=self.labels,
             created_at=self.created_at,
             completed_at=self.completed_at,
             steps=self.steps,
-            has_runner=bool(self.runner_id),
+            has_runner=bool(self.runner_id or self.task_id),
         )
 
 
@@ -221,17 +247,12 @@ class CommitRuns:
         runs |= {run.page: replace(run, event="pull_request_target") if run.page in targets else run for run in listed}
         return cls(repo, sha, statuses, sorted(runs.values(), key=lambda run: int(run.page or 0)), obstacle, tasks)
 
-    @property
-    def is_incomplete(self) -> bool:
-        """Return whether the server sent a status, run or job that could not be read."""
-        return self.repo.gitea.journal.has_unreadable(Status, _RunData, _JobData)
-
     async def jobs_of(self, run: Run) -> list[Job]:
         """Return a run's jobs, from the server's list of them if there is one."""
         if run.id:
             jobs, obstacle = await list_jobs(self.repo, run)
             if not obstacle:
-                return [self._with_time(job) for job in jobs] or [Job(run, "", run.outcome)]
+                return [self._with_time(job) for job in jobs] or [Job(run, "", run.outcome, page=JobPage(run.page, ""))]
             self.obstacle = obstacle
         if self.tasks is None:
             self.tasks = await _tasks_at(self.repo, self.sha)
@@ -285,6 +306,11 @@ class CommitRuns:
         return status.status
 
 
+def has_unreadable_runs(repo: Repo) -> bool:
+    """Return whether the server has sent a status, run or job that could not be read."""
+    return repo.gitea.journal.has_unreadable(Status, Task, _RunData, _JobData)
+
+
 def worst_outcome(outcomes: Sequence[str]) -> str:
     """Return the first failure, or else the first unfinished outcome, or else the first pass."""
     return min(outcomes, key=lambda outcome: (outcome not in FAILED, outcome in PASSED), default="")
@@ -307,7 +333,11 @@ async def get_run(repo: Repo, run_id: int) -> Run:
 async def find_run(repo: Repo, page: str, *, attempt: str = "", job: str = "") -> Run:
     """Return the run that a web address names. A link to an earlier attempt, or to its job, gives that attempt."""
     run = await _run_at_page(repo, page)
-    if not (attempt or job) or not await can(repo.gitea, Ability.ATTEMPTS):
+    if not (attempt or job):
+        return run
+    if not await can(repo.gitea, Ability.ATTEMPTS):
+        if attempt:
+            repo.gitea.journal.remark(f"The link names attempt {attempt}. This server shows only the last attempt.")
         return run
     if job:
         data = await repo.gitea.get_or_none(_JobData, repo.api / "actions" / "jobs" / job)
@@ -360,7 +390,7 @@ async def jobs_of(repo: Repo, run: Run) -> list[Job]:
 
 
 async def find_job(repo: Repo, job_id: int) -> Job | None:
-    """Return the job with this id. Forgejo has no route for one job, so there the recent runs are searched."""
+    """Return the job with this id. Forgejo has no route for one job before 17, so there the runs are searched."""
     try:
         data = await repo.gitea.get_or_none(_JobData, repo.api / "actions" / "jobs" / job_id, absent=(404, 500))
         return data.as_job(await get_run(repo, data.run_id), 0) if data else None
@@ -384,7 +414,7 @@ async def log_route(repo: Repo, job: Job) -> Route | None:
     server = await server_of(repo.gitea)
     if job.id and server.can(Ability.READ_LOG):
         return repo.api / "actions" / "jobs" / job.id / "logs"
-    if not job.page or (await repo.info()).private:
+    if not (job.page and job.page.job) or (await repo.info()).private:
         return None
     page = SITE / repo.owner / repo.name / "actions" / "runs" / job.page.run / "jobs" / job.page.job
     if not server.can(Ability.LOGS_BY_ATTEMPT):
@@ -466,7 +496,8 @@ async def _exists(repo: Repo, route: Route) -> bool:
 
 
 def _run_page(url: str) -> str:
-    return url.partition("/actions/runs/")[2].partition("/")[0]
+    pages: list[str] = re.findall(RUN_PAGE, url)
+    return pages[-1]
 
 
 def _job_name(status: Status, known_names: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from gitea_mcp_py.output.words import quote_name
 
 FULL_NAME = re.compile(r"(?!\.\.?/)[\w.-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 SCP_STYLE = re.compile(r"(?:[^@/\s]+@)?(?P<host>[^@:/\s]+):(?!\d+/[^/]+/)(?P<path>.+)")
+PIPELINE_PAGE = re.compile(r"/repos/(\d{1,15})/pipeline/(\d{1,15})(?:/(\d{1,6}))?(?:/[a-z-]*)?$")
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -48,6 +49,7 @@ ARGUMENTS_BY_LINK_KIND = {
 }
 SHA = "[0-9a-fA-F]{7,64}"
 ATTEMPT = r"(?:/attempts/(?P<attempt>\d{1,6}))?"
+JOB_ATTEMPT = r"(?:/attempt/(?P<job_attempt>\d{1,6}))?"
 VIEWS = "src|raw|media|blame|commits|blob|tree|_edit"
 # The first that matches decides. A named group is a value that the link gives.
 PAGES = (
@@ -61,12 +63,21 @@ PAGES = (
         LinkKind.COMPARISON,
         r"(?:compare|pulls/new)/(?:(?P<base>.+?)(?:\.\.\.|(?P<two_dots>\.\.)))?(?P<head>(?!.*\.\.).+)",
     ),
-    (LinkKind.RUN, rf"actions/runs/(?P<run>\d{{1,15}}){ATTEMPT}(?:/jobs/(?P<job>\d{{1,15}}))?(?:/.*)?"),
+    (LinkKind.RUN, rf"actions/runs/(?P<run>\d{{1,15}}){ATTEMPT}(?:/jobs/(?P<job>\d{{1,15}}){JOB_ATTEMPT})?(?:/.*)?"),
     (LinkKind.RELEASE, r"releases/(?:(?:tag|edit)/|(?=latest$))(?P<tag>.+)"),
     (LinkKind.ATTACHMENT, r"(?:releases/download|attachments)/.+"),
     (LinkKind.WIKI_PAGE, r"wiki/(?!_pages$)(?P<title>.+)"),
     (LinkKind.REPOSITORY, r"[^/]*|(?:settings|activity|issues/new|releases/new|wiki/_pages)(?:/.*)?"),
 )
+
+
+class PipelineLink(NamedTuple):
+    """The numbers in the address of one of Woodpecker's pages."""
+
+    project: int
+    number: int
+    part: int
+    """The workflow or the step, which are numbered together. 0 for the whole pipeline."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,7 @@ class Link:
     kind: LinkKind
     values: Mapping[str, Any]
     query: Mapping[str, str] = field(default_factory=dict)
+    pipeline: PipelineLink | None = None
 
     @property
     def run(self) -> str:
@@ -84,7 +96,8 @@ class Link:
 
     @property
     def attempt(self) -> str:
-        return str(self.values.get("attempt", ""))
+        """Return the attempt that it names: of the run on Gitea, and of the job on Forgejo."""
+        return str(self.values.get("attempt") or self.values.get("job_attempt", ""))
 
     @property
     def job(self) -> str:
@@ -174,6 +187,12 @@ def parse_link(address: str, site: str) -> Link:
             query = dict(parse_qsl(located.partition("?")[2]))
             return Link(address, repository, kind, values | _parse_fragment(fragment), query)
     return Link(address, repository, LinkKind.OTHER, {})
+
+
+def parse_pipeline_link(address: str) -> PipelineLink | None:
+    """Return the numbers in an address that has the form of Woodpecker's, whatever its host is."""
+    found = PIPELINE_PAGE.search(re.split("[?#]", address)[0])
+    return PipelineLink(int(found[1]), int(found[2]), int(found[3] or 0)) if found else None
 
 
 def _parse_fragment(fragment: str) -> dict[str, str]:

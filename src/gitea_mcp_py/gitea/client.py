@@ -132,8 +132,10 @@ class SiteFacts:
 
 
 class Gitea:
-    def __init__(self, transport: Transport, facts: SiteFacts) -> None:
+    def __init__(self, transport: Transport, facts: SiteFacts, woodpecker: Transport | None = None) -> None:
         self.transport = transport
+        self.woodpecker = woodpecker
+        """The transport to the Woodpecker that builds this site's repositories, if the settings name one."""
         self.facts = facts
         self.site = transport.connection.site
         self.policy = transport.policy
@@ -146,10 +148,19 @@ class Gitea:
         """What this call has worked out about commits. They never change, so it is never read afresh."""
         self._reads_under_way: dict[tuple[str, int], Once] = {}
 
+    def transport_for(self, route: Route) -> Transport:
+        """Return the transport to the server that a route is on. Each has its own token."""
+        if not route.is_on_woodpecker:
+            return self.transport
+        if not self.woodpecker:
+            raise Failure(Code.SETUP, "WOODPECKER_SERVER is not set.")
+        return self.woodpecker
+
     def forget_reads(self) -> None:
         """Make this call read everything afresh, as it must after a wait or after a write that changes much."""
         for reads in (self.site_reads, *self.cached_reads.values()):
             reads.results.clear()
+        self.journal.forget_unreadable()
 
     async def get(self, model: type[T], route: Route) -> T:
         return self._parse(model, (await self.request_json(Request("GET", route))).data)
@@ -228,11 +239,11 @@ class Gitea:
     ) -> T:
         """Stream an answer that is not JSON. `consume` starts afresh if the stream breaks off."""
         request = Request("GET", route, from_byte=from_byte, to_byte=to_byte, is_download=True, timeout=timeout)
-        return await self.transport.send(request, consume)
+        return await self.transport_for(route).send(request, consume)
 
     async def request_json(self, request: Request) -> Answer:
         """Send a request. Steps that want the same read at the same time share it, unless a write came between."""
-        send = partial(self.transport.send, request, self.read_json)
+        send = partial(self.transport_for(request.route).send, request, self.read_json)
         if request.is_anonymous or request.route.is_free_form:
             return await send()
         key = (request.route.address, self.journal.finished_writes)

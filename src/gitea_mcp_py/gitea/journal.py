@@ -40,6 +40,10 @@ class Journal:
             self._unreadable_counts[route.path] += count
             self._unreadable_types.add(item_type)
 
+    def forget_unreadable(self) -> None:
+        self._unreadable_counts.clear()
+        self._unreadable_types.clear()
+
     def has_unreadable(self, *item_types: type) -> bool:
         return not self._unreadable_types.isdisjoint(item_types)
 

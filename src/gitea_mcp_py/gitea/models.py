@@ -420,6 +420,7 @@ class Protection(Model):
     rule_name: str = first_of("rule_name", "branch_name")
     block_on_outdated_branch: bool = False
     block_on_official_review_requests: bool = False
+    block_on_codeowner_reviews: bool = False
     ignore_stale_approvals: bool = False
     require_signed_commits: bool = False
     protected_file_patterns: str = ""
@@ -466,11 +467,13 @@ class Release(Model):
     prerelease: bool = False
     assets: list[Attachment] = []
     created_at: datetime
+    """From Gitea 28, this is the date of its commit."""
+    published_at: datetime | None = None
 
     @property
     def day(self) -> str:
-        """Return the date, or "" if it is 1970, which Gitea may leave on a release of an existing tag."""
-        return format_day(self.created_at) if self.created_at.year > 1970 else ""
+        """Return when it was published, or "" if that is not known. Gitea may leave 1970 on one of an existing tag."""
+        return format_day(self.published_at) if self.published_at and self.published_at.year > 1970 else ""
 
 
 class WikiPage(Model):

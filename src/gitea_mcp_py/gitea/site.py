@@ -62,9 +62,9 @@ async def can(gitea: Gitea, ability: Ability) -> bool:
 
 async def _is_forgejo(gitea: Gitea, version: str) -> bool:
     """Return whether the server is Forgejo. Some of its builds lack the version suffix, so its own API is probed."""
-    if "+gitea-" in version or version.startswith("1."):
+    if "+gitea-" in version or version.startswith("1.") or is_known_release(version):
         return "+gitea-" in version
-    return bool(await _get_if_published(gitea, Route(("forgejo", "v1", "version"), root="/api")))
+    return bool(await _get_if_published(gitea, Route(("version",), root="/api/forgejo/v1")))
 
 
 async def _get_if_published(gitea: Gitea, route: Route) -> Any:

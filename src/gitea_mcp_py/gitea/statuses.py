@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather_all
+from gitea_mcp_py.gitea.addresses import PipelineLink, parse_pipeline_link
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.models import Model, nested
 from gitea_mcp_py.gitea.repository import Repo
 
-JOB_LINK = re.compile(r"/([^/]+/[^/]+)/actions/runs/(\d+)/jobs/(\d+)(?:/attempt/\d+)?$")
+JOB_LINK = re.compile(r"/([^/]+/[^/]+)/actions/runs/(\d+)(?:/attempts/\d+)?(?:/jobs/(\d+)(?:/attempt/\d+)?)?$")
+PIPELINE_EVENT = re.compile(r"/(pr|push|tag|manual|cron|release|deployment|pull_request_\w+)(?=/|$)")
 EVENT_SUFFIX = re.compile(r"\((\w+)\)$")
 
 
@@ -21,6 +23,7 @@ class JobPage(NamedTuple):
 
     run: str
     job: str
+    """Empty for a run that has no jobs, as Gitea 28 makes for an invalid workflow."""
 
 
 class Status(Model):
@@ -33,6 +36,15 @@ class Status(Model):
     created_at: datetime
     page: JobPage | None = None
     """The job of Actions that it links to. None for a status from another CI system."""
+
+    pipeline: PipelineLink | None = None
+    """The workflow of Woodpecker that it links to."""
+
+    @property
+    def pipeline_event(self) -> str:
+        """Return the event in a context such as `ci/woodpecker/pr/test`. An admin may have taken it out."""
+        found = PIPELINE_EVENT.search(self.context)
+        return found[1].replace("pr", "pull_request") if found else ""
 
     @property
     def event(self) -> str:
@@ -92,7 +104,10 @@ async def status_history(repo: Repo, sha: str) -> list[Status]:
     route = (repo.api / "commits" / sha / "statuses").where(sort="highestindex")
     statuses = await repo.gitea.get_all(Status, route)
     for status in statuses:
-        status.page = job_page(repo, status.target_url)
+        status.page, status.pipeline = job_page(repo, status.target_url), parse_pipeline_link(status.target_url)
+        # Woodpecker reports a declined pipeline as a warning, which some servers let pass.
+        if status.pipeline and (status.status == "warning" or status.description == "Pipeline was canceled"):
+            status.status = "cancelled"
     return sorted(statuses, key=lambda status: status.id)
 
 
@@ -102,6 +117,11 @@ def job_page(repo: Repo, url: str) -> JobPage | None:
     Gitea writes its own links without the host, and does not update them when the repository is renamed.
     """
     found = JOB_LINK.search(url)
-    if found and (url.startswith("/") or found[1].lower() == repo.full_name.lower()):
-        return JobPage(found[2], found[3])
+    if found and (url.startswith("/") or (found[3] and found[1].lower() == repo.full_name.lower())):
+        return JobPage(found[2], found[3] or "")
     return None
+
+
+def without_event(context: str) -> str:
+    """Return the part of a check's name that is the same for a push and for a pull request."""
+    return EVENT_SUFFIX.sub("", context) if EVENT_SUFFIX.search(context) else PIPELINE_EVENT.sub("", context, count=1)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 RESTRICTED = "settings"
 """The unit for what only members can read even in a public repository, such as variables."""
 DRAFTS = "draft releases"
+PIPELINES = "pipelines"
+"""The logs of a project that Woodpecker keeps from some of those who can read its repository."""
 IGNORED_FILE = "ignored file"
 """A file in the user's checkout that git ignores."""
 ATTACHMENT = "attachment"
@@ -24,7 +26,7 @@ class Place(NamedTuple):
     @property
     def is_restricted(self) -> bool:
         """Return whether only those with access can read it, however public its repository is."""
-        return self.unit in (RESTRICTED, DRAFTS, IGNORED_FILE)
+        return self.unit in (RESTRICTED, DRAFTS, PIPELINES, IGNORED_FILE)
 
     def __str__(self) -> str:
         if self == UNKNOWN_PLACE:

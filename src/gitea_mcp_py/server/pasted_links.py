@@ -7,11 +7,12 @@ from typing import Any
 from urllib.parse import urlencode
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.addresses import SHA, Link, LinkKind, parse_link
+from gitea_mcp_py.gitea.addresses import SHA, Link, LinkKind, parse_link, parse_pipeline_link, path_on_site
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.names import get_release
 from gitea_mcp_py.gitea.repository import FULL_SHA, Repo
 from gitea_mcp_py.gitea.site import site_of
+from gitea_mcp_py.gitea.woodpecker import repository_in_link
 from gitea_mcp_py.output.words import clip, compact_json, quote_name
 from gitea_mcp_py.server.arguments import LONGEST_VALUE
 from gitea_mcp_py.toolkit.tool import Tool
@@ -45,7 +46,7 @@ async def fill_from_link(gitea: Gitea, tool: Tool, given: Mapping[str, Any]) -> 
     for name in filter(addresses.get, addresses):
         del arguments[name]
     for address in filter(None, addresses.values()):
-        link = await _complete_link(gitea, parse_link(address, await site_of(gitea, address)))
+        link = await _complete_link(gitea, await _parse_any_link(gitea, address))
         link = await _read_query(gitea, tool, link)
         if link.kind not in (LinkKind.REPOSITORY, *tool.links.kinds):
             raise _wrong_link_error(tool, link)
@@ -66,6 +67,16 @@ def _link_in(name: str, value: object) -> str:
     may_lack_scheme = name == "repo" and not LIST_OF_REPOSITORIES.fullmatch(text)
     found = WEB_ADDRESS.fullmatch(text) or (WITHOUT_SCHEME.fullmatch(text) if may_lack_scheme else None)
     return found[1] if found else ""
+
+
+async def _parse_any_link(gitea: Gitea, address: str) -> Link:
+    """Parse a link to Gitea, or to a pipeline of Woodpecker."""
+    site, pipeline = await site_of(gitea, address), parse_pipeline_link(address)
+    # Woodpecker may be below Gitea's own address, but then no branch and file come before its part of the link.
+    if not pipeline or (path_on_site(address, site) or "").partition("repos/")[0].count("/") > 2:
+        return parse_link(address, site)
+    name = await repository_in_link(gitea, address, pipeline)
+    return Link(address, name, LinkKind.RUN, {"run": pipeline.number}, pipeline=pipeline)
 
 
 async def _complete_link(gitea: Gitea, link: Link) -> Link:

@@ -17,11 +17,12 @@ from gitea_mcp_py.git.process import GitUnavailable, find_usable_git
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
 from gitea_mcp_py.gitea.diagnosis import DECODED_SLASH, diagnose, proxy_decodes_slashes
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.http.route import API
+from gitea_mcp_py.gitea.http.route import API, WOODPECKER
 from gitea_mcp_py.gitea.models import User
 from gitea_mcp_py.gitea.names import describe_own_token
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import server_of
+from gitea_mcp_py.gitea.woodpecker import woodpecker_user
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.setup.clients import Client, Target
@@ -52,7 +53,7 @@ SCOPE_USES = {
     "package": "packages",
 }
 
-SECRET = ("access_token", "extra_headers")
+SECRET = ("access_token", "extra_headers", "woodpecker_token")
 NETWORK_STEPS = ("connection", "TLS", "server", "token", "scopes", "repository")
 FAILS_AT = {
     Code.SETUP: "connection",
@@ -125,6 +126,8 @@ def _run_step(name: str, check: Callable[[], str]) -> bool:
 async def _check_all(app: App, search_path: str | None) -> bool:
     try:
         is_healthy = await _check_gitea(app)
+        if is_healthy and app.settings.woodpecker_server:
+            is_healthy = await _check_woodpecker(app)
     finally:
         await app.close()
     local_steps: dict[str, Callable[[], str]] = {
@@ -153,6 +156,25 @@ async def _check_gitea(app: App) -> bool:
             _print_step("skip", step, "needs the step above")
         return False
     return True
+
+
+async def _check_woodpecker(app: App) -> bool:
+    try:
+        _print_step("ok", "Woodpecker", await describe_woodpecker(app.client(app.settings.token)))
+    except Failure as failure:
+        _print_step("FAIL", "Woodpecker", failure.message)
+        return False
+    return True
+
+
+async def describe_woodpecker(gitea: Gitea) -> str:
+    """Say who is signed in to Woodpecker. Raise if it does not answer, or does not accept the token."""
+    try:
+        return f"signed in as {await woodpecker_user(gitea)}"
+    except Failure as failure:
+        if failure.code is not Code.AUTH or gitea.transport_for(WOODPECKER).token:
+            raise
+    return "it answers; without WOODPECKER_TOKEN, only public projects can be read"
 
 
 async def _run_network_steps(app: App) -> AsyncIterator[str]:

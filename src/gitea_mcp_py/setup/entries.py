@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from gitea_mcp_py import NAME
-from gitea_mcp_py.config.flags import Parser, add_server_flags, flag_values, normalise_dashes, variable_name
+from gitea_mcp_py.config.flags import (
+    OUR_VARIABLES,
+    Parser,
+    add_server_flags,
+    flag_values,
+    normalise_dashes,
+    variable_name,
+)
 
 OUR_NAME = re.compile(r"(?i)gitea[-_]mcp")
 # Any other option of uv, pipx or docker takes a value.
@@ -50,7 +57,9 @@ class ServerEntry:
                 given[name] = text
             elif option == "--env-file":
                 env_file = env_file or Path(value)
-        ours = {name: name.upper() for name in given if name.upper().startswith("GITEA_")}  # read in any letter case
+        ours = {
+            name: name.upper() for name in given if name.upper().startswith(OUR_VARIABLES)
+        }  # read in any letter case
         return cls({ours.get(name, name): value for name, value in given.items()}, flag_values(options), env_file)
 
     @property

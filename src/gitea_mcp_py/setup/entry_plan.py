@@ -23,7 +23,8 @@ from gitea_mcp_py.tools import all_tools
 ASK_BEFORE_READS = ("zed", "zed-flatpak", "gemini-cli")
 CODEX_TOKENS = 10_000
 
-LOCAL_PATHS = ("access_token_file", "ca_cert", "client_cert", "client_key", "upload_dir", "unix_socket")
+TOKEN_FILES = ("access_token_file", "woodpecker_token_file")
+LOCAL_PATHS = (*TOKEN_FILES, "ca_cert", "client_cert", "client_key", "upload_dir", "unix_socket")
 MOUNTS = "/run/gitea/"
 
 CONNECTION = ("insecure", "ca_cert", "client_cert", "client_key", "unix_socket")
@@ -45,6 +46,11 @@ def plan_launch(
     variables |= {"GITEA_HOST": settings.host, "GITEA_ACCESS_TOKEN_FILE": str(token_file)}
     if repository:
         variables["GITEA_DEFAULT_REPO"] = repository
+    if settings.woodpecker_server:  # an earlier token may be for another Woodpecker
+        variables = {name: value for name, value in variables.items() if not name.startswith("WOODPECKER_")}
+        variables["WOODPECKER_SERVER"] = settings.woodpecker_server
+        if settings.woodpecker_token.get_secret_value():
+            variables["WOODPECKER_TOKEN_FILE"] = str(woodpecker_token_file(token_file))
     for setting in (*CONNECTION, *LIMITS, *PERMISSIONS):
         value = getattr(settings, setting)
         is_switch = value is False or setting == "allow_dangerous"
@@ -55,6 +61,11 @@ def plan_launch(
     if docker_image:
         return docker_launch(docker_image, variables)
     return Launch(command + (["--env-file", str(env_file)] if env_file else []), variables)
+
+
+def woodpecker_token_file(token_file: Path) -> Path:
+    """Return where an entry keeps Woodpecker's token, beside the file that has Gitea's."""
+    return token_file.with_name(f"{token_file.name}.woodpecker")
 
 
 def _carry_over(earlier: ServerEntry, host: str, *, may_keep_file: bool) -> tuple[dict[str, str], Path | None]:
@@ -82,7 +93,8 @@ def format_for_display(client: Client, name: str, launch: Launch) -> str:
 
     The values of variables that we did not set are hidden, as they may be secret.
     """
-    ours = set(map(variable_name, ("host", "access_token_file", "default_repo", *CONNECTION, *LIMITS, *PERMISSIONS)))
+    addresses = ("host", "default_repo", "woodpecker_server")
+    ours = set(map(variable_name, (*addresses, *TOKEN_FILES, *CONNECTION, *LIMITS, *PERMISSIONS)))
     variables = {key: value if key in ours else "(as it was)" for key, value in launch.variables.items()}
     entry = client.format_entry(Launch(launch.command, variables))
     if client.is_toml:

@@ -1,10 +1,11 @@
-"""The questions that init asks: which client, which Gitea, and which token."""
+"""The questions that init asks: which client, which Gitea, which token, and which Woodpecker."""
 
 import asyncio
 import getpass
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,11 +16,13 @@ from gitea_mcp_py.config.settings import Settings, validate
 from gitea_mcp_py.config.workspace import remote_urls
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import parse_remote
+from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.policy.rules import TOKEN_AREAS
 from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.setup.clients import client_key, known_clients
-from gitea_mcp_py.setup.doctor import describe_server, describe_token
+from gitea_mcp_py.setup.doctor import describe_server, describe_token, describe_woodpecker
 from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.tools.ci.pipeline_files import FOLDER, SINGLE_FILES
 
 TOKEN_ATTEMPTS = 3
 SECONDS_TO_FIND_A_SERVER = 5
@@ -117,37 +120,74 @@ def ask_token(settings: Settings) -> Settings:
         print("Gitea does not accept tea's token.")
     print(f"\nCreate a token at {settings.host}/user/settings/applications")
     print(f"  {'Read' if settings.readonly else 'Read and Write'}: {', '.join(TOKEN_AREAS)}")
+    return _paste_until_accepted("Paste it (it is not shown): ", partial(_with_checked_token, settings), "Gitea")
+
+
+def _paste_until_accepted(prompt: str, check: Callable[[str], Settings], server: str) -> Settings:
     for _ in range(TOKEN_ATTEMPTS):
         try:
-            return _with_checked_token(settings, getpass.getpass("Paste it (it is not shown): ").strip())
+            return check(getpass.getpass(prompt).strip())
         except EOFError:
             raise KeyboardInterrupt from None
         except Failure as failure:
             error = failure
-            is_wrong = failure.code in (Code.AUTH, Code.SETUP)
-            print(
-                "Gitea does not accept that. Try again." if is_wrong else f"{failure.message} Paste it again to retry."
-            )
+            if failure.code in (Code.AUTH, Code.SETUP):
+                print(f"{server} does not accept that. Try again.")
+            else:
+                print(f"{failure.message} Paste it again to retry.")
     raise error
 
 
 def _with_checked_token(settings: Settings, token: str) -> Settings:
-    async def describe() -> str:
-        app = App(settings)
-        try:
-            gitea = app.client(settings.token)
-            return f"{await describe_server(gitea)}: {await describe_token(gitea)}."
-        finally:
-            await app.close()
+    async def describe(gitea: Gitea) -> str:
+        return f"{await describe_server(gitea)}: {await describe_token(gitea)}."
 
     if not token:
         raise Failure(Code.AUTH, "Nothing was pasted.")
     if token != settings.token:
         settings = _change_settings(settings, access_token=token)
-    print(asyncio.run(describe()))
+    print(_describe_with(settings, describe))
     return settings
 
 
+def ask_woodpecker(settings: Settings, *, may_ask: bool) -> Settings:
+    """Return the settings with a Woodpecker that accepts its token. Ask only where there is a sign of one."""
+    is_configured_here = any(Path(name).exists() for name in (FOLDER, *SINGLE_FILES))
+    while may_ask and is_configured_here and not settings.woodpecker_server:
+        if not (address := ask("This project uses Woodpecker. Its address (Enter skips this)?")):
+            break
+        try:  # the environment's token must not go to another host
+            site = re.sub(r"/(repos|user)(/.*)?$", "", address)
+            settings = _checked_woodpecker(_change_settings(settings, woodpecker_server=site, woodpecker_token=""))
+        except Failure as failure:
+            print(failure.message)
+    if may_ask and settings.woodpecker_server and not settings.woodpecker_token.get_secret_value():
+        print(f"Private projects need your token from {settings.woodpecker_server}/user/cli-and-api")
+        return _paste_until_accepted(
+            "Paste it, or nothing (it is not shown): ",
+            lambda token: _checked_woodpecker(_change_settings(settings, woodpecker_token=token)),
+            "Woodpecker",
+        )
+    return _checked_woodpecker(settings) if settings.woodpecker_server else settings
+
+
+def _checked_woodpecker(settings: Settings) -> Settings:
+    print(f"Woodpecker: {_describe_with(settings, describe_woodpecker)}.")
+    return settings
+
+
+def _describe_with(settings: Settings, describe: Callable[[Gitea], Awaitable[str]]) -> str:
+    async def run() -> str:
+        app = App(settings)
+        try:
+            return await describe(app.client(settings.token))
+        finally:
+            await app.close()
+
+    return asyncio.run(run())
+
+
 def _change_settings(settings: Settings, **changes: str) -> Settings:
-    kept = {field: getattr(settings, field) for field in settings.model_fields_set - {"access_token_file"}}
+    files = {"access_token_file", "woodpecker_token_file"}
+    kept = {field: getattr(settings, field) for field in settings.model_fields_set - files}
     return validate(kept | changes)

@@ -24,8 +24,9 @@ from gitea_mcp_py.setup.entry_plan import (
     plan_launch,
     rules_to_allow_reads,
     values_that_remove,
+    woodpecker_token_file,
 )
-from gitea_mcp_py.setup.questions import ask, ask_client, ask_host, ask_token, confirm
+from gitea_mcp_py.setup.questions import ask, ask_client, ask_host, ask_token, ask_woodpecker, confirm
 from gitea_mcp_py.storage import write_privately
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
@@ -57,10 +58,12 @@ def init(settings: Settings, choices: Choices) -> int:
         token_file = settings.access_token_file or token_file
         print(format_for_display(client, target.name, _build_launch(settings, choices, token_file, Launch([], {}))))
         print(f"That goes in {client.file}, and the token alone in {token_file}.", file=sys.stderr)
+        if settings.woodpecker_server and settings.woodpecker_token.get_secret_value():
+            print(f"Woodpecker's token goes in {woodpecker_token_file(token_file)}.", file=sys.stderr)
         return 0
 
     earlier = client.launch(target.name)  # finds a file that cannot be read, before the token is asked for
-    settings = ask_token(settings)
+    settings = ask_woodpecker(ask_token(settings), may_ask=may_ask)
     launch = _build_launch(settings, choices, token_file, earlier)
     has_changes = client.text_with_values(_values_to_write(client, target.name, launch)) is not None
     if has_changes:
@@ -72,8 +75,7 @@ def init(settings: Settings, choices: Choices) -> int:
     if not choices.docker_image and install_for_good():
         print(f"Installed {launch.command[0]}. If your shell does not find {NAME}, run: uv tool update-shell")
     try:
-        write_privately(token_file, f"{settings.token}\n".encode())
-        print(f"The token is in {token_file}, which only you can read.")
+        _store_tokens(settings, token_file)
         _save(client, _values_to_write(client, target.name, launch))  # read again, as the client may have saved since
         if client.key in ASK_BEFORE_READS:
             _offer_reading_tools(client, choices, may_ask=may_ask)
@@ -97,6 +99,7 @@ def remove(target: Target) -> int:
         is_shared = any(str(token_file) in other.variables(name).values() for other, name in installed_entries())
         if token_file.parent == config_folder() / "tokens" and not is_shared:  # any other file is the user's own
             token_file.unlink(missing_ok=True)
+            woodpecker_token_file(token_file).unlink(missing_ok=True)
             print(f"Deleted {token_file}. The token still works until you delete it in Gitea's settings.")
     except OSError as error:
         raise Failure(Code.FORBIDDEN, f"{error}. Remove the entry yourself.") from None
@@ -144,6 +147,13 @@ def _values_to_write(client: Client, name: str, launch: Launch) -> KeyValues:
     approvals = opencode_ask_rules(client, name) if client.key == "opencode" else {}
     limits = codex_output_limits(client, name) if client.key == "codex" else {}
     return {**approvals, **client.entry_values(name, launch), **limits}
+
+
+def _store_tokens(settings: Settings, token_file: Path) -> None:
+    write_privately(token_file, f"{settings.token}\n".encode())
+    print(f"The token is in {token_file}, which only you can read.")
+    if settings.woodpecker_server and (token := settings.woodpecker_token.get_secret_value()):
+        write_privately(woodpecker_token_file(token_file), f"{token}\n".encode())
 
 
 def _save(client: Client, values: KeyValues) -> None:

@@ -59,6 +59,15 @@ class App:
             unix_socket=settings.unix_socket,
             extra_headers=settings.extra_headers,
         )
+        self._woodpecker = Connection(
+            site=settings.woodpecker_server,
+            timeout=settings.timeout,
+            insecure=settings.insecure,
+            ca_cert=settings.ca_cert,
+            client_cert=settings.client_cert,
+            client_key=settings.client_key,
+            token_scheme="Bearer",
+        )
         self.cache_folder = settings.cache_dir or platformdirs.user_cache_path(NAME, appauthor=False)
         self.site_facts = SiteFacts()
         self.offered: dict[str, Tool] = {}
@@ -81,7 +90,12 @@ class App:
                 "No Gitea is configured. Run `gitea-mcp-py init`, or set GITEA_HOST and GITEA_ACCESS_TOKEN "
                 "in this server's entry in the client's settings, then restart the client.",
             )
-        return Gitea(Transport(self.connection, self.policy, token), self.site_facts)
+        transport, woodpecker = Transport(self.connection, self.policy, token), None
+        if self.settings.woodpecker_server:
+            # Over HTTP, a caller must not act as the operator, so only public projects can be read.
+            own_token = "" if self.is_shared else self.settings.woodpecker_token.get_secret_value()
+            woodpecker = Transport(self._woodpecker, self.policy, own_token, transport.journal)
+        return Gitea(transport, self.site_facts, woodpecker)
 
     @cached_property
     def cache(self) -> Path:
@@ -105,6 +119,7 @@ class App:
         await self.on_close.aclose()
         self.database.close()
         await self.connection.close()
+        await self._woodpecker.close()
 
 
 def _parse_toolsets(names: tuple[str, ...]) -> frozenset[str] | None:

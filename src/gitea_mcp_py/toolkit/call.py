@@ -163,6 +163,8 @@ class Call:
     async def repo(self, name: str) -> Repo:
         """Return the repository that a `repo` argument means. A write may not use an uncertain default."""
         given = name.strip()
+        if self.link and self.link.pipeline:
+            return Repo(self.gitea, self.link.repository)
         default = await self.default_repo() if "/" not in given else DefaultRepo()
         if given.lower() not in ("", default.name.lower().partition("/")[2]):
             site = await site_of(self.gitea, given) if ADDRESS.match(given) else self.gitea.site

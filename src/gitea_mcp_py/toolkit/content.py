@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.connection import skip_bytes
@@ -15,6 +15,8 @@ from gitea_mcp_py.output.window import LinePosition, Window
 from gitea_mcp_py.output.words import format_size, is_binary, join_parts, plural
 from gitea_mcp_py.text.encodings import SAMPLE_BYTES, as_utf8, converted_chunks, find_encoding, is_convertible
 from gitea_mcp_py.toolkit.call import Call
+
+T = TypeVar("T")
 
 LARGEST_TEXT = 500_000_000
 CONTINUED_WINDOW = 1_000_000
@@ -41,8 +43,8 @@ class Content:
 
 class Download(Protocol):
     async def __call__(
-        self, consume: Callable[[Reply], Awaitable[Content]], *, from_byte: int, to_byte: int
-    ) -> Content: ...
+        self, consume: Callable[[Reply], Awaitable[T]], *, from_byte: int = 0, to_byte: int = 0
+    ) -> T: ...
 
 
 async def read_content(

@@ -24,6 +24,7 @@ from gitea_mcp_py.session.audiences import audience_of
 from gitea_mcp_py.session.permissions import Need
 from gitea_mcp_py.storage import discard, ensure_private_folder, evict_to_fit
 from gitea_mcp_py.toolkit.call import Call
+from gitea_mcp_py.toolkit.content import Download
 
 Save = Annotated[bool, Field(description="Write it to a local file instead")]
 
@@ -85,7 +86,7 @@ def _file_under(folder: Path, file: str) -> Path:
     raise Failure(Code.NOT_FOUND, f"{folder} has no readable file {quote_name(file)}. Check the name.")
 
 
-async def save_download(call: Call, route: Route, what: str, file_name: str) -> Report:
+async def save_download(call: Call, source: Route | Download, what: str, file_name: str) -> Report:
     """Save a download in a private folder of the cache, and say where it is."""
     if call.app.is_shared:
         raise Failure(Code.BLOCKED, "This server is shared over HTTP, so it saves no file. Leave save out.")
@@ -101,7 +102,7 @@ async def save_download(call: Call, route: Route, what: str, file_name: str) -> 
         return file
 
     try:
-        file = await call.gitea.download(route, write)
+        file = await (call.gitea.download(source, write) if isinstance(source, Route) else source(write))
         kept = folder.rename(folder.with_suffix(".saved")) / file.name
     finally:
         discard(folder)

@@ -107,7 +107,7 @@ def test_the_times_of_the_failed_step_bound_it():
     chunker = log_chunks.LogChunker(MARGIN)
     chunker.feed("".join(f"2026-01-02T03:04:0{second}.5000000Z {line}\n" for second, line in log.items()).encode())
     step.take(chunker.finish())
-    assert step.finish().text == "2\tthe tag is missing"
+    assert step.finish().cause.text == "2\tthe tag is missing"
 
 
 @given(

@@ -49,6 +49,7 @@ class Connection:
     client_key: Path | None = None
     unix_socket: Path | None = None
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    token_scheme: str = "token"
     _pools: dict[str, httpx.AsyncClient] = field(default_factory=dict, repr=False)
     """One for each origin, since each may need another proxy."""
     _borrowers: Counter[httpx.AsyncClient] = field(default_factory=Counter, repr=False)
@@ -59,7 +60,7 @@ class Connection:
         is_anonymous = request.is_anonymous or bool(external_url)
         headers = httpx.Headers(None if is_anonymous else self.extra_headers)
         if token and not is_anonymous:
-            headers["Authorization"] = f"token {token}"
+            headers["Authorization"] = f"{self.token_scheme} {token}"
         if request.from_byte:
             headers["Range"] = f"bytes={request.from_byte}-{request.to_byte or ''}"
             headers["Accept-Encoding"] = "identity"

@@ -11,6 +11,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.words import quote_name
 
 API_ROOT = "/api/v1"
+WOODPECKER_ROOT = "/api"
 LONGEST_ADDRESS = 8_000
 REPOSITORY_PREFIXES = ("repos", "user/starred", "teams/*/repos", "admin/unadopted")
 
@@ -104,6 +105,10 @@ class Route:
                 return "/".join(self.segments[start : start + 2])
         return None
 
+    @property
+    def is_on_woodpecker(self) -> bool:
+        return self.root == WOODPECKER_ROOT
+
     def is_below(self, other: "Route") -> bool:
         """Return whether this path is the other one or continues it, ignoring case."""
         return f"{self.path}/".lower().startswith(f"{other.path}/".lower())
@@ -133,3 +138,4 @@ def _format_parameter(value: object) -> str:
 
 API = Route()
 SITE = Route(root="")
+WOODPECKER = Route(root=WOODPECKER_ROOT)

@@ -104,7 +104,7 @@ RUNNER_TOKENS = (
     "user|admin/actions/runners/registration-token",
     "admin/runners/registration-token",
 )
-GIVES_CREDENTIAL = (*RUNNER_TOKENS, "user/applications/oauth2/**", "user/gpg_key_token")
+GIVES_CREDENTIAL = (*RUNNER_TOKENS, "user/applications/oauth2/**", "user/gpg_key_token", "R/keys/tokens")
 
 GUARDED = (
     Rule(risk=Risk.ADMIN, methods=WRITES, paths=["admin/**"]),
@@ -194,6 +194,7 @@ OPEN_WRITES = (
         methods="POST",
         paths=["R/actions/runs/*/rerun|rerun-failed-jobs|cancel|force-cancel", "R/actions/runs/*/jobs/*/rerun"],
     ),
+    Rule(methods="POST", paths=["R/actions/jobs/*/rerun"]),
     Rule(
         methods="POST DELETE",
         paths=["R/issues/*/labels|assignees|blocks|dependencies|pin|reactions|times", "R/pulls/*/reviews/*"],
@@ -284,6 +285,8 @@ def belongs_to_a_tool(method: str, route: Route) -> bool:
 
 def risk_of(method: str, route: Route, body: object = None) -> Risk | None:
     """Return the kind of permission that an operation needs, or None if it needs none."""
+    if route.is_on_woodpecker:  # the only write there is a restart, and the API tools cannot reach it
+        return None
     fields = body if isinstance(body, dict) else {}
     return next(filter(None, (_risk_of(method, reading, fields) for reading in interpretations(route))), None)
 

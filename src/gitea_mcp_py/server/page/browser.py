@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 
+from gitea_mcp_py.config.flags import OUR_VARIABLES
+
 TERMINAL_BROWSER = re.compile(r"(?:^|[/\\])(?:lynx|w3m|e?links2?|www-browser|browsh|carbonyl)(?:\.exe)?(?:[\s:;]|$)")
 # Only the preferred browser is tried.
 OPEN = "import sys, webbrowser; sys.exit(not webbrowser.get().open(sys.stdin.read()))"
@@ -27,7 +29,7 @@ def start_browser(address: str) -> subprocess.Popen[bytes]:
     Without TERM, Python looks for no browser that runs in a terminal.
     """
     environment = {
-        name: value for name, value in os.environ.items() if name != "TERM" and not name.startswith("GITEA_")
+        name: value for name, value in os.environ.items() if name != "TERM" and not name.startswith(OUR_VARIABLES)
     }
     process = subprocess.Popen(
         [sys.executable, "-I", "-c", OPEN],

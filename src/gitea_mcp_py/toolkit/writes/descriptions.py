@@ -113,6 +113,7 @@ WORDINGS = (
         "DELETE", "R/collaborators/*", "remove @{last} from the collaborators of {where}", "removing collaborators"
     ),
     Wording("POST", "O/keys", "give the SSH key {title} access to {where}", "adding keys"),
+    Wording("POST", "R/keys/tokens", "give the deploy token {title} access to {where}", "adding keys"),
     Wording("DELETE", "O/keys/*", "remove the SSH key {it} from {where}", "removing keys"),
     Wording("PUT", "R/teams/*", "give the team {last} access to {where}", "giving teams access"),
     Wording("DELETE", "R/teams/*", "take the access to {where} from the team {last}", "taking access from teams"),

@@ -26,6 +26,7 @@ NEW_THINGS = {
     "R/issues|pulls": "{route}/{number}",
     "R/issues/*/comments": "{repo}/issues/comments/{id}",
     "R/branches|tags": "{route}/{name}",
+    "R/keys/tokens": "{repo}/keys/{id}",
     "R/branch_protections": "{route}/{rule_name}",
     "R/push_mirrors": "{route}/{remote_name}",
     "R/forks|generate|transfer/**": "repositories/{id}",

@@ -242,7 +242,7 @@ class Writer:
 
         try:
             if isinstance(step, Request):
-                return await gitea.transport.send(step, read_answer, Permit())
+                return await gitea.transport_for(step.route).send(step, read_answer, Permit())
             await step.remote.push(step.clone.git, step.updates, Permit())
         except Failure as failure:
             return Sent(error=failure, is_refused=not may_be_done(failure))

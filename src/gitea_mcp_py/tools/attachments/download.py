@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import IO, Annotated
+from typing import IO, Annotated, TypeVar
 from urllib.parse import unquote
 
 from pydantic import Field
@@ -27,6 +27,8 @@ from gitea_mcp_py.session.audiences import Audience, audience_of
 from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.content import Content, read_content
 from gitea_mcp_py.toolkit.local_files import Save, copy_download, save_download
+
+T = TypeVar("T")
 
 LARGEST_ARCHIVE = 200_000_000
 HELD_IN_MEMORY = 20_000_000
@@ -218,7 +220,7 @@ async def _read_member(call: Call, archive: zipfile.ZipFile, entry: zipfile.ZipI
             "That member is encrypted, or uses an unsupported compression method. Download the archive.",
         )
 
-    async def download(consume: Callable[[Reply], Awaitable[Content]], *, from_byte: int, **_: int) -> Content:
+    async def download(consume: Callable[[Reply], Awaitable[T]], *, from_byte: int = 0, **_: int) -> T:
         with archive.open(entry) as stream:
             for _block in range(from_byte // BLOCK):
                 await asyncio.to_thread(stream.read, BLOCK)

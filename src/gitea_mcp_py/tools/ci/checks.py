@@ -7,12 +7,15 @@ from datetime import timedelta
 
 from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Job, Run, worst_outcome
-from gitea_mcp_py.gitea.statuses import Status
+from gitea_mcp_py.gitea.addresses import PipelineLink
+from gitea_mcp_py.gitea.statuses import Status, without_event
 from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line, short_sha
 from gitea_mcp_py.toolkit import Repo
 
 COUNTED_EVENTS = ("push", "pull_request", "pull_request_target", "workflow_dispatch", "release")
 ANY_PULL = "#*"
+WOODPECKER = "Woodpecker"
+"""Starts the name of a check that stands for a whole pipeline."""
 
 # Outcomes of our own, beside the server's.
 FORGIVEN = "forgiven"
@@ -31,7 +34,21 @@ class Check:
     description: str = ""
     url: str = ""
     job: Job | None = None
-    is_from_earlier_head: bool = False
+    pipeline: PipelineLink | None = None
+    earlier_head: str = ""
+    """The commit that it is from, if it still stands against a later one."""
+    tells_cause: bool = False
+    """Whether its description has the cause, since there is no log."""
+
+    @property
+    def label(self) -> str:
+        """Return its name for a list of obstacles."""
+        return f"{self.name} ({self.description})" if self.tells_cause else self.name
+
+    @property
+    def kind(self) -> str:
+        """Return what it has in common with the same check of another commit or event."""
+        return without_event(self.name.removesuffix(f" at {short_sha(self.earlier_head)}"))
 
     @property
     def failed(self) -> bool:
@@ -87,6 +104,8 @@ def _runs_that_count(runs: Sequence[Run], refs: Collection[str]) -> list[Run]:
 def check_of_job(job: Job, name: str = "") -> Check:
     is_forgiven = job.outcome == "failure" and job.run.outcome == "success"
     default_name = f"{job.run.workflow} / {job.name} ({job.run.event})".strip()
+    if job.run.pipeline_url:
+        default_name, is_forgiven = job.name, False
     return Check(name or default_name, FORGIVEN if is_forgiven else job.outcome, job=job)
 
 
@@ -115,7 +134,9 @@ def _checks_of_statuses(statuses: Sequence[Status], jobs: Sequence[Job]) -> list
         if status.page and (job := jobs_by_page.get(status.page)):
             checks.append(Check(status.context, worst_outcome([job.outcome, status.status]), job=job))
         else:
-            checks.append(Check(status.context, status.status, status.description, status.target_url))
+            checks.append(
+                Check(status.context, status.status, status.description, status.target_url, None, status.pipeline)
+            )
     return checks
 
 
@@ -147,7 +168,7 @@ def reject_warning(check: Check) -> Check:
 
 
 def sort_worst_first(checks: Sequence[Check]) -> list[Check]:
-    return sorted(checks, key=lambda check: (not check.failed, not check.pending))
+    return sorted(checks, key=lambda check: (not check.failed, check.outcome == "cancelled", not check.pending))
 
 
 def check_line(repo: Repo, check: Check) -> str:
@@ -155,9 +176,9 @@ def check_line(repo: Repo, check: Check) -> str:
     job, place = check.job, one_line(check.url)
     if job and job.id:
         place = f"job_id {job.id}, run_id {job.run.id}"
-    elif job and check.failed:
+    elif job and (check.failed or job.run.pipeline_url):
         place = job_link(repo, job)
-    description = one_line(clip(check.description, 300))
+    description = one_line(check.description if check.tells_cause else clip(check.description, 300))
     if job and check.outcome == "queued":
         description = _describe_wait(repo, job)
     return join_parts(
@@ -166,12 +187,18 @@ def check_line(repo: Repo, check: Check) -> str:
 
 
 def job_link(repo: Repo, job: Job) -> str:
-    run_link = repo.link("actions", "runs", job.run.page)
-    return f"{run_link}/jobs/{job.page.job}" if job.page else run_link
+    link, page = run_link(repo, job.run), job.page.job if job.page else ""
+    return join_parts(link, page, by="/" if job.run.pipeline_url else "/jobs/")
+
+
+def run_link(repo: Repo, run: Run) -> str:
+    return run.pipeline_url or repo.link("actions", "runs", run.page)
 
 
 def run_line(run: Run) -> str:
     number = f"run_id {run.id}" if run.id else f"run {run.page}"
+    if run.pipeline_url:
+        number = f"pipeline {run.number}"
     facts = join_parts(one_line(run.workflow), run.event, one_line(run.ref))
     return join_parts(
         number, f"attempt {run.attempt}" if run.attempt else "", f"({facts} at {short_sha(run.head_sha)})", by=" "

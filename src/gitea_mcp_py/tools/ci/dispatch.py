@@ -1,4 +1,4 @@
-"""Starting a workflow by hand, and running a run's failed jobs again."""
+"""Starting a workflow by hand."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,18 +8,17 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, poll
-from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.actions import FAILED, PASSED, Job, Run, find_run, get_run, jobs_of, list_runs, recent_tasks
+from gitea_mcp_py.gitea.actions import FAILED, PASSED, Run, list_runs, recent_tasks
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.repository import Revision
-from gitea_mcp_py.gitea.site import server_of
-from gitea_mcp_py.output.words import list_some, one_line, short_sha
+from gitea_mcp_py.output.words import short_sha
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, RefOrLink, Repo, RepoName, Takes, tool
 from gitea_mcp_py.toolkit.writes import Change, Sent, Writer, write_one
 from gitea_mcp_py.toolkit.writes.change import Unreadable
-from gitea_mcp_py.tools.ci.checks import run_line
+from gitea_mcp_py.tools.ci.pipeline_files import pipeline_files
+from gitea_mcp_py.tools.ci.reruns import rerun_failed_jobs
 from gitea_mcp_py.tools.ci.workflows import Workflow, pick_workflow, read_workflow, workflow_files
 
 SECONDS_FOR_A_RUN_TO_APPEAR = 6
@@ -54,19 +53,12 @@ async def run_workflow(
 ) -> str:
     """Start an Actions workflow that has a workflow_dispatch trigger."""
     target = await call.repo(repo)
-    page = call.link.run if call.link else ""
-    if not (rerun or page):
+    if not (rerun or (call.link and call.link.run)):
         things = [target.api / "actions", target.api / "branches"]
         return await write_one(call, things, partial(_start_workflow, target, workflow, ref, inputs))
     if workflow or ref or inputs:
         raise Failure(Code.INVALID, "A rerun keeps its run's workflow, ref and inputs. Give rerun alone.")
-    (await server_of(call.gitea)).require(Ability.RERUN, "rerun jobs through its API")
-    run_id = (await find_run(target, page)).id if page else rerun
-    if rerun not in (0, run_id):
-        raise Failure(Code.INVALID, "The link names another run than rerun does. Give one.")
-    return await write_one(
-        call, [target.api / "actions" / "runs" / run_id], partial(_rerun_failed_jobs, target, run_id)
-    )
+    return await rerun_failed_jobs(call, target, rerun)
 
 
 async def _start_workflow(repo: Repo, name: str, ref: str, inputs: Sequence[Input], writer: Writer) -> str:
@@ -141,31 +133,8 @@ async def _full_ref(repo: Repo, revision: Revision) -> str:
 
 async def _find_workflow(repo: Repo, commit: str, given: str) -> Workflow:
     files = await workflow_files(repo, commit)
+    if not files and await pipeline_files(repo, commit):
+        raise Failure(Code.UNSUPPORTED, f"Woodpecker builds {repo}. With WOODPECKER_SERVER set, rerun works.")
     if not files:
         raise Failure(Code.NOT_FOUND, f"{repo} has no workflows at that ref. They live in .gitea/workflows.")
     return await read_workflow(repo, commit, files[pick_workflow(given, files)])
-
-
-async def _rerun_failed_jobs(repo: Repo, run_id: int, writer: Writer) -> str:
-    _, run = await gather(repo.require_writable("actions"), get_run(repo, run_id))
-    if run.outcome not in (*FAILED, *PASSED):
-        raise Failure(Code.CONFLICT, f"{run_line(run)} has not ended. get_ci_status can wait for it.")
-    failed = [job for job in await jobs_of(repo, run) if job.outcome in FAILED]
-    if not failed:
-        raise Failure(Code.CONFLICT, f"{run_line(run)} has no failed job, so nothing was rerun.")
-    # A restarted job has a new id or new times, even if it has already failed once more.
-    after = await writer.make(
-        Change(
-            what="the rerun",
-            before=failed,
-            requests=[Request("POST", repo.api / "actions" / "runs" / run_id / "rerun-failed-jobs")],
-            read=lambda _: jobs_of(repo, run),
-            problems=lambda jobs: [f"rerunning {one_line(job.name)}" for job in failed if job in jobs],
-        )
-    )
-    started = _list_job_names([job for job in failed if job not in after])
-    return f"Rerunning {started} of {repo} {run_line(run)} {repo.link('actions', 'runs', run.page)}"
-
-
-def _list_job_names(jobs: Sequence[Job]) -> str:
-    return list_some([job.name for job in jobs], 10)

@@ -79,7 +79,7 @@ async def _still_applies(repo: Repo, pull: Pull, name: str, job: Job, checks: Se
     workflows = await workflows_at(repo, pull.base.sha if event.name == "pull_request_target" else pull.head.sha)
     by_file = [one for one in workflows if one.file == job.run.workflow]
     workflow = next(iter(by_file or [one for one in workflows if one.owns_status(name)]), None)
-    if not workflow or not _has_job(workflow, event, name, job, checks):
+    if not workflow or not job.name or not _has_job(workflow, event, name, job, checks):
         return False
     files = await changed_files(repo, pull.number) if workflow.filters_by_path(event) else []
     paths = [path for file in files for path in (file.filename, file.previous_filename) if path]

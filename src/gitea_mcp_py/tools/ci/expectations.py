@@ -10,7 +10,7 @@ from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea.actions import OWNERS_ONLY, SWITCHED_OFF, CommitRuns
 from gitea_mcp_py.gitea.pulls import changed_files
 from gitea_mcp_py.gitea.repository import files_of_commit
-from gitea_mcp_py.gitea.statuses import Status, status_history
+from gitea_mcp_py.gitea.statuses import Status
 from gitea_mcp_py.gitea.yaml_files import as_list
 from gitea_mcp_py.output.words import one_line
 from gitea_mcp_py.toolkit import Repo
@@ -33,6 +33,8 @@ class Outlook:
     notes: list[str] = field(default_factory=list)
     why_no_run: list[str] = field(default_factory=list)
     last_checked_head: str = ""
+    lacks_pipeline: bool = False
+    """Whether Woodpecker leaves this change out."""
 
 
 async def predict_checks(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
@@ -98,7 +100,7 @@ async def _why_no_run(repo: Repo, push: Push, workflow: Workflow, event: Event) 
         return f"the commit's message has {marker[0]}"
     if push.pull and event.action and (marker := SKIP_MARKER.search(push.pull.title)):
         return f"the title has {marker[0]}"
-    files = await _changed_paths(repo, push, event) if workflow.filters_by_path(event) else []
+    files = await changed_paths(repo, push, event) if workflow.filters_by_path(event) else []
     if workflow.triggers and not workflow.runs_on(event, files):
         return f"the filters of {one_line(workflow.file)} leave this change out"
     return ""
@@ -111,7 +113,7 @@ async def _add_missing(outlook: Outlook, repo: Repo, push: Push, workflow: Workf
     is_certain = not workflow.mistake and bool(event.action or not workflow.filters_by_path(event))
     if push.pull and push.has_new_base and is_certain and event.action:
         cause = f" A new base starts no run, but a push to #{push.pull.number} would."
-    if (push.pull and is_certain) or workflow.path in await _changed_paths(repo, push, push.events[0]):
+    if (push.pull and is_certain) or workflow.path in await changed_paths(repo, push, push.events[0]):
         outlook.checks.append(Check(workflow.file, MISSING, f"it should have run, and did not.{cause}"))
     else:
         outlook.notes.append(f"{one_line(workflow.file)} should have run, and did not.{cause}")
@@ -152,7 +154,7 @@ def _hidden_jobs(workflow: Workflow, event: Event, commit: CommitRuns, checks: S
     return [Check(f"a job of {workflow.file}", EXPECTED)] if is_hidden else []
 
 
-async def _changed_paths(repo: Repo, push: Push, event: Event) -> list[str]:
+async def changed_paths(repo: Repo, push: Push, event: Event) -> list[str]:
     """Return the files that a filter looks at, or some more. The server does not say where a push began."""
     if push.pull and (event.action or not push.changes):
         files = await changed_files(repo, push.pull.number)
@@ -171,7 +173,7 @@ async def _add_other_systems(outlook: Outlook, commit: CommitRuns, push: Push) -
         return
     bases = list({push.pull.base.sha, push.pull.merge_base} - {""}) if push.pull and is_fresh else []
     (outlook.last_checked_head, earlier), of_bases = await gather(
-        _last_checked(repo, push.earlier_heads), gather_all(status_history(repo, sha) for sha in bases)
+        _last_checked(repo, push.earlier_heads), gather_all(earlier_statuses(repo, sha) for sha in bases)
     )
     names = _unreported_external_names(history, earlier, list(itertools.chain(*of_bases)))
     if marker := SKIP_MARKER.search(push.commit.details.message):
@@ -196,7 +198,7 @@ def _unreported_external_names(now: Sequence[Status], earlier: Sequence[Status],
 
 
 def explain_waits(checks: Sequence[Check], all_workflows: Sequence[Workflow]) -> tuple[list[Check], list[str]]:
-    """Give queued jobs their runner's labels where the server did not, and name the `needs` that cannot be met."""
+    """Give queued jobs their runner's labels where the server did not, and say why a job or a run cannot start."""
     explained: list[Check] = []
     notes: list[str] = []
     for check in checks:
@@ -205,11 +207,14 @@ def explain_waits(checks: Sequence[Check], all_workflows: Sequence[Workflow]) ->
         if job and check.outcome == "queued" and not job.labels:
             labels = [label for workflow in workflows for label in workflow.labels_of(job.name)]
             check = replace(check, job=replace(job, labels=list(dict.fromkeys(labels))))
-        if check.outcome == "waiting":
+        if job and not job.name and check.failed:  # Gitea 28 makes a run without jobs, and its API hides the reason
+            mistakes = [str(workflow.mistake) for workflow in workflows if workflow.mistake]
+            check = replace(check, description=". ".join(["its run has no jobs", *mistakes[:1]]), tells_cause=True)
+        if check.outcome in ("waiting", "requested"):
             notes += [remark for workflow in workflows if (remark := workflow.remark_on_needs())]
         explained.append(check)
     return explained, list(dict.fromkeys(notes))
 
 
 def _external_names(statuses: Sequence[Status]) -> list[str]:
-    return list(dict.fromkeys(status.context for status in statuses if status.is_external))
+    return list(dict.fromkeys(status.context for status in statuses if status.is_external and not status.pipeline))

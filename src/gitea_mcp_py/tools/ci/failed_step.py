@@ -80,17 +80,31 @@ class PlannedStep:
         return fits_template(self.script, "\n".join(lines))
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """The lines that explain a failure, and the output from which they were chosen."""
+
+    cause: Cause
+    output: Sequence[str]
+    is_complete: bool
+    """Whether `output` has every line that reports an error."""
+
+
 class SectionOutput:
     """The lines of one section that are worth ranking: the last ones, and some errors before those."""
 
     def __init__(self) -> None:
         self._last: deque[Line] = deque(maxlen=LAST_LINES)
         self._errors: dict[str, list[Line]] = {}
+        self._error_lines: list[Line] = []
+        """Each error itself, up to one more than LAST_LINES, however like the others it is."""
 
     def add(self, chunk: LogChunk, start: int, end: int, error_indexes: Sequence[int]) -> None:
         self._last += _numbered_lines(chunk, max(start, end - LAST_LINES), end)
-        first = bisect_left(error_indexes, start)
-        for index in error_indexes[first : min(bisect_left(error_indexes, end), first + ERRORS_IN_A_CHUNK)]:
+        own_errors = error_indexes[bisect_left(error_indexes, start) : bisect_left(error_indexes, end)]
+        for index in own_errors[: LAST_LINES + 1 - len(self._error_lines)]:
+            self._error_lines += _numbered_lines(chunk, index, index + 1)
+        for index in own_errors[:ERRORS_IN_A_CHUNK]:
             shape = shape_of(chunk.text(index, 200))
             if shape not in self._errors:
                 self._errors[shape] = _numbered_lines(chunk, max(index - 5, start), min(index + MARGIN, end))
@@ -101,9 +115,15 @@ class SectionOutput:
     def last_line(self) -> str:
         return decode(self._last[-1][1]) if self._last else ""
 
-    def lines(self) -> dict[int, str]:
-        kept = dict(itertools.chain(*self._errors.values(), self._last))
+    def lines(self, *more: Line) -> dict[int, str]:
+        kept = dict(itertools.chain(*self._errors.values(), self._last, more))
         return {number: decode(kept[number]).rstrip() for number in sorted(kept)}
+
+    def explain(self, otherwise: Sequence[Line] = ()) -> "Explanation":
+        """Choose the lines that explain a failure. `otherwise` stands in for an output that is empty."""
+        lines = self.lines() or self.lines(*otherwise)
+        output = (self.lines(*self._error_lines) or lines).values()
+        return Explanation(find_cause(lines), list(output), is_complete=len(self._error_lines) <= LAST_LINES)
 
 
 @dataclass
@@ -116,14 +136,18 @@ class Section:
     """The runner's echo of the script. It is no evidence, since most of it may never have run."""
     has_failed: bool = False
     is_forgiven: bool = False
-    cause: Cause | None = None
+    explanation: Explanation | None = None
 
 
 @dataclass(frozen=True)
 class FailedStep:
     section: Section
-    cause: Cause
+    explanation: Explanation
     name: str = ""
+
+    @property
+    def cause(self) -> Cause:
+        return self.explanation.cause
 
 
 class LogSplitter:
@@ -152,10 +176,10 @@ class LogSplitter:
             start = index if self._take_marker(chunk, index) else index + 1
         self._add_lines(chunk, start, chunk.end, errors)
 
-    def finish(self) -> Cause:
+    def finish(self) -> Explanation:
         """Close the last section. Return an excerpt of the log's end, for the case that no step is seen to fail."""
         self._start_section(Section())
-        return find_cause(self._last_output.lines() or {number: decode(line) for number, line in self._tail})
+        return self._last_output.explain(self._tail)
 
     def _take_marker(self, chunk: LogChunk, index: int) -> bool:
         """Act on a line that may be the runner's. Return True if it belongs to the section's output."""
@@ -231,8 +255,8 @@ class LogSplitter:
         ended = self.sections[-1]
         ended.has_failed |= self._output.last_line.startswith(ERROR)
         if ended.has_failed and sum(other.has_failed for other in self.sections) <= MAX_FAILED_SECTIONS:
-            ended.cause = find_cause(self._output.lines())
-        if len(self.sections) >= MAX_SECTIONS and not ended.cause:
+            ended.explanation = self._output.explain()
+        if len(self.sections) >= MAX_SECTIONS and not ended.explanation:
             self.sections.pop()
         self.sections.append(section)
         self._output = SectionOutput()
@@ -251,11 +275,11 @@ def find_failed_steps(
     planned = None
     for index, section in enumerate(sections):
         planned = matches.get(index, planned)  # the steps of a remote action belong to the step that uses it
-        if not section.cause or section.is_forgiven or (planned and planned.is_forgiven):
+        if not section.explanation or section.is_forgiven or (planned and planned.is_forgiven):
             continue
         is_sure = index in matches and matches[index].is_forgiven is False
         if is_sure or index >= last_ordinary:
-            suspects.append((planned, FailedStep(section, section.cause, _step_name(planned, steps))))
+            suspects.append((planned, FailedStep(section, section.explanation, _step_name(planned, steps))))
     alike = [failed for planned, failed in suspects if planned is suspects[0][0]]
     return alike[:1] + alike[1:][-1:]
 

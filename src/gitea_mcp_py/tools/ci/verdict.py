@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
-from gitea_mcp_py.concurrency import gather, skip
-from gitea_mcp_py.gitea.actions import FAILED, PASSED, CommitRuns, Run, jobs_of
+from gitea_mcp_py.concurrency import gather, prefetch, skip
+from gitea_mcp_py.gitea.actions import FAILED, PASSED, UNFINISHED, CommitRuns, Job, Run, has_unreadable_runs
 from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Branch, Pull
 from gitea_mcp_py.gitea.pulls import base_branch, find_open_pull
 from gitea_mcp_py.gitea.repository import Revision
-from gitea_mcp_py.output.words import join_parts, list_some, short_sha
+from gitea_mcp_py.gitea.woodpecker import get_pipeline
+from gitea_mcp_py.output.words import join_parts, list_some, quote_name, short_sha
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit import Repo
 from gitea_mcp_py.tools.ci.checks import (
@@ -31,11 +32,15 @@ from gitea_mcp_py.tools.ci.checks import (
     checks_at,
     reject_warning,
     run_line,
+    run_link,
     without_callers,
 )
 from gitea_mcp_py.tools.ci.earlier_heads import standing_checks
-from gitea_mcp_py.tools.ci.expectations import explain_waits, predict_checks
+from gitea_mcp_py.tools.ci.expectations import Outlook, explain_waits, predict_checks
+from gitea_mcp_py.tools.ci.pipeline_files import pipeline_files
+from gitea_mcp_py.tools.ci.pipelines import check_of_pipeline, predict_pipelines, with_pipeline_jobs
 from gitea_mcp_py.tools.ci.pushes import Push, push_of_pull, push_of_revision
+from gitea_mcp_py.tools.ci.runs import jobs_of
 from gitea_mcp_py.tools.ci.workflows import workflows_at
 
 STANDS = "A check that names an earlier commit has not run since, so its result stands."
@@ -72,6 +77,8 @@ class CheckVerdict:
     """When the pull request got this head. Known only if no check has failed or is running."""
     has_new_base: bool = False
     """Whether the pull request has changed its base since then."""
+    commit: CommitRuns | None = None
+    """What it was judged from."""
 
     @property
     def failures(self) -> list[str]:
@@ -102,7 +109,7 @@ class CheckVerdict:
         groups: dict[str, list[str]] = {words: [] for words in OBSTACLE_WORDS.values()}
         for check in self.checks:
             if not check.passed:
-                groups[OBSTACLE_WORDS.get(check.outcome, "pending checks")].append(check.name)
+                groups[OBSTACLE_WORDS.get(check.outcome, "pending checks")].append(check.label)
         obstacles = [f"{words}: {list_some(names, 5)}" for words, names in groups.items() if names]
         if self.unseen:
             obstacles.append(f"the checks cannot be seen ({self.unseen})")
@@ -145,7 +152,7 @@ async def verdict_on_pull(repo: Repo, pull: Pull, *, is_thorough: bool = False) 
     read_push = partial(push_of_pull, repo, pull)
     read_base = base_branch(repo, pull.base.ref)
     verdict = await _judge_commit(repo, pull.head.sha, refs, read_push, read_base, is_thorough=is_thorough)
-    return replace(verdict, may_need_approval=pull.is_from_fork and _has_held_run(verdict.checks))
+    return replace(verdict, may_need_approval=_has_held_run(verdict.checks, is_from_fork=pull.is_from_fork))
 
 
 async def verdict_on_commit(repo: Repo, revision: Revision) -> CheckVerdict:
@@ -165,7 +172,7 @@ async def verdict_on_branch(repo: Repo, branch: Revision) -> CheckVerdict:
         return await verdict_on_pull(repo, pull) if pull and pull.head.sha == branch.sha else CheckVerdict()
 
     verdict, of_pull = await gather(verdict_on_commit(repo, branch), of_its_pull())
-    standing = [check for check in of_pull.checks if check.is_from_earlier_head]
+    standing = [check for check in of_pull.checks if check.earlier_head]
     if not standing:
         return verdict
     return replace(verdict, checks=[*verdict.checks, *standing], notes=[*verdict.notes, STANDS])
@@ -174,10 +181,17 @@ async def verdict_on_branch(repo: Repo, branch: Revision) -> CheckVerdict:
 async def verdict_on_run(repo: Repo, run: Run) -> CheckVerdict:
     """Judge one run by its own conclusion, whatever the commit's statuses say."""
     checks = without_callers([check_of_job(job) for job in await jobs_of(repo, run)])
-    as_a_whole = Check(run.workflow, run.outcome, url=repo.link("actions", "runs", run.page))
+    as_a_whole = Check(run.workflow, run.outcome, url=run_link(repo, run))
+    if run.pipeline_url:
+        as_a_whole = check_of_pipeline(await get_pipeline(repo, run.number))
+    elif as_a_whole.failed and not checks:
+        [as_a_whole], _ = explain_waits(
+            [replace(as_a_whole, job=Job(run, "", run.outcome))], await workflows_at(repo, run.head_sha)
+        )
     if run.outcome and (not checks or (as_a_whole.failed and not any(check.failed for check in checks))):
         checks.append(as_a_whole)
-    return CheckVerdict(checks, may_need_approval=run.needs_approval, sha=run.head_sha)
+    unseen = _describe_unknown(checks, is_incomplete=has_unreadable_runs(repo))
+    return CheckVerdict(checks, unseen=unseen, may_need_approval=run.needs_approval, sha=run.head_sha)
 
 
 def is_required(branch: Branch | None, name: str) -> bool:
@@ -201,36 +215,50 @@ async def _judge_commit(
         return commit, *await gather(checks_at(commit, refs), read_push() if read_push and may_pass else skip())
 
     try:
-        (commit, checks, push), workflows, base = await gather(
-            read_checks(), workflows_at(repo, sha) if read_push else skip(), read_base
+        (commit, checks, push), workflows, base, _ = await gather(
+            read_checks(),
+            workflows_at(repo, sha) if read_push else skip(),
+            read_base,
+            prefetch(pipeline_files(repo, sha)) if read_push else skip(),
         )
     except ApiError as error:
         if error.status != 403:
             raise
         return CheckVerdict(unseen=error.message)
     checks, notes = explain_waits([_judge_warning(check, commit, base) for check in checks], workflows or ())
+    outlook = Outlook(checks, notes)
     if push and (is_thorough or all(check.passed for check in checks)):
-        checks, notes = await _with_outlook(commit, refs, checks, push)
+        outlook = await _with_outlook(commit, refs, checks, push)
+    checks, of_pipelines = await with_pipeline_jobs(repo, sha, outlook.checks)
     return CheckVerdict(
-        [*checks, *_unreported_required_checks(base, commit, checks)],
-        [*notes, *_describe_uncounted_failures(commit)],
-        unseen="Gitea sent one that cannot be read" if commit.is_incomplete else "",
+        [*checks, *_unreported_required_checks(base, commit, checks, lacks_pipeline=outlook.lacks_pipeline)],
+        [*outlook.notes, *of_pipelines, *_describe_uncounted_failures(commit)],
+        unseen=_describe_unknown(checks, is_incomplete=has_unreadable_runs(repo)),
         sha=sha,
         pushed_at=push.pushed_at if push else None,
         has_new_base=bool(push and push.has_new_base),
+        commit=commit,
     )
 
 
-async def _with_outlook(
-    commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push
-) -> tuple[list[Check], list[str]]:
-    """Add the checks that are still to come, and those that an earlier head has left standing."""
+def _describe_unknown(checks: Sequence[Check], *, is_incomplete: bool) -> str:
+    """Say what the server has sent that we do not understand, or return ""."""
+    unknown = [check.outcome for check in checks if check.outcome not in (*COUNT_WORDS, *UNFINISHED, EXPECTED)]
+    if unknown:
+        return f"one has the unknown state {quote_name(unknown[0])}"
+    return "Gitea sent one that cannot be read" if is_incomplete else ""
+
+
+async def _with_outlook(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
+    """Return these checks, with those that are still to come and those that an earlier head has left standing."""
     repo = commit.repo
-    outlook, standing = await gather(
+    outlook, pipelines, standing = await gather(
         predict_checks(commit, refs, checks, push),
+        predict_pipelines(commit, push),
         standing_checks(repo, push.pull, push.earlier_heads, refs, checks) if push.pull else skip(),
     )
-    checks, notes = [*checks, *outlook.checks], outlook.notes
+    outlook.why_no_run += pipelines.why_no_run
+    checks, notes = [*checks, *outlook.checks, *pipelines.checks], [*outlook.notes, *pipelines.notes]
     has_run = any(check.outcome != "skipped" for check in checks)
     if not has_run and outlook.why_no_run:
         notes.append(f"No run will come: {'; '.join(list(dict.fromkeys(outlook.why_no_run))[:3])}.")
@@ -239,10 +267,11 @@ async def _with_outlook(
         notes.append(f"The last verdict, at {short_sha(sha)}, is {CheckVerdict(earlier)}.")
     coming = {check.name for check in outlook.checks if check.pending}
     for sha, check in standing or ():
-        if coming.isdisjoint([check.name, *([check.job.run.workflow] if check.job else [])]):
-            checks.append(replace(check, name=f"{check.name} at {short_sha(sha)}", is_from_earlier_head=True))
+        may_run_again = check.pipeline and any(pipeline.pending for pipeline in pipelines.checks)
+        if not may_run_again and coming.isdisjoint([check.name, *([check.job.run.workflow] if check.job else [])]):
+            checks.append(replace(check, name=f"{check.name} at {short_sha(sha)}", earlier_head=sha))
             notes.append(STANDS if check.job else STANDS_ELSEWHERE)
-    return checks, list(dict.fromkeys(notes))
+    return Outlook(checks, list(dict.fromkeys(notes)), lacks_pipeline=pipelines.lacks_pipeline)
 
 
 def _judge_warning(check: Check, commit: CommitRuns, base: Branch | None) -> Check:
@@ -252,7 +281,9 @@ def _judge_warning(check: Check, commit: CommitRuns, base: Branch | None) -> Che
     return reject_warning(check) if is_fatal or ("warning" in states and is_required(base, check.name)) else check
 
 
-def _unreported_required_checks(base: Branch | None, commit: CommitRuns, checks: Sequence[Check]) -> list[Check]:
+def _unreported_required_checks(
+    base: Branch | None, commit: CommitRuns, checks: Sequence[Check], *, lacks_pipeline: bool
+) -> list[Check]:
     """Return the required checks without a status. Actions brings none unless something is still under way."""
     contexts = [status.context for status in commit.statuses.current]
     is_idle = not any(check.pending for check in checks)
@@ -260,7 +291,8 @@ def _unreported_required_checks(base: Branch | None, commit: CommitRuns, checks:
     for pattern in _required_patterns(base):
         if any(map(gitea_glob(pattern), [*contexts, *(check.name for check in checks if check.outcome == EXPECTED)])):
             continue
-        if is_idle and " / " in pattern and pattern.endswith(("(push)", "(pull_request)")):
+        is_of_actions = " / " in pattern and pattern.endswith(("(push)", "(pull_request)"))
+        if is_idle and (is_of_actions or (lacks_pipeline and "woodpecker" in pattern)):
             unreported.append(Check(pattern, MISSING, "the branch's protection requires it, but no run will come"))
         else:
             unreported.append(Check(pattern, REQUIRED))
@@ -273,10 +305,13 @@ def _describe_uncounted_failures(commit: CommitRuns) -> list[str]:
     return [f"Failed, but not counted, since the commit did not start it: {run_line(run)}" for run in failed[-3:]]
 
 
-def _has_held_run(checks: Sequence[Check]) -> bool:
-    """Return whether all jobs of some run are blocked, as they are while a fork's run waits for approval."""
+def _has_held_run(checks: Sequence[Check], *, is_from_fork: bool) -> bool:
+    """Return whether all jobs of a run of a fork are blocked, as they are until it is approved, or Woodpecker says so."""
     jobs = [check.job for check in checks if check.job and check.job.run.event.startswith("pull_request")]
-    return bool({job.run for job in jobs} - {job.run for job in jobs if job.outcome != "waiting"})
+    held_runs = {job.run for job in jobs} - {job.run for job in jobs if job.outcome != "waiting"}
+    return (is_from_fork and bool(held_runs)) or any(
+        check.pipeline and check.description.endswith("approval") for check in checks
+    )
 
 
 def _required_patterns(branch: Branch | None) -> list[str]:

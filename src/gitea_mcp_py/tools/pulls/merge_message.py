@@ -1,5 +1,6 @@
 """The message that Gitea's merge form would offer for a pull request."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Commit, Pull, Review, User, UserSettings
 from gitea_mcp_py.gitea.pulls import base_branch, current_reviews
-from gitea_mcp_py.gitea.site import can, public_site
+from gitea_mcp_py.gitea.site import can, public_site, server_of
 from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.gitea.trees import find_entry, read_blob
 from gitea_mcp_py.output.words import decode
@@ -62,11 +63,11 @@ async def _reviewed_by(repo: Repo, pull: Pull, reviews: Sequence[Review]) -> str
 
 
 async def _read_merge_template(repo: Repo, style: str) -> str | None:
-    branch, has_own_folder = await gather(
-        base_branch(repo, (await repo.info()).default_branch), can(repo.gitea, Ability.FORGEJO_FOLDER)
-    )
-    for folder in (".forgejo", ".gitea") if has_own_folder else (".gitea",):
-        path = f"{folder}/default_merge_message/{style.upper()}_TEMPLATE.md"
+    branch, server = await gather(base_branch(repo, (await repo.info()).default_branch), server_of(repo.gitea))
+    folders = (".forgejo", ".gitea") if server.can(Ability.FORGEJO_FOLDER) else (".gitea",)
+    names = (style.upper(), "DEFAULT") if server.can(Ability.DEFAULT_MERGE_TEMPLATE) else (style.upper(),)
+    for name, folder in itertools.product(names, folders):
+        path = f"{folder}/default_merge_message/{name}_TEMPLATE.md"
         if branch and (entry := await find_entry(repo, branch.sha, path)):
             return decode(await read_blob(repo, branch.sha, entry))
     return None

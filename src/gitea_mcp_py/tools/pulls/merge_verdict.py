@@ -25,12 +25,13 @@ from gitea_mcp_py.output.report import Shown, View
 from gitea_mcp_py.output.words import join_parts, list_some, short_sha
 from gitea_mcp_py.session.reads import obstacle_facts
 from gitea_mcp_py.text.patterns import gitea_glob
-from gitea_mcp_py.toolkit import Call, Repo
+from gitea_mcp_py.toolkit import Call, Failure, Repo
 from gitea_mcp_py.toolkit.clones import optional_clone
 from gitea_mcp_py.toolkit.waiting import Sign
 from gitea_mcp_py.tools.ci.status import check_signs
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
 from gitea_mcp_py.tools.issues.discussion import related_issues
+from gitea_mcp_py.tools.pulls.code_owners import awaited_code_owners
 from gitea_mcp_py.tools.pulls.own_change import merge_own_change
 
 MERGE_CHECK_SECONDS = 2.5
@@ -222,11 +223,23 @@ async def _protection_obstacles(
         found.append(f"it is behind {base.name}")
     if rule.block_on_official_review_requests and (awaited := _awaited_reviewers(reviews)):
         found.append(f"an open review request to {list_some(awaited, 5)}")
+    if rule.block_on_codeowner_reviews and (lack := await _describe_missing_code_owners(repo, pull, rule, reviews)):
+        found.append(lack)
     if rule.require_signed_commits and not await _has_signing_key(repo):
         found.append("the merge must be signed, and Gitea has no key for signing")
     if rule.protected_file_patterns and (files := await _protected_files(repo, pull, rule)):
         found.append(f"it changes protected files: {list_some(files, 5)}")
     return found
+
+
+async def _describe_missing_code_owners(repo: Repo, pull: Pull, rule: Protection, reviews: Sequence[Review]) -> str:
+    approvals = [review for review in current_reviews(reviews) if review.state == "APPROVED"]
+    approvers = [review.author for review in approvals if not (review.stale and rule.ignore_stale_approvals)]
+    try:
+        owners = await awaited_code_owners(repo, pull, approvers)
+    except Failure:
+        return "its code owners must approve, and it cannot be told whether they have"
+    return f"it needs the approval of code owners: {list_some(owners, 5)}" if owners else ""
 
 
 def _describe_unseen_rules(pull: Pull, base: Branch, reviews: Sequence[Review]) -> str:

@@ -23,7 +23,8 @@ from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.listing import attachment_rows
 from gitea_mcp_py.toolkit.waiting import WaitSeconds, wait_until
 from gitea_mcp_py.tools.ci.checks import EXPECTED, REQUIRED, check_line, sort_worst_first
-from gitea_mcp_py.tools.ci.status import failure_rows
+from gitea_mcp_py.tools.ci.earlier_results import Base
+from gitea_mcp_py.tools.ci.failures import failure_rows
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict
 from gitea_mcp_py.tools.issues.discussion import Discussion, all_comments, discussion_of
 from gitea_mcp_py.tools.issues.rendering import (
@@ -153,7 +154,7 @@ async def _wait_for_work(call: Call, repo: Repo, number: int, seconds: int) -> t
         pins=lambda _: {"repo": repo.full_name, "number": number},
     )
     verdict = overview.verdict
-    causes = await failure_rows(call, repo, verdict.checks, verdict.pull.base.ref)
+    causes = await failure_rows(call, repo, verdict.checks, Base.of_pull(verdict.pull))
     return overview, [Row(to_do or "Nothing to do yet."), *causes]
 
 
