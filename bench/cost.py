@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from bench.harder_jobs import CALLERS, HARDER_JOBS
 from bench.harder_routes import HarderRoutes
 from bench.jobs import JOBS
+from bench.lead_jobs import LEAD_JOBS
 from bench.maintainer_jobs import MAINTAINER_JOBS
 from bench.measure import OURS, Wire, table, variables_for, verdict, wait_until_idle, wired
 from bench.network import longest_chain, time_requests
@@ -26,6 +27,7 @@ from lab.proxy import Proxy, running_proxy
 from lab.server import running_gitea
 
 PEER = "gitea-mcp==0.5.1"
+MOST_MAINTAINER_CALLS = 44
 DELAY = 0.05
 W = TypeVar("W")
 
@@ -115,17 +117,21 @@ def run_team() -> None:
 
 
 def run_maintainer() -> None:
-    rows = []
+    rows, calls = [], 0
     with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
-        for number, (name, job) in enumerate(MAINTAINER_JOBS.items()):
+        without_a_rule = proxy.rule
+        for number, (name, job) in enumerate((MAINTAINER_JOBS | LEAD_JOBS).items()):
             job.build(project := Project(gitea, f"library{number}"))
             wait_until_idle(gitea)
-            with wired(OURS, variables_for(project, host=proxy.url, user="member")) as wire:
+            variables = variables_for(project, f"job{number}", proxy.url, "member") | job.play(project, proxy)
+            with wired(OURS, variables) as wire:
                 meter = Meter(partial(_telling_failures, wire), proxy)
                 cost = meter.cost_of(partial(job.run, project, meter))
+            proxy.rule, calls = without_a_rule, calls + cost.calls
             is_met = cost.is_done and cost.calls <= job.most_calls and cost.bytes <= (job.most_bytes or cost.bytes)
-            rows.append((name, cost, f"{cost.requests} / {cost.in_a_row}", f"{cost.seconds:.0f}", verdict(is_met)))
+            rows.append((name, cost, f"{cost.requests} / {cost.in_a_row}", f"{cost.seconds:.1f}", verdict(is_met)))
     table(["As a member", "Calls / bytes", "Requests / in a row", "Seconds", "Target"], rows)
+    print(f"{calls} calls in all, of at most {MOST_MAINTAINER_CALLS}: {verdict(calls <= MOST_MAINTAINER_CALLS)}\n")
 
 
 def measure(

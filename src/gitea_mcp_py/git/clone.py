@@ -15,6 +15,7 @@ from gitea_mcp_py.git.log import CommitFilter, LogEntry, commit_time, read_log
 from gitea_mcp_py.git.process import Git
 from gitea_mcp_py.git.remote import Remote
 from gitea_mcp_py.git.spool import DiffSpool
+from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.words import clip, decode
 from gitea_mcp_py.storage import write_privately
 
@@ -83,6 +84,13 @@ class Clone:
             return []
         found = await self.git.text("cat-file", "--batch-check", stdin="".join(f"{sha}\n" for sha in commits).encode())
         return [line.split()[0] for line in found.splitlines() if line.endswith(" missing")]
+
+    async def with_commits_of(self, other: Repo, commits: Collection[str]) -> "Clone":
+        """Fetch commits from another repository, and return this clone with that one as its remote."""
+        remote = await Remote.of(other)
+        if missing := await self.missing_commits(commits):
+            await remote.fetch(self.git, missing)
+        return Clone(self.git, remote)
 
     async def set_refs(self, refs: Mapping[str, str]) -> None:
         """Make the clone's branches or tags exactly these, and fetch the objects that it lacks for them.
@@ -184,6 +192,12 @@ class Clone:
         patterns = [f"--grep=cherry picked from commit {sha}" for sha in commits]
         return (await self.git.text("log", "--branches", "--tags", "--format=%H", "-F", *patterns)).split()
 
+    async def tips_with_cherry_picks(self, tips: Collection[str], commits: Sequence[str]) -> set[str]:
+        """Return those of the tips that have a cherry-pick of one of these commits, which no branch or tag has."""
+        patterns = [f"--grep=cherry picked from commit {sha}" for sha in commits]
+        options = ["--stdin", "--not", "--branches", "--tags", "--format=%S", "-F", *patterns]
+        return set((await self.git.text("log", *options, stdin="\n".join(tips).encode())).split()) if tips else set()
+
     async def adds_lfs_files(self, old: str, new: str) -> bool:
         changed = await self.git.text("diff", "--name-only", "--text", "--diff-filter=AM", "-G^oid sha256:", old, new)
         return bool(changed)
@@ -238,13 +252,10 @@ class Clone:
 
     @asynccontextmanager
     async def diff(self, old: str, new: str) -> AsyncIterator[DiffSpool]:
-        """Write the diff between two commits or trees to a temporary file."""
+        """Write the diff between two commits or trees to a temporary file. Like Gitea's, it ignores .gitattributes."""
         with tempfile.TemporaryFile(dir=self.git.folder.parent) as file:
             spool = DiffSpool(file)
-            async with (
-                self.with_attributes(new) as git,
-                aclosing(git.stream("diff", "--find-renames", old, new)) as blocks,
-            ):
+            async with aclosing(self.git.stream("diff", "--find-renames", old, new)) as blocks:
                 await spool.fill(blocks)
             yield spool
 

@@ -6,7 +6,7 @@ import re
 import string
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -87,13 +87,15 @@ class FileDiff:
         return [number for number in numbers if number]
 
     def row(self, at: Position | None = None) -> Row:
-        numbered = list(self.lines())
-        body = b"\n".join(b"%d%b" % (new or old, line) if old or new else line for old, new, line in numbered)
-        # Where every line ends in CRLF the CR is noise; where only some do, it may be the change itself.
-        uniform = b"\r" in body and all(line.endswith(b"\r") for old, new, line in numbered if old or new)
-        body = (body + b"\n").replace(b"\r\n", b"\n" if uniform else "␍\n".encode())[:-1]
         heading = join_parts(f"File {self.summary}", "(continued)" if self.first_numbers != (0, 0) else "", by=" ")
-        return Row(heading, decode(body), at=at, name=self.path)
+        return Row(heading, self.body(self.lines()), at=at, name=self.path)
+
+    def body(self, lines: Iterable[tuple[int, int, bytes]]) -> str:
+        """Show some of this file's lines, each after its number."""
+        body = b"".join(b"%d%b\n" % (new or old, line) if old or new else line + b"\n" for old, new, line in lines)
+        # Where every line ends in CRLF the CR is noise; where only some do, it may be the change itself.
+        uniform = b"\r" in body and all(line.endswith(b"\r") for old, new, line in self.lines() if old or new)
+        return decode(body.replace(b"\r\n", b"\n" if uniform else "␍\n".encode())[:-1])
 
     def numbers_after(self) -> tuple[int, int]:
         """Return the old and new line number at which the next part of the diff starts."""
@@ -162,12 +164,20 @@ def _unescape(escape: re.Match[bytes]) -> bytes:
     return codecs.decode(escape[0], "unicode_escape").encode("latin-1")
 
 
-def diff_bytes(old: bytes, new: bytes) -> FileDiff:
+def diff_bytes(old: bytes, new: bytes, *, as_text: bool = False) -> FileDiff:
     """Compare two versions of a file as git does. The result has no path."""
     import pygit2  # slow to load, and few calls need it
 
-    patch = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.INDENT_HEURISTIC)
+    options = pygit2.enums.DiffOption
+    flag = options.INDENT_HEURISTIC | (options.FORCE_TEXT if as_text else options.NORMAL)
+    patch = pygit2.Patch.create_from(old, new, flag=flag)
     return next(iter(parse_diff(patch.data)), FileDiff(""))
+
+
+def changed_lines(old: bytes, new: bytes) -> tuple[set[int], set[int]]:
+    """Return the indexes of the old lines that were removed, and of the new lines that were added."""
+    lines = list(diff_bytes(old, new, as_text=True).lines())
+    return {was - 1 for was, now, _ in lines if was and not now}, {now - 1 for was, now, _ in lines if now and not was}
 
 
 def find_renames(deleted: Mapping[str, bytes], added: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Merging without a work tree, and resolving what conflicts. Git does each merge."""
 
+import io
 import itertools
 import re
 from collections import defaultdict
@@ -11,6 +12,7 @@ import re2
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.git.clone import Clone, Person, TreeFile
+from gitea_mcp_py.git.diffs import changed_lines
 from gitea_mcp_py.output.words import clip, decode, format_size, quote_name
 from gitea_mcp_py.text.edits import Edit, apply_edits
 
@@ -43,7 +45,7 @@ class UnsupportedMerge(Failure):
 @dataclass(frozen=True)
 class Resolution:
     path: str
-    take: MergeSide | None = None
+    take: Literal["ours", "theirs", "both"] | None = None
     edits: Sequence[Edit] = ()
 
 
@@ -58,6 +60,8 @@ class Conflict:
     marked_text: bytes
     """The text with long markers. Empty for a conflict that is not in the lines of a text."""
     description: str
+    base: str = ""
+    """The SHA of the file that both sides started from."""
 
     @property
     def path(self) -> str:
@@ -91,11 +95,14 @@ async def merge(clone: Clone, ours: str, theirs: str) -> MergeResult:
         return MergeResult(tree)
 
     stages: defaultdict[str, dict[MergeSide, TreeFile]] = defaultdict(dict)
+    bases = {}
     for entry in entries:
         facts, _, path = entry.partition("\t")
         mode, sha, stage = facts.split()
         sides = stages[path]
-        if stage != "1":
+        if stage == "1":
+            bases[path] = sha
+        else:
             sides["ours" if stage == "2" else "theirs"] = TreeFile(mode, sha)
     notes = _parse_conflict_messages(messages.replace(ours, "ours").replace(theirs, "theirs"))
     if not stages:
@@ -105,7 +112,8 @@ async def merge(clone: Clone, ours: str, theirs: str) -> MergeResult:
         raise _too_large_error(f"{len(stages)} files conflict")
     conflicts, budget = [], MAX_CONFLICT_BYTES
     for path, sides in stages.items():
-        conflicts.append(await _read_conflict(clone, tree, path, sides, notes, (ours, theirs), budget))
+        conflict = await _read_conflict(clone, tree, path, sides, notes, (ours, theirs), budget)
+        conflicts.append(replace(conflict, base=bases.get(path, "")))
         budget -= len(conflicts[-1].marked_text)
     return MergeResult(tree, conflicts)
 
@@ -184,13 +192,17 @@ async def resolve_conflicts(clone: Clone, merged: MergeResult, resolutions: Mapp
 
 async def merge_texts(clone: Clone, base: bytes, first: bytes, second: bytes, *, keeps_both: bool) -> bytes | None:
     """Merge two versions of a text. Return None if they conflict."""
+    status, text = await _merge_file(clone, (first, base, second), ["--union"] if keeps_both else [])
+    return None if status else text
+
+
+async def _merge_file(clone: Clone, texts: Sequence[bytes], options: Sequence[str]) -> tuple[int, bytes]:
     with clone.temporary_folder() as folder:
         files = [folder / name for name in ("first", "base", "second")]
-        for file, text in zip(files, (first, base, second), strict=True):
+        for file, text in zip(files, texts, strict=True):
             file.write_bytes(text)
-        options = ["--union"] if keeps_both else []
         output = await clone.git.run("merge-file", "--stdout", *options, *map(str, files), ok_statuses=None)
-    return None if output.status else output.stdout
+    return output.status, output.stdout
 
 
 def _parse_conflict_messages(messages: str) -> dict[str, str]:
@@ -242,7 +254,7 @@ def _too_large_error(what: str) -> UnsupportedMerge:
 
 async def _resolve_whole_file(clone: Clone, conflict: Conflict, resolution: Resolution) -> dict[str, TreeFile | None]:
     """Resolve a conflict that has no markers by taking one side. If that side lacks the file, it is deleted."""
-    if not resolution.take:
+    if resolution.take is None or resolution.take == "both":
         raise Failure(Code.INVALID, f"{quote_name(conflict.path)} has no markers to edit. Give take: ours or theirs.")
     taken = conflict.sides.get(resolution.take)
     if taken and resolution.edits:
@@ -253,6 +265,9 @@ async def _resolve_whole_file(clone: Clone, conflict: Conflict, resolution: Reso
 
 async def _resolve_text(clone: Clone, conflict: Conflict, resolution: Resolution) -> bytes:
     """Apply a resolution's edits, and then keep its chosen side of each remaining hunk."""
+    if resolution.take == "both":
+        text = await _take_both(clone, conflict)
+        return apply_edits(text, resolution.edits, quote_name(conflict.path)) if resolution.edits else text
     text = conflict.marked_text
     if resolution.edits:
         text = _edit_marked_text(text, resolution.edits, quote_name(conflict.path))
@@ -322,6 +337,26 @@ def _take_side(text: bytes, side: MergeSide) -> bytes:
             chosen = text[opening.end : middle.start] if side == "ours" else text[middle.end : closing.start]
             kept += [text[done : opening.start], chosen]
             done = closing.end
+    return b"".join([*kept, text[done:]])
+
+
+async def _take_both(clone: Clone, conflict: Conflict) -> bytes:
+    """Keep our lines in each hunk, followed by those that the other side added. What either side removed stays out."""
+    shas = (conflict.sides["ours"].sha, conflict.base, conflict.sides["theirs"].sha)
+    texts = [await clone.read_blob(sha) if sha else b"" for sha in shas]
+    _, text = await _merge_file(clone, texts, ["--zdiff3", f"--marker-size={LONG_MARKER}"])
+    if not text:
+        raise UnsupportedMerge(Code.CONFLICT, f"Git cannot keep both sides of {quote_name(conflict.path)}. Give edits.")
+    kept, done, markers = [], 0, list(find_markers(text))
+    for hunk in (markers[start : start + 4] for start in range(0, len(markers), 4)):
+        ours, base, theirs = (text[one.end : following.start] for one, following in itertools.pairwise(hunk))
+        (we_removed, we_added), (they_removed, they_added) = changed_lines(base, ours), changed_lines(base, theirs)
+        old_lines = (index for index in itertools.count() if index not in we_removed)
+        kept.append(text[done : hunk[0].start])
+        for index, line in enumerate(io.BytesIO(ours)):
+            kept += [line] if index in we_added or next(old_lines) not in they_removed else []
+        kept += [line for index, line in enumerate(io.BytesIO(theirs)) if index in they_added]
+        done = hunk[-1].end
     return b"".join([*kept, text[done:]])
 
 

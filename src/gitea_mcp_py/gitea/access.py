@@ -42,7 +42,8 @@ class _Permission(Model):
 
 class Grant(NamedTuple):
     level: str
-    logins: Sequence[str]
+    logins: Sequence[str] | None
+    """None for a team whose members the user may not see."""
     team: str = ""
     """Empty for access that was given to the user directly."""
 
@@ -77,14 +78,14 @@ async def access_to(repo: Repo) -> list[Grant]:
 
 async def grants_of(repo: Repo, login: str) -> str:
     """Describe one user's access to a repository, or return "" if they were given none."""
-    grants = [grant for grant in await access_to(repo) if is_among(login, grant.logins)]
+    grants = [grant for grant in await access_to(repo) if is_among(login, grant.logins or ())]
     return " and ".join(
         f"{grant.level} access {f'through the team {grant.team}' if grant.team else 'directly'}" for grant in grants
     )
 
 
-async def _members_of(repo: Repo, team_id: int) -> list[str]:
+async def _members_of(repo: Repo, team_id: int) -> list[str] | None:
     async def read() -> list[str]:
         return [user.login for user in await repo.gitea.get_all(User, API / "teams" / team_id / "members")]
 
-    return await repo.gitea.site_reads.once(("team", team_id), read)
+    return await repo.gitea.site_reads.once(("team", team_id), lambda: none_if_unreadable(read()))

@@ -28,6 +28,7 @@ class LinkKind(Enum):
     PATH = ("a file or folder", "get_file_contents")
     COMMIT = ("a commit", "get_commit")
     COMPARISON = ("a comparison", "compare_commits")
+    BOARD = ("a board", "get_board")
     RUN = ("a run", "get_ci_status")
     RELEASE = ("a release", "list_releases")
     WIKI_PAGE = ("a wiki page", "get_wiki_page")
@@ -44,24 +45,27 @@ ARGUMENTS_BY_LINK_KIND = {
     LinkKind.PATH: ("ref", "path"),
     LinkKind.COMMIT: ("ref",),
     LinkKind.COMPARISON: ("base", "head"),
+    LinkKind.BOARD: ("board",),
     LinkKind.RELEASE: ("tag", "ref"),
     LinkKind.WIKI_PAGE: ("title",),
 }
 SHA = "[0-9a-fA-F]{7,64}"
 ATTEMPT = r"(?:/attempts/(?P<attempt>\d{1,6}))?"
 JOB_ATTEMPT = r"(?:/attempt/(?P<job_attempt>\d{1,6}))?"
-VIEWS = "src|raw|media|blame|commits|blob|tree|_edit"
+VIEWS = "src|raw|media|render|rss|atom|blame|commits|blob|tree|_edit"
 # The first that matches decides. A named group is a value that the link gives.
 PAGES = (
     (LinkKind.COMMIT, rf"(?:commit|pulls/\d+/commits)/(?P<ref>{SHA})(?:\.diff|\.patch)?"),
     (LinkKind.ISSUE, r"issues/(?P<number>\d{1,15})"),
+    (LinkKind.PULL, rf"pulls/(?P<number>\d{{1,15}})/files/(?P<range>{SHA}(?:\.\.{SHA})?)"),
     (LinkKind.PULL, r"pulls?/(?P<number>\d{1,15})(?:[./].*)?"),
     (LinkKind.PATH, rf"(?:{VIEWS})/(?:(?P<ref_kind>branch|tag|commit)/)?(?P<ref_and_path>.+)"),
     (LinkKind.ISSUE_LIST, r"issues|milestone/(?P<milestone_id>\d{1,15})"),
     (LinkKind.PULL_LIST, r"pulls"),
+    (LinkKind.BOARD, r"projects/(?P<board>\d{1,15})(?:/.*)?"),
     (
         LinkKind.COMPARISON,
-        r"(?:compare|pulls/new)/(?:(?P<base>.+?)(?:\.\.\.|(?P<two_dots>\.\.)))?(?P<head>(?!.*\.\.).+)",
+        r"(?:compare|pulls/new)/(?:(?P<base>.+?)(?:\.\.\.|(?P<two_dots>\.\.)))?(?P<head>(?!.*\.\.).+?)(?:\.diff|\.patch)?",
     ),
     (LinkKind.RUN, rf"actions/runs/(?P<run>\d{{1,15}}){ATTEMPT}(?:/jobs/(?P<job>\d{{1,15}}){JOB_ATTEMPT})?(?:/.*)?"),
     (LinkKind.RELEASE, r"releases/(?:(?:tag|edit)/|(?=latest$))(?P<tag>.+)"),

@@ -111,6 +111,7 @@ class Repository(Model):
     default_target_branch: str = ""
     private: bool = False
     internal: bool = False
+    owner_visibility: str = nested("owner", "visibility")
     empty: bool = False
     archived: bool = False
     mirror: bool = False
@@ -168,6 +169,9 @@ class Milestone(Model):
 class Project(Model):
     id: int
     title: str
+    state: str = "open"
+    num_open_issues: int = 0
+    num_closed_issues: int = 0
 
 
 class Team(Model):
@@ -259,6 +263,8 @@ class Reaction(Model):
 class TrackedTime(Model):
     time: int
     """In seconds."""
+    issue_id: int
+    created: datetime
 
 
 class Comment(Authored):

@@ -19,6 +19,7 @@ from gitea_mcp_py.output.words import format_size, one_line, quote_name
 MAX_ENTRIES = 200_000
 TREE_PAGE = 1_000
 LONGEST_FILE_NAME = 255
+SMALL_FILE = 1_000_000
 LARGEST_INLINE_BLOB = 1_000_000
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 KINDS = {"040000": "folder", "120000": "symlink", "160000": "submodule"}
@@ -178,3 +179,12 @@ read_cached_blob = cached(read_blob)
 
 def wrong_bytes_error(entry: Entry) -> Failure:
     return Failure(Code.SERVER, f"Gitea sent other bytes for {quote_name(entry.path)} than its tree names. Try again.")
+
+
+async def read_small_file(repo: Repo, commit: str, path: str) -> bytes | None:
+    """Return a file's bytes in one request, or None if it is missing or large. The caller can do without it."""
+    route = (repo.api / "raw").below(path).where(ref=commit)
+    try:
+        return await repo.gitea.download(route, lambda reply: reply.read(SMALL_FILE)) if commit else None
+    except Failure:
+        return None

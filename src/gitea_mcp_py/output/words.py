@@ -33,6 +33,11 @@ def format_duration(duration: timedelta) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7_200 else f"{seconds / 3_600:.1f} h"
 
 
+def format_age(age: timedelta) -> str:
+    hours = max(age // timedelta(hours=1), 0)
+    return plural(hours // 24, "day") if hours >= 48 else f"{hours} h"
+
+
 def short_sha(sha: str) -> str:
     return sha[:10]
 

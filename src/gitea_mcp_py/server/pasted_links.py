@@ -86,6 +86,8 @@ async def _complete_link(gitea: Gitea, link: Link) -> Link:
         ref, path = await _split_ref_and_path(repo, values.pop("ref_kind", ""), values.pop("ref_and_path"))
         values |= {"ref": ref, "path": path} if path else {"ref": ref}
         kind = kind if path else LinkKind.REF
+    elif ".." not in values.get("range", ".."):  # Forgejo's page of the changes up to one commit
+        values["range"] = f"..{values['range']}"
     elif values.pop("two_dots", ""):
         gitea.journal.remark("The link compares with two dots. This shows only head's own changes, as three dots do.")
     elif kind is LinkKind.COMPARISON and "base" not in values:

@@ -151,11 +151,16 @@ class Guard:
 
     def _scan_for_credentials(self, destination: Place, blocks: Iterable[Block]) -> set[str]:
         """Return the credentials that the write adds. Raise if it adds the caller's own token."""
-        token, existing, found = self.gitea.transport.token, self._existing[destination.repo], set()
+        existing, found = self._existing[destination.repo], set()
+        tokens = {"Gitea": self.gitea.transport.token}
+        tokens |= {"Woodpecker": self.gitea.woodpecker.token} if self.gitea.woodpecker else {}
         for block in blocks:
             found |= credentials_in(block.text)
-            if len(token) >= SHORTEST_SECRET and token in block.text and not _contains(existing, token):
-                raise Failure(Code.BLOCKED, "That text holds your Gitea token, so nothing was sent. Leave it out.")
+            for site, token in tokens.items():
+                if len(token) >= SHORTEST_SECRET and token in block.text and not _contains(existing, token):
+                    raise Failure(
+                        Code.BLOCKED, f"That text holds your {site} token, so nothing was sent. Leave it out."
+                    )
         return {credential for credential in found if not _contains(existing, credential)}
 
     def _has_new_text(self, destination: Place, blocks: Iterable[Block]) -> bool:

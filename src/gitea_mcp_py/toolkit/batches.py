@@ -95,10 +95,7 @@ async def report_numbered(
     call: Call, repo: Repo, unit: str, number: int, numbers: Sequence[int], read: Callable[[int], Awaitable[Report]]
 ) -> Report:
     """Return the report on one issue or pull request, or the reports on several, one after another."""
-    wanted = list(dict.fromkeys(filter(None, [number, *numbers])))
-    check_batch_size(wanted, MAX_NUMBERS, "numbers")
-    if not wanted:
-        raise Failure(Code.INVALID, "Give number, or several as numbers.")
+    wanted = distinct_numbers(number, numbers)
     if len(wanted) == 1:
         return (await read(wanted[0])).with_source(repo.place(unit))
 
@@ -151,6 +148,14 @@ def has_time_for_an_item(call: Call) -> bool:
 def note_progress(call: Call, done: int, total: int) -> None:
     if total > 1:
         call.progress.status = f"{done} of {total}"
+
+
+def distinct_numbers(number: int, numbers: Sequence[int]) -> list[int]:
+    wanted = list(dict.fromkeys(filter(None, [number, *numbers])))
+    check_batch_size(wanted, MAX_NUMBERS, "numbers")
+    if not wanted:
+        raise Failure(Code.INVALID, "Give number, or several as numbers.")
+    return wanted
 
 
 def check_batch_size(items: Sequence[object], most: int, what: str) -> None:

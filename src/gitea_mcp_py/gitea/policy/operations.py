@@ -87,12 +87,19 @@ TOOLSET_PATTERNS = (
 )
 TOOLSETS = tuple(dict.fromkeys(toolset for toolset, *_ in TOOLSET_PATTERNS))
 
+# These take an issue's id, which looks like its number.
+CARD_PATHS = [
+    f"{holder}/projects/*/{card}"
+    for holder in ("R", "orgs/*", "user")
+    for card in ("columns/*/issues/*", "issues/*/move")
+]
 # Gitea can get these wrong without an error, so only the tool that replaces each may do it.
 REDIRECTED = (
     Rule(methods="POST", paths=["R/pulls/*/merge"]),
     Rule(methods="POST", paths=["R/pulls/*/reviews"]),
     Rule(methods=WRITES, paths=["R/contents|diffpatch/**"]),
     Rule(methods="POST PUT PATCH", paths=["R/wiki/**"]),
+    Rule(methods="POST DELETE", paths=CARD_PATHS),
     Rule(methods="PUT", paths=["R/issues/*/labels"]),
     Rule(methods="GET", paths=["R/commits/*/status"]),
     Rule(methods="POST", paths=["R/issues|releases/*/assets", "R/issues/comments/*/assets"]),

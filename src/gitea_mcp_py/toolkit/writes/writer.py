@@ -113,7 +113,8 @@ class Writer:
         async def make_one(change: Change[S]) -> S:
             # A failure is shared too: the change may be stored all the same, and must not be made twice.
             making = partial(self._make, change, lambda: None)
-            result = await self._shared.once(change.what.casefold(), lambda: result_or_failure(self.call, making()))
+            key = f"{change.all_requests[0].route.repository} {change.what}".casefold()
+            result = await self._shared.once(key, lambda: result_or_failure(self.call, making()))
             if isinstance(result, Failure):
                 raise result
             self.planned.pop(change.what, None)

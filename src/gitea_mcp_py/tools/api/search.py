@@ -59,7 +59,12 @@ SPECIAL_JOBS = (
     SpecialJob("rerun a run", rf"\bre-?run|\b(retry|restart)\b.*{RUN}|{RUN}.*\bagain\b", Ability.RERUN),
     SpecialJob("resolve a thread", r"\b(un)?resolve\b.*\b(thread|conversation|comment)", Ability.RESOLVE_THREAD),
     SpecialJob("put an issue in a project", ISSUE_IN_PROJECT, Ability.ISSUE_PROJECTS, answer=SET_PROJECTS),
-    SpecialJob("manage projects", r"\b(kanban|project (board|column)s?)\b", Ability.PROJECTS),
+    SpecialJob(
+        "manage projects",
+        r"\b(kanban|project (board|column)s?)\b",
+        Ability.PROJECTS,
+        answer="get_board reads a board, and update_issues moves cards.",
+    ),
     SpecialJob("search code", r"\bgrep\b(?!.*wiki)|\bsearch\b.*\bcode\b|\bcode search", tool="search_code"),
     SpecialJob("blame", r"\bblame|\bwho\b.*\b(changed|wrote)\b.*\bline", tool="blame"),
     SpecialJob("revert or cherry-pick", r"\b(revert|cherry.?pick|backport)", tool="cherry_pick"),
@@ -82,13 +87,16 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
     """Find the operation for anything without a tool: labels, milestones, protections, tags, time tracking, teams,
     forks, packages, settings. Then call api_read or api_write."""
     server = await server_of(call.gitea)
-    if answer := _answer_without_operation(query, server, call.app.offered):
-        return answer
+    hint = _hint_for_special_job(query, server, call.app.offered)
     description = await description_of(call.gitea)
     if not description:
         raise Failure(
             Code.UNSUPPORTED,
-            "This server does not publish its API description. api_read and api_write still work by path.",
+            join_parts(
+                hint,
+                "This server does not publish its API description. api_read and api_write still work by path.",
+                by=" ",
+            ),
         )
     may_delete = ASKS_TO_DELETE.search(query)
     found = [
@@ -96,9 +104,11 @@ async def search_api(call: Call, query: Annotated[str, Field(description='In pla
         for score, operation in _ranking(description).rank(query)
         if call.gitea.policy.has_toolset_for(operation.route) and (may_delete or not _destroys(operation))
     ]
+    if hint and not found:
+        return hint
     if not found:
         raise Failure(Code.NOT_FOUND, 'No operation matches. Name the thing and the action, such as "create label".')
-    text = "The closest operations. * is required; a field without a type is text."
+    text = join_parts(hint, "The closest operations. * is required; a field without a type is text.", by="\n")
     budget = min(MAX_BYTES, call.settings.max_output_bytes) - MAX_SHOWN * HEADING_BYTES
     for rank, (score, operation) in enumerate(found[:MAX_SHOWN]):
         heading, details = _describe_operation(operation, call)
@@ -116,8 +126,8 @@ def _ranking(description: ApiDescription) -> Ranking[Operation]:
     return Ranking(description.operations)
 
 
-def _answer_without_operation(query: str, server: Server, offered: Collection[str]) -> str:
-    """Answer a query for a special job, or return "". The ranking would offer an operation that does something else."""
+def _hint_for_special_job(query: str, server: Server, offered: Collection[str]) -> str:
+    """Say how to do a special job that the query's words suggest, or return "". They may mean something else."""
     for job in SPECIAL_JOBS:
         if not re.search(job.words, query, re.IGNORECASE):
             continue
@@ -126,7 +136,7 @@ def _answer_without_operation(query: str, server: Server, offered: Collection[st
         if job.tool in offered:
             return f"Use the tool {job.tool} to {job.name}."
         needs = server.explain_missing(job.ability) if job.ability else job.instead
-        raise Failure(Code.UNSUPPORTED, f"This server's API cannot {job.name}. {needs}")
+        return f"This server's API cannot {job.name}. {needs}"
     return ""
 
 

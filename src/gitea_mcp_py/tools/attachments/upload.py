@@ -50,7 +50,7 @@ async def upload_attachment(
     target = await call.repo(repo)
     if not (number or comment_id or release) or (release and (number or comment_id)) or bool(content) == bool(file):
         raise Failure(Code.INVALID, "Give one of number, comment_id and release, and one of content and file.")
-    name = _checked_file_name(name)
+    name = checked_file_name(name)
 
     data = content_bytes(content, encoding, quote_name(name))
     paths = await find_local_files(call, [file] if file else [])
@@ -66,7 +66,7 @@ async def upload_attachment(
         with paths[file].open("rb") if file else io.BytesIO(data) as source:
             length = source.seek(0, io.SEEK_END)
             call.progress.status = f"Uploading {format_size(length)}"
-            stored = await writer.make(_plan_upload(call.gitea, route, Upload(name, source), length, earlier))
+            stored = await writer.make(plan_upload(call.gitea, route, Upload(name, source), length, earlier))
         label = re.sub(r"([\[\]\\])", r"\\\1", stored.name)
         link = f"{'!' if IMAGE_NAME.search(name) else ''}[{label}]({site}/attachments/{stored.uuid})"
         return f"Attached {format_size(stored.size)} to {target} {owner_name}: {link}"
@@ -75,14 +75,14 @@ async def upload_attachment(
     return await write_one(call, [target.api / "releases" if release else holder], upload)
 
 
-def _checked_file_name(name: str) -> str:
+def checked_file_name(name: str) -> str:
     name = name.strip()
     if not name or len(name) > 200 or LINE_BREAKING.search(name) or re.search(r"[/\\]", name):
         raise Failure(Code.INVALID, "name must be a plain file name, such as trace.txt.")
     return name
 
 
-def _plan_upload(
+def plan_upload(
     gitea: Gitea, route: Route, file: Upload, length: int, earlier: Sequence[Attachment]
 ) -> Change[Attachment]:
     async def read(sent: Sent) -> Attachment | None:

@@ -306,7 +306,7 @@ def _describe_uncounted_failures(commit: CommitRuns) -> list[str]:
 
 
 def _has_held_run(checks: Sequence[Check], *, is_from_fork: bool) -> bool:
-    """Return whether all jobs of a run of a fork are blocked, as they are until it is approved, or Woodpecker says so."""
+    """Return whether a run awaits approval: all its jobs of a fork are blocked, or Woodpecker says so."""
     jobs = [check.job for check in checks if check.job and check.job.run.event.startswith("pull_request")]
     held_runs = {job.run for job in jobs} - {job.run for job in jobs if job.outcome != "waiting"}
     return (is_from_fork and bool(held_runs)) or any(

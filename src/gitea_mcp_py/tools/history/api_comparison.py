@@ -16,6 +16,7 @@ from gitea_mcp_py.output.words import format_size, join_parts, plural
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo, Report
 from gitea_mcp_py.toolkit.app import App
+from gitea_mcp_py.tools.history.folded_diffs import DiffFile, Folded, Sides, fold_files
 
 LARGEST_DIFFED_FILE = 5_000_000
 MAX_RENAME_CANDIDATES = 400
@@ -164,7 +165,14 @@ class ComparisonCache:
 
 
 async def comparison_report(
-    call: Call, head: str, comparison: Comparison, glob: str, opening: Sequence[Row], *, with_lines: bool = True
+    call: Call,
+    head: str,
+    comparison: Comparison,
+    glob: str,
+    opening: Sequence[Row],
+    *,
+    with_lines: bool = True,
+    fold: Sides | None = None,
 ) -> Report:
     """Compare the next batch of changed files, and return their diffs or only their line counts."""
     start = call.resume(FilePosition()).index
@@ -184,7 +192,10 @@ async def comparison_report(
     head = join_parts(head, describe_totals(files) if is_whole else "", remark)
     if not with_lines:
         return Report(head, [*opening, *as_rows(*(file.summary for file in files))])
-    rows = await asyncio.to_thread(_file_rows, files, start, opening)
+    folded = Folded()
+    if fold:  # each batch is folded alone, so each states its replacements
+        folded = await fold_files(fold, [*map(DiffFile.of, files)], glob, is_first_page=True)
+    rows = await asyncio.to_thread(_file_rows, files, folded, start, opening)
     end = start + len(batch)
     return Report(head, rows, FilePosition(end) if end < len(changes) else None)
 
@@ -197,8 +208,12 @@ def _next_batch(changes: Sequence[Change], start: int) -> Sequence[Change]:
     return batch[: max(sum(total <= BYTES_IN_A_BATCH for total in running_totals), 1)]
 
 
-def _file_rows(files: Sequence[FileDiff], start: int, opening: Sequence[Row]) -> list[Row]:
-    rows = [file.row(FilePosition(index) if index else None) for index, file in enumerate(files, start)]
+def _file_rows(files: Sequence[FileDiff], folded: Folded, start: int, opening: Sequence[Row]) -> list[Row]:
+    rows = [*folded.opening, *(folded.rows.get(file.path) or file.row() for file in files)]
+    if folded.opening:  # a later page can resume a folded batch only from its start
+        rows = [replace(row, at=FilePosition(start) if start else None) for row in rows]
+    else:
+        rows = [replace(row, at=FilePosition(index) if index else None) for index, row in enumerate(rows, start)]
     if start:
         return rows
     return [*opening, Row(LEGEND), *rows] if rows else list(opening)

@@ -1,6 +1,7 @@
 """cherry_pick: applies or reverts commits and pull requests."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
@@ -10,10 +11,13 @@ from pydantic import Field
 from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.git.clone import Clone, GitCommit, Person
 from gitea_mcp_py.git.merging import merge_change
-from gitea_mcp_py.gitea.addresses import LinkKind
+from gitea_mcp_py.gitea.addresses import FULL_NAME, LinkKind
 from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
-from gitea_mcp_py.output.words import clip, join_parts, one_line, quote_name, short_sha
+from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line, quote_name, short_sha
+from gitea_mcp_py.session.audiences import audience_of, narrower_places
+from gitea_mcp_py.session.permissions import Need
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
@@ -26,6 +30,7 @@ from gitea_mcp_py.tools.files.destination import Destination, clean_branch_names
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
 
 MAX_COMMITS = 50
+ELSEWHERE = re.compile(r"(?P<repo>[^#@]+)(?P<what>#\d+|@[^#@]+)")
 
 
 class PickSource(NamedTuple):
@@ -34,6 +39,12 @@ class PickSource(NamedTuple):
     sha: str
     pull: Pull | None = None
     pull_head: str = ""
+    elsewhere: Repo | None = None
+    """Its repository, if that is not the one to write to."""
+
+    @property
+    def shas(self) -> list[str]:
+        return [sha for sha in (self.sha, self.pull_head) if sha]
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,7 @@ class Pick:
     message: str
     partial_tree: str = ""
     """The tree of `before` with only some of the changed paths, if not all are wanted."""
+    elsewhere: Repo | None = None
 
     @property
     def source(self) -> str:
@@ -73,7 +85,11 @@ class Step(NamedTuple):
 )
 async def cherry_pick(
     call: Call,
-    commits: Annotated[Sequence[str], Field(description="SHAs, or #12 for a pull request"), MayBeLink],
+    commits: Annotated[
+        Sequence[str],
+        Field(description="SHAs, or #12 for a pull request. From elsewhere: owner/name#12, owner/name@SHA"),
+        MayBeLink,
+    ],
     repo: RepoName = "",
     revert: bool = False,
     branch: BranchName = "",
@@ -97,11 +113,9 @@ async def cherry_pick(
         )
         assert to.parent  # an empty repository has no commit to look up
         clone = await open_clone(
-            call, target, to.parent, *(sha for one in given for sha in (one.sha, one.pull_head) if sha)
+            call, target, to.parent, *(sha for one in given if not one.elsewhere for sha in one.shas)
         )
-        picks = await sort_picks(
-            clone, [pick for one in given for pick in await build_picks(clone, one)], reverts=revert
-        )
+        picks = await sort_picks(clone, [pick for one in given for pick in await _picks_of(clone, one)], reverts=revert)
         check_batch_size(picks, MAX_COMMITS, "commits")
         if glob:
             picks = await _limit_to_paths(clone, picks, glob)
@@ -112,10 +126,51 @@ async def cherry_pick(
         )
         remarks: list[str] = []
         if made:
+            await _refuse_lfs_from_elsewhere(clone, to.parent, made, picks)
+            await _judge_audiences(call, clone, to.parent, made, steps)
             _, remarks = await make_commit(writer, await plan_pushed_commit(clone, clone.remote, to, made, new_texts))
         return join_parts(await _summarise(clone, to, steps, made, reverts=revert), *remarks, by="\n")
 
     return await write_one(call, [target.api / "branches"], pick)
+
+
+async def _picks_of(clone: Clone, given: PickSource) -> list[Pick]:
+    """Build the picks of a source. If it is in another repository, its commits are fetched from there."""
+    if not given.elsewhere:
+        return await build_picks(clone, given)
+    picks = await build_picks(await clone.with_commits_of(given.elsewhere, given.shas), given)
+    # A bare number would name another pull request here.
+    suffix = f" (#{given.pull.number})" if given.pull else ""
+    return [
+        replace(
+            pick,
+            name=f"{given.elsewhere}{pick.name if pick.name.startswith('#') else '@' + pick.name}",
+            subject=pick.subject.removesuffix(suffix),
+            message=pick.message.replace(f"{suffix}\n", "\n", 1),
+            elsewhere=given.elsewhere,
+        )
+        for pick in picks
+    ]
+
+
+async def _refuse_lfs_from_elsewhere(clone: Clone, parent: str, made: str, picks: Sequence[Pick]) -> None:
+    if any(pick.elsewhere for pick in picks) and await clone.adds_lfs_files(parent, made):
+        raise Failure(Code.UNSUPPORTED, "That change has files in LFS, whose content would stay behind. Use a clone.")
+
+
+async def _judge_audiences(call: Call, clone: Clone, parent: str, made: str, steps: Sequence[Step]) -> None:
+    """Note the need for permission to bring a change from a repository that fewer people can read."""
+    target, picks = clone.remote.repo, [step.pick for step in steps if step.tree]
+    sources = {pick.elsewhere.place(): pick.elsewhere for pick in picks if pick.elsewhere}
+    for place, own in (await narrower_places(call.gitea, target.place(), sources)).items():
+        wider, changes = await gather(audience_of(call.gitea, target.place()), clone.changed_paths(parent, made))
+        subjects = [quote_name(pick.subject) for pick in picks if pick.elsewhere and pick.elsewhere.place() == place]
+        action = f"copy a change from {sources[place]} to {target}, where {wider} can read it"
+        reason = (
+            f"Now {own} can. Its messages and authors are copied too: {list_some(subjects, 5)}. "
+            f"It changes {list_some([change.path for change in changes], 10)}."
+        )
+        call.permissions.note(Need(Risk.PUBLISH, action, reason, target.full_name, (place, await clone.tree(made))))
 
 
 async def _apply_picks(
@@ -182,7 +237,12 @@ def _describe_step(step: Step, *, reverts: bool) -> str:
 
 
 async def resolve_pick_source(repo: Repo, text: str) -> PickSource:
-    """Resolve a SHA, a ref or `#12` to the commit or pull request that it names."""
+    """Resolve a SHA, a ref or `#12` to the commit or pull request that it names. It may follow `owner/name`."""
+    other = ELSEWHERE.fullmatch(text.strip())
+    if other and FULL_NAME.fullmatch(other["repo"]):
+        source = Repo(repo.gitea, other["repo"])
+        found = await resolve_pick_source(source, other["what"].removeprefix("@"))
+        return found if (await source.info()).id == (await repo.info()).id else found._replace(elsewhere=source)
     number = parse_pull_number(text)
     if not number:
         return PickSource((await repo.resolve(text)).sha)

@@ -8,6 +8,7 @@ from gitea_mcp_py.git.clone import Clone
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.models import Commit
+from gitea_mcp_py.gitea.pulls import find_head_repository
 from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.gitea.site import can, server_of
 from gitea_mcp_py.gitea.trees import list_folder
@@ -27,6 +28,7 @@ from gitea_mcp_py.tools.history.api_comparison import (
 )
 from gitea_mcp_py.tools.history.commits import commit_row
 from gitea_mcp_py.tools.history.diff_reports import DiffPosition, diff_report, download_diff
+from gitea_mcp_py.tools.history.folded_diffs import Full, Sides
 
 CHEAP_CLONE_KIB = 200_000
 MANY_COMMITS = 100
@@ -43,7 +45,7 @@ MAX_COMMITS = 100_000
     replaces=["GET R/git/commits/*"],
     links=Takes(LinkKind.COMMIT, LinkKind.REF, LinkKind.RELEASE),
 )
-async def get_commit(call: Call, ref: RefOrLink, repo: RepoName = "", glob: Glob = "") -> Report:
+async def get_commit(call: Call, ref: RefOrLink, repo: RepoName = "", glob: Glob = "", full: Full = False) -> Report:
     """Read a commit: its message, and its diff against its first parent."""
     target = await call.repo(repo)
     commit = (await target.resolve(ref)).commit
@@ -53,29 +55,54 @@ async def get_commit(call: Call, ref: RefOrLink, repo: RepoName = "", glob: Glob
         f"after {' and '.join(map(short_sha, parents))}" if parents else "",
     )
     message = user_text(by, commit.details.message.rstrip("\n"))
+    sides = Sides(target, parents[0] if parents else "", commit.sha)
     async with download_diff(call, target.api / "git" / "commits" / f"{commit.sha}.diff") as spool:
-        report = await diff_report(call, f"{target} commit {commit.sha}", spool, glob, [message])
+        report = await diff_report(
+            call, f"{target} commit {commit.sha}", spool, glob, [message], fold=None if full else sides
+        )
     subject = commit.details.message.partition("\n")[0]
     return replace(report, title=subject).with_source(target.place(), commit.sha, ref=commit.sha)
 
 
 @tool(title="Compare two refs", toolset="commit", replaces=["GET R/compare/*"], links=Takes(LinkKind.COMPARISON))
 async def compare_commits(
-    call: Call, base: BranchName, head: BranchName = "", repo: RepoName = "", diff: bool = False, glob: Glob = ""
+    call: Call,
+    base: BranchName,
+    head: BranchName = "",
+    repo: RepoName = "",
+    diff: bool = False,
+    glob: Glob = "",
+    full: Full = False,
 ) -> Report:
     """Show what head (or the default branch) has that base lacks: commits and changed files, and with diff their
     lines. Good for release notes."""
-    target = await call.repo(repo)
+    target, diff = await call.repo(repo), diff or full
+    owner, _, branch = head.strip().rpartition(":")
+    source = await find_head_repository(target, owner.partition("/")[0])
+    if source.full_name != target.full_name:
+        return await _compare_with_fork(call, target, base, source, branch, glob, with_lines=diff, full=full)
     old, new, _, _ = await gather(
-        target.resolve(base), target.resolve(head), target.info(), prefetch(server_of(call.gitea))
+        target.resolve(base), target.resolve(branch), target.info(), prefetch(server_of(call.gitea))
     )
     clone = await _clone_for_comparison(call, target, old.sha, new.sha, is_summary=not (diff or glob))
     title = f"{target} {old}...{new}"
     if clone:
-        report = await _compare_with_git(call, clone, title, old.sha, new.sha, glob, with_lines=diff)
+        report = await _compare_with_git(
+            call, clone, title, Sides(target, old.sha, new.sha), glob, with_lines=diff, full=full
+        )
     else:
-        report = await _compare_with_api(call, target, title, old.sha, new.sha, glob, with_lines=diff)
+        report = await _compare_with_api(call, title, Sides(target, old.sha, new.sha), glob, with_lines=diff, full=full)
     return report.with_source(target.place(), new.sha, base=old.sha, head=new.sha)
+
+
+async def _compare_with_fork(
+    call: Call, repo: Repo, base: str, fork: Repo, head: str, glob: str, *, with_lines: bool, full: bool
+) -> Report:
+    old, new = await gather(repo.resolve(base), fork.resolve(head))
+    clone = await (await open_clone(call, repo, old.sha)).with_commits_of(fork, [new.sha])
+    title, sides = f"{repo} {old}...{fork.owner}:{new}", Sides(fork, old.sha, new.sha)
+    report = await _compare_with_git(call, clone, title, sides, glob, with_lines=with_lines, full=full)
+    return report.with_source(fork.place(), new.sha, base=old.sha, head=f"{fork.owner}:{new.sha}")
 
 
 async def _clone_for_comparison(call: Call, repo: Repo, old: str, new: str, *, is_summary: bool) -> Clone | None:
@@ -117,8 +144,9 @@ async def _commits_if_few(repo: Repo, old: str, new: str) -> list[Commit] | None
 
 
 async def _compare_with_git(
-    call: Call, clone: Clone, title: str, old: str, new: str, glob: str, *, with_lines: bool
+    call: Call, clone: Clone, title: str, sides: Sides, glob: str, *, with_lines: bool, full: bool
 ) -> Report:
+    _, old, new = sides
     start = await clone.merge_base(old, new)
     if not start:
         raise unrelated_histories_error()
@@ -132,14 +160,12 @@ async def _compare_with_git(
                 raise Failure(Code.TOO_LARGE, f"That is over {MAX_COMMITS} commits. Compare refs that are closer.")
     behind = await clone.count_commits(old, beyond=new) if start != old else 0
     async with clone.diff(start, new) as spool:
-        return await diff_report(
-            call, _title_with_counts(title, len(shown), count, behind), spool, glob, shown, with_lines=with_lines
-        )
+        head = _title_with_counts(title, len(shown), count, behind)
+        return await diff_report(call, head, spool, glob, shown, with_lines=with_lines, fold=None if full else sides)
 
 
-async def _compare_with_api(
-    call: Call, repo: Repo, title: str, old: str, new: str, glob: str, *, with_lines: bool
-) -> Report:
+async def _compare_with_api(call: Call, title: str, sides: Sides, glob: str, *, with_lines: bool, full: bool) -> Report:
+    repo, old, new = sides
     ahead = None if glob else await _commits_if_few(repo, old, new)
     if ahead is None:
         ahead = await call.gitea.get_all(Commit, repo.commits_route(new, beyond=old).where(files=bool(glob)))
@@ -156,7 +182,9 @@ async def _compare_with_api(
         with suppress(Failure):  # the trees also tell which files changed, however large those are
             async with download_diff(call, route, LARGEST_DIFF_TO_COUNT) as spool:
                 return await diff_report(call, head, spool, glob, opening, with_lines=False)
-    return await comparison_report(call, head, comparison, glob, opening, with_lines=with_lines)
+    return await comparison_report(
+        call, head, comparison, glob, opening, with_lines=with_lines, fold=None if full else sides
+    )
 
 
 def _title_with_counts(title: str, shown: int, count: int, behind: int) -> str:

@@ -22,10 +22,11 @@ from gitea_mcp_py.toolkit import Code, Failure
 
 CONTEXT_LINES = 3
 HOW_TO_RESOLVE = (
-    'Give resolutions: for each path, take "ours" or "theirs", or edits that change the text with its markers.'
+    'Give resolutions: for each path, take "ours", "theirs" or "both", or edits that change the text with its markers.'
 )
 Resolutions = Annotated[
-    Sequence[Resolution], Field(description="Per file: take a side of its conflicting hunks, or edit the marked text")
+    Sequence[Resolution],
+    Field(description="Per file: take a side of its conflicting hunks or what both added, or edit the marked text"),
 ]
 
 

@@ -4,7 +4,8 @@ import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from gitea_mcp_py.git.diffs import LEGEND, describe_totals, reading_order
 from gitea_mcp_py.git.spool import DiffSpool, SpooledFile
@@ -14,6 +15,7 @@ from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.storage import ensure_private_folder
 from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.toolkit import Call, Report
+from gitea_mcp_py.tools.history.folded_diffs import DiffFile, Folded, Sides, fold_files
 
 PIECE = 150_000
 FIRST_BATCH = 200_000
@@ -39,24 +41,32 @@ async def download_diff(call: Call, route: Route, largest: int | None = None) ->
 
 
 async def diff_report(
-    call: Call, head: str, spool: DiffSpool, glob: str, opening: Sequence[Row] = (), *, with_lines: bool = True
+    call: Call,
+    head: str,
+    spool: DiffSpool,
+    glob: str,
+    opening: Sequence[Row] = (),
+    *,
+    with_lines: bool = True,
+    fold: Sides | None = None,
 ) -> Report:
-    """Report on the files of a diff that match the glob. The `opening` rows come first."""
-
-    def report() -> Report:
-        files = sorted(matching_files(spool, glob), key=lambda file: reading_order(file.outline.path))
-        title = join_parts(
-            head, describe_totals([file.outline for file in files]), f"of {len(spool.files)} in all" if glob else ""
-        )
-        if not with_lines:
-            return Report(title, [*opening, *as_rows(*(file.outline.summary for file in files))])
-        budget = max(LATER_BATCH if call.is_continued else FIRST_BATCH, 2 * call.settings.max_output_bytes)
-        rows, more = _read_rows(spool, files, call.resume(DiffPosition()), budget)
-        if call.is_continued:
-            return Report(title, rows, more)
-        return Report(title, [*opening, Row(LEGEND), *rows] if rows else opening, more)
-
-    return await asyncio.to_thread(report)
+    """Report on the files of a diff that match the glob. The `opening` rows come first. With `fold`, it is folded."""
+    matching = await asyncio.to_thread(matching_files, spool, glob)
+    files = sorted(matching, key=lambda file: reading_order(file.outline.path))
+    title = join_parts(
+        head, describe_totals([file.outline for file in files]), f"of {len(spool.files)} in all" if glob else ""
+    )
+    if not with_lines:
+        return Report(title, [*opening, *as_rows(*(file.outline.summary for file in files))])
+    folded = Folded()
+    if fold:
+        pieces = [DiffFile(f.outline, f.end - f.start, partial(spool.read_piece, f, 0, (0, 0))) for f in files]
+        folded = await fold_files(fold, pieces, glob, is_first_page=not call.is_continued)
+    budget = max(LATER_BATCH if call.is_continued else FIRST_BATCH, 2 * call.settings.max_output_bytes)
+    rows, more = await asyncio.to_thread(_read_rows, spool, files, folded, call.resume(DiffPosition()), budget)
+    if call.is_continued:
+        return Report(title, rows, more)
+    return Report(title, [*opening, Row(LEGEND), *folded.opening, *rows] if rows else opening, more)
 
 
 def matching_files(spool: DiffSpool, glob: str) -> list[SpooledFile]:
@@ -65,12 +75,16 @@ def matching_files(spool: DiffSpool, glob: str) -> list[SpooledFile]:
 
 
 def _read_rows(
-    spool: DiffSpool, files: Sequence[SpooledFile], at: DiffPosition, budget: int
+    spool: DiffSpool, files: Sequence[SpooledFile], folded: Folded, at: DiffPosition, budget: int
 ) -> tuple[list[Row], DiffPosition | None]:
     """Read rows up to the budget, and return the next position. A large file is always split at the same places."""
     rows = []
     while at.file < len(files) and budget > 0:
         file = files[at.file]
+        if row := folded.rows.get(file.outline.path):
+            rows.append(replace(row, at=None if at == DiffPosition() else at))
+            at, budget = DiffPosition(at.file + 1), budget - len(row.body) - 100
+            continue
         piece = spool.read_piece(file, at.offset, (at.old_line, at.new_line), PIECE)
         rows.append(piece.row(None if at == DiffPosition() else at))
         budget -= len(piece.hunks) + 100

@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, skip
+from gitea_mcp_py.concurrency import gather, gather_all, skip
 from gitea_mcp_py.git.clone import Clone, ListedRef
 from gitea_mcp_py.gitea.branches import branches_in_use, find_squashed_branches
-from gitea_mcp_py.gitea.models import Branch, Repository, Tag
+from gitea_mcp_py.gitea.models import Branch, Pull, Repository, Tag
 from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.output.report import Row, as_rows
@@ -21,6 +21,8 @@ from gitea_mcp_py.toolkit.batches import report_each_repository
 from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.toolkit.parameters import parse_until
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
+
+PULLS_SEARCHED = 300
 
 
 @dataclass(frozen=True)
@@ -89,12 +91,34 @@ async def _with_backports(
     clone: Clone, space: str, commits: Sequence[str], found: list[ListedRef]
 ) -> tuple[list[ListedRef], dict[str, str]]:
     """Add the refs that have only a backport of a commit. Return all the refs, and a remark for each of those."""
-    picks = await clone.cherry_picks_of(commits) if commits else []
+    picks = [*await clone.cherry_picks_of(commits), *await _squashed_backports(clone, commits)] if commits else []
     if not picks:
         return found, {}
     with_original = {ref.name for ref in found}
     found = await clone.list_refs(space, contains=[commits[0], *picks])
     return found, {ref.name: "as a backport" for ref in found if ref.name not in with_original}
+
+
+async def _squashed_backports(clone: Clone, commits: Sequence[str]) -> list[str]:
+    """Return the commits that pull requests with a cherry-pick were merged as. A squash drops the line that says so."""
+    repo = clone.remote.repo
+    refs, original = await gather(
+        repo.refs("pull"), repo.gitea.get_or_none(Pull, repo.api / "commits" / commits[0] / "pull")
+    )
+    heads = sorted((int(ref.split("/")[2]), sha) for ref, sha in refs.items() if ref.endswith("/head"))
+    later = [head for head in heads if head[0] > original.number] if original else heads[::-1]
+    if len(later) > PULLS_SEARCHED:
+        which = (
+            f"{PULLS_SEARCHED} pull requests after #{original.number}"
+            if original
+            else f"newest {PULLS_SEARCHED} pull requests"
+        )
+        repo.gitea.journal.remark(f"Only the {which} were searched for a backport that was squashed.")
+    tips = {sha for _, sha in later[:PULLS_SEARCHED]}
+    with_pick = await (await clone.with_commits_of(repo, tips)).tips_with_cherry_picks(tips, commits)
+    pulls = await gather_all(get_pull(repo, number) for number, sha in later if sha in with_pick)
+    merged = [pull.merge_commit_sha for pull in pulls if pull.merged]
+    return sorted(set(merged).difference(await clone.missing_commits(merged)))
 
 
 async def _list_refs_with_git(

@@ -55,6 +55,7 @@ class NewIssue:
     body: LongText = ""
     labels: Sequence[str] = ()
     assignees: Sequence[str] = ()
+    due_date: str = ""
     blocked_by: Annotated[Sequence[str], Field(description="#12, or a title in this list")] = ()
 
 
@@ -84,15 +85,15 @@ async def create_issue(
 ) -> str:
     """Open an issue. Labels, assignees and the milestone are given by name; an unknown one creates nothing."""
     target = await call.repo(repo)
-    due = parse_date("due_date", due_date).date() if due_date else None
 
     async def create(writer: Writer) -> str:
         draft, form, earlier = await gather(
-            _draft(target, NewIssue(title, body, labels, assignees), milestone, create_missing=create_missing),
+            _draft(
+                target, NewIssue(title, body, labels, assignees, due_date), milestone, create_missing=create_missing
+            ),
             choose_template(target, template),
             _newest_issues(target),
         )
-        draft = draft._replace(due=due)
         if form:
             draft = await _with_template(call, target, form, draft)
         issue, remark, alike = await gather(
@@ -247,13 +248,13 @@ async def _add_dependencies(writer: Writer, repo: Repo, issue: Issue, blockers: 
 
 
 async def _draft(repo: Repo, issue: NewIssue, milestone: str, *, create_missing: bool) -> Draft:
-    title = clean_title(issue.title)
+    title, due = clean_title(issue.title), parse_date("due_date", issue.due_date).date() if issue.due_date else None
     _, choices, people = await gather(
         repo.require_writable("issues"),
         LabelsAndMilestone.resolve(repo, issue.labels, milestone, create_missing=create_missing),
         pick_users(repo, "assignee", issue.assignees),
     )
-    return Draft(title, issue.body, choices, people)
+    return Draft(title, issue.body, choices, people, due)
 
 
 async def _with_template(call: Call, repo: Repo, form: IssueTemplate, draft: Draft) -> Draft:

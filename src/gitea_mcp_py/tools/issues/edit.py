@@ -22,7 +22,7 @@ from gitea_mcp_py.tools.issues.discussion import check_overwritten_title
 from gitea_mcp_py.tools.issues.fields import Expected, LabelsAndMilestone, issue_fields, text_patch, why_dropped
 from gitea_mcp_py.tools.issues.rendering import describe_triage
 
-Clearable = Literal["body", "labels", "assignees", "milestone", "due_date"]
+Clearable = Literal["body", "labels", "assignees", "milestone", "due_date", "column"]
 
 SENT_BESIDE_LABELS = {"milestone", "assignees"}
 """Fields that can be sent together with labels. A state makes Gitea recount labels, and a text may conflict."""
@@ -41,6 +41,7 @@ class IssueChange:
     remove_labels: frozenset[str] = frozenset()
     assignees: SetChange = field(default_factory=SetChange)
     due_date: str = ""
+    column: str = ""
     clear: Sequence[Clearable] = ()
     comment: str = ""
 
@@ -92,12 +93,13 @@ async def update_issue(
     wanted: IssueChange,
     choices: LabelsAndMilestone,
     comment: Change[Comment] | None,
+    card_move: Change[str] | None = None,
 ) -> str:
     """Change an issue, and return its line of the result. The comment is posted only if all else was stored."""
     patch = _build_patch(issue, _expected_of(issue, wanted, choices), choices.milestone)
     watch = AssigneeWatch(repo, issue.number, is_needed="assignees" in patch)
     await watch.start(issue)
-    await writer.check(comment)
+    await writer.check(card_move, comment)
     stored = await choices.make_with(writer, repo, partial(_plan_edit, repo, issue, wanted, watch))
     if watch.undone.names:
         stored = await writer.make(_plan_assignees(repo, stored, watch.undone))
@@ -110,6 +112,8 @@ async def update_issue(
         f"titled: {one_line(stored.title)}" if stored.title != issue.title else "",
         by=" ",
     )
+    if card_move:
+        writer.summary += f" {await writer.make(card_move)}"
     if not comment or writer.not_done:  # a comment must not announce what did not happen
         return writer.summary
     return f"{writer.summary} (comment {(await writer.make(comment)).id})"

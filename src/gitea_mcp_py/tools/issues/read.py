@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -17,10 +18,33 @@ from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.output.place import UNKNOWN_PLACE
 from gitea_mcp_py.output.report import Row, as_rows
 from gitea_mcp_py.output.words import format_day, join_parts, one_line, plural
-from gitea_mcp_py.toolkit import Call, NumberOrLink, Repo, RepoName, RepoOrEverywhere, Report, Since, State, Takes, tool
+from gitea_mcp_py.toolkit import (
+    Call,
+    Code,
+    Failure,
+    NumberOrLink,
+    Repo,
+    RepoName,
+    RepoOrEverywhere,
+    Report,
+    Since,
+    State,
+    Takes,
+    parse_date,
+    tool,
+)
 from gitea_mcp_py.toolkit.authors import mark_authors, writers_of
 from gitea_mcp_py.toolkit.batches import report_each, report_numbered
 from gitea_mcp_py.toolkit.parameters import parse_period, parse_since
+from gitea_mcp_py.tools.issues.counts import (
+    PERIODS,
+    CountBy,
+    Tally,
+    add_tracked_times,
+    count_report,
+    is_overdue,
+    read_tally,
+)
 from gitea_mcp_py.tools.issues.discussion import discussion_of, related_issues
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter
 from gitea_mcp_py.tools.issues.rendering import (
@@ -63,12 +87,15 @@ async def list_issues(
     until: str = "",
     created_since: str = "",
     ready: Annotated[bool, Field(description="Open, with no open dependency")] = False,
+    blocked: Annotated[bool, Field(description="Open, with one")] = False,
+    due_until: Annotated[str, Field(description="A date, or today for the overdue")] = "",
+    count_by: CountBy | None = None,
     similar_to: Annotated[int, Field(description="An issue's number: likely duplicates, closed too")] = 0,
     sort: Literal["newest", "oldest", "updated", "comments", "due"] = "newest",
     limit: int = 0,
 ) -> Report:
     """List or search issues, a line each, hundreds in one call. All filters and words must match. Use names; @me is
-    you, and "none" finds those without. since and until apply to the last update."""
+    you, and "none" finds those without. since and until apply to the last update. count_by gives counts instead."""
     first, last = parse_period(since, until)
     criteria = Criteria(
         query=query,
@@ -77,50 +104,89 @@ async def list_issues(
         assignee=assignee,
         author=author,
         mentioned=mentioned,
-        since=first,
-        until=last,
+        since=None if count_by in PERIODS else first,
+        until=None if count_by in PERIODS else last,
     )
-    listed_state = "all" if similar_to and state == "open" else state
+    listed_state = "all" if (similar_to or count_by in PERIODS) and state == "open" else state
+    if sum(map(bool, (ready, blocked, similar_to))) > 1 or (similar_to and count_by):
+        raise Failure(Code.INVALID, "Give one of ready, blocked and similar_to. count_by goes with the first two.")
     search = await IssueSearch.create(call, repo, "issues", listed_state, criteria)
     if created := parse_since(created_since):
         # An issue was last updated no earlier than it was created, which lets Gitea leave most of them out.
         since_then = Filter(parameters={"since": max(created, first or created)})
         search = search.with_filters(since_then, Filter(lambda issue: issue.created_at >= created))
+    now = call.gitea.transport.now
+    if due_until.strip():
+        search = search.with_filters(Filter(partial(_is_due_by, _parse_due_day(due_until), now)))
     if similar_to:
         return await similar_issues(search, similar_to, limit)
 
-    def line(issue: Issue) -> Row:
+    def line(issue: Issue, *more: str) -> Row:
         shows_update = since or until or sort == "updated"
         remarks = join_parts(
+            "overdue" if due_until and is_overdue(issue, now) else "",
             plural(issue.comments, "comment") if issue.comments else "",
             f"updated {format_day(issue.updated_at)}" if shows_update else "",
             "matches in a comment" if search.matches_only_in_comments(issue) else "",
         )
-        return issue_row(issue, search.repo, remarks, dated=bool(shows_update))
+        return issue_row(issue, search.repo, *more, remarks, dated=bool(shows_update))
 
-    if ready:
-        report = await _report_ready(search, line, ORDERS[sort], limit)
+    if count_by:
+        title = "Blocked" if blocked else "Ready" if ready else listed_state.capitalize()
+        tally = await _tally(search, is_blocked=blocked if blocked or ready else None)
+        report = replace(count_report(f"{title} issues", tally, count_by, first, last), limit=limit)
+    elif ready or blocked:
+        report = await _report_by_blockers(search, line, ORDERS[sort], limit, is_blocked=blocked)
     else:
         report = await search.report_issues(f"{state.capitalize()} issues", line, ORDERS[sort], limit)
     return report.with_pins(since=first, until=last, created_since=created)
 
 
-async def _report_ready(
-    search: IssueSearch, line: Callable[[Issue], Row], order: Callable[[Issue], Any] | None, limit: int
-) -> Report:
-    """Report the open issues that wait for no other. Gitea has no such filter, so each one's dependencies are read."""
+def _parse_due_day(text: str) -> date | None:
+    """Return the day, or None for today, which depends on the server's time zone."""
+    return None if text.strip().lower() in ("today", "now") else parse_date("due_until", text).date()
 
-    async def row_if_ready(issue: Issue) -> list[Row]:
-        blockers = await related_issues(Repo(search.call.gitea, issue.repository), issue.number, "dependencies")
-        return [] if any(blocker.state == "open" for blocker in blockers) else [line(issue)]
+
+def _is_due_by(day: date | None, now: datetime, issue: Issue) -> bool:
+    due = issue.due_date
+    return due is not None and due.date() <= (day or now.astimezone(due.tzinfo).date())
+
+
+async def _open_blockers(call: Call, issue: Issue) -> list[Issue]:
+    blockers = await related_issues(Repo(call.gitea, issue.repository), issue.number, "dependencies")
+    return [blocker for blocker in blockers if blocker.state == "open"]
+
+
+async def _tally(search: IssueSearch, *, is_blocked: bool | None) -> Tally:
+    tally = await read_tally(search)
+    if is_blocked is not None:
+        tally.issues = [issue for issue in tally.issues if issue.state == "open"]
+        blockers = await tally.read_each(partial(_open_blockers, search.call), "dependencies")
+        tally.issues = [
+            issue for issue in tally.issues if issue.id in blockers and bool(blockers[issue.id]) == is_blocked
+        ]
+    await add_tracked_times(tally)
+    return tally
+
+
+async def _report_by_blockers(
+    search: IssueSearch, line: Callable[..., Row], order: Callable[[Issue], Any] | None, limit: int, *, is_blocked: bool
+) -> Report:
+    """Report the open issues that wait for another, or for none. Gitea has no such filter, so each one is asked."""
+
+    async def row_if_wanted(issue: Issue) -> list[Row]:
+        names = [issue_reference(blocker, search.repo) for blocker in await _open_blockers(search.call, issue)]
+        if bool(names) != is_blocked:
+            return []
+        return [line(issue, f"blocked by {' '.join(names)}" if names else "")]
 
     issues = [issue for issue in await search.all_matches() if issue.state == "open"]
     places = {issue.id: place for place, issue in enumerate(sorted(issues, key=order))} if order else None
     report = await report_each(
         search.call,
-        f"Ready issues among {len(issues)} open in {search.place}",
+        f"{'Blocked' if is_blocked else 'Ready'} issues among {len(issues)} open in {search.place}",
         issues,
-        row_if_ready,
+        row_if_wanted,
         name=partial(issue_reference, here=search.repo),
         key=lambda issue: places[issue.id] if places else newest_first(issue),
     )

@@ -103,7 +103,7 @@ class IssueSearch:
         if batch.next_page:
             self.call.journal.remark(f"Only the newest {batch.seen} were looked at. Narrow the filters.")
         if not matches:
-            await self._explain_empty_result()
+            await self.explain_empty_result()
         return matches
 
     def matches_only_in_comments(self, issue: Issue) -> bool:
@@ -132,7 +132,7 @@ class IssueSearch:
                 self.call, Issue, route, show, head=head, filters=tests, order=order, limit=limit
             )
         if not (report.rows or report.more or self.call.is_continued):
-            await self._explain_empty_result()
+            await self.explain_empty_result()
         return report.with_source(self.repo.place("issues") if self.repo else UNKNOWN_PLACE)
 
     async def report_pulls(self, head: str, route: Route, show: Callable[[Pull], Row], limit: int = 0) -> Report:
@@ -181,7 +181,7 @@ class IssueSearch:
         escaped = term.replace("\\", "\\\\").replace('"', '\\"')
         return f'"{escaped}"'
 
-    async def _explain_empty_result(self) -> None:
+    async def explain_empty_result(self) -> None:
         """Raise an error if nothing could have been found: issues are switched off, or a name is misspelt."""
         if self.repo and (off := disabled_unit_error(await self.repo.info(), self.route)):
             raise off

@@ -1,6 +1,7 @@
 """update_issues: works out from its arguments what to change in each issue."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -11,18 +12,22 @@ from gitea_mcp_py.concurrency import Once, gather, gather_all, skip
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.names import pick_users
+from gitea_mcp_py.gitea.policy.operations import CARD_PATHS
 from gitea_mcp_py.gitea.repository import cached
+from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.text.edits import Edit, LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, RepoName, Takes, parse_date, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.writes import SetChange, Task, Writer, write_each
+from gitea_mcp_py.tools.issues.boards import plan_card_move
 from gitea_mcp_py.tools.issues.discussion import plan_comment
 from gitea_mcp_py.tools.issues.edit import Clearable, IssueChange, update_issue
 from gitea_mcp_py.tools.issues.fields import CreateMissing, LabelsAndMilestone, counted_things
 
 MAX_ISSUES = 100
+REFERENCE = re.compile(r"(?:(?P<repo>\S*?)(?:\s*#|/issues/|/pulls/))?(?P<number>\d{1,15})/?")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,15 @@ class OwnChange:
     remove_labels: Sequence[str] = ()
     add_assignees: Sequence[str] = ()
     milestone: str = ""
+    due_date: str = ""
     comment: LongText = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    repo: Repo
+    number: int
+    own: OwnChange
 
 
 class Names(NamedTuple):
@@ -54,7 +67,12 @@ class Names(NamedTuple):
     title="Update issues",
     toolset="issue",
     effect=Effect.CHANGES,
-    replaces=["POST PATCH DELETE R/issues/*/labels|deadline/**", "PATCH R/issues/{index}", "PUT R/issues/*/labels"],
+    replaces=[
+        "POST PATCH DELETE R/issues/*/labels|deadline/**",
+        "PATCH R/issues/{index}",
+        "PUT R/issues/*/labels",
+        *(f"POST DELETE {path}" for path in CARD_PATHS),
+    ],
     links=Takes(*NUMBERED_LINKS, number="numbers"),
     is_batch=True,
 )
@@ -62,6 +80,7 @@ async def update_issues(
     call: Call,
     numbers: Annotated[Sequence[int], MayBeLink] = (),
     repo: RepoName = "",
+    issues: Annotated[Sequence[str], Field(description="Across repositories: owner/name#12")] = (),
     each: Annotated[Sequence[OwnChange], Field(description="A different change for each issue")] = (),
     title: str = "",
     body: LongText = "",
@@ -75,19 +94,29 @@ async def update_issues(
     milestone: str = "",
     create_missing: CreateMissing = False,
     due_date: Annotated[str, Field(description="YYYY-MM-DD")] = "",
+    board: str = "",
+    column: Annotated[str, Field(description="Moves them there on the board")] = "",
     clear: Annotated[Sequence[Clearable], Field(description="The only way to erase")] = (),
     comment: Annotated[LongText, Field(description="Added to each, e.g. why it is closed")] = "",
 ) -> str:
     """Change up to 100 issues or pull requests in one call: close, label, assign, edit. Use names; an unknown name or
     number changes nothing."""
-    target = await call.repo(repo)
     own_changes = {own.number: own for own in each}
     if len(own_changes) < len(each):
         raise Failure(Code.INVALID, "each names an issue twice. Put its changes in one entry.")
-    numbers = sorted({*numbers, *own_changes})
+    targets = await _find_targets(call, repo, sorted({*numbers, *own_changes}), issues, own_changes)
+    if board and not (column or "column" in clear):
+        raise Failure(Code.INVALID, "Give column with board.")
     body, milestones = body if body.strip() else "", milestone or any(own.milestone for own in each)
     _check_arguments(
-        numbers, clear, title=title, body=body, edits=edits or append, milestone=milestones, due_date=due_date
+        targets,
+        clear,
+        title=title,
+        body=body,
+        edits=edits or append,
+        milestone=milestones,
+        column=column,
+        due_date=due_date or any(own.due_date for own in each),
     )
     texts = IssueChange(
         title=clean_title(title) if title else "",
@@ -95,41 +124,94 @@ async def update_issues(
         edits=edits,
         append=append if append.strip() else "",
         state=state,
-        due_date=str(parse_date("due_date", due_date).date()) if due_date else "",
+        due_date=_due_day(due_date),
+        column=column.strip(),
         clear=clear,
         comment=comment if comment.strip() else "",
     )
     names = Names(add_labels, remove_labels, add_assignees, remove_assignees, milestone, create_missing)
-    changes = {number: _with_own_change(texts, names, own_changes.get(number, OwnChange(number))) for number in numbers}
+    changes = {target: _with_own_change(texts, names, target.own) for target in targets}
+    repositories = list({target.repo.full_name.lower(): target.repo for target in targets}.values())
     resolved = Once()  # a task that is planned again reads only its issue again
 
-    async def read_all() -> list[Issue]:
-        return await resolved.once("all", lambda: gather_all(_read_issue(target, number) for number in numbers))
+    async def read_all(repo: Repo) -> list[Issue]:
+        here = [target.number for target in targets if target.repo is repo]
+        return await resolved.once(repo.full_name, lambda: gather_all(_read_issue(repo, number) for number in here))
 
-    async def update(number: int, writer: Writer) -> str:
-        wanted, named = changes[number]
+    async def update(target: Target, writer: Writer) -> str:
+        repo, number, (wanted, named) = target.repo, target.number, changes[target]
         _, issue, (wanted, choices), new_comment = await gather(
-            target.require_writable(),
-            _read_issue(target, number),
-            resolved.once(number, partial(_resolve_names, target, wanted, named, read_all)),
-            plan_comment(target, number, wanted.comment) if wanted.comment else skip(),
+            repo.require_writable(),
+            _read_issue(repo, number),
+            resolved.once(target, partial(_resolve_names, repo, wanted, named, partial(read_all, repo))),
+            plan_comment(repo, number, wanted.comment) if wanted.comment else skip(),
         )
-        return await update_issue(writer, target, issue, wanted, choices, new_comment)
+        move = await plan_card_move(repo, issue, board, wanted.column) if wanted.column or "column" in clear else None
+        return prefix(target) + await update_issue(writer, repo, issue, wanted, choices, new_comment, move)
+
+    def prefix(target: Target) -> str:
+        return target.repo.full_name if len(repositories) > 1 else ""
 
     def rest(left: Sequence[int]) -> dict[str, object]:
-        waiting = [numbers[position] for position in left]
-        own = [entry for entry in call.continuation.arguments.get("each", ()) if entry["number"] in waiting]
-        return {"repo": target.full_name, "numbers": waiting, "each": own or None}
+        waiting = [targets[position] for position in left]
+        here = [target.number for target in waiting if target.repo is repositories[0]]
+        own = [entry for entry in call.continuation.arguments.get("each", ()) if entry["number"] in here]
+        others = [f"{target.repo}#{target.number}" for target in waiting if target.repo is not repositories[0]]
+        return {
+            "repo": repositories[0].full_name,
+            "numbers": here or None,
+            "each": own or None,
+            "issues": others or None,
+        }
 
-    link = target.link("issues", *numbers) if len(numbers) == 1 else target.link("issues")
+    is_counted = any(_is_counted(*change) for change in changes.values())
     return await write_each(
         call,
-        [Task(f"#{number}", [target.api / "issues" / number], partial(update, number)) for number in numbers],
-        head=f"Updated {{}} in {target} {link}",
+        [
+            Task(f"{prefix(one)}#{one.number}", [one.repo.api / "issues" / one.number], partial(update, one))
+            for one in targets
+        ],
+        head=f"Updated {{}} in {_describe_place(repositories, targets)}",
         rest=rest,
         refusing=tuple(Code),
-        also_locks=counted_things(target) if any(_is_counted(*change) for change in changes.values()) else (),
+        also_locks=[thing for one in repositories for thing in counted_things(one)] if is_counted else (),
     )
+
+
+async def _find_targets(
+    call: Call, repo: str, numbers: Sequence[int], references: Sequence[str], own: Mapping[int, OwnChange]
+) -> list[Target]:
+    """Return each issue once. Those of one repository share its Repo, and the numbers in `repo` come first."""
+    check_batch_size(references, MAX_ISSUES, "issues")
+    named = [*((repo, number) for number in numbers), *(_parse_reference(text, repo) for text in references)]
+    repositories: dict[str, Repo] = {}
+    targets: dict[tuple[str, int], Target] = {}
+    found = {name: await call.repo(name) for name in dict(named)}
+    for position, (name, number) in enumerate(named):
+        key = found[name].full_name.lower()
+        entry = own.get(number) if position < len(numbers) else None
+        targets.setdefault(
+            (key, number), Target(repositories.setdefault(key, found[name]), number, entry or OwnChange(0))
+        )
+    return list(targets.values())
+
+
+def _parse_reference(text: str, default_repo: str) -> tuple[str, int]:
+    found = REFERENCE.fullmatch(text.strip())
+    if not found:
+        raise Failure(Code.INVALID, f"issues: write owner/name#12, not {quote_name(text)}.")
+    return found["repo"] or default_repo, int(found["number"])
+
+
+def _describe_place(repositories: Sequence[Repo], targets: Sequence[Target]) -> str:
+    first, *others = repositories
+    if others:
+        return f"{len(repositories)} repositories"
+    return f"{first} {first.link('issues', targets[0].number) if len(targets) == 1 else first.link('issues')}"
+
+
+def _due_day(text: str) -> str:
+    return str(parse_date("due_date", text).date()) if text else ""
 
 
 def _with_own_change(texts: IssueChange, names: Names, own: OwnChange) -> tuple[IssueChange, Names]:
@@ -138,6 +220,7 @@ def _with_own_change(texts: IssueChange, names: Names, own: OwnChange) -> tuple[
         texts,
         title=clean_title(own.title) if own.title else texts.title,
         state=own.state or texts.state,
+        due_date=_due_day(own.due_date) or texts.due_date,
         comment=own.comment if own.comment.strip() else texts.comment,
     )
     names = names._replace(
@@ -155,11 +238,11 @@ def _is_counted(wanted: IssueChange, names: Names) -> bool:
     return any([wanted.state, wanted.clear, names.add_labels, names.remove_labels, names.milestone])
 
 
-def _check_arguments(numbers: Sequence[int], clear: Sequence[str], **given: object) -> None:
-    if not numbers:
-        raise Failure(Code.INVALID, "Give numbers, or each.")
-    check_batch_size(numbers, MAX_ISSUES, "issues")
-    if len(numbers) > 1 and (given["title"] or given["body"]):
+def _check_arguments(targets: Sequence[Target], clear: Sequence[str], **given: object) -> None:
+    if not targets:
+        raise Failure(Code.INVALID, "Give numbers, issues or each.")
+    check_batch_size(targets, MAX_ISSUES, "issues")
+    if len(targets) > 1 and (given["title"] or given["body"]):
         raise Failure(Code.INVALID, "title and body replace one issue's text. Give a single number.")
     if given["edits"] and (given["body"] or "body" in clear):
         raise Failure(Code.INVALID, "edits and append change part of the body; body and clear replace it. Give one.")

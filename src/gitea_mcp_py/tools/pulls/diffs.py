@@ -32,6 +32,7 @@ from gitea_mcp_py.toolkit.checkout import current_pull
 from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.tools.history.conflicts import HOW_TO_RESOLVE, conflict_rows
 from gitea_mcp_py.tools.history.diff_reports import diff_report, download_diff, matching_files
+from gitea_mcp_py.tools.history.folded_diffs import Full, Sides
 from gitea_mcp_py.tools.pulls.branch_update import advise_on_update
 from gitea_mcp_py.tools.pulls.own_change import merge_own_change
 
@@ -42,7 +43,7 @@ MY_REVIEW = "my_review"
     title="Read a pull request's diff",
     toolset="pull_request",
     replaces=["GET R/pulls/{index}.{difftype}"],
-    links=Takes(*NUMBERED_LINKS),
+    links=Takes(*NUMBERED_LINKS, range="since"),
 )
 async def get_pull_request_diff(
     call: Call,
@@ -53,6 +54,7 @@ async def get_pull_request_diff(
     head_sha: Annotated[str, Field(description="Fail if the head has moved")] = "",
     since: Annotated[str, Field(description="my_review or a SHA: only the author's changes since")] = "",
     conflicts: Annotated[bool, Field(description="Show its conflicts with the base instead")] = False,
+    full: Full = False,
 ) -> Report:
     """Read a pull request's diff, with the line numbers that review comments need."""
     target = await call.repo(repo)
@@ -61,7 +63,7 @@ async def get_pull_request_diff(
     if len({number, *numbers} - {0}) > 1:
         if head_sha or since or conflicts:
             raise Failure(Code.INVALID, "head_sha, since and conflicts are for one pull request. Give number.")
-        read = partial(_report_one_of_many, call, target, glob)
+        read = partial(_report_one_of_many, call, target, glob, full=full)
         report = await report_numbered(call, target, "pulls", number, numbers, read)
         return replace(report, head=f"{report.head}. {LEGEND}")
     number = max((number, *numbers))
@@ -74,26 +76,34 @@ async def get_pull_request_diff(
         if conflicts:
             report = await _report_conflicts(call, target, pull, head, glob)
             report = replace(report, shows=Shown(pull=as_shown(target, pull)))
+        elif ".." in since:
+            report = await _report_range(call, target, pull, since, glob, full=full)
         else:
             earlier = await _earlier_head(target, number, since)
-            report = await _report_changes_since(call, target, pull, head, earlier, glob)
+            report = await _report_changes_since(call, target, pull, head, earlier, glob, full=full)
     else:
         async with _open_with_remarks(call, target, number) as (pull, spool, remarks):
             require_head(target, pull, head_sha)
-            report = await diff_report(call, await _describe_head(call, target, pull), spool, glob, remarks)
+            head = await _describe_head(call, target, pull)
+            report = await diff_report(call, head, spool, glob, remarks, fold=None if full else _sides(target, pull))
             report = _with_view(report, target, pull, _view_of(spool, glob))
     return report.with_source(target.place("pulls"), number=number, head_sha=pull.head.sha)
 
 
-async def _report_one_of_many(call: Call, repo: Repo, glob: str, number: int) -> Report:
+async def _report_one_of_many(call: Call, repo: Repo, glob: str, number: int, *, full: bool) -> Report:
     """Report a diff among others. A very long one is left to its own call."""
     async with _open_with_remarks(call, repo, number) as (pull, spool, remarks):
         head = await _describe_head(call, repo, pull)
-        report = await diff_report(replace(call, cursor_position=()), head, spool, glob, remarks)
+        sides = None if full else _sides(repo, pull)
+        report = await diff_report(replace(call, cursor_position=()), head, spool, glob, remarks, fold=sides)
     if report.more:
         return Report(report.head, [Row("It is too long to read with others. Give its number alone.")])
     rows = [row for row in report.rows if row.text != LEGEND] or [Row("No change is shown.")]
     return _with_view(Report(report.head, rows), repo, pull, _view_of(spool, glob))
+
+
+def _sides(repo: Repo, pull: Pull) -> Sides:
+    return Sides(repo, pull.merge_base, pull.head.sha)
 
 
 def _view_of(spool: DiffSpool, glob: str) -> View:
@@ -166,7 +176,9 @@ async def _earlier_head(repo: Repo, number: int, since: str) -> str:
     return (whole or mine)[-1].commit_id
 
 
-async def _report_changes_since(call: Call, repo: Repo, pull: Pull, head: str, earlier: str, glob: str) -> Report:
+async def _report_changes_since(
+    call: Call, repo: Repo, pull: Pull, head: str, earlier: str, glob: str, *, full: bool
+) -> Report:
     """Show the author's changes since an earlier head. The base is merged into that head first, to hide its changes."""
     clone = await open_clone(call, repo, earlier, pull.head.sha, pull.base.sha)
     base = pull.merge_base if pull.merged else await clone.merge_base(pull.head.sha, pull.base.sha)
@@ -180,13 +192,24 @@ async def _report_changes_since(call: Call, repo: Repo, pull: Pull, head: str, e
         f"It conflicted with what came from the base, so these show how that was resolved: {paths}" if paths else ""
     )
     async with clone.diff(start, pull.head.sha) as spool:
-        report = await diff_report(call, f"{head} since {short_sha(earlier)}", spool, glob, opening)
+        sides = None if full else _sides(repo, pull)
+        report = await diff_report(call, f"{head} since {short_sha(earlier)}", spool, glob, opening, fold=sides)
     view, known = _view_of(spool, glob), await call.heads.known_pull(repo.full_name, pull.number)
     if known and not await call.heads.stands_for_shown_head(known, earlier):
         # A head that was forced away may be gone, and then nothing can be an ancestor of it.
         is_read = not await clone.missing_commits([known.head]) and await clone.is_ancestor(earlier, known.head)
         view = view if is_read else min(view, View.PART_OF_DIFF)
     return _with_view(report, repo, pull, view).with_pins(since=earlier)
+
+
+async def _report_range(call: Call, repo: Repo, pull: Pull, given: str, glob: str, *, full: bool) -> Report:
+    """Show the changes between two of a pull request's commits, as its page does for `A..B`."""
+    first, _, last = given.replace("...", "..").partition("..")
+    old, new = await gather(repo.resolve(first.strip() or pull.merge_base), repo.resolve(last.strip() or pull.head.sha))
+    clone = await open_clone(call, repo, old.sha, new.sha)
+    head = f"{repo}#{pull.number} from {short_sha(old.sha)} to {short_sha(new.sha)}"
+    async with clone.diff(old.sha, new.sha) as spool:
+        return await diff_report(call, head, spool, glob, fold=None if full else Sides(repo, old.sha, new.sha))
 
 
 async def _report_conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob: str) -> Report:

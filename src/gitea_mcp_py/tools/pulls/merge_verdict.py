@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
-from gitea_mcp_py.concurrency import gather, poll
+from gitea_mcp_py.concurrency import Once, gather, poll
 from gitea_mcp_py.git.merging import UnsupportedMerge, merge
 from gitea_mcp_py.gitea.ancestry import ancestry_of
 from gitea_mcp_py.gitea.client import none_if_scope_missing
@@ -104,8 +105,10 @@ async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[
     Gitea also calls a pull request unmergeable while it checks it. For an idle one, our read has just started that.
     """
 
+    checked = partial(Once().once, "check", partial(_wait_for_merge_check, repo, number))
+
     async def gitea_finds_no_conflict() -> bool:
-        return not may_conflict(await _wait_for_merge_check(repo, number))
+        return not may_conflict(await checked())
 
     pull = await get_current_pull(repo, number)
     if not may_conflict(pull):
@@ -123,14 +126,8 @@ async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[
                 )
                 return pull.model_copy(update={"mergeable": True}), []
     if not conflicts:
-        pull = await _wait_for_merge_check(repo, number)
+        pull = await checked()
     return pull, conflicts
-
-
-async def get_checked_pull(repo: Repo, number: int) -> Pull:
-    """Read a pull request, and wait a moment for the check of its conflicts that a push to the base makes due."""
-    pull = await get_current_pull(repo, number)
-    return await _wait_for_merge_check(repo, number) if may_conflict(pull) else pull
 
 
 async def _wait_for_merge_check(repo: Repo, number: int) -> Pull:

@@ -23,6 +23,8 @@ class NewReview(NamedTuple):
     body: str
     commit: str
     comments: Sequence[tuple[DiffLine, str]]
+    drafted: Sequence[ReviewComment] = ()
+    """The comments of our own draft, which Gitea makes a part of this review."""
 
 
 class StoredReview(NamedTuple):
@@ -67,7 +69,7 @@ async def post_review(
             waives=[Waiver.OWN_CHECKS],
         )
     )
-    if stored.review.comments_count > len(comments):
+    if stored.review.comments_count > len(comments) + len(new.drafted):
         writer.not_done.append(
             "keeping your own draft private. You began it at the same moment, and Gitea has published its comments too"
         )

@@ -2,8 +2,8 @@
 
 import asyncio
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Annotated, Literal
 
@@ -14,16 +14,17 @@ from gitea_mcp_py.git.diffs import Side, format_ranges
 from gitea_mcp_py.git.spool import DiffSpool
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
-from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.models import Pull, Review
 from gitea_mcp_py.gitea.pulls import get_current_pull, let_last_push_settle, reviews_of
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.timelines import read_timeline
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.choices import suggest
+from gitea_mcp_py.output.report import version_fact
 from gitea_mcp_py.output.words import clip, join_parts, one_line, plural, quote_name, short_sha
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, NumberOrLink, Repo, RepoName, Takes, tool
-from gitea_mcp_py.toolkit.batches import MAX_NUMBERS, check_batch_size
+from gitea_mcp_py.toolkit.batches import check_batch_size, distinct_numbers
 from gitea_mcp_py.toolkit.writes import Task, Writer, write_each
 from gitea_mcp_py.tools.pulls.diffs import open_pull_diff
 from gitea_mcp_py.tools.pulls.posting import (
@@ -33,7 +34,8 @@ from gitea_mcp_py.tools.pulls.posting import (
     post_review,
     require_no_pending_review,
 )
-from gitea_mcp_py.tools.pulls.threads import DiffLine, is_at_line
+from gitea_mcp_py.tools.pulls.replies import ThreadReply, answer_thread, check_replies
+from gitea_mcp_py.tools.pulls.threads import DiffLine, is_at_line, review_comments
 
 # Gitea leaves a review pending, with 200, if its event is spelt any other way.
 EVENTS = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT", "pending": "PENDING"}
@@ -64,26 +66,24 @@ class LineComment:
 )
 async def review_pull_request(
     call: Call,
-    event: Literal["approve", "request_changes", "comment", "pending"],
+    event: Literal["approve", "request_changes", "comment", "pending"] = "comment",
     number: NumberOrLink = 0,
     repo: RepoName = "",
     numbers: Sequence[int] = (),
     body: LongText = "",
     comments: Sequence[LineComment] = (),
+    replies: Sequence[ThreadReply] = (),
     head_sha: Annotated[str, Field(description="Default: the head that you last read")] = "",
 ) -> str:
     """Publish a review, with comments on lines of the diff (side old for a removed line). If a line is not in the
-    diff, nothing is posted. pending saves a draft instead."""
+    diff, nothing is posted. pending saves a draft instead. replies answers threads."""
     target = await call.repo(repo)
-    _check_arguments(event, body, comments)
+    _check_arguments(event, comments, replies)
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
-    wanted = list(dict.fromkeys(filter(None, [number, *numbers])))
-    check_batch_size(wanted, MAX_NUMBERS, "numbers")
-    if not wanted:
-        raise Failure(Code.INVALID, "Give number, or several as numbers.")
-    if len(wanted) > 1 and (comments or head_sha):
-        raise Failure(Code.INVALID, "comments and head_sha are for one pull request. Give number.")
+    wanted = distinct_numbers(number, numbers)
+    if len(wanted) > 1 and (comments or replies or head_sha):
+        raise Failure(Code.INVALID, "comments, replies and head_sha are for one pull request. Give number.")
 
     async def review(number: int, writer: Writer) -> str:
         pull, reviews, _ = await gather(
@@ -95,12 +95,21 @@ async def review_pull_request(
             await call.heads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
+        draft = await _own_draft(call, target, number, reviews)
+        reviews = [one for one in reviews if not draft or one.id != draft.review.id]
         await require_no_pending_review(target, number, reviews)
+        text = body if body.strip() or not draft else draft.review.body
+        if event != "approve" and not text.strip() and (event != "comment" or not comments):
+            raise Failure(Code.INVALID, f"A review with the event {event} needs a body.")
         if event == "approve":
             await let_last_push_settle(target, pull)
-        new = NewReview(EVENTS[event], body, pull.head.sha, [(comment.place, comment.body) for comment in comments])
+        placed = [(comment.place, comment.body) for comment in comments]
+        new = NewReview(EVENTS[event], text, pull.head.sha, placed, draft.comments if draft else ())
         stored = await post_review(writer, target, number, new, reviews)
+        if event == "pending":
+            call.reads.note_facts([_draft_fact(stored)])
         lost = await _place_comments(writer, target, number, new, stored)
+        kept = len(comments) - len(lost) + len(new.drafted)
         writer.not_done += [
             f"the comment on {one_line(place.path)}:{place.line} is not there as written" for place in lost
         ]
@@ -108,18 +117,58 @@ async def review_pull_request(
             writer.not_done.append("keeping the approval: Gitea has dismissed it because of a push. Read it again")
         return join_parts(
             f"{VERBS[event]} {target}#{number} at {short_sha(pull.head.sha)}",
-            f"with {plural(len(comments) - len(lost), 'line comment')}" if len(lost) < len(comments) else "",
+            f"with {plural(kept, 'line comment')}" if kept else "",
             "(the head has moved since)" if stored.review.stale else "",
             target.link("pulls", number) if len(wanted) == 1 else "",
             by=" ",
         )
 
+    if replies:
+        has_review = bool(event != "comment" or body.strip() or comments)
+        return await _answer_threads(
+            call, target, wanted[0], replies, partial(review, wanted[0]) if has_review else None
+        )
     return await write_each(
         call,
         [Task(f"#{one}", [target.api / "issues" / one], partial(review, one)) for one in wanted],
         head="{} reviewed" if len(wanted) > 1 else "",
         rest=lambda left: {"number": None, "numbers": [wanted[position] for position in left]},
     )
+
+
+async def _answer_threads(
+    call: Call,
+    repo: Repo,
+    number: int,
+    replies: Sequence[ThreadReply],
+    review: Callable[[Writer], Awaitable[str]] | None,
+) -> str:
+    """Post the review, if there is one, and then each reply."""
+    await check_replies(repo, number, replies)
+    locks = [repo.api / "issues" / number]
+    tasks = [Task("The review", locks, review)] if review else []
+    first = len(tasks)
+    tasks += [Task(f"Thread {one.comment_id}", locks, partial(answer_thread, repo, number, one)) for one in replies]
+
+    def rest(left: Sequence[int]) -> dict[str, object]:
+        without_review = {} if review and 0 in left else {"event": None, "body": None, "comments": None}
+        return {"replies": [asdict(replies[index - first]) for index in left if index >= first], **without_review}
+
+    return await write_each(call, tasks, head=f"{{}} done on {repo}#{number}", rest=rest)
+
+
+async def _own_draft(call: Call, repo: Repo, number: int, reviews: Sequence[Review]) -> StoredReview | None:
+    """Return the draft that this conversation has saved, unless the user has changed it since."""
+    for review in (review for review in reviews if review.state == "PENDING"):
+        draft = StoredReview(review, await review_comments(repo, number, review.id))
+        if all(await call.reads.which_were_shown([_draft_fact(draft)])):
+            return draft
+    return None
+
+
+def _draft_fact(draft: StoredReview) -> str:
+    texts = [draft.review.body, *sorted(comment.body for comment in draft.comments)]
+    return version_fact(f"draft review {draft.review.id}", "\0".join(texts))
 
 
 async def _read_pull(call: Call, repo: Repo, number: int, comments: Sequence[LineComment], head_sha: str) -> Pull:
@@ -133,9 +182,10 @@ async def _read_pull(call: Call, repo: Repo, number: int, comments: Sequence[Lin
     return pull
 
 
-def _check_arguments(event: str, body: str, comments: Sequence[LineComment]) -> None:
-    if event != "approve" and not body.strip() and (event != "comment" or not comments):
-        raise Failure(Code.INVALID, f"A review with the event {event} needs a body.")
+def _check_arguments(event: str, comments: Sequence[LineComment], replies: Sequence[ThreadReply]) -> None:
+    check_batch_size(replies, MAX_COMMENTS, "replies")
+    if replies and event == "pending":
+        raise Failure(Code.INVALID, "Replies are published at once, so they cannot be part of a draft. Leave one out.")
     if len(comments) > MAX_COMMENTS:
         raise Failure(Code.TOO_LARGE, f"A review may have {MAX_COMMENTS} comments. Post the rest in a second one.")
 
@@ -148,7 +198,8 @@ async def _place_comments(
     Forgejo puts a comment into the thread of an earlier one in the same review, if its line has the number under which
     the earlier one is stored. Such comments are deleted, and posted again in a review of their own.
     """
-    unmatched, lost = list(stored.comments), []
+    drafted = {comment.id for comment in new.drafted}
+    unmatched, lost = [comment for comment in stored.comments if comment.id not in drafted], []
     for place, body in new.comments:
         at_its_place = [found for found in unmatched if await is_at_line(repo, found, place)]
         if match := next((found for found in at_its_place if found.body == body), None):

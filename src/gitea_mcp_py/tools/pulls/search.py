@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Annotated, Literal
 
@@ -16,15 +16,21 @@ from gitea_mcp_py.gitea.models import Issue, Pull, Review
 from gitea_mcp_py.gitea.pulls import current_reviews, get_pull, reviews_of
 from gitea_mcp_py.output.place import UNKNOWN_PLACE
 from gitea_mcp_py.output.report import Row
-from gitea_mcp_py.output.words import join_parts, short_sha
+from gitea_mcp_py.output.words import format_age, join_parts, short_sha
 from gitea_mcp_py.toolkit import BranchName, Call, Repo, RepoOrEverywhere, Report, Since, Takes, tool
 from gitea_mcp_py.toolkit.batches import report_each
 from gitea_mcp_py.toolkit.listing import passes_all
 from gitea_mcp_py.toolkit.parameters import parse_period
+from gitea_mcp_py.tools.issues.counts import PERIODS, CountBy, Tally, count_report, read_tally
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, Test
 from gitea_mcp_py.tools.issues.rendering import describe_branches, issue_reference, issue_row
 from gitea_mcp_py.tools.issues.search import IssueSearch, membership_test, newest_first
-from gitea_mcp_py.tools.pulls.merge_verdict import MergeVerdict, get_checked_pull, merge_verdict, shown_by_verdict
+from gitea_mcp_py.tools.pulls.merge_verdict import (
+    MergeVerdict,
+    get_pull_with_conflicts,
+    merge_verdict,
+    shown_by_verdict,
+)
 
 
 @tool(title="List pull requests", toolset="pull_request", replaces=["GET R/pulls"], links=Takes(LinkKind.PULL_LIST))
@@ -44,11 +50,14 @@ async def list_pull_requests(
     until: str = "",
     review_requested: Annotated[bool, Field(description="Only those awaiting your review")] = False,
     status: Annotated[bool, Field(description="Add each one's head, checks, reviews and obstacles")] = False,
+    count_by: CountBy | None = None,
     limit: int = 0,
 ) -> Report:
     """List or search pull requests, newest first, filtered as list_issues does. With state merged, since and until
     apply to the merge."""
     first, last = parse_period(since, until)
+    state = "all" if count_by in PERIODS and state == "open" else state
+    start, end = (None, None) if count_by in PERIODS else (first, last)
     criteria = Criteria(
         query=query,
         labels=labels,
@@ -56,20 +65,22 @@ async def list_pull_requests(
         assignee=assignee,
         author=author,
         mentioned=mentioned,
-        since=first,
-        until=None if state == "merged" else last,  # a comment may follow the merge
+        since=start,
+        until=None if state == "merged" else end,  # a comment may follow the merge
     )
     listed_state = "closed" if state == "merged" else state
     search = await IssueSearch.create(call, repo, "pulls", listed_state, criteria)
     if state == "merged":
-        search = search.with_filters(Filter(partial(_was_merged_between, first, last)))
+        search = search.with_filters(Filter(partial(_was_merged_between, start, end)))
     title = f"{state.capitalize()} pull requests"
     target = search.repo
     base = (await target.get_branch(base)).name if base and target else base.strip()
     branch_tests = _branch_tests(base, head)
     if review_requested:
         search = search.with_filters(await _review_filter(search, listed_state))
-    if status or (branch_tests and not target) or (mentioned and target):
+    if count_by:
+        report = replace(count_report(title, await _tally(search, branch_tests), count_by, first, last), limit=limit)
+    elif status or (branch_tests and not target) or (mentioned and target):
         report = replace(await _report_each_pull(search, title, branch_tests, with_status=status), limit=limit)
     elif target:
         route = (target.api / "pulls").where(state=listed_state, base_branch=base)
@@ -99,6 +110,25 @@ async def _review_filter(search: IssueSearch, state: str) -> Filter:
     return Filter(membership_test(await search.call.gitea.get_all(Issue, mine)))
 
 
+async def _tally(search: IssueSearch, tests: Sequence[Test]) -> Tally:
+    """Read the pull requests to count, and how long each waited for a review by someone other than its author."""
+    gitea, tally = search.call.gitea, await read_tally(search)
+
+    async def first_review(issue: Issue) -> timedelta | None:
+        reviews = await reviews_of(Repo(gitea, issue.repository), issue.number)
+        given = [
+            one for one in reviews if one.state not in ("PENDING", "REQUEST_REVIEW") and one.author != issue.author
+        ]
+        return min((review.created_at - issue.created_at for review in given), default=None)
+
+    if tests:
+        pulls = await tally.read_each(lambda one: get_pull(Repo(gitea, one.repository), one.number), "branches")
+        tally.issues = [issue for issue in tally.issues if issue.id in pulls and passes_all(tests, pulls[issue.id])]
+    waits = await tally.read_each(first_review, "reviews")
+    tally.waits_for_review = {key: wait for key, wait in waits.items() if wait is not None}
+    return tally
+
+
 async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Test], *, with_status: bool) -> Report:
     """Read each match as a pull request, since the list of issues has neither its branches nor its checks."""
     call = search.call
@@ -113,9 +143,11 @@ async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Tes
                 return []
             if not is_judged:
                 return [_pull_row(search.repo, pull)]
-        pull, reviews = await gather(get_checked_pull(repo, issue.number), reviews_of(repo, issue.number))
+        (pull, conflicts), reviews = await gather(
+            get_pull_with_conflicts(call, repo, issue.number), reviews_of(repo, issue.number)
+        )
         pull.repository = issue.repository
-        verdict = await merge_verdict(repo, pull, reviews)
+        verdict = await merge_verdict(repo, pull, reviews, conflicts)
         return [status_row(search.repo, repo, verdict, reviews)]
 
     matches = await search.all_matches()
@@ -132,12 +164,18 @@ def status_row(here: Repo | None, repo: Repo, verdict: MergeVerdict, reviews: Se
     """Return a pull request's row with its head, checks and approvals, and what stands in the way of its merge."""
     pull = verdict.pull
     approvers = [review.author_label for review in current_reviews(reviews) if review.state == "APPROVED"]
+    awaited = [
+        f"{review.team or review.author_label} ({format_age(repo.gitea.transport.now - review.created_at)})"
+        for review in current_reviews(reviews)
+        if review.state == "REQUEST_REVIEW"
+    ]
     facts = join_parts(
         f"author {pull.author_label}",
         describe_branches(pull),
         f"head_sha {short_sha(pull.head.sha)}",
         "" if verdict.checks.obstacles else f"checks {verdict.checks}",
         f"approved by {' '.join(approvers)}" if approvers else "",
+        f"waits for {' '.join(awaited)}" if awaited and pull.state == "open" else "",
         str(verdict).removeprefix("is ").removesuffix("."),
     )
     row = issue_row(pull, here, facts)

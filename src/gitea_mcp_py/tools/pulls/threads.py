@@ -4,22 +4,25 @@ Forgejo stores a comment under the number that its line had in the commit that w
 the only thing that tells where the comment stands in the diff.
 """
 
+import asyncio
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gitea_mcp_py.concurrency import gather_all
-from gitea_mcp_py.git.diffs import Side
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.git.diffs import FileDiff, Side, diff_bytes
 from gitea_mcp_py.gitea.abilities import Ability
 from gitea_mcp_py.gitea.models import Pull, Review, ReviewComment
 from gitea_mcp_py.gitea.pulls import changed_files
 from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob
-from gitea_mcp_py.output.words import decode
+from gitea_mcp_py.gitea.trees import LARGEST_INLINE_BLOB, find_entry, read_blob, read_small_file
+from gitea_mcp_py.output.words import clip, decode, one_line
 from gitea_mcp_py.toolkit import Repo
 
+LINES_SHOWN = 3
 HUNK_HEADER = re.compile(r"@@ -(?P<old>\d+)(?:,(?P<old_count>\d+))? \+(?P<new>\d+)(?:,(?P<new_count>\d+))?")
 
 
@@ -40,6 +43,8 @@ class Thread:
     commit: str
     """The head at which the thread began. Its line number holds for that commit."""
     comments: list[ReviewComment] = field(default_factory=list)
+    since: str = ""
+    """What has become of its line at the head, if the thread is open and began at an earlier one."""
 
     @property
     def resolver(self) -> str:
@@ -74,6 +79,46 @@ async def quote_renamed_files(repo: Repo, pull: Pull, threads: Sequence[Thread])
         for thread in in_doubt:
             if thread.place.path == path:
                 thread.code = decode(b"".join(lines[thread.place.line - 1 : thread.place.line])).strip()
+
+
+async def follow_lines(repo: Repo, pull: Pull, threads: Sequence[Thread]) -> None:
+    """Find out what the line of each open thread reads now."""
+    by_file = defaultdict(list)
+    for thread in threads:
+        if not thread.resolver and thread.place.side == "new" and thread.commit not in ("", pull.head.sha):
+            by_file[thread.place.path, thread.commit].append(thread)
+
+    async def follow(path: str, commit: str) -> None:
+        then, now = await gather(read_small_file(repo, commit, path), read_small_file(repo, pull.head.sha, path))
+        if then is None:
+            return
+        changes = await asyncio.to_thread(diff_bytes, then, now) if now is not None else None
+        is_gone = now is None and not await find_entry(repo, pull.head.sha, path)
+        for thread in by_file[path, commit]:
+            line = thread.place.line
+            # Gitea does not say at which commit a comment was made, only its review.
+            if decode(b"".join(then.split(b"\n")[line - 1 : line])).strip() == thread.code:
+                thread.since = _describe_line(changes, line) if changes else "gone with its file" if is_gone else ""
+
+    await gather_all(itertools.starmap(follow, by_file))
+
+
+def _describe_line(changes: FileDiff, number: int) -> str:
+    """Say what a diff did to the line with this old number."""
+    shift = 0
+    for is_changed, run in itertools.groupby(changes.lines(), key=lambda line: line[2][:1] in (b"-", b"+", b"\\")):
+        lines = list(run) if is_changed else []
+        removed, added = [old for old, _, _ in lines if old], [(new, text) for _, new, text in lines if new]
+        if number in removed:
+            # Where as many lines came as went, each stands for one. Otherwise all may be meant.
+            shown = [added[removed.index(number)]] if len(added) == len(removed) else added
+            texts = [f"{new}: {one_line(clip(decode(text[1:]).strip(), 160))}" for new, text in shown[:LINES_SHOWN]]
+            more = f" (and {len(shown) - LINES_SHOWN} more)" if len(shown) > LINES_SHOWN else ""
+            return f"changed since, now {' | '.join(texts)}{more}" if shown else "removed since"
+        if (removed and removed[0] > number) or (added and not removed and added[0][0] - shift > number):
+            break
+        shift += len(added) - len(removed)
+    return f"unchanged, now line {number + shift}" if shift else "unchanged"
 
 
 async def review_comments(repo: Repo, number: int, review_id: int) -> list[ReviewComment]:

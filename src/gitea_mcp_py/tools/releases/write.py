@@ -1,24 +1,35 @@
 """Creates and edits releases."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.addresses import LinkKind
-from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.client import none_if_unreadable
+from gitea_mcp_py.gitea.http.messages import ApiError, Request, Upload
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Release
 from gitea_mcp_py.gitea.names import find_release, get_release
 from gitea_mcp_py.gitea.repository import FULL_SHA, check_ref_name
-from gitea_mcp_py.output.words import join_parts, one_line, quote_name, short_sha
+from gitea_mcp_py.output.words import format_size, join_parts, list_some, one_line, quote_name, short_sha
 from gitea_mcp_py.text.edits import Edit, LongText, apply_edits
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
+from gitea_mcp_py.toolkit.batches import check_batch_size
+from gitea_mcp_py.toolkit.local_files import find_local_files, require_permission_to_send
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.writes import Change, Sent, Writer, write_one
 from gitea_mcp_py.toolkit.writes.change import as_it_is
+from gitea_mcp_py.tools.attachments.upload import checked_file_name, plan_upload
+from gitea_mcp_py.tools.ci.verdict import verdict_on_commit
+
+MAX_FILES = 50
 
 
 class StoredRelease(NamedTuple):
@@ -40,11 +51,13 @@ async def create_release(
     body: LongText = "",
     draft: bool = False,
     prerelease: bool = False,
+    files: Annotated[Sequence[str], Field(description="Paths of local files to attach")] = (),
 ) -> str:
     """Publish a release, and make its tag if that is new."""
     repository = await call.repo(repo)
     tag = check_ref_name("tag", tag)
     title = clean_title(title or tag)
+    assets = await _find_assets(call, files)
 
     async def create(writer: Writer) -> str:
         _, existing, revision, has_tag, tags = await gather(
@@ -81,6 +94,9 @@ async def create_release(
             release, commit = await gather(finding, _tagged_commit(repository, tag))
             return StoredRelease(release, commit) if release else None
 
+        await require_permission_to_send(call, assets.values(), repository.place("releases"))
+        # The verdict is read first, since the new tag may start more runs.
+        checks = await _describe_checks(repository, f"refs/tags/{tag}" if tagged else target)
         stored = await writer.make(
             Change(
                 what="the release",
@@ -93,9 +109,39 @@ async def create_release(
         )
         tag_state = "existing tag" if tagged else "new tag"
         facts = join_parts("pre-release" if stored.release.prerelease else "", tag_state if stored.commit else "")
-        return _summarise("Drafted" if stored.release.draft else "Published", repository, stored, facts)
+        done = _summarise("Drafted" if stored.release.draft else "Published", repository, stored, facts)
+        writer.summary = join_parts(done, checks, by="\n")
+        await _attach(writer, repository.api / "releases" / stored.release.id / "assets", assets)
+        return writer.summary
 
     return await write_one(call, _things_of_a_release(repository), create)
+
+
+async def _find_assets(call: Call, files: Sequence[str]) -> dict[str, Path]:
+    """Return the local files by the names that they get in the release."""
+    check_batch_size(files, MAX_FILES, "files")
+    found = await find_local_files(call, files)
+    assets = {checked_file_name(Path(file).name): path for file, path in found.items()}
+    if len(assets) < len(set(found.values())):
+        raise Failure(Code.INVALID, "Two of the files have the same name, so nothing was published. Rename one.")
+    return assets
+
+
+async def _attach(writer: Writer, route: Route, assets: Mapping[str, Path]) -> None:
+    """Upload each file. One that fails does not stop the others."""
+    for name, path in assets.items():
+        with path.open("rb") as source, suppress(Failure):  # the writer reports it
+            length = source.seek(0, io.SEEK_END)
+            change = plan_upload(writer.call.gitea, route, Upload(name, source), length, ())
+            stored = await writer.make(replace(change, what=f"attaching {quote_name(name)}"))
+            writer.summary += f"\nAttached {one_line(stored.name)} ({format_size(stored.size)})"
+
+
+async def _describe_checks(repo: Repo, ref: str) -> str:
+    revision = await repo.resolve(ref)
+    verdict = await none_if_unreadable(verdict_on_commit(repo, revision))
+    failed = [check.name for check in verdict.checks if check.failed] if verdict else []
+    return join_parts(f"Checks of {revision}: {verdict or 'not readable'}", list_some(failed, 5), by=": ")
 
 
 def _things_of_a_release(repo: Repo) -> list[Route]:
@@ -138,32 +184,38 @@ async def update_release(
     edits: Sequence[Edit] = (),
     draft: bool | None = None,
     prerelease: bool | None = None,
+    target: Annotated[BranchName, Field(description="Where a draft's tag will be made")] = "",
 ) -> str:
     """Edit a release, or publish a draft. edits changes part of its notes."""
-    target = await call.repo(repo)
+    repository = await call.repo(repo)
     body = body if body.strip() else ""
     if body and edits:
         raise Failure(Code.INVALID, "edits changes part of the notes, and body replaces them. Give one.")
-    if not any([title, body, edits]) and (draft, prerelease) == (None, None):
+    if not any([title, body, edits, target]) and (draft, prerelease) == (None, None):
         raise Failure(Code.INVALID, "No change was given. An empty value changes nothing.")
     title = clean_title(title) if title else ""
 
     async def update(writer: Writer) -> str:
         _, before, commit = await gather(
-            target.require_writable("releases"), get_release(target, tag), _tagged_commit(target, tag.strip())
+            repository.require_writable("releases"),
+            get_release(repository, tag),
+            _tagged_commit(repository, tag.strip()),
         )
         if before.tag_name != tag.strip():
-            commit = await _tagged_commit(target, before.tag_name)
+            commit = await _tagged_commit(repository, before.tag_name)
         notes = body or _edited_notes(before, edits)
         wanted = {"name": title or None, "body": notes or None, "draft": draft, "prerelease": prerelease}
+        wanted["target_commitish"] = await _new_target(repository, before, commit, target) if target else None
         patch = {name: value for name, value in wanted.items() if value not in (None, getattr(before, name))}
-        publishes, route = patch.get("draft") is False, target.api / "releases" / before.id
+        publishes, route = patch.get("draft") is False, repository.api / "releases" / before.id
 
         if publishes and not commit:
-            patch |= await _unambiguous_target(target, before)
+            patch |= await _unambiguous_target(repository, str(patch.get("target_commitish", before.target_commitish)))
 
         async def read(_: Sent) -> StoredRelease:
-            return StoredRelease(*await gather(call.gitea.get(Release, route), _tagged_commit(target, before.tag_name)))
+            return StoredRelease(
+                *await gather(call.gitea.get(Release, route), _tagged_commit(repository, before.tag_name))
+            )
 
         after = await writer.make(
             Change(
@@ -174,21 +226,31 @@ async def update_release(
                 expected=patch,
                 fields=StoredRelease.fields,
                 problems=lambda stored: ["making its tag"] if publishes and not stored.commit else [],
-                on_error=partial(_explain_missing_target, target, before) if publishes else as_it_is,
+                on_error=partial(_explain_missing_target, repository, before) if publishes else as_it_is,
                 is_edit=not body,
             )
         )
         if not patch:
-            return f"No change: the release {before.tag_name} of {target} is already up to date."
+            return f"No change: the release {before.tag_name} of {repository} is already up to date."
         facts = join_parts("draft" if after.release.draft else "", "pre-release" if after.release.prerelease else "")
-        return _summarise("Published" if publishes and not after.release.draft else "Updated", target, after, facts)
+        done = _summarise("Published" if publishes and not after.release.draft else "Updated", repository, after, facts)
+        return join_parts(
+            done, await _describe_checks(repository, after.commit) if publishes and after.commit else "", by="\n"
+        )
 
-    return await write_one(call, _things_of_a_release(target), update)
+    return await write_one(call, _things_of_a_release(repository), update)
 
 
-async def _unambiguous_target(repo: Repo, draft: Release) -> dict[str, str]:
+async def _new_target(repo: Repo, release: Release, tagged: str, target: str) -> str:
+    """Return a draft's new target: a branch, which it follows until it is published, or else a commit."""
+    if tagged:  # Gitea would keep the tag, yet echo the target
+        raise Failure(Code.CONFLICT, f"{release.tag_name} already points to {short_sha(tagged)}. Leave target out.")
+    revision = await repo.resolve(target)
+    return revision.name if revision.is_branch else revision.sha
+
+
+async def _unambiguous_target(repo: Repo, name: str) -> dict[str, str]:
     """Return a draft's branch as a SHA if a tag has the same name, since Gitea would take the tag."""
-    name = draft.target_commitish
     branch, tag = await gather(repo.find_commit(f"refs/heads/{name}"), repo.find_commit(f"refs/tags/{name}"))
     return {"target_commitish": branch.sha} if branch and tag else {}
 
@@ -199,8 +261,7 @@ async def _explain_missing_target(repo: Repo, draft: Release, error: Failure) ->
         return error
     return Failure(
         Code.CONFLICT,
-        f"It was not published, since its target {quote_name(draft.target_commitish)} no longer exists. Set another "
-        f'with api_write PATCH {repo.api.path}/releases/{draft.id} {{"target_commitish":"BRANCH"}}',
+        f"It was not published, since its target {quote_name(draft.target_commitish)} no longer exists. Give target.",
     )
 
 

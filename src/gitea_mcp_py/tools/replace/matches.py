@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.git.attributes import Attributes, is_attributes_file
-from gitea_mcp_py.git.generated import kind_of_generated, ordinary_twin
+from gitea_mcp_py.git.generated import kind_of_generated, named_files
 from gitea_mcp_py.gitea.models import Commit
 from gitea_mcp_py.gitea.trees import find_entry, read_cached_blob
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name
 from gitea_mcp_py.text.encodings import UNKNOWN_ENCODING, as_utf8, encode_like
-from gitea_mcp_py.text.patterns import path_filter, split_globs
+from gitea_mcp_py.text.patterns import path_filter
 from gitea_mcp_py.text.replacing import Replaced, Replacer
 from gitea_mcp_py.toolkit import Call, Repo
 from gitea_mcp_py.toolkit.snapshot_files import Snapshot
@@ -84,23 +84,12 @@ def _find_candidates(search: Search, snapshot: Snapshot) -> tuple[list[str], str
         for entry in texts:
             if search.replacer.may_match(text := snapshot.text(entry)):
                 kinds[entry.path] = kind_of_generated(entry.path, text, attributes)
-    generated = sorted({path for path, kind in kinds.items() if kind} - _named_files(search.glob, kinds))
+    generated = sorted({path for path, kind in kinds.items() if kind} - named_files(search.glob, kinds))
     undecoded = [entry.path for entry in texts if entry.encoding == UNKNOWN_ENCODING]
     left_alone = f"Left alone as lock, generated or vendored files, unless glob names them: {list_some(generated, 5)}."
     doubtful = [entry.path for entry in texts if entry.may_be_misread and search.replacer.goes_beyond_ascii]
     skipped = describe_skipped_files(Counter(entry.skipped for entry in chosen if entry.skipped), undecoded, doubtful)
     return sorted(kinds.keys() - generated), join_parts(left_alone if generated else "", skipped, by=" ")
-
-
-def _named_files(globs: str, kinds: Mapping[str, str]) -> set[str]:
-    """Return the files that a glob singles out: by what marks them, or by a folder in which only such files match."""
-    named: set[str] = set()
-    for glob in (glob for glob in split_globs(globs) if not glob.startswith("!")):
-        matches, folder = path_filter(glob), glob.rstrip("/*") + "/"
-        paths = [*filter(matches, kinds)]
-        is_their_folder = all(kinds[path] and path.startswith(folder) for path in paths)
-        named.update(path for path in paths if is_their_folder or not matches(ordinary_twin(path)))
-    return named
 
 
 async def _rewrite(

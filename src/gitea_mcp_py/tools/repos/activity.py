@@ -2,15 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea import models
+from gitea_mcp_py.gitea.client import none_if_unreadable
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.models import User
+from gitea_mcp_py.gitea.models import Repository, User
 from gitea_mcp_py.gitea.names import find_user, my_login, resolve_login
 from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
@@ -22,6 +24,7 @@ from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
 
 DEFAULT_PERIOD = timedelta(days=7)
 EVENTS_AT_ONCE = 200
+MAX_FEEDS = 100
 COUNTED_OF_A_NEW_BRANCH = 10
 """Gitea counts no more commits than this in the first push to a branch."""
 PUSHES = ("commit_repo", "mirror_sync_push")
@@ -89,15 +92,17 @@ async def list_activity(
     login = await resolve_login(call.gitea, user) if user.strip() else ""
     among = await parse_wildcard(call.gitea, repo.strip() or ("*" if login else ""))
     only = None if among else await call.repo(repo)
-    events, is_whole = await _read_since(call, await _feed_route(call, only, among, login), first)
+    route = await _feed_route(call, only, among, login)
+    private_feeds = await none_if_unreadable(_private_feeds(call, among, login)) if among else {}
+    if private_feeds is None:
+        call.journal.remark("This token may not list repositories, so work in private ones may be missing.")
+    events = await _read_feeds(call, route, private_feeds or {}, first)
 
     events_in_period = [event for event in events if first <= event.created <= (last or event.created)]
     titled: set[tuple[str, str]] = set()
     rows = [_row_of(group, only, titled) for group in _fold(_events_of(events_in_period, among, login))]
-    if not is_whole:
-        call.journal.remark(
-            f"There was more than could be read: this goes back to {format_minute(events[-1].created)}."
-        )
+    if login and not rows and not is_same_name(login, await none_if_unreadable(my_login(call.gitea)) or ""):
+        call.journal.remark("Gitea shows nothing of a user whose profile or activity is private.")
     head = join_parts(
         "Activity", f"of @{login}" if login else "", f"in {only or among} since {format_day(first)}", by=" "
     )
@@ -126,6 +131,41 @@ async def _feed_route(call: Call, only: Repo | None, among: RepoWildcard | None,
     return route.where(**{"only-performed-by": bool(login)})
 
 
+async def _private_feeds(call: Call, among: RepoWildcard, login: str) -> dict[str, Route]:
+    """Return a feed for each private repository. A user's feed has those only for them, and an owner's for members."""
+    subject, me = login or among.owner, await my_login(call.gitea)
+    if not subject or (is_same_name(subject, me) and not (login and among.owner)):
+        return {}
+    search = (API / "repos" / "search").where(is_private=True, sort="updated", order="desc")
+    private, organisations = await gather(
+        call.gitea.get_all(Repository, search.where(uid=among.owner_id or None, exclusive=bool(among.owner_id))),
+        none_if_unreadable(call.gitea.get_all(dict, API / "user" / "orgs")),
+    )
+    mine = {organisation["username"] for organisation in organisations or ()}
+    feeds = {}
+    for repo in (Repo(call.gitea, info.full_name) for info in private if among.matches(info.full_name)):
+        feeds[repo.full_name] = (API / "orgs" / repo.owner if repo.owner in mine else repo.api) / "activities" / "feeds"
+    read = list(dict.fromkeys(feeds.values()))[:MAX_FEEDS]
+    if unread := [name for name, route in feeds.items() if route not in read]:
+        call.journal.remark(f"These private repositories were not read: {list_some(unread, 5)}. Name one as repo.")
+    return {name: route for name, route in feeds.items() if route in read}
+
+
+async def _read_feeds(call: Call, main: Route, by_repository: Mapping[str, Route], since: datetime) -> list[Activity]:
+    """Return the events, newest first. Each repository's are taken from one feed, since each feed has its own copy."""
+    routes = list(dict.fromkeys([main, *by_repository.values()]))
+    feeds = await gather_all(_read_since(call, route, since) for route in routes)
+    if ends := [min(event.created for event in events) for events, is_whole in feeds if not is_whole]:
+        call.journal.remark(f"There was more than could be read: this goes back to {format_minute(max(ends))}.")
+    events = [
+        event
+        for route, (of_feed, _) in zip(routes, feeds, strict=True)
+        for event in of_feed
+        if by_repository.get(event.repository, main) == route
+    ]
+    return sorted(events, key=lambda event: (event.created, event.id), reverse=True)
+
+
 async def _read_since(call: Call, route: Route, since: datetime) -> tuple[list[Activity], bool]:
     """Read a feed back to a time. Return its events, and whether it was read that far."""
     events: dict[int, Activity] = {}
@@ -134,7 +174,7 @@ async def _read_since(call: Call, route: Route, since: datetime) -> tuple[list[A
         batch = await call.gitea.get_pages(Activity, route, page=page, count=EVENTS_AT_ONCE if events else 1)
         events |= {event.id: event for event in batch.items}
         page = None if any(event.created < since for event in batch.items) else batch.next_page
-    return sorted(events.values(), key=lambda event: (event.created, event.id), reverse=True), not (page and events)
+    return list(events.values()), not (page and events)
 
 
 def _fold(events: Sequence[Activity]) -> list[list[Activity]]:

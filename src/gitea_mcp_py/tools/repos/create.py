@@ -19,6 +19,7 @@ from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, TextOrLink, 
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.writes import Change, Waiver, Writer, write_one
 from gitea_mcp_py.tools.repos.repositories import describe_kind
+from gitea_mcp_py.tools.repos.survey import describe_visibility
 
 SECONDS_TO_GET_READY = 10
 MAX_TOPICS = 25
@@ -83,7 +84,7 @@ async def create_repo(
             )
         )
         facts = join_parts(
-            describe_kind(made),
+            describe_kind(made, describe_visibility(made)),
             f"default branch {made.default_branch}",
             f"from the template {source}" if source else "",
             f"with a README and the licence {license_key}" if license_key else "",

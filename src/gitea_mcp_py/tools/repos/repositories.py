@@ -23,7 +23,7 @@ from gitea_mcp_py.tools.issues.templates import (
     find_template,
     issue_templates,
 )
-from gitea_mcp_py.tools.repos.survey import report_access, report_health
+from gitea_mcp_py.tools.repos.survey import describe_readers, describe_visibility, report_access, report_health
 
 TOP_FOLDER_NAMES = 60
 
@@ -54,7 +54,7 @@ async def search_repos(call: Call, query: str = "", owner: str = "") -> Report:
         route, head = (route.where(uid=me.id), "Your repositories") if me else (route, "Visible repositories")
 
     def line(found: Repository) -> Row:
-        facts = join_parts(describe_kind(found), format_day(found.updated_at))
+        facts = join_parts(describe_kind(found, describe_visibility(found)), format_day(found.updated_at))
         text = join_parts(f"{found.full_name} ({facts})", one_line(clip(found.description, 120)), by=": ")
         return Row(text, shows=Shown(Place.of(found.full_name), found.description, is_setting=True))
 
@@ -75,13 +75,14 @@ async def get_repo(
     if access:
         return await report_access(call, target)
     info = await target.info()
-    triage, release, folder, templates, rules = await gather(
+    found = gather(
         _labels_and_milestones(target, info),
         call.gitea.get_or_none(Release, target.api / "releases" / "latest", absent=(403, 404)),
         _describe_top_folder(target, info),
         issue_templates(target) if info.has_issues and not info.empty else skip(),
         _describe_protection(target, info),
     )
+    (triage, release, folder, templates, rules), readers = await gather(found, describe_readers(target))
     rows = [user_text("Description", info.description)] if info.description else []
     rows += as_rows(
         f"Default branch: {info.default_branch}{rules}. Your rights: {_own_rights(info)}.",
@@ -95,7 +96,7 @@ async def get_repo(
     if templates:
         rows.append(Row(f"Issue templates: {list_some([template.name for template in templates], 20)}"))
     return Report(
-        f"{info.full_name} ({describe_kind(info)}) {target.link()}",
+        f"{info.full_name} ({describe_kind(info, readers)}) {target.link()}",
         rows + as_rows(*folder),
         is_list=True,
         title=info.description,
@@ -170,9 +171,9 @@ async def _describe_top_folder(repo: Repo, info: Repository) -> list[str]:
     ]
 
 
-def describe_kind(repository: Repository) -> str:
+def describe_kind(repository: Repository, readers: str) -> str:
     return join_parts(
-        "private" if repository.private else "public",
+        readers,
         "archived" if repository.archived else "",
         "mirror" if repository.mirror else "",
         f"fork of {repository.parent}" if repository.parent else "",

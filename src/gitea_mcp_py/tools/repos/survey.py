@@ -11,12 +11,26 @@ from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.report import Row
 from gitea_mcp_py.output.words import format_day, join_parts, list_some, plural
+from gitea_mcp_py.session.audiences import Audience, audience_of
 from gitea_mcp_py.toolkit import Call, Repo, Report
 from gitea_mcp_py.toolkit.batches import report_each_repository
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard
 from gitea_mcp_py.tools.ci.verdict import verdict_on_commit
 
 LICENSE_FILE = re.compile(r"(?i)(un)?licen[cs]es?\b.*|copying\b.*")
+READERS = {Audience.GRANTED: "private", Audience.SIGNED_IN: "open to signed-in users", Audience.ANYONE: "public"}
+
+
+async def describe_readers(repo: Repo) -> str:
+    """Say who can read a repository's code. That also depends on its owner, on the site and on its Public Access."""
+    return READERS[await audience_of(repo.gitea, repo.place())]
+
+
+def describe_visibility(info: Repository) -> str:
+    """Say who can read a repository, as far as a list of them tells."""
+    if info.private or info.internal:
+        return READERS[Audience.GRANTED]
+    return READERS[Audience.SIGNED_IN if info.owner_visibility == "limited" else Audience.ANYONE]
 
 
 async def report_health(call: Call, where: RepoWildcard) -> Report:
@@ -25,7 +39,7 @@ async def report_health(call: Call, where: RepoWildcard) -> Report:
 
 async def _health_row(repo: Repo, info: Repository) -> list[Row]:
     facts = [
-        "private" if info.private else "public",
+        await describe_readers(repo),
         "archived" if info.archived else "",
         "mirror" if info.mirror else "",
         *(["empty"] if info.empty else await _describe_code(repo, info)),
@@ -63,24 +77,30 @@ async def _describe_licence(repo: Repo, info: Repository, commit: str) -> str:
 
 async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
     """Report a line of grants for each repository. The members of each team are listed once, at the top."""
-    members: dict[str, Sequence[str]] = {}
+    members: dict[str, Sequence[str] | None] = {}
 
     async def access_row(repo: Repo, _: Repository) -> list[Row]:
         names: defaultdict[str, list[str]] = defaultdict(list)
         for grant in await access_to(repo):
             if grant.team:
                 members[f"{repo.owner}/{grant.team}"] = grant.logins
-            names[grant.level].append(f"team {grant.team}" if grant.team else f"@{grant.logins[0]} directly")
+            names[grant.level].append(
+                f"team {grant.team}" if grant.team else f"@{''.join(grant.logins or ())} directly"
+            )
         levels = "; ".join(f"{level}: {', '.join(holders)}" for level, holders in names.items())
-        return [Row(f"{repo} {levels}{'' if (await repo.info()).private else '; and it is public'}")]
+        readers = await describe_readers(repo)
+        return [Row(f"{repo} {levels}{'' if readers == READERS[Audience.GRANTED] else f'; and it is {readers}'}")]
 
     if isinstance(where, Repo):
         report = Report(f"Access to {where}", await access_row(where, await where.info())).with_source(where.place())
     else:
         report = await report_each_repository(call, "Access", where, access_row)
     at = report.rows[0].at if report.rows else None
-    teams = [
-        Row(f"Team {team}: {' '.join(f'@{login}' for login in logins) or 'no members'}", at=at)
-        for team, logins in sorted(members.items())
-    ]
+    teams = [Row(f"Team {team}: {_describe_members(logins)}", at=at) for team, logins in sorted(members.items())]
     return replace(report, rows=[*teams, *report.rows], is_list=True)
+
+
+def _describe_members(logins: Sequence[str] | None) -> str:
+    if logins is None:
+        return "Gitea shows its members only to them and to the owners"
+    return " ".join(f"@{login}" for login in logins) or "no members"

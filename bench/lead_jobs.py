@@ -1,0 +1,151 @@
+"""A team lead's jobs. Each builds its scene, takes our route as a member, and is checked against Gitea's database."""
+
+import re
+import time
+from functools import cache
+
+from bench.maintainer_jobs import Job
+from bench.routes import Caller
+from lab.boards import Board, play_boards
+from lab.project import Project, eventually
+from lab.proxy import Proxy
+from lab.runner import Runner, workflow
+from lab.seeding import add_varied_issues
+from lab.server import UNITS, LabGitea
+from lab.simulated import Simulation
+
+TEAM = "team"
+EVERYWHERE = f"{TEAM}/*"
+OPEN = f"repo_id IN (SELECT id FROM repository WHERE owner_name = '{TEAM}') AND NOT is_pull AND NOT is_closed"
+BOARD = Board("Sprint", {"To do": list(range(1, 13)), "Doing": [13, 14], "Done": []})
+
+
+@cache
+def _plan_sprints(gitea: LabGitea) -> None:
+    """Make three repositories with 420 issues, in which every tenth is blocked."""
+    gitea.api("POST", "/orgs", {"username": TEAM})
+    team = {"name": "all", "permission": "write", "includes_all_repositories": True, "units": UNITS}
+    gitea.api("PUT", f"/teams/{gitea.api('POST', f'/orgs/{TEAM}/teams', team)['id']}/members/member")
+    for name in ("api", "web", "ops"):
+        project = Project(gitea, name, TEAM)
+        add_varied_issues(project, 140, ["Sprint 7", "Sprint 8"], days=42)
+        for number in range(10, 140, 10):
+            project.api("POST", f"/issues/{number}/dependencies", {"owner": TEAM, "repo": name, "index": number - 1})
+
+
+def plan_sprints(project: Project) -> None:
+    _plan_sprints(project.gitea)
+
+
+def _count_open(project: Project, condition: str) -> int:
+    return project.gitea.sql(f"SELECT COUNT(*) FROM issue WHERE {OPEN} AND {condition}")[0][0]
+
+
+def _in_sprint(number: int) -> str:
+    return f"milestone_id IN (SELECT id FROM milestone WHERE name = 'Sprint {number}')"
+
+
+def ask_who_is_overloaded(project: Project, call: Caller) -> bool:
+    mine = (
+        "id IN (SELECT issue_id FROM issue_assignees WHERE assignee_id = (SELECT id FROM user WHERE name = 'member'))"
+    )
+    return f"@member: {_count_open(project, mine)} open" in call("list_issues", repo=EVERYWHERE, count_by="assignee")
+
+
+def ask_for_the_burndown(project: Project, call: Caller) -> bool:
+    status = call("list_issues", repo=EVERYWHERE, state="all", count_by="milestone")
+    weeks = call("list_issues", repo=EVERYWHERE, milestone="Sprint 7", count_by="week")
+    left = _count_open(project, _in_sprint(7))
+    return f"Sprint 7: {left} open" in status and f" {left} open at its end" in weeks.split("\n")[-1]
+
+
+def ask_what_is_late(project: Project, call: Caller) -> bool:
+    late, blocked = (
+        call("list_issues", repo=EVERYWHERE, due_until="today"),
+        call("list_issues", repo=EVERYWHERE, blocked=True),
+    )
+    overdue = _count_open(project, f"deadline_unix BETWEEN 1 AND {time.time() // 86_400 * 86_400 - 1}")
+    waits = "id IN (SELECT issue_id FROM issue_dependency JOIN issue b ON b.id = dependency_id WHERE NOT b.is_closed)"
+    return late.count("overdue") == overdue > 0 and blocked.count("blocked by") == _count_open(project, waits) > 0
+
+
+def open_reviewed_pulls(project: Project) -> None:
+    """Of twelve pull requests, each of which is a day old, the last four wait for a reviewer."""
+    project.push({"a": "1\n"})
+    for number in range(1, 13):
+        project.push({f"file-{number}": "1\n"}, branch=f"change-{number}")
+        eventually(lambda number=number: project.has(f"/branches/change-{number}"))
+        project.pull(f"change-{number}", f"Change {number}")
+        if number > 8:
+            project.api("POST", f"/pulls/{number}/requested_reviewers", {"reviewers": ["reader"]})
+        else:
+            project.api("POST", f"/pulls/{number}/reviews", {"event": "APPROVED"}, user="reader")
+    project.gitea.sql("UPDATE issue SET created_unix = created_unix - 86400 WHERE repo_id = ?", project.get()["id"])
+
+
+def ask_about_reviews(_: Project, call: Caller) -> bool:
+    counts = call("list_pull_requests", state="all", count_by="author")
+    return "24.0 h to the first review" in counts and call("list_pull_requests", status=True).count("for @reader") == 4
+
+
+def move_to_the_next_sprint(project: Project, call: Caller) -> bool:
+    before = [_count_open(project, condition) for condition in (_in_sprint(7), _in_sprint(8), "deadline_unix > 0")]
+    issues = re.findall(r"(?m)^\S+#\d+", call("list_issues", repo=EVERYWHERE, milestone="Sprint 7"))
+    call("update_issues", issues=issues, milestone="Sprint 8")
+    after = [_count_open(project, condition) for condition in (_in_sprint(7), _in_sprint(8), "deadline_unix > 0")]
+    return before[0] >= 60 and after == [0, before[0] + before[1], before[2]]
+
+
+def run_slow_jobs(project: Project) -> None:
+    runner, passed = Runner(project), ("success", ["ok"])
+    for number in range(6):
+        project.push({".gitea/workflows/ci.yml": workflow("lint", "test", "e2e"), "a": f"{number}\n"})
+        runner.run(lint=passed, test=passed, e2e=passed)
+    project.gitea.sql(
+        "UPDATE action_run_job SET started = stopped - 600 WHERE name = 'e2e' AND repo_id = ?", project.get()["id"]
+    )
+
+
+def ask_where_the_minutes_go(_: Project, call: Caller) -> bool:
+    return bool(re.search(r"e2e.*60 min", call("list_runs", count_by="job").split("\n")[1]))
+
+
+def play_a_board(project: Project, proxy: Proxy) -> dict[str, str]:
+    play_boards(Simulation(proxy, "28.0.0"), project, BOARD)
+    return {}
+
+
+def move_three_cards(_: Project, call: Caller) -> bool:
+    numbers = [int(number) for number in re.findall(r"(?m)^#(\d+)", call("get_board", board="Sprint"))[:3]]
+    call("update_issues", numbers=numbers, column="Doing")
+    return sorted(BOARD.columns["Doing"]) == [1, 2, 3, 13, 14]
+
+
+def neglect_a_repository(project: Project) -> None:
+    project.status(project.push({"a": "1\n"}), "ci", "failure")
+    for number in range(3):
+        project.push({f"file-{number}": "1\n"}, branch=f"change-{number}")
+        eventually(lambda number=number: project.has(f"/branches/change-{number}"))
+        project.pull(f"change-{number}")
+
+
+def ask_what_needs_me(project: Project, call: Caller) -> bool:
+    rows = [row for row in call("get_inbox").split("\n") if re.match(rf"{project.name}\b", row)]
+    return "main is red" in rows[0] and sum("no reviewer" in row for row in rows) == 3
+
+
+LEAD_JOBS = {
+    "61. Who is overloaded?": Job(plan_sprints, ask_who_is_overloaded, 1, 1_500),
+    "62. The sprint's status and burndown": Job(plan_sprints, ask_for_the_burndown, 2, 3_000),
+    "63. What is overdue, and what is blocked?": Job(plan_sprints, ask_what_is_late, 2, 5_000),
+    "64. How long do reviews take, and who is being waited for?": Job(open_reviewed_pulls, ask_about_reviews, 2, 4_000),
+    "65. Move 70 open issues in three repositories to the next sprint": Job(plan_sprints, move_to_the_next_sprint, 3),
+    "66. Where do the CI minutes go?": Job(run_slow_jobs, ask_where_the_minutes_go, 1, 2_000),
+    "67. Show the board, and move three cards (simulated)": Job(
+        lambda project: [project.issue(f"Task {number}") for number in range(14)],
+        move_three_cards,
+        2,
+        play=play_a_board,
+    ),
+    "68. What needs me as a maintainer?": Job(neglect_a_repository, ask_what_needs_me, 1),
+}
