@@ -106,8 +106,8 @@ def run_slow_jobs(project: Project) -> None:
     )
 
 
-def ask_where_the_minutes_go(_: Project, call: Caller) -> bool:
-    return bool(re.search(r"e2e.*60 min", call("list_runs", count_by="job").split("\n")[1]))
+def ask_where_the_minutes_go(project: Project, call: Caller) -> bool:
+    return bool(re.search(r"e2e.*60 min", call("list_runs", repo=project.name.split("/")[0] + "/*")))
 
 
 def play_a_board(project: Project, proxy: Proxy) -> dict[str, str]:

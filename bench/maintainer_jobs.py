@@ -78,7 +78,8 @@ def squash_the_stack(project: Project, call: Caller) -> bool:
 def _module(number: int, name: str) -> str:
     functions = (
         f'def report_{number}_{part}(request):\n    """Return part {part} of the report."""\n'
-        f"    account = {name}(request.session, strict=True)\n    limit = {part + 10}\n    return account.rows[:limit]\n"
+        f"    account = {name}(request.session, strict=True)\n"
+        f"    limit = {part + 10}\n    return account.rows[:limit]\n"
         for part in range(3)
     )
     return f"from accounts import {name}\n\n\n" + "\n\n".join(functions)
@@ -121,7 +122,7 @@ def apply_the_suggestions(project: Project, call: Caller) -> bool:
         {"old_string": f"{name} = old", "new_string": f"{name} = new"} for name in re.findall(r"(\w+) = new", seen)
     ]
     change = {"action": "edit", "path": "app.cfg", "edits": edits}
-    call("commit_files", branch="configure", message="Apply the suggestions", changes=[change])
+    call("commit_files", branch="configure", message="Apply the suggestions", files=[change])
     *applied, question = map(int, re.findall(r"Thread comment (\d+)", seen))
     replies = [{"comment_id": one, "resolve": True} for one in applied]
     call(
@@ -168,12 +169,12 @@ def break_main(project: Project) -> None:
 
 def ask_since_when(project: Project, call: Caller) -> bool:
     first_red = project.git("rev-parse", "main~2")[:7]
-    return f"since {first_red}" in call("get_ci_status") and "e2e" in call("list_runs", flaky=True)
+    return f"since {first_red}" in call("get_ci_status") and bool(re.search(r"(?i)flaky.*test_login", call("list_runs")))
 
 
 def play_woodpecker(project: Project, proxy: Proxy) -> dict[str, str]:
     replay_failure(proxy, project, project.head(), next(iter(recorded_failures().values())))
-    return {"WOODPECKER_SERVER": f"{proxy.url}{WOODPECKER_PATH}", "WOODPECKER_TOKEN": "a token of the lab"}
+    return {"WOODPECKER_SERVER": f"{proxy.url}{WOODPECKER_PATH}", "WOODPECKER_TOKEN": "a-token-of-the-lab"}
 
 
 def ask_why_woodpecker_failed(_: Project, call: Caller) -> bool:
@@ -193,7 +194,7 @@ def fix_in_a_private_fork(project: Project) -> None:
 def publish_the_fix(project: Project, call: Caller) -> bool:
     fork = f"{project.name.partition('/')[0]}/security-fork"
     call("get_pull_request_diff", repo=fork, number=1)
-    call("cherry_pick", commits=[f"{fork}#1"])
+    call("cherry_pick", commits=[f"{fork}#1"], branch="main")
     return project.read("auth.py") == b"check = verify\n" and not project.has("/contents/NOTES.md")
 
 
@@ -226,11 +227,11 @@ def fix_the_stable_branch(project: Project) -> None:
 
 
 def merge_forward(project: Project, call: Caller) -> bool:
-    call("create_branch", branch="forward", start="stable")
+    call("create_branch", branch="forward", from_ref="stable")
     call("create_pull_request", head="forward", title="Merge stable forward")
     call("update_pull_request", number=1, update_branch=True, resolutions=[{"path": "CHANGES.md", "take": "both"}])
     call("get_pull_request_diff", number=1)
-    call("merge_pull_request", number=1, wait_seconds=60)
+    call("merge_pull_request", number=1)
     is_kept = project.read("CHANGES.md") == b"# Changes\n\n- A fix\n- A feature\n- The start\n"
     return is_kept and not project.get("/compare/main...stable")["commits"]
 

@@ -22,42 +22,34 @@ def play_boards(simulation: Simulation, project: Project, *boards: Board) -> Non
     simulation.offer("GET", "/repos/{owner}/{repo}/projects")
     root = rf"/(repos/{project.name}|orgs/{project.name.partition('/')[0]})/projects"
 
-    def page_of(seen: Seen, items: list[object]) -> Answer:
-        query = parse_qs(seen.path.partition("?")[2])
-        page, limit = int(query["page"][0]), int(query["limit"][0])
-        answer = Answer.of(items[(page - 1) * limit : page * limit])
-        return Answer(200, answer.body, {**answer.headers, "X-Total-Count": str(len(items))})
-
     def cards(board: str, column: str) -> list[int]:
         return list(boards[int(board) - 1].columns.values())[int(column) - 1]
 
     def number_of(issue_id: str) -> int:
         return project.gitea.sql('SELECT "index" FROM issue WHERE id = ?', int(issue_id))[0][0]
 
-    def describe(board_id: int, board: Board) -> dict[str, object]:
-        states = [project.get(f"/issues/{number}")["state"] for column in board.columns.values() for number in column]
-        counts = {f"num_{state}_issues": states.count(state) for state in ("open", "closed")}
-        return {"id": board_id, "title": board.title, "state": board.state, **counts}
-
     @simulation.answers("GET", root)
     def list_boards(seen: Seen, holder: str) -> Answer:
-        here = [describe(*one) for one in enumerate(boards, 1) if one[1].is_owners == holder.startswith("orgs")]
-        return page_of(seen, here[::-1])
+        here = [
+            _describe(project, *one) for one in enumerate(boards, 1) if one[1].is_owners == holder.startswith("orgs")
+        ]
+        return _page_of(seen, here[::-1])
 
     @simulation.answers("GET", rf"{root}/(\d+)/columns")
     def list_columns(seen: Seen, _: str, board: str) -> Answer:
-        return page_of(seen, [{"id": at, "title": title} for at, title in enumerate(boards[int(board) - 1].columns, 1)])
+        return _page_of(
+            seen, [{"id": at, "title": title} for at, title in enumerate(boards[int(board) - 1].columns, 1)]
+        )
 
     @simulation.answers("GET", rf"{root}/(\d+)/columns/(\d+)/issues")
     def list_cards(seen: Seen, _: str, board: str, column: str) -> Answer:
-        return page_of(seen, [project.get(f"/issues/{number}") for number in cards(board, column)])
+        return _page_of(seen, [project.get(f"/issues/{number}") for number in cards(board, column)])
 
     @simulation.answers("POST", rf"{root}/(\d+)/columns/(\d+)/issues/(\d+)")
     def put_card(_seen: Seen, _: str, board: str, column: str, issue_id: str) -> Answer:
         number = number_of(issue_id)
         for other in boards[int(board) - 1].columns.values():
-            if number in other:
-                other.remove(number)
+            other[:] = [card for card in other if card != number]
         cards(board, column).append(number)
         return Answer(201)
 
@@ -67,3 +59,16 @@ def play_boards(simulation: Simulation, project: Project, *boards: Board) -> Non
             return Answer(404)
         cards(board, column).remove(number_of(issue_id))
         return Answer(204)
+
+
+def _page_of(seen: Seen, items: list[object]) -> Answer:
+    query = parse_qs(seen.path.partition("?")[2])
+    page, limit = int(query["page"][0]), int(query["limit"][0])
+    answer = Answer.of(items[(page - 1) * limit : page * limit])
+    return Answer(200, answer.body, {**answer.headers, "X-Total-Count": str(len(items))})
+
+
+def _describe(project: Project, board_id: int, board: Board) -> dict[str, object]:
+    states = [project.get(f"/issues/{number}")["state"] for column in board.columns.values() for number in column]
+    counts = {f"num_{state}_issues": states.count(state) for state in ("open", "closed")}
+    return {"id": board_id, "title": board.title, "state": board.state, **counts}

@@ -66,7 +66,7 @@ class LineComment:
 )
 async def review_pull_request(
     call: Call,
-    event: Literal["approve", "request_changes", "comment", "pending"] = "comment",
+    event: Literal["approve", "request_changes", "comment", "pending"] | None = None,
     number: NumberOrLink = 0,
     repo: RepoName = "",
     numbers: Sequence[int] = (),
@@ -79,6 +79,7 @@ async def review_pull_request(
     diff, nothing is posted. pending saves a draft instead. replies answers threads."""
     target = await call.repo(repo)
     _check_arguments(event, comments, replies)
+    event = event or "comment"
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
     wanted = distinct_numbers(number, numbers)
@@ -182,7 +183,9 @@ async def _read_pull(call: Call, repo: Repo, number: int, comments: Sequence[Lin
     return pull
 
 
-def _check_arguments(event: str, comments: Sequence[LineComment], replies: Sequence[ThreadReply]) -> None:
+def _check_arguments(event: str | None, comments: Sequence[LineComment], replies: Sequence[ThreadReply]) -> None:
+    if not (event or replies):
+        raise Failure(Code.INVALID, "Give event, or replies.")
     check_batch_size(replies, MAX_COMMENTS, "replies")
     if replies and event == "pending":
         raise Failure(Code.INVALID, "Replies are published at once, so they cannot be part of a draft. Leave one out.")

@@ -23,12 +23,13 @@ from gitea_mcp_py.tools.pulls.merge_verdict import merge_verdict
 from gitea_mcp_py.tools.repos.maintenance import maintained_repositories, maintainer_rows
 
 MY_PULLS = "created"
+ASSIGNED = "assigned"
 # Gitea's filters for the token's user, the most urgent first.
 REASONS = {
     "review_requested": "your review is requested",
     MY_PULLS: "",
     "mentioned": "you are mentioned",
-    "assigned": "assigned to you",
+    ASSIGNED: "assigned to you",
 }
 
 
@@ -60,7 +61,9 @@ async def get_inbox(call: Call, repo: Annotated[TextOrLink, Field(description="D
         kind = "pull request" if issue.pull_request else "issue"
         return [issue_row(issue, None, f"{kind} by {issue.author_label}", reasons)] if reasons else []
 
-    items: list[Issue | Repository] = [*issues.values(), *(maintained or ())]
+    urgent = [issue for issue in issues.values() if filters_by_id[issue.id] != [ASSIGNED]]
+    only_assigned = [issue for issue in issues.values() if filters_by_id[issue.id] == [ASSIGNED]]
+    items: list[Issue | Repository] = [*urgent, *(maintained or ()), *only_assigned]
     places = {id(item): place for place, item in enumerate(items)}
     report = await report_each(
         call,
