@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 from bench.harder_jobs import CALLERS, HARDER_JOBS
 from bench.harder_routes import HarderRoutes
@@ -118,16 +119,17 @@ def run_team() -> None:
 
 def run_maintainer() -> None:
     rows, calls = [], 0
-    with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
-        without_a_rule = proxy.rule
+    with running_gitea() as gitea, running_proxy(gitea.port) as stage, running_proxy(urlsplit(stage.url).port) as proxy:
+        without_a_rule = stage.rule
         for number, (name, job) in enumerate((MAINTAINER_JOBS | LEAD_JOBS).items()):
             job.build(project := Project(gitea, f"library{number}"))
             wait_until_idle(gitea)
-            variables = variables_for(project, f"job{number}", proxy.url, "member") | job.play(project, proxy)
+            variables = variables_for(project, f"job{number}", proxy.url, "member")
+            variables |= {name: value.replace(stage.url, proxy.url) for name, value in job.play(project, stage).items()}
             with wired(OURS, variables) as wire:
                 meter = Meter(partial(_telling_failures, wire), proxy)
                 cost = meter.cost_of(partial(job.run, project, meter))
-            proxy.rule, calls = without_a_rule, calls + cost.calls
+            stage.rule, calls = without_a_rule, calls + cost.calls
             is_met = cost.is_done and cost.calls <= job.most_calls and cost.bytes <= (job.most_bytes or cost.bytes)
             rows.append((name, cost, f"{cost.requests} / {cost.in_a_row}", f"{cost.seconds:.1f}", verdict(is_met)))
     table(["As a member", "Calls / bytes", "Requests / in a row", "Seconds", "Target"], rows)

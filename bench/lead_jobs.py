@@ -101,9 +101,9 @@ def run_slow_jobs(project: Project) -> None:
     for number in range(6):
         project.push({".gitea/workflows/ci.yml": workflow("lint", "test", "e2e"), "a": f"{number}\n"})
         runner.run(lint=passed, test=passed, e2e=passed)
-    project.gitea.sql(
-        "UPDATE action_run_job SET started = stopped - 600 WHERE name = 'e2e' AND repo_id = ?", project.get()["id"]
-    )
+    slow = f"SELECT id FROM action_run_job WHERE name = 'e2e' AND repo_id = {project.get()['id']}"
+    project.gitea.sql(f"UPDATE action_run_job SET started = stopped - 600 WHERE id IN ({slow})")
+    project.gitea.sql(f"UPDATE action_task SET started = stopped - 600 WHERE job_id IN ({slow})")
 
 
 def ask_where_the_minutes_go(project: Project, call: Caller) -> bool:

@@ -169,7 +169,9 @@ def break_main(project: Project) -> None:
 
 def ask_since_when(project: Project, call: Caller) -> bool:
     first_red = project.git("rev-parse", "main~2")[:7]
-    return f"since {first_red}" in call("get_ci_status") and bool(re.search(r"(?i)flaky.*test_login", call("list_runs")))
+    return f"since {first_red}" in call("get_ci_status") and bool(
+        re.search(r"(?i)flaky.*test_login", call("list_runs"))
+    )
 
 
 def play_woodpecker(project: Project, proxy: Proxy) -> dict[str, str]:

@@ -105,7 +105,7 @@ def _replace(line: str, changes: Sequence[re.Match[str]]) -> str:
         new_texts[start + json.loads(change["old"]) + end] = json.loads(change["new"])
     word = r"[a-zA-Z0-9_\x80-\U0010ffff]"
     choices = [
-        (f"(?<!{word})" if re.match(word, old) else "")
+        (f"(?<!{word})" if re.match(word, old) else r"\A" if old[0] == "\n" else "")
         + re.escape(old)
         + (f"(?!{word})" if re.match(word, old[-1]) else "")
         for old in sorted(new_texts, key=len, reverse=True)

@@ -90,7 +90,7 @@ def pattern_of(replacements: frozenset[Replacement]) -> re.Pattern[bytes]:
     """Return the pattern that finds what these replace, the longest first."""
     choices = []
     for old in sorted({old for old, _ in replacements}, key=lambda old: (-len(old), old)):
-        before = b"(?<!%b)" % WORD if re.match(WORD, old[:1]) else b""
+        before = b"(?<!%b)" % WORD if re.match(WORD, old[:1]) else rb"\A" if old[:1] == EDGE else b""
         after = b"(?!%b)" % WORD if re.match(WORD, old[-1:]) else b""
         choices.append(before + re.escape(old) + after)
     return re.compile(b"|".join(choices) or b"(?!)")

@@ -124,4 +124,8 @@ def job_page(repo: Repo, url: str) -> JobPage | None:
 
 def without_event(context: str) -> str:
     """Return the part of a check's name that is the same for a push and for a pull request."""
-    return EVENT_SUFFIX.sub("", context) if EVENT_SUFFIX.search(context) else PIPELINE_EVENT.sub("", context, count=1)
+    return (
+        EVENT_SUFFIX.sub("", context)
+        if EVENT_SUFFIX.search(context)
+        else re.sub(r"/(pr|push)(?=/|$)", "", context, count=1)
+    )

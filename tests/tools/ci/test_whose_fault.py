@@ -120,3 +120,24 @@ def test_the_time_of_each_job_is_summed_across_repositories(gitea, connect):
         "timed/web ci.yml / test: 1 run, median 30 min, total 30 min",
         "timed/api ci.yml / test: 3 runs, 1 failed, median 2 min, total 12 min",
     ]
+
+
+RUSTC = "error[E0308]: mismatched types\n --> l.rs:{0}:5\n  |\n{0} |     {1}\n  |     ^^^ expected `{2}`"
+ESLINT = "/work/{}\n  1:7  error  {}\n\n\u2716 1 problem (1 error, 0 warnings)"
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "kind"),
+    [
+        (ESLINT.format("a.js", "'x' is never used"), ESLINT.format("b.js", "'foo' is not defined"), "new"),
+        (ESLINT.format("a.js", "'x' is never used"), ESLINT.format("b.js", "'x' is never used"), "new"),
+        (ESLINT.format("a.js", "'x' is never used"), ESLINT.format("a.js", "'x' is never used"), "old"),
+        (RUSTC.format(2, "name", "i32"), RUSTC.format(5, "size", "bool"), "new"),
+        (RUSTC.format(2, "name", "i32"), RUSTC.format(15, "name", "i32"), "old"),
+        ("FAILED t.py::t - assert 0xcafebabe == 1", "FAILED t.py::t - assert 0xdeadbeef == 1", "new"),
+        ("FAILED t.py::t - assert '10:00:00' == x", "FAILED t.py::t - assert '00:00:00' == x", "new"),
+        ("FAILED t.py::t[5s] - assert 1 == 2", "FAILED t.py::t[10ms] - assert 1 == 2", "new"),
+    ],
+)
+def test_errors_that_differ_only_in_a_value_or_a_place_are_told_apart(base, head, kind):
+    assert kind_of({"base": base.split("\n"), "head": head.split("\n")}) == kind

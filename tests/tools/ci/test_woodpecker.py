@@ -204,3 +204,45 @@ def test_a_private_log_of_a_public_repository_stays_private(project, pipelines, 
     number, session = project.issue(), with_woodpecker()
     assert passage in session.get_ci_status()
     assert "the pipelines of" in session.fails("add_comment", number=number, body=passage)
+
+
+def only_for(variable, value, **options):
+    return pipeline_file(f'test "${variable}" != {value}', **options)
+
+
+def test_a_pass_for_another_pull_request_does_not_hide_a_failure(project, pipelines, with_woodpecker):
+    project.push({CI: only_for("CI_COMMIT_TARGET_BRANCH", "main", when=ON_PULLS)})
+    project.push({"dev": "1"}, branch="dev")
+    pull = open_pull(project, {})
+    pipelines.ended(pull.sha, "pull_request")
+    project.pull(pull.branch, base="dev")
+    pipelines.ended(pull.sha, "pull_request", 2)
+    session = with_woodpecker()
+    text = session.get_ci_status(pull_number=1)
+    assert "failing" in text.split("\n")[0] and "flaky" not in text
+    assert merge(session, pull).startswith("CONFLICT") and not pull.get()["merged"]
+
+
+def test_a_broken_configuration_stands_when_no_pipeline_follows(project, pipelines, with_woodpecker, later):
+    project.push({"a": "1"})
+    pull = open_pull(project, {CI: "steps: [\n"})
+    pipelines.ended(pull.sha, "pull_request")
+    later()
+    session = with_woodpecker()
+    pull.api("PATCH", "", {"title": "A change [skip ci]"})
+    assert "failing" in session.get_ci_status(pull_number=1).split("\n")[0]
+    pull.sha = put(project, {"b": "1"}, pull.branch, message="More [skip ci]")
+    eventually(lambda: project.get("/git/refs/pull/1/head")[0]["object"]["sha"] == pull.sha)
+    assert "failing" in session.get_ci_status(pull_number=1).split("\n")[0]
+    assert merge(session, pull).startswith("CONFLICT") and not pull.get()["merged"]
+
+
+def test_a_workflow_for_the_new_base_is_required(project, pipelines, with_woodpecker):
+    for_main = pipeline_file("exit 1", when="{event: pull_request, branch: main}")
+    project.push({CI: pipeline_file("echo fine", when=ON_PULLS), ".woodpecker/e2e.yml": for_main})
+    project.push({"dev": "1"}, branch="dev")
+    pull = Pull(project, base="dev")
+    pipelines.ended(pull.sha, "pull_request")
+    pull.api("PATCH", "", {"base": "main"})
+    eventually(lambda: pull.get()["mergeable"])
+    assert "e2e (it runs for main, and has not" in merge(with_woodpecker(), pull) and not pull.get()["merged"]

@@ -47,9 +47,12 @@ def test_releases(project, mcp, steady):
 CONFLICT: v1 already points to sha, not to main (sha). Leave target out, or use a new tag.
 NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: main, v1.
 Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
+Checks of refs/tags/v1 (sha): no checks, which is not the same as passing
 CONFLICT: v1 already has a release. To edit it, use update_release.
 Published acme/app app/v2-rc at sha (pre-release, new tag) HOST/acme/app/releases/tag/app/v2-rc
+Checks of main (sha): no checks, which is not the same as passing
 Drafted acme/app v3 (the tag is made on publishing, at the head of main) HOST/acme/app/releases/tag/v3
+Checks of main (sha): no checks, which is not the same as passing
 app/v2-rc (pre-release, id ID): Two
 v1 (id ID): v1
 v3 (draft, for main, id ID): v3
@@ -102,3 +105,24 @@ def test_an_edit_keeps_a_second_writers_title_and_outlasts_a_lost_answer(project
     done = at_write(proxy, retitle)
     assert proxied.update_release(tag="v1", body="New.").startswith("Updated") and done.is_set()
     assert (project.get(route)["name"], project.get(route)["body"]) == ("Theirs", "New.")
+
+
+def test_a_release_gets_its_files_and_names_the_checks_of_its_target(new_project, connect, tmp_path):
+    project = new_project()
+    project.status(project.push({"a": "1"}), "ci", "failure")
+    (tmp_path / "app.zip").write_bytes(b"12345")
+    arguments = {"tag": "v1", "files": [str(tmp_path / "app.zip")]}
+    assert "permission" in connect(project).fails("create_release", **arguments) and project.get("/releases") == []
+    text = connect(project, upload_dir=tmp_path).create_release(**arguments)
+    assert "failing (1 failed): ci" in text and "Attached app.zip" in text
+    assert [(one["name"], one["size"]) for one in project.get("/releases/tags/v1")["assets"]] == [("app.zip", 5)]
+
+
+def test_a_draft_gets_another_target(new_project, connect):
+    project = new_project()
+    project.push({"a": "1"})
+    stable, mcp = project.push({"a": "2"}, branch="stable"), connect(project)
+    mcp.create_release(tag="v1", draft=True)
+    mcp.update_release(tag="v1", target="stable", draft=False)
+    assert project.get("/tags/v1")["commit"]["sha"] == stable
+    assert "already points to" in mcp.fails("update_release", tag="v1", target="main")

@@ -54,6 +54,10 @@ class Request:
     """Whether it is sent as a stranger's would be, without the token and the extra headers."""
 
     @property
+    def server(self) -> str:
+        return "Woodpecker" if self.route.is_on_woodpecker else "Gitea"
+
+    @property
     def is_write(self) -> bool:
         return self.method != "GET"
 
@@ -128,13 +132,15 @@ class ApiError(Failure):
                 f"The token lacks the scope {scope[1]}. Create one with it under Settings > Applications.",
             )
         if self.status >= 500:
-            advice = "Gitea's log has the cause." if self.request.is_write else "Try again later."
+            advice = f"{self.request.server}'s log has the cause." if self.request.is_write else "Try again later."
             code = Code.SERVER
         else:
             code, advice = STATUS_MEANINGS.get(self.status, (Code.INVALID, "Correct the arguments."))
         advice = next((better for sign, better in BETTER_ADVICE.items() if sign in self.detail), advice)
         text = f": {self.detail.rstrip('.')}" if self.detail else ""
-        return code, join_parts(f"Gitea answered {self.status} to {self.request}{text}.", advice, by=" ")
+        return code, join_parts(
+            f"{self.request.server} answered {self.status} to {self.request}{text}.", advice, by=" "
+        )
 
 
 def _parse_error_body(body: bytes) -> str:

@@ -212,7 +212,8 @@ class Writer:
                 return sent, state
             if not sent.error:
                 raise ExplainedFailure(
-                    Code.OUTCOME_UNKNOWN, f"Gitea accepted the request for {change.what}, but does not show it."
+                    Code.OUTCOME_UNKNOWN,
+                    f"{change.all_requests[0].server} accepted the request for {change.what}, but does not show it.",
                 )
             with reading_afresh():
                 error = await change.on_error(sent.error)
@@ -261,7 +262,11 @@ class Writer:
         except Failure as failure:
             if sent.is_refused or (isinstance(failure, ApiError) and failure.is_not_found and change.before is None):
                 return None
-            told = sent.error.message if sent.error else f"Gitea accepted the request for {change.what}."
+            told = (
+                sent.error.message
+                if sent.error
+                else f"{change.all_requests[0].server} accepted the request for {change.what}."
+            )
             raise ExplainedFailure(
                 Code.OUTCOME_UNKNOWN,
                 f"{told} It could not be read back: {failure.message} Read the current state before you repeat it.",

@@ -264,8 +264,10 @@ class LogSplitter:
 
 def find_failed_steps(
     sections: Sequence[Section], plans: Sequence[Sequence[PlannedStep]], steps: Sequence[Step]
-) -> list[FailedStep]:
+) -> tuple[list[FailedStep], list[FailedStep]]:
     """Return the step that failed the job, or the first and last of several if that cannot be told.
+
+    Also return the steps that ran in spite of that, and failed too.
 
     `plans` are the steps of each job in the workflows that this job may be, the likeliest first.
     """
@@ -281,7 +283,14 @@ def find_failed_steps(
         if is_sure or index >= last_ordinary:
             suspects.append((planned, FailedStep(section, section.explanation, _step_name(planned, steps))))
     alike = [failed for planned, failed in suspects if planned is suspects[0][0]]
-    return alike[:1] + alike[1:][-1:]
+    later = [
+        failed for planned, failed in suspects if planned and _has_failed_later(planned, steps) and failed not in alike
+    ]
+    return alike[:1] + alike[1:][-1:], later
+
+
+def _has_failed_later(planned: PlannedStep, steps: Sequence[Step]) -> bool:
+    return planned.runs_after_failure and (planned.number >= len(steps) or steps[planned.number].conclusion in FAILED)
 
 
 def failed_step_times(steps: Sequence[Step], plan: Sequence[PlannedStep]) -> tuple[datetime, datetime] | None:

@@ -55,10 +55,11 @@ class JobLog:
     place: Place
     sections: Sequence[Section] = ()
     """Every step that it shows, where one log has them all."""
+    later_failures: Sequence[FailedStep] = ()
 
     @cached_property
     def symptoms(self) -> Symptoms:
-        explanations = [log.step.explanation for log in self.steps]
+        explanations = [step.explanation for step in (*(log.step for log in self.steps), *self.later_failures)]
         excerpt = [line.partition("\t")[2] for one in explanations for line in one.cause.text.split("\n")]
         output = [line for one in explanations for line in one.output]
         return symptoms_in(output, excerpt, is_complete=all(one.is_complete for one in explanations))
@@ -103,16 +104,17 @@ async def _read_whole_log(repo: Repo, job: Job) -> JobLog:
     times = failed_step_times(job.steps, plans[0] if plans else [])
     splitter = await repo.gitea.download(route, partial(_split, lambda: LogSplitter(action_titles, times)))
 
-    def find_steps() -> list[FailedStep]:
+    def find_steps() -> tuple[list[FailedStep], list[FailedStep]]:
         ending = splitter.finish()
         names = [step.name for step in job.steps if step.conclusion in FAILED]
         whole = FailedStep(Section(), ending, names[0] if len(names) == 1 else "")
-        return find_failed_steps(splitter.sections, plans, job.steps) or [whole]
+        first, later = find_failed_steps(splitter.sections, plans, job.steps)
+        return first or [whole], later
 
-    steps = await asyncio.to_thread(find_steps)
+    steps, later = await asyncio.to_thread(find_steps)
     facts = join_parts(plural(splitter.line_count, "line"), "one of two steps that failed" if len(steps) > 1 else "")
     logs = [StepLog(step, _describe_step(facts, step, _describe_ending(step, job))) for step in steps]
-    return JobLog(logs, repo.place("actions"), splitter.sections)
+    return JobLog(logs, repo.place("actions"), splitter.sections, later)
 
 
 async def _read_steps(repo: Repo, job: Job) -> JobLog:

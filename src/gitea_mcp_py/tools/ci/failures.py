@@ -81,7 +81,7 @@ async def is_flaky_here(call: Call, repo: Repo, verdict: CheckVerdict, check: Ch
     """Return whether the same commit has passed a check. For another event, it must have run the steps that failed."""
     if not verdict.commit or check.earlier_head:
         return False
-    if has_passed_before(verdict.commit, check):
+    if await has_passed_before(verdict.commit, check):
         return True
     if not check.job or not (twin := await passing_twin(verdict.commit, verdict.checks, check)):
         return False
@@ -99,7 +99,7 @@ async def is_flaky_here(call: Call, repo: Repo, verdict: CheckVerdict, check: Ch
 
 async def _read_base(call: Call, repo: Repo, base: Base, check: Check) -> list[tuple[str, bool, Symptoms | None]]:
     """Return what to say of a cause that a commit of the base has too, whether the check failed there, and how."""
-    results, head = await results_on_base(repo, base, check.kind), (await base.commits(repo))[:1]
+    results, head = await results_on_base(repo, base, check), (await base.commits(repo))[:1]
     symptoms = await gather_all(read_symptoms(call, repo, one.job if one.failed else None) for one in results.values())
     on_base = f"also on {one_line(base.name)}"
     return [
@@ -132,7 +132,7 @@ def _describe_blame(blame: Blame, max_bytes: int) -> str:
 
 
 def name_causes(causes: Sequence[str], count: int) -> str:
-    """Quote the first few names, since they come from a log."""
-    names = [quote_name(clip(cause, LONGEST_NAME)) for cause in causes if cause != UNNAMED]
+    """Quote the first few names, since they come from a log. A cause has no line number, as that may differ."""
+    names = [quote_name(clip(cause.replace(":0:", ":"), LONGEST_NAME)) for cause in causes if cause != UNNAMED]
     rest = f" and {len(names) - count} more" if len(names) > count else ""
     return ", ".join(names[:count]) + rest if count else ""

@@ -25,7 +25,7 @@ from gitea_mcp_py.gitea.models import Pull
 from gitea_mcp_py.gitea.woodpecker import download_log, get_pipeline, place_of_logs
 from gitea_mcp_py.output.place import Place
 from gitea_mcp_py.output.report import Picture
-from gitea_mcp_py.output.words import join_parts, list_some, plural, quote_name
+from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line, plural, quote_name
 from gitea_mcp_py.text.patterns import LinePattern
 from gitea_mcp_py.toolkit import Call, Code, Failure, NumberOrLink, Repo, RepoName, Report, Takes, tool
 from gitea_mcp_py.toolkit.authors import mark_authors
@@ -97,6 +97,8 @@ async def _log_of_job(call: Call, repo: Repo, job_id: int) -> Log:
 async def _log_of_step(call: Call, repo: Repo, link: PipelineLink, job_id: int) -> Log:
     """Find the log that a link to Woodpecker names. There each step has its own, and `job_id` picks one."""
     pipeline = await get_pipeline(repo, link.number)
+    if pipeline.error and not pipeline.jobs:
+        raise Failure(Code.NOT_FOUND, f"It has no log, since it did not start: {one_line(clip(pipeline.error, 600))}")
     job, step = await _pick_step(repo, pipeline.jobs, job_id or link.part)
     place, _ = await gather(place_of_logs(repo), note_authors(call, repo, [job.run]))
     name = f"{repo} {run_line(job.run)}, job {quote_name(job.name)}, step {quote_name(step.name)} ({step.conclusion})"

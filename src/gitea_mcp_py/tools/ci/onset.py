@@ -97,7 +97,7 @@ async def _follow(call: Call, repo: Repo, verdict: CheckVerdict, check: Check) -
     """Go back along the first parents until each cause is gone. Return None if there is nothing to tell."""
 
     async def read(sha: str) -> tuple[Check | None, Symptoms | None]:
-        result = await result_at(repo, sha, check.kind)
+        result = await result_at(repo, sha, check)
         return result, await read_symptoms(call, repo, result.job) if own and result and result.failed else None
 
     own, is_flaky, (shas, is_whole) = await gather(

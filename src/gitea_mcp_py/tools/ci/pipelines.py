@@ -71,6 +71,7 @@ async def predict_pipelines(commit: CommitRuns, push: Push) -> Outlook:
     reported = [status for status in commit.statuses.history if status.pipeline]
     if not files and commit.statuses.history and not reported:
         return outlook
+    outlook.checks += await _due_for_the_new_base(repo, push, files, reported)
     due = {}
     for trigger, event in _unreported_triggers(push, reported):
         chance = await _chance_of(repo, push, files, trigger, event, has_reported=bool(reported))
@@ -85,18 +86,40 @@ async def predict_pipelines(commit: CommitRuns, push: Push) -> Outlook:
     return outlook
 
 
-def _unreported_triggers(push: Push, reported: Sequence[Status]) -> list[tuple[Trigger, Event]]:
-    """Return the events of a push that have no status. All workflows of one event report together."""
+def triggers_of(push: Push) -> list[tuple[Trigger, Event]]:
+    """Return the events of a push, each as Woodpecker sees it."""
     triggers, message = [], push.commit.details.message
-    for event in push.events:
+    for event in (event for event in push.events if event.name != "pull_request_target"):
         if event.name == "pull_request" and push.pull:
             trigger = Trigger(event.name, event.branch, f"refs/pull/{push.pull.number}/head", push.pull.title)
         elif event.tag:
             trigger = Trigger("tag", "", f"refs/tags/{event.tag}", "")
         else:
             trigger = Trigger(event.name, event.branch, event.branch and f"refs/heads/{event.branch}", message)
-        if event.name != "pull_request_target" and all(status.pipeline_event != trigger.event for status in reported):
-            triggers.append((trigger, event))
+        triggers.append((trigger, event))
+    return triggers
+
+
+async def _due_for_the_new_base(
+    repo: Repo, push: Push, files: Sequence[PipelineFile], reported: Sequence[Status]
+) -> list[Check]:
+    """Return the workflows that only a pull request's new base calls for. A change of base starts no pipeline."""
+    named = {
+        part for status in reported if status.pipeline_event == "pull_request" for part in status.context.split("/")
+    }
+    if not push.has_new_base or named.isdisjoint(file.name for file in files):  # an admin may name statuses otherwise
+        return []
+    trigger, event = triggers_of(push)[0]
+    trigger = replace(trigger, paths=await changed_paths(repo, push, event))
+    why = f"it runs for {one_line(trigger.branch)}, and has not since the base changed. Push a commit"
+    due = [file for file in files if file.name not in named and file.chance_of(trigger) is Chance.SURE]
+    return [Check(f"{WOODPECKER} ({trigger.event}) {file.name}", MISSING, why, tells_cause=True) for file in due]
+
+
+def _unreported_triggers(push: Push, reported: Sequence[Status]) -> list[tuple[Trigger, Event]]:
+    """Return the events of a push that have no status. All workflows of one event report together."""
+    events = {status.pipeline_event for status in reported}
+    triggers = [(trigger, event) for trigger, event in triggers_of(push) if trigger.event not in events]
     # If the names do not tell the event, the pipelines are counted. That of a push comes first.
     unnamed = {status.pipeline.number for status in reported if status.pipeline and not status.pipeline_event}
     return triggers[: max(len(triggers) - len(unnamed), 0)]

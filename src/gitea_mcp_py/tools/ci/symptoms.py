@@ -7,7 +7,7 @@ if the other log has every one of those lines, so that a new failure is never ta
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gitea_mcp_py.tools.ci.causes import CERTAIN, LIKELY, LOCATED_MESSAGE, evidence_in, is_a_pass, is_frame
@@ -17,6 +17,7 @@ UNNAMED = ""
 LONGEST_LINE = 400
 MAX_TESTS = 300
 NESTED_SUITES = 6
+LISTING_LINES = 10
 
 # Each is one of the ways in which test frameworks put a mark of failure before or after a name.
 FAILED_TEST = re.compile(
@@ -36,18 +37,24 @@ VALUE = re.compile(
 )
 VERDICT = re.compile(r"(FAIL(ED)?|ERROR)( |$)|(?i:panic|fatal)|\W{3,} .*(?i:fail|error)")
 """Starts a framework's own line about a failure, and not one that a test has printed."""
-SOURCE_LISTING = re.compile(r"^>? ?\d+ ?\||^\| ")
+SOURCE_LISTING = re.compile(r"^\|( |$)")
 TALLY = re.compile(
     r"(?i)\b(\d+) (?:\w+ )?(?:failed|failing|failures?|errors?|problems?)\b"
     r"|\b(?:failures|errors)[:=] ?(\d+)|^\S? ?fail (\d+)$"
 )
+TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+Z?|\b\d\d:\d\d:\d\d([.,]\d+)?")
+COMPARISON = re.compile(r"(?i)assert|expect|\b(got|want|received|actual)\b| [!=]= |$")
+"""A time that follows this is a value which a test compares."""
+POINTER = re.compile(r"\| [ |_]*[\^~]")
+LINTER_ROW = re.compile(r" +\d+:\d+ +error ")
 NOISE = {
-    r"\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+Z?|\b\d\d:\d\d:\d\d([.,]\d+)?": "TIME",
+    r"^>? ?\d+ ?(?=\|)": "",
     r"(?<![\w.])(/(tmp|var|home|root|data|private|Users|workspace|woodpecker)/|[A-Z]:\\)([^\s/\\'\"]+[/\\])*": "",
-    r"\b0x[0-9a-fA-F]{6,}\b|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|(?<=\w@)[0-9a-f]{6,8}\b|\btmp\w{6,}": "ID",
+    r"(?:\b0x[0-9a-fA-F]{9,}|(?<=pc=|at )0x[0-9a-fA-F]+)\b": "ID",
+    r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|(?<=\w@)[0-9a-f]{6,8}\b|\btmp\w{6,}": "ID",
     r"(?<=\.[a-z])(:\d+)+|(?<=\.\w[a-z])(:\d+)+|(?<=\.\w\w[a-z])(:\d+)+|(?<=\.\w\w\w[a-z])(:\d+)+": ":0",
     r"(?<=\w)\(\d+, ?\d+\)(?=:)|:\[\d+,\d+\]|(?<=\w):\d+(?=[ :\]]|$)|(?<=\bline) \d+": ":0",
-    r" ?[(\[]\d+(\.\d+)? ?m?s[)\]]| (in )?\d+(\.\d+)? ?(m?s|sec)$|(?<=elapsed:) [\d.]+ ?s(ec)?": "",
+    r" [(\[]\d+(\.\d+)? ?m?s[)\]]| (in )?\d+(\.\d+)? ?(m?s|sec)$|(?<=elapsed:) [\d.]+ ?s(ec)?": "",
     r"(?<=') \(\d+\)(?= panicked)|==\d+==|(?<=goroutine )\d+|\[ *\d+%\]|\[gw\d+\]|^\d+/\d+ |(?<=^not ok) \d+": "",
     r"^\d+(?=\) | - )|#\d+(?=: )": "#",
     r"(?i)\b(pid|process|thread|seed|port)([ :=#-]+)\d{3,}": r"\1\2N",
@@ -76,7 +83,7 @@ class Symptoms:
 def symptoms_in(output: Iterable[str], excerpt: Iterable[str] = (), *, is_complete: bool = True) -> Symptoms:
     """Sort the lines of a failed step by their cause. `excerpt` has those that were chosen to explain it."""
     written = [text.rpartition("\r")[2][:LONGEST_LINE] for text in output if text.strip()]
-    lines = _with_places(list(map(_essence, written)))
+    lines = _with_places(list(map(_essence, _with_file_names(written))))
     tests, suites = _failed_tests(written, lines)
     tallies = {index: found for index, found in enumerate(map(TALLY.findall, lines)) if found}
     summed_up = max(tallies, default=0) if tests else 0
@@ -86,7 +93,7 @@ def symptoms_in(output: Iterable[str], excerpt: Iterable[str] = (), *, is_comple
         if owners[index]:
             causes[owners[index]][line] = 1
         elif not tests and re.search(LOCATED_MESSAGE, line) and "warning" not in line:
-            causes[line][line] += 1
+            causes[line].update([line, *_code_pointed_at(lines[index + 1 : index + LISTING_LINES])])
         elif evidence_in(line) == CERTAIN and (index >= summed_up or VERDICT.match(line)):
             causes[UNNAMED][line] = 1  # what a passing test has printed before the summary does not count
     if not any(causes):  # nothing tells which line matters, so each must be the same
@@ -118,9 +125,25 @@ def compare(failure: Symptoms, other: Symptoms) -> dict[str, bool]:
 def _essence(line: str) -> str:
     """Return a line without its times, addresses, folders, line numbers and ordinals."""
     line = " ".join(line.split())
+    start = found.start() if (found := COMPARISON.search(line)) else 0
+    line = TIME.sub("TIME", line[:start]) + line[start:]
     for pattern, replacement in NOISE.items():
         line = re.sub(pattern, replacement, line)
     return line.strip()
+
+
+def _with_file_names(lines: Sequence[str]) -> Iterator[str]:
+    """Put a linter's heading, which is a file's name, before each row such as `3:5  error  …` below it."""
+    heading = ""
+    for line in lines:
+        heading = heading if _indent(line) else line.strip()
+        yield f"{heading}:{line.lstrip()}".replace(" ", ": ", 1) if LINTER_ROW.match(line) else line
+
+
+def _code_pointed_at(listing: Sequence[str]) -> list[str]:
+    """Return the source line that a compiler marks below its message, and the mark with its label."""
+    own = itertools.takewhile(lambda line: line.startswith(("|", "--> ")), listing)
+    return next(([code, mark] for code, mark in itertools.pairwise(own) if POINTER.match(mark)), [])
 
 
 def _with_places(lines: Sequence[str]) -> list[str]:
@@ -135,7 +158,7 @@ def _failed_tests(written: Sequence[str], lines: Sequence[str]) -> tuple[list[st
     found = {
         index: "".join(filter(None, match.groups()))
         for index, match in enumerate(map(FAILED_TEST.match, lines))
-        if match
+        if match and not re.match(r"\S \d+ problems? ", match[0])
     }
     short_names = set(map(_short_name, found.values()))
     suites = {name for index, name in found.items() if _heads_a_suite(written, lines, index, short_names)}

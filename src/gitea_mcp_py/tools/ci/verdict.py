@@ -37,6 +37,7 @@ from gitea_mcp_py.tools.ci.checks import (
 )
 from gitea_mcp_py.tools.ci.earlier_heads import standing_checks
 from gitea_mcp_py.tools.ci.expectations import Outlook, explain_waits, predict_checks
+from gitea_mcp_py.tools.ci.hidden_pipelines import hidden_pipeline_checks
 from gitea_mcp_py.tools.ci.pipeline_files import pipeline_files
 from gitea_mcp_py.tools.ci.pipelines import check_of_pipeline, predict_pipelines, with_pipeline_jobs
 from gitea_mcp_py.tools.ci.pushes import Push, push_of_pull, push_of_revision
@@ -252,12 +253,17 @@ def _describe_unknown(checks: Sequence[Check], *, is_incomplete: bool) -> str:
 async def _with_outlook(commit: CommitRuns, refs: Collection[str], checks: Sequence[Check], push: Push) -> Outlook:
     """Return these checks, with those that are still to come and those that an earlier head has left standing."""
     repo = commit.repo
-    outlook, pipelines, standing = await gather(
+    outlook, pipelines, hidden, standing = await gather(
         predict_checks(commit, refs, checks, push),
         predict_pipelines(commit, push),
+        hidden_pipeline_checks(commit, push),
         standing_checks(repo, push.pull, push.earlier_heads, refs, checks) if push.pull else skip(),
     )
     outlook.why_no_run += pipelines.why_no_run
+    for check in hidden:  # the prediction may have found the same pipeline, or await one that replaces it
+        if not any(check.name.startswith(predicted.name) for predicted in pipelines.checks):
+            pipelines.checks.append(check)
+            pipelines.notes += [STANDS_ELSEWHERE] if check.earlier_head else []
     checks, notes = [*checks, *outlook.checks, *pipelines.checks], [*outlook.notes, *pipelines.notes]
     has_run = any(check.outcome != "skipped" for check in checks)
     if not has_run and outlook.why_no_run:

@@ -49,7 +49,7 @@ async def get_inbox(call: Call, repo: Annotated[TextOrLink, Field(description="D
     async def rows_of(item: Issue | Repository) -> list[Row]:
         if isinstance(item, Issue):
             return await rows_of_issue(item)
-        return await none_if_unreadable(maintainer_rows(Repo.known(call.gitea, item), listed)) or []
+        return await maintainer_rows(Repo.known(call.gitea, item), listed)
 
     async def rows_of_issue(issue: Issue) -> list[Row]:
         info = await none_if_unreadable(Repo(call.gitea, issue.repository).info())

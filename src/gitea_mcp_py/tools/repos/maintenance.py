@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from gitea_mcp_py.concurrency import gather, gather_all
-from gitea_mcp_py.gitea.client import none_if_unreadable
 from gitea_mcp_py.gitea.drafts import is_draft
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import API
@@ -35,13 +34,15 @@ async def maintained_repositories(call: Call, where: Repo | RepoWildcard | None)
 async def maintainer_rows(repo: Repo, listed: Collection[tuple[str, int]]) -> list[Row]:
     """Return the rows for one repository. `listed` has the pull requests that the inbox shows for another reason."""
     info = await repo.info()
-    red, of_pulls = await gather(none_if_unreadable(_red_branch_rows(repo, info)), _pull_rows(repo, info, listed))
-    return [*(red or ()), *of_pulls]
+    red, of_pulls = await gather(_red_branch_rows(repo, info), _pull_rows(repo, info, listed))
+    return [*red, *of_pulls]
 
 
 async def _red_branch_rows(repo: Repo, info: Repository) -> list[Row]:
+    if not info.has_code:
+        return []
     # Gitea's own summary takes one request, so only a branch that it does not call green or running is judged.
-    route = (repo.api / "commits" / f"refs/heads/{info.default_branch}" / "status").where(limit=PAGE_SIZE)
+    route = (repo.api / "commits" / info.default_branch / "status").where(limit=PAGE_SIZE)
     summary = await repo.gitea.get(CombinedStatus, route)
     if not any(status.status in ("failure", "error", "warning") for status in summary.statuses):
         return []
