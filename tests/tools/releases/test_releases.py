@@ -47,7 +47,7 @@ def test_releases(project, mcp, steady):
 CONFLICT: v1 already points to sha, not to main (sha). Leave target out, or use a new tag.
 NOT_FOUND: acme/app has no branch, tag or commit "mian". Nearest: main. Choices: main, v1.
 Published acme/app v1 at sha (existing tag) HOST/acme/app/releases/tag/v1
-Checks of refs/tags/v1 (sha): no checks, which is not the same as passing
+Checks of v1 (sha): no checks, which is not the same as passing
 CONFLICT: v1 already has a release. To edit it, use update_release.
 Published acme/app app/v2-rc at sha (pre-release, new tag) HOST/acme/app/releases/tag/app/v2-rc
 Checks of main (sha): no checks, which is not the same as passing

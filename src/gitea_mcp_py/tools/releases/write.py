@@ -141,7 +141,11 @@ async def _describe_checks(repo: Repo, ref: str) -> str:
     revision = await repo.resolve(ref)
     verdict = await none_if_unreadable(verdict_on_commit(repo, revision))
     failed = [check.name for check in verdict.checks if check.failed] if verdict else []
-    return join_parts(f"Checks of {revision}: {verdict or 'not readable'}", list_some(failed, 5), by=": ")
+    return join_parts(
+        f"Checks of {str(revision).removeprefix('refs/tags/')}: {verdict or 'not readable'}",
+        list_some(failed, 5),
+        by=": ",
+    )
 
 
 def _things_of_a_release(repo: Repo) -> list[Route]:
