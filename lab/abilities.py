@@ -22,6 +22,7 @@ ABILITIES = {
     "list artifacts": Since((1, 24), (16,)),
     "disable workflows": Since((1, 24)),
     "cancel runs": Since(None),
+    "serve boards": Since(None),
     "tell a token's write scopes": Since((1, 23)),
     "delete runs": Since((1, 25)),
     "rerun jobs": Since((1, 26)),

@@ -38,7 +38,7 @@ def cause_in(lines: Iterable[str]) -> Cause:
             splitter.take(chunk)
     splitter.take(chunker.finish())
     ending = splitter.finish()
-    failed_steps = find_failed_steps(splitter.sections, [], [])
+    failed_steps, _ = find_failed_steps(splitter.sections, [], [])
     return failed_steps[0].cause if failed_steps else ending.cause
 
 

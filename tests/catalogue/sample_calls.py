@@ -87,6 +87,7 @@ SAMPLES = {
     "target": "change",
     "title": "A title for $word",
     "topics": ["sample"],
+    "due_until": "2040-01-01",
     "until": "2040-01-02",
     "url": "$attachment",
     "user": "member",
@@ -150,6 +151,7 @@ MODES = {
     },
     "create_release": {
         "": {"tag": "$word-v"},
+        "with a file": {"tag": "$word-v", "files": ["local.txt"]},
         "as a draft": {"tag": "$word-v", "target": ..., "title": ..., "body": ..., "draft": ..., "prerelease": ...},
     },
     "create_repo": {
@@ -170,7 +172,11 @@ MODES = {
         "of conflicts": {"number": "$conflicting_pull", "conflicts": ...},
     },
     "get_wiki_page": {"": {"title": "$page"}, "as a list": {}, "by words": {"query": ...}},
-    "list_pull_requests": {"": {}, "with their status": {"base": "main", "status": ...}},
+    "list_pull_requests": {
+        "": {},
+        "with their status": {"base": "main", "status": ...},
+        "counted": {"count_by": "author"},
+    },
     "merge_pull_request": {
         "": {"number": "$ready_pull", "head_sha": ...},
         "with options": {"number": "$ready_pull", "head_sha": ..., "style": "merge", "title": ..., "message": ...}
@@ -188,6 +194,7 @@ MODES = {
     "review_pull_request": {
         "": {"number": ..., "event": "approve", "head_sha": ...},
         "of several": {"numbers": ..., "event": "comment", "body": ...},
+        "of replies": {"number": "$pull", "replies": [{"comment_id": "$remark", "body": "$word"}]},
         "with comments": {"number": ..., "event": "request_changes", "head_sha": ..., "body": ..., "comments": ...},
         "as pending": {"number": ..., "event": "pending", "head_sha": ..., "body": ..., "comments": ...},
     },
@@ -204,6 +211,7 @@ MODES = {
     },
     "update_issues": {
         "": {"numbers": ["$closed_issue"], "title": ..., "edits": edit_of("issue body")},
+        "by their full names": {"issues": ["$repo#$issue"], "append": ...},
         "closing": {"numbers": ..., "state": "closed", "comment": ...},
         "adding": {"numbers": ..., "add_labels": ..., "add_assignees": ..., "due_date": ..., "append": ...},
         "removing": {"numbers": ..., "remove_labels": ..., "remove_assignees": ...},
@@ -222,6 +230,7 @@ MODES = {
     },
     "update_release": {
         "": {"tag": "$draft_tag", "title": ..., "edits": edit_of("release notes")},
+        "with a target": {"tag": "$draft_tag", "target": "moved"},
         "publishing": {"tag": "$draft_tag", "draft": False, "prerelease": False},
         "as a whole": {"body": f"{passage('release notes')}\n$word"},
     },
@@ -237,8 +246,13 @@ MODES = {
         "renaming": {"title": "$page", "new_title": ...},
     },
 }
-# What a server must be able to do for a call that has this argument.
-ABILITIES = {"job_id": "serve logs by id", "rerun": "rerun jobs", "resolved": "resolve threads"}
+# What a server must be able to do for a call that has this argument, or is of this tool.
+ABILITIES = {
+    "job_id": "serve logs by id",
+    "rerun": "rerun jobs",
+    "resolved": "resolve threads",
+    **dict.fromkeys(["get_board", "board", "column"], "serve boards"),
+}
 
 
 class Case(NamedTuple):
@@ -260,7 +274,7 @@ class Case(NamedTuple):
 
     @property
     def needs(self):
-        return [ability for name, ability in ABILITIES.items() if name in self.given]
+        return [ability for name, ability in ABILITIES.items() if name in (self.tool, *self.given)]
 
     @property
     def has_objects(self):

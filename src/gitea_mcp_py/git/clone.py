@@ -187,16 +187,17 @@ class Clone:
         commits = {commit.sha: commit for commit in await self.commits(head, beyond=onto)}
         return [commits[sha] for sha in shas]
 
-    async def cherry_picks_of(self, commits: Sequence[str]) -> list[str]:
-        """Return the commits on any ref whose messages say that they were cherry-picked from one of these."""
-        patterns = [f"--grep=cherry picked from commit {sha}" for sha in commits]
-        return (await self.git.text("log", "--branches", "--tags", "--format=%H", "-F", *patterns)).split()
+    async def commits_that_say(self, texts: Collection[str], tips: Collection[str] | None = None) -> dict[str, str]:
+        """Find the commits whose message has one of these texts, each with the tip that leads to it.
 
-    async def tips_with_cherry_picks(self, tips: Collection[str], commits: Sequence[str]) -> set[str]:
-        """Return those of the tips that have a cherry-pick of one of these commits, which no branch or tag has."""
-        patterns = [f"--grep=cherry picked from commit {sha}" for sha in commits]
-        options = ["--stdin", "--not", "--branches", "--tags", "--format=%S", "-F", *patterns]
-        return set((await self.git.text("log", *options, stdin="\n".join(tips).encode())).split()) if tips else set()
+        They are those of the branches and tags, or with `tips`, those that only these have.
+        """
+        if not texts or (tips is not None and not tips):
+            return {}
+        where = ["--stdin", "--not", "--branches", "--tags"] if tips else ["--branches", "--tags"]
+        options = [*where, "--format=%H %S", "-F", *(f"--grep={text}" for text in texts)]
+        listed = await self.git.text("log", *options, stdin="\n".join(tips or ()).encode())
+        return {sha: tip for sha, _, tip in (line.partition(" ") for line in listed.splitlines())}
 
     async def adds_lfs_files(self, old: str, new: str) -> bool:
         changed = await self.git.text("diff", "--name-only", "--text", "--diff-filter=AM", "-G^oid sha256:", old, new)

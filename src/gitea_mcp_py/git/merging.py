@@ -344,7 +344,8 @@ async def _take_both(clone: Clone, conflict: Conflict) -> bytes:
     """Keep our lines in each hunk, followed by those that the other side added. What either side removed stays out."""
     shas = (conflict.sides["ours"].sha, conflict.base, conflict.sides["theirs"].sha)
     texts = [await clone.read_blob(sha) if sha else b"" for sha in shas]
-    _, text = await _merge_file(clone, texts, ["--zdiff3", f"--marker-size={LONG_MARKER}"])
+    # In any other style, git moves the lines that both sides added out of the hunk, so they would be kept only once.
+    _, text = await _merge_file(clone, texts, ["--diff3", f"--marker-size={LONG_MARKER}"])
     if not text:
         raise UnsupportedMerge(Code.CONFLICT, f"Git cannot keep both sides of {quote_name(conflict.path)}. Give edits.")
     kept, done, markers = [], 0, list(find_markers(text))

@@ -160,6 +160,10 @@ class Call:
             return DefaultRepo(self.app.configured_repo)
         return await guess_repo(self.gitea, await self.caller.workspace())
 
+    def refuse_link_to_a_range(self, advice: str) -> None:
+        if self.link and "range" in self.link.values:
+            raise Failure(Code.INVALID, f"That link shows only some commits of a pull request. {advice}")
+
     async def repo(self, name: str) -> Repo:
         """Return the repository that a `repo` argument means. A write may not use an uncertain default."""
         given = name.strip()

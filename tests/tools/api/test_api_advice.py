@@ -13,13 +13,13 @@ def project(new_project):
 @pytest.mark.lacks("cancel runs")
 @pytest.mark.parametrize("query", ["cancel a workflow run", "stop a running workflow"])
 def test_a_server_that_cannot_cancel_says_so(mcp, query):
-    assert mcp.fails("search_api", query=query).startswith("UNSUPPORTED: This server's API cannot cancel a run.")
+    assert mcp.search_api(query=query).startswith("This server's API cannot cancel a run.")
 
 
 @pytest.mark.lacks("rerun jobs")
 @pytest.mark.parametrize("query", ["rerun", "rerun the failed jobs of a run"])
 def test_a_server_that_cannot_rerun_says_so(mcp, query):
-    assert mcp.fails("search_api", query=query).startswith("UNSUPPORTED: This server's API cannot rerun a run.")
+    assert mcp.search_api(query=query).startswith("This server's API cannot rerun a run.")
 
 
 @pytest.mark.needs("rerun jobs")

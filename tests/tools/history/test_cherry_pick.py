@@ -110,7 +110,7 @@ def test_a_conflict_changes_nothing_and_says_how_to_go_on(mcp, project, steady):
     before = remote_branches(project)
     error = mcp.fails("cherry_pick", commits=at.commits, branch=at.branch)
     assert steady(error).replace(at.branch, "release") == snapshot("""\
-CONFLICT: Nothing was written: sha conflicts in a. ours is release, and theirs is sha. Give resolutions: for each path, take "ours" or "theirs", or edits that change the text with its markers.
+CONFLICT: Nothing was written: sha conflicts in a. ours is release, and theirs is sha. Give resolutions: for each path, take "ours", "theirs" or "both", or edits that change the text with its markers.
 Conflict in a from line 2:
 ```
 line 2

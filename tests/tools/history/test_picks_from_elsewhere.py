@@ -56,3 +56,35 @@ def test_a_link_compares_with_a_fork(project, mcp):
     put(project, {"c": "3\n"})
     text = mcp.compare_commits(repo=project.link("/compare/main...member:topic"))
     assert "1 commit (base has 1 that head lacks)" in text and text.endswith("\nb (added) +1 -0")
+
+
+def test_both_keeps_the_lines_that_two_additions_share(project, mcp):
+    view = "@login_required\ndef {}(request):\n    return audit(request)\n".format
+    project.push({"views.py": "import app\n"})
+    project.push({"views.py": f"import app\n{view('one')}"}, branch="stable")
+    other = project.push({"views.py": f"import app\n{view('two')}"})
+    mcp.cherry_pick(commits=[other], branch="stable", resolutions=[{"path": "views.py", "take": "both"}])
+    assert project.read("views.py", "stable").decode() == f"import app\n{view('one')}{view('two')}"
+
+
+def test_a_number_in_a_picked_message_keeps_its_meaning(project, new_project, mcp):
+    other = new_project()
+    pick = {"commits": [f"{other.name}@{other.push({'b': '1'}, 'Fix it, closes #1')}"], "branch": "main"}
+    assert "is empty" in mcp.fails("cherry_pick", **pick)
+    project.push({"a": "1"})
+    mcp.cherry_pick(**pick)
+    assert project.get("/commits")[0]["commit"]["message"].startswith(f"Fix it, closes {other.name}#1\n")
+
+
+def test_a_part_of_a_fix_and_a_revert_are_named(project, mcp):
+    project.push({"a": "1\n"})
+    project.push({"b": "1\n"}, branch="stable")
+    fix = Pull(project)
+    fix.push({"second": "2\n"})
+    mcp.merge_pull_request(number=1, head_sha=fix.sha)
+    link = project.link(f"/pulls/1/files/{fix.sha}..{fix.sha}")
+    assert "only some commits" in mcp.fails("cherry_pick", commits=[link], branch="stable")
+    mcp.cherry_pick(commits=[fix.sha], branch="stable")
+    mcp.cherry_pick(commits=["#1"], branch="main", revert=True)
+    rows = {row.split()[0]: row.partition(", ")[2] for row in mcp.rows("list_refs", contains="#1")}
+    assert rows == {"main": "with a revert of it", "stable": "as a backport of its last commit"}

@@ -248,7 +248,7 @@ def test_numbers_as_models_write_them(project, mcp):
     project.issue("First")
     assert mcp.get_issue(number="1") == mcp.get_issue(number=" #1") == mcp.get_issue(number=1.0)
     assert mcp.get_issue(number=1, repo=project.name.split("/")[1]) == mcp.get_issue(number=1)
-    assert "leave reply_to out" in mcp.fails("add_comment", number=1, body="x", reply_to=5)
+    assert "without reply_to" in mcp.fails("add_comment", number=1, body="x", reply_to=5)
     assert mcp.fails("get_issue", number="abc") == 'INVALID: number must be a whole number of 0 or more, not "abc".'
     assert mcp.fails("get_issue", number=9).startswith(f"NOT_FOUND: {project.name} has no issue or pull request #9.")
 

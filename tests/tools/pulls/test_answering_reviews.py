@@ -32,6 +32,8 @@ def test_several_threads_are_answered_in_one_call(pull, mcp):
     assert "no comment 999" in mcp.fails(
         "review_pull_request", number=1, replies=[*replies, {"comment_id": 999, "body": "x"}]
     )
+    astray = [{"path": pull.file, "line": 999, "body": "x"}]
+    assert "no new line 999" in mcp.fails("review_pull_request", number=1, replies=replies, comments=astray)
     assert "For speed." not in mcp.get_pull_request(number=1)
     assert mcp.review_pull_request(number=1, replies=replies).startswith("2 of 2 done")
     stored = [one for review in pull.get("/reviews") for one in pull.get(f"/reviews/{review['id']}/comments")]

@@ -68,7 +68,8 @@ Opened by @owner DATE:
 ```
 Why not.
 ```
-1 file, +1 -1: a.txt
+1 file, +1 -1: a.txt +1 -1
+Commits: sha Change files
 Checks: failing (1 failed, 1 passed; not reported yet: deploy/*)
 failure build (https://ci.example.com/7): 2 tests failed
 Review requested from @reader
@@ -181,7 +182,7 @@ def test_source_comes_before_a_lock_file(project, mcp, connect):
     project.push({"src/z.py": "a\n"})
     project.push({"Cargo.lock": numbered(5000, "package"), "src/z.py": "b\nc\n"}, branch="change")
     project.pull("change")
-    first = mcp.call("get_pull_request_diff", number=1)
+    first = mcp.call("get_pull_request_diff", number=1, full=True)
     assert first.text.split("\n")[2:-1] == [
         "File src/z.py +2 -1",
         "@@",
@@ -190,7 +191,7 @@ def test_source_comes_before_a_lock_file(project, mcp, connect):
         "2+c",
         "Left for later: Cargo.lock",
     ]
-    assert [row for row in mcp.rows("get_pull_request_diff", number=1) if "+package" in row] == [
+    assert [row for row in mcp.rows("get_pull_request_diff", number=1, full=True) if "+package" in row] == [
         f"{n}+package {n}" for n in range(1, 5001)
     ]
 

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -30,6 +31,7 @@ from gitea_mcp_py.tools.files.destination import Destination, clean_branch_names
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
 
 MAX_COMMITS = 50
+BARE_NUMBER = re.compile(r"(?<![\w/&])[#!](?=\d+\b)")
 ELSEWHERE = re.compile(r"(?P<repo>[^#@]+)(?P<what>#\d+|@[^#@]+)")
 
 
@@ -103,6 +105,7 @@ async def cherry_pick(
     target = await call.repo(repo)
     branch, new_branch = clean_branch_names(branch, new_branch)
     check_batch_size(commits, MAX_COMMITS, "commits")
+    call.refuse_link_to_a_range("Give their SHAs, or #12 for all of it.")
 
     async def pick(writer: Writer) -> str:
         pending = PendingResolutions(resolutions)
@@ -111,7 +114,8 @@ async def cherry_pick(
             resolve_destination(target, branch, new_branch),
             get_committer(call.gitea, target),
         )
-        assert to.parent  # an empty repository has no commit to look up
+        if not to.parent:
+            raise Failure(Code.CONFLICT, f"{target} is empty, so there is nothing to apply a change to. Commit a file.")
         clone = await open_clone(
             call, target, to.parent, *(sha for one in given if not one.elsewhere for sha in one.shas)
         )
@@ -139,14 +143,15 @@ async def _picks_of(clone: Clone, given: PickSource) -> list[Pick]:
     if not given.elsewhere:
         return await build_picks(clone, given)
     picks = await build_picks(await clone.with_commits_of(given.elsewhere, given.shas), given)
-    # A bare number would name another pull request here.
+    # A bare number would name something else here, and might close it.
+    qualify = partial(BARE_NUMBER.sub, f"{given.elsewhere}#")
     suffix = f" (#{given.pull.number})" if given.pull else ""
     return [
         replace(
             pick,
             name=f"{given.elsewhere}{pick.name if pick.name.startswith('#') else '@' + pick.name}",
-            subject=pick.subject.removesuffix(suffix),
-            message=pick.message.replace(f"{suffix}\n", "\n", 1),
+            subject=qualify(pick.subject.removesuffix(suffix)),
+            message=qualify(pick.message.replace(f"{suffix}\n", "\n", 1)),
             elsewhere=given.elsewhere,
         )
         for pick in picks

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, NamedTuple, Self
@@ -14,7 +14,7 @@ from gitea_mcp_py.concurrency import gather_all
 from gitea_mcp_py.git.attributes import ATTRIBUTES_FILE, Attributes
 from gitea_mcp_py.git.diffs import FileDiff, format_ranges
 from gitea_mcp_py.git.folding import EDGE, WORD, Fold, Line, Move, Replacement, apply, fold, pattern_of
-from gitea_mcp_py.git.generated import kind_of_generated, named_files
+from gitea_mcp_py.git.generated import HEADER_LINES, kind_of_generated, named_files
 from gitea_mcp_py.gitea.trees import read_small_file
 from gitea_mcp_py.output.report import Row, as_rows
 from gitea_mcp_py.output.words import clip, compact_json, decode, join_parts, list_some, one_line, plural
@@ -25,9 +25,9 @@ LARGEST_TO_FOLD = 5_000_000
 SHORT_FILE = 2_000
 CONTEXT = 2
 FILES_TO_SEARCH = 100
-RENAMES_TO_SEARCH = 5
+RENAMES_TO_SEARCH = 20
 LEFTOVERS_SHOWN = 5
-NAME = re.compile(WORD + b"{3}")
+NAME = re.compile(rb"(?!\d)" + WORD + b"{2}")
 FOLDED = (
     "Folded, with every other changed line shown. full gives the plain diff. "
     '"~" marks a line that only replacements changed, which its file\'s heading lists.'
@@ -88,7 +88,11 @@ def _set_generated_aside(
     files: Sequence[DiffFile], attributes: Attributes, glob: str
 ) -> tuple[dict[str, Row], list[FileDiff]]:
     """Return a row for each generated file that the glob does not name, and the files to fold."""
-    kinds = {file.outline.path: _kind(file, attributes) for file in files if file.size}
+    entries = Counter(file.outline.path for file in files)
+    files = [file for file in files if entries[file.outline.path] == 1]  # a file that became a link has two
+    kinds = {
+        file.outline.path: _kind(file, attributes) if file.size > SHORT_FILE else "" for file in files if file.size
+    }
     closed = {path for path, kind in kinds.items() if kind} - named_files(glob, kinds)
     closed = set() if glob and all(kinds.values()) else closed
     rows, sources, room = {}, [], LARGEST_TO_FOLD
@@ -112,10 +116,18 @@ def _closed_row(file: FileDiff, kind: str) -> Row:
 
 
 def _kind(file: DiffFile, attributes: Attributes) -> str:
-    start = [(old, new, text[1:]) for old, new, text in file.read(2_000).lines()]
-    top = [text for old, new, text in start if 0 < (new if file.outline.status == "added" else old) <= 10]
-    kind = kind_of_generated(file.outline.path, b"\n".join(top), attributes)
-    return f"a {kind} file" if kind else "marked -diff" if attributes.is_marked_binary(file.outline.path) else ""
+    """Say what sort of generated file it is, both before the change and after it, or return ""."""
+    outline, start = file.outline, list(file.read(2_000).lines())
+    before = b"\n".join(text[1:] for old, _, text in start if 0 < old <= HEADER_LINES)
+    after = b"\n".join(text[1:] for _, new, text in start if 0 < new <= HEADER_LINES)
+    # Anyone can give a new file a header. That is believed only of a page of documentation.
+    if outline.status == "deleted" or (outline.status == "added" and outline.path.endswith(".html")):
+        before = after = before or after
+    sides = ((outline.old_path or outline.path, before), (outline.path, after))
+    kinds = [kind_of_generated(path, top, attributes) for path, top in sides]
+    if all(kinds):
+        return f"a {kinds[-1]} file"
+    return "marked -diff" if all(attributes.is_marked_binary(path) for path, _ in sides) else ""
 
 
 def _replacement_rows(found: Fold, names: Mapping[Replacement, str]) -> Iterator[Row]:
@@ -200,7 +212,7 @@ async def _describe_leftovers(
     sides: Sides, files: Sequence[FileDiff], found: Fold, names: Mapping[Replacement, str]
 ) -> list[str]:
     """Look in the changed files for names that a replacement has left behind."""
-    renames = [one for one in names if NAME.match(one.old) and EDGE not in one.old][:RENAMES_TO_SEARCH]
+    renames = [one for one in names if NAME.match(one.old) and EDGE not in one.old]
     if not renames:
         return []
     touched = {path for path, lines in found.files.items() if any(line.replacements for line in lines)}
@@ -208,13 +220,14 @@ async def _describe_leftovers(
     read = await gather_all(sides.read(sides.new, path) for path in paths[:FILES_TO_SEARCH])
     texts = {path: text for path, text in zip(paths, read, strict=False) if text is not None}
     sentences = []
-    for rename in renames:
+    for rename in renames[:RENAMES_TO_SEARCH]:
         places = await asyncio.to_thread(_find_leftovers, rename, texts)
         # A word that mostly stays was not renamed, and its other places say nothing.
         listed = f": {list_some(places, LEFTOVERS_SHOWN)}" if len(places) <= found.counts[rename] else ""
         sentences += [f"{names[rename]} was not made in {plural(len(places), 'line')}{listed}"] if places else []
-    if unread := len(paths) - len(texts):
-        sentences.append(f"Not searched for what the replacements left: {plural(unread, 'file')}.")
+    unread, more = len(paths) - len(texts), renames[RENAMES_TO_SEARCH:]
+    if left_out := join_parts(plural(unread, "file") if unread else "", f"{names[more[0]]} and later" if more else ""):
+        sentences.append(f"Not searched for places that were left: {left_out}.")
     return sentences
 
 

@@ -1,6 +1,6 @@
 """Lists branches and tags."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -23,6 +23,7 @@ from gitea_mcp_py.toolkit.parameters import parse_until
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 
 PULLS_SEARCHED = 300
+PICKED = "cherry picked from commit"
 
 
 @dataclass(frozen=True)
@@ -90,13 +91,35 @@ async def _ref_rows(
 async def _with_backports(
     clone: Clone, space: str, commits: Sequence[str], found: list[ListedRef]
 ) -> tuple[list[ListedRef], dict[str, str]]:
-    """Add the refs that have only a backport of a commit. Return all the refs, and a remark for each of those."""
-    picks = [*await clone.cherry_picks_of(commits), *await _squashed_backports(clone, commits)] if commits else []
-    if not picks:
+    """Add the refs that have only a backport of a commit. Return all the refs, and the remarks on some."""
+    if not commits:
         return found, {}
-    with_original = {ref.name for ref in found}
-    found = await clone.list_refs(space, contains=[commits[0], *picks])
-    return found, {ref.name: "as a backport" for ref in found if ref.name not in with_original}
+
+    async def names_with(shas: Collection[str]) -> set[str]:
+        return {ref.name for ref in await clone.list_refs(space, contains=list(shas))} if shas else set()
+
+    original, *heads = commits
+    of_whole = [f"{PICKED} {original}", *(f"{PICKED} {head}, of pull request" for head in heads)]
+    whole = [*await clone.commits_that_say(of_whole), *await _squashed_backports(clone, commits)]
+    copies = {*whole, *await clone.commits_that_say([f"{PICKED} {head}" for head in heads])}
+    reverts = await clone.commits_that_say([f"This reverts commit {sha}" for sha in (*commits, *copies)])
+    with_original, with_whole, with_revert = (
+        {ref.name for ref in found},
+        await names_with(whole),
+        await names_with(reverts),
+    )
+    found = await clone.list_refs(space, contains=[original, *copies]) if copies else found
+    return found, {
+        ref.name: join_parts(
+            ""
+            if ref.name in with_original
+            else "as a backport"
+            if ref.name in with_whole
+            else "as a backport of its last commit",
+            "with a revert of it" if ref.name in with_revert else "",
+        )
+        for ref in found
+    }
 
 
 async def _squashed_backports(clone: Clone, commits: Sequence[str]) -> list[str]:
@@ -115,7 +138,10 @@ async def _squashed_backports(clone: Clone, commits: Sequence[str]) -> list[str]
         )
         repo.gitea.journal.remark(f"Only the {which} were searched for a backport that was squashed.")
     tips = {sha for _, sha in later[:PULLS_SEARCHED]}
-    with_pick = await (await clone.with_commits_of(repo, tips)).tips_with_cherry_picks(tips, commits)
+    await clone.with_commits_of(repo, tips)
+    picks = await clone.commits_that_say([f"{PICKED} {sha}" for sha in commits], tips)
+    undone = await clone.commits_that_say([f"This reverts commit {sha}" for sha in picks], tips)
+    with_pick = {*picks.values()} - {*undone.values()}
     pulls = await gather_all(get_pull(repo, number) for number, sha in later if sha in with_pick)
     merged = [pull.merge_commit_sha for pull in pulls if pull.merged]
     return sorted(set(merged).difference(await clone.missing_commits(merged)))

@@ -175,7 +175,8 @@ async def _report_by_blockers(
     """Report the open issues that wait for another, or for none. Gitea has no such filter, so each one is asked."""
 
     async def row_if_wanted(issue: Issue) -> list[Row]:
-        names = [issue_reference(blocker, search.repo) for blocker in await _open_blockers(search.call, issue)]
+        blockers = await _open_blockers(search.call, issue)
+        names = [issue_reference(one, search.repo) if one.number else "(hidden)" for one in blockers]
         if bool(names) != is_blocked:
             return []
         return [line(issue, f"blocked by {' '.join(names)}" if names else "")]

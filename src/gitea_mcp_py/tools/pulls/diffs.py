@@ -194,6 +194,7 @@ async def _report_changes_since(
     async with clone.diff(start, pull.head.sha) as spool:
         sides = None if full else _sides(repo, pull)
         report = await diff_report(call, f"{head} since {short_sha(earlier)}", spool, glob, opening, fold=sides)
+    report = _with_legend(report, f'A "-" line has its number at {short_sha(earlier)}, so comment only on other lines.')
     view, known = _view_of(spool, glob), await call.heads.known_pull(repo.full_name, pull.number)
     if known and not await call.heads.stands_for_shown_head(known, earlier):
         # A head that was forced away may be gone, and then nothing can be an ancestor of it.
@@ -209,7 +210,12 @@ async def _report_range(call: Call, repo: Repo, pull: Pull, given: str, glob: st
     clone = await open_clone(call, repo, old.sha, new.sha)
     head = f"{repo}#{pull.number} from {short_sha(old.sha)} to {short_sha(new.sha)}"
     async with clone.diff(old.sha, new.sha) as spool:
-        return await diff_report(call, head, spool, glob, fold=None if full else Sides(repo, old.sha, new.sha))
+        report = await diff_report(call, head, spool, glob, fold=None if full else Sides(repo, old.sha, new.sha))
+    return _with_legend(report, "The line numbers are those of these two commits. For comments, read the whole diff.")
+
+
+def _with_legend(report: Report, legend: str) -> Report:
+    return replace(report, rows=[Row(legend) if row.text == LEGEND else row for row in report.rows])
 
 
 async def _report_conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob: str) -> Report:

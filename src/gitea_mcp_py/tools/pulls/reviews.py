@@ -79,6 +79,7 @@ async def review_pull_request(
     diff, nothing is posted. pending saves a draft instead. replies answers threads."""
     target = await call.repo(repo)
     _check_arguments(event, comments, replies)
+    only_replies = not (event or body.strip() or comments)
     event = event or "comment"
     comments = [replace(comment, path=clean_path(comment.path)) for comment in comments]
 
@@ -96,7 +97,7 @@ async def review_pull_request(
             await call.heads.require_shown_head(target, pull, head_sha, must_be_shown=event == "approve")
         if pull.state != "open" and event != "comment":  # Gitea would refuse only after it has stored the comments
             raise Failure(Code.CONFLICT, f"#{number} is {pull.status}, so only the event comment is allowed.")
-        draft = await _own_draft(call, target, number, reviews)
+        draft = await _own_draft(call, target, pull, reviews)
         reviews = [one for one in reviews if not draft or one.id != draft.review.id]
         await require_no_pending_review(target, number, reviews)
         text = body if body.strip() or not draft else draft.review.body
@@ -119,13 +120,18 @@ async def review_pull_request(
         return join_parts(
             f"{VERBS[event]} {target}#{number} at {short_sha(pull.head.sha)}",
             f"with {plural(kept, 'line comment')}" if kept else "",
+            "(its body replaces the draft's)" if draft and draft.review.body not in text else "",
             "(the head has moved since)" if stored.review.stale else "",
             target.link("pulls", number) if len(wanted) == 1 else "",
             by=" ",
         )
 
     if replies:
-        has_review = bool(event != "comment" or body.strip() or comments)
+        has_review = (
+            event != "comment"
+            or bool(body.strip() or comments)
+            or (not only_replies and await _has_own_draft(call, target, wanted[0]))
+        )
         return await _answer_threads(
             call, target, wanted[0], replies, partial(review, wanted[0]) if has_review else None
         )
@@ -155,13 +161,17 @@ async def _answer_threads(
         without_review = {} if review and 0 in left else {"event": None, "body": None, "comments": None}
         return {"replies": [asdict(replies[index - first]) for index in left if index >= first], **without_review}
 
-    return await write_each(call, tasks, head=f"{{}} done on {repo}#{number}", rest=rest)
+    return await write_each(call, tasks, head=f"{{}} done on {repo}#{number}", rest=rest, refusing=tuple(Code))
 
 
-async def _own_draft(call: Call, repo: Repo, number: int, reviews: Sequence[Review]) -> StoredReview | None:
-    """Return the draft that this conversation has saved, unless the user has changed it since."""
-    for review in (review for review in reviews if review.state == "PENDING"):
-        draft = StoredReview(review, await review_comments(repo, number, review.id))
+async def _has_own_draft(call: Call, repo: Repo, number: int) -> bool:
+    return bool(await _own_draft(call, repo, *await gather(get_current_pull(repo, number), reviews_of(repo, number))))
+
+
+async def _own_draft(call: Call, repo: Repo, pull: Pull, reviews: Sequence[Review]) -> StoredReview | None:
+    """Return the draft that this conversation has saved, unless the user has changed it or the head has moved."""
+    for review in (review for review in reviews if (review.state, review.commit_id) == ("PENDING", pull.head.sha)):
+        draft = StoredReview(review, await review_comments(repo, pull.number, review.id))
         if all(await call.reads.which_were_shown([_draft_fact(draft)])):
             return draft
     return None
@@ -176,6 +186,7 @@ async def _read_pull(call: Call, repo: Repo, number: int, comments: Sequence[Lin
     """Read a pull request, and refuse any comment that cannot stand at its line."""
     if not comments:
         return await get_current_pull(repo, number)
+    call.refuse_link_to_a_range("Comments need the line numbers of its whole diff. Read that, and give number.")
     async with open_pull_diff(call, repo, number) as (pull, spool):
         await call.heads.require_shown_head(repo, pull, head_sha, must_be_shown=False)
         await asyncio.to_thread(_check_lines_in_diff, comments, spool)

@@ -98,7 +98,13 @@ async def follow_lines(repo: Repo, pull: Pull, threads: Sequence[Thread]) -> Non
             line = thread.place.line
             # Gitea does not say at which commit a comment was made, only its review.
             if decode(b"".join(then.split(b"\n")[line - 1 : line])).strip() == thread.code:
-                thread.since = _describe_line(changes, line) if changes else "gone with its file" if is_gone else ""
+                thread.since = (
+                    _describe_line(changes, line)
+                    if changes
+                    else "in a file that was renamed or deleted"
+                    if is_gone
+                    else ""
+                )
 
     await gather_all(itertools.starmap(follow, by_file))
 
