@@ -22,14 +22,14 @@ BOARD = Board("Sprint", {"To do": list(range(1, 13)), "Doing": [13, 14], "Done":
 
 @cache
 def _plan_sprints(gitea: LabGitea) -> None:
-    """Make three repositories with 420 issues, in which every tenth is blocked."""
+    """Make three repositories with 480 issues, in which every tenth is blocked."""
     gitea.api("POST", "/orgs", {"username": TEAM})
     team = {"name": "all", "permission": "write", "includes_all_repositories": True, "units": UNITS}
     gitea.api("PUT", f"/teams/{gitea.api('POST', f'/orgs/{TEAM}/teams', team)['id']}/members/member")
     for name in ("api", "web", "ops"):
         project = Project(gitea, name, TEAM)
-        add_varied_issues(project, 140, ["Sprint 7", "Sprint 8"], days=42)
-        for number in range(10, 140, 10):
+        add_varied_issues(project, 160, ["Sprint 7", "Sprint 8"], days=42)
+        for number in range(10, 160, 10):
             project.api("POST", f"/issues/{number}/dependencies", {"owner": TEAM, "repo": name, "index": number - 1})
 
 
@@ -93,7 +93,7 @@ def move_to_the_next_sprint(project: Project, call: Caller) -> bool:
     issues = re.findall(r"(?m)^\S+#\d+", call("list_issues", repo=EVERYWHERE, milestone="Sprint 7"))
     call("update_issues", issues=issues, milestone="Sprint 8")
     after = [_count_open(project, condition) for condition in (_in_sprint(7), _in_sprint(8), "deadline_unix > 0")]
-    return before[0] >= 60 and after == [0, before[0] + before[1], before[2]]
+    return before[0] >= 70 and after == [0, before[0] + before[1], before[2]]
 
 
 def run_slow_jobs(project: Project) -> None:

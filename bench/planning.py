@@ -28,9 +28,9 @@ def run() -> None:
             other.push({"b": f"{number}"}, branch="change")
             wait_until_idle(gitea)
             other.pull("change")
-        time_requests(proxy, DELAY)
+        spans = time_requests(proxy, DELAY)
         with wired(OURS, variables_for(project, host=proxy.url)) as wire:
-            assert wire.call("get_inbox").count("is red") == 3
+            assert wire.call("get_inbox").count("is red") == 3 and len(spans) > REPOSITORIES
             inbox = seconds(partial(wire.call, "get_inbox"))
             add_varied_issues(project, 1_000)
             count = partial(wire.call, "list_issues", state="all", count_by="assignee")

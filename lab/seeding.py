@@ -78,7 +78,7 @@ def copy_repository(project: Project, names: Iterable[str]) -> None:
         for name in names:
             shutil.copytree(folder, folder.with_name(f"{name}.git"))
             copy = copy_rows("repository", "id", name=name, lower_name=name, is_private=False)
-            for table in ("repo_unit", "branch", "commit_status"):
+            for table in ("repo_unit", "branch", "commit_status", "team_repo"):
                 copy_rows(table, "repo_id", repo_id=copy)
 
 
