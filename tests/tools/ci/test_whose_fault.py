@@ -141,3 +141,18 @@ ESLINT = "/work/{}\n  1:7  error  {}\n\n\u2716 1 problem (1 error, 0 warnings)"
 )
 def test_errors_that_differ_only_in_a_value_or_a_place_are_told_apart(base, head, kind):
     assert kind_of({"base": base.split("\n"), "head": head.split("\n")}) == kind
+
+
+def test_a_new_failure_in_a_step_that_always_runs_is_named(project, mcp):
+    def step(name, *lines):
+        ending = ["##[error]Process completed with exit code 1."] if lines else []
+        return [f"::group::Run make {name}", f"make {name}", "::endgroup::", *lines, *ending]
+
+    steps = "[{run: make unit}, {run: make e2e, if: always()}]"
+    project.api("PATCH", "", {"private": False})
+    project.push({CI: f"on: [push]\njobs: {{test: {{runs-on: ubuntu-latest, steps: {steps}}}}}\n"})
+    runner, old = Runner(project), step("unit", "FAILED t.py::test_old - x")
+    runner.take().finish("failure", [*old, *step("e2e")], ["failure", "success"])
+    project.push({"a": "1"}, branch="change")
+    runner.take().finish("failure", [*old, *step("e2e", "FAILED u.py::test_new - y")], ["failure", "failure"])
+    assert blame_in(mcp.get_ci_status(ref="change")) == 'new here: "u.py::test_new"; also on main: "t.py::test_old"'
