@@ -173,11 +173,11 @@ def _edits(old: Line, new: Line) -> frozenset[Replacement]:
             if differs:
                 edits.add(Replacement(*map(b"".join, zip(*run, strict=True))))
     else:
-        # A token on each side says where a text was put in, or which of several commas or spaces is meant.
-        is_anchored = bool(re.search(WORD, b"".join(before[start : len(before) - end])))
-        start, end = (start, end) if is_anchored else (start - 1, max(end - 1, 0))
-        if not is_anchored and start and before[start][:1].isalnum() and end + 1 + start < len(before):
-            start += 1
+        if not re.search(WORD, b"".join(before[start : len(before) - end])):
+            # A token on each side says where a text was put in, or which of several commas or spaces is meant.
+            start, end = start - 1, max(end - 1, 0)
+            if before[start][:1].isalnum() and start + 1 < len(before) - end:
+                start += 1  # a name before it would differ from line to line
         edits.add(Replacement(*(b"".join(tokens[start : len(tokens) - end]) for tokens in (before, after))))
     is_short = all(0 < len(edit.old) <= LONGEST_REPLACEMENT >= len(edit.new) for edit in edits)
     return frozenset(edits if is_short else ())

@@ -44,6 +44,8 @@ async def get_inbox(call: Call, repo: Annotated[TextOrLink, Field(description="D
         _find_my_issues(call, only, among.owner if among else ""),
         none_if_unreadable(maintained_repositories(call, only or among)),
     )
+    if maintained is None:
+        call.journal.remark("The repositories that you maintain could not be read, so they were not looked at.")
     listed = {(issue.repository, issue.number) for issue in issues.values()}
 
     async def rows_of(item: Issue | Repository) -> list[Row]:
