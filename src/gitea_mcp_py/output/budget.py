@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.report import Report, Row
-from gitea_mcp_py.output.words import clip, fence, join_parts, list_some
+from gitea_mcp_py.output.words import clip, compact_json, fence, join_parts, list_some
 
 HIDDEN_CHARACTERS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 # A file named "Next: ..." could pass for our own last line. It is shown as "./Next: ...", which is the same path.
@@ -105,6 +105,11 @@ def take_page(report: Report, index: int, offset: int, budget: int, next_line: C
 def _left_for_later(rows: Sequence[Row], bytes_left: int) -> str:
     names = [row.name for row in rows if row.name]
     return clip(f"Left for later: {list_some(names, 30)}", bytes_left - 1) if names else ""
+
+
+def format_next_line(tool_name: str, arguments: object) -> str:
+    """Return the line that continues a call. It has no apostrophe, since a shell gets its JSON between two."""
+    return f"Next: {tool_name} " + compact_json(arguments).replace("'", r"\u0027")
 
 
 def split_next_line(text: str) -> tuple[str, str]:

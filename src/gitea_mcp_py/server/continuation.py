@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.budget import split_next_line
+from gitea_mcp_py.output.budget import format_next_line, split_next_line
 from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.session.permissions import Write
 from gitea_mcp_py.toolkit.call import Call
@@ -25,7 +25,7 @@ def with_next_line(call: Call, tool: Tool, text: str) -> str:
     is_too_long = len(compact_json(rest).encode()) > min(LONGEST_LINE, call.settings.max_output_bytes // 3)
     if tool.is_batch and (is_too_long or call.permissions.granted):
         rest = _store_batch(call, tool, rest)
-    return f"{text}\nNext: {tool.name} {compact_json(rest)}"
+    return f"{text}\n{format_next_line(tool.name, rest)}"
 
 
 async def resume_batch(call: Call, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.output.budget import Cursor, Page, ShownRow, flag_hidden, take_page
+from gitea_mcp_py.output.budget import Cursor, Page, ShownRow, flag_hidden, format_next_line, take_page
 from gitea_mcp_py.output.report import Picture, Report, Source
-from gitea_mcp_py.output.words import compact_json
 from gitea_mcp_py.toolkit.tool import Result, Tool
 
 CACHE_SECONDS = 300
@@ -103,7 +102,7 @@ def _pinned_arguments(tool: Tool, arguments: Mapping[str, Any], report: Report) 
 
 
 def _next_line(tool: Tool, arguments: Mapping[str, Any], cursor: str) -> str:
-    return f"Next: {tool.name} {compact_json(dict(sorted({**arguments, 'cursor': cursor}.items())))}"
+    return format_next_line(tool.name, dict(sorted({**arguments, "cursor": cursor}.items())))
 
 
 async def _find_cursor_row(run: RunTool, report: Report, cursor: Cursor) -> CachedReport:

@@ -133,8 +133,8 @@ def test_an_attached_zip_is_read_within_limits(connect, history, monkeypatch, ar
 
 
 @pytest.mark.lacks("rerun jobs")
-def test_a_rerun_says_which_version_can(connect, history):
-    assert f"needs {'Forgejo 17' if project.gitea.is_forgejo else 'Gitea 1.26'}" in connect(history).fails(
+def test_a_rerun_says_which_version_can(gitea, connect, history):
+    assert f"needs {'Forgejo 17' if gitea.is_forgejo else 'Gitea 1.26'}" in connect(history).fails(
         "run_workflow", rerun=newest_run(history)
     )
 

@@ -228,3 +228,10 @@ def test_several_files_are_read_at_once(project, connect):
     assert "5 paths. Not read: gone.txt" in text and "binary" in text
     assert re.findall(r"^\d+\t(.*)", text, re.MULTILINE) == ["one", *long, "two"]
     assert mcp.fails("get_file_contents", paths=["x", "y"]).startswith("NOT_FOUND")
+
+
+def test_a_next_line_can_stand_between_single_quotes(new_project, connect):
+    project, name = new_project(), "it's $(here).txt"
+    project.push({name: "a line\n" * 5_000})
+    result = connect(project).call("get_file_contents", path=name)
+    assert "'" not in result.text.rpartition("\n")[2] and name in result.following[1].values()
