@@ -175,6 +175,7 @@ def test_a_waiting_merge_refuses_a_push_and_can_be_cancelled(proxied, proxy, pro
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_long_wait_sends_at_most_one_request_in_two_seconds(connect, project, proxy):
     mcp = connect(project, host=proxy.url, client={"client_info": Implementation(name="claude-code", version="1")})
     sha = put(project, {"slow": "text\n"}, new_branch=unique("slow"))

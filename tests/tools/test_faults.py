@@ -23,6 +23,7 @@ def test_no_false_success_no_double_write_and_no_partial_answer_under_faults(tmp
     assert all(audit.outcomes[outcome] for outcome in ("read", "done", "OUTCOME_UNKNOWN"))
 
 
+@pytest.mark.exhaustive
 def test_cancels_and_kills_leave_no_descriptor_process_or_cache_bytes_behind(gitea, tmp_path):
     assert run_with_cancels(gitea, 3, tmp_path) == []
 

@@ -55,7 +55,7 @@ def test_conflicts_are_named_and_shown(mcp, conflicting, steady):
     shown = mcp.get_pull_request_diff(number=conflicting.number, conflicts=True)
     assert re.sub(r"(base-|#)\d+", r"\1N", steady(shown)) == snapshot("""\
 acme/app#N at sha: conflicts with base-N in 2 files
-ours is its branch, by @owner, and theirs is base-N. Call update_pull_request with update_branch. Give resolutions: for each path, take "ours" or "theirs", or edits that change the text with its markers.
+ours is its branch, by @owner, and theirs is base-N. Call update_pull_request with update_branch. Give resolutions: for each path, take "ours", "theirs" or "both", or edits that change the text with its markers.
 Conflict in a from line 2:
 ```
 line 2

@@ -145,6 +145,7 @@ def test_a_push_that_comes_just_before_an_update_is_not_taken_for_ours(project, 
 
 
 @slow
+@pytest.mark.exhaustive
 def test_a_queue_survives_a_restart_of_gitea(new_project, connect):
     with running_gitea() as gitea:
         project = new_project(gitea)
@@ -245,6 +246,7 @@ def test_a_next_line_keeps_each_base_and_the_lower_one_that_failed(project, hast
 
 
 @slow
+@pytest.mark.exhaustive
 def test_an_update_that_gitea_keeps_refusing_is_sent_once(project, connect, proxy):
     pulls, mcp = bots_pulls(project, 3), connect(project, client=PATIENT, host=proxy.url)
     names = approve(mcp, pulls)
@@ -255,6 +257,7 @@ def test_an_update_that_gitea_keeps_refusing_is_sent_once(project, connect, prox
 
 
 @slow
+@pytest.mark.exhaustive
 def test_a_push_that_gitea_has_missed_is_made_up_for(project, connect, proxy):
     pulls, mcp = bots_pulls(project, 2), connect(project, client=PATIENT, host=proxy.url)
     names = approve(mcp, pulls)
