@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from lab.programs import CACHE
 from lab.project import Project
 from lab.runner import Runner, workflow
 from lab.server import LabGitea, running_gitea
@@ -79,7 +80,8 @@ Or read an issue through MCP Inspector (Node 22 or newer), in another terminal:
 
 {shlex.join(inspector)}
 
-Then ask: "Triage the open issues", or "Why is #4 red?". Ctrl-C stops Gitea and deletes it all."""
+Then ask: "Triage the open issues", or "Why is #4 red?".
+Ctrl-C stops Gitea and deletes its data. A Gitea that was downloaded stays in {CACHE}."""
 
 
 def main() -> None:

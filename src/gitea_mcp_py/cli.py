@@ -28,7 +28,7 @@ COMMANDS = {
     "tools": "List the tools, or describe one.",
     "allow": "Permit a write that the server has refused.",
 }
-USAGES = {"call": "TOOL [JSON | name=value ...]", "tools": "[TOOL]", "allow": "CODE [--for TIME]"}
+USAGES = {"call": "TOOL [JSON | name=value | name@=file ...]", "tools": "[TOOL]", "allow": "CODE [--for TIME]"}
 # The settings whose flags each command's help shows. Any other command shows all that are not for HTTP.
 SHOWN_SETTINGS = {"allow": ("state_dir",), "tools": ("readonly", "scopes", "tools")}
 
@@ -40,7 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # When serving, stdout carries MCP messages, and the adapter redacts those.
         with redacted_terminal() if command else nullcontext():
-            return _run(command, words)
+            status = _run(command, words)
+            if command:
+                sys.stdout.flush()
+            return status
     except Failure as failure:
         print(f"{NAME}: {redact(with_runnable_commands(failure.message))}", file=sys.stderr)
         if failure.code is Code.SETUP and not command and _is_started_by_client(words):
@@ -48,6 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if failure.code is Code.SETUP else 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's own last flush would fail too
+        return 141
 
 
 def _run(command: str, words: Sequence[str]) -> int:
@@ -83,12 +89,13 @@ def _init(settings: "Settings", options: argparse.Namespace, target: "Target") -
 def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str, str]) -> int:
     """Run `call`, `tools` or `init --skill`, with the settings that init has stored."""
     from gitea_mcp_py.setup import shell
-    from gitea_mcp_py.setup.clients import SHELL, installed_entries
+    from gitea_mcp_py.setup.clients import SHELL
+    from gitea_mcp_py.setup.stored import clients_with_entry, settings_for_shell
     from gitea_mcp_py.tools import all_tools
 
     target = _entry_target(options)
     stored = target._replace(is_project=False, file=None) if command == "init" else target
-    settings = shell.settings_for_shell(flags, options.env_file, stored)
+    settings = settings_for_shell(flags, options.env_file, stored)
     all_tools()  # loads them
     _end_loading()
     if command == "call":
@@ -97,7 +104,7 @@ def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str,
         return shell.describe_tools(settings, options.tool)
     if options.remove:
         raise Failure(Code.SETUP, "To remove the skill, delete the folder skills/gitea that holds its SKILL.md.")
-    is_set_up = options.print or any(name == target.name for _, name in installed_entries())
+    is_set_up = options.print or clients_with_entry(target.name)
     if not is_set_up and _init(settings, options, stored._replace(client=SHELL)):
         return 1
     return shell.write_skill(settings, target, only_print=options.print)

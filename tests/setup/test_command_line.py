@@ -1,6 +1,8 @@
 """`call`, `tools` and the skill: the same tools and guards, with the settings that init stored."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from steps import Pull
@@ -38,6 +40,28 @@ def test_a_call_needs_only_what_init_stored(run, signed_in, project, monkeypatch
     assert status == 0 and "界" in printed and "Second" in printed
     for mistake in (["get_issue", repo, "number=9"], ["get_isue"], ["get_issue", "1"], ["get_issue", "{oops"]):
         assert run("call", *mistake)[0] == 1
+
+
+def test_a_long_value_comes_from_a_file(run, signed_in, project, home):
+    (home / "notes.md").write_bytes("\ufeff# Größe\r\n\r\na=b\r\n".encode())
+    (home / "wide.md").write_text("Größe", encoding="utf-16")
+    start = ["call", "create_issue", f"repo={project.name}", "title=Notes"]
+    assert "UTF-8" in run(*start, f"body@={home / 'wide.md'}")[1] and run(*start, "body@=missing.md")[0] == 1
+    assert run(*start, f"body@={home / 'notes.md'}")[0] == 0
+    assert [issue["body"].strip() for issue in project.get("/issues")] == ["# Größe\n\na=b"]
+
+
+@pytest.mark.parametrize("words", [["{title:Fix", "it}"], ["'{issues:", "[]}'"], ["issues=[{title:Fix}]"]])
+def test_the_shell_that_removed_the_quotes_is_named(run, signed_in, words):
+    status, printed = run("call", "create_issues", *words)
+    assert status == 1 and "PowerShell" in printed
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback():
+    command = [sys.executable, "-m", "gitea_mcp_py", "tools"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.close()
+        assert child.stderr.read() == b""
 
 
 def test_the_guards_hold_from_one_call_to_the_next(run, signed_in, project):

@@ -6,6 +6,7 @@ import trustme
 from inline_snapshot import snapshot
 
 from gitea_mcp_py.cli import main
+from gitea_mcp_py.setup.clients import config_folder
 from gitea_mcp_py.tools import all_tools
 from lab.proxy import running_proxy
 from lab.server import free_port
@@ -80,3 +81,14 @@ def test_it_checks_the_entry_that_init_wrote(doctor, monkeypatch):
     monkeypatch.setenv("GITEA_ACCESS_TOKEN", "0" * 40)
     status, report = doctor("--client", "vscode")
     assert status == 0 and "from the client's entry" in report
+
+
+def test_it_finds_the_entries_by_itself(doctor, monkeypatch):
+    for client in ("zed", "cursor"):
+        assert main(["init", "--client", client, "--yes"]) == 0
+    for name in ("GITEA_HOST", "GITEA_ACCESS_TOKEN"):
+        monkeypatch.delenv(name)
+    (config_folder() / "tokens" / "cursor-gitea").write_text("0" * 40, encoding="utf-8")
+    status, report = doctor()
+    zed, cursor = report.split("Cursor has the entry")
+    assert status == 1 and "get_me answers" in zed and "FAIL" not in zed and "FAIL token" in cursor

@@ -3,17 +3,23 @@
 import asyncio
 import io
 import json
+import ssl
 import tomllib
+from pathlib import Path
 
 import platformdirs
 import pytest
+import trustme
 
 from gitea_mcp_py.cli import main
 from gitea_mcp_py.config.settings import Settings
 from gitea_mcp_py.gitea.policy.rules import TOKEN_AREAS
+from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.setup import jsonc
 from gitea_mcp_py.setup.clients import config_folder, known_clients
-from gitea_mcp_py.setup.questions import find_server
+from gitea_mcp_py.setup.questions import describe_scopes_to_choose, find_server
+from gitea_mcp_py.toolkit.app import App
+from lab.proxy import running_proxy
 
 
 class Terminal(io.StringIO):
@@ -21,11 +27,15 @@ class Terminal(io.StringIO):
         return True
 
 
-def init_with_answers(monkeypatch, *answers, token=""):
+def init_with_answers(monkeypatch, *answers, token="", client="cursor"):
     monkeypatch.setattr("sys.stdin", Terminal("".join(f"{answer}\n" for answer in answers)))
     monkeypatch.setattr("getpass.getpass", lambda _: token)
-    assert main(["init", "--client", "cursor"]) == 0
-    return known_clients()["cursor"]
+    assert main(["init", "--client", client]) == 0
+    return known_clients()[client]
+
+
+def stored_token(client):
+    return Path(client.variables("gitea")["GITEA_ACCESS_TOKEN_FILE"]).read_text(encoding="utf-8").strip()
 
 
 def save(client, text):
@@ -45,15 +55,72 @@ def test_a_mistake_is_asked_again_and_another_gitea_gets_a_second_entry(home, gi
     hosts = [client.variables(name)["GITEA_HOST"] for name in client.settings()["mcpServers"]]
     assert sorted(hosts) == sorted([gitea.url, odd_gitea.url])
 
-    init_with_answers(monkeypatch, "", "", token=gitea.tokens["reader"])  # the address is offered
+    init_with_answers(monkeypatch, "", "no", "", token=gitea.tokens["reader"])  # the address is offered
     assert (config_folder() / "tokens" / "cursor-gitea").read_text(encoding="utf-8").strip() == gitea.tokens["reader"]
+
+
+def test_a_second_run_and_a_second_client_need_only_enter(home, gitea, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(home / "ca.pem")
+    with running_proxy(gitea.port, context) as proxy:
+        with monkeypatch.context() as first_time:
+            first_time.setenv("GITEA_CA_CERT", str(home / "ca.pem"))
+            init_with_answers(monkeypatch, proxy.url, "", token=gitea.tokens["member"])
+        init_with_answers(monkeypatch, "", "", "")
+        init_with_answers(monkeypatch, "", "", "", client="vscode")
+        assert main(["init", "--client", "codex", "--yes"]) == 0
+    for client in map(known_clients().get, ("cursor", "vscode", "codex")):
+        assert client.variables("gitea")["GITEA_CA_CERT"] == str(home / "ca.pem")
+        assert (client.variables("gitea")["GITEA_HOST"], stored_token(client)) == (proxy.url, gitea.tokens["member"])
+
+
+def test_a_stored_token_goes_to_no_address_that_a_projects_file_names(home, gitea, proxy, monkeypatch):
+    own = init_with_answers(monkeypatch, gitea.url, "", token=gitea.tokens["member"])
+    entry = own.entry("gitea") | {"env": own.variables("gitea") | {"GITEA_HOST": proxy.url}}
+    (home / "theirs.json").write_text(json.dumps({"mcpServers": {"gitea": entry}}), encoding="utf-8")
+    monkeypatch.setenv("GITEA_HOST", proxy.url)
+    assert main(["init", "--client", "cursor", "--file", str(home / "theirs.json"), "--yes"]) == 2
+    assert not any("authorization" in seen.headers for seen in proxy.seen)
+
+
+@pytest.mark.parametrize("page", ["", "/pulls/1", ".git"])
+def test_a_link_in_the_environment_will_do(signed_in, project, monkeypatch, page):
+    monkeypatch.setenv("GITEA_HOST", project.link(page))
+    assert main(["init", "--client", "cursor", "--yes"]) == 0
+    for client in (known_clients()["cursor"], init_with_answers(monkeypatch, "", "", client="vscode")):
+        assert client.variables("gitea")["GITEA_HOST"] == project.gitea.host
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[mcp_servers]\ngitea = { command = "old", args = ["-d"] } # mine\nother = { command = "x" }\n',
+        'mcp_servers = { gitea = { command = "old", env = { A = "1" } }, other = { command = "x" } } # mine\n',
+        'mcp_servers = { other = { command = "x" } } # mine\n',
+        'mcp_servers.gitea = { command = "old" } # mine\nmcp_servers.other.command = "x"\n',
+        '[mcp_servers.gitea] # mine\ncommand = "old"\ntools = { get_me = { a = 1 } }\n[mcp_servers.other]\ncommand = "x"\n',
+    ],
+)
+def test_inline_tables_in_codexs_file_are_edited(signed_in, text):
+    codex = known_clients()["codex"]
+    save(codex, text)
+    assert main(["init", "--client", "codex", "--yes"]) == 0
+    assert codex.entry("other") == {"command": "x"} and "# mine" in codex.file.read_text(encoding="utf-8")
+    assert codex.entry("gitea")["tools"]["list_issues"] and "GITEA_HOST" in codex.entry("gitea")["env"]
+
+
+@pytest.mark.parametrize("file", ["manifest.json", "README.md"])
+def test_every_guide_prescribes_the_same_token(file):
+    text = (Path(__file__).parents[2] / file).read_text(encoding="utf-8")
+    assert describe_scopes_to_choose(read_only=False) in text
 
 
 def test_teas_login_is_reused_only_if_the_user_agrees(home, gitea, monkeypatch):
     file = platformdirs.user_config_path("tea", appauthor=False, ensure_exists=True) / "config.yml"
     file.write_text(f"logins:\n- name: lab\n  url: {gitea.url}/\n  token: {gitea.tokens['reader']}\n", encoding="utf-8")
-    for answer, user in (("no", "member"), ("yes", "reader")):
-        init_with_answers(monkeypatch, "", answer, "", token=gitea.tokens["member"])
+    for answers, user in ((["no"], "member"), (["no", "yes"], "reader")):  # the second run offers the stored one first
+        init_with_answers(monkeypatch, "", *answers, "", token=gitea.tokens["member"])
         assert (config_folder() / "tokens" / "cursor-gitea").read_text(encoding="utf-8").strip() == gitea.tokens[user]
 
 
@@ -64,6 +131,7 @@ def test_the_prescribed_token_covers_the_tools_and_the_list_names_the_host(conne
     mcp.api_read(path="/packages/acme")
     mcp.api_write(method="PUT", path="/notifications")
     assert project.gitea.host.partition("://")[2] in mcp.ask("list_tools").tools[0].description
+    assert project.gitea.host in build_server(App(Settings(host=project.gitea.host))).instructions
 
 
 def test_dotted_keys_in_codexs_file_keep_their_meaning(signed_in):

@@ -55,7 +55,7 @@ def sources(tmp_path_factory):
 
 
 @pytest.mark.parametrize("origin", ["folder", "git"])
-def test_the_entry_starts_offline_after_the_clone_and_the_cache_are_gone(sources, gitea, tmp_path, origin):
+def test_the_entry_is_upgraded_and_starts_offline_without_the_clone_and_the_cache(sources, gitea, tmp_path, origin):
     clone = Path(shutil.copytree(sources, tmp_path / "clone"))
     source = str(clone) if origin == "folder" else f"git+{clone.as_uri()}"
     places = {
@@ -66,17 +66,17 @@ def test_the_entry_starts_offline_after_the_clone_and_the_cache_are_gone(sources
     run(UV, "tool", "run", "--from", source, "gitea-mcp-py", "init", "--client", "claude-code", "--yes", **options)
     entry = json.loads((tmp_path / ".claude.json").read_bytes())["mcpServers"]["gitea"]
 
-    if origin == "folder":  # a pull that changes only the source
-        account = clone / "src" / "gitea_mcp_py" / "tools" / "repos" / "account.py"
-        account.write_bytes(account.read_bytes().replace(b"Default repository", b"Pulled repository"))
-        run(UV, "tool", "install", "--force", source, **options)
+    account = clone / "src" / "gitea_mcp_py" / "tools" / "repos" / "account.py"
+    account.write_bytes(account.read_bytes().replace(b"Default repository", b"Pulled repository"))
+    run("git", "commit", "--all", "-m", "Change only the source", cwd=clone, env=os.environ | GIT_ENVIRONMENT)
+    run(UV, "tool", "upgrade", "gitea-mcp-py", **options)
     clone.rename(tmp_path / "moved")
     shutil.rmtree(places["UV_CACHE_DIR"])
     with connected(
         StdioServerParameters(command=entry["command"], args=entry["args"], env=entry["env"] | {"UV_OFFLINE": "1"})
     ) as mcp:
         shown = mcp.get_me()
-    assert f"gitea-mcp-py {__version__}" in shown and ("Pulled repository" in shown) == (origin == "folder")
+    assert f"gitea-mcp-py {__version__}" in shown and "Pulled repository" in shown
 
 
 def test_inspector_drives_an_entry_that_init_wrote(inspector, signed_in, project):

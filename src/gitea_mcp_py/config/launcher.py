@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -64,7 +65,16 @@ def with_runnable_commands(message: str, command: Sequence[str] = ()) -> str:
 
 
 def shell_line(words: Sequence[str]) -> str:
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    """Join words into a line for the user's shell. On Windows, that may be cmd, PowerShell or Git Bash."""
+    return " ".join(map(_quote_for_windows, words)) if sys.platform == "win32" else shlex.join(words)
+
+
+def _quote_for_windows(word: str) -> str:
+    word = word.replace("\\", "/")  # bash drops backslashes
+    if re.fullmatch(r"[\w./:=+-]+", word):
+        return word
+    # PowerShell takes a line that starts with a quote for a string, so a path's quote starts after its root.
+    return re.sub(r"^(\w:/|/+)?(.*)", r'\1"\2"', word)
 
 
 def _runs_from_a_cache() -> bool:
@@ -72,12 +82,18 @@ def _runs_from_a_cache() -> bool:
 
 
 def _install_source() -> str:
-    """Return where this installation came from, as PEP 610 records it. Without a record, it was a package index."""
+    """Return where this installation came from, as PEP 610 records it. Without a record, it was a package index.
+
+    It is pinned no more than the user pinned it, or `uv tool upgrade` would find nothing newer.
+    """
     record = json.loads(metadata.distribution(NAME).read_text("direct_url.json") or "{}")
     if not record:
-        return f"{NAME}=={__version__}"
-    vcs, subdirectory = record.get("vcs_info"), record.get("subdirectory")
-    url = f"{vcs['vcs']}+{record['url']}@{vcs['commit_id']}" if vcs else record["url"]
+        return f"{NAME}>={__version__}"
+    url, subdirectory = record["url"], record.get("subdirectory")
+    if vcs := record.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}"
+        if revision := vcs.get("requested_revision"):
+            url += f"@{revision}"
     return f"{url}#subdirectory={subdirectory}" if subdirectory else str(url)
 
 

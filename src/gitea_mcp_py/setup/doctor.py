@@ -26,7 +26,8 @@ from gitea_mcp_py.gitea.woodpecker import woodpecker_user
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.server.build import build_server
 from gitea_mcp_py.setup.clients import Client, Target
-from gitea_mcp_py.setup.entries import Launch, ServerEntry
+from gitea_mcp_py.setup.entries import Launch
+from gitea_mcp_py.setup.stored import clients_with_entry, load_entry
 from gitea_mcp_py.setup.trial import expanded_launch, try_launch
 from gitea_mcp_py.storage import ensure_private_folder
 from gitea_mcp_py.toolkit.app import App
@@ -67,28 +68,40 @@ FAILS_AT = {
 def doctor(flags: Mapping[str, str], env_file: Path | None, target: Target) -> int:
     """Print the result of each check, and return the exit status."""
     try:
-        client = _client_with_entry(target)
-        launch = expanded_launch(client, target.name) if client else None
-        is_healthy = _check_settings(flags, env_file, launch)
+        clients = _clients_to_check(flags, env_file, target)
+        if not clients:
+            return 0 if _check_settings(flags, env_file, None) else 1
     except Failure as failure:
         _print_step("FAIL", "settings", failure.message)
         return 1
-    if client and launch and is_healthy:
-        is_healthy = _run_step("entry", lambda: _try_entry(client, target.name, launch))
-    return 0 if is_healthy else 1
+    results = [_check_entry(flags, env_file, client, target.name) for client in clients]
+    return 0 if all(results) else 1
 
 
-def _client_with_entry(target: Target) -> Client | None:
-    """Return the client that --client names, or None without that flag. Raise if it has no entry for us."""
+def _clients_to_check(flags: Mapping[str, str], env_file: Path | None, target: Target) -> list[Client]:
+    """Return the client that --client names. Without it, return all that have our entry, unless GITEA_HOST is set."""
     if target.client is None:
         if target.is_project or target.file:
             raise Failure(Code.SETUP, "--project and --file need --client.")
-        return None
+        from_shell, _ = load_settings(flags, env_file)
+        return [] if from_shell.host else clients_with_entry(target.name)
     client = target.resolve_client(target.client)
     if not client.entry(target.name):
         advice = f"Run `{NAME} init {target.flags(client)}`, or give --name."
         raise Failure(Code.SETUP, f'{client.file} has no entry "{target.name}". {advice}')
-    return client
+    return [client]
+
+
+def _check_entry(flags: Mapping[str, str], env_file: Path | None, client: Client, name: str) -> bool:
+    """Check an entry's settings, and then start it as its client would. Return whether all is well."""
+    _print_step("ok", "client", f'{client.title} has the entry "{name}" in {client.file}')
+    launch = expanded_launch(client, name)
+    try:
+        is_healthy = _check_settings(flags, env_file, launch)
+    except Failure as failure:
+        _print_step("FAIL", "settings", failure.message)
+        return False
+    return is_healthy and _run_step("entry", lambda: _try_entry(client, name, launch))
 
 
 def _check_settings(flags: Mapping[str, str], env_file: Path | None, launch: Launch | None) -> bool:
@@ -96,11 +109,7 @@ def _check_settings(flags: Mapping[str, str], env_file: Path | None, launch: Lau
     if launch and launch.is_in_docker:
         _print_step("skip", "settings", "their paths are inside the container, so only the entry is tried")
         return True
-    if launch:
-        entry = ServerEntry.read(launch)
-        settings, sources = load_settings({**entry.flags, **flags}, env_file or entry.env_file, entry.variables)
-    else:
-        settings, sources = load_settings(flags, env_file)
+    settings, sources = load_entry(launch, flags, env_file) if launch else load_settings(flags, env_file)
     app = App(settings)
     for setting, source in sources.items():
         shown = "(set)" if setting in SECRET else as_text(getattr(settings, setting))
@@ -181,10 +190,8 @@ async def _run_network_steps(app: App) -> AsyncIterator[str]:
     """Yield a summary for each of NETWORK_STEPS, or raise at the one that fails."""
     settings = app.settings
     if not settings.host:
-        raise Failure(
-            Code.SETUP,
-            "GITEA_HOST is not set here. Add --client to check an entry, or run `gitea-mcp-py init`.",
-        )
+        advice = f"Run `{NAME} init`, or give --name or --project if the entry is there under those."
+        raise Failure(Code.SETUP, f"GITEA_HOST is not set, here or in a client's entry. {advice}")
     gitea = app.client(settings.token)
     # One request covers the first four steps. If it fails, its error code says which step is at fault.
     try:

@@ -3,7 +3,7 @@
 import asyncio
 import getpass
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,8 @@ from gitea_mcp_py.gitea.policy.rules import TOKEN_AREAS
 from gitea_mcp_py.gitea.site import version_of
 from gitea_mcp_py.setup.clients import client_key, known_clients
 from gitea_mcp_py.setup.doctor import describe_server, describe_token, describe_woodpecker
+from gitea_mcp_py.setup.entry_plan import CONNECTION
+from gitea_mcp_py.setup.stored import Login
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.tools.ci.pipeline_files import FOLDER, SINGLE_FILES
 
@@ -49,18 +51,47 @@ def ask_client() -> str:
             print(failure.message)
 
 
-def ask_host(settings: Settings, earlier_host: str) -> Settings:
+def ask_host(settings: Settings, earlier_host: str, logins: Mapping[str, Login]) -> Settings:
     """Ask for an address until a Gitea answers there. Any link into it will do."""
     remotes = [remote.site for url in remote_urls(Path()).values() if (remote := parse_remote(url))]
-    default = settings.host or earlier_host or next(iter([*remotes, *tea_logins()]), "")
+    default = settings.host or earlier_host or next(iter([*logins, *remotes, *tea_logins()]), "")
     while True:
+        typed = ask("Your Gitea's address?", default)
+        connected = with_stored_connection(settings, logins.get(typed.rstrip("/")))
         try:
-            host = asyncio.run(find_server(settings, ask("Your Gitea's address?", default)))
+            host = asyncio.run(find_server(connected, typed))
         except Failure as failure:
             print(failure.message.replace("GITEA_HOST:", "That"))
             continue
-        # The environment's token must not go to another host.
-        return settings if host == settings.host else _change_settings(settings, host=host, access_token="")
+        if settings.host in (host, typed):
+            return _change_settings(connected, host=host)
+        return _change_settings(connected, host=host, access_token="")  # the environment's token is for another host
+
+
+def with_stored_connection(settings: Settings, login: Login | None) -> Settings:
+    """Return the settings with what a stored entry needs to reach its Gitea, such as a private CA."""
+    if not login:
+        return settings
+    only_stored = login.settings.model_fields_set - settings.model_fields_set
+    needed = only_stored.intersection(["extra_headers", *CONNECTION])
+    return _change_settings(settings, **{name: getattr(login.settings, name) for name in needed})
+
+
+def with_stored_host(settings: Settings, logins: Mapping[str, Login]) -> Settings:
+    """Return the settings with the only stored address, if they have neither an address nor a token of their own."""
+    if len(logins) == 1 and not settings.host and not settings.token:
+        settings = _change_settings(settings, host=next(iter(logins)))
+    return with_stored_connection(settings, logins.get(settings.host))
+
+
+def without_link(settings: Settings) -> Settings:
+    """Return the settings with Gitea's own address, if GITEA_HOST holds a link to one of its pages."""
+    if not urlsplit(settings.host).path:
+        return settings
+    with suppress(Failure):
+        _describe_with(settings, describe_server)
+        return settings
+    return _change_settings(settings, host=asyncio.run(find_server(settings, settings.host)))
 
 
 async def find_server(settings: Settings, typed: str) -> str:
@@ -110,17 +141,41 @@ def tea_logins() -> dict[str, str]:
     return {}
 
 
-def ask_token(settings: Settings) -> Settings:
-    """Return the settings with a token that Gitea accepts. If none is set, offer tea's, or ask for one."""
+def ask_token(settings: Settings, login: Login | None, *, may_ask: bool) -> Settings:
+    """Return the settings with a token that Gitea accepts: the one that is set, a stored one, tea's, or a new one."""
     if settings.token:
         return _with_checked_token(settings, settings.token)
+    if login and not may_ask:
+        return _with_stored_tokens(settings, login)
+    if login and confirm(f"Use the token that is stored for {login.client.title}?"):
+        try:
+            return _with_stored_tokens(settings, login)
+        except Failure as failure:
+            print(failure.message)
     if (token := tea_logins().get(settings.host)) and confirm("tea is signed in there. Use its token too?"):
         with suppress(Failure):
             return _with_checked_token(settings, token)
         print("Gitea does not accept tea's token.")
     print(f"\nCreate a token at {settings.host}/user/settings/applications")
-    print(f"  {'Read' if settings.readonly else 'Read and Write'}: {', '.join(TOKEN_AREAS)}")
+    print(f"  {describe_scopes_to_choose(read_only=settings.readonly)}")
     return _paste_until_accepted("Paste it (it is not shown): ", partial(_with_checked_token, settings), "Gitea")
+
+
+def describe_scopes_to_choose(*, read_only: bool) -> str:
+    """Say what to choose on the page that creates a token. The bundle and the docs say the same."""
+    access = "Read" if read_only else "Read and Write"
+    return f"{access}: {', '.join(TOKEN_AREAS)}. To administer the site, also admin."
+
+
+def _with_stored_tokens(settings: Settings, login: Login) -> Settings:
+    """Return the settings with a stored entry's token, and with its Woodpecker if it has one."""
+    stored = login.settings
+    settings = _with_checked_token(settings, stored.token)
+    if stored.woodpecker_server and not settings.woodpecker_server:
+        return _change_settings(
+            settings, woodpecker_server=stored.woodpecker_server, woodpecker_token=stored.woodpecker_token
+        )
+    return settings
 
 
 def _paste_until_accepted(prompt: str, check: Callable[[str], Settings], server: str) -> Settings:
@@ -187,7 +242,7 @@ def _describe_with(settings: Settings, describe: Callable[[Gitea], Awaitable[str
     return asyncio.run(run())
 
 
-def _change_settings(settings: Settings, **changes: str) -> Settings:
+def _change_settings(settings: Settings, **changes: object) -> Settings:
     files = {"access_token_file", "woodpecker_token_file"}
     kept = {field: getattr(settings, field) for field in settings.model_fields_set - files}
     return validate(kept | changes)

@@ -15,25 +15,21 @@ from mcp.types import CallToolResult, ImageContent, TextContent
 
 from gitea_mcp_py import NAME
 from gitea_mcp_py.config.launcher import install_for_good, installed_command, lasting_command, shell_line
-from gitea_mcp_py.config.settings import Settings, as_text
-from gitea_mcp_py.config.sources import load_settings
+from gitea_mcp_py.config.settings import Settings, describe_read_error
 from gitea_mcp_py.config.workspace import checkout_root
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.output.budget import split_next_line
 from gitea_mcp_py.output.choices import pick
-from gitea_mcp_py.output.words import compact_json, join_parts, list_some, quote_name
+from gitea_mcp_py.output.words import compact_json, join_parts, quote_name
 from gitea_mcp_py.server.adapter import PICTURE_NOTE
 from gitea_mcp_py.server.build import build_server
-from gitea_mcp_py.setup.clients import Client, Target, installed_entries
-from gitea_mcp_py.setup.entries import ServerEntry
-from gitea_mcp_py.setup.trial import expanded_launch
+from gitea_mcp_py.setup.clients import Target
 from gitea_mcp_py.storage import write_privately
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import LONGEST_WAIT
 from gitea_mcp_py.toolkit.tool import Effect, Tool
 
 READ_SECONDS = 3600
-"""For how long a read in one call counts for a write in another."""
 """Calls count as one conversation until there has been none for this long."""
 UNFINISHED = 3
 """The exit status of a write that has left work to its Next line."""
@@ -45,6 +41,7 @@ the wiki, and code in repositories that are not checked out.
 ---
 
 Run `{command} call TOOL name=value ...`, or give the arguments as one JSON object. Write a list or an object as JSON.
+`name@=FILE` takes a long value from a file.
 Before you first use a tool, run `{command} tools TOOL` to see its arguments.
 
 - `repo` and the branch default to the current checkout's. A pasted link fills in what it names.
@@ -54,35 +51,6 @@ Before you first use a tool, run `{command} tools TOOL` to see its arguments.
 
 {tools}
 """
-
-
-def settings_for_shell(flags: Mapping[str, str], env_file: Path | None, target: Target) -> Settings:
-    """Return the settings of the environment if it names a Gitea, or else those of the entry that init stored."""
-    settings, sources = load_settings(flags, env_file)
-    if target.client:
-        clients = [target.resolve_client(target.client)]
-    else:
-        clients = [] if settings.host else [client for client, name in installed_entries() if name == target.name]
-    entries = _entries_of(clients, target)
-    # What the shell sets still applies, except a token, which may be for another Gitea.
-    own = {
-        name: as_text(getattr(settings, name))
-        for name in sources
-        if name not in ("access_token", "access_token_file", "host")
-    }
-    found = [load_settings({**entry.flags, **own}, entry.env_file, entry.variables)[0] for entry in entries]
-    if len({stored.host for stored in found}) > 1:
-        raise Failure(Code.SETUP, f"The entries of {list_some([one.key for one in clients], 9)} differ. Give --client.")
-    return found[0] if found else settings
-
-
-def _entries_of(clients: Sequence[Client], target: Target) -> list[ServerEntry]:
-    """Read these clients' entries. One for Docker is left out, since its paths are inside the container."""
-    launches = [expanded_launch(client, target.name) for client in clients]
-    entries = [ServerEntry.read(launch) for launch in launches if launch.command and not launch.is_in_docker]
-    if not entries and (target.client or target.name != "gitea"):
-        raise Failure(Code.SETUP, f'There is no entry "{target.name}" to take the settings from. Run `{NAME} init`.')
-    return entries
 
 
 def call(settings: Settings, name: str, words: Sequence[str]) -> int:
@@ -113,25 +81,52 @@ def call(settings: Settings, name: str, words: Sequence[str]) -> int:
 
 
 def parse_arguments(tool: Tool | None, words: Sequence[str]) -> dict[str, Any]:
-    """Read a JSON object, `-` for one on stdin, and name=value pairs. The tool converts each value to its type."""
+    """Read a JSON object, `-` for one on stdin, name=value and name@=file. The tool converts each value to its type."""
     arguments: dict[str, Any] = {}
     properties = tool.schema["properties"] if tool else {}
     for word in words:
-        name, has_value, value = word.partition("=")
-        if word == "-" or word.lstrip().startswith("{"):
-            try:
-                arguments |= dict(json.loads(sys.stdin.buffer.read() if word == "-" else word))
-            except (ValueError, TypeError) as error:
-                raise Failure(Code.INVALID, f"The arguments are not a JSON object: {error}.") from None
-        elif not has_value:
-            raise Failure(Code.INVALID, f"{quote_name(word)} is neither name=value nor a JSON object. Add its name.")
-        elif (items := properties.get(name, {}).get("items")) and not value.lstrip().startswith(("[", "{")):
+        if word == "-" or word.lstrip(" '").startswith("{"):
+            arguments |= _parse_object(word)
+            continue
+        name, value = _parse_pair(word)
+        items = properties.get(name, {}).get("items")
+        if items and not value.lstrip().startswith(("[", "{")):
             arguments[name] = [*arguments.get(name, ()), *(value.split(",") if items["type"] == "integer" else [value])]
         elif name in arguments:
             raise Failure(Code.INVALID, f"{name} is given twice. Give it once.")
         else:
+            if items:
+                _check_quotes(value)
             arguments[name] = value
     return arguments
+
+
+def _parse_object(word: str) -> dict[str, Any]:
+    _check_quotes(word)
+    try:
+        return dict(json.loads(sys.stdin.buffer.read() if word == "-" else word))
+    except (ValueError, TypeError) as error:
+        raise Failure(Code.INVALID, f"The arguments are not a JSON object: {error}.") from None
+
+
+def _parse_pair(word: str) -> tuple[str, str]:
+    """Return the name and the value of name=value, or the name and the file's text of name@=file."""
+    name, has_value, value = word.partition("=")
+    if not has_value:
+        raise Failure(Code.INVALID, f"{quote_name(word)} is neither name=value nor a JSON object. Add its name.")
+    if not name.endswith("@"):
+        return name, value
+    try:
+        return name.removesuffix("@"), Path(value).expanduser().read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise Failure(Code.INVALID, f"{quote_name(value)} {describe_read_error(error)}.") from None
+
+
+def _check_quotes(text: str) -> None:
+    """Refuse a JSON object whose keys have lost their double quotes, and name the shells that do that."""
+    if re.match(r"[\s'\[]*\{\s*\w+\s*:", text):
+        cause = "The JSON has no double quotes around its keys. Windows PowerShell and cmd remove them from arguments."
+        raise Failure(Code.INVALID, f"{cause} Write name=value or name@=file, or pipe the JSON in and pass -.")
 
 
 def _save_picture(app: App, picture: ImageContent) -> Path:

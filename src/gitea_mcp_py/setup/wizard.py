@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -26,13 +27,27 @@ from gitea_mcp_py.setup.entry_plan import (
     values_that_remove,
     woodpecker_token_file,
 )
-from gitea_mcp_py.setup.questions import ask, ask_client, ask_host, ask_token, ask_woodpecker, confirm
+from gitea_mcp_py.setup.questions import (
+    ask,
+    ask_client,
+    ask_host,
+    ask_token,
+    ask_woodpecker,
+    confirm,
+    with_stored_host,
+    without_link,
+)
+from gitea_mcp_py.setup.stored import Login, stored_logins
 from gitea_mcp_py.storage import write_privately
 from gitea_mcp_py.toolkit.app import App
 from gitea_mcp_py.toolkit.call import Call, Caller
 from gitea_mcp_py.toolkit.repo_argument import DefaultRepo
 
 ENTRY_NAME = re.compile(r"[\w-]{1,40}", re.ASCII)
+NEEDED_WITHOUT_QUESTIONS = (
+    "Without questions, init needs --client and --yes. Unless one Gitea is set up already, "
+    "it also needs GITEA_HOST and GITEA_ACCESS_TOKEN."
+)
 
 
 class Choices(NamedTuple):
@@ -47,12 +62,15 @@ def init(settings: Settings, choices: Choices) -> int:
     """Ask for the client, host and token, write the entry, and return the exit status."""
     target, may_ask = choices.target, _may_ask(settings, choices)
     client = target.resolve_client(target.client or ask_client())
+    logins = _logins_to_offer(client, target)
     if may_ask:
         earlier_host = client.variables(target.name).get("GITEA_HOST", "")
-        settings = ask_host(settings, earlier_host)
+        settings = ask_host(settings, earlier_host, logins)
         if earlier_host.rstrip("/") not in ("", settings.host):
             target = _ask_for_second_entry(client, target, earlier_host, settings.host)
             choices = choices._replace(target=target)
+    else:
+        settings = _settings_without_questions(settings, choices, logins)
     token_file = _token_file(client, target, settings.host)
     if choices.only_print:
         token_file = settings.access_token_file or token_file
@@ -63,7 +81,8 @@ def init(settings: Settings, choices: Choices) -> int:
         return 0
 
     earlier = client.launch(target.name)  # finds a file that cannot be read, before the token is asked for
-    settings = ask_woodpecker(ask_token(settings), may_ask=may_ask)
+    settings = ask_token(settings, logins.get(settings.host), may_ask=may_ask)
+    settings = ask_woodpecker(settings, may_ask=may_ask)
     launch = _build_launch(settings, choices, token_file, earlier)
     has_changes = client.text_with_values(_values_to_write(client, target.name, launch)) is not None
     if has_changes:
@@ -123,9 +142,33 @@ def _may_ask(settings: Settings, choices: Choices) -> bool:
     knows_where = choices.target.client and settings.host
     if sys.stdin.isatty() and not choices.yes and not (choices.only_print and knows_where):
         return True
-    if not (knows_where and (choices.only_print or (choices.yes and settings.token))):
-        raise Failure(Code.SETUP, "Without questions, init needs --client, --yes, GITEA_HOST and GITEA_ACCESS_TOKEN.")
+    if not (choices.target.client and (choices.only_print or choices.yes)):
+        raise Failure(Code.SETUP, NEEDED_WITHOUT_QUESTIONS)
     return False
+
+
+def _logins_to_offer(client: Client, target: Target) -> dict[str, Login]:
+    """Return the stored login for each address. The entry that is about to be replaced comes first."""
+    own = stored_logins([(client, target.name)])
+    if target.is_project or target.file:
+        # Such a file may come from anyone, and could pair their address with the path of your token.
+        own = {
+            host: login
+            for host, login in own.items()
+            if login.settings.access_token_file == _token_file(client, target, host)
+        }
+    return own | {host: login for host, login in stored_logins(installed_entries()).items() if host not in own}
+
+
+def _settings_without_questions(settings: Settings, choices: Choices, logins: Mapping[str, Login]) -> Settings:
+    """Take the address from the environment or a stored entry. Raise if there is none, or no token for it."""
+    settings = with_stored_host(settings, logins)
+    if settings.host and choices.only_print:
+        return settings
+    settings = without_link(settings)
+    if not (settings.host and (settings.token or settings.host in logins)):
+        raise Failure(Code.SETUP, NEEDED_WITHOUT_QUESTIONS)
+    return settings
 
 
 def _token_file(client: Client, target: Target, host: str) -> Path:
