@@ -8,6 +8,7 @@ from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
 
 from gitea_mcp_py.setup.jsonc import NotEditable, changed
 
@@ -44,11 +45,16 @@ def without(text: str, keys: Sequence[str]) -> str:
 def _open_table(text: str, keys: Sequence[str]) -> tuple[tomlkit.TOMLDocument, Any]:
     """Return the document, and the table that holds the last key. Missing tables are created."""
     try:
-        table: Any = (document := tomlkit.parse(text.removeprefix(BOM)))
+        document = tomlkit.parse(text.removeprefix(BOM))
     except TOMLKitError as error:
         raise NotEditable(str(error)) from None
+    table: Any = document
     for key in keys[:-1]:
-        table = table.setdefault(key, tomlkit.table(is_super_table=True))
+        if key not in table:
+            # An inline table can hold only inline tables.
+            is_inline = isinstance(table, InlineTable)
+            table[key] = tomlkit.inline_table() if is_inline else tomlkit.table(is_super_table=True)
+        table = table[key]
         if not isinstance(table, MutableMapping):
             raise NotEditable(f'"{key}" must be a table')
     return document, table
