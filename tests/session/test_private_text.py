@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from samples import PNG, b64
-from steps import create, edit, unique, write_page
+from steps import create, edit, put, unique, write_page
 
 from lab.session import in_memory
 
@@ -160,6 +160,16 @@ def test_a_long_write_is_judged_as_a_short_one_is(mcp, world):
     files = [create("long.txt", "some filler\n" * 100_000 + SECRET)]
     assert_blocked(mcp.fails("commit_files", message="M", branch="main", files=files))
     assert "Committed" in mcp.commit_files(repo=world.sibling.name, message="M", branch="main", files=files)
+
+
+def test_an_edit_of_a_long_file_is_judged_by_what_it_adds(mcp, world):
+    lines = "".join(f"row {number} größer\n" for number in range(20_000))
+    put(world.public, {"rows.txt": lines})
+    read_notes(mcp, world)
+    commit = {"message": "M", "branch": "main"}
+    for number in (0, 1_640, 19_999):
+        assert_blocked(mcp.fails("commit_files", **commit, files=[edit("rows.txt", f"row {number} ", f"{SECRET} ")]))
+    assert_unasked(mcp, "commit_files", **commit, files=[edit("rows.txt", "row 7 ", "row seven ")])
 
 
 def test_a_read_costs_no_request_and_a_write_where_it_was_read_no_look_up(mcp, world, connect, proxy):

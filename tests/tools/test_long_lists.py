@@ -8,6 +8,7 @@ from samples import b64
 from gitea_mcp_py.gitea import client
 from gitea_mcp_py.gitea.http import paging
 from lab.bulk import many_files, push_bulk
+from lab.project import eventually
 from lab.proxy import running_proxy
 from lab.seeding import add_comments, add_issues, add_labels
 
@@ -25,6 +26,15 @@ def test_a_list_of_issues_is_read_whole_only_to_sort_it_and_then_says_so(project
     assert READ_WHOLE not in proxied.list_issues(limit=10)
     assert len(requests_for(proxy, "/issues?")) == 1
     assert f"({READ_WHOLE} 400 entries of issues.)" in proxied.list_issues(limit=10, sort="oldest")
+
+
+def test_a_long_feed_is_read_whole_but_no_further_back_than_needed(project, proxied, proxy):
+    for number in range(130):
+        project.issue(f"Issue {number}")
+    eventually(lambda: sum("opened issue" in row for row in proxied.rows("list_activity")) == 130, 20)
+    proxy.seen.clear()
+    assert proxied.rows("list_activity", since="2099-01-01") == []
+    assert len(requests_for(proxy, "/feeds")) == 1
 
 
 def test_a_long_thread_says_that_its_timeline_was_read_whole(project, mcp):

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
@@ -27,6 +28,7 @@ from gitea_mcp_py.gitea.http.paging import (
     Pages,
     RawPage,
     read_pages,
+    read_pages_since,
     read_sparse_pages,
 )
 from gitea_mcp_py.gitea.http.route import API, Route
@@ -201,6 +203,11 @@ class Gitea:
         """Read pages from `page` on, until there are `count` items, the list ends, or a limit is reached."""
         fetch = partial(self._get_page, route)
         pages = await read_pages(fetch, route, first=page, count=count, seconds=seconds)
+        return await self._parse_pages(model, route, pages)
+
+    async def get_pages_since(self, model: type[T], route: Route, since: datetime, seconds: float) -> Batch[T]:
+        """Read a list that has the newest first, until it reaches a time or a limit. Older items may come too."""
+        pages = await read_pages_since(partial(self._get_page, route), route, since, seconds)
         return await self._parse_pages(model, route, pages)
 
     async def get_sparse_pages(

@@ -9,7 +9,7 @@ import asyncio
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from gitea_mcp_py.session.audiences import Audience, audience_of, narrower_place
 from gitea_mcp_py.session.copies import CopyFinder, FindTexts
 from gitea_mcp_py.session.fingerprints import WORD, Excerpt
 from gitea_mcp_py.session.indirect import judge_indirect_request
-from gitea_mcp_py.session.outgoing import BLOCK, Block, Blocks, blocks_of_request, blocks_of_texts
+from gitea_mcp_py.session.outgoing import BLOCK, OVERLAP, Block, Blocks, blocks_of_request, blocks_of_texts
 from gitea_mcp_py.session.permissions import Need, Permissions
 from gitea_mcp_py.session.secrets import credentials_in
 from gitea_mcp_py.session.sources import STEERING_SECONDS, Sources
@@ -110,8 +110,9 @@ class Guard:
                 )
         if Risk.PUBLISH in self.permissions.standing:
             return
+        existing = self._existing[destination.repo]
         copies, _ = await gather(
-            finder.find(destination, blocks, self._existing[destination.repo]),
+            finder.find(destination, lambda: _changed_blocks(blocks(), existing), existing),
             self._judge_new_text(destination, checkouts.values()) if has_new_text else skip(),
         )
         if copies:
@@ -214,6 +215,14 @@ def _spellings(excerpts: Sequence[Excerpt], blocks: Blocks) -> dict[Excerpt, str
         if len(found) == len(excerpts):
             break
     return found
+
+
+def _changed_blocks(blocks: Iterable[Block], existing: Sequence[str | bytes]) -> Iterator[Block]:
+    """Leave out the blocks of a large file that an edit has not touched. What is there already cannot be a leak."""
+    for block in blocks:
+        text = block.text.strip("\N{REPLACEMENT CHARACTER}")  # a block's end may cut a character in two
+        if len(text) < OVERLAP or not _contains(existing, text):
+            yield block
 
 
 def _contains(texts: Iterable[str | bytes], part: str) -> bool:

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from gitea_mcp_py.concurrency import gather_all
@@ -16,6 +17,8 @@ LONGEST_LIST = 10_000
 LARGEST_LIST = 30_000_000
 """Bytes of JSON. Parsed, they take over three times as much."""
 PAGES_AT_ONCE = 12
+GROWTH = 3
+"""Where it is unknown how many pages are needed, each wave has this many times as many as were read before it."""
 MAX_REREADINGS = 8
 
 # Gitea sorts these by a time alone. Among equal times, PostgreSQL gives each page an order of its own.
@@ -112,6 +115,20 @@ async def read_pages(fetch: Fetch, route: Route, *, first: int, count: int, seco
     return pages
 
 
+async def read_pages_since(fetch: Fetch, route: Route, since: datetime, seconds: float) -> Pages:
+    """Read a list that has the newest first, until an item is older than `since` or a limit of time or size is hit."""
+    pages, deadline, name = Pages(), time.monotonic() + seconds, time_field(route)
+    await _read_more(pages, fetch, 1, 1, deadline)
+    while pages.next_page and not pages.is_full and time.monotonic() < deadline:
+        times = [_field(item, name) for item in pages.by_number[pages.next_page - 1]]
+        if any(text and datetime.fromisoformat(text) < since for text in times):
+            break
+        more = min(GROWTH * len(pages.by_number), PAGES_AT_ONCE) * pages.size
+        await _read_more(pages, fetch, pages.next_page, len(pages.items) + more, deadline)
+    await _remove_duplicates(pages, fetch, name, key_field(route))
+    return pages
+
+
 async def read_sparse_pages(fetch: Fetch, route: Route, empty_in_a_row: int) -> AsyncIterator[RawPage]:
     """Read a list that Gitea filters after paging. It has ended after more than `empty_in_a_row` empty pages."""
     seen: set[object] = set()
@@ -129,7 +146,8 @@ async def read_sparse_pages(fetch: Fetch, route: Route, empty_in_a_row: int) -> 
 async def _read_more(pages: Pages, fetch: Fetch, start: int, count: int, deadline: float) -> None:
     """Add pages from `start` on to `pages`, several at a time once the list's length is known."""
     first = min(pages.by_number, default=start)
-    seen, wave = len(pages.items), [start]
+    seen = len(pages.items)
+    wave = _next_wave(pages, start, count - seen) if count > seen > 0 else [start]
     pages.next_page = None
     while True:
         for number, page in zip(wave, await gather_all(fetch(number, PAGE_SIZE) for number in wave), strict=True):
@@ -146,9 +164,15 @@ async def _read_more(pages: Pages, fetch: Fetch, start: int, count: int, deadlin
         if seen >= count or pages.length >= LARGEST_LIST or time.monotonic() > deadline:
             pages.next_page = following
             return
-        wanted = 1 if pages.total is None else math.ceil(min(left, count - seen) / pages.size)
-        fitting = math.ceil((LARGEST_LIST - pages.length) / (pages.length / len(pages.by_number)))
-        wave = list(range(following, following + min(wanted, fitting, PAGES_AT_ONCE)))
+        wave = _next_wave(pages, following, min(left, count - seen))
+
+
+def _next_wave(pages: Pages, start: int, items: float) -> list[int]:
+    """Return the numbers of the pages to read at once, for this many more items."""
+    if pages.total is None:
+        return [start]
+    fitting = math.ceil((LARGEST_LIST - pages.length) / (pages.length / len(pages.by_number)))
+    return list(range(start, start + min(math.ceil(items / pages.size), fitting, PAGES_AT_ONCE)))
 
 
 async def _read_past_equal_times(pages: Pages, fetch: Fetch, name: str, deadline: float) -> None:

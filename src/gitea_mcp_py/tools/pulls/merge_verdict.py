@@ -36,6 +36,7 @@ from gitea_mcp_py.tools.pulls.code_owners import awaited_code_owners
 from gitea_mcp_py.tools.pulls.own_change import merge_own_change
 
 MERGE_CHECK_SECONDS = 2.5
+QUICK_FETCH_KIB = 10_000
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ async def get_pull_with_conflicts(call: Call, repo: Repo, number: int) -> tuple[
     checked = partial(Once().once, "check", partial(_wait_for_merge_check, repo, number))
 
     async def gitea_finds_no_conflict() -> bool:
-        return not may_conflict(await checked())
+        # A real conflict takes the whole wait, so a small repository is quicker to fetch.
+        return (await repo.info()).size > QUICK_FETCH_KIB and not may_conflict(await checked())
 
     pull = await get_current_pull(repo, number)
     if not may_conflict(pull):

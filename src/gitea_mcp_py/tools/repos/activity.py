@@ -10,7 +10,6 @@ from typing import Any
 from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea import models
 from gitea_mcp_py.gitea.client import none_if_unreadable
-from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Repository, User
 from gitea_mcp_py.gitea.names import find_user, my_login, resolve_login
@@ -23,7 +22,6 @@ from gitea_mcp_py.toolkit.parameters import parse_period
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
 
 DEFAULT_PERIOD = timedelta(days=7)
-EVENTS_AT_ONCE = 200
 MAX_FEEDS = 100
 COUNTED_OF_A_NEW_BRANCH = 10
 """Gitea counts no more commits than this in the first push to a branch."""
@@ -168,13 +166,9 @@ async def _read_feeds(call: Call, main: Route, by_repository: Mapping[str, Route
 
 async def _read_since(call: Call, route: Route, since: datetime) -> tuple[list[Activity], bool]:
     """Read a feed back to a time. Return its events, and whether it was read that far."""
-    events: dict[int, Activity] = {}
-    page: int | None = 1
-    while page and len(events) < LONGEST_LIST and (page == 1 or call.seconds_left):
-        batch = await call.gitea.get_pages(Activity, route, page=page, count=EVENTS_AT_ONCE if events else 1)
-        events |= {event.id: event for event in batch.items}
-        page = None if any(event.created < since for event in batch.items) else batch.next_page
-    return list(events.values()), not (page and events)
+    batch = await call.gitea.get_pages_since(Activity, route, since, call.seconds_left)
+    was_cut_short = batch.next_page and batch.items and all(event.created >= since for event in batch.items)
+    return batch.items, not was_cut_short
 
 
 def _fold(events: Sequence[Activity]) -> list[list[Activity]]:
