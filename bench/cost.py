@@ -8,20 +8,21 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
-from bench.harder_jobs import CALLERS, HARDER_JOBS
+from bench.harder_jobs import HARDER_JOBS, build_platform
 from bench.harder_routes import HarderRoutes
 from bench.jobs import JOBS
 from bench.lead_jobs import LEAD_JOBS
 from bench.maintainer_jobs import MAINTAINER_JOBS
-from bench.measure import OURS, Wire, table, variables_for, verdict, wait_until_idle, wired
+from bench.maintainer_routes import MaintainerRoutes
+from bench.measure import OURS, Wire, seconds, table, variables_for, verdict, wait_until_idle, wired
 from bench.network import longest_chain, time_requests
 from bench.organisation import build_organisation
 from bench.routes import Caller, Ours, Peer, Rest
-from bench.team import build_team, sibling
-from bench.team_jobs import TEAM_JOBS, TeamJobs
+from bench.team_jobs import TEAM_JOBS
+from bench.team_routes import TeamRoutes
 from bench.world import world
 from lab.project import Project
 from lab.proxy import Proxy, running_proxy
@@ -60,25 +61,28 @@ class Meter:
         self._seconds += time.perf_counter() - started
         return self._exchanges[-1][1]
 
-    def cost_of(self, job: Callable[[], bool]) -> Cost:
-        """Run a job that returns whether it is done."""
+    def wait(self, until: Callable[[], object]) -> None:
+        """Count a wait between two calls as time, though as no call."""
+        self._seconds += seconds(until)
+
+    def cost_of(self, route: Callable[[], object], check: Callable[[W, Any], bool], world: W) -> Cost:
+        """Take a route. The check gets its answer or, if it returns none, all that the model was shown."""
         self._exchanges.clear()
         self._spans.clear()
         self._seconds = 0
-        is_done = job()
+        answer = route()
+        seen = "\n".join(text for _, text in self._exchanges)
+        return self.cost_so_far(is_done=check(world, seen if answer is None else answer))
+
+    def cost_so_far(self, *, is_done: bool) -> Cost:
         moved = sum(len(text.encode()) for exchange in self._exchanges for text in exchange)
         return Cost(
             len(self._exchanges), moved, is_done, len(self._spans), len(longest_chain(self._spans)), self._seconds
         )
 
-    def costs(self, routes: object, checks: Iterable[Callable[[W, str], bool]], world: W) -> Iterator[Cost]:
-        """A job's route is the method that has the name of its check."""
-
-        def run_and_check(is_done: Callable[[W, str], bool]) -> bool:
-            getattr(routes, is_done.__name__, lambda: None)()
-            return is_done(world, "\n".join(seen for _, seen in self._exchanges))
-
-        return (self.cost_of(partial(run_and_check, is_done)) for is_done in checks)
+    def costs(self, routes: object, checks: Iterable[Callable[[W, Any], bool]], world: W) -> list[Cost]:
+        """Take each job's route, which is the method that has the name of its check."""
+        return [self.cost_of(getattr(routes, check.__name__, lambda: None), check, world) for check in checks]
 
 
 def run() -> None:
@@ -89,19 +93,17 @@ def run() -> None:
 
 
 def run_ten() -> None:
-    columns = {"gitea-mcp-py": measure(Ours, connect_ours), "REST": measure(Rest, _rest), PEER: measure(Peer, _peer)}
+    columns = {"gitea-mcp-py": measure(Ours, _ours), "REST": measure(Rest, _rest), PEER: measure(Peer, _peer)}
     _report(JOBS, columns, most_calls=15, most_bytes=30_000)
 
 
 def run_twenty() -> None:
     with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
-        team = build_team(gitea, commits=3_000, tags=60)
-        for number, name in enumerate([*CALLERS, "website", "tooling"]):
-            sibling(gitea, name, number, calls=name in CALLERS)
+        team = build_platform(gitea)
         wait_until_idle(gitea)
         with wired(OURS, variables_for(team.project, host=proxy.url, user="member")) as wire:
-            meter = Meter(partial(_telling_failures, wire), proxy)
-            costs = list(meter.costs(HarderRoutes(meter, team), HARDER_JOBS.values(), team))
+            meter = Meter(partial(telling_failures, wire), proxy)
+            costs = meter.costs(HarderRoutes(meter, team), HARDER_JOBS.values(), team)
     _report(HARDER_JOBS, {"gitea-mcp-py, as a member": costs}, most_calls=28, most_bytes=35_000)
 
 
@@ -110,9 +112,8 @@ def run_team() -> None:
         organisation = build_organisation(gitea)
         wait_until_idle(gitea)
         with wired(OURS, variables_for(organisation.app, host=proxy.url), cwd=organisation.app.clone) as wire:
-            meter = Meter(partial(_telling_failures, wire), proxy)
-            jobs = TeamJobs(meter, organisation)
-            costs = [meter.cost_of(partial(job, jobs)) for job in TEAM_JOBS.values()]
+            meter = Meter(partial(telling_failures, wire), proxy)
+            costs = meter.costs(TeamRoutes(meter, organisation), TEAM_JOBS.values(), organisation)
     _report(TEAM_JOBS, {"gitea-mcp-py, as the team's lead": costs}, most_calls=43, most_bytes=50_000)
     print(f"Permissions asked for: {wire.permissions}\n")
 
@@ -127,8 +128,8 @@ def run_maintainer() -> None:
             variables = variables_for(project, f"job{number}", proxy.url, "member")
             variables |= {name: value.replace(stage.url, proxy.url) for name, value in job.play(project, stage).items()}
             with wired(OURS, variables) as wire:
-                meter = Meter(partial(_telling_failures, wire), proxy)
-                cost = meter.cost_of(partial(job.run, project, meter))
+                meter = Meter(partial(telling_failures, wire), proxy)
+                [cost] = meter.costs(MaintainerRoutes(meter, project), [job.check], project)
             stage.rule, calls = without_a_rule, calls + cost.calls
             is_met = cost.is_done and cost.calls <= job.most_calls and cost.bytes <= (job.most_bytes or cost.bytes)
             rows.append((name, cost, f"{cost.requests} / {cost.in_a_row}", f"{cost.seconds:.1f}", verdict(is_met)))
@@ -136,13 +137,11 @@ def run_maintainer() -> None:
     print(f"{calls} calls in all, of at most {MOST_MAINTAINER_CALLS}: {verdict(calls <= MOST_MAINTAINER_CALLS)}\n")
 
 
-def measure(
-    routes: type, connect: Callable[[Project, str], AbstractContextManager[Caller]], delay: float = DELAY
-) -> list[Cost]:
+def measure(routes: type, connect: Callable[[Project, str], AbstractContextManager[Caller]]) -> list[Cost]:
     with world() as project, running_proxy(project.gitea.port) as proxy, connect(project, proxy.url) as call:
         wait_until_idle(project.gitea)
-        meter = Meter(call, proxy, delay)
-        return list(meter.costs(routes(meter), JOBS.values(), project))
+        meter = Meter(call, proxy)
+        return meter.costs(routes(meter), JOBS.values(), project)
 
 
 def _report(jobs: Collection[str], columns: dict[str, list[Cost]], most_calls: int, most_bytes: int) -> None:
@@ -159,7 +158,7 @@ def _report(jobs: Collection[str], columns: dict[str, list[Cost]], most_calls: i
     print(f"All done in {most_calls} calls and {most_bytes:,} bytes: {verdict(is_met)}\n")
 
 
-def _telling_failures(wire: Wire, tool: str, /, **arguments: object) -> str:
+def telling_failures(wire: Wire, tool: str, /, **arguments: object) -> str:
     reply = wire.attempt(tool, **arguments)
     if reply.failed:
         print(f"{tool} failed: {reply.text}\n")
@@ -167,7 +166,7 @@ def _telling_failures(wire: Wire, tool: str, /, **arguments: object) -> str:
 
 
 @contextmanager
-def connect_ours(project: Project, host: str) -> Iterator[Caller]:
+def _ours(project: Project, host: str) -> Iterator[Caller]:
     with wired(OURS, variables_for(project, host=host)) as wire:
         yield wire.call
 

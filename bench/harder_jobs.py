@@ -1,4 +1,7 @@
-"""Twenty harder jobs, and the effect by which each counts as done. `seen` is all that the model was shown."""
+"""Twenty harder jobs, and the effect by which each counts as done.
+
+A check gets the answer that the route returned, or else `seen`, which is all that the model was shown.
+"""
 
 import re
 from functools import cache
@@ -8,13 +11,23 @@ from bench.long_history import AUTHORS, BUSY_FILE, sources
 from bench.team import Team
 from bench.world import CAUSE
 from lab.project import Project
+from lab.server import LabGitea
 
 AUTHOR, WORDS = AUTHORS[2], "deadlock windows"
+PULL_WORDS, WIKI_WORDS = "connections pool", "signing key"
 FIVE_FILES = [path for path, text in sources().items() if 1_800 < len(text) < 2_400][:5]
 CALLERS = ("billing", "mailer", "reports")
 SPRINT = (1, 2, 3, 5, 6)
 REVERT_BRANCH, BACKPORT_BRANCH = "revert-cache", "backport-bounds"
 LINKED_LINES = range(10, 21)
+
+
+def build_platform(gitea: LabGitea) -> Team:
+    """Build the team's repository, and five others of which three call its function."""
+    team = facts.build_team(gitea, commits=3_000, tags=60)
+    for number, name in enumerate([*CALLERS, "website", "tooling"]):
+        facts.sibling(gitea, name, number, calls=name in CALLERS)
+    return team
 
 
 @cache
@@ -39,23 +52,23 @@ def explain_line(team: Team, seen: str) -> bool:
     return all(line in seen for line in told.splitlines())
 
 
-def find_introduction(team: Team, seen: str) -> bool:
-    return _commits_in(seen) == [its_commit(team.project)[:7]]
+def find_introduction(team: Team, commits: list[str]) -> bool:
+    return commits == [its_commit(team.project)[:7]]
 
 
-def first_release(team: Team, seen: str) -> bool:
+def first_release(team: Team, tag: str) -> bool:
     tags = team.project.git("tag", "--sort=creatordate", "--contains", its_commit(team.project)).split()
-    return re.findall(r"^v[\d.]+", seen, re.MULTILINE)[:1] == [tags[0]]
+    return tag == tags[0]
 
 
-def search_messages(team: Team, seen: str) -> bool:
+def search_messages(team: Team, commits: list[str]) -> bool:
     filters = [f"--author={AUTHOR}", "-i", "--all-match", *(f"--grep={word}" for word in WORDS.split())]
     wanted = [sha[:7] for sha in team.project.git("log", "--format=%H", *filters, "main").split()]
-    return bool(wanted) and _commits_in(seen) == wanted
+    return bool(wanted) and commits == wanted
 
 
-def since_my_review(_: Team, seen: str) -> bool:
-    return re.findall(r"^\d+\+(.*)", seen, re.MULTILINE) == [facts.SINCE_REVIEW]
+def since_my_review(_: Team, added_lines: list[str]) -> bool:
+    return added_lines == [facts.SINCE_REVIEW]
 
 
 def resolve_conflict(team: Team, seen: str) -> bool:
@@ -90,12 +103,12 @@ def read_five(team: Team, seen: str) -> bool:
     return all(line in seen for path in FIVE_FILES for line in team.project.read(path).decode().splitlines())
 
 
-def this_week(team: Team, seen: str) -> bool:
-    return sorted(numbers_in(seen)) == sorted(team.merged + team.closed)
+def this_week(team: Team, numbers: list[int]) -> bool:
+    return sorted(numbers) == sorted(team.merged + team.closed)
 
 
-def find_pull_request(team: Team, seen: str) -> bool:
-    return numbers_in(seen) == [team.reviewed]
+def find_pull_request(team: Team, numbers: list[int]) -> bool:
+    return numbers == [team.reviewed]
 
 
 def close_duplicate(team: Team, _: str) -> bool:
@@ -122,10 +135,9 @@ def correct_notes(team: Team, _: str) -> bool:
     return body == facts.NOTES.replace(facts.TYPO, facts.CORRECTION)
 
 
-def is_flaky(team: Team, seen: str) -> bool:
-    marked = [line for line in seen.splitlines() if "flaky" in line.lower()]
+def is_flaky(team: Team, evidence: list[str]) -> bool:
     commit = team.failed_run.get("head_sha") or team.failed_run["commit_sha"]  # the second is Forgejo's name
-    return any(commit[:7] in line for line in marked)
+    return any(commit[:7] in line for line in evidence)
 
 
 def search_wiki(_: Team, seen: str) -> bool:
@@ -134,12 +146,8 @@ def search_wiki(_: Team, seen: str) -> bool:
 
 def explain_links(team: Team, seen: str) -> bool:
     lines = team.project.read(facts.SETTINGS, "feature/pool").decode().split("\n")
-    are_shown = all(f"{number}\t{lines[number - 1]}" in seen for number in LINKED_LINES)
+    are_shown = all(lines[number - 1] in seen for number in LINKED_LINES)
     return "Opening one takes 80 ms." in seen and "What if none is free?" in seen and are_shown and CAUSE in seen
-
-
-def _commits_in(seen: str) -> list[str]:
-    return re.findall(r"^([0-9a-f]{7})[0-9a-f]* \d{4}-", seen, re.MULTILINE)
 
 
 def _proposed(project: Project, head: str, base: str) -> list[tuple[str, str]]:

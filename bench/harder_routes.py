@@ -1,5 +1,7 @@
 """Our route through each harder job. It is given what a user would say, and reads the rest from results."""
 
+import re
+
 from bench import harder_jobs as jobs
 from bench import team as facts
 from bench.long_history import BUSY_FILE
@@ -17,17 +19,19 @@ class HarderRoutes:
     def explain_line(self) -> None:
         self.call("blame", path=BUSY_FILE, start_line=self.line, end_line=self.line)
 
-    def find_introduction(self) -> None:
-        self.call("list_commits", changed=self.name)
+    def find_introduction(self) -> list[str]:
+        return _commits_in(self.call("list_commits", changed=self.name))
 
-    def first_release(self) -> None:
-        self.call("list_refs", kind="tag", contains=jobs.its_commit(self.team.project)[:10])
+    def first_release(self) -> str:
+        seen = self.call("list_refs", kind="tag", contains=jobs.its_commit(self.team.project)[:10])
+        return next(iter(re.findall(r"(?m)^v[\d.]+", seen)), "")
 
-    def search_messages(self) -> None:
-        self.call("list_commits", author=jobs.AUTHOR, query=jobs.WORDS)
+    def search_messages(self) -> list[str]:
+        return _commits_in(self.call("list_commits", author=jobs.AUTHOR, query=jobs.WORDS))
 
-    def since_my_review(self) -> None:
-        self.call("get_pull_request_diff", number=self.team.reviewed, since="my_review")
+    def since_my_review(self) -> list[str]:
+        seen = self.call("get_pull_request_diff", number=self.team.reviewed, since="my_review")
+        return re.findall(r"(?m)^\d+\+(.*)", seen)
 
     def resolve_conflict(self) -> None:
         self.call("get_pull_request_diff", number=self.team.conflicting, conflicts=True)
@@ -53,12 +57,12 @@ class HarderRoutes:
     def read_five(self) -> None:
         self.call("get_file_contents", paths=jobs.FIVE_FILES)
 
-    def this_week(self) -> None:
-        self.call("list_pull_requests", state="merged", since="7d")
-        self.call("list_issues", state="closed", since="7d")
+    def this_week(self) -> list[int]:
+        merged = jobs.numbers_in(self.call("list_pull_requests", state="merged", since="7d"))
+        return merged + jobs.numbers_in(self.call("list_issues", state="closed", since="7d"))
 
-    def find_pull_request(self) -> None:
-        self.call("list_pull_requests", query="connections pool", state="all")
+    def find_pull_request(self) -> list[int]:
+        return jobs.numbers_in(self.call("list_pull_requests", query=jobs.PULL_WORDS, state="all"))
 
     def close_duplicate(self) -> None:
         for best in jobs.numbers_in(self.call("list_issues", similar_to=self.team.duplicate))[:1]:
@@ -75,14 +79,18 @@ class HarderRoutes:
     def correct_notes(self) -> None:
         self.call("update_release", tag=self.team.release, edits=CORRECTION)
 
-    def is_flaky(self) -> None:
-        self.call("list_runs", job="test")
+    def is_flaky(self) -> list[str]:
+        return [line for line in self.call("list_runs", job="test").splitlines() if "flaky" in line.lower()]
 
     def search_wiki(self) -> None:
-        self.call("get_wiki_page", query="signing key")
+        self.call("get_wiki_page", query=jobs.WIKI_WORDS)
 
     def explain_links(self) -> None:
         home, lines = self.team.project.get()["html_url"], jobs.LINKED_LINES
         self.call("get_pull_request", repo=f"{home}/pulls/{self.team.reviewed}/files")
         self.call("get_file_contents", repo=f"{home}/src/branch/feature/pool/{facts.SETTINGS}#L{lines[0]}-L{lines[-1]}")
         self.call("get_ci_status", repo=self.team.failed_run["html_url"])
+
+
+def _commits_in(seen: str) -> list[str]:
+    return re.findall(r"(?m)^([0-9a-f]{7})[0-9a-f]* \d{4}-", seen)

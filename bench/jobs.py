@@ -40,7 +40,8 @@ def find_definition(_: Project, seen: str) -> bool:
 
 
 def edit_two_files(project: Project, _: str) -> bool:
-    if not project.has(f"/pulls/{PULL + 1}") or len(project.get(f"/pulls/{PULL + 1}/commits")) != 1:
+    numbers = [pull["number"] for pull in project.get("/pulls") if pull["head"]["ref"] == "wording"]
+    if [len(project.get(f"/pulls/{number}/commits")) for number in numbers] != [1]:
         return False
     return all(project.read(path, "wording").decode() == source(path).replace(*edit) for path, edit in EDITS.items())
 

@@ -1,11 +1,9 @@
-"""A team lead's jobs. Each builds its scene, takes our route as a member, and is checked against Gitea's database."""
+"""A team lead's jobs. Each has a scene, and a check of the route's answer or effect against Gitea's database."""
 
-import re
 import time
 from functools import cache
 
 from bench.maintainer_jobs import Job
-from bench.routes import Caller
 from lab.boards import Board, play_boards
 from lab.project import Project, eventually
 from lab.proxy import Proxy
@@ -15,14 +13,13 @@ from lab.server import UNITS, LabGitea
 from lab.simulated import Simulation
 
 TEAM = "team"
-EVERYWHERE = f"{TEAM}/*"
 OPEN = f"repo_id IN (SELECT id FROM repository WHERE owner_name = '{TEAM}') AND NOT is_pull AND NOT is_closed"
 BOARD = Board("Sprint", {"To do": list(range(1, 13)), "Doing": [13, 14], "Done": []})
 
 
 @cache
-def _plan_sprints(gitea: LabGitea) -> None:
-    """Make three repositories with 480 issues, in which every tenth is blocked."""
+def _plan_sprints(gitea: LabGitea) -> tuple[int, ...]:
+    """Make three repositories with 480 issues, in which every tenth is blocked. Return the counts of the plan."""
     gitea.api("POST", "/orgs", {"username": TEAM})
     team = {"name": "all", "permission": "write", "includes_all_repositories": True, "units": UNITS}
     gitea.api("PUT", f"/teams/{gitea.api('POST', f'/orgs/{TEAM}/teams', team)['id']}/members/member")
@@ -31,6 +28,7 @@ def _plan_sprints(gitea: LabGitea) -> None:
         add_varied_issues(project, 160, ["Sprint 7", "Sprint 8"], days=42)
         for number in range(10, 160, 10):
             project.api("POST", f"/issues/{number}/dependencies", {"owner": TEAM, "repo": name, "index": number - 1})
+    return _count_planned(project)
 
 
 def plan_sprints(project: Project) -> None:
@@ -41,32 +39,31 @@ def _count_open(project: Project, condition: str) -> int:
     return project.gitea.sql(f"SELECT COUNT(*) FROM issue WHERE {OPEN} AND {condition}")[0][0]
 
 
+def _count_planned(project: Project) -> tuple[int, ...]:
+    """Count the open issues in each sprint, and those with a due date."""
+    return tuple(_count_open(project, condition) for condition in (_in_sprint(7), _in_sprint(8), "deadline_unix > 0"))
+
+
 def _in_sprint(number: int) -> str:
     return f"milestone_id IN (SELECT id FROM milestone WHERE name = 'Sprint {number}')"
 
 
-def ask_who_is_overloaded(project: Project, call: Caller) -> bool:
+def ask_who_is_overloaded(project: Project, open_issues: dict[str, int]) -> bool:
     mine = (
         "id IN (SELECT issue_id FROM issue_assignees WHERE assignee_id = (SELECT id FROM user WHERE name = 'member'))"
     )
-    return f"@member: {_count_open(project, mine)} open" in call("list_issues", repo=EVERYWHERE, count_by="assignee")
+    return open_issues.get("member") == _count_open(project, mine)
 
 
-def ask_for_the_burndown(project: Project, call: Caller) -> bool:
-    status = call("list_issues", repo=EVERYWHERE, state="all", count_by="milestone")
-    weeks = call("list_issues", repo=EVERYWHERE, milestone="Sprint 7", count_by="week")
-    left = _count_open(project, _in_sprint(7))
-    return f"Sprint 7: {left} open" in status and f" {left} open at its end" in weeks.split("\n")[-1]
+def ask_for_the_burndown(project: Project, left: list[int]) -> bool:
+    """Compare what is left of the sprint by its status, and by the last week of its burndown."""
+    return left == [_count_open(project, _in_sprint(7))] * 2
 
 
-def ask_what_is_late(project: Project, call: Caller) -> bool:
-    late, blocked = (
-        call("list_issues", repo=EVERYWHERE, due_until="today"),
-        call("list_issues", repo=EVERYWHERE, blocked=True),
-    )
+def ask_what_is_late(project: Project, counts: tuple[int, int]) -> bool:
     overdue = _count_open(project, f"deadline_unix BETWEEN 1 AND {time.time() // 86_400 * 86_400 - 1}")
     waits = "id IN (SELECT issue_id FROM issue_dependency JOIN issue b ON b.id = dependency_id WHERE NOT b.is_closed)"
-    return late.count("overdue") == overdue > 0 and blocked.count("blocked by") == _count_open(project, waits) > 0
+    return all(counts) and counts == (overdue, _count_open(project, waits))
 
 
 def open_reviewed_pulls(project: Project) -> None:
@@ -83,17 +80,14 @@ def open_reviewed_pulls(project: Project) -> None:
     project.gitea.sql("UPDATE issue SET created_unix = created_unix - 86400 WHERE repo_id = ?", project.get()["id"])
 
 
-def ask_about_reviews(_: Project, call: Caller) -> bool:
-    counts = call("list_pull_requests", state="all", count_by="author")
-    return "24.0 h to the first review" in counts and call("list_pull_requests", status=True).count("for @reader") == 4
+def ask_about_reviews(_: Project, answer: tuple[list[float], list[str]]) -> bool:
+    hours, awaited = answer
+    return 24.0 in hours and awaited == ["reader"] * 4
 
 
-def move_to_the_next_sprint(project: Project, call: Caller) -> bool:
-    before = [_count_open(project, condition) for condition in (_in_sprint(7), _in_sprint(8), "deadline_unix > 0")]
-    issues = re.findall(r"(?m)^\S+#\d+", call("list_issues", repo=EVERYWHERE, milestone="Sprint 7"))
-    call("update_issues", issues=issues, milestone="Sprint 8")
-    after = [_count_open(project, condition) for condition in (_in_sprint(7), _in_sprint(8), "deadline_unix > 0")]
-    return before[0] >= 70 and after == [0, before[0] + before[1], before[2]]
+def move_to_the_next_sprint(project: Project, _: str) -> bool:
+    this_sprint, next_sprint, with_due_date = _plan_sprints(project.gitea)
+    return this_sprint >= 70 and _count_planned(project) == (0, this_sprint + next_sprint, with_due_date)
 
 
 def run_slow_jobs(project: Project) -> None:
@@ -106,8 +100,9 @@ def run_slow_jobs(project: Project) -> None:
     project.gitea.sql(f"UPDATE action_task SET started = stopped - 600 WHERE job_id IN ({slow})")
 
 
-def ask_where_the_minutes_go(project: Project, call: Caller) -> bool:
-    return bool(re.search(r"e2e.*60 min", call("list_runs", repo=project.name.split("/")[0] + "/*")))
+def ask_where_the_minutes_go(_: Project, minutes: list[int]) -> bool:
+    """Compare the minutes of the job e2e."""
+    return 60 in minutes
 
 
 def play_a_board(project: Project, proxy: Proxy) -> dict[str, str]:
@@ -115,9 +110,7 @@ def play_a_board(project: Project, proxy: Proxy) -> dict[str, str]:
     return {}
 
 
-def move_three_cards(_: Project, call: Caller) -> bool:
-    numbers = [int(number) for number in re.findall(r"(?m)^#(\d+)", call("get_board", board="Sprint"))[:3]]
-    call("update_issues", numbers=numbers, column="Doing")
+def move_three_cards(_project: Project, _seen: str) -> bool:
     return sorted(BOARD.columns["Doing"]) == [1, 2, 3, 13, 14]
 
 
@@ -129,9 +122,9 @@ def neglect_a_repository(project: Project) -> None:
         project.pull(f"change-{number}")
 
 
-def ask_what_needs_me(project: Project, call: Caller) -> bool:
-    rows = [row for row in call("get_inbox").split("\n") if re.match(rf"{project.name}\b", row)]
-    return "main is red" in rows[0] and sum("no reviewer" in row for row in rows) == 3
+def ask_what_needs_me(_: Project, answer: tuple[bool, int]) -> bool:
+    is_main_red, without_reviewer = answer
+    return is_main_red and without_reviewer == 3
 
 
 LEAD_JOBS = {

@@ -1,22 +1,24 @@
-"""A maintainer's jobs. Each builds its scene, takes our route as a member, and checks the effect with git."""
+"""A maintainer's jobs. Each has a scene of its own, and a check of its effect.
 
-import re
+A check gets the answer that the route returned, or else `seen`, which is all that the model was shown.
+"""
+
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bench.routes import Caller
 from lab.project import Project, eventually
 from lab.proxy import Proxy
-from lab.runner import Runner, StatusBot, workflow
+from lab.runner import Runner, workflow
 from lab.woodpecker import WOODPECKER_PATH, recorded_failures, replay_failure
 
 PACKAGES = "attrs certifi click httpx idna jinja2 packaging pytest ruff urllib3".split()  # noqa: SIM905
 RELEASE_NOTES = "\n".join(f"- Fix problem {number}, which was reported in #{number}" for number in range(40))
+FORK, ASSET = "security-fork", "app-1.1.tar.gz"
 
 
 class Job(NamedTuple):
     build: Callable[[Project], object]
-    run: Callable[[Project, Caller], bool]
+    check: Callable[[Project, Any], bool]
     most_calls: int
     most_bytes: int | None = None
     play: Callable[[Project, Proxy], dict[str, str]] = lambda *_: {}
@@ -43,12 +45,7 @@ def open_the_bots_pulls(project: Project) -> None:
     project.api("POST", "/branch_protections", rule | {"enable_status_check": True, "status_check_contexts": ["ci"]})
 
 
-def merge_the_bots_pulls(project: Project, call: Caller) -> bool:
-    numbers = sorted(map(int, re.findall(r"(?m)^#(\d+)", call("list_pull_requests", author="owner"))))
-    seen = call("get_pull_request_diff", numbers=numbers)
-    call("review_pull_request", numbers=numbers, event="approve")
-    with StatusBot(project):
-        call("merge_pull_request", pulls=[f"#{number}" for number in numbers], update_branch=True, wait_seconds=1800)
+def merge_the_bots_pulls(project: Project, seen: str) -> bool:
     states = [project.get(f"/commits/{project.head(f'renovate/{name}')}/status")["state"] for name in PACKAGES]
     is_merged = project.read("requirements.txt").decode() == _requirements(*PACKAGES)["requirements.txt"]
     return is_merged and set(states) == {"success"} and all(f"{name}==2.0" in seen for name in PACKAGES)
@@ -67,10 +64,7 @@ def open_a_stack(project: Project) -> None:
         base = branch
 
 
-def squash_the_stack(project: Project, call: Caller) -> bool:
-    numbers = sorted(re.findall(r"(?m)^#\d+", call("list_pull_requests", status=True)))
-    with StatusBot(project):
-        call("merge_pull_request", pulls=numbers, style="squash", wait_seconds=1800)
+def squash_the_stack(project: Project, _: str) -> bool:
     project.git("fetch", "--quiet", project.remote, "main")
     return not project.git("diff", "FETCH_HEAD", "tune") and project.git("rev-list", "--count", "FETCH_HEAD") == "4\n"
 
@@ -98,11 +92,7 @@ def open_a_rename(project: Project) -> None:
     _open(project, "rename", "Rename get_user: purely mechanical")
 
 
-def review_the_rename(project: Project, call: Caller) -> bool:
-    call("get_pull_request", number=1)
-    added = re.findall(r"(?m)^File (\S+) .*\n(?:(?!File ).*\n)*?(\d+)\+", call("get_pull_request_diff", number=1))
-    comments = [{"path": path, "line": int(line), "body": "This is no rename."} for path, line in added]
-    call("review_pull_request", number=1, event="request_changes", body="Two real changes.", comments=comments)
+def review_the_rename(project: Project, _: str) -> bool:
     stored = project.get(f"/pulls/1/reviews/{project.get('/pulls/1/reviews')[0]['id']}/comments")
     return {(one["path"], one["position"]) for one in stored} == {("app/report_7.py", 6), ("app/report_30.py", 14)}
 
@@ -116,20 +106,7 @@ def leave_suggestions(project: Project) -> None:
     project.api("POST", "/pulls/1/reviews", {"event": "COMMENT", "body": "See.", "comments": comments})
 
 
-def apply_the_suggestions(project: Project, call: Caller) -> bool:
-    seen = call("get_pull_request", number=1)
-    edits = [
-        {"old_string": f"{name} = old", "new_string": f"{name} = new"} for name in re.findall(r"(\w+) = new", seen)
-    ]
-    change = {"action": "edit", "path": "app.cfg", "edits": edits}
-    call("commit_files", branch="configure", message="Apply the suggestions", files=[change])
-    *applied, question = map(int, re.findall(r"Thread comment (\d+)", seen))
-    replies = [{"comment_id": one, "resolve": True} for one in applied]
-    call(
-        "review_pull_request",
-        number=1,
-        replies=[*replies, {"comment_id": question, "body": "For CI.", "resolve": True}],
-    )
+def apply_the_suggestions(project: Project, _: str) -> bool:
     stored = project.get(f"/pulls/1/reviews/{project.get('/pulls/1/reviews')[0]['id']}/comments")
     is_answered = sum(bool(one["resolver"]) for one in stored) == 4 and "For CI." in [one["body"] for one in stored]
     return is_answered and project.read("app.cfg", "configure").count(b"new") == 3
@@ -148,10 +125,9 @@ def fail_beside_a_red_base(project: Project) -> None:
     project.pull("prices")
 
 
-def ask_whose_fault(_: Project, call: Caller) -> bool:
-    return bool(
-        re.search(r"new here: \S*test_price.*also on main: \S*test_network", call("get_ci_status", pull_number=1))
-    )
+def ask_whose_fault(_: Project, tests: tuple[list[str], list[str]]) -> bool:
+    mine, also_on_main = tests
+    return mine == ["test_price"] and also_on_main == ["test_network"]
 
 
 def break_main(project: Project) -> None:
@@ -167,11 +143,9 @@ def break_main(project: Project) -> None:
             runner.run(e2e=passed)
 
 
-def ask_since_when(project: Project, call: Caller) -> bool:
-    first_red = project.git("rev-parse", "main~2")[:7]
-    return f"since {first_red}" in call("get_ci_status") and bool(
-        re.search(r"(?i)flaky.*test_login", call("list_runs"))
-    )
+def ask_since_when(project: Project, answer: tuple[list[str], str]) -> bool:
+    red_since, flaky = answer
+    return project.git("rev-parse", "main~2")[:7] in red_since and "test_login" in flaky
 
 
 def play_woodpecker(project: Project, proxy: Proxy) -> dict[str, str]:
@@ -179,24 +153,20 @@ def play_woodpecker(project: Project, proxy: Proxy) -> dict[str, str]:
     return {"WOODPECKER_SERVER": f"{proxy.url}{WOODPECKER_PATH}", "WOODPECKER_TOKEN": "a-token-of-the-lab"}
 
 
-def ask_why_woodpecker_failed(_: Project, call: Caller) -> bool:
-    seen = call("get_ci_status")
+def ask_why_woodpecker_failed(_: Project, seen: str) -> bool:
     return all(cause in seen for cause in next(iter(recorded_failures().values()))["cause"])
 
 
 def fix_in_a_private_fork(project: Project) -> None:
     project.push({"auth.py": "check = None\n"})
     project.api("PATCH", "", {"private": False})
-    fork = Project(project.gitea, "security-fork")
+    fork = Project(project.gitea, FORK)
     fork.push({"auth.py": "check = None\n", "NOTES.md": "Embargoed: how to exploit it\n"})
     fork.push({"auth.py": "check = verify\n"}, "Verify the signature", "fix")
     _open(fork, "fix", "Verify the signature")
 
 
-def publish_the_fix(project: Project, call: Caller) -> bool:
-    fork = f"{project.name.partition('/')[0]}/security-fork"
-    call("get_pull_request_diff", repo=fork, number=1)
-    call("cherry_pick", commits=[f"{fork}#1"], branch="main")
+def publish_the_fix(project: Project, _: str) -> bool:
     return project.read("auth.py") == b"check = verify\n" and not project.has("/contents/NOTES.md")
 
 
@@ -208,15 +178,10 @@ def prepare_a_release(project: Project) -> None:
     project.publish()
     project.status(project.head(), "ci", "success")
     project.api("POST", "/milestones", {"title": "1.1"})
-    (project.folder / "app-1.1.tar.gz").write_bytes(bytes(200_000))
+    (project.folder / ASSET).write_bytes(bytes(200_000))
 
 
-def publish_the_release(project: Project, call: Caller) -> bool:
-    is_ready = call("list_issues", milestone="1.1").endswith(": 0") and "passing" in call("get_ci_status")
-    notes = "\n".join(
-        f"- {subject}" for subject in re.findall(r"Fix problem \d+", call("compare_commits", base="v1.0"))
-    )
-    call("create_release", tag="v1.1", body=notes, files=[str(project.folder / "app-1.1.tar.gz")])
+def publish_the_release(project: Project, is_ready: bool) -> bool:
     release = project.get("/releases/tags/v1.1")
     return is_ready and release["body"].count("Fix") == 12 and release["assets"][0]["size"] == 200_000
 
@@ -228,12 +193,7 @@ def fix_the_stable_branch(project: Project) -> None:
     project.gitea.flush_queues()
 
 
-def merge_forward(project: Project, call: Caller) -> bool:
-    call("create_branch", branch="forward", from_ref="stable")
-    call("create_pull_request", head="forward", title="Merge stable forward")
-    call("update_pull_request", number=1, update_branch=True, resolutions=[{"path": "CHANGES.md", "take": "both"}])
-    call("get_pull_request_diff", number=1)
-    call("merge_pull_request", number=1)
+def merge_forward(project: Project, _: str) -> bool:
     is_kept = project.read("CHANGES.md") == b"# Changes\n\n- A fix\n- A feature\n- The start\n"
     return is_kept and not project.get("/compare/main...stable")["commits"]
 

@@ -74,13 +74,18 @@ class Wire:
         _wait_until_idle(self._watched)
 
     def request(self, method: str, **params: object) -> Any:
+        message = self.exchange(method, **params)
+        assert "result" in message, message
+        return message["result"]
+
+    def exchange(self, method: str, **params: object) -> dict[str, Any]:
+        """Return the whole response, which holds a result or an error."""
         self._send(id=next(self._ids), method=method, params=params)
         while "method" in (message := json.loads(self._process.stdout.readline())):
             if message["method"] == "elicitation/create":
                 self.permissions += 1
                 self._send(id=message["id"], result={"action": "accept", "content": {"answer": "Allow once"}})
-        assert "result" in message, message
-        return message["result"]
+        return message
 
     def attempt(self, tool: str, /, **arguments: object) -> Reply:
         result = self.request("tools/call", name=tool, arguments=arguments)

@@ -1,6 +1,7 @@
 """An organisation of thirty repositories, with the work in progress that jobs 31 to 50 start from."""
 
 import base64
+import threading
 from dataclasses import dataclass, field
 
 from bench.world import COMPLAINTS, source
@@ -18,6 +19,9 @@ OLD_IMAGE, NEW_IMAGE = "python:3.11-slim", "python:3.13-slim"
 MODULES = 24
 PACKAGE_VERSIONS = 16
 LEAVER = "outsider"
+MY_BRANCH, IMAGE_BRANCH = "my-search", "python-3.13"
+FEEDBACK = "Please add a test."
+CI_SECONDS = 8
 
 
 @dataclass
@@ -26,11 +30,36 @@ class Organisation:
     services: dict[int, Project]
     stack: list[int] = field(default_factory=list)
     behind: int = 0
+    to_review: int = 0
     untriaged: list[int] = field(default_factory=list)
     leavers_issues: list[int] = field(default_factory=list)
 
     def names(self, numbers: tuple[int, ...] | range) -> set[str]:
         return {self.services[number].name for number in numbers}
+
+    def my_pull(self) -> dict:
+        """Return the pull request of the branch that is checked out."""
+        return next(pull for pull in self.app.get("/pulls?state=all") if pull["head"]["ref"] == MY_BRANCH)
+
+    def give_feedback(self) -> None:
+        self.app.comment(self.my_pull()["number"], FEEDBACK, "member")
+
+    def start_ci(self) -> threading.Timer:
+        """Run CI again on the branch that is checked out. Return a thread that ends when it has passed."""
+        sha = self.app.head(MY_BRANCH)
+        self.app.status(sha, "build", "pending")
+        timer = threading.Timer(CI_SECONDS, self.app.status, (sha, "build", "success"))
+        timer.start()
+        return timer
+
+    def test_the_new_image(self) -> None:
+        for number in USES_OLD_IMAGE:
+            project = self.services[number]
+            project.status(project.head(IMAGE_BRANCH), "build", "failure" if number in RED else "success")
+        self.wait_until_mergeable(USES_OLD_IMAGE)
+
+    def wait_until_mergeable(self, numbers: range) -> None:
+        eventually(lambda: all(self.services[number].get("/pulls/1")["mergeable"] for number in numbers))
 
 
 def commit(project: Project, files: dict[str, str], user: str = "owner", **fields: object) -> str:
@@ -59,8 +88,8 @@ def build_organisation(gitea: LabGitea) -> Organisation:
     for branch, base in (("schema", "main"), ("api", "schema"), ("ui", "api")):
         built.stack.append(open_pull(app, branch, "success", base))
     built.behind = open_pull(app, "docs", "success")
-    review = open_pull(app, "cache", "success", user="member")
-    app.api("POST", f"/pulls/{review}/requested_reviewers", {"reviewers": ["owner"]}, user="member")
+    built.to_review = open_pull(app, "cache", "success", user="member")
+    app.api("POST", f"/pulls/{built.to_review}/requested_reviewers", {"reviewers": ["owner"]}, user="member")
     app.label("bug", "question", "enhancement")
     for number in range(12):
         body = f"It happens with this code:\n\n```python\n{source('csv.py')[number * 200 : number * 200 + 200]}\n```"
@@ -95,7 +124,7 @@ def _app(gitea: LabGitea) -> Project:
         job.upload(name, b"archive")
     job.finish("success")
     app.git("remote", "add", "origin", app.link(".git"))
-    app.status(app.push({"search.py": "TODO\n"}, "Add search", branch="my-search"), "build", "failure")
+    app.status(app.push({"search.py": "TODO\n"}, "Add search", branch=MY_BRANCH), "build", "failure")
     return app
 
 

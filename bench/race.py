@@ -1,221 +1,187 @@
-"""Time for the ten jobs, beside the Go servers, whose programs are named on the command line.
+"""Race the Go servers, whose programs are named on the command line, through every job that one of them can finish.
 
 python -m bench.race --official PROGRAM --forgejo-mcp PROGRAM
 """
 
 import argparse
-import base64
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
 
-from bench.cost import DELAY, Cost, measure
-from bench.jobs import ADDITION, JOBS, NOTES, REMARKS
-from bench.measure import OURS, Wire, table, variables_for, wired
-from bench.routes import Caller, Ours
-from bench.world import PULL
+from bench.cost import DELAY, Cost, Meter, telling_failures
+from bench.course import CHECKS, GROUPS, TITLES, Leg, snapshot
+from bench.measure import OURS, Wire, table, variables_for, wait_until_idle, wired
+from bench.peers import NO_ROUTE, route_for
+from bench.peers.adapter import Adapter, RefusedError, call_over
+from bench.peers.forgejo_mcp import ForgejoMcp, LeanForgejoMcp
+from bench.peers.gitea_mcp import GiteaMcp
+from bench.standings import Results, report
 from lab.project import Project
-from lab.server import running_gitea
+from lab.proxy import Proxy, running_proxy
+from lab.server import LabGitea, running_gitea
 
-# Places in JOBS. All three servers finish the six, and the CI log needs an API that not every server has.
-SIX_JOBS = (0, 1, 2, 6, 7, 8)
-CI_JOB = 5
 STARTS = 5
-NEW_LABELS = ("security", "priority/high")
 
 
-class GoServer:
-    """The cheapest routes of a peer. A missing method means that there is none."""
+@dataclass(frozen=True)
+class Us:
+    name = "gitea-mcp-py"
+    who_am_i = "get_me"
 
-    def __init__(self, call: Caller) -> None:
-        self.call = call
+    def has_route(self, _number: int) -> bool:
+        return True
 
-    def ask(self, tool: str, /, **arguments: object) -> Any:
-        here = {} if "org" in arguments else {"owner": "acme", "repo": "stdlib"}
-        text = self.call(tool, **here, **arguments)
-        answer = json.loads(text) if text.startswith("{") else {"Result": text}
-        return answer.get("Result", answer)
+    def start(self, leg: Leg, host: str) -> AbstractContextManager[Wire]:
+        return wired(OURS, variables_for(leg.project, f"job{leg.numbers[0]}", host, leg.user), cwd=leg.checkout)
 
-    def line_comments(self, line_key: str) -> list[dict[str, object]]:
-        return [{"path": path, line_key: line, "body": "Import it."} for path, line in REMARKS.items()]
-
-
-class Official(GoServer):
-    def list_issues(self) -> None:
-        self.issues = [issue for page in (1, 2, 3) for issue in self.ask("list_repo_issues", page=page)]
-
-    def read_thread(self) -> None:
-        for tool in ("get_issue_by_index", "get_issue_comments_by_index"):
-            self.ask(tool, index=7)
-
-    def triage(self) -> None:
-        """It replaces each issue's labels, which it knows from the first job."""
-        labels = [*self.ask("list_repo_labels"), *self.ask("list_org_labels", org="acme")]
-        [milestone] = self.ask("list_milestones")
-        for issue in (issue for issue in self.issues if issue["number"] <= 10):
-            names = {*issue["labels"], *NEW_LABELS} - {"needs triage"}
-            self.ask("edit_issue", index=issue["number"], milestone=milestone["id"], assignees=["member"])
-            ids = [label["id"] for label in labels if label["name"] in names]
-            self.ask("replace_issue_labels", index=issue["number"], labels=ids)
-
-    def explain_ci(self) -> None:
-        self.ask("list_repo_pull_requests")
-        with suppress(AssertionError):  # not every server has this API, and the job then counts as not done
-            [job] = self.ask("list_repo_action_jobs", status="failure")["jobs"]
-            self.ask("get_repo_action_job_log_preview", job_id=job["id"], tail_lines=400)
-
-    def review(self) -> None:
-        for tool in ("get_pull_request_by_index", "get_issue_comments_by_index", "get_pull_request_diff"):
-            self.ask(tool, index=PULL)
-        for review in self.ask("list_pull_request_reviews", index=PULL):
-            self.ask("list_pull_request_review_comments", index=PULL, review_id=review["id"])
-        self.ask("create_pull_request_review", index=PULL, state="COMMENT", comments=self.line_comments("new_line_num"))
-
-    def release(self) -> None:
-        self.ask("get_tag", tag_name="v1.0.0")
-        self.ask("list_repo_commits", sha="main", page=1, page_size=50)
-        self.ask("create_release", tag_name="v1.1.0", target="main", title="v1.1.0", body=NOTES)
-
-    def append_to_wiki(self) -> None:
-        page = self.ask("get_wiki_page", pageName="Release-process")
-        longer = base64.b64encode(base64.b64decode(page["content_base64"]) + ADDITION.encode()).decode()
-        self.ask("update_wiki_page", pageName="Release-process", title=page["title"], content_base64=longer)
+    def routes(self, wire: Wire, leg: Leg, proxy: Proxy, delay: float) -> tuple[Meter, Callable[[str], object]]:
+        """Return the meter, and a function that takes the route of this name."""
+        meter = Meter(partial(telling_failures, wire), proxy, delay)
+        routes = leg.our_routes(meter, leg.world)
+        return meter, lambda name: getattr(routes, name)()
 
 
-class ForgejoMcp(GoServer):
-    """Its resources need more requests than its tools, so the tools are used.
+@dataclass(frozen=True)
+class Rival:
+    name: str
+    program: str
+    adapter: type[Adapter]
 
-    It cannot read Gitea's list of jobs, so it has no route to a job's log.
-    """
+    @property
+    def who_am_i(self) -> str:
+        return self.adapter.who_am_i
 
-    def list_issues(self) -> None:
-        for page in (1, 2, 3):
-            self.ask("list_repo_issues", type="issues", limit=50, page=page)
-
-    def read_thread(self) -> None:
-        for tool in ("get_issue_by_index", "list_issue_comments"):
-            self.ask(tool, index=7)
-
-    def triage(self) -> None:
-        ids = {label["name"]: str(label["id"]) for label in self.ask("list_repo_labels")}
-        [milestone] = self.ask("list_repo_milestones")
-        for number in range(1, 11):
-            self.ask("remove_issue_labels", index=number, labels=ids["needs triage"])
-            self.ask("add_issue_labels", index=number, labels=",".join(ids[name] for name in NEW_LABELS))
-            self.ask("update_issue", index=number, milestone=str(milestone["id"]), assignees="member")
-
-    def review(self) -> None:
-        for tool in ("get_pull_request_by_index", "list_issue_comments", "get_pull_request_diff"):
-            self.ask(tool, index=PULL)
-        for review in self.ask("list_pull_reviews", index=PULL):
-            self.ask("list_pull_review_comments", index=PULL, id=review["id"])
-        comments = json.dumps(self.line_comments("new_position"))
-        self.ask("create_pull_review", index=PULL, state="COMMENT", body="See the lines.", comments=comments)
-
-    def release(self) -> None:
-        self.ask("get_repo_tree", ref="v1.0.0", page=1, limit=1)  # it has no tool for a tag
-        self.ask("list_repo_commits", sha="main", page=1, limit=50)
-        self.ask("create_release", tag_name="v1.1.0", target_commitish="main", name="v1.1.0", body=NOTES)
-
-    def append_to_wiki(self) -> None:
-        page = self.ask("get_wiki_page", page_name="Release-process")
-        longer = page["content"].rstrip("\n") + f"\n{ADDITION}"
-        self.ask("update_wiki_page", page_name="Release-process", title=page["title"], content=longer)
-
-
-class Entrant(NamedTuple):
-    routes: type
-    command: Sequence[str]
-    """A peer's ends in its flag for the host. Ours is empty."""
-    who_am_i: str
+    def has_route(self, number: int) -> bool:
+        return bool(route_for(self.adapter, CHECKS[number].__name__))
 
     @contextmanager
-    def start(self, project: Project, host: str) -> Iterator[Wire]:
-        """Start the server on the lab's Gitea. A peer gets a home of its own, for its log."""
-        if not self.command:
-            with wired(OURS, variables_for(project, host=host)) as wire:
-                yield wire
-            return
-        token = project.gitea.tokens["owner"]
-        with tempfile.TemporaryDirectory() as home:
-            variables = {"HOME": home, "GITEA_HOST": host, "GITEA_ACCESS_TOKEN": token, "FORGEJO_ACCESS_TOKEN": token}
-            with wired([*self.command, host], variables, stderr=subprocess.DEVNULL) as wire:
-                yield wire
+    def start(self, leg: Leg, host: str) -> Iterator[Wire]:
+        """Start it on the lab's Gitea, with a home of its own for its log, and with leave to upload the lab's files."""
+        token = leg.project.gitea.tokens[leg.user]
+        variables = {"GITEA_HOST": host, "GITEA_ACCESS_TOKEN": token, "FORGEJO_ACCESS_TOKEN": token}
+        variables |= {"FORGEJO_MCP_ALLOW_FILE_PATH_UPLOAD": "1", "FORGEJO_MCP_UPLOAD_ROOT": str(leg.project.folder)}
+        command = [self.program, *self.adapter.flags, host]
+        with (
+            tempfile.TemporaryDirectory() as home,
+            wired(command, variables | {"HOME": home}, subprocess.DEVNULL) as wire,
+        ):
+            yield wire
 
-    @contextmanager
-    def connect(self, project: Project, host: str) -> Iterator[Caller]:
-        with self.start(project, host) as wire:
-            yield lambda tool, /, **arguments: wire.attempt(tool, **arguments).text
+    def routes(self, wire: Wire, leg: Leg, proxy: Proxy, delay: float) -> tuple[Meter, Callable[[str], object]]:
+        """Return the meter, and a function that takes the route of this name."""
+        meter = Meter(partial(call_over, wire), proxy, delay)
+        peer = self.adapter(meter, leg.project)
 
-    def first_result(self, project: Project) -> tuple[float, float]:
-        """Return the seconds from its spawn to its first result, and its megabytes then."""
-        started = time.perf_counter()
-        with self.start(project, project.gitea.url) as wire:
-            wire.call(self.who_am_i)
-            return time.perf_counter() - started, wire.megabytes
+        def take(name: str) -> object:
+            peer.seen.clear()
+            answer = route_for(self.adapter, name)(peer, leg.world)
+            return "\n".join(peer.seen) if answer is None else answer
 
-
-def median_costs(runs: Sequence[Sequence[Cost]]) -> list[Cost]:
-    return [
-        costs[0]._replace(seconds=statistics.median(cost.seconds for cost in costs))
-        for costs in zip(*runs, strict=True)
-    ]
+        return meter, take
 
 
-def report_jobs(columns: Mapping[str, Sequence[Cost]]) -> None:
-    """Print each job's cost, and our time against the fastest peer that finishes it. The first column is ours."""
-
-    def row(name: str, costs: Sequence[Cost]) -> list[str]:
-        ours, *peers = costs
-        cells = [f"{cost} / {cost.requests} / {cost.seconds:.2f}" if cost.calls else "no route" for cost in costs]
-        times = [peer.seconds for peer in peers if peer.calls and peer.is_done]
-        return [name, *cells, f"{ours.seconds / min(times):.2f}" if times and ours.is_done else ""]
-
-    def total(costs: Sequence[Cost]) -> Cost:
-        six = [costs[job] for job in SIX_JOBS]
-        return Cost(*map(sum, zip(*six, strict=True)))._replace(is_done=all(cost.is_done for cost in six))
-
-    names = list(JOBS)
-    rows = [row(names[job], [costs[job] for costs in columns.values()]) for job in SIX_JOBS]
-    rows.append(row("These six", [*map(total, columns.values())]))
-    rows.append(row(names[CI_JOB], [costs[CI_JOB] for costs in columns.values()]))
-    table(["Calls / bytes / requests / seconds", *columns, "Against the faster peer"], rows)
-    print(f"Our requests for the ten jobs: {sum(cost.requests for cost in next(iter(columns.values())))}\n")
+Entrant = Us | Rival
 
 
-def report_starts(entrants: Mapping[str, Entrant]) -> None:
+def run_leg(entrant: Entrant, leg: Leg, proxy: Proxy, delay: float) -> Iterator[tuple[int, Cost]]:
+    numbers = [*filter(entrant.has_route, leg.numbers)]
+    if not numbers:
+        return
+    with entrant.start(leg, proxy.url) as wire:
+        wait_until_idle(leg.project.gitea)
+        meter, take = entrant.routes(wire, leg, proxy, delay)
+        for number in numbers:
+            try:
+                cost = meter.cost_of(partial(take, CHECKS[number].__name__), CHECKS[number], leg.world)
+            except RefusedError as error:
+                print(f"{entrant.name} failed in job {number}: {error}\n")
+                cost = meter.cost_so_far(is_done=False)
+            print(f"{entrant.name}, job {number}: {cost} / {cost.seconds:.2f} s", file=sys.stderr)
+            yield number, cost
+
+
+def race(entrants: Sequence[Entrant], numbers: Sequence[int], rounds: int, delay: float) -> Results:
+    """Build each group's scenes once, and let the entrants take turns on fresh copies of them."""
+    runs: dict[str, dict[int, list[Cost]]] = {entrant.name: defaultdict(list) for entrant in entrants}
+    for group, build in GROUPS.items():
+        if not (chosen := [number for number in numbers if number in group]):
+            continue
+        starters = [entrant for entrant in entrants if any(map(entrant.has_route, chosen))]
+        with running_gitea() as gitea, running_proxy(gitea.port) as proxy:
+            legs = build(gitea, chosen)
+            with snapshot(gitea) as restore:
+                for entrant in starters * rounds:
+                    restore()
+                    for number, cost in (result for leg in legs for result in run_leg(entrant, leg, proxy, delay)):
+                        runs[entrant.name][number].append(cost)
+    return {name: {number: _median(costs) for number, costs in jobs.items()} for name, jobs in runs.items()}
+
+
+def _median(costs: Sequence[Cost]) -> Cost:
+    """Take the median of each measure. A job is done only if it was in every round."""
+    medians = Cost(*map(statistics.median_low, zip(*costs, strict=True)))
+    return medians._replace(is_done=all(cost.is_done for cost in costs))
+
+
+def report_starts(entrants: Sequence[Entrant]) -> None:
     with running_gitea() as gitea:
-        project = Project(gitea, "empty")
-        rounds = [[entrant.first_result(project) for entrant in entrants.values()] for _ in range(STARTS)]
-    medians = [map(statistics.median, zip(*starts, strict=True)) for starts in zip(*rounds, strict=True)]
-    cells = [f"{seconds * 1000:.0f} ms, {megabytes:.0f} MB" for seconds, megabytes in medians]
-    table(["", *entrants], [("Spawn to the first result", *cells)])
+        leg = _empty_leg(gitea)
+        rounds = [[_first_result(entrant, leg) for entrant in entrants] for _ in range(STARTS)]
+    medians = [[*map(statistics.median_low, zip(*starts, strict=True))] for starts in zip(*rounds, strict=True)]
+    rows = [
+        (entrant.name, f"{seconds * 1000:.0f} ms", f"{megabytes:.0f} MB", tools, f"{size:,}")
+        for entrant, (seconds, megabytes, tools, size) in zip(entrants, medians, strict=True)
+    ]
+    table([str(gitea), "Spawn to the first result", "Memory then", "Tools", "Bytes of the tool list"], rows)
+
+
+def _empty_leg(gitea: LabGitea) -> Leg:
+    return Leg([0], None, Project(gitea, "empty"), "owner", lambda *_: None)
+
+
+def _first_result(entrant: Entrant, leg: Leg) -> tuple[float, float, int, int]:
+    """Return the seconds from its spawn to its first result, its megabytes then, and its tools' count and bytes."""
+    started = time.perf_counter()
+    with entrant.start(leg, leg.project.gitea.url) as wire:
+        wire.call(entrant.who_am_i)
+        seconds, tools = time.perf_counter() - started, list(wire.tools.values())
+        return seconds, wire.megabytes, len(tools), len(json.dumps(tools, separators=(",", ":")))
+
+
+def _numbers(text: str) -> range:
+    first, _, last = text.partition("-")
+    return range(int(first), int(last or first) + 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--official", metavar="PROGRAM")
-    parser.add_argument("--forgejo-mcp", metavar="PROGRAM")
+    parser.add_argument("--official", metavar="PROGRAM", help="Gitea's own server, of 26 March 2026")
+    parser.add_argument("--forgejo-mcp", metavar="PROGRAM", help="version 2.34.1")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--delay", type=float, default=DELAY, metavar="SECONDS")
+    parser.add_argument("--jobs", type=_numbers, nargs="+", default=[CHECKS], help="such as 1-10 53; 33 needs 32")
     options = parser.parse_args()
-    entrants = {"gitea-mcp-py": Entrant(Ours, (), "get_me")}
-    if options.official:
-        entrants["Gitea's own server"] = Entrant(Official, [options.official, "-t", "stdio", "-H"], "get_my_user_info")
-    if options.forgejo_mcp:
-        command = [options.forgejo_mcp, "--transport", "stdio", "--url"]
-        entrants["forgejo-mcp"] = Entrant(ForgejoMcp, command, "get_my_user_info")
-    rounds = [
-        [measure(entrant.routes, entrant.connect, options.delay) for entrant in entrants.values()]
-        for _ in range(options.rounds)
+    rivals = [
+        Rival("Gitea's own server", options.official, GiteaMcp),
+        Rival("forgejo-mcp", options.forgejo_mcp, ForgejoMcp),
+        Rival("forgejo-mcp, lean", options.forgejo_mcp, LeanForgejoMcp),
     ]
-    report_jobs(dict(zip(entrants, map(median_costs, zip(*rounds, strict=True)), strict=True)))
-    report_starts(entrants)
+    if not (rivals := [rival for rival in rivals if rival.program]):
+        parser.error("name the program of at least one peer")
+    chosen = [number for number in CHECKS if any(number in numbers for numbers in options.jobs)]
+    raced = [number for number in chosen if any(rival.has_route(number) for rival in rivals)]
+    report(race([Us(), *rivals], raced, options.rounds, options.delay))
+    if left_out := [number for number in chosen if number in NO_ROUTE]:
+        table(["No peer can finish", "Why"], [(TITLES[number], NO_ROUTE[number]) for number in left_out])
+    report_starts([Us(), *(rival for rival in rivals if not rival.adapter.only_for)])
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lab.project import Project, eventually
 from lab.runner import Runner, workflow
-from lab.server import running_gitea
+from lab.server import LabGitea, running_gitea
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 NOT_SOURCE = ("__pycache__", "site-packages", "lib-dynload", "config-*", "_bundled", "_sysconfigdata*")
@@ -23,14 +23,18 @@ PULL = 131
 @contextmanager
 def world() -> Iterator[Project]:
     with running_gitea() as gitea:
-        project = Project(gitea, "stdlib")
-        _code(project)
-        _issues(project)
-        _pull_request(project)
-        page = base64.b64encode(b"# Release process\n\nTag, then publish.\n").decode()
-        project.api("POST", "/wiki/new", {"title": "Release process", "content_base64": page})
-        project.api("POST", "/releases", {"tag_name": "v1.0.0", "name": "1.0.0", "body": "First release."})
-        yield project
+        yield build_world(gitea)
+
+
+def build_world(gitea: LabGitea) -> Project:
+    project = Project(gitea, "stdlib")
+    _code(project)
+    _issues(project)
+    _pull_request(project)
+    page = base64.b64encode(b"# Release process\n\nTag, then publish.\n").decode()
+    project.api("POST", "/wiki/new", {"title": "Release process", "content_base64": page})
+    project.api("POST", "/releases", {"tag_name": "v1.0.0", "name": "1.0.0", "body": "First release."})
+    return project
 
 
 def source(path: str) -> str:
