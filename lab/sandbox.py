@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lab.programs import CACHE
-from lab.project import Project
+from lab.project import Project, eventually
 from lab.runner import Runner, workflow
 from lab.server import LabGitea, running_gitea
 
@@ -31,6 +31,7 @@ E       NameError: name 'unicodedata' is not defined
 slugs.py:6: NameError
 ========================= 1 failed, 1 passed in 0.02s ==========================
 """.splitlines()
+SQUASH = {"Do": "squash"}
 
 
 def sample_project(gitea: LabGitea) -> Project:
@@ -40,9 +41,11 @@ def sample_project(gitea: LabGitea) -> Project:
 
     bug, feature, triage = project.label("bug", "feature", "needs triage")
     project.api("POST", "/milestones", {"title": "v1.1"})
-    project.issue("Accents vanish from slugs", body='`slugify("Café")` gives `caf`.', labels=[bug], user="member")
+    report = '`slugify("Café")` gives `caf`.'
+    project.issue("Accents vanish from slugs", body=report, labels=[bug], assignees=["member"], user="member")
     project.comment(1, "It should give `cafe`.")
-    project.issue("Limit a slug's length", labels=[feature, triage])
+    overdue = {"assignees": ["member"], "due_date": "2026-01-30T12:00:00Z"}
+    project.issue("Limit a slug's length", labels=[feature, triage], **overdue)
     project.issue("An empty title gives an empty slug", labels=[triage])
 
     fixed = SLUGS.replace("    return", '    title = unicodedata.normalize("NFKD", title)\n    return')
@@ -53,7 +56,15 @@ def sample_project(gitea: LabGitea) -> Project:
         "POST", f"/pulls/{number}/reviews", {"event": "REQUEST_CHANGES", "body": "Nearly.", "comments": [remark]}
     )
     Runner(project).run(lint=("success", ["All checks passed!"]), test=("failure", FAILED_TESTS))
+    _merge_a_fix_that_stable_lacks(project)
     return project
+
+
+def _merge_a_fix_that_stable_lacks(project: Project) -> None:
+    project.api("POST", "/branches", {"new_branch_name": "stable", "old_ref_name": "main"})
+    project.push({"README.md": "# slugs\n\nTurns titles into slugs for links.\n"}, "Correct the summary", "summary")
+    number = project.pull("summary", "Correct the summary")
+    eventually(lambda: project.gitea.request("POST", f"/repos/{project.name}/pulls/{number}/merge", SQUASH).is_success)
 
 
 def instructions(project: Project) -> str:

@@ -9,7 +9,7 @@ from lab.session import in_memory
 def test_get_me(connect, project, steady):
     assert steady(connect(project, "reader").get_me()) == snapshot("""\
 User: @reader, member of acme
-Server: SERVER at HOST, through gitea-mcp-py 0.3.0
+Server: SERVER at HOST, through gitea-mcp-py 0.4.0
 Default repository: acme/app
 Limits: 24000 bytes a result\
 """)
