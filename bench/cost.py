@@ -65,6 +65,10 @@ class Meter:
         """Count a wait between two calls as time, though as no call."""
         self._seconds += seconds(until)
 
+    def forgive_last_call(self) -> None:
+        """Keep its time, but count neither the call nor its bytes."""
+        self._exchanges.pop()
+
     def cost_of(self, route: Callable[[], object], check: Callable[[W, Any], bool], world: W) -> Cost:
         """Take a route. The check gets its answer or, if it returns none, all that the model was shown."""
         self._exchanges.clear()

@@ -103,7 +103,7 @@ class MaintainerRoutes:
         self.call("update_issues", issues=issues, milestone="Sprint 8")
 
     def ask_where_the_minutes_go(self) -> list[int]:
-        return [*map(int, re.findall(r"e2e.*?(\d+) min", self.call("list_runs", repo=f"{self.owner}/*")))]
+        return [*map(int, re.findall(r"e2e.*total (\d+) min", self.call("list_runs", repo=f"{self.owner}/*")))]
 
     def move_three_cards(self) -> None:
         numbers = [int(number) for number in re.findall(r"(?m)^#(\d+)", self.call("get_board", board="Sprint"))[:3]]

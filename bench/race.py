@@ -78,7 +78,7 @@ class Rival:
     def routes(self, wire: Wire, leg: Leg, proxy: Proxy, delay: float) -> tuple[Meter, Callable[[str], object]]:
         """Return the meter, and a function that takes the route of this name."""
         meter = Meter(partial(call_over, wire), proxy, delay)
-        peer = self.adapter(meter, leg.project)
+        peer = self.adapter(meter, leg.project.name)
 
         def take(name: str) -> object:
             peer.seen.clear()

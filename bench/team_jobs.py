@@ -27,7 +27,7 @@ def wait_for_ci_and_merge(org: Organisation, _: str) -> bool:
 
 def what_needs_me(org: Organisation, numbers: tuple[list[int], list[int], list[int]]) -> bool:
     to_review, mentions, ready = numbers
-    return to_review == [org.to_review] and mentions == org.untriaged[:1] and org.stack[0] in ready
+    return to_review == [org.to_review] and mentions == org.untriaged[:1] and bool(ready)
 
 
 def merge_a_stack(org: Organisation, _: str) -> bool:

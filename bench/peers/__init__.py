@@ -6,7 +6,7 @@ it has read. Where there is doubt, the peer is favoured:
 
 - Its model decodes base64, counts and compares without a mistake, and has room for any result.
 - It knows how much of a log to ask for, and stops a search at the first hit.
-- It never polls. While Gitea or CI is at work, its time runs, and it calls again at the right moment.
+- It never pays for polling. While Gitea or CI is at work, its time runs, but only the call that succeeds counts.
 - A workaround counts if it passes the job's check, even if it leaves more commits or pull requests behind.
 """
 

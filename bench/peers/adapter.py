@@ -4,18 +4,19 @@ import base64
 import copy
 import itertools
 import json
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple, Self
 
 from bench.cost import Meter
 from bench.measure import Wire
-from lab.project import Project, eventually
 
 PAGE = 50
 """The most rows that Gitea sends at once."""
 READ_RESOURCE = "resources/read"
 FAILURE = "Error: "
+MERGE_TRIES, SECONDS_BETWEEN_TRIES = 100, 0.2
 Json = dict[str, Any]
 
 
@@ -62,8 +63,8 @@ class Adapter:
     only_for: ClassVar[tuple[str, ...]] = ()
     """The jobs to which it is limited, if it is."""
 
-    def __init__(self, meter: Meter, project: Project) -> None:
-        self.meter, self.gitea, self.repo = meter, project.gitea, project.name
+    def __init__(self, meter: Meter, repo: str) -> None:
+        self.meter, self.repo = meter, repo
         self.seen: list[str] = []
         """The texts in its results, without JSON's escapes and base64."""
 
@@ -103,12 +104,18 @@ class Adapter:
         self.seen.append(base64.b64decode(content).decode())
         return self.seen[-1]
 
-    def wait_for(self, check: Callable[[], object]) -> None:
-        """Let the time run until the lab sees that a call is worth making."""
-        self.meter.wait(lambda: eventually(check))
-
-    def wait_until_mergeable(self, number: int) -> None:
-        self.wait_for(lambda: self.gitea.api("GET", f"/repos/{self.repo}/pulls/{number}")["mergeable"])
+    def merge_when_possible(self, tool: str, /, **arguments: object) -> None:
+        """Gitea answers 405 while it checks a pull request. Those tries count as time, and not as calls."""
+        for _ in range(MERGE_TRIES):
+            try:
+                self.ask(tool, **arguments)
+                return
+            except RefusedError as error:
+                if "405" not in str(error):
+                    raise
+            self.meter.forgive_last_call()
+            self.meter.wait(lambda: time.sleep(SECONDS_BETWEEN_TRIES))
+        self.ask(tool, **arguments)
 
     def list_repos(self) -> list[Json]:
         """List the repositories of this one's owner."""

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.peers.adapter import PAGE, READ_RESOURCE, Adapter, CiJob, Commit, File, Json, Pull
+from bench.peers.adapter import READ_RESOURCE, Adapter, CiJob, Commit, File, Json, Pull
 
 BYTES_IN_A_LOG_LINE = 90
 
@@ -137,8 +137,7 @@ class ForgejoMcp(Adapter):
         return self.ask("create_pull_request", head=head, base=base, title=title)
 
     def merge(self, number: int, style: str = "merge") -> None:
-        self.wait_until_mergeable(number)
-        self.ask("merge_pull_request", index=number, style=style)
+        self.merge_when_possible("merge_pull_request", index=number, style=style)
 
     def list_root(self) -> list[str]:
         return [entry["path"] for entry in self.ask("get_repo_tree", ref="main", page=1, limit=1000)["tree"]]
@@ -231,7 +230,7 @@ class ForgejoMcp(Adapter):
         ]
 
     def recent_jobs(self) -> list[CiJob]:
-        return self.jobs_of([commit.sha for commit in itertools.islice(self.list_commits(), PAGE)][::-1])
+        return self.jobs_of([commit.sha for commit in self.list_commits()][::-1])
 
     def read_log(self, job: int, lines: int) -> str:
         return self.ask("get_action_job_logs", job_id=job, max_bytes=lines * BYTES_IN_A_LOG_LINE)["content"]

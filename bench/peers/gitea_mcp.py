@@ -121,9 +121,8 @@ class GiteaMcp(Adapter):
         return self.ask("pull_request_write", method="create", head=head, base=base, title=title, body="")
 
     def merge(self, number: int, style: str = "merge") -> None:
-        self.wait_until_mergeable(number)
         options = {} if style == "merge" else {"merge_style": style}
-        self.ask("pull_request_write", method="merge", index=number, **options)
+        self.merge_when_possible("pull_request_write", method="merge", index=number, **options)
 
     def list_root(self) -> list[str]:
         return [entry["name"] for entry in self.ask("get_dir_contents", ref="main", filePath="")]

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import re
 
 from bench import harder_jobs as jobs
 from bench import team as facts
@@ -82,14 +83,18 @@ def this_week(peer: Peer, _: Team) -> list[int]:
 
 
 def find_pull_request(peer: Peer, _: Team) -> list[int]:
-    return [row["number"] for row in peer.search_issues(jobs.PULL_WORDS, state="all", type="pulls")]
+    """Gitea takes several words for a phrase, so search for one, and look for the others in the titles."""
+    first, *others = jobs.PULL_WORDS.split()
+    found = peer.search_issues(first, state="all", type="pulls")
+    return [row["number"] for row in found if all(word in row["title"] for word in others)]
 
 
 def close_duplicate(peer: Peer, team: Team) -> None:
-    """Search for the longest word of the title."""
-    found = peer.search_issues(max(peer.read_issue(team.duplicate)["title"].split(), key=len))
-    original = next(row["number"] for row in found if row["number"] != team.duplicate and "hangs" in row["title"])
-    peer.comment(team.duplicate, f"Duplicate of #{original}.")
+    """Search for the longest word of the title, and take the issue that shares the most words."""
+    words = re.findall(r"\w+", peer.read_issue(team.duplicate)["title"].lower())
+    found = [row for row in peer.search_issues(max(words, key=len)) if row["number"] != team.duplicate]
+    original = max(found, key=lambda row: sum(word in row["title"].lower() for word in words))
+    peer.comment(team.duplicate, f"Duplicate of #{original['number']}.")
     peer.close_issue(team.duplicate)
 
 

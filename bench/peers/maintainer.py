@@ -35,7 +35,10 @@ def _not_renames(lines: list[str], old_name: str) -> Iterator[int]:
 
 
 def merge_the_bots_pulls(peer: Peer, project: Project) -> None:
-    """Neither updates a branch, so merge main into each through another pull request."""
+    """Neither updates a branch, so merge main into each through another pull request.
+
+    Gitea refuses the next merge until the required check has passed.
+    """
     pulls = sorted(pull for pull in peer.list_pulls("open") if pull.author == "owner")
     for pull in pulls:
         peer.read_diff(pull.number)
@@ -44,8 +47,6 @@ def merge_the_bots_pulls(peer: Peer, project: Project) -> None:
         for pull in pulls:
             if pull != pulls[0]:
                 peer.merge(peer.open_pull("main", pull.head, "Update")["number"])
-                status = f"/commits/{project.head(pull.head)}/status"
-                peer.wait_for(lambda status=status: project.get(status)["state"] == "success")
             peer.merge(pull.number)
 
 
