@@ -1,6 +1,8 @@
 """Race the Go servers, whose programs are named on the command line, through every job that one of them can finish.
 
 python -m bench.race --official PROGRAM --forgejo-mcp PROGRAM
+
+We run only those jobs too, so that no other job warms our caches. The report goes to stdout, and progress to stderr.
 """
 
 import argparse
@@ -179,8 +181,9 @@ def main() -> None:
     chosen = [number for number in CHECKS if any(number in numbers for numbers in options.jobs)]
     raced = [number for number in chosen if any(rival.has_route(number) for rival in rivals)]
     report(race([Us(), *rivals], raced, options.rounds, options.delay))
-    if left_out := [number for number in chosen if number in NO_ROUTE]:
-        table(["No peer can finish", "Why"], [(TITLES[number], NO_ROUTE[number]) for number in left_out])
+    if left_out := [number for number in chosen if number not in raced]:
+        reasons = [(TITLES[number], NO_ROUTE.get(number, "It needs the other peer.")) for number in left_out]
+        table(["No peer can finish", "Why"], reasons)
     report_starts([Us(), *(rival for rival in rivals if not rival.adapter.only_for)])
 
 

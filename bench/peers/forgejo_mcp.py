@@ -191,8 +191,8 @@ class ForgejoMcp(Adapter):
     def read_release(self, tag: str) -> Json:
         return self.ask("get_release_by_tag", tag=tag)
 
-    def edit_release(self, release: int, notes: str) -> None:
-        self.ask("edit_release", release_id=release, body=notes)
+    def edit_release(self, release: Json, notes: str) -> None:
+        self.ask("edit_release", release_id=release["id"], body=notes)
 
     def attach(self, release: int, file: Path) -> None:
         self.ask("create_release_attachment", release_id=release, file_path=str(file))

@@ -180,6 +180,14 @@ class GiteaMcp(Adapter):
     def create_release(self, tag: str, notes: str) -> None:
         self.ask("create_release", tag_name=tag, target="main", title=tag, body=notes)
 
+    def read_release(self, tag: str) -> Json:
+        return next(release for release in self.ask("list_releases") if release["tag_name"] == tag)
+
+    def edit_release(self, release: Json, notes: str) -> None:
+        """Delete it and create it again, since no tool edits one. That would lose its assets."""
+        self.ask("delete_release", id=release["id"])
+        self.create_release(release["tag_name"], notes)
+
     def list_wiki_pages(self) -> dict[str, str]:
         """Return each page's name, by its title."""
         return {page["title"]: page["sub_url"] for page in self.ask("wiki_read", method="list")}

@@ -111,9 +111,9 @@ def correct_comment(peer: Peer, team: Team) -> None:
     peer.edit_comment(team.comment, body.replace(facts.TYPO, facts.CORRECTION))
 
 
-def correct_notes(peer: ForgejoMcp, team: Team) -> None:
+def correct_notes(peer: Peer, team: Team) -> None:
     release = peer.read_release(team.release)
-    peer.edit_release(release["id"], release["body"].replace(facts.TYPO, facts.CORRECTION))
+    peer.edit_release(release, release["body"].replace(facts.TYPO, facts.CORRECTION))
 
 
 def is_flaky(peer: GiteaMcp, _: Team) -> list[str]:

@@ -19,6 +19,7 @@ def ask_who_is_overloaded(peer: Peer, _: Project) -> dict[str, int]:
 
 
 def ask_for_the_burndown(peer: ForgejoMcp, _: Project) -> list[int]:
+    """Gitea's server could too, by reading all 480 issues one by one. That would take a minute, and is left out."""
     issues = peer.at(THE_TEAM).search_issues(state="all", type="issues", milestones="Sprint 7")
     closed_by_now = [issue for issue in issues if issue["closed_at"] and issue["closed_at"] <= days_ago(0)]
     return [sum(issue["state"] == "open" for issue in issues), len(issues) - len(closed_by_now)]

@@ -12,8 +12,11 @@ from lab.runner import StatusBot
 
 
 def review_the_rename(peer: Peer, _: Project) -> None:
-    old_name = re.findall(r"Rename (\w+)", peer.read_pull(1)["title"])[0]
+    """Learn the old name from the diff: it is the word that has gone."""
     changed = {path: lines for path, lines in files_in(peer.read_diff(1)).items() if not path.endswith(".lock")}
+    first = "\n".join(next(iter(changed.values())))
+    removed, added = (set(re.findall(r"\w+", " ".join(re.findall(rf"(?m)^[{sign}].*", first)))) for sign in "-+")
+    [old_name] = removed - added
     remarks = [
         (path, at, "This is no rename.") for path, lines in changed.items() for at in _not_renames(lines, old_name)
     ]
