@@ -7,6 +7,7 @@ import pytest
 from samples import PNG, b64
 from steps import create, edit, put, unique, write_page
 
+from lab.proxy import Answer
 from lab.session import in_memory
 
 SECRET = "Quarterly payroll exports are signed with the offline hardware module kept in Zurich"
@@ -170,6 +171,12 @@ def test_an_edit_of_a_long_file_is_judged_by_what_it_adds(mcp, world):
     for number in (0, 1_640, 19_999):
         assert_blocked(mcp.fails("commit_files", **commit, files=[edit("rows.txt", f"row {number} ", f"{SECRET} ")]))
     assert_unasked(mcp, "commit_files", **commit, files=[edit("rows.txt", "row 7 ", "row seven ")])
+
+
+def test_a_wiki_that_gitea_cannot_list_stops_no_write(mcp, world, proxy):
+    mcp.get_wiki_page(title="Home")
+    proxy.rule = lambda seen: Answer(500) if "/wiki/pages" in seen.path else proxy.forward(seen)
+    mcp.update_issues(numbers=[1], comment="The wiki is being repaired.")
 
 
 def test_a_read_costs_no_request_and_a_write_where_it_was_read_no_look_up(mcp, world, connect, proxy):

@@ -192,7 +192,7 @@ def test_a_lost_answer_is_not_said_to_be_absent_unless_it_was_looked_for(proxied
     proxy.rule = lambda seen: Fault.LOST_ANSWER if seen.method != "GET" else None
     path = f"/repos/{project.name}/milestones"
     unknown = proxied.fails("api_write", method="POST", path=path, body={"title": "v1"})
-    assert unknown.startswith("OUTCOME_UNKNOWN") and "did not find it" not in unknown
+    assert unknown.startswith("OUTCOME_UNKNOWN") and "showed no change" not in unknown
     proxied.api_write(method="DELETE", path=f"{path}/{project.get('/milestones')[0]['id']}")
     assert project.get("/milestones") == []
 

@@ -187,6 +187,12 @@ class Clone:
         commits = {commit.sha: commit for commit in await self.commits(head, beyond=onto)}
         return [commits[sha] for sha in shas]
 
+    async def merges_that_brought(self, commit: str, tip: str) -> list[str]:
+        """Return the merges in the history of `tip` whose change has a commit in it, oldest first."""
+        listed = await self.git.text("rev-list", "--ancestry-path", "--parents", "--reverse", f"{commit}..{tip}", "--")
+        first_parents = dict(line.split()[:2] for line in listed.splitlines())
+        return [sha for sha, parent in first_parents.items() if parent != commit and parent not in first_parents]
+
     async def commits_that_say(self, texts: Collection[str], tips: Collection[str] | None = None) -> dict[str, str]:
         """Find the commits whose message has one of these texts, each with the tip that leads to it.
 

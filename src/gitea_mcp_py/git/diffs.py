@@ -135,6 +135,7 @@ def parse_file_diff(section: bytes) -> FileDiff:
     facts = {key.decode(): value for key, value in HEADER.findall(header)}
     note = join_parts(
         "binary" if b"\nBinary files " in header else "",
+        "symlink" if re.search(rb"(?m)^(?:new file mode|index \S+) 120000$", header) else "",
         f"mode {decode(facts.get('old mode', b''))} to {decode(facts['new mode'])}" if "new mode" in facts else "",
     )
     for verb in ("rename", "copy"):

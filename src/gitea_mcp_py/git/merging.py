@@ -4,7 +4,7 @@ import io
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -266,7 +266,7 @@ async def _resolve_whole_file(clone: Clone, conflict: Conflict, resolution: Reso
 async def _resolve_text(clone: Clone, conflict: Conflict, resolution: Resolution) -> bytes:
     """Apply a resolution's edits, and then keep its chosen side of each remaining hunk."""
     if resolution.take == "both":
-        text = await _take_both(clone, conflict)
+        text = await _take_both(clone, conflict, may_repeat=bool(resolution.edits))
         return apply_edits(text, resolution.edits, quote_name(conflict.path)) if resolution.edits else text
     text = conflict.marked_text
     if resolution.edits:
@@ -340,7 +340,7 @@ def _take_side(text: bytes, side: MergeSide) -> bytes:
     return b"".join([*kept, text[done:]])
 
 
-async def _take_both(clone: Clone, conflict: Conflict) -> bytes:
+async def _take_both(clone: Clone, conflict: Conflict, *, may_repeat: bool) -> bytes:
     """Keep our lines in each hunk, followed by those that the other side added. What either side removed stays out."""
     shas = (conflict.sides["ours"].sha, conflict.base, conflict.sides["theirs"].sha)
     texts = [await clone.read_blob(sha) if sha else b"" for sha in shas]
@@ -352,6 +352,8 @@ async def _take_both(clone: Clone, conflict: Conflict) -> bytes:
     for hunk in (markers[start : start + 4] for start in range(0, len(markers), 4)):
         ours, base, theirs = (text[one.end : following.start] for one, following in itertools.pairwise(hunk))
         (we_removed, we_added), (they_removed, they_added) = changed_lines(base, ours), changed_lines(base, theirs)
+        if not may_repeat:
+            _refuse_shared_statement(conflict, _lines_at(ours, we_added) & _lines_at(theirs, they_added))
         old_lines = (index for index in itertools.count() if index not in we_removed)
         kept.append(text[done : hunk[0].start])
         for index, line in enumerate(io.BytesIO(ours)):
@@ -359,6 +361,23 @@ async def _take_both(clone: Clone, conflict: Conflict) -> bytes:
         kept += [line for index, line in enumerate(io.BytesIO(theirs)) if index in they_added]
         done = hunk[-1].end
     return b"".join([*kept, text[done:]])
+
+
+def _lines_at(text: bytes, indexes: Collection[int]) -> set[bytes]:
+    return {line.rstrip() for index, line in enumerate(io.BytesIO(text)) if index in indexes}
+
+
+def _refuse_shared_statement(conflict: Conflict, shared: Iterable[bytes]) -> None:
+    """Refuse if both sides added one line at the left margin. An import is wanted once, but a comment may not be.
+
+    A brace, a decorator or an indented line belongs to a block, so each side keeps its own.
+    """
+    for line in sorted(map(decode, shared)):
+        if not line.startswith((" ", "\t", "@")) and any(map(str.isalnum, line)):
+            problem = f"both sides add {quote_name(clip(line, 80))} to {quote_name(conflict.path)}"
+            raise Failure(
+                Code.CONFLICT, f"Nothing was written: {problem}, and it may be meant once or twice. Give edits."
+            )
 
 
 def with_usual_markers(marked_text: bytes) -> bytes:

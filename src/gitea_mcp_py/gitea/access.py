@@ -1,5 +1,6 @@
 """Who has access to a repository. Gitea's own answer leaves out the rights that a team has for single units."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from gitea_mcp_py.gitea.http.route import API, Route
 from gitea_mcp_py.gitea.models import Model, User, nested
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.output.choices import is_among
-from gitea_mcp_py.output.words import quote_name
+from gitea_mcp_py.output.words import join_parts, quote_name
 
 LEVELS = ("none", "read", "write", "admin", "owner")
 
@@ -27,13 +28,27 @@ class OrganisationTeam(Model):
         """Return the team's access to the code."""
         return self.permission if self.permission in ("admin", "owner") else self.units_map.get("repo.code", "none")
 
+    @property
+    def further_rights(self) -> str:
+        """Name the rights that go beyond its access to the code, as in "write on issues releases"."""
+        units = defaultdict(list)
+        for unit, level in sorted(self.units_map.items()):
+            if level in LEVELS and LEVELS.index(level) > LEVELS.index(self.level) and "ext_" not in unit:
+                units[level].append(unit.removeprefix("repo."))
+        return ", ".join(f"{level} on {' '.join(names)}" for level, names in units.items())
+
     def describe_access(self) -> str:
         repositories = "all repositories" if self.includes_all_repositories else "its repositories"
         access = "no access to the code of" if self.level == "none" else f"{self.level} access to"
-        return f"That team has {access} {repositories}."
+        return join_parts(f"That team has {access} {repositories}", self.further_rights, by=", and ") + "."
 
     def __str__(self) -> str:
         return f"the team {quote_name(self.name)} of {self.organisation}"
+
+
+class DeployKey(Model):
+    title: str
+    read_only: bool
 
 
 class _Permission(Model):
@@ -46,6 +61,7 @@ class Grant(NamedTuple):
     """None for a team whose members the user may not see."""
     team: str = ""
     """Empty for access that was given to the user directly."""
+    further_rights: str = ""
 
 
 async def team_at(gitea: Gitea, route: Route) -> OrganisationTeam | None:
@@ -57,7 +73,7 @@ async def team_at(gitea: Gitea, route: Route) -> OrganisationTeam | None:
 
 
 async def access_to(repo: Repo) -> list[Grant]:
-    """Return each grant of access to a repository's code, the strongest first."""
+    """Return each grant of access to a repository, by its level for the code, the strongest first."""
     gitea = repo.gitea
     teams, collaborators = await gather(
         gitea.get_or_none(list[OrganisationTeam], repo.api / "teams", absent=(404, 405)),
@@ -69,19 +85,33 @@ async def access_to(repo: Repo) -> list[Grant]:
             gitea.get(_Permission, repo.api / "collaborators" / user.login / "permission") for user in collaborators
         ),
     )
-    grants = [Grant(team.level, logins, team.name) for team, logins in zip(teams or (), members, strict=True)]
+    grants = [
+        Grant(team.level, logins, team.name, team.further_rights)
+        for team, logins in zip(teams or (), members, strict=True)
+    ]
     grants += [Grant(found.permission, [user.login]) for user, found in zip(collaborators, permissions, strict=True)]
     if teams is None:
         grants.append(Grant("owner", [repo.owner]))
-    return sorted((grant for grant in grants if grant.level != "none"), key=lambda grant: -LEVELS.index(grant.level))
+    grants = [grant for grant in grants if grant.level != "none" or grant.further_rights]
+    return sorted(grants, key=lambda grant: -LEVELS.index(grant.level))
 
 
 async def grants_of(repo: Repo, login: str) -> str:
     """Describe one user's access to a repository, or return "" if they were given none."""
     grants = [grant for grant in await access_to(repo) if is_among(login, grant.logins or ())]
     return " and ".join(
-        f"{grant.level} access {f'through the team {grant.team}' if grant.team else 'directly'}" for grant in grants
+        join_parts(
+            "" if grant.level == "none" else f"{grant.level} access",
+            f"({grant.further_rights})" if grant.further_rights else "",
+            f"through the team {grant.team}" if grant.team else "directly",
+            by=" ",
+        )
+        for grant in grants
     )
+
+
+async def deploy_keys_of(repo: Repo) -> list[DeployKey]:
+    return await none_if_unreadable(repo.gitea.get_all(DeployKey, repo.api / "keys")) or []
 
 
 async def _members_of(repo: Repo, team_id: int) -> list[str] | None:

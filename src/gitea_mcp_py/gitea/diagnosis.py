@@ -28,6 +28,7 @@ MISSING_THINGS = {
     "actions/jobs": "job with the id {}. get_ci_status shows the ids",
 }
 WRITES_CODE = "R/contents|diffpatch|branches/**"
+OPEN_WHILE_ARCHIVED = "R/transfer|collaborators|teams|hooks|keys|topics|forks|generate|subscription/**"
 DECODED_SLASH = (
     "a proxy in front of Gitea turns %2F into a slash. In nginx, pass the address on as it came: "
     "Gitea's guide to reverse "
@@ -41,6 +42,10 @@ async def diagnose(gitea: Gitea, error: ApiError) -> Failure:
     try:
         if error.is_unknown_route and route.root == API_ROOT:
             return await _diagnose_unknown_route(gitea, error)
+        if error.status == 401 and route.is_free_form:
+            await gitea.get(object, API / "settings" / "ui")  # which fails too if the token is the cause
+            cause = "The token is valid, so this operation needs a password, or the site's settings forbid it."
+            return Failure(Code.FORBIDDEN, f"Gitea refused {error.request} ({error.detail}). {cause}")
         name = route.repository or ""
         if error.code not in (Code.AUTH, Code.SCOPE) and route.matches("R/**") and FULL_NAME.fullmatch(name):
             return await _diagnose_in_repository(Repo(gitea, name), error)
@@ -75,7 +80,7 @@ async def proxy_decodes_slashes(gitea: Gitea) -> bool:
 async def _diagnose_in_repository(repo: Repo, error: ApiError) -> Failure:
     """Explain an error by the repository's state: it may be archived or empty, or have a unit switched off."""
     info, request, route = await repo.info(), error.request, error.request.route
-    if info.archived and request.is_write:
+    if info.archived and request.is_write and not route.matches(OPEN_WHILE_ARCHIVED):
         return archived_error(info.full_name)
     if error.status == 404 and route.segments[-1] == "assets":
         attachments = await repo.gitea.get(AttachmentSettings, API / "settings" / "attachment")

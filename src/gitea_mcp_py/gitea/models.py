@@ -246,6 +246,11 @@ class Issue(Authored):
         return f"issue {self.repository}#{self.number}"
 
     @property
+    def is_hidden(self) -> bool:
+        """Return whether it is Gitea's blank for a dependency that the user may not see. Its state is unknown."""
+        return not self.number
+
+    @property
     def status(self) -> str:
         return "merged" if self.pull_request and self.pull_request.merged else self.state
 

@@ -140,7 +140,14 @@ async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable
     """Return the logins for these names, which must be able to take the `role` of "assignee" or "reviewer"."""
     if not names:
         return []
-    users, logins = await gather(users_for(repo, role), gather_all(resolve_login(repo.gitea, name) for name in names))
+    logins = await gather_all(resolve_login(repo.gitea, name) for name in names)
+    try:
+        users = await users_for(repo, role)
+    except ApiError as error:
+        if error.code is not Code.FORBIDDEN or role != "reviewer":
+            raise
+        # The author of a pull request may ask for a review, but may not list the reviewers.
+        users = list(filter(None, await gather_all(find_user(repo.gitea, login) for login in logins)))
     known = [user.login for user in (*users, *also)]
     return list(dict.fromkeys(pick(f"possible {role}", login, known) for login in logins))
 

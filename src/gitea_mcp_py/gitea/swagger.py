@@ -44,14 +44,15 @@ class Operation:
     def matches(self, route: Route) -> bool:
         return bool(self._pattern.fullmatch(route.path))
 
-    def check(self, request: Request) -> None:
+    def check(self, request: Request, *, may_lack_fields: bool = False) -> None:
         """Refuse a request with an unknown or missing name. Gitea would ignore an unknown one and report success."""
         asked = [name for name, _ in request.route.query if name not in PAGING]
         _check_names("query parameter", asked, self.query)
         if self.body is not None:
             if not isinstance(request.body, dict | None):
                 raise Failure(Code.INVALID, f"The body of {request} must be a JSON object.")
-            _check_names("body field", list(request.body or {}), self.body)
+            required = [field.name for field in self.body if field.required] if may_lack_fields else []
+            _check_names("body field", [*(request.body or {}), *required], self.body)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

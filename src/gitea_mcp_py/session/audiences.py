@@ -121,7 +121,10 @@ async def _opens_without_token(gitea: Gitea, route: Route) -> bool:
     try:
         await gitea.transport.send(request, lambda reply: reply.read_start(100_000))
     except Failure as failure:
-        if failure.code not in (Code.AUTH, Code.FORBIDDEN, Code.NOT_FOUND, Code.NOT_GITEA, Code.CONFLICT):
+        # One badly named file breaks a wiki's list for good. The repository as a whole then decides.
+        is_broken_wiki = isinstance(failure, ApiError) and failure.status == 500 and route.matches("R/wiki/pages")
+        is_closed = failure.code in (Code.AUTH, Code.FORBIDDEN, Code.NOT_FOUND, Code.NOT_GITEA, Code.CONFLICT)
+        if not (is_closed or is_broken_wiki):
             raise
         return False
     return True

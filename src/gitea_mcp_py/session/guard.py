@@ -147,7 +147,7 @@ class Guard:
         checkouts = {}
         for folder in folders:
             remotes = await repositories_of_checkout(self.gitea, folder)
-            checkouts[folder] = next(map(Place.of, remotes.values()), None)
+            checkouts[folder] = next(map(_place_of_remote, remotes.values()), None)
         return checkouts
 
     def _scan_for_credentials(self, destination: Place, blocks: Iterable[Block]) -> set[str]:
@@ -200,11 +200,17 @@ class Guard:
 def destination_of(request: Request) -> Place:
     """Return the place where a write's text ends up. That of a new repository depends on its owner."""
     route, body = request.route, request.body if isinstance(request.body, dict) else {}
+    if route.matches("orgs") and body.get("visibility") == "private":
+        return Place("", RESTRICTED)
     if not (route.matches("user/repos") or route.matches("org|orgs/*/repos") or route.matches("R/generate")):
         return place_of(route) if request.body or route.repository else Place("", RESTRICTED)
     if body.get("private") is True:
         return Place("", RESTRICTED)
     return Place.of(body.get("owner", ""), "profile") if route.repository else place_of(route)
+
+
+def _place_of_remote(name: str) -> Place:
+    return Place.of(name.removesuffix(".wiki"), "wiki" if name.endswith(".wiki") else "code")
 
 
 def _spellings(excerpts: Sequence[Excerpt], blocks: Blocks) -> dict[Excerpt, str]:

@@ -112,7 +112,8 @@ class Permissions:
         connection.execute("BEGIN IMMEDIATE")  # two processes must not both use one permission
         answers = {key: get_fact(connection, key) for key in needs}
         if NO in answers.values():
-            return Failure(Code.BLOCKED, "The user has refused this write, so it was not sent. Do not try another way.")
+            refusal = "The user has refused this write, so it was not sent. Do not try another way."
+            return Failure(Code.BLOCKED, f"{refusal} If they change their mind, they can be asked again in 15 minutes.")
         missing = {
             key: need
             for key, need in needs.items()

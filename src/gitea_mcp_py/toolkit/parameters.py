@@ -69,12 +69,18 @@ def parse_date(argument: str, text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def parse_age(text: str) -> timedelta | None:
+    """Parse a length of time such as 7d. Return None for any other text."""
+    found = AGE.fullmatch(text.strip())
+    return timedelta(hours=int(found[1]) * HOURS[found[2][0].lower()]) if found else None
+
+
 def parse_since(text: str) -> datetime | None:
     """Parse a date, or an age such as 7d. Return None for an empty text."""
     if not text:
         return None
-    if age := AGE.fullmatch(text.strip()):
-        return datetime.now(UTC).replace(microsecond=0) - timedelta(hours=int(age[1]) * HOURS[age[2][0].lower()])
+    if (age := parse_age(text)) is not None:
+        return datetime.now(UTC).replace(microsecond=0) - age
     return parse_date("since", text).replace(microsecond=0)
 
 

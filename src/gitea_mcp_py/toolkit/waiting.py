@@ -31,8 +31,8 @@ WHILE_GITEA_RESTARTS = (Code.UNREACHABLE, Code.SERVER, Code.TIMEOUT)
 class NotYet(Failure):
     """A task cannot go on until something happens. The message says what, or is empty if it only waits its turn."""
 
-    def __init__(self, message: str = "", signs: Sequence[Sign] = ()) -> None:
-        super().__init__(Code.TIMEOUT, message)
+    def __init__(self, message: str = "", signs: Sequence[Sign] = (), code: Code = Code.TIMEOUT) -> None:
+        super().__init__(code, message)
         self.signs = signs
 
 

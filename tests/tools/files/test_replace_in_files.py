@@ -140,6 +140,13 @@ def test_a_repeat_does_not_shorten_a_run_of_the_pattern_again(mcp, project):
     assert project.read("a") == b"../../lib\n"
 
 
+def test_a_text_that_only_looks_replaced_gets_its_further_step_once(mcp, project):
+    project.push({"a.md": "[x](../a.md) [y](../../b.md)\n"})
+    for _ in range(2):
+        mcp.replace_in_files(pattern="](../", replacement="](../../", message="Move down", branch="main")
+    assert project.read("a.md") == b"[x](../../a.md) [y](../../../b.md)\n"
+
+
 def test_a_corrected_replacement_is_not_called_done(mcp, project):
     project.push({"a": "py 3.12\n"})
     change = {"message": "Upgrade", "new_branch": "up"}

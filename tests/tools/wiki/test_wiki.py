@@ -113,6 +113,11 @@ def test_the_wiki_is_searched(project, connect):
     assert mcp.get_wiki_page(query="absent").endswith("0 lines in 3 pages")
 
 
+def test_a_whole_text_does_not_replace_a_page_with_a_similar_title(project, mcp):
+    mcp.write_wiki_page(title="a-b", content="First")
+    assert "may mean the page" in mcp.fails("write_wiki_page", title="a b", content="Second")
+
+
 def test_a_space_finds_the_one_title_that_has_a_hyphen_there(project, mcp):
     write_page(project, "Release-process", "Tag.\n")
     assert 'Updated "Release-process"' in mcp.write_wiki_page(title="release process", append="Announce.")

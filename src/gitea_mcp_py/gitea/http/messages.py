@@ -124,6 +124,8 @@ class ApiError(Failure):
                 f"Gitea did not accept the token{f' ({self.detail})' if self.detail else ''}. "
                 "Create one under Settings > Applications and set GITEA_ACCESS_TOKEN, or run `gitea-mcp-py init`."
             )
+        if self.status == 403 and "already exist" in self.detail:
+            return Code.CONFLICT, f"Gitea refused {self.request}: {self.detail}. Change that one instead."
         if self.status == 407:
             return Code.UNREACHABLE, PROXY_WANTS_LOGIN
         if scope := MISSING_SCOPE.search(self.detail):

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.access import team_at
-from gitea_mcp_py.gitea.client import Gitea
+from gitea_mcp_py.gitea.client import Gitea, none_if_unreadable
 from gitea_mcp_py.gitea.compact import without_credentials
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import CONSEQUENCES, Risk, Rule, gives_credential
+from gitea_mcp_py.gitea.repository import repo_of
+from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.output.words import clip, compact_json, join_parts, list_some, one_line, plural, quote_name
 from gitea_mcp_py.session.permissions import Need
 from gitea_mcp_py.toolkit.writes.departures import describe_threatened_assignments
@@ -50,6 +52,7 @@ WORDINGS = (
     Wording("DELETE", "R/issues/*", "delete {where}#{last}, {it}, with all its comments"),
     Wording("PUT", "R/branches/**", "move the branch {last} of {where} to the commit {new_commit_id}"),
     Wording("POST", "R/transfer", "give the repository {where} to {new_owner}"),
+    Wording("POST", "R/forks", "copy the private repository {where} into the organisation {organization}"),
     Wording("POST", "R/transfer/*", "{last} the transfer of {where}"),
     Wording("POST", "orgs/*/rename", "rename the organisation {where} to {new_name}"),
     Wording("GET POST", "O/actions/runners/registration-token", "see the token that registers runners for {where}"),
@@ -130,7 +133,7 @@ WORDINGS = (
     Wording("PATCH", "R orgs/*", "change the settings of {where}", "changing settings"),
     Wording("POST", "admin/users", "create the account @{username}"),
     Wording("PATCH", "admin/users/*", "change the account @{last}"),
-    Wording("POST", "admin/users/*/rename", "rename an account to @{new_username}"),
+    Wording("POST", "admin/users/*/rename", "rename the account @{account} to @{new_username}"),
     Wording("DELETE", "admin/users/*", "delete the account @{last} for good"),
 )
 UNLISTED = Wording("", "", "send {request}")
@@ -140,15 +143,19 @@ async def describe_need(gitea: Gitea, risk: Risk, request: Request, reason: str 
     """Describe the permission that a request needs. Without a `reason`, the request's own effects are given."""
     route = request.route
     wording = next((row for row in WORDINGS if row.covers(request)), UNLISTED)
-    team, thing, assignments = await gather(
+    team, thing, assignments, repository = await gather(
         team_at(gitea, route),
         _read_thing(gitea, request) if "{it}" in wording.action or route.matches("R") else skip(),
         describe_threatened_assignments(gitea, request),
+        none_if_unreadable(repo_of(gitea, route).info()) if route.matches("R/**") else skip(),
     )
     where = team.organisation if team else _owner_in(route)
+    if repository and not is_same_name(repository.full_name, where):  # Gitea follows an old name to the new one
+        where = repository.full_name
     names = _fields_of(request.body) | {
         "where": where or "your account",
         "last": one_line(route.segments[-1]),
+        "account": one_line("".join(route.segments[2:3])),
         "rest": one_line("/".join(route.segments[4:])),
         "package": one_line("/".join(route.segments[1:4:2])),
         "it": _name_of(thing or {}) or one_line(route.segments[-1]),
@@ -174,11 +181,16 @@ def describe_new_values(body: object, before: Mapping[str, object]) -> str:
     """Say which values a request changes, and from what, or return ""."""
     sent = without_credentials(body) if isinstance(body, dict) else {}
     changes = [
-        f"{name} from {clip(compact_json(before[name]), 200)} to {clip(compact_json(value), 200)}"
+        f"{name} from {clip(_as_stable_json(before[name]), 200)} to {clip(_as_stable_json(value), 200)}"
         for name, value in sent.items()
-        if before.get(name) not in (None, value)
+        if before.get(name) is not None and _as_stable_json(before[name]) != _as_stable_json(value)
     ]
     return f"It changes {list_some(changes, 20)}." if changes else ""
+
+
+def _as_stable_json(value: object) -> str:
+    """Sort a list. Gitea gives some in a new order each time, and a yes holds only while the question is the same."""
+    return compact_json(sorted(value, key=str) if isinstance(value, list) else value)
 
 
 async def _read_thing(gitea: Gitea, request: Request) -> dict[str, Any] | None:

@@ -24,7 +24,7 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.waiting import WHILE_GITEA_RESTARTS, NotYet, Sign, wait_until
 from gitea_mcp_py.toolkit.writes.change import ExplainedFailure
 from gitea_mcp_py.toolkit.writes.turns import Task, Turns
-from gitea_mcp_py.toolkit.writes.writer import Outcome, Writer
+from gitea_mcp_py.toolkit.writes.writer import IN_PART, Outcome, Writer
 
 MAX_SIGNS = 6
 WAITING = "still waiting"
@@ -222,8 +222,10 @@ def _word_result(
         advice = "The Next line does those." if has_next_line else "Call again for those."
         why = f"{rate_limit.message} So the call stopped" if rate_limit else "The time ran out"
         lines.append(f"{why} before {list_some(left, 10)}. {advice}")
-    counts = Counter(outcome.counted_as for _, outcome in ended if outcome.text)
+    counts = Counter(outcome.counted_as for _, outcome in ended if outcome.counted_as is not None)
     count = f"{counts.pop('', 0)} of {len(done) + len(problems) + len(left)}"
+    if partly_done := counts.pop(IN_PART, 0):
+        count += f" (and {partly_done} {IN_PART})"
     apart = [f"{number} {words}" for words, number in counts.items()] if head else []
     text = join_parts(join_parts(head.replace("{}", count, 1), *apart), *lines, by="\n")
     if any(problem.code is Code.OUTCOME_UNKNOWN for problem in problems):

@@ -67,7 +67,7 @@ def with_kept_fields(route: Route, asked: Fields, current: Fields) -> Fields:
     if route.matches("R"):
         return _for_repository(asked, current)
     if route.matches("teams/*"):
-        return _for_team(asked, current)
+        return {"name": current["name"]} | _for_team(asked, current)
     if route.matches("R/branch_protections/**"):
         return _for_protection(asked, current)
     if route.matches("admin/users/*"):  # a local account's login_name is shown as empty, but may not be sent so

@@ -26,7 +26,7 @@ from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Unreadab
 from gitea_mcp_py.toolkit.writes.departures import assignments_at_stake, describe_lost_assignments, is_departure
 from gitea_mcp_py.toolkit.writes.kept_fields import describe_hidden_loss, resets_fields, with_kept_fields
 from gitea_mcp_py.toolkit.writes.notifications import plan_marking
-from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, read_effect, read_object, readable_route
+from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, exists, read_effect, read_object, readable_route
 from gitea_mcp_py.toolkit.writes.rules import STORES_NOTHING, must_be_read, written_unit
 from gitea_mcp_py.toolkit.writes.state_checks import check_state, describe_side_effect, is_harmless, prepare_deletion
 from gitea_mcp_py.toolkit.writes.stored_values import DUE_DATES, is_shown, not_stored, shown_name
@@ -37,6 +37,9 @@ HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
 REPLACES_ANOTHER = re.compile(r"(unset|internal|external)_.*|assignees?|units.*")
 REACTIONS = {"👍": "+1", "👎": "-1", "😄": "laugh", "🎉": "hooray", "😕": "confused", "❤": "heart", "🚀": "rocket"}
 REACTIONS |= {"👀": "eyes", "thumbsup": "+1", "thumbsdown": "-1", "tada": "hooray", "smile": "laugh"}
+TEAM_UNITS = [
+    f"repo.{unit}" for unit in ("code", "issues", "pulls", "releases", "wiki", "projects", "packages", "actions")
+]
 NOTE_BYTES = 2_000
 
 
@@ -46,7 +49,8 @@ async def check_operation(call: Call, request: Request) -> Operation | None:
     description = await description_of(call.gitea)
     operation = description.find(request) if description else None
     if operation:
-        operation.check(request)
+        is_completed = request.method == "PATCH" and resets_fields(request.method, request.route)
+        operation.check(request, may_lack_fields=is_completed)
     return operation
 
 
@@ -58,10 +62,7 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     if method == "PUT" and (route.matches("notifications") or route.matches("R/notifications")):
         return await plan_marking(call, request)
     asked = request.body if isinstance(request.body, dict) else {}
-    if current is None and "body" in asked and any(map(readable_route(route).matches, HAS_BODY)):
-        raise Failure(Code.INVALID, "The current text cannot be read here, so nothing was sent. Use update_comment.")
-    if method == "PUT" and route.matches("R/topics") and "topics" not in asked:  # Gitea would remove them all
-        raise Failure(Code.INVALID, "The body field topics is required, so nothing was sent. Add it.")
+    await _require_something_to_change(call, request, asked, current)
 
     to_send = replace(request, body=with_kept_fields(route, asked, current)) if current else request
     waives = [Waiver.OWN_CHECKS, Waiver.HARMLESS] if await is_harmless(call, request, current) else [Waiver.OWN_CHECKS]
@@ -127,6 +128,19 @@ async def _check_and_read(call: Call, request: Request) -> tuple[Operation | Non
         prefetch(repo_of(call.gitea, route).info()) if written_unit(route) is not None else skip(),
     )
     return operation, current
+
+
+async def _require_something_to_change(
+    call: Call, request: Request, asked: Mapping[str, Any], current: Mapping[str, Any] | None
+) -> None:
+    route, is_put = request.route, request.method == "PUT"
+    if current is None and "body" in asked and any(map(readable_route(route).matches, HAS_BODY)):
+        raise Failure(Code.INVALID, "The current text cannot be read here, so nothing was sent. Use update_comment.")
+    if is_put and route.matches("R/topics") and "topics" not in asked:  # Gitea would remove them all
+        raise Failure(Code.INVALID, "The body field topics is required, so nothing was sent. Add it.")
+    is_variable = route.segments[-3:-1] == ("actions", "variables")
+    if is_put and is_variable and current is None and not await exists(call.gitea, route):
+        raise Failure(Code.NOT_FOUND, f"There is no variable {route.segments[-1]}. POST creates it.")
 
 
 def _require_allowed(call: Call, request: Request) -> None:
@@ -217,18 +231,21 @@ def _describe_replaced(
 
 
 def _with_safe_defaults(request: Request) -> Request:
-    """Make a new repository private unless the request says otherwise."""
-    if (
-        request.method == "POST"
-        and isinstance(request.body, dict)
-        and any(map(request.route.matches, CREATES_REPOSITORY))
-    ):
-        return replace(request, body=request.body | {"private": request.body.get("private") is not False})
-    return request
+    """Make a new repository private unless the request says otherwise, and add fields that Gitea silently needs."""
+    route, body = request.route, request.body
+    if request.method not in ("POST", "DELETE") or not isinstance(body, dict):
+        return request
+    if any(map(route.matches, CREATES_REPOSITORY)):
+        body = body | {"private": body.get("private") is not False}
+    elif route.matches("orgs/*/teams") and body.get("permission") and not body.keys() & {"units", "units_map"}:
+        body = body | {"units": TEAM_UNITS}
+    elif route.matches("R/issues/*/dependencies|blocks"):
+        body = {"owner": route.segments[1], "repo": route.segments[2]} | body
+    return replace(request, body=body)
 
 
 def _with_api_spellings(request: Request, operation: Operation | None) -> Request:
-    """Spell a choice such as "Write" and an emoji such as 👍 in the only way that Gitea accepts."""
+    """Spell a choice such as "Write", a day, and an emoji such as 👍 in the only way that Gitea accepts."""
     if not isinstance(request.body, dict):
         return request
     body = dict(request.body)
@@ -236,6 +253,9 @@ def _with_api_spellings(request: Request, operation: Operation | None) -> Reques
         choices = {choice.casefold(): choice for choice in parameter.kind.split("|")}
         if "|" in parameter.kind and isinstance(value := body.get(parameter.name), str):
             body[parameter.name] = choices.get(value.strip().casefold(), value)
+    for field in DUE_DATES:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", str(body.get(field))):
+            body[field] += "T12:00:00Z"
     if request.route.segments[-1] == "reactions" and isinstance(content := body.get("content"), str):
         name = content.strip(": \ufe0f").lower()
         body["content"] = REACTIONS.get(name[:1], REACTIONS.get(name, name))

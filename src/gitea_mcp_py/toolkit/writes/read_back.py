@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.access import grants_of
 from gitea_mcp_py.gitea.client import Gitea
@@ -156,8 +157,15 @@ async def _read_changed_thing(look: Look) -> Stored:
         route = look.up_to(4).below(str(new_name))
     elif new_name and look.last.casefold() in names and str((look.before or {}).get("id")) != look.last:
         route = look.up_to(PARENT) / str(new_name).strip()
-    found = await look.fields(route, look.asked)
-    return found if found.data is not None or route == look.route else await look.fields(look.route, look.asked)
+    if route == look.route:
+        return await look.fields(route, look.asked)
+    old, new = await gather(look.fields(look.route, look.asked), look.fields(route, look.asked))
+    return old if new.data is None or _still_has_name(old.data, look.last) else new
+
+
+def _still_has_name(thing: Mapping[str, Any] | None, name: str) -> bool:
+    """Return whether a thing has kept its old name. Whatever has the new name is then another thing."""
+    return thing is not None and is_same_name(str(thing.get("name") or thing.get("title")).rpartition("/")[2], name)
 
 
 async def _read_new_thing(look: Look) -> Stored | None:
@@ -285,7 +293,9 @@ async def _read_scheduled_merge(look: Look) -> Stored:
 
 async def _read_renamed_owner(look: Look) -> Stored:
     name = str(look.asked.get("new_name") or look.asked.get("new_username"))
-    return (await look.fields(API / "users" / name, {"login": name}))._replace(data=None)
+    old_name = look.route.segments[-2]
+    old, new = await gather(*(look.fields(API / "users" / one, {"login": name}) for one in (old_name, name)))
+    return (new if old.data is None else old)._replace(data=None)  # the old name leads to the same account
 
 
 async def _cannot_be_read(_: Look) -> Stored:

@@ -68,7 +68,7 @@ async def apply_rules(call: Call, change: Change[Any]) -> None:
         call.gitea.policy.check(request)
         await _require_writable(call, request.route)
         if request.method != "PUSH" and Waiver.HARMLESS not in change.waives:
-            await note_risk(call, request, {} if change.before is None else change.fields(change.before))
+            await note_risk(call, request, _replaced_values(change))
 
     place = destination_of(requests[0])
     texts = replaced_texts(change)
@@ -84,6 +84,12 @@ async def apply_rules(call: Call, change: Change[Any]) -> None:
         call.guard.judge_texts(place, change.hidden_texts) if change.hidden_texts else skip(),
         _judge_message(call, requests[0], change.message) if change.message else skip(),
     )
+
+
+def _replaced_values(change: Change[Any]) -> Mapping[str, object]:
+    """Return the current values, except lists that are sent only to keep them. Those may be spelt in another way."""
+    values = {} if change.before is None else change.fields(change.before)
+    return {name: value for name, value in values.items() if change.expects(name) or not isinstance(value, list)}
 
 
 async def _require_read(call: Call, text: NewText) -> None:

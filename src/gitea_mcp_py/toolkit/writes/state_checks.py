@@ -11,6 +11,7 @@ from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.config.workspace import git_setting
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.access import team_at
 from gitea_mcp_py.gitea.ancestry import commits_beyond, may_mislead_git
 from gitea_mcp_py.gitea.branches import require_deletable
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing, none_if_unreadable
@@ -26,6 +27,7 @@ from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.gitea.statuses import status_history
 from gitea_mcp_py.output.choices import is_among, is_same_name
 from gitea_mcp_py.output.words import clip, compact_json, list_some, quote_name
+from gitea_mcp_py.session.audiences import audience_of
 from gitea_mcp_py.session.permissions import Need
 from gitea_mcp_py.text.patterns import gitea_glob
 from gitea_mcp_py.toolkit.call import Call
@@ -34,6 +36,7 @@ from gitea_mcp_py.toolkit.writes.descriptions import describe_need
 from gitea_mcp_py.toolkit.writes.read_back import exists, readable_route
 from gitea_mcp_py.toolkit.writes.rules import was_created_here
 
+OWNERS = "Owners"
 # A GET on the same path returns everything that a DELETE removes.
 READABLE = (
     "R/releases|labels|milestones/*",
@@ -92,8 +95,16 @@ async def check_state(call: Call, request: Request) -> None:
     if method != "DELETE" and route.matches("orgs/*/labels/**"):
         labels = await call.gitea.get_all(Label, API.below("/".join(route.segments[:3])))
         _require_unused_name(request, body.get("name"), labels)
-    if not route.matches("R/*/**"):
-        return
+    elif route.matches("teams/*"):
+        await _require_owners_kept(call.gitea, request, body)
+    elif route.matches("R") and method == "DELETE":
+        await _require_current_name(repo_of(call.gitea, route))
+    elif route.matches("R/*/**"):
+        await _check_in_repository(call, request, body)
+
+
+async def _check_in_repository(call: Call, request: Request, body: Mapping[str, Any]) -> None:
+    route, method = request.route, request.method
     repo = repo_of(call.gitea, route)
     if route.matches("R/branches/*/**"):
         await _check_branch_change(call, repo, request, "/".join(route.segments[4:]))
@@ -108,6 +119,20 @@ async def check_state(call: Call, request: Request) -> None:
         await _check_pull_change(call, repo, request, body)
     elif method == "POST":
         await _check_creation(call, repo, request, body)
+
+
+async def _require_owners_kept(gitea: Gitea, request: Request, body: Mapping[str, Any]) -> None:
+    """Refuse to delete or rename the team of owners, as Gitea's pages do. Its API would leave nobody in charge."""
+    team = await team_at(gitea, request.route)
+    if team and team.level == "owner" and (request.method == "DELETE" or body.get("name") not in (None, OWNERS)):
+        problem = f"{team.organisation} would have no owner, since Gitea knows them by the team {OWNERS}."
+        raise Failure(Code.CONFLICT, f"Nothing was sent: {problem} Change its members instead.")
+
+
+async def _require_current_name(repo: Repo) -> None:
+    if not is_same_name(name := (await repo.info()).full_name, repo.full_name):
+        problem = f"{repo} is an old name of {name}, and Gitea would delete that."
+        raise Failure(Code.CONFLICT, f"Nothing was sent: {problem} Name it if you mean it.")
 
 
 async def _check_pull_change(call: Call, repo: Repo, request: Request, body: Mapping[str, Any]) -> None:
@@ -173,6 +198,8 @@ async def _check_creation(call: Call, repo: Repo, request: Request, body: Mappin
     route = request.route
     if route.matches("R/statuses/*/**"):
         await _judge_status(call, repo, "/".join(route.segments[4:]), str(body.get("context") or ""))
+    if route.matches("R/forks") and not is_same_name(str(body.get("organization") or repo.owner), repo.owner):
+        await _judge_fork(call, repo, request)
     if route.matches("R/releases") and not await repo.find_commit(f"refs/tags/{body.get('tag_name')}"):
         await repo.require_writable("tags")
     if route.matches("R/branch_protections") and not await can(repo.gitea, Ability.PROTECTION_PRIORITY):
@@ -182,6 +209,12 @@ async def _check_creation(call: Call, repo: Repo, request: Request, body: Mappin
             if not re.search(r"[*?\[{]", name) and gitea_glob(rule.rule_name.lower(), "/")(name.lower()):
                 reason = f"That would overrule the protection {quote_name(rule.rule_name)}."
                 call.permissions.note(await describe_need(call.gitea, Risk.PROTECTIONS, request, reason))
+
+
+async def _judge_fork(call: Call, repo: Repo, request: Request) -> None:
+    if not await audience_of(call.gitea, repo.place()):
+        reason = "The teams of that organisation can then read it, with its whole history."
+        call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, reason))
 
 
 def _require_unused_name(request: Request, name: object, existing: Sequence[Label | Milestone]) -> None:

@@ -57,6 +57,8 @@ def _compare(asked: Mapping[str, Any], stored: Mapping[str, Any], before: Mappin
         if value is None or shown_name(name, stored) not in stored or NOT_COMPARABLE.fullmatch(name):
             continue
         found = stored[shown_name(name, stored)]
+        if name == "units_map" and isinstance(value, dict):  # Gitea drops a unit that it does not know
+            found = dict.fromkeys(value, "none") | (found or {})
         if isinstance(value, dict) and isinstance(found, dict | None):
             inner = _compare(value, found or dict.fromkeys(value), None)
             missing += [f"{name}.{difference}" for difference in inner]

@@ -24,6 +24,7 @@ from gitea_mcp_py.toolkit.batches import (
 )
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.locks import overlap
+from gitea_mcp_py.toolkit.waiting import NotYet
 from gitea_mcp_py.toolkit.writes.writer import Writer
 
 TASKS_PLANNED_AT_ONCE = 24
@@ -170,7 +171,7 @@ class Turns:
 
         if turn.has_begun:
             return result
-        if isinstance(result, Failure) and result.code in self._refusing:
+        if isinstance(result, Failure) and result.code in self._refusing and not isinstance(result, NotYet):
             self._refusals[position] = result
         elif self._earlier_on_its_things(position):  # which may cure its failure, or give it something to do
             await self._queue(position)

@@ -27,13 +27,17 @@ S = TypeVar("S")
 MAX_ATTEMPTS = 12
 
 
+IN_PART = "in part"
+
+
 class Outcome(NamedTuple):
     """What a task has done, in words. If it is not all that was asked, `problem` has the code."""
 
     text: str
     problem: Failure | None = None
     has_changed: bool = False
-    counted_as: str = ""
+    counted_as: str | None = None
+    """The words under which the head counts it apart, "" if it counts as done, or None if it does not count."""
 
 
 class Writer:
@@ -47,6 +51,8 @@ class Writer:
         """What to do about a value that Gitea accepted and did not store."""
         self.counted_as = ""
         """How the head of a batch counts this task if it has ended in another way than the usual, as "scheduled"."""
+        self.has_done_main_step = False
+        """Whether what the head counts has happened, such as the merge, even if a later step fails."""
         self.may_wait = False
         """Whether the task is run again later if it raises NotYet."""
         self.not_done: list[str] = []
@@ -59,6 +65,7 @@ class Writer:
         """The note of each change that has left a trace, by `what`."""
         self._has_been_accepted = False
         self._error: Failure | None = None
+        self._last_sent = ""
         self._wait_for_turn: Callable[[], Awaitable[None]] = skip
         self._shared = shared
         self._started = call.gitea.transport.now - CLOCK_MARGIN
@@ -161,7 +168,8 @@ class Writer:
         text = result if isinstance(result, str) else self.summary
         notes = self._made.values()
         if isinstance(result, str) and not not_done:
-            return Outcome(join_parts(text, *notes, by="\n"), None, self.has_changed, self.counted_as)
+            line = join_parts(text, *notes, by="\n")
+            return Outcome(line, None, self.has_changed, self.counted_as if line else None)
         if error and not self._made:
             return Outcome("", error)
         if not (self._made or self._has_been_accepted):
@@ -173,7 +181,10 @@ class Writer:
             text = f"Done: {'; '.join(self._made)}."
         lines = [text, *notes, *(f"Not done: {what}" for what in not_done), error.message if error else self.advice]
         code = Code.OUTCOME_UNKNOWN if error and error.code is Code.OUTCOME_UNKNOWN else Code.PARTIAL
-        return Outcome("", ExplainedFailure(code, join_parts(*lines, by="\n")), has_changed=True)
+        counted_as = IN_PART if self._made else None
+        if self.has_done_main_step:
+            counted_as = self.counted_as
+        return Outcome("", ExplainedFailure(code, join_parts(*lines, by="\n")), True, counted_as)
 
     async def _make(self, change: Change[S], on_sent: Callable[[], None]) -> S:
         await self.check(change)
@@ -181,6 +192,7 @@ class Writer:
         if change.before is not None and change.is_done:
             self.planned.pop(change.what, None)
             return change.before
+        is_retry, self._last_sent = self._last_sent == change.what, change.what
         with self._noting_errors():
             await self.call.guard.require()
             sent, state = await self._send_until_stored(change, on_sent)
@@ -194,6 +206,7 @@ class Writer:
         if missing:
             self._error = sent.error or self._error
         else:
+            self._error = None if is_retry else self._error
             remember_change(self.call, change, sent)
         self.not_done += [*missing, *erased]
         return state
@@ -205,7 +218,7 @@ class Writer:
             if not sent.error:
                 on_sent()
             try:
-                state, afterwards = await self._read_back(change, sent), "A read just afterwards did not find it."
+                state, afterwards = await self._read_back(change, sent), "A read just afterwards showed no change."
             except Unreadable:
                 state, afterwards = None, ""
             if state is not None and (not sent.error or _has_left_a_trace(change, state, sent)):

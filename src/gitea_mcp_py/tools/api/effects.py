@@ -38,6 +38,8 @@ async def remarks_on_effect(call: Call, request: Request, stored: Any) -> list[s
     if "hooks" in route.segments and stored.get("active") is False:
         return ['The webhook is off, so it sends nothing. To switch it on, set "active": true.']
     off = {switch for name, switch in SWITCHES_BY_LIST.items() if body.get(name) and stored.get(switch) is False}
+    if "enable_push_whitelist" in off and stored.get("enable_push") is False:
+        off.add("enable_push")
     return [f"{switch} is off, so its list has no effect. Set it to true." for switch in sorted(off)]
 
 

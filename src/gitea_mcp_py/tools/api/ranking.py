@@ -119,6 +119,7 @@ zip, tarball, source code: archive
 picture, logo, icon, photo: avatar
 bio, theme, preference, display name: setting
 mail, address: email
+create user, add user, new user, create account, new account: admin user POST
 deactivate, suspend, disable account, disable user: active prohibit login admin PATCH
 personal access token, pat, api token: token
 oauth, app: application oauth2

@@ -189,10 +189,10 @@ async def _apply_picks(
         before, after = (result, pick.before) if reverts else (pick.before, result)
         merged = await merge_change(clone, tree, before, after)
         has_conflicts = bool(merged.conflicts)
-        merged = await pending.apply(clone, merged)
+        merged = await pending.apply(call, clone, merged)
         if merged.conflicts:
             what = f"the revert of {pick.name}" if reverts else pick.name
-            raise conflict_error(merged.conflicts, what, to.branch, what, call.settings.max_output_bytes)
+            raise conflict_error(call, merged.conflicts, what, to.branch, what)
         steps.append(Step(pick, merged.tree if merged.tree != tree else "", has_conflicts))
         tree = merged.tree
     pending.require_all_used()

@@ -1,7 +1,10 @@
 """Shows merge conflicts, and applies the caller's resolutions."""
 
+import hashlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -18,12 +21,13 @@ from gitea_mcp_py.git.merging import (
 from gitea_mcp_py.gitea.trees import clean_path
 from gitea_mcp_py.output.report import Row, user_text
 from gitea_mcp_py.output.words import clip, decode, fence, join_parts, list_some, one_line, quote_name
-from gitea_mcp_py.toolkit import Code, Failure
+from gitea_mcp_py.toolkit import Call, Code, Failure
 
 CONTEXT_LINES = 3
 HOW_TO_RESOLVE = (
     'Give resolutions: for each path, take "ours", "theirs" or "both", or edits that change the text with its markers.'
 )
+NOT_AS_SHOWN = "this is not the conflict that you were shown (call again if your choice holds for it too)"
 Resolutions = Annotated[
     Sequence[Resolution],
     Field(description="Per file: take a side of its conflicting hunks or what both added, or edit the marked text"),
@@ -34,26 +38,35 @@ def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:
     """Return a row for each conflicting hunk, or for each file that conflicts as a whole."""
     rows = []
     for conflict in conflicts:
-        path = one_line(conflict.path)
-        if not conflict.marked_text:
-            kept = next(iter(conflict.sides)) if len(conflict.sides) == 1 else ""
-            rows.append(
-                Row(
-                    join_parts(
-                        f"Conflict in {path}",
-                        one_line(conflict.description),
-                        f"Only {kept} has this file." if kept else "",
-                        by=". ",
-                    )
-                )
-            )
-        for first, text in _conflict_hunks(conflict.marked_text):
-            rows.append(user_text(join_parts(f"Conflict in {path} from line {first}", conflict.description), text))
+        first, *others = _rows_of(conflict)
+        rows += [replace(first, shows=first.shows._replace(facts=_facts_of(conflict))), *others]
     return rows
 
 
-def conflict_error(conflicts: Sequence[Conflict], what: str, ours: str, theirs: str, budget: int) -> Failure:
-    """Return an error that names every conflicting file, and shows as many conflicts as fit the budget."""
+def _rows_of(conflict: Conflict) -> list[Row]:
+    heading = f"Conflict in {one_line(conflict.path)}"
+    if conflict.marked_text:
+        return [
+            user_text(join_parts(f"{heading} from line {first}", conflict.description), text)
+            for first, text in _conflict_hunks(conflict.marked_text)
+        ]
+    only_side = f"Only {next(iter(conflict.sides))} has this file." if len(conflict.sides) == 1 else ""
+    return [Row(join_parts(heading, one_line(conflict.description), only_side, by=". "))]
+
+
+def _facts_of(conflict: Conflict) -> tuple[str, ...]:
+    """Name a conflict for the session's record: first by its path, and then by what its hunks hold."""
+    text = conflict.marked_text
+    markers = itertools.pairwise(find_markers(text))
+    sides = [text[one.end : following.start] for one, following in markers if one.sign != b">"]
+    content = hashlib.sha256(b"\0".join(sides)).hexdigest() if text else sorted(conflict.sides.items())
+    return f"conflict {conflict.path}", f"conflict {conflict.path} {content}"
+
+
+def conflict_error(call: Call, conflicts: Sequence[Conflict], what: str, ours: str, theirs: str) -> Failure:
+    """Return an error that names every conflicting file, and shows as many conflicts as fit the output budget."""
+    budget = call.settings.max_output_bytes
+    call.error_shows.extend(fact for conflict in conflicts for fact in _facts_of(conflict))
     paths = list_some([conflict.path for conflict in conflicts], 50)
     text = f"Nothing was written: {what} conflicts in {paths}. ours is {ours}, and theirs is {theirs}. {HOW_TO_RESOLVE}"
     for row in conflict_rows(conflicts):
@@ -82,13 +95,19 @@ class PendingResolutions:
             edit.new_string for found in self._by_path.values() for resolution in found for edit in resolution.edits
         ]
 
-    async def apply(self, clone: Clone, merged: MergeResult) -> MergeResult:
-        chosen = {}
-        for conflict in merged.conflicts:
-            if waiting := self._by_path.get(conflict.path):
+    async def apply(self, call: Call, clone: Clone, merged: MergeResult) -> MergeResult:
+        """Resolve what the caller has decided on. No side is dropped from a conflict other than the shown one."""
+        chosen, conflicts = {}, list(merged.conflicts)
+        for place, conflict in enumerate(conflicts):
+            if not (waiting := self._by_path.get(conflict.path)):
+                continue
+            has_seen_one, has_seen_this = await call.reads.which_were_shown(_facts_of(conflict))
+            if waiting[0].take in ("ours", "theirs") and has_seen_one and not has_seen_this:
+                conflicts[place] = replace(conflict, description=NOT_AS_SHOWN)
+            else:
                 chosen[conflict.path] = waiting.pop(0) if len(waiting) > 1 or waiting[0].edits else waiting[0]
         self._used.update(chosen)
-        return await resolve_conflicts(clone, merged, chosen)
+        return await resolve_conflicts(clone, replace(merged, conflicts=conflicts), chosen)
 
     def require_all_used(self) -> None:
         for path, waiting in self._by_path.items():

@@ -23,6 +23,7 @@ from gitea_mcp_py.toolkit.parameters import parse_until
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 
 PULLS_SEARCHED = 300
+MERGES_SEARCHED = 20
 PICKED = "cherry picked from commit"
 
 
@@ -89,7 +90,7 @@ async def _ref_rows(
 
 
 async def _with_backports(
-    clone: Clone, space: str, commits: Sequence[str], found: list[ListedRef]
+    clone: Clone, space: str, commits: Sequence[str], default: str, found: list[ListedRef]
 ) -> tuple[list[ListedRef], dict[str, str]]:
     """Add the refs that have only a backport of a commit. Return all the refs, and the remarks on some."""
     if not commits:
@@ -99,8 +100,10 @@ async def _with_backports(
         return {ref.name for ref in await clone.list_refs(space, contains=list(shas))} if shas else set()
 
     original, *heads = commits
-    of_whole = [f"{PICKED} {original}", *(f"{PICKED} {head}, of pull request" for head in heads)]
-    whole = [*await clone.commits_that_say(of_whole), *await _squashed_backports(clone, commits)]
+    merges = (await clone.merges_that_brought(original, default))[:MERGES_SEARCHED]
+    of_whole = [f"{PICKED} {sha}" for sha in (original, *merges)]
+    of_whole += [f"{PICKED} {head}, of pull request" for head in heads]
+    whole = [*await clone.commits_that_say(of_whole), *await _squashed_backports(clone, [*commits, *merges])]
     copies = {*whole, *await clone.commits_that_say([f"{PICKED} {head}" for head in heads])}
     reverts = await clone.commits_that_say([f"This reverts commit {sha}" for sha in (*commits, *copies)])
     with_original, with_whole, with_revert = (
@@ -159,7 +162,7 @@ async def _list_refs_with_git(
     )
     clone = await open_clone(call, repo, default.sha, *commits, refs=refs)
     found = [ref for ref in await clone.list_refs(space, contains=commits[:1]) if f"refs/{space}/{ref.name}" in refs]
-    found, remarks = await _with_backports(clone, space, commits, found)
+    found, remarks = await _with_backports(clone, space, commits, default.sha, found)
     rows = {
         ref.name: join_parts(f"{ref.name} {short_sha(ref.commit)} {format_day(ref.date)}", remarks.get(ref.name, ""))
         for ref in found

@@ -1,6 +1,7 @@
 """create_issue and create_issues."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -121,7 +122,7 @@ async def create_issues(
     if not issues:
         raise Failure(Code.INVALID, "Missing or empty: issues. Call again with it.")
     check_batch_size(issues, MAX_NEW_ISSUES, "issues")
-    blockers = _resolve_blockers(issues)
+    blockers = _resolve_blockers(target, issues)
     order = _blockers_first(blockers)
     # The number of each blocker. Those in the list are added as they are created.
     numbers: dict[int | str, int] = {
@@ -145,7 +146,7 @@ async def create_issues(
                 if blocker not in numbers:
                     raise _dropped_error(issues[blocker])
             issue = await _create(writer, target, draft, taken)
-            numbers[place] = issue.number
+            numbers[place], writer.has_done_main_step = issue.number, True
         finally:
             has_ended[place].set()
         line = await _add_dependencies(writer, target, issue, [numbers[blocker] for blocker in blockers[place]])
@@ -194,12 +195,13 @@ async def _require_issue(repo: Repo, number: int) -> None:
     await repo.gitea.get(Issue, repo.api / "issues" / number)
 
 
-def _resolve_blockers(issues: Sequence[NewIssue]) -> list[list[int | str]]:
+def _resolve_blockers(repo: Repo, issues: Sequence[NewIssue]) -> list[list[int | str]]:
     """Return what blocks each issue: the place of another in the list, or `#12` for one that exists."""
     titles = [issue.title.strip() for issue in issues]
 
     def resolve(name: str) -> int | str:
-        if not is_among(name, titles) and (number := parse_pull_number(name)):
+        own = re.sub(rf"(?i)^{re.escape(repo.full_name)}(?=#)", "", name.strip())
+        if not is_among(name, titles) and (number := parse_pull_number(own)):
             return f"#{number}"
         title = pick("issue in this list with the title", name, titles)
         if titles.count(title) > 1:

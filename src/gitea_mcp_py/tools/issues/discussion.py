@@ -57,6 +57,12 @@ async def related_issues(repo: Repo, number: int, relation: Literal["dependencie
         return []
 
 
+async def open_blockers(repo: Repo, number: int) -> list[Issue]:
+    """Return the dependencies of an issue that are not known to be closed."""
+    blockers = await related_issues(repo, number, "dependencies")
+    return [blocker for blocker in blockers if blocker.is_hidden or blocker.state == "open"]
+
+
 async def plan_comment(repo: Repo, number: int, body: str) -> Change[Comment]:
     """Plan a new comment. The recent ones are read first, to tell which is new if Gitea's answer is lost."""
     since = _a_while_ago(repo)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -35,7 +35,7 @@ from gitea_mcp_py.toolkit import (
 )
 from gitea_mcp_py.toolkit.authors import mark_authors, writers_of
 from gitea_mcp_py.toolkit.batches import report_each, report_numbered
-from gitea_mcp_py.toolkit.parameters import parse_period, parse_since
+from gitea_mcp_py.toolkit.parameters import parse_age, parse_period, parse_since
 from gitea_mcp_py.tools.issues.counts import (
     PERIODS,
     CountBy,
@@ -45,7 +45,7 @@ from gitea_mcp_py.tools.issues.counts import (
     is_overdue,
     read_tally,
 )
-from gitea_mcp_py.tools.issues.discussion import discussion_of, related_issues
+from gitea_mcp_py.tools.issues.discussion import discussion_of, open_blockers, related_issues
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter
 from gitea_mcp_py.tools.issues.rendering import (
     discussion_rows,
@@ -144,6 +144,8 @@ async def list_issues(
 
 def _parse_due_day(text: str) -> date | None:
     """Return the day, or None for today, which depends on the server's time zone."""
+    if days_ahead := parse_age(text):
+        return (datetime.now(UTC) + days_ahead).date()
     return None if text.strip().lower() in ("today", "now") else parse_date("due_until", text).date()
 
 
@@ -153,8 +155,7 @@ def _is_due_by(day: date | None, now: datetime, issue: Issue) -> bool:
 
 
 async def _open_blockers(call: Call, issue: Issue) -> list[Issue]:
-    blockers = await related_issues(Repo(call.gitea, issue.repository), issue.number, "dependencies")
-    return [blocker for blocker in blockers if blocker.state == "open"]
+    return await open_blockers(Repo(call.gitea, issue.repository), issue.number)
 
 
 async def _tally(search: IssueSearch, *, is_blocked: bool | None) -> Tally:
@@ -176,7 +177,7 @@ async def _report_by_blockers(
 
     async def row_if_wanted(issue: Issue) -> list[Row]:
         blockers = await _open_blockers(search.call, issue)
-        names = [issue_reference(one, search.repo) if one.number else "(hidden)" for one in blockers]
+        names = [issue_reference(one, search.repo) for one in blockers]
         if bool(names) != is_blocked:
             return []
         return [line(issue, f"blocked by {' '.join(names)}" if names else "")]

@@ -1,5 +1,6 @@
 """Formats issues, pull requests and their discussions."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,13 +9,15 @@ from gitea_mcp_py.gitea.client import MANY_ITEMS
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Pull
 from gitea_mcp_py.output.place import UNKNOWN_PLACE, Place
 from gitea_mcp_py.output.report import Row, as_rows, titled_row
-from gitea_mcp_py.output.words import format_day, format_minute, join_parts, list_some, one_line, short_sha
-from gitea_mcp_py.toolkit import Repo
+from gitea_mcp_py.output.words import format_day, format_minute, join_parts, list_some, one_line, quote_name, short_sha
+from gitea_mcp_py.toolkit import Code, Failure, Repo
 from gitea_mcp_py.toolkit.authors import authored_text
 from gitea_mcp_py.toolkit.listing import attachment_rows
 from gitea_mcp_py.tools.issues.discussion import Discussion
 
 STATE_EVENTS = {"close": "Closed", "reopen": "Reopened", "merge_pull": "Merged"}
+REFERENCE = re.compile(r"(?:(?P<repo>\S*?)(?:\s*#|/issues/|/pulls/))?(?P<number>\d{1,15})/?")
+HIDDEN_ISSUE = "(one that you may not see)"
 
 
 def describe_triage(issue: Issue) -> str:
@@ -32,8 +35,21 @@ def describe_triage(issue: Issue) -> str:
 
 
 def issue_reference(issue: Issue, here: Repo | None) -> str:
+    if issue.is_hidden:
+        return HIDDEN_ISSUE
     is_here = here and issue.repository.lower() in ("", here.full_name.lower())
     return f"{'' if is_here else issue.repository}#{issue.number}"
+
+
+def parse_issue_reference(argument: str, text: str, default_repo: str) -> tuple[str, int]:
+    """Return the repository and number in `#12`, `owner/name#12` or a link. `name#12` has the default's owner."""
+    found = REFERENCE.fullmatch(text.strip())
+    if not found:
+        raise Failure(Code.INVALID, f"{argument}: write owner/name#12, not {quote_name(text)}.")
+    name = found["repo"] or default_repo
+    if "/" not in name and default_repo.count("/") == 1:
+        name = f"{default_repo.partition('/')[0]}/{name}"
+    return name, int(found["number"])
 
 
 def issue_row(issue: Issue, here: Repo | None, *remarks: str, dated: bool = False) -> Row:
@@ -91,6 +107,8 @@ def mention_rows(repo: Repo, events: Sequence[Event]) -> list[Row]:
 
 def related_row(relation: str, issue: Issue, here: Repo) -> Row:
     """Return a row that names another issue, which may be in a repository with other readers."""
+    if issue.is_hidden:
+        return Row(f"{relation} {HIDDEN_ISSUE}")
     text = f"{relation} {issue_reference(issue, here)} {issue.status}: {one_line(issue.title)}"
     return titled_row(text, issue.title, _place_of(issue) or UNKNOWN_PLACE)
 

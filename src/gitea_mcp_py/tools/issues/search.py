@@ -10,21 +10,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.concurrency import gather, gather_all, skip
 from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.client import Batch
+from gitea_mcp_py.gitea.client import Batch, none_if_unreadable
 from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.models import Issue, Pull
+from gitea_mcp_py.gitea.models import Issue, Pull, Repository
 from gitea_mcp_py.gitea.pulls import get_pull
 from gitea_mcp_py.gitea.repository import disabled_unit_error
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.place import UNKNOWN_PLACE
 from gitea_mcp_py.output.report import Row
-from gitea_mcp_py.output.words import one_line, quote_name
+from gitea_mcp_py.output.words import list_some, one_line, quote_name
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo, Report, list_report
 from gitea_mcp_py.toolkit.listing import passes_all
-from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, NameTest, Test, resolve_filters
 from gitea_mcp_py.tools.issues.rendering import issue_row
 
@@ -68,8 +68,12 @@ class IssueSearch:
             repo = await call.repo(repo_name)
             route = (repo.api / "issues").where(type=kind, state=state)
         words = parse_query(criteria.query)
-        filters = await resolve_filters(call.gitea, repo, route, criteria)
-        return cls(call, repo, str(many or repo), route, words, filters)
+        lists_open_work = many and many.owner_id and state == "open" and not words
+        filters, not_archived = await gather(
+            resolve_filters(call.gitea, repo, route, criteria),
+            _leave_out_archived(call, many) if many and lists_open_work else skip(),
+        )
+        return cls(call, repo, str(many or repo), route, words, [*filters, *(not_archived or ())])
 
     def with_filters(self, *filters: Filter) -> Self:
         return replace(self, filters=[*self.filters, *filters])
@@ -188,6 +192,17 @@ class IssueSearch:
         for test in self.local_tests:
             if isinstance(test, NameTest):
                 test.refuse_if_never_seen()
+
+
+async def _leave_out_archived(call: Call, where: RepoWildcard) -> list[Filter]:
+    """Return a filter against the open issues of an owner's archived repositories, which nobody can work on."""
+    route = (API / "repos" / "search").where(uid=where.owner_id, exclusive=True, archived=True)
+    found = await none_if_unreadable(call.gitea.get_all(Repository, route)) or ()
+    names = {info.full_name for info in found if info.archived and (info.open_issues_count or info.open_pr_counter)}
+    if not names:
+        return []
+    call.journal.remark(f"Archived repositories are left out: {list_some(sorted(names), 5)}.")
+    return [Filter(lambda issue: issue.repository not in names)]
 
 
 def newest_first(issue: Issue) -> int:

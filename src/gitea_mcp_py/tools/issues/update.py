@@ -1,6 +1,5 @@
 """update_issues: works out from its arguments what to change in each issue."""
 
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,20 +13,20 @@ from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.names import pick_users
 from gitea_mcp_py.gitea.policy.operations import CARD_PATHS
 from gitea_mcp_py.gitea.repository import cached
-from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.text.edits import Edit, LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, RepoName, Takes, parse_date, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.schema import MayBeLink
+from gitea_mcp_py.toolkit.waiting import NotYet
 from gitea_mcp_py.toolkit.writes import SetChange, Task, Writer, write_each
 from gitea_mcp_py.tools.issues.boards import plan_card_move
-from gitea_mcp_py.tools.issues.discussion import plan_comment
+from gitea_mcp_py.tools.issues.discussion import open_blockers, plan_comment
 from gitea_mcp_py.tools.issues.edit import Clearable, IssueChange, update_issue
 from gitea_mcp_py.tools.issues.fields import CreateMissing, LabelsAndMilestone, counted_things
+from gitea_mcp_py.tools.issues.rendering import issue_reference, parse_issue_reference
 
 MAX_ISSUES = 100
-REFERENCE = re.compile(r"(?:(?P<repo>\S*?)(?:\s*#|/issues/|/pulls/))?(?P<number>\d{1,15})/?")
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ async def update_issues(
     own_changes = {own.number: own for own in each}
     if len(own_changes) < len(each):
         raise Failure(Code.INVALID, "each names an issue twice. Put its changes in one entry.")
-    targets = await _find_targets(call, repo, sorted({*numbers, *own_changes}), issues, own_changes)
+    targets = await _find_targets(call, repo, numbers, issues, own_changes)
     if board and not (column or "column" in clear):
         raise Failure(Code.INVALID, "Give column with board.")
     body, milestones = body if body.strip() else "", milestone or any(own.milestone for own in each)
@@ -140,12 +139,16 @@ async def update_issues(
 
     async def update(target: Target, writer: Writer) -> str:
         repo, number, (wanted, named) = target.repo, target.number, changes[target]
-        _, issue, (wanted, choices), new_comment = await gather(
+        _, issue, (wanted, choices), new_comment, blockers = await gather(
             repo.require_writable(),
             _read_issue(repo, number),
             resolved.once(target, partial(_resolve_names, repo, wanted, named, partial(read_all, repo))),
             plan_comment(repo, number, wanted.comment) if wanted.comment else skip(),
+            open_blockers(repo, number) if wanted.state == "closed" and len(targets) > 1 else skip(),
         )
+        if issue.state == "open" and (seen := [issue_reference(one, repo) for one in blockers or () if one.number]):
+            # This call may be closing those too, and the task is then run again.
+            raise NotYet(f"It cannot be closed, since it depends on the open {' '.join(seen)}.", code=Code.CONFLICT)
         move = await plan_card_move(repo, issue, board, wanted.column) if wanted.column or "column" in clear else None
         return prefix(target) + await update_issue(writer, repo, issue, wanted, choices, new_comment, move)
 
@@ -155,7 +158,8 @@ async def update_issues(
     def rest(left: Sequence[int]) -> dict[str, object]:
         waiting = [targets[position] for position in left]
         here = [target.number for target in waiting if target.repo is repositories[0]]
-        own = [entry for entry in call.continuation.arguments.get("each", ()) if entry["number"] in here]
+        with_entry = {target.own.number for target in waiting}
+        own = [entry for entry in call.continuation.arguments.get("each", ()) if entry["number"] in with_entry]
         others = [f"{target.repo}#{target.number}" for target in waiting if target.repo is not repositories[0]]
         return {
             "repo": repositories[0].full_name,
@@ -181,26 +185,27 @@ async def update_issues(
 async def _find_targets(
     call: Call, repo: str, numbers: Sequence[int], references: Sequence[str], own: Mapping[int, OwnChange]
 ) -> list[Target]:
-    """Return each issue once. Those of one repository share its Repo, and the numbers in `repo` come first."""
+    """Return each issue once. Those of one repository share its Repo, and the numbers in `repo` come first.
+
+    An entry of `each` is for the issue that `numbers` or else `issues` names with its number, or for the one in `repo`.
+    """
     check_batch_size(references, MAX_ISSUES, "issues")
-    named = [*((repo, number) for number in numbers), *(_parse_reference(text, repo) for text in references)]
+    referred = [parse_issue_reference("issues", text, repo) for text in references]
+    in_repo = sorted({*numbers, *(own.keys() - {number for _, number in referred})})
+    for number in own.keys() - in_repo:
+        if len({name.lower() for name, other in referred if other == number}) > 1:
+            raise Failure(Code.INVALID, f"each: several of issues have the number {number}. Make a call for each.")
+    named = [*((repo, number) for number in in_repo), *referred]
     repositories: dict[str, Repo] = {}
     targets: dict[tuple[str, int], Target] = {}
     found = {name: await call.repo(name) for name in dict(named)}
     for position, (name, number) in enumerate(named):
         key = found[name].full_name.lower()
-        entry = own.get(number) if position < len(numbers) else None
+        entry = own.get(number) if position < len(in_repo) or number not in in_repo else None
         targets.setdefault(
             (key, number), Target(repositories.setdefault(key, found[name]), number, entry or OwnChange(0))
         )
     return list(targets.values())
-
-
-def _parse_reference(text: str, default_repo: str) -> tuple[str, int]:
-    found = REFERENCE.fullmatch(text.strip())
-    if not found:
-        raise Failure(Code.INVALID, f"issues: write owner/name#12, not {quote_name(text)}.")
-    return found["repo"] or default_repo, int(found["number"])
 
 
 def _describe_place(repositories: Sequence[Repo], targets: Sequence[Target]) -> str:

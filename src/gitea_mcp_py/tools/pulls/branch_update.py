@@ -242,13 +242,12 @@ async def _merge_in_clone(
     )
     if not clone:
         return None
-    merged = await pending.apply(clone, await merge_own_change(call, repo, pull, base.sha))
+    merged = await pending.apply(call, clone, await merge_own_change(call, repo, pull, base.sha))
     if merged.conflicts and not resolutions and (advice := await advise_on_update(repo, pull, "")):
         paths = list_some([conflict.path for conflict in merged.conflicts], 20)
         raise Failure(Code.CONFLICT, f"Nothing was written: #{pull.number} conflicts in {paths}. {advice}")
     if merged.conflicts:
-        budget = call.settings.max_output_bytes
-        raise conflict_error(merged.conflicts, f"#{pull.number}", pull.head.label, base.name, budget)
+        raise conflict_error(call, merged.conflicts, f"#{pull.number}", pull.head.label, base.name)
     pending.require_all_used()
     if not me:
         return None

@@ -55,9 +55,9 @@ async def merge_pull_request(
         bool, Field(description="Schedule it; only for checks that branch protection requires")
     ] = False,
 ) -> str:
-    """Merge a pull request, or each of pulls that is ready, such as a stack. With update_branch and wait_seconds,
+    """Merge a pull request that you have read, or each of pulls that is ready. With update_branch and wait_seconds,
     pulls is a merge queue. Refuses if the head has moved, a check fails or is pending, or changes are requested.
-    style and delete_branch default to the repository's."""
+    pulls may be a stack. style and delete_branch default to the repository's."""
     options = MergeOptions(
         style=style or "",
         title=title,

@@ -336,7 +336,7 @@ class MergeQueue:
         if not after.merged:
             writer.counted_as = "scheduled"
             return join_parts(_describe_schedule(repo, after, plan.options.style), *entry.steps, by="\n")
-        entry.pull, entry.sent = after, plan
+        entry.pull, entry.sent, writer.has_done_main_step = after, plan, True
         sha = short_sha(after.merge_commit_sha)
         writer.summary = join_parts(
             f"Merged {repo}#{after.number} into {after.base.ref} ({plan.options.style}) as {sha}.",

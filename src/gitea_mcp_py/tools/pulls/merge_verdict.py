@@ -31,7 +31,7 @@ from gitea_mcp_py.toolkit.clones import optional_clone
 from gitea_mcp_py.toolkit.waiting import Sign
 from gitea_mcp_py.tools.ci.status import check_signs
 from gitea_mcp_py.tools.ci.verdict import CheckVerdict, verdict_on_pull
-from gitea_mcp_py.tools.issues.discussion import related_issues
+from gitea_mcp_py.tools.issues.discussion import open_blockers
 from gitea_mcp_py.tools.pulls.code_owners import awaited_code_owners
 from gitea_mcp_py.tools.pulls.own_change import merge_own_change
 
@@ -158,7 +158,7 @@ async def merge_verdict(
     checks, (base, rule, by_protection), blockers = await gather(
         verdict_on_pull(repo, pull, is_thorough=is_thorough),
         protection(),
-        none_if_scope_missing(related_issues(repo, pull.number, "dependencies")),
+        none_if_scope_missing(open_blockers(repo, pull.number)),
     )
     doubts = []
     if base and base.protected and not rule:
@@ -167,13 +167,14 @@ async def merge_verdict(
         doubts.append("the merge must be signed, and only Gitea knows if it will sign")
     if blockers is None:
         doubts.append("its dependencies cannot be seen without the scope read:issue")
-    open_blockers = [issue for issue in blockers or () if issue.state == "open"]
+    elif any(issue.is_hidden for issue in blockers):
+        doubts.append("it depends on an issue that you may not see, which may be open")
     return MergeVerdict(
         pull,
         base,
         rule,
         checks,
-        open_blockers,
+        [issue for issue in blockers or () if not issue.is_hidden],
         standing_objections(reviews),
         _describe_missing_approvals(base, rule, reviews),
         _describe_objections(reviews),

@@ -76,7 +76,7 @@ async def review_pull_request(
     head_sha: Annotated[str, Field(description="Default: the head that you last read")] = "",
 ) -> str:
     """Publish a review, with comments on lines of the diff (side old for a removed line). If a line is not in the
-    diff, nothing is posted. pending saves a draft instead. replies answers threads."""
+    diff, nothing is posted. pending saves a draft instead. replies answers threads. Read it before you approve."""
     target = await call.repo(repo)
     _check_arguments(event, comments, replies)
     only_replies = not (event or body.strip() or comments)

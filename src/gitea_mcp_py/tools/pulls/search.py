@@ -163,7 +163,8 @@ async def _report_each_pull(search: IssueSearch, title: str, tests: Sequence[Tes
 def status_row(here: Repo | None, repo: Repo, verdict: MergeVerdict, reviews: Sequence[Review]) -> Row:
     """Return a pull request's row with its head, checks and approvals, and what stands in the way of its merge."""
     pull = verdict.pull
-    approvers = [review.author_label for review in current_reviews(reviews) if review.state == "APPROVED"]
+    approvals = [review for review in current_reviews(reviews) if review.state == "APPROVED"]
+    approvers = [f"{review.author_label}{' (stale)' if review.stale else ''}" for review in approvals]
     awaited = [
         f"{review.team or review.author_label} ({format_age(repo.gitea.transport.now - review.created_at)})"
         for review in current_reviews(reviews)

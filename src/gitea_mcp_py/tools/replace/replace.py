@@ -276,7 +276,7 @@ async def _describe(job: Job, plan: Plan) -> str:
     found = plan.matches.by_path.values()
     changed, done = [one for one in found if one.lines], sum(one.already_done for one in found)
     if not changed and (done or plan.is_continued):
-        return join_parts(f"{plan.repo}: already done on {plan.to}.", plan.matches.skipped, by=" ")
+        return join_parts(f"{plan.repo}: already done on {plan.to.branch}.", plan.matches.skipped, by=" ")
     inside = sum(one.inside_words for one in found)
     inside_words = f"{inside} of them inside longer words (whole_word leaves those)"
     if job.whole_word:
@@ -284,7 +284,7 @@ async def _describe(job: Job, plan: Plan) -> str:
     counts = join_parts(
         f"{plural(sum(one.count for one in changed), 'replacement')} in {plural(len(changed), 'file')}",
         inside_words if inside else "",
-        f"{done} replaced already" if done else "",
+        f"{done} left alone that already read as the replacement" if done else "",
     )
     parent = (await plan.repo.info()).parent
     return join_parts(

@@ -1,12 +1,12 @@
 """What a repository needs from those who may merge there."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea.drafts import is_draft
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.http.route import API
-from gitea_mcp_py.gitea.models import Pull, Repository, User
+from gitea_mcp_py.gitea.models import Pull, Repository, Review, User
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.pulls import base_branch, reviews_of
 from gitea_mcp_py.gitea.statuses import CombinedStatus
@@ -18,6 +18,7 @@ from gitea_mcp_py.tools.ci.verdict import verdict_on_commit, verdict_on_pull
 from gitea_mcp_py.tools.issues.rendering import issue_row
 
 PULLS_LOOKED_AT = 50
+VERDICTS = ("APPROVED", "REQUEST_CHANGES")
 
 
 async def maintained_repositories(call: Call, where: Repo | RepoWildcard | None) -> list[Repository]:
@@ -64,13 +65,13 @@ async def _pull_rows(repo: Repo, info: Repository, listed: Collection[tuple[str,
 
     async def row_of(pull: Pull) -> Row | None:
         pull.repository = info.full_name
-        is_new_here = (pull.repository, pull.number) not in listed
+        may_wait_for_me = (pull.repository, pull.number) not in listed and not is_draft(pull)
         age = format_age(repo.gitea.transport.now - pull.created_at)
         reasons = join_parts(
             "a run awaits approval"
             if pull.is_from_fork and (await verdict_on_pull(repo, pull)).may_need_approval
             else "",
-            f"no reviewer after {age}" if is_new_here and await _lacks_a_reviewer(repo, pull) else "",
+            _describe_wait(pull, await reviews_of(repo, pull.number), me, age) if may_wait_for_me else "",
         )
         is_mine_to_do = reasons and await _may_merge(repo, pull.base.ref)
         return issue_row(pull, None, f"pull request by {pull.author_label}", reasons) if is_mine_to_do else None
@@ -78,11 +79,14 @@ async def _pull_rows(repo: Repo, info: Repository, listed: Collection[tuple[str,
     return list(filter(None, await gather_all(row_of(pull) for pull in batch.items if pull.author != me)))
 
 
-async def _lacks_a_reviewer(repo: Repo, pull: Pull) -> bool:
-    if is_draft(pull) or pull.requested_reviewers or pull.requested_reviewers_teams:
-        return False
-    reviews = await reviews_of(repo, pull.number)
-    return not any(review.author != pull.author and review.state != "PENDING" for review in reviews)
+def _describe_wait(pull: Pull, reviews: Sequence[Review], me: str, age: str) -> str:
+    """Say why a pull request waits for the user, although nobody has asked them, or return ""."""
+    verdicts = [review for review in reviews if review.author == me and review.state in VERDICTS]
+    if verdicts and (verdicts[-1].stale or (verdicts[-1].dismissed and verdicts[-1].commit_id != pull.head.sha)):
+        return "pushed to since your review"
+    is_asked_for = pull.requested_reviewers or pull.requested_reviewers_teams
+    is_reviewed = any(review.author != pull.author and review.state != "PENDING" for review in reviews)
+    return "" if is_asked_for or is_reviewed else f"no reviewer after {age}"
 
 
 async def _may_merge(repo: Repo, branch_name: str) -> bool:

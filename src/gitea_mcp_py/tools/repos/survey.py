@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.gitea.access import access_to
+from gitea_mcp_py.gitea.access import access_to, deploy_keys_of
 from gitea_mcp_py.gitea.models import Repository
 from gitea_mcp_py.gitea.trees import list_folder
 from gitea_mcp_py.output.report import Row
-from gitea_mcp_py.output.words import format_day, join_parts, list_some, plural
+from gitea_mcp_py.output.words import format_day, join_parts, list_some, plural, quote_name
 from gitea_mcp_py.session.audiences import Audience, audience_of
 from gitea_mcp_py.toolkit import Call, Repo, Report
 from gitea_mcp_py.toolkit.batches import report_each_repository
@@ -81,12 +81,15 @@ async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
 
     async def access_row(repo: Repo, _: Repository) -> list[Row]:
         names: defaultdict[str, list[str]] = defaultdict(list)
-        for grant in await access_to(repo):
+        grants, keys = await gather(access_to(repo), deploy_keys_of(repo))
+        for grant in grants:
             if grant.team:
                 members[f"{repo.owner}/{grant.team}"] = grant.logins
-            names[grant.level].append(
-                f"team {grant.team}" if grant.team else f"@{''.join(grant.logins or ())} directly"
-            )
+            holder = f"team {grant.team}" if grant.team else f"@{''.join(grant.logins or ())} directly"
+            further = f" ({grant.further_rights})" if grant.further_rights else ""
+            names["no code" if grant.level == "none" else grant.level].append(holder + further)
+        for key in keys:
+            names["read" if key.read_only else "write"].append(f"deploy key {quote_name(key.title)}")
         levels = "; ".join(f"{level}: {', '.join(holders)}" for level, holders in names.items())
         readers = await describe_readers(repo)
         return [Row(f"{repo} {levels}{'' if readers == READERS[Audience.GRANTED] else f'; and it is {readers}'}")]

@@ -159,6 +159,9 @@ def _page_to_write(pages: Sequence[WikiPage], title: str, new_title: str, *, may
     if may_be_new and not new_title and not pages_titled(title, pages):
         return None
     page = pick_page(title, pages)
+    if may_be_new and page.title.count("-") > title.count("-"):  # Gitea would keep the two apart
+        problem = f"Nothing was written: {quote_name(title)} may mean the page {quote_name(page.title)}, or a new one."
+        raise Failure(Code.CONFLICT, f"{problem} Give that title to replace it, or one that differs more.")
     if new_title and any(other is not page for other in pages_titled(new_title, pages)):
         raise Failure(Code.CONFLICT, f"A page {quote_name(new_title)} already exists. Choose another new_title.")
     return page

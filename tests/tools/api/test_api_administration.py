@@ -1,0 +1,126 @@
+"""An admin's writes: what is said to be done is done, and to the thing that the question names."""
+
+import json
+
+import pytest
+from mcp.types import ElicitResult
+from steps import new_branch, unique
+
+from lab.server import SITE_ADMIN
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def owner(connect, project):
+    return connect(project, "owner", allow_dangerous="true")
+
+
+@pytest.fixture
+def asked():
+    return []
+
+
+@pytest.fixture
+def agreeing(connect, project, asked):
+    async def reply(_context, params):
+        asked.append(params.message)
+        return ElicitResult(action="accept", content={"answer": "Allow once"})
+
+    return connect(project, "owner", client={"elicitation_callback": reply})
+
+
+def write(mcp, method, path, body=None):
+    return mcp.call("api_write", method=method, path=path, body=json.dumps(body) if body else "")
+
+
+def new_organisation(gitea):
+    return gitea.api("POST", "/orgs", {"username": unique("company")})["username"]
+
+
+def test_a_repository_is_not_renamed_onto_another(owner, project, new_project):
+    other = new_project()
+    rename = {"method": "PATCH", "path": f"/repos/{project.name}", "body": json.dumps({"name": other.get()["name"]})}
+    archive = {"method": "PATCH", "path": f"/repos/{other.name}", "body": '{"archived": true}'}
+    assert "Done: 0 of 2" in owner.fails("api_write", requests=[rename, archive]) and not other.get()["archived"]
+    assert not write(owner, "PATCH", f"/repos/{project.name}", {"name": unique("renamed")}).failed
+
+
+def test_a_branch_or_variable_is_not_renamed_onto_another(owner, project):
+    project.push({"a": "a\n"})
+    one, other = (project.api("POST", "/branches", {"new_branch_name": name})["name"] for name in ("x/a", "x/b"))
+    assert write(owner, "PATCH", f"/repos/{project.name}/branches/{one}", {"name": other}).failed
+    assert not write(owner, "PATCH", f"/repos/{project.name}/branches/{new_branch(project)}", {"name": "y/a"}).failed
+    for name in "AB":
+        project.api("POST", f"/actions/variables/{name}", {"value": "1"})
+    variables = f"/repos/{project.name}/actions/variables"
+    assert write(owner, "PUT", f"{variables}/A", {"name": "B", "value": "1"}).failed
+    assert "POST creates it" in write(owner, "PUT", f"{variables}/C", {"value": "1"}).text
+
+
+def test_a_webhook_with_many_events_needs_one_yes(agreeing, asked, project):
+    config = {"url": "http://127.0.0.1:9/", "content_type": "json"}
+    hook = project.api("POST", "/hooks", {"type": "gitea", "config": config, "events": ["push", "issues", "release"]})
+    for change in ({"active": True}, {"events": ["release", "push", "fork", "create"]}):
+        assert not write(agreeing, "PATCH", f"/repos/{project.name}/hooks/{hook['id']}", change).failed
+    assert len(asked) == 2 and "events" not in asked[0]
+
+
+def test_the_team_of_owners_stays(owner, gitea):
+    [team] = gitea.api("GET", f"/orgs/{new_organisation(gitea)}/teams")
+    for method, body in (("DELETE", None), ("PATCH", {"name": "Admins"})):
+        assert "would have no owner" in write(owner, method, f"/teams/{team['id']}", body).text
+    assert not write(owner, "PATCH", f"/teams/{team['id']}", {"description": "Ours"}).failed
+    assert gitea.api("GET", f"/teams/{team['id']}")["name"] == "Owners"
+
+
+def test_a_team_gets_the_usual_units_and_a_mistyped_one_is_named(owner, gitea):
+    teams = f"/orgs/{new_organisation(gitea)}/teams"
+    assert not write(owner, "POST", teams, {"name": "plain", "permission": "write"}).failed
+    assert gitea.api("GET", teams)[1]["units_map"]["repo.pulls"] == "write"
+    mistyped = {"name": "typo", "permission": "read", "units_map": {"repo.code": "read", "repo.pull": "read"}}
+    assert write(owner, "POST", teams, mistyped).failed
+
+
+def test_the_audit_has_rights_beside_the_code_and_deploy_keys(owner, project, gitea):
+    rights = {"repo.issues": "write", "repo.releases": "write"}
+    team = gitea.api("POST", "/orgs/acme/teams", {"name": unique("support"), "permission": "read", "units_map": rights})
+    project.api("PUT", f"/teams/{team['name']}")
+    key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
+    project.api("POST", "/keys", {"title": "Deploy", "key": key, "read_only": False})
+    shown = owner.get_repo(access=True)
+    assert f"no code: team {team['name']} (write on issues releases)" in shown
+    assert 'write: team members, deploy key "Deploy"' in shown
+
+
+def test_a_private_fork_into_another_organisation_is_asked_about(agreeing, asked, project, gitea):
+    project.push({"a": "a\n"})
+    assert not write(agreeing, "POST", f"/repos/{project.name}/forks", {"organization": new_organisation(gitea)}).failed
+    assert len(asked) == 1 and "copy the private repository" in asked[0]
+
+
+def test_an_old_name_deletes_nothing_and_the_question_has_the_new_one(agreeing, asked, project):
+    new = project.api("PATCH", "", {"name": unique("moved")})["full_name"]
+    assert f"an old name of {new}" in write(agreeing, "DELETE", f"/repos/{project.name}").text
+    write(agreeing, "PUT", f"/repos/{project.name}/collaborators/outsider", {"permission": "read"})
+    assert f"access to {new}?" in asked[0] and project.gitea.api("GET", f"/repos/{new}")
+
+
+def test_fields_that_gitea_only_wants_repeated_can_be_left_out(connect, project, gitea):
+    account = {"username": unique("user"), "email": f"{unique('user')}@example.com", "password": gitea.password}
+    path = f"/admin/users/{gitea.api('POST', '/admin/users', account, user=SITE_ADMIN)['login']}"
+    admin = connect(project, SITE_ADMIN, allow_dangerous="true")
+    assert not write(admin, "PATCH", path, {"prohibit_login": True}).failed
+    assert gitea.api("GET", path.removeprefix("/admin"), user=SITE_ADMIN)["prohibit_login"]
+    assert "POST /admin/users:" in admin.search_api(query="create a user account")
+    assert not write(admin, "POST", f"/repos/{project.name}/milestones", {"title": "M", "due_on": "2030-01-31"}).failed
+    assert project.get("/milestones")[0]["due_on"].startswith("2030-01-31")
+
+
+def test_a_refusal_is_not_blamed_on_the_archive_or_on_access(owner, project):
+    protections = f"/repos/{project.name}/branch_protections"
+    project.api("POST", "/branch_protections", {"rule_name": "main"})
+    assert write(owner, "POST", protections, {"rule_name": "main"}).text.startswith("CONFLICT")
+    project.api("PATCH", "", {"archived": True})
+    refused = write(owner, "PUT", f"/repos/{project.name}/collaborators/nobody")
+    assert refused.failed and "archived" not in refused.text

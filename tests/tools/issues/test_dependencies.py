@@ -1,0 +1,63 @@
+"""Dependencies, and issues in several repositories."""
+
+import pytest
+from steps import Pull, unique
+
+from lab.project import Project
+
+pytestmark = pytest.mark.slow
+
+
+def depend(project, number, other, other_number):
+    owner, name = other.name.split("/")
+    project.api("POST", f"/issues/{number}/dependencies", {"owner": owner, "repo": name, "index": other_number})
+
+
+def test_a_dependency_that_cannot_be_seen_still_counts(project, new_project, connect):
+    project.push({"a": "a\n"})
+    secret, issue, pull = new_project(), project.issue(), Pull(project)
+    for number in (issue, pull.number):
+        depend(project, number, secret, secret.issue())
+    project.api("PUT", "/collaborators/outsider", {"permission": "write"})
+    mcp = connect(project, "outsider")
+    assert mcp.rows("list_issues", ready=True) == [] and len(mcp.rows("list_issues", blocked=True)) == 1
+    assert "#0" not in mcp.get_issue(number=issue) and "is ready" not in mcp.get_pull_request(number=pull.number)
+
+
+def test_a_chain_is_closed_in_any_order_and_another_blocker_is_named(project, mcp):
+    first, second, third, held, blocker = (project.issue() for _ in range(5))
+    for number, other in ((first, second), (second, third), (held, blocker)):
+        depend(project, number, project, other)
+    text = mcp.fails("update_issues", numbers=[first, second, third, held], state="closed", comment="Shipped.")
+    assert "Updated 3 of 4" in text and f"depends on the open #{blocker}" in text
+    stored = {issue["number"]: issue["comments"] for issue in project.get("/issues?state=closed")}
+    assert stored == {first: 1, second: 1, third: 1} and not project.get(f"/issues/{held}")["comments"]
+
+
+def test_an_entry_of_each_is_for_the_issue_that_was_named(project, new_project, mcp):
+    other = new_project()
+    for place in (project, other):
+        place.issue(), place.issue()
+    each = [{"number": 1, "title": "Here"}, {"number": 2, "title": "There"}]
+    mcp.update_issues(repo=project.name, issues=[f"{project.name}#1", f"{other.get()['name']}#2"], each=each)
+    titles = [[place.get(f"/issues/{number}")["title"] for number in (1, 2)] for place in (project, other)]
+    assert titles == [["Here", "An issue"], ["An issue", "There"]]
+    assert "several" in mcp.fails("update_issues", issues=[f"{project.name}#1", f"{other.name}#1"], each=each[:1])
+
+
+def test_an_issue_counts_as_created_although_its_dependency_failed(project, mcp):
+    project.api("PATCH", "", {"has_issues": True, "internal_tracker": {"enable_issue_dependencies": False}})
+    text = mcp.fails("create_issues", issues=[{"title": "p"}, {"title": "q", "blocked_by": ["p"]}])
+    assert text.startswith("PARTIAL: Created 2 of 2") and "Not done: the dependency" in text
+
+
+def test_an_archived_repository_has_no_open_work(gitea, connect):
+    name = gitea.api("POST", "/orgs", {"username": unique("company")})["username"]
+    live, old = Project(gitea, "live", name), Project(gitea, "old", name)
+    for place in (live, old):
+        place.issue(due_date="2020-01-01T12:00:00Z")
+    old.api("PATCH", "", {"archived": True})
+    mcp = connect(live, "owner")
+    shown = mcp.list_issues(repo=f"{name}/*", count_by="repo", due_until="7d")
+    assert f"{name}/*: 1, by repo" in shown and f"left out: {old.name}" in shown
+    assert len(mcp.rows("list_issues", repo=f"{name}/*", state="all")) == 2
