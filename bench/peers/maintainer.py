@@ -65,7 +65,8 @@ def ask_since_when(peer: Peer, _: Project) -> tuple[list[str], str]:
     jobs = peer.recent_jobs()
     last_attempts = {(job.commit, job.name): job for job in jobs}
     red = {job.commit for job in last_attempts.values() if job.has_failed}
-    *_, first_red = itertools.takewhile(red.__contains__, reversed(dict.fromkeys(job.commit for job in jobs)))
+    newest_first = reversed(dict.fromkeys(job.commit for job in jobs))
+    first_red = list(itertools.takewhile(red.__contains__, newest_first))[-1]
     flaky = [job for job in jobs if job.has_failed and not last_attempts[job.commit, job.name].has_failed]
     return [first_red[:7]], "\n".join(peer.read_log(job.id, LOG_LINES) for job in flaky)
 
