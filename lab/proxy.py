@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         super().setup()
 
     def relay(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self._read_body()
         request = Seen(self.command, self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         self.proxy.seen.append(request)
         time.sleep(self.proxy.delay)
@@ -113,6 +113,15 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
+
+    def _read_body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
 
     def _reset(self) -> None:
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
