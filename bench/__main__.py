@@ -21,6 +21,7 @@ from bench import (
 
 PARTS = {
     "cost": cost.run,
+    "shell": cost.run_in_shell,
     "speed": speed.run,
     "many": many.run,
     "planning": planning.run,

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -27,6 +27,7 @@ from bench.world import world
 from lab.project import Project
 from lab.proxy import Proxy, running_proxy
 from lab.server import running_gitea
+from lab.session import plain_environment
 
 PEER = "gitea-mcp==0.5.1"
 MOST_MAINTAINER_CALLS = 44
@@ -122,7 +123,31 @@ def run_team() -> None:
     print(f"Permissions asked for: {wire.permissions}\n")
 
 
-def run_maintainer() -> None:
+def run_in_shell() -> None:
+    """Do a maintainer's and a lead's jobs through `call`, which starts a process each time."""
+    run_maintainer(_in_shell)
+
+
+@contextmanager
+def _over_stdio(variables: Mapping[str, str]) -> Iterator[Caller]:
+    with wired(OURS, variables) as wire:
+        yield partial(telling_failures, wire)
+
+
+@contextmanager
+def _in_shell(variables: Mapping[str, str]) -> Iterator[Caller]:
+    allowed = {"GITEA_ALLOW_DANGEROUS": "true", "GITEA_ALLOW_PRIVATE_TO_PUBLIC": "true"}  # nobody is there to ask
+    environment = plain_environment() | allowed | dict(variables)
+
+    def call(tool: str, /, **arguments: object) -> str:
+        command = [*OURS, "call", tool, json.dumps(arguments)]
+        done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
+        return (done.stdout + done.stderr).removesuffix("\n")
+
+    yield call
+
+
+def run_maintainer(connect: Callable[[Mapping[str, str]], AbstractContextManager[Caller]] = _over_stdio) -> None:
     rows, calls = [], 0
     with running_gitea() as gitea, running_proxy(gitea.port) as stage, running_proxy(urlsplit(stage.url).port) as proxy:
         without_a_rule = stage.rule
@@ -131,8 +156,8 @@ def run_maintainer() -> None:
             wait_until_idle(gitea)
             variables = variables_for(project, f"job{number}", proxy.url, "member")
             variables |= {name: value.replace(stage.url, proxy.url) for name, value in job.play(project, stage).items()}
-            with wired(OURS, variables) as wire:
-                meter = Meter(partial(telling_failures, wire), proxy)
+            with connect(variables) as call:
+                meter = Meter(call, proxy)
                 [cost] = meter.costs(MaintainerRoutes(meter, project), [job.check], project)
             stage.rule, calls = without_a_rule, calls + cost.calls
             is_met = cost.is_done and cost.calls <= job.most_calls and cost.bytes <= (job.most_bytes or cost.bytes)

@@ -51,9 +51,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if failure.code is Code.SETUP else 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's own last flush would fail too
-        return 141
+        if isinstance(error, BrokenPipeError):  # the reader, such as `head`, has had enough
+            return 141
+        print(f"{NAME}: {redact(str(error))}", file=sys.stderr)
+        return 1
 
 
 def _run(command: str, words: Sequence[str]) -> int:

@@ -62,7 +62,7 @@ GUARDED = [
     ("DELETE", "/repos/{repo}"),
     ("DELETE", "/repos/{repo}/issues/1"),
     ("DELETE", "/orgs/acme"),
-    ("DELETE", "/teams/1"),
+    ("DELETE", "/teams/2"),
     ("PUT", "/repos/{repo}/collaborators/outsider"),
     ("PUT", "/repos/{repo}/issues/1/labels"),
     ("POST", "/repos/{repo}/pulls/1/merge"),

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import os
 import ssl
 import tomllib
 from pathlib import Path
@@ -73,6 +74,65 @@ def test_a_second_run_and_a_second_client_need_only_enter(home, gitea, monkeypat
     for client in map(known_clients().get, ("cursor", "vscode", "codex")):
         assert client.variables("gitea")["GITEA_CA_CERT"] == str(home / "ca.pem")
         assert (client.variables("gitea")["GITEA_HOST"], stored_token(client)) == (proxy.url, gitea.tokens["member"])
+
+
+@pytest.fixture
+def set_up(signed_in, monkeypatch):
+    """Run init without questions, and leave no Gitea in the environment."""
+    login = {name: os.environ[name] for name in ("GITEA_HOST", "GITEA_ACCESS_TOKEN")}
+    for name in login:
+        monkeypatch.delenv(name)
+
+    def run(client, *flags, **other):
+        with monkeypatch.context() as during:
+            for name, value in (login | other).items():
+                during.setenv(name, value)
+            return main(["init", "--client", client, "--yes", *flags])
+
+    return run
+
+
+@pytest.mark.parametrize("command", [["doctor"], ["call", "get_me"]])
+def test_an_entry_is_not_combined_with_another_host(set_up, proxy, capsys, command):
+    set_up("cursor")
+    assert main([*command, "--client", "cursor", "--host", proxy.url]) and not proxy.seen
+    assert "That entry is for" in "".join(capsys.readouterr())
+
+
+def test_no_entry_is_passed_over_in_silence(set_up, project, monkeypatch, capsys):
+    set_up("cursor"), set_up("cursor", "--name", "work")
+    (config_folder() / "tokens" / "cursor-work").write_text("0" * 40, encoding="utf-8")
+    assert main(["doctor"]) == 1 and '"work"' in capsys.readouterr().out
+
+    project.push({"a": "a\n"})
+    monkeypatch.chdir(project.clone)
+    assert set_up("zed", "--project", "--read-only", GITEA_DEFAULT_REPO=project.name) == 0
+    assert main(["call", "get_me"]) == 2 and "--client zed --project" in capsys.readouterr().err
+
+    cursor = known_clients()["cursor"]
+    save(cursor, cursor.file.read_text(encoding="utf-8") + "}")
+    assert main(["call", "get_me"]) == 1 and "cannot be read" in capsys.readouterr().err
+
+
+def test_another_gitea_neither_erases_a_token_nor_gets_into_a_shared_file(set_up, gitea, proxy):
+    set_up("cursor")
+    cursor, gemini = known_clients()["cursor"], known_clients()["gemini-cli"]
+    first, other = stored_token(cursor), {"GITEA_HOST": proxy.url, "GITEA_ACCESS_TOKEN": gitea.tokens["reader"]}
+    save(gemini, cursor.file.read_text(encoding="utf-8"))
+    assert set_up("cursor", **other) == 2 and stored_token(gemini) == first
+    gemini.file.unlink()
+    assert set_up("cursor", **other) == 0
+    assert (config_folder() / "tokens" / "cursor-gitea.bak").read_text(encoding="utf-8").strip() == first
+
+
+def test_removing_keeps_the_users_own_rules_and_comments(set_up):
+    codex, opencode = known_clients()["codex"], known_clients()["opencode"]
+    save(codex, '[mcp_servers.gitea]\ncommand = "old"\n\n# model = "old"\n[profiles.a]\nmodel = "new"\n')
+    save(opencode, '{"permission": {"gitea_api_write": "deny"}}')
+    for client in (codex, opencode):
+        assert set_up(client.key) == 0 and main(["init", "--client", client.key, "--remove"]) == 0
+    assert '# model = "old"\n' in codex.file.read_text(encoding="utf-8") and not codex.entry("gitea")
+    assert opencode.settings()["permission"] == {"gitea_api_write": "deny"}
 
 
 def test_a_stored_token_goes_to_no_address_that_a_projects_file_names(home, gitea, proxy, monkeypatch):

@@ -117,8 +117,8 @@ class SiteFacts:
     descriptions: Once = field(default_factory=Once)
     """The API description of each version that the site has reported."""
     public_addresses: PublicAddresses | None = None
-    processed_pushes: dict[tuple[str, int], tuple[str, str]] = field(default_factory=dict)
-    """For each pull request, a head and base that Gitea has processed. They never stand in for the current ones."""
+    processed_pushes: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)
+    """The head, base and merge base that Gitea has processed for each pull request. They may be out of date."""
     _recent: dict[Hashable, tuple[float, Any]] = field(default_factory=dict)
 
     async def recent(self, key: Hashable, read: Callable[[], Awaitable[T]]) -> T:

@@ -11,7 +11,7 @@ from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.http.route import API
 from gitea_mcp_py.gitea.models import Authored, Issue, Label, Milestone, Release, Team, TokenInfo, User
 from gitea_mcp_py.gitea.repository import Repo, cached
-from gitea_mcp_py.output.choices import is_among, pick
+from gitea_mcp_py.output.choices import is_among, is_same_name, pick
 from gitea_mcp_py.output.words import quote_name
 
 Written = TypeVar("Written", bound=Authored)
@@ -149,7 +149,14 @@ async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable
         # The author of a pull request may ask for a review, but may not list the reviewers.
         users = list(filter(None, await gather_all(find_user(repo.gitea, login) for login in logins)))
     known = [user.login for user in (*users, *also)]
-    return list(dict.fromkeys(pick(f"possible {role}", login, known) for login in logins))
+    return list(dict.fromkeys(pick(f"possible {role}", _login_among(users, login), known) for login in logins))
+
+
+def _login_among(users: Sequence[User], name: str) -> str:
+    """Return the login of the only user with this full name, or else the name as it is."""
+    named = [user.login for user in users if is_same_name(user.full_name, name)]
+    is_full_name = len(named) == 1 and " " in name  # which no login has
+    return named[0] if is_full_name else name
 
 
 async def pick_reviewers(repo: Repo, names: Sequence[str], also: Collection[str] = ()) -> list[str]:

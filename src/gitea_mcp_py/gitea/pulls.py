@@ -11,7 +11,7 @@ from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError
-from gitea_mcp_py.gitea.models import Branch, ChangedFile, Pull, Repository, Review, nested
+from gitea_mcp_py.gitea.models import Branch, ChangedFile, Commit, Pull, Repository, Review, nested
 from gitea_mcp_py.gitea.repository import Repo, cached, repository_route
 from gitea_mcp_py.gitea.timelines import CLOCK_MARGIN, read_timeline
 from gitea_mcp_py.output.choices import is_same_name, pick
@@ -77,9 +77,31 @@ async def get_pull_and_diff(repo: Repo, number: int, download: Callable[[], Awai
     """
     if earlier := repo.gitea.facts.processed_pushes.get((repo.full_name, number)):
         pull, diff = await gather(_get_if_processed(repo, number), download())
-        if pull and (pull.head.sha, pull.base.ref) == earlier:
+        if pull and _diff_sides(pull) == earlier and not await _has_old_merge_base(repo, pull):
             return pull, diff
-    return await get_current_pull(repo, number), await download()
+    async for _ in poll(SETTLING_SECONDS):
+        pull = await get_current_pull(repo, number)
+        is_old, diff = await gather(_has_old_merge_base(repo, pull), download())
+        if not is_old:
+            return pull, diff
+    repo.gitea.journal.remark(f"This diff may also have changes that were merged in from {pull.base.ref}.")
+    return pull, diff
+
+
+def _diff_sides(pull: Pull) -> tuple[str, ...]:
+    return pull.head.sha, pull.base.ref, pull.merge_base
+
+
+async def _has_old_merge_base(repo: Repo, pull: Pull) -> bool:
+    """Return whether the base was merged into the branch, and Gitea's diff would still show that as its change.
+
+    Gitea finds the new merge base only in its check for conflicts, and calls it unmergeable until then.
+    """
+    if pull.mergeable or pull.state != "open" or pull.merge_base in ("", pull.base.sha):
+        return False
+    routes = [repo.commits_route(pull.head.sha, beyond=start) for start in (pull.merge_base, pull.base.sha)]
+    in_diff, own = await gather_all(repo.gitea.get_pages(Commit, route, count=1) for route in routes)
+    return (in_diff.total or in_diff.seen) > (own.total or own.seen) > 0
 
 
 async def _get_if_processed(repo: Repo, number: int) -> Pull | None:
@@ -91,7 +113,7 @@ async def _get_if_processed(repo: Repo, number: int) -> Pull | None:
         return _with_head(pull, processed_head.sha)
     if not processed_head or processed_head.sha != pull.head.sha:
         return None if processed_head and pull.state == "open" else pull
-    pushes[repo.full_name, number] = (pull.head.sha, pull.base.ref)
+    pushes[repo.full_name, number] = _diff_sides(pull)
     if len(pushes) > PUSHES_KEPT:
         del pushes[next(iter(pushes))]
     return pull

@@ -192,6 +192,11 @@ def obstacle_facts(repo: Repo, obstacles: Iterable[object]) -> tuple[str, ...]:
     return tuple(f"obstacle {repo.full_name.lower()} {obstacle}" for obstacle in obstacles)
 
 
+def file_facts(repo: Repo, path: str, blob: str) -> tuple[str, str]:
+    """Name a file, and its version. One that has changed since it was read is deleted only after a refusal."""
+    return f"file {repo.full_name.lower()} {path}", f"file {path} {blob}"
+
+
 def listed_facts(thread: Notification) -> tuple[str, ...]:
     """Return what a row tells the session about a notification. A later comment makes it another one."""
     return LISTED, f"notification {thread.id} {thread.updated_at.timestamp()} {thread.latest_comment_url}"

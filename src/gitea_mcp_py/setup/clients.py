@@ -119,7 +119,7 @@ class Client:
         if file.exists():
             names = (self.file.with_name(f"{self.file.name}.bak{number or ''}") for number in count())
             backup = next(name for name in names if not name.exists())
-            write_privately(backup, file.read_bytes(), like=file)
+            write_privately(backup, file.read_bytes())  # the earlier entry may hold a token
         write_privately(file, text.encode(), like=file if backup else None)
         return backup
 
@@ -142,6 +142,17 @@ class Target(NamedTuple):
     name: str
     is_project: bool = False
     file: Path | None = None
+
+    @property
+    def is_chosen(self) -> bool:
+        """Return whether a flag asks for a certain entry."""
+        return self.client is not None or bool(self.name != "gitea" or self.is_project or self.file)
+
+    def chosen_clients(self) -> list[Client]:
+        """Return the client that --client names, or none without that flag."""
+        if self.client is None and (self.is_project or self.file):
+            raise Failure(Code.SETUP, "--project and --file need --client.")
+        return [] if self.client is None else [self.resolve_client(self.client)]
 
     def resolve_client(self, typed_client: str) -> Client:
         """Return the client with this name, using the file that --file or --project selects."""

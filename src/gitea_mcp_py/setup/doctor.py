@@ -25,9 +25,9 @@ from gitea_mcp_py.gitea.site import server_of
 from gitea_mcp_py.gitea.woodpecker import woodpecker_user
 from gitea_mcp_py.output.words import join_parts
 from gitea_mcp_py.server.build import build_server
-from gitea_mcp_py.setup.clients import Client, Target
+from gitea_mcp_py.setup.clients import Client, Target, installed_entries
 from gitea_mcp_py.setup.entries import Launch
-from gitea_mcp_py.setup.stored import clients_with_entry, load_entry
+from gitea_mcp_py.setup.stored import clients_with_entry, load_entry, project_entries, require_readable_entries
 from gitea_mcp_py.setup.trial import expanded_launch, try_launch
 from gitea_mcp_py.storage import ensure_private_folder
 from gitea_mcp_py.toolkit.app import App
@@ -68,28 +68,37 @@ FAILS_AT = {
 def doctor(flags: Mapping[str, str], env_file: Path | None, target: Target) -> int:
     """Print the result of each check, and return the exit status."""
     try:
-        clients = _clients_to_check(flags, env_file, target)
-        if not clients:
+        for flags_of_entry in () if target.client else project_entries(target.name):
+            _print_step("skip", "client", f"this checkout has an entry of its own; {flags_of_entry} checks it")
+        entries = _entries_to_check(flags, env_file, target)
+        if not entries:
             return 0 if _check_settings(flags, env_file, None) else 1
     except Failure as failure:
         _print_step("FAIL", "settings", failure.message)
         return 1
-    results = [_check_entry(flags, env_file, client, target.name) for client in clients]
+    results = [_check_entry(flags, env_file, client, name) for client, name in entries]
     return 0 if all(results) else 1
 
 
-def _clients_to_check(flags: Mapping[str, str], env_file: Path | None, target: Target) -> list[Client]:
-    """Return the client that --client names. Without it, return all that have our entry, unless GITEA_HOST is set."""
-    if target.client is None:
-        if target.is_project or target.file:
-            raise Failure(Code.SETUP, "--project and --file need --client.")
-        from_shell, _ = load_settings(flags, env_file)
-        return [] if from_shell.host else clients_with_entry(target.name)
-    client = target.resolve_client(target.client)
-    if not client.entry(target.name):
-        advice = f"Run `{NAME} init {target.flags(client)}`, or give --name."
-        raise Failure(Code.SETUP, f'{client.file} has no entry "{target.name}". {advice}')
-    return [client]
+def _entries_to_check(flags: Mapping[str, str], env_file: Path | None, target: Target) -> list[tuple[Client, str]]:
+    """Return the entries that the flags choose. Without such flags, return all of them, unless GITEA_HOST is set."""
+    if not target.is_chosen:
+        if load_settings(flags, env_file)[0].host:
+            return []
+        require_readable_entries()
+        return [(client, name) for client, name in installed_entries() if _starts_us(client.launch(name))]
+    clients = target.chosen_clients() or clients_with_entry(target.name)
+    if not clients:
+        raise Failure(Code.SETUP, f'No client has an entry "{target.name}". Run `{NAME} init`.')
+    if not clients[0].entry(target.name):
+        advice = f"Run `{NAME} init {target.flags(clients[0])}`, or give --name."
+        raise Failure(Code.SETUP, f'{clients[0].file} has no entry "{target.name}". {advice}')
+    return [(client, target.name) for client in clients]
+
+
+def _starts_us(launch: Launch) -> bool:
+    """Return whether an entry starts this program. Gitea's own server takes the same settings."""
+    return NAME in " ".join(launch.command).replace("_", "-")
 
 
 def _check_entry(flags: Mapping[str, str], env_file: Path | None, client: Client, name: str) -> bool:
@@ -190,7 +199,7 @@ async def _run_network_steps(app: App) -> AsyncIterator[str]:
     """Yield a summary for each of NETWORK_STEPS, or raise at the one that fails."""
     settings = app.settings
     if not settings.host:
-        advice = f"Run `{NAME} init`, or give --name or --project if the entry is there under those."
+        advice = f"Run `{NAME} init`."
         raise Failure(Code.SETUP, f"GITEA_HOST is not set, here or in a client's entry. {advice}")
     gitea = app.client(settings.token)
     # One request covers the first four steps. If it fails, its error code says which step is at fault.

@@ -22,6 +22,8 @@ from gitea_mcp_py.tools import all_tools
 
 ASK_BEFORE_READS = ("zed", "zed-flatpak", "gemini-cli")
 CODEX_TOKENS = 10_000
+ZED_RULES = ("agent", "tool_permissions", "tools")
+ALLOW_IN_ZED = {"default": "allow"}
 
 TOKEN_FILES = ("access_token_file", "woodpecker_token_file")
 LOCAL_PATHS = (*TOKEN_FILES, "ca_cert", "client_cert", "client_key", "upload_dir", "unix_socket")
@@ -127,9 +129,8 @@ def rules_to_allow_reads(client: Client, name: str) -> KeyValues:
         allowed = listed if isinstance(listed, list) else []
         new = [rule for tool in reading if (rule := f"mcp_{name}_{tool}") not in allowed]
         return {("tools", "allowed"): [*allowed, *new]} if new else {}
-    keys = ("agent", "tool_permissions", "tools")
     rules = [f"mcp:{name}:{tool}" for tool in reversed(reading)]
-    return {(*keys, rule): {"default": "allow"} for rule in rules if rule not in _table_at(client, keys)}
+    return {(*ZED_RULES, rule): ALLOW_IN_ZED for rule in rules if rule not in _table_at(client, ZED_RULES)}
 
 
 def codex_output_limits(codex: Client, name: str) -> KeyValues:
@@ -154,10 +155,12 @@ def opencode_ask_rules(opencode: Client, name: str) -> KeyValues:
 def values_that_remove(client: Client, name: str) -> KeyValues:
     """Return the changes that take an entry out of a client's file, with every rule that init may have added for it."""
     tools = [tool.name for tool in all_tools()]
-    removed: list[tuple[str, ...]] = [(client.section, name)]
-    removed += [("agent", "tool_permissions", "tools", f"mcp:{name}:{tool}") for tool in tools]
-    removed += [("permission", f"{name}_{tool}") for tool in tools if client.key == "opencode"]
-    values: dict[tuple[str, ...], object] = {keys: None for keys in removed if keys[-1] in _table_at(client, keys[:-1])}
+    added: dict[tuple[str, ...], object] = {(*ZED_RULES, f"mcp:{name}:{tool}"): ALLOW_IN_ZED for tool in tools}
+    added |= {("permission", f"{name}_{tool}"): "ask" for tool in tools if client.key == "opencode"}
+    removed = [keys for keys, rule in added.items() if _table_at(client, keys[:-1]).get(keys[-1]) == rule]
+    if name in _table_at(client, [client.section]):
+        removed.insert(0, (client.section, name))
+    values: dict[tuple[str, ...], object] = dict.fromkeys(removed)
     allowed = _table_at(client, ("tools",)).get("allowed")
     if client.key == "gemini-cli" and isinstance(allowed, list):
         values["tools", "allowed"] = [rule for rule in allowed if rule not in (f"mcp_{name}_{tool}" for tool in tools)]

@@ -117,9 +117,13 @@ def _parse_pair(word: str) -> tuple[str, str]:
     if not name.endswith("@"):
         return name, value
     try:
-        return name.removesuffix("@"), Path(value).expanduser().read_text(encoding="utf-8-sig")
+        data = sys.stdin.buffer.read() if value == "-" else Path(value).expanduser().read_bytes()
+        text = data.decode("utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise Failure(Code.INVALID, f"{quote_name(value)} {describe_read_error(error)}.") from None
+    if "\0" in text:
+        raise Failure(Code.INVALID, f"{quote_name(value)} is not UTF-8 text. Save it as that.")
+    return name.removesuffix("@"), text.replace("\r\n", "\n")
 
 
 def _check_quotes(text: str) -> None:
@@ -167,6 +171,8 @@ def write_skill(settings: Settings, target: Target, *, only_print: bool) -> int:
             raise Failure(
                 Code.CONFLICT, f"{file} is another skill, so it was left as it is. Choose a path with --file."
             )
+        if file.exists() and file.read_bytes() != text.encode():  # the user may have edited it
+            print(f"The earlier one is {file.replace(file.with_name(f'{file.name}.bak'))}.")
         write_privately(file, text.encode())
         print(f"Wrote {file}")
     return 0

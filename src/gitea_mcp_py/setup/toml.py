@@ -1,5 +1,6 @@
 """Sets or removes one value in a TOML file. Every comment and other value stays as it is."""
 
+import difflib
 import re
 import tomllib
 from collections.abc import MutableMapping, Sequence
@@ -39,7 +40,16 @@ def with_value(text: str, keys: Sequence[str], value: object) -> str:
 def without(text: str, keys: Sequence[str]) -> str:
     document, table = _open_table(text, keys)
     del table[keys[-1]]
-    return _dump_like(text, tomlkit.dumps(document))
+    return _dump_like(text, _with_comments_of(text.removeprefix(BOM), tomlkit.dumps(document)))
+
+
+def _with_comments_of(original: str, edited: str) -> str:
+    """Put back the comment lines that went with a table. Those at its end may be about the next one."""
+    old, new = original.splitlines(keepends=True), edited.splitlines(keepends=True)
+    lines = []
+    for _, old_start, old_end, start, end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        lines += new[start:end] or [line for line in old[old_start:old_end] if line.lstrip().startswith("#")]
+    return "".join(lines)
 
 
 def _open_table(text: str, keys: Sequence[str]) -> tuple[tomlkit.TOMLDocument, Any]:

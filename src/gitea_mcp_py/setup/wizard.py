@@ -64,9 +64,9 @@ def init(settings: Settings, choices: Choices) -> int:
     client = target.resolve_client(target.client or ask_client())
     logins = _logins_to_offer(client, target)
     if may_ask:
-        earlier_host = client.variables(target.name).get("GITEA_HOST", "")
+        earlier_host = _host_of(client, target.name)
         settings = ask_host(settings, earlier_host, logins)
-        if earlier_host.rstrip("/") not in ("", settings.host):
+        if earlier_host not in ("", settings.host):
             target = _ask_for_second_entry(client, target, earlier_host, settings.host)
             choices = choices._replace(target=target)
     else:
@@ -81,6 +81,7 @@ def init(settings: Settings, choices: Choices) -> int:
         return 0
 
     earlier = client.launch(target.name)  # finds a file that cannot be read, before the token is asked for
+    _require_own_token_file(client, target.name, token_file, settings.host)
     settings = ask_token(settings, logins.get(settings.host), may_ask=may_ask)
     settings = ask_woodpecker(settings, may_ask=may_ask)
     launch = _build_launch(settings, choices, token_file, earlier)
@@ -94,7 +95,7 @@ def init(settings: Settings, choices: Choices) -> int:
     if not choices.docker_image and install_for_good():
         print(f"Installed {launch.command[0]}. If your shell does not find {NAME}, run: uv tool update-shell")
     try:
-        _store_tokens(settings, token_file)
+        _store_tokens(settings, token_file, _host_of(client, target.name))
         _save(client, _values_to_write(client, target.name, launch))  # read again, as the client may have saved since
         if client.key in ASK_BEFORE_READS:
             _offer_reading_tools(client, choices, may_ask=may_ask)
@@ -110,15 +111,18 @@ def remove(target: Target) -> int:
     if not client.entry(target.name):
         raise Failure(Code.NOT_FOUND, f'{client.file} has no entry "{target.name}". Give its --client and --name.')
     token_file = Path(client.variables(target.name).get("GITEA_ACCESS_TOKEN_FILE", ""))
+    # A copy of a checkout names the original's token file, and any file outside our folder is the user's own.
+    is_its_own = token_file == _token_file(client, target, _host_of(client, target.name))
+    is_ours = token_file.parent == config_folder() / "tokens" and (is_its_own or not target.is_project)
     own_settings = known_clients().get(client.key, client) if target.is_project else client
     try:
         _save(client, values_that_remove(client, target.name))
         if own_settings.file != client.file and not own_settings.entry(target.name):  # a project's rules are there
             _save(own_settings, values_that_remove(own_settings, target.name))
         is_shared = any(str(token_file) in other.variables(name).values() for other, name in installed_entries())
-        if token_file.parent == config_folder() / "tokens" and not is_shared:  # any other file is the user's own
-            token_file.unlink(missing_ok=True)
-            woodpecker_token_file(token_file).unlink(missing_ok=True)
+        if is_ours and not is_shared:
+            for file in (token_file, woodpecker_token_file(token_file), _backup_of(token_file)):
+                file.unlink(missing_ok=True)
             print(f"Deleted {token_file}. The token still works until you delete it in Gitea's settings.")
     except OSError as error:
         raise Failure(Code.FORBIDDEN, f"{error}. Remove the entry yourself.") from None
@@ -179,6 +183,23 @@ def _token_file(client: Client, target: Target, host: str) -> Path:
     return config_folder() / "tokens" / name
 
 
+def _host_of(client: Client, name: str) -> str:
+    return client.variables(name).get("GITEA_HOST", "").rstrip("/")
+
+
+def _require_own_token_file(client: Client, name: str, token_file: Path, host: str) -> None:
+    """Refuse to store a token where a copy of this entry would send it to another Gitea."""
+    for other, other_name in installed_entries():
+        shares_it = str(token_file) in other.variables(other_name).values()
+        if shares_it and (other.file, other_name) != (client.file, name) and _host_of(other, other_name) != host:
+            problem = f'The entry "{other_name}" of {other.title} uses this token file for another Gitea.'
+            raise Failure(Code.SETUP, f"{problem} Run `{NAME} init --client {other.key}` first, or give --name.")
+
+
+def _backup_of(token_file: Path) -> Path:
+    return token_file.with_name(f"{token_file.name}.bak")
+
+
 def _build_launch(settings: Settings, choices: Choices, token_file: Path, earlier: Launch) -> Launch:
     repository = choose_project_repo(settings) if choices.target.is_project else ""
     entry = ServerEntry.read(earlier)
@@ -192,7 +213,9 @@ def _values_to_write(client: Client, name: str, launch: Launch) -> KeyValues:
     return {**approvals, **client.entry_values(name, launch), **limits}
 
 
-def _store_tokens(settings: Settings, token_file: Path) -> None:
+def _store_tokens(settings: Settings, token_file: Path, earlier_host: str) -> None:
+    if earlier_host not in ("", settings.host) and token_file.exists():  # Gitea will not show that token again
+        print(f"The token for {earlier_host} is now in {token_file.replace(_backup_of(token_file))}.")
     write_privately(token_file, f"{settings.token}\n".encode())
     print(f"The token is in {token_file}, which only you can read.")
     if settings.woodpecker_server and (token := settings.woodpecker_token.get_secret_value()):
@@ -222,7 +245,7 @@ def _offer_reading_tools(client: Client, choices: Choices, *, may_ask: bool) -> 
 
 
 def _print_next_steps(client: Client, target: Target, settings: Settings) -> None:
-    if settings.extra_headers:
+    if settings.extra_headers and "GITEA_EXTRA_HEADERS" not in client.variables(target.name):
         print("GITEA_EXTRA_HEADERS may hold secrets, so it was not written. Add it to the entry's env yourself.")
     if reason := client.why_not_started(target.name):
         print(reason)

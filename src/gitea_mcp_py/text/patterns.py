@@ -17,6 +17,7 @@ REGEX_PART = re2.compile(r"(?s)\\Q.*?\\E|\\.|\(\?-m\)|\[\^?\]?(?:\[:\w+:\]|\\.|[
 GLOB_PART = re2.compile(r"(?s)\*\*/|\*\*|\[[!^]?(?:\[:\w+:\]|[^\]])+\]|\\.|.")
 WILDMATCH_PART = re.compile(r"(?s)\*+/?|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.")
 BRACKET_ITEM = re.compile(r"(?s)(\[:\w+:\])|(\\?.)(?:-(\\?.))?")
+NAME_IN_BRACKETS = re.compile(r"(?<![^/])\[\[?(?:\.\.\.)?\w+\]\]?(?![^/])")
 TRAILING_STARS = "(?:.*)"
 LATIN_1 = re2.Options.Encoding.LATIN1
 # RE2's own classes know only ASCII, while git's know every script.
@@ -133,7 +134,9 @@ def split_globs(globs: str) -> list[str]:
 def _folder_glob_matcher(glob: str) -> Callable[[str], bool]:
     """Return a test that matches the glob, and everything below a folder that it matches."""
     pattern = glob.removeprefix("./").rstrip("/")
-    compiled = _compile(f"{_glob_regex(pattern)}(?:/.*)?".encode(), glob, dot_nl=True)
+    # Web frameworks name folders like [id], so brackets around a whole segment are not a choice of letters.
+    escaped = NAME_IN_BRACKETS.sub(lambda found: found[0].replace("[", "\\["), pattern)
+    compiled = _compile(f"{_glob_regex(escaped)}(?:/.*)?".encode(), glob, dot_nl=True)
     return lambda path: path == pattern or bool(compiled.fullmatch(path.encode()))
 
 

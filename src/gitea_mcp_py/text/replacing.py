@@ -34,13 +34,14 @@ class _Line(NamedTuple):
     def has_around(self, start: int, matched: bytes, replacement: bytes) -> bool:
         """Return whether the text around a match already reads as its replacement.
 
-        That proves nothing if the replacement only adds more of the same, as four spaces do to two, or `](../../` to
-        `](../`. Such a text may well be one that needs a further step.
+        That proves nothing if the replacement only adds one more level, as four spaces do to two, or `](../../` to
+        `](../`. Such a text may well be one that needs a further level.
         """
         if replacement == matched or replacement.count(matched) != 1:
             return False
         before, _, after = replacement.partition(matched) if matched else (b"", b"", b"")
-        if (before and matched.startswith(before)) or (after and matched.endswith(after)):
+        added = before + after
+        if not added.isalnum() and matched.startswith(before) and matched.endswith(after):
             return False
         first = self.offset + start - replacement.index(matched)
         return first >= 0 and self.whole_text.startswith(replacement, first)

@@ -117,6 +117,20 @@ def test_fields_that_gitea_only_wants_repeated_can_be_left_out(connect, project,
     assert project.get("/milestones")[0]["due_on"].startswith("2030-01-31")
 
 
+def test_a_protection_is_neither_opened_nor_shadowed_unnoticed(owner, project):
+    rules = f"/repos/{project.name}/branch_protections"
+    project.push({"a": "a\n"})
+    only_owner = {"enable_push": True, "enable_push_whitelist": True, "push_whitelist_usernames": ["owner"]}
+    project.api("POST", "/branch_protections", {"rule_name": "main"} | only_owner)
+    assert not write(owner, "PATCH", f"{rules}/main", {"enable_push": False}).failed
+    assert "every writer" in write(owner, "PATCH", f"{rules}/main", {"enable_push": True}).text
+
+    project.api("POST", "/branches", {"new_branch_name": "stable"})
+    project.api("POST", "/branch_protections", {"rule_name": "s*"})
+    result = write(owner, "POST", rules, {"rule_name": "stable", "required_approvals": 3})
+    assert result.failed != (project.get("/branches/stable")["required_approvals"] == 3)
+
+
 def test_a_refusal_is_not_blamed_on_the_archive_or_on_access(owner, project):
     protections = f"/repos/{project.name}/branch_protections"
     project.api("POST", "/branch_protections", {"rule_name": "main"})

@@ -1,4 +1,4 @@
-"""Dependencies, and issues in several repositories."""
+"""Dependencies, tracked time, and issues in several repositories."""
 
 import pytest
 from steps import Pull, unique
@@ -49,6 +49,28 @@ def test_an_issue_counts_as_created_although_its_dependency_failed(project, mcp)
     project.api("PATCH", "", {"has_issues": True, "internal_tracker": {"enable_issue_dependencies": False}})
     text = mcp.fails("create_issues", issues=[{"title": "p"}, {"title": "q", "blocked_by": ["p"]}])
     assert text.startswith("PARTIAL: Created 2 of 2") and "Not done: the dependency" in text
+
+
+def test_a_name_that_exists_but_is_unused_finds_nothing_across_repositories(gitea, connect):
+    name = gitea.api("POST", "/orgs", {"username": unique("company")})["username"]
+    api, web, app = (Project(gitea, one, name) for one in ("api", "web", "app"))
+    web.label("risk")
+    for place in (api, web, app):
+        place.issue(labels=place.label("bug"))
+    mcp = connect(api, "owner")
+    assert mcp.rows("list_issues", repo=f"{name}/*", labels=["risk"]) == []
+    assert mcp.fails("list_issues", repo=f"{name}/*", labels=["rsk"]).startswith("NOT_FOUND")
+    assert len(mcp.rows("list_issues", repo=f"{api.name}, {web.name.upper()}")) == 2
+    mcp.api_write(method="POST", path=f"/repos/{name}/*/milestones", body='{"title": "Next"}')
+    assert [len(place.get("/milestones")) for place in (api, web, app)] == [1, 1, 1]
+    assert "Name each" in mcp.fails("api_write", method="DELETE", path=f"/repos/{name}/*")
+
+
+def test_every_time_entry_is_added_up(project, mcp):
+    number = project.issue()
+    for _ in range(55):
+        project.api("POST", f"/issues/{number}/times", {"time": 360})
+    assert "Tracked time: 5 h 30 min" in mcp.get_issue(number=number)
 
 
 def test_an_archived_repository_has_no_open_work(gitea, connect):

@@ -116,7 +116,7 @@ Not done: assignees: asked for [member], stored []
 Gitea drops labels, assignees, milestones and due dates from users without write access.\
 """)
     assert steady(reader.fails("update_issues", numbers=[1], title="U", add_assignees=["member"])) == snapshot("""\
-PARTIAL: Updated 0 of 1 in acme/app HOST/acme/app/issues/1
+PARTIAL: Updated 0 of 1 (and 1 in part) in acme/app HOST/acme/app/issues/1
 #1 open titled: U
   Not done: assignees: asked for [member], stored []
 Gitea drops labels, assignees, milestones and due dates from users without write access.\
@@ -213,7 +213,7 @@ def test_a_batch_says_which_issues_failed(project, mcp, steady):
     project.api("POST", "/issues/2/dependencies", {"owner": owner, "repo": name, "index": 3})
     assert steady(mcp.fails("update_issues", numbers=[1, 2], state="closed", comment="Done.")) == snapshot("""\
 PARTIAL: Updated 1 of 2 in acme/app HOST/acme/app/issues
-#2: CONFLICT: Gitea answered 412 to PATCH /repos/acme/app/issues/2: cannot close this issue or pull request because it still has open dependencies.
+#2: CONFLICT: It cannot be closed, since it depends on the open #3.
 #1 closed (comment ID)\
 """)
     assert [state_of(project, number)["state"] for number in (1, 2)] == ["closed", "open"]

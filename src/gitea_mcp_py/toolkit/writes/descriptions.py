@@ -236,7 +236,7 @@ def _describe_destruction(request: Request, thing: Mapping[str, Any]) -> str:
     if request.method != "DELETE":
         return ""
     if request.route.matches("admin/users/*") and dict(request.route.query).get("purge"):
-        return "Their repositories, packages and comments are deleted too."
+        return "Their repositories, packages and comments go too, and so does each organisation that only they own."
     if not (request.route.matches("R") and thing):
         return ""
     counts = [

@@ -74,7 +74,8 @@ async def write_each(
     if only_problem and (not head or isinstance(only_problem, PermissionNeeded)):
         raise only_problem
     text = _word_result(head, list(zip(tasks, outcomes, strict=True)), batch.rate_limit, has_next_line=bool(rest))
-    if not call.journal.has_written and not text.startswith(("No ", "Not ")):  # whatever a task's line may suggest
+    has_changed = call.journal.has_written or any(outcome and outcome.has_changed for outcome in outcomes)
+    if not has_changed and not text.startswith(("No ", "Not ")):  # whatever a task's line may suggest
         call.journal.remark("Nothing was written.")
     return text
 

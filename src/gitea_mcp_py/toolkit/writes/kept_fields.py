@@ -8,12 +8,14 @@ from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.abilities import Ability
+from gitea_mcp_py.gitea.client import none_if_unreadable
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.repository import repo_of
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.place import Place
+from gitea_mcp_py.output.words import list_some
 from gitea_mcp_py.session.audiences import audience_of
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.writes.descriptions import describe_need
@@ -86,6 +88,12 @@ async def describe_hidden_loss(call: Call, request: Request) -> str:
             reason = f"{loss} To keep it, the call must have authorization_header too."
             call.permissions.note(await describe_need(call.gitea, Risk.HOOKS, request, reason))
             return loss
+    elif route.matches("user/applications/oauth2/*"):
+        loss = "Gitea gives the application a new secret with every change, and the old one stops working."
+        call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, loss))
+        return loss
+    elif route.matches("R") and body.get("has_actions") is False:
+        return await _describe_forgotten_workflows(call, route)
     elif route.matches("R") and (info := await repo_of(call.gitea, route).info()).private:
         for unit in (unit for flag, unit in UNITS_BY_FLAG.items() if body.get(flag)):
             if await audience_of(call.gitea, Place.of(info.full_name, unit)):
@@ -93,6 +101,13 @@ async def describe_hidden_loss(call: Call, request: Request) -> str:
                 call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, loss))
                 return loss
     return ""
+
+
+async def _describe_forgotten_workflows(call: Call, route: Route) -> str:
+    listed = await none_if_unreadable(call.gitea.get_or_none(dict[str, Any], route / "actions" / "workflows"))
+    names = [one["id"] for one in (listed or {}).get("workflows") or () if one["state"] != "active"]
+    loss = f"Gitea forgets which workflows were disabled. If Actions return, disable {list_some(names, 10)} again."
+    return loss if names else ""
 
 
 def _for_hook(body: Fields, asked: Fields, current: Fields) -> Fields:
@@ -136,6 +151,15 @@ def _for_team(asked: Fields, current: Fields) -> Fields:
 
 def _for_protection(asked: Fields, current: Fields) -> Fields:
     body = dict(asked)
+    has_list = current.get("push_whitelist_usernames") or current.get("push_whitelist_teams")
+    if (
+        asked.get("enable_push")
+        and has_list
+        and not current.get("enable_push")
+        and "enable_push_whitelist" not in asked
+    ):
+        problem = "That would let every writer push, although the rule has a list of who may, so nothing was sent."
+        raise Failure(Code.INVALID, f"{problem} Give enable_push_whitelist too.")
     for chain in SWITCH_CHAINS:
         for position, switch in enumerate(chain):
             if switch in asked:

@@ -18,6 +18,7 @@ from gitea_mcp_py.gitea.policy.rules import UseToolInstead
 from gitea_mcp_py.gitea.repository import repo_of
 from gitea_mcp_py.gitea.site import description_of
 from gitea_mcp_py.gitea.swagger import Operation
+from gitea_mcp_py.output.choices import pick
 from gitea_mcp_py.output.words import clip, compact_json, join_parts, list_some
 from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.toolkit.call import Call
@@ -31,10 +32,10 @@ from gitea_mcp_py.toolkit.writes.rules import STORES_NOTHING, must_be_read, writ
 from gitea_mcp_py.toolkit.writes.state_checks import check_state, describe_side_effect, is_harmless, prepare_deletion
 from gitea_mcp_py.toolkit.writes.stored_values import DUE_DATES, is_shown, not_stored, shown_name
 
-CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "R/generate")
+CREATES_REPOSITORY = ("user/repos", "org|orgs/*/repos", "admin/users/*/repos", "R/generate")
 HAS_BODY = ("R/issues|pulls|releases/*", "R/issues/comments/*")
 # A request that has one of these fields removes another on purpose.
-REPLACES_ANOTHER = re.compile(r"(unset|internal|external)_.*|assignees?|units.*")
+REPLACES_ANOTHER = re.compile(r"(unset|internal|external|has)_.*|assignees?|units.*")
 REACTIONS = {"👍": "+1", "👎": "-1", "😄": "laugh", "🎉": "hooray", "😕": "confused", "❤": "heart", "🚀": "rocket"}
 REACTIONS |= {"👀": "eyes", "thumbsup": "+1", "thumbsdown": "-1", "tada": "hooray", "smile": "laugh"}
 TEAM_UNITS = [
@@ -244,6 +245,10 @@ def _with_safe_defaults(request: Request) -> Request:
     return replace(request, body=body)
 
 
+def _unit_named(name: str) -> str:
+    return pick("unit", f"repo.{name.removeprefix('repo.')}", [*TEAM_UNITS, "repo.ext_issues", "repo.ext_wiki"])
+
+
 def _with_api_spellings(request: Request, operation: Operation | None) -> Request:
     """Spell a choice such as "Write", a day, and an emoji such as 👍 in the only way that Gitea accepts."""
     if not isinstance(request.body, dict):
@@ -253,6 +258,8 @@ def _with_api_spellings(request: Request, operation: Operation | None) -> Reques
         choices = {choice.casefold(): choice for choice in parameter.kind.split("|")}
         if "|" in parameter.kind and isinstance(value := body.get(parameter.name), str):
             body[parameter.name] = choices.get(value.strip().casefold(), value)
+    if isinstance(rights := body.get("units_map"), dict):  # Gitea would store an unknown unit in place of them all
+        body["units_map"] = {_unit_named(unit): level for unit, level in rights.items()}
     for field in DUE_DATES:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", str(body.get(field))):
             body[field] += "T12:00:00Z"

@@ -202,13 +202,27 @@ async def _check_creation(call: Call, repo: Repo, request: Request, body: Mappin
         await _judge_fork(call, repo, request)
     if route.matches("R/releases") and not await repo.find_commit(f"refs/tags/{body.get('tag_name')}"):
         await repo.require_writable("tags")
-    if route.matches("R/branch_protections") and not await can(repo.gitea, Ability.PROTECTION_PRIORITY):
-        # Without priorities, a rule for a plain name beats every pattern.
-        name = str(body.get("rule_name") or body.get("branch_name"))
-        for rule in await repo.gitea.get_list(Protection, route):
-            if not re.search(r"[*?\[{]", name) and gitea_glob(rule.rule_name.lower(), "/")(name.lower()):
-                reason = f"That would overrule the protection {quote_name(rule.rule_name)}."
-                call.permissions.note(await describe_need(call.gitea, Risk.PROTECTIONS, request, reason))
+    if route.matches("R/branch_protections"):
+        await _check_new_protection(call, request, body)
+
+
+async def _check_new_protection(call: Call, request: Request, body: Mapping[str, Any]) -> None:
+    """Check a new rule for a plain name against the patterns that cover it. Only one rule applies to a branch."""
+    name = str(body.get("rule_name") or body.get("branch_name"))
+    if re.search(r"[*?\[{]", name):
+        return
+    has_priorities, rules = await gather(
+        can(call.gitea, Ability.PROTECTION_PRIORITY), call.gitea.get_list(Protection, request.route)
+    )
+    for rule in rules:
+        if is_same_name(rule.rule_name, name) or not gitea_glob(rule.rule_name.lower(), "/")(name.lower()):
+            continue
+        if not has_priorities:  # a plain name then beats every pattern
+            reason = f"That would overrule the protection {quote_name(rule.rule_name)}."
+            call.permissions.note(await describe_need(call.gitea, Risk.PROTECTIONS, request, reason))
+        elif not body.get("priority"):
+            problem = f"The protection {quote_name(rule.rule_name)} would apply instead, so nothing was sent."
+            raise Failure(Code.INVALID, f"{problem} Give priority 1 to put the new one first.")
 
 
 async def _judge_fork(call: Call, repo: Repo, request: Request) -> None:

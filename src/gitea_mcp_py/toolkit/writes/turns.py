@@ -134,7 +134,7 @@ class Turns:
 
     def _explain_refusal(self, position: int) -> Failure:
         failure, name = self._refusals[position], self._turns[position].task.name
-        if self._in_order and len(self._turns) > 1:
+        if len(self._turns) > 1 and (self._in_order or len(self._refusals) < len(self._turns)):
             return Failure(failure.code, f"Nothing was sent, because of {name}: {failure.message}")
         return failure
 

@@ -51,8 +51,8 @@ class Writer:
         """What to do about a value that Gitea accepted and did not store."""
         self.counted_as = ""
         """How the head of a batch counts this task if it has ended in another way than the usual, as "scheduled"."""
-        self.has_done_main_step = False
-        """Whether what the head counts has happened, such as the merge, even if a later step fails."""
+        self.has_done_main_step: bool | None = None
+        """If a batch's head counts one step, such as the merge, whether that is done. None if it counts them all."""
         self.may_wait = False
         """Whether the task is run again later if it raises NotYet."""
         self.not_done: list[str] = []
@@ -181,7 +181,7 @@ class Writer:
             text = f"Done: {'; '.join(self._made)}."
         lines = [text, *notes, *(f"Not done: {what}" for what in not_done), error.message if error else self.advice]
         code = Code.OUTCOME_UNKNOWN if error and error.code is Code.OUTCOME_UNKNOWN else Code.PARTIAL
-        counted_as = IN_PART if self._made else None
+        counted_as = IN_PART if self._made and self.has_done_main_step is None else None
         if self.has_done_main_step:
             counted_as = self.counted_as
         return Outcome("", ExplainedFailure(code, join_parts(*lines, by="\n")), True, counted_as)

@@ -1,8 +1,9 @@
 """api_write: any writing operation of the API."""
 
 import json
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -12,13 +13,14 @@ from gitea_mcp_py.gitea.compact import compact
 from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import gives_credential
-from gitea_mcp_py.output.words import clip, compact_json, fence, join_parts
+from gitea_mcp_py.output.words import clip, compact_json, fence, join_parts, list_some
 from gitea_mcp_py.session.permissions import texts_in
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.locks import things_of
 from gitea_mcp_py.toolkit.origins import note_answer
+from gitea_mcp_py.toolkit.repo_argument import parse_wildcard, require_repositories
 from gitea_mcp_py.toolkit.writes import Task, Writer, write_each
 from gitea_mcp_py.toolkit.writes.plain import plan_request
 from gitea_mcp_py.toolkit.writes.read_back import Stored
@@ -28,6 +30,8 @@ from gitea_mcp_py.tools.api.paths import ApiPath, parse_api_route, redact_answer
 IDENTIFYING_FIELDS = ("id", "number", "name")
 NAMING_FIELDS = ("name", "username", "title", "repo_name", "new_name", "new_branch_name", "tag_name", "rule_name")
 MAX_REQUESTS = 100
+OWNERS_REPOSITORIES = re.compile(r"(?:/?api/v1)?/?repos/([\w.-]+/\*)(|/.+)")
+NO_SINGLE_REQUEST: dict[str, object] = {"method": None, "path": None, "body": None}
 Method = Literal["POST", "PUT", "PATCH", "DELETE"]
 
 
@@ -50,8 +54,11 @@ async def api_write(
     for the user's permission, once for all requests."""
     if bool(method and path) == bool(requests) or (requests and (method or path or body)):
         raise Failure(Code.INVALID, "Give method and path, or requests.")
-    written = [ApiRequest(method, path, body)] if method else requests
+    given = [ApiRequest(method, path, body)] if method else requests
+    check_batch_size(given, MAX_REQUESTS, "requests")
+    written = [each for one in given for each in await _for_each_repository(call, one)]
     check_batch_size(written, MAX_REQUESTS, "requests")
+    is_batch = bool(requests) or written != given
     budget = call.settings.max_output_bytes // (2 * len(written) + 1)
 
     parsed = [await _parse_request(call, one) for one in written]
@@ -68,16 +75,34 @@ async def api_write(
             succeeded.add(position)
         call.reads.note_own_texts(texts_in(request.body))
         note_answer(call, request.route, stored.data)
-        return await _describe(call, request, stored, budget, is_brief=bool(requests))
+        return await _describe(call, request, stored, budget, is_brief=is_batch)
 
     return await write_each(
         call,
         [Task(str(request), things_of(request.route), partial(send, at)) for at, request in enumerate(parsed)],
-        head="Done: {}" if requests else "",
-        rest=lambda left: {"requests": [call.continuation.arguments["requests"][position] for position in left]},
+        head="Done: {}" if is_batch else "",
+        rest=lambda left: NO_SINGLE_REQUEST | {"requests": [_as_argument(written[position]) for position in left]},
         refusing=(Code.BLOCKED, Code.INVALID),  # an earlier request may cure any other failure
         in_order=True,
     )
+
+
+async def _for_each_repository(call: Call, given: ApiRequest) -> list[ApiRequest]:
+    """Turn a request to /repos/owner/* into one for each of the owner's repositories that is not archived."""
+    found = OWNERS_REPOSITORIES.fullmatch(given.path.strip())
+    where = await parse_wildcard(call.gitea, found[1]) if found else None
+    if not (found and where):
+        return [given]
+    if given.method == "DELETE" and not found[2]:
+        raise Failure(Code.INVALID, "Name each repository that is to be deleted.")
+    repositories = await require_repositories(call.gitea, where)
+    if archived := [info.full_name for info in repositories if info.archived]:
+        call.journal.remark(f"Left out as archived: {list_some(archived, 10)}.")
+    return [replace(given, path=f"/repos/{info.full_name}{found[2]}") for info in repositories if not info.archived]
+
+
+def _as_argument(request: ApiRequest) -> dict[str, str]:
+    return {name: value for name, value in asdict(request).items() if value}
 
 
 def _require_no_failed_start(request: Request, failed: Sequence[Request]) -> None:

@@ -126,8 +126,13 @@ def has_started(workflow: Workflow, event: Event, commit: CommitRuns, refs: Coll
         return True
     # Where the run's workflow is not known, or the server has skipped it, only the name of a status tells.
     unnamed_runs = {run.page for run in runs if not run.workflow}
+    # The same commit may have been skipped on another branch, before it was fast-forwarded to this one.
+    is_sure_to_run = event.name == "push" and not workflow.filters_by_path(event) and workflow.runs_on(event, [])
     for status in commit.statuses.history:
-        is_unaccounted = status.page.run in unnamed_runs if status.page else not status.is_external
+        is_skip_elsewhere = is_sure_to_run and bool(event.branch) and status.status == "skipped"
+        is_unaccounted = (
+            status.page.run in unnamed_runs if status.page else not (status.is_external or is_skip_elsewhere)
+        )
         if is_unaccounted and status.event == event.name and workflow.owns_status(status.context):
             return True
     return False

@@ -7,11 +7,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.git.clone import TreeFile
 from gitea_mcp_py.git.diffs import diff_bytes
 from gitea_mcp_py.gitea.addresses import LinkKind
 from gitea_mcp_py.gitea.trees import Entry
-from gitea_mcp_py.output.words import format_size, join_parts, one_line, plural, short_sha
+from gitea_mcp_py.output.words import format_size, join_parts, list_some, one_line, plural, short_sha
+from gitea_mcp_py.session.reads import file_facts
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.text.encodings import as_utf8
 from gitea_mcp_py.toolkit import BranchName, Call, Code, Effect, Failure, Repo, RepoName, Takes, tool
@@ -57,16 +59,42 @@ async def commit_files(
         operations = list(itertools.chain(*plans))
         if not operations:
             return to.describe_no_commit(target)
+        await _require_unchanged_since_read(call, target, files, plans)
         if not to.parent and any(operation.mode == EXECUTABLE_MODE for operation in operations):
             stored, remarks = await _push_first_commit(writer, target, operations, message, to)
         else:
             stored, remarks = await make_commit(writer, await plan_api_commit(planner, operations, message, to))
+        call.reads.note_facts(file_facts(target, path, entry.sha)[1] for path, entry in stored.entries.items())
         accounts = await asyncio.to_thread(
             lambda: [_summarise_change(*pair, stored.entries) for pair in zip(files, plans, strict=True)]
         )
         return "\n".join([to.describe_commit(target, stored.sha), *accounts, *remarks])
 
     return await write_one(call, [target.api / "branches"], commit)
+
+
+async def _require_unchanged_since_read(
+    call: Call, repo: Repo, files: Sequence[FileChange], plans: Sequence[Sequence[FileOperation]]
+) -> None:
+    """Refuse once to delete or restore a file if the model knows only another version of it."""
+    dropped = [
+        operation.old
+        for change, plan in zip(files, plans, strict=True)
+        if (change.action == "delete" or change.from_ref) and not change.sha
+        for operation in plan
+        if operation.old
+    ]
+    facts = [file_facts(repo, entry.path, entry.sha) for entry in dropped]
+    was_read, is_known = await gather(
+        call.reads.which_were_shown(file for file, _ in facts),
+        call.reads.which_were_shown(version for _, version in facts),
+    )
+    if changed := [
+        entry.path for entry, read, known in zip(dropped, was_read, is_known, strict=True) if read and not known
+    ]:
+        call.error_shows.extend(version for _, version in facts)
+        problem = f"Nothing was written, since you have read another version of {list_some(changed, 10)}."
+        raise Failure(Code.CONFLICT, f"{problem} Read what is there now, or call again if it should go anyway.")
 
 
 async def _push_first_commit(
@@ -107,7 +135,7 @@ def _summarise_change(change: FileChange, plan: Sequence[FileOperation], stored:
             "CRLF became LF" if had_crlf and b"\n" in operation.data and (b"\r\n" not in operation.data) else "",
             f"sha {short_sha(entry.sha)}" if entry else "",
         )
-    is_script = not operation.old and (operation.data or b"").startswith(b"#!")
+    is_script = not operation.old and operation.mode != EXECUTABLE_MODE and (operation.data or b"").startswith(b"#!")
     bit = {True: "executable", False: "not executable", None: "starts with #! but is not executable (set executable)"}
     remark = bit[change.executable] if change.executable is not None or is_script else ""
     return join_parts(f"{change.action} {name}", join_parts(facts, remark), by=": ")

@@ -16,6 +16,7 @@ from gitea_mcp_py.gitea.trees import clean_path, find_entry, list_tree, missing_
 from gitea_mcp_py.output.report import NOTHING_SHOWN, Picture, Position, Row, Shown, as_rows
 from gitea_mcp_py.output.window import LinePosition
 from gitea_mcp_py.output.words import join_parts, list_some, one_line, plural
+from gitea_mcp_py.session.reads import file_facts
 from gitea_mcp_py.toolkit import Call, Code, Failure, Ref, Repo, RepoName, Report, Takes, TextOrLink, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.content import Content, read_content
@@ -93,7 +94,8 @@ async def _read_path(
     if not entry or not content:
         raise await missing_path_error(target, revision.sha, path, str(revision))
     details = join_parts("executable" if entry.mode == EXECUTABLE_MODE else "", f"sha {entry.sha}")
-    return content.as_result(name, details, file=Shown(path=path, blob=entry.sha))
+    shows = Shown(path=path, blob=entry.sha, facts=file_facts(target, path, entry.sha))
+    return content.as_result(name, details, file=shows)
 
 
 async def _folder_report(repo: Repo, revision: Revision, path: str, tree: str) -> Report:

@@ -13,7 +13,8 @@ from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.git.clone import Clone, GitCommit, Person
 from gitea_mcp_py.git.merging import merge_change
 from gitea_mcp_py.gitea.addresses import FULL_NAME, LinkKind
-from gitea_mcp_py.gitea.models import Pull
+from gitea_mcp_py.gitea.client import none_if_unreadable
+from gitea_mcp_py.gitea.models import Activity, Pull
 from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
 from gitea_mcp_py.output.words import clip, join_parts, list_some, one_line, quote_name, short_sha
@@ -31,6 +32,7 @@ from gitea_mcp_py.tools.files.destination import Destination, clean_branch_names
 from gitea_mcp_py.tools.history.conflicts import PendingResolutions, Resolutions, conflict_error
 
 MAX_COMMITS = 50
+FEED_ENTRIES = 200
 BARE_NUMBER = re.compile(r"(?<![\w/&])[#!](?=\d+\b)")
 ELSEWHERE = re.compile(r"(?P<repo>[^#@]+)(?P<what>#\d+|@[^#@]+)")
 
@@ -189,6 +191,8 @@ async def _apply_picks(
         before, after = (result, pick.before) if reverts else (pick.before, result)
         merged = await merge_change(clone, tree, before, after)
         has_conflicts = bool(merged.conflicts)
+        if has_conflicts and not reverts and await clone.is_ancestor(pick.after, to.parent):
+            call.journal.remark(f"{to.branch} has {pick.name} in its history. Picking it again undoes later changes.")
         merged = await pending.apply(call, clone, merged)
         if merged.conflicts:
             what = f"the revert of {pick.name}" if reverts else pick.name
@@ -343,6 +347,15 @@ async def sort_picks(clone: Clone, picks: Sequence[Pick], *, reverts: bool) -> l
     return sorted(picks, key=lambda pick: depths[pick.after], reverse=reverts)
 
 
+async def _base_of_push(repo: Repo, pull: Pull) -> str:
+    """Return the commit at which the base stood when a pull request was merged, or "" if the feed does not tell."""
+    route = (repo.api / "activities" / "feeds").where(date=f"{pull.ended_at:%Y-%m-%d}" if pull.ended_at else None)
+    feed = await none_if_unreadable(repo.gitea.get_pages(Activity, route, count=FEED_ENTRIES))
+    pushes = [entry.content for entry in (feed.items if feed else ()) if entry.ref == pull.base.ref]
+    found = re.search(rf'/compare/([0-9a-f]+)\.\.\.{pull.merge_commit_sha}"', "\n".join(pushes))
+    return found[1] if found else ""
+
+
 async def _commit_before_rebase(clone: Clone, pull: Pull, last: GitCommit, originals: Sequence[GitCommit]) -> str:
     """Return the commit that a squashed or rebased pull request was put on top of.
 
@@ -357,8 +370,11 @@ async def _commit_before_rebase(clone: Clone, pull: Pull, last: GitCommit, origi
     earlier = list(
         itertools.takewhile(lambda one: (one.author, one.subject) in copies and len(one.parents) == 1, earlier)
     )
-    # The branch may have been stacked on another pull request, whose commits have copies too.
+    # A colleague may have picked one of its commits just before, so the feed's record of the push comes first.
     repo = clone.remote.repo
+    if earlier and (pushed_onto := await _base_of_push(repo, pull)):
+        return pushed_onto
+    # The branch may have been stacked on another pull request, whose commits have copies too.
     others = await gather_all(repo.gitea.get_or_none(Pull, repo.api / "commits" / one.sha / "pull") for one in earlier)
     for commit, other in zip(earlier, others, strict=True):
         if other and other.number != pull.number:

@@ -27,7 +27,9 @@ CONTEXT_LINES = 3
 HOW_TO_RESOLVE = (
     'Give resolutions: for each path, take "ours", "theirs" or "both", or edits that change the text with its markers.'
 )
-NOT_AS_SHOWN = "this is not the conflict that you were shown (call again if your choice holds for it too)"
+NOT_AS_SHOWN = (
+    "you were shown another conflict in this file, but not this one (call again if your choice holds for it too)"
+)
 Resolutions = Annotated[
     Sequence[Resolution],
     Field(description="Per file: take a side of its conflicting hunks or what both added, or edit the marked text"),

@@ -132,6 +132,7 @@ async def create_issues(
     taken: set[int] = set()
 
     async def create(place: int, writer: Writer) -> str:
+        writer.has_done_main_step = False
         try:
             draft, earlier, _ = await gather(
                 _draft(target, issues[place], milestone, create_missing=create_missing),

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from gitea_mcp_py.concurrency import gather
-from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing
+from gitea_mcp_py.concurrency import gather, gather_all
+from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing, none_if_unreadable
 from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.models import Issue, User
 from gitea_mcp_py.gitea.names import (
@@ -27,9 +27,13 @@ from gitea_mcp_py.gitea.names import (
 from gitea_mcp_py.output.choices import is_among, is_same_name, suggest
 from gitea_mcp_py.output.words import quote_name
 from gitea_mcp_py.toolkit import Code, Failure, Repo
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, repositories_in
 
 Test = Callable[[Any], object]
 NamesOf = Callable[[Issue], list[str]]
+
+
+REPOSITORIES_ASKED = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +74,23 @@ class NameTest:
         self.names_seen.update(names)
         return is_among(self.name, names)
 
-    def refuse_if_never_seen(self) -> None:
-        if self.names_seen and not is_among(self.name, self.names_seen):
-            choices = suggest(self.name, sorted(self.names_seen))
+    async def refuse_if_unknown(self, gitea: Gitea, where: RepoWildcard) -> None:
+        """Raise if no issue that was looked at has the name, and none of the repositories knows it either."""
+        if not self.names_seen or is_among(self.name, self.names_seen):
+            return
+        repositories = (await none_if_scope_missing(repositories_in(gitea, where)) or []) if where.owner else []
+        found = await gather_all(
+            none_if_unreadable(self._names_in(Repo.known(gitea, info))) for info in repositories[:REPOSITORIES_ASKED]
+        )
+        known = self.names_seen.union(*filter(None, found))
+        if not is_among(self.name, known):
+            choices = suggest(self.name, sorted(known))
             raise Failure(Code.NOT_FOUND, f"None of these has the {self.kind} {quote_name(self.name)}. {choices}")
+
+    async def _names_in(self, repo: Repo) -> list[str]:
+        if self.kind == "label":
+            return [label.name for label in (await labels_of(repo)).all]
+        return [milestone.title for milestone in await milestones_of(repo)]
 
 
 async def resolve_filters(gitea: Gitea, repo: Repo | None, route: Route, criteria: Criteria) -> list[Filter]:
@@ -177,8 +194,10 @@ async def _require_user(repo: Repo, route: Route, role: str, login: str) -> None
 
     if await none_if_scope_missing(is_unknown()):
         await repo.info()  # raises if it is the repository that is missing
-        known = [user.login for user in await repo.gitea.get_list(User, repo.api / "assignees")]
-        raise Failure(Code.NOT_FOUND, f"There is no user {quote_name(login)}. {suggest(login, known)}")
+        known = await repo.gitea.get_list(User, repo.api / "assignees")
+        named = [user.login for user in known if is_same_name(user.full_name, login)]
+        advice = f"Give the login {named[0]}." if named else suggest(login, [user.login for user in known])
+        raise Failure(Code.NOT_FOUND, f"There is no user {quote_name(login)}. {advice}")
 
 
 def _label_names(issue: Issue) -> list[str]:

@@ -13,6 +13,7 @@ from pydantic import Field
 from gitea_mcp_py.concurrency import gather, prefetch, skip
 from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS, LinkKind
 from gitea_mcp_py.gitea.client import none_if_scope_missing
+from gitea_mcp_py.gitea.http.messages import ApiError
 from gitea_mcp_py.gitea.models import Issue, Reaction, TrackedTime
 from gitea_mcp_py.gitea.pulls import reviews_of
 from gitea_mcp_py.output.place import UNKNOWN_PLACE
@@ -250,9 +251,12 @@ def _describe_reactions(reactions: Sequence[Reaction]) -> str:
 
 async def _describe_tracked_time(repo: Repo, number: int) -> str:
     """Return the sum of the tracked times. Gitea shows someone who cannot write only their own."""
-    entries = await repo.gitea.get_or_none(
-        list[TrackedTime], repo.api / "issues" / number / "times", absent=(400, 403, 404)
-    )
-    hours, minutes = divmod(sum(entry.time for entry in entries or ()) // 60, 60)
+    try:
+        entries = await repo.gitea.get_all(TrackedTime, repo.api / "issues" / number / "times")
+    except ApiError as error:
+        if error.status not in (400, 403, 404):
+            raise
+        return ""
+    hours, minutes = divmod(sum(entry.time for entry in entries) // 60, 60)
     whose = "Tracked time" if (await repo.info()).can_push else "Your tracked time"
     return f"{whose}: {hours} h {minutes} min" if entries else ""

@@ -23,6 +23,7 @@ from gitea_mcp_py.output.place import UNKNOWN_PLACE
 from gitea_mcp_py.output.report import Row
 from gitea_mcp_py.output.words import list_some, one_line, quote_name
 from gitea_mcp_py.toolkit import Call, Code, Failure, Repo, Report, list_report
+from gitea_mcp_py.toolkit.batches import repositories_named
 from gitea_mcp_py.toolkit.listing import passes_all
 from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
 from gitea_mcp_py.tools.issues.filters import Criteria, Filter, NameTest, Test, resolve_filters
@@ -58,22 +59,29 @@ class IssueSearch:
     unfiltered_route: Route
     words: Sequence[Sequence[str]]
     filters: Sequence[Filter]
+    among: RepoWildcard | None = None
 
     @classmethod
     async def create(cls, call: Call, repo_name: str, kind: str, state: str, criteria: Criteria) -> Self:
         """Look up the names in the criteria. `kind` is "issues" or "pulls"."""
+        listed = await repositories_named(call, repo_name) if "," in repo_name else []
+        names = [info.full_name for info in await gather_all(one.info() for one in listed)]
+        owners = {name.partition("/")[0] for name in names}
+        if names:
+            repo_name = f"{owners.pop()}/*" if len(owners) == 1 else "*"
         if many := await parse_wildcard(call.gitea, repo_name):
             repo, route = None, (API / "repos" / "issues" / "search").where(owner=many.owner, type=kind, state=state)
         else:
             repo = await call.repo(repo_name)
             route = (repo.api / "issues").where(type=kind, state=state)
         words = parse_query(criteria.query)
-        lists_open_work = many and many.owner_id and state == "open" and not words
+        lists_open_work = many and many.owner_id and state == "open" and not words and not names
         filters, not_archived = await gather(
             resolve_filters(call.gitea, repo, route, criteria),
             _leave_out_archived(call, many) if many and lists_open_work else skip(),
         )
-        return cls(call, repo, str(many or repo), route, words, [*filters, *(not_archived or ())])
+        filters += [Filter(lambda issue: issue.repository in names)] if names else not_archived or []
+        return cls(call, repo, list_some(names, 5) or str(many or repo), route, words, filters, many)
 
     def with_filters(self, *filters: Filter) -> Self:
         return replace(self, filters=[*self.filters, *filters])
@@ -191,7 +199,7 @@ class IssueSearch:
             raise off
         for test in self.local_tests:
             if isinstance(test, NameTest):
-                test.refuse_if_never_seen()
+                await test.refuse_if_unknown(self.call.gitea, self.among or RepoWildcard())
 
 
 async def _leave_out_archived(call: Call, where: RepoWildcard) -> list[Filter]:

@@ -88,7 +88,7 @@ class MergeQueue:
 
     async def merge(self, entry: Entry, writer: Writer) -> str:
         """Take one pull request as far as it can go now. Return its line of the result, or raise."""
-        entry.is_over, entry.holds_the_queue = False, True
+        entry.is_over, entry.holds_the_queue, writer.has_done_main_step = False, True, False
         if entry.is_checked:
             self._order.wait_for_those_before(entry, writer)
         try:

@@ -116,7 +116,8 @@ async def plan_merge(
         async for _ in pauses:
             if not may_conflict(await get_pull(repo, pull.number)):
                 return TryAgain("Gitea is still checking it. Try again.")
-        if writer.may_wait and (await get_pull_with_conflicts(call, repo, pull.number))[1] == []:
+        now, conflicts = await get_pull_with_conflicts(call, repo, pull.number)
+        if conflicts == [] or not may_conflict(now):
             return TryAgain("Gitea is still checking it. Try again.")
         return merge_refusal(f"Gitea still reports it as unmergeable. Most likely {_describe_conflict(pull)}")
 

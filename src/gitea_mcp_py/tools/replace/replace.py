@@ -276,7 +276,10 @@ async def _describe(job: Job, plan: Plan) -> str:
     found = plan.matches.by_path.values()
     changed, done = [one for one in found if one.lines], sum(one.already_done for one in found)
     if not changed and (done or plan.is_continued):
-        return join_parts(f"{plan.repo}: already done on {plan.to.branch}.", plan.matches.skipped, by=" ")
+        kept = (
+            f"The {plural(done, 'match', 'matches')} there came from this replacement, or read like it." if done else ""
+        )
+        return join_parts(f"{plan.repo}: already done on {plan.to.branch}.", kept, plan.matches.skipped, by=" ")
     inside = sum(one.inside_words for one in found)
     inside_words = f"{inside} of them inside longer words (whole_word leaves those)"
     if job.whole_word:

@@ -1,8 +1,11 @@
-"""A side is taken only from the conflict that was shown, and a backport is found by any commit in it."""
+"""A write changes only what was shown or named, although colleagues work on the same files."""
 
 import pytest
 from histories import TEXT, merge_pull, with_line
-from steps import Pull, put
+from steps import Pull, edit, put
+
+from lab.project import eventually
+from lab.proxy import Answer
 
 pytestmark = pytest.mark.slow
 
@@ -49,6 +52,47 @@ def test_both_does_not_guess_whether_a_heading_is_meant_twice(project, mcp):
     head = put(project, {"a": "[tool]\n[deps]\nrequests = 2\n"})
     error = mcp.fails("cherry_pick", commits=[fix], branch="main", resolutions=[{"path": "a", "take": "both"}])
     assert 'both sides add "[deps]"' in error and project.head() == head
+
+
+def test_a_revert_leaves_the_commit_that_a_colleague_picked_before_the_rebase(project, mcp):
+    project.push({"a": TEXT})
+    hotfix = put(project, {"hotfix": "h\n"}, new_branch="topic", message="Hotfix")
+    put(project, {"feature": "f\n"}, "topic", message="Feature")
+    number = project.pull("topic")
+    put(project, {"other": "o\n"})
+    mcp.cherry_pick(commits=[hotfix], branch="main")
+    merge_pull(project, number, "rebase")
+    eventually(lambda: f"...{project.head()}" in str(project.get("/activities/feeds")))
+    mcp.cherry_pick(commits=[f"#{number}"], branch="main", revert=True)
+    assert project.has("/contents/hotfix") and not project.has("/contents/feature")
+
+
+def test_a_diff_waits_for_the_new_merge_base(project, proxied, proxy):
+    start = project.push({"a": TEXT})
+    pull = Pull(project)
+    base = put(project, {"theirs": "t\n"})
+    eventually(lambda: project.gitea.request("POST", f"/repos/{project.name}/pulls/{pull.number}/update").is_success)
+    eventually(lambda: pull.get()["merge_base"] == base and pull.get()["mergeable"])
+    stale = iter([Answer.of(pull.get() | {"merge_base": start, "mergeable": False})])
+    proxy.rule = lambda seen: (seen.path.endswith(f"/pulls/{pull.number}") and next(stale, None)) or proxy.forward(seen)
+    assert "theirs" not in proxied.get_pull_request_diff(number=pull.number)
+    assert sum(seen.path.endswith(".diff") for seen in proxy.seen) == 2
+
+
+def test_a_file_that_changed_since_it_was_read_is_deleted_only_after_a_refusal(project, mcp):
+    project.push({"a": "1\n", "b": "1\n"})
+    mcp.get_file_contents(paths=["a", "b"])
+    mcp.commit_files(message="M", branch="main", files=[edit("b", "1", "2")])
+    put(project, {"a": "1\nA colleague's\n"})
+    deletion = {"message": "M", "branch": "main", "files": [{"action": "delete", "path": path} for path in "ab"]}
+    assert "another version of a." in mcp.fails("commit_files", **deletion) and project.has("/contents/a")
+    mcp.commit_files(**deletion)
+
+
+def test_brackets_in_a_folders_name_match_no_other_folder(project, mcp):
+    project.push({"app/[id]/page.tsx": "old\n", "app/i/page.tsx": "old\n"})
+    mcp.replace_in_files(pattern="old", replacement="new", glob="app/[id]/*.tsx", message="M", branch="main")
+    assert project.read("app/i/page.tsx") == b"old\n" and project.read("app/%5Bid%5D/page.tsx") == b"new\n"
 
 
 def test_a_backport_of_a_merge_is_found_by_a_commit_in_it(project, mcp):
