@@ -76,9 +76,9 @@ async def get_pull_and_diff(repo: Repo, number: int, download: Callable[[], Awai
     That takes one round trip if an earlier call saw Gitea serve this head, since it then cannot send an older diff.
     """
     if earlier := repo.gitea.facts.processed_pushes.get((repo.full_name, number)):
-        pull, diff = await gather(_get_if_processed(repo, number), download())
-        if pull and _diff_sides(pull) == earlier and not await _has_old_merge_base(repo, pull):
-            return pull, diff
+        known, diff = await gather(_get_if_processed(repo, number), download())
+        if known and _diff_sides(known) == earlier and not await _has_old_merge_base(repo, known):
+            return known, diff
     async for _ in poll(SETTLING_SECONDS):
         pull = await get_current_pull(repo, number)
         is_old, diff = await gather(_has_old_merge_base(repo, pull), download())

@@ -73,7 +73,7 @@ class Window:
                 break
             ends = line.endswith(b"\n")
             text = line[:-1].removesuffix(b"\r") if ends else line
-            shows = Shown(path=file.path, blob=file.blob, start=offset, end=offset + len(line)) if file.blob else file
+            shows = file._replace(start=offset, end=offset + len(line)) if file.blob else file
             rows.append(
                 Row(f"{number}\t{decode(tidy(text))}", at=LinePosition(number, offset, self.is_converted), shows=shows)
             )

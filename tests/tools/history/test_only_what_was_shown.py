@@ -2,10 +2,11 @@
 
 import pytest
 from histories import TEXT, merge_pull, with_line
-from steps import Pull, edit, put
+from steps import Pull, edit, no_run_yet, put
 
 from lab.project import eventually
 from lab.proxy import Answer
+from lab.runner import workflow
 
 pytestmark = pytest.mark.slow
 
@@ -89,10 +90,27 @@ def test_a_file_that_changed_since_it_was_read_is_deleted_only_after_a_refusal(p
     mcp.commit_files(**deletion)
 
 
+def test_a_skip_on_another_branch_does_not_stand_for_this_ones_run(project, proxied, proxy):
+    sha = project.push({".gitea/workflows/ci.yml": workflow("test", on="{push: {branches: [main]}}")})
+    skipped = {"id": 1, "context": "ci / test (push)", "status": "skipped", "created_at": "2026-01-01T00:00:00Z"}
+    skipped |= {"updated_at": skipped["created_at"], "creator": None}
+
+    def before_its_own_run(seen):
+        path = seen.path.partition("?")[0]
+        if path.endswith("/statuses") or "/statuses/" in path:
+            return Answer.of([skipped])
+        if path.endswith("/status"):
+            return Answer.of({"state": "success", "sha": sha, "statuses": [skipped], "total_count": 1})
+        return no_run_yet(seen) or proxy.forward(seen)
+
+    proxy.rule = before_its_own_run
+    assert "not reported yet: ci.yml" in proxied.get_ci_status(ref="main")
+
+
 def test_brackets_in_a_folders_name_match_no_other_folder(project, mcp):
     project.push({"app/[id]/page.tsx": "old\n", "app/i/page.tsx": "old\n"})
     mcp.replace_in_files(pattern="old", replacement="new", glob="app/[id]/*.tsx", message="M", branch="main")
-    assert project.read("app/i/page.tsx") == b"old\n" and project.read("app/%5Bid%5D/page.tsx") == b"new\n"
+    assert project.read("app/i/page.tsx") == b"old\n" and project.read("app/[id]/page.tsx") == b"new\n"
 
 
 def test_a_backport_of_a_merge_is_found_by_a_commit_in_it(project, mcp):
