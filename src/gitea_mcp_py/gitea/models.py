@@ -121,6 +121,7 @@ class Repository(Model):
     template: bool = False
     can_admin: bool = nested("permissions", "admin", default=False)
     can_push: bool = nested("permissions", "push", default=False)
+    stars_count: int = 0
     open_issues_count: int = 0
     open_pr_counter: int = 0
     has_code: bool = True

@@ -6,6 +6,7 @@ import pytest
 from mcp.types import ElicitResult
 from steps import new_branch, unique
 
+from lab.project import Project
 from lab.server import SITE_ADMIN
 
 pytestmark = pytest.mark.slow
@@ -129,6 +130,31 @@ def test_a_protection_is_neither_opened_nor_shadowed_unnoticed(owner, project):
     project.api("POST", "/branch_protections", {"rule_name": "s*"})
     result = write(owner, "POST", rules, {"rule_name": "stable", "required_approvals": 3})
     assert result.failed != (project.get("/branches/stable")["required_approvals"] == 3)
+
+
+def test_the_marker_for_a_hidden_value_is_never_stored(owner, project):
+    config = {"url": "http://127.0.0.1:9/secret", "content_type": "json"}
+    hook = project.api("POST", "/hooks", {"type": "gitea", "config": config})["id"]
+    as_shown = {"config": {"url": "http://127.0.0.1:9/[redacted]", "content_type": "form"}}
+    assert write(owner, "PATCH", f"/repos/{project.name}/hooks/{hook}", as_shown).failed
+    assert project.get(f"/hooks/{hook}")["config"] == config
+
+
+def test_stars_are_not_erased_unasked(new_project, connect):
+    project = new_project(private=False)
+    project.gitea.api("PUT", f"/user/starred/{project.name}", user="member")
+    refused = write(connect(project, "owner"), "PATCH", f"/repos/{project.name}", {"private": True})
+    assert refused.text.startswith("BLOCKED") and "stars" in refused.text and project.get()["stars_count"] == 1
+
+
+def test_access_ends_in_an_archived_repository_too_and_follows_a_transfer(owner, gitea):
+    project = Project(gitea, "old", name := new_organisation(gitea))
+    project.api("PUT", "/collaborators/outsider", {"permission": "read"})
+    project.api("PATCH", "", {"archived": True})
+    assert not write(owner, "DELETE", f"/repos/{name}/*/collaborators/outsider").failed
+    assert project.get("/collaborators") == []
+    project.api("POST", "/transfer", {"new_owner": "owner"})
+    assert "owner/old owner: @owner" in owner.get_repo(repo=project.name, access=True)
 
 
 def test_a_refusal_is_not_blamed_on_the_archive_or_on_access(owner, project):

@@ -77,7 +77,7 @@ Commits of acme/app main (sha): 1
 sha 2024-02-10 Bob: Add a retry
   > The Gateway times out.\
 """)
-    assert mcp.rows("list_commits", query="back", ref="*")[0].endswith("Bring the retry back (on open/work)")
+    assert mcp.rows("list_commits", query="back", ref="*")[0].endswith("Bring the retry back (found on open/work)")
 
 
 def test_counts_agree_with_git(mcp, project):

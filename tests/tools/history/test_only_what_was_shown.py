@@ -107,6 +107,37 @@ def test_a_skip_on_another_branch_does_not_stand_for_this_ones_run(project, prox
     assert "not reported yet: ci.yml" in proxied.get_ci_status(ref="main")
 
 
+def test_a_fix_that_was_reverted_and_picked_again_says_so(project, mcp):
+    project.push({"a": TEXT})
+    fix = put(project, {"fix": "f\n"})
+    for revert, ending in ((True, "with a revert of it"), (False, "picked again after that"), (True, "revert of it")):
+        mcp.cherry_pick(commits=[fix], branch="main", revert=revert)
+        assert mcp.rows("list_refs", contains=fix)[0].endswith(ending)
+
+
+def test_a_partial_backport_and_the_revert_of_a_rebased_pull_request_are_found(project, mcp):
+    project.push({"a": TEXT})
+    put(project, {"b": "b\n"}, new_branch="stable")
+    fix = put(project, {"fix": "f\n", "CHANGES": "c\n"})
+    mcp.cherry_pick(commits=[fix], branch="stable", new_branch="backport", glob="!CHANGES")
+    put(project, {"more": "m\n"}, "backport", message="More")
+    merge_pull(project, number := project.pull("backport", base="stable"), "rebase")
+    assert mcp.rows("list_refs", contains=fix, query="stable")[0].endswith("as a backport of some of its files")
+    mcp.cherry_pick(commits=[f"#{number}"], branch="stable", revert=True)
+    assert mcp.rows("list_refs", contains=fix, query="stable")[0].endswith("with a revert of it")
+
+
+def test_a_replacement_is_not_repeated_after_many_other_commits(project, mcp):
+    project.push({"p": "../x\n"})
+    change = {"pattern": "../", "replacement": "../../", "message": "Deeper", "branch": "main"}
+    mcp.replace_in_files(**change)
+    project.git("pull", project.remote, "main")
+    for number in range(35):
+        project.commit({"other": f"{number}\n"})
+    project.publish()
+    assert "already done" in mcp.replace_in_files(**change) and project.read("p") == b"../../x\n"
+
+
 def test_brackets_in_a_folders_name_match_no_other_folder(project, mcp):
     project.push({"app/[id]/page.tsx": "old\n", "app/i/page.tsx": "old\n"})
     mcp.replace_in_files(pattern="old", replacement="new", glob="app/[id]/*.tsx", message="M", branch="main")

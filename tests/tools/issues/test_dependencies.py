@@ -66,6 +66,21 @@ def test_a_name_that_exists_but_is_unused_finds_nothing_across_repositories(gite
     assert "Name each" in mcp.fails("api_write", method="DELETE", path=f"/repos/{name}/*")
 
 
+def test_a_new_issue_can_depend_on_one_in_another_repository(project, new_project, mcp):
+    other = new_project()
+    names = [f"{other.name}#{other.issue()}", f"{project.name}#{project.issue()}"]
+    mcp.create_issues(issues=[{"title": "Log in", "blocked_by": names}])
+    stored = project.get("/issues/2/dependencies")
+    assert {f"{one['repository']['full_name']}#{one['number']}" for one in stored} == set(names)
+
+
+def test_a_filter_takes_every_label_and_milestone_of_its_name(project, mcp):
+    for label, state in zip(project.label("Bug", "bug"), ("closed", "open"), strict=True):
+        milestone = project.api("POST", "/milestones", {"title": "Q1", "state": state})
+        project.issue(labels=[label], milestone=milestone["id"])
+    assert len(mcp.rows("list_issues", labels=["bug"])) == len(mcp.rows("list_issues", milestone="Q1")) == 2
+
+
 def test_every_time_entry_is_added_up(project, mcp):
     number = project.issue()
     for _ in range(55):

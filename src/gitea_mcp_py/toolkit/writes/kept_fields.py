@@ -92,6 +92,12 @@ async def describe_hidden_loss(call: Call, request: Request) -> str:
         loss = "Gitea gives the application a new secret with every change, and the old one stops working."
         call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, loss))
         return loss
+    elif (
+        route.matches("R") and body.get("private") and (stars := (await repo_of(call.gitea, route).info()).stars_count)
+    ):
+        loss = f"Gitea erases the stars of a repository that becomes private, and it has {stars}."
+        call.permissions.note(await describe_need(call.gitea, Risk.CLEANUP, request, loss))
+        return loss
     elif route.matches("R") and body.get("has_actions") is False:
         return await _describe_forgotten_workflows(call, route)
     elif route.matches("R") and (info := await repo_of(call.gitea, route).info()).private:

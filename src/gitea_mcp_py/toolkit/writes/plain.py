@@ -63,7 +63,7 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     if method == "PUT" and (route.matches("notifications") or route.matches("R/notifications")):
         return await plan_marking(call, request)
     asked = request.body if isinstance(request.body, dict) else {}
-    await _require_something_to_change(call, request, asked, current)
+    await _require_usable_values(call, request, asked, current)
 
     to_send = replace(request, body=with_kept_fields(route, asked, current)) if current else request
     waives = [Waiver.OWN_CHECKS, Waiver.HARMLESS] if await is_harmless(call, request, current) else [Waiver.OWN_CHECKS]
@@ -131,7 +131,7 @@ async def _check_and_read(call: Call, request: Request) -> tuple[Operation | Non
     return operation, current
 
 
-async def _require_something_to_change(
+async def _require_usable_values(
     call: Call, request: Request, asked: Mapping[str, Any], current: Mapping[str, Any] | None
 ) -> None:
     route, is_put = request.route, request.method == "PUT"
@@ -139,6 +139,10 @@ async def _require_something_to_change(
         raise Failure(Code.INVALID, "The current text cannot be read here, so nothing was sent. Use update_comment.")
     if is_put and route.matches("R/topics") and "topics" not in asked:  # Gitea would remove them all
         raise Failure(Code.INVALID, "The body field topics is required, so nothing was sent. Add it.")
+    has_credentials = not {"hooks", "push_mirrors", "migrate"}.isdisjoint(route.segments)
+    if has_credentials and any(REDACTED in text for text in texts_in(asked)):
+        problem = f"{REDACTED} only stands for a hidden value, and would be stored in its place, so nothing was sent."
+        raise Failure(Code.INVALID, f"{problem} Leave that field out to keep it, or give the real value.")
     is_variable = route.segments[-3:-1] == ("actions", "variables")
     if is_put and is_variable and current is None and not await exists(call.gitea, route):
         raise Failure(Code.NOT_FOUND, f"There is no variable {route.segments[-1]}. POST creates it.")

@@ -33,6 +33,8 @@ async def remarks_on_effect(call: Call, request: Request, stored: Any) -> list[s
         return [ONLY_QUEUED]
     if request.method == "DELETE" and (route.matches("orgs/*/members/*") or route.matches("R/collaborators/*")):
         return [await _describe_remaining_access(call, route)]
+    if route.matches("admin/hooks") and "is_system_webhook" not in str(body.get("config")):
+        return ['It is only copied into new repositories. One for all needs "is_system_webhook": "true" in its config.']
     if not isinstance(stored, dict):
         return []
     if "hooks" in route.segments and stored.get("active") is False:

@@ -88,7 +88,7 @@ async def api_write(
 
 
 async def _for_each_repository(call: Call, given: ApiRequest) -> list[ApiRequest]:
-    """Turn a request to /repos/owner/* into one for each of the owner's repositories that is not archived."""
+    """Turn a request to /repos/owner/* into one for each of the owner's repositories."""
     found = OWNERS_REPOSITORIES.fullmatch(given.path.strip())
     where = await parse_wildcard(call.gitea, found[1]) if found else None
     if not (found and where):
@@ -96,9 +96,11 @@ async def _for_each_repository(call: Call, given: ApiRequest) -> list[ApiRequest
     if given.method == "DELETE" and not found[2]:
         raise Failure(Code.INVALID, "Name each repository that is to be deleted.")
     repositories = await require_repositories(call.gitea, where)
-    if archived := [info.full_name for info in repositories if info.archived]:
-        call.journal.remark(f"Left out as archived: {list_some(archived, 10)}.")
-    return [replace(given, path=f"/repos/{info.full_name}{found[2]}") for info in repositories if not info.archived]
+    adds_content = given.method != "DELETE" and found[2]  # access must end in an archived repository too
+    if left_out := [info.full_name for info in repositories if info.archived and adds_content]:
+        call.journal.remark(f"Left out as archived: {list_some(left_out, 10)}.")
+    names = [info.full_name for info in repositories if info.full_name not in left_out]
+    return [replace(given, path=f"/repos/{name}{found[2]}") for name in names]
 
 
 def _as_argument(request: ApiRequest) -> dict[str, str]:

@@ -127,7 +127,8 @@ def _summarise_change(change: FileChange, plan: Sequence[FileOperation], stored:
     operation, facts = plan[0], ""
     entry = stored.get(operation.path or "")
     if len(plan) > 1:
-        facts = plural(len(plan), "file")
+        deleted = [one.source for one in plan if one.source and change.action == "delete"]
+        facts = join_parts(plural(len(plan), "file"), f"({list_some(deleted, 20)})" if deleted else "", by=" ")
     elif operation.data is not None:
         had_crlf = b"\r\n" in operation.old_data or "\r\n" in (change.content or "")
         facts = join_parts(

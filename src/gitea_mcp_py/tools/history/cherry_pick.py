@@ -220,6 +220,9 @@ def _commit_message(picks: Sequence[Pick], authors: Sequence[Person], given: str
     """Return the given message or git's usual one, followed by the sources and the co-authors."""
     if reverts:
         default, sources = f'Revert "{picks[0].subject}"', [f"This reverts {pick.source}." for pick in picks]
+        # By these lines, list_refs learns of the revert of any commit in a pull request.
+        inner = [one.sha for pick in picks if not pick.partial_tree for one in pick.commits if one.sha != pick.after]
+        sources += [f"This reverts commit {sha}." for sha in inner[:MAX_COMMITS]]
     else:
         default, sources = picks[0].message.strip(), [f"(cherry picked from {pick.source})" for pick in picks]
     co_authors = dict.fromkeys(f"Co-authored-by: {author}" for author in authors if str(author) != str(authors[0]))

@@ -159,7 +159,7 @@ async def _commit_rows(
     rows, number = [], 0
     async for entry in found:
         if number >= skipped:
-            line = f"{entry.line} (on {entry.branch.removeprefix('refs/heads/')})" if shows_branch else entry.line
+            line = f"{entry.line} (found on {entry.branch.removeprefix('refs/heads/')})" if shows_branch else entry.line
             text = join_parts(line, _matching_line(entry, search.words), by="\n")
             rows.append(Row(text, at=SkipPosition(number), shows=Shown(title=entry.subject)))
         number += 1

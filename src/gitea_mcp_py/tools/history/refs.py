@@ -25,6 +25,7 @@ from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
 PULLS_SEARCHED = 300
 MERGES_SEARCHED = 20
 PICKED = "cherry picked from commit"
+PICKED_IN_PART = "cherry picked from part of commit"
 
 
 @dataclass(frozen=True)
@@ -104,25 +105,34 @@ async def _with_backports(
     of_whole = [f"{PICKED} {sha}" for sha in (original, *merges)]
     of_whole += [f"{PICKED} {head}, of pull request" for head in heads]
     whole = [*await clone.commits_that_say(of_whole), *await _squashed_backports(clone, [*commits, *merges])]
-    copies = {*whole, *await clone.commits_that_say([f"{PICKED} {head}" for head in heads])}
+    parts = await clone.commits_that_say([f"{PICKED_IN_PART} {sha}" for sha in (*commits, *merges)])
+    copies = {*whole, *parts, *await clone.commits_that_say([f"{PICKED} {head}" for head in heads])}
     reverts = await clone.commits_that_say([f"This reverts commit {sha}" for sha in (*commits, *copies)])
     with_original, with_whole, with_revert = (
         {ref.name for ref in found},
         await names_with(whole),
         await names_with(reverts),
     )
+    picked_again = await names_with([pick for pick in whole if await _follows_all(clone, pick, reverts)])
     found = await clone.list_refs(space, contains=[original, *copies]) if copies else found
+    # Where a ref has it in several ways, the fullest is given last.
+    how = dict.fromkeys(await names_with(parts), "as a backport of some of its files")
+    how |= dict.fromkeys(with_whole, "as a backport") | dict.fromkeys(with_original, "")
     return found, {
         ref.name: join_parts(
-            ""
-            if ref.name in with_original
-            else "as a backport"
-            if ref.name in with_whole
-            else "as a backport of its last commit",
+            how.get(ref.name, "as a backport of its last commit"),
             "with a revert of it" if ref.name in with_revert else "",
+            "and picked again after that" if ref.name in with_revert & picked_again else "",
         )
         for ref in found
     }
+
+
+async def _follows_all(clone: Clone, commit: str, others: Collection[str]) -> bool:
+    """Return whether a commit comes after some of the others, and before none of them."""
+    is_later = [await clone.is_ancestor(other, commit) for other in others]
+    is_earlier = [await clone.is_ancestor(commit, other) for other in others]
+    return any(is_later) and not any(is_earlier)
 
 
 async def _squashed_backports(clone: Clone, commits: Sequence[str]) -> list[str]:

@@ -101,7 +101,7 @@ def count_report(title: str, tally: Tally, by: CountBy, since: datetime | None, 
         ranked = sorted(groups, key=lambda name: (-_count(groups[name], "open"), -len(groups[name]), name))
         rows = [f"{one_line(name)}: {_describe_group(tally, groups[name], now)}" for name in ranked]
         note = "one with several is counted under each" if sum(map(len, groups.values())) > len(tally.issues) else ""
-    whose = "the hours are anyone's on those issues" if tally.times and by in ("assignee", "author") else ""
+    whose = "the hours are all that anyone has tracked on those" if tally.times and by in ("assignee", "author") else ""
     head = join_parts(f"{title} in {search.place}: {len(tally.issues)}, by {by}", note, whose)
     head = join_parts(head, f"Incomplete: {'; '.join(tally.gaps)}" if tally.gaps else "", by=". ")
     return Report(head, as_rows(*rows), is_list=True).with_source(

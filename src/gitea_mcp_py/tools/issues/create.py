@@ -1,7 +1,6 @@
 """create_issue and create_issues."""
 
 import asyncio
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.models import Issue, IssueTemplate, Label, Repository
@@ -122,12 +122,10 @@ async def create_issues(
     if not issues:
         raise Failure(Code.INVALID, "Missing or empty: issues. Call again with it.")
     check_batch_size(issues, MAX_NEW_ISSUES, "issues")
-    blockers = _resolve_blockers(target, issues)
+    blockers = _resolve_blockers(issues)
     order = _blockers_first(blockers)
-    # The number of each blocker. Those in the list are added as they are created.
-    numbers: dict[int | str, int] = {
-        name: int(name[1:]) for found in blockers for name in found if isinstance(name, str)
-    }
+    # Each blocker as #12 or owner/name#12. Those in the list are added as they are created.
+    references: dict[int | str, str] = {name: name for found in blockers for name in found if isinstance(name, str)}
     has_ended = [asyncio.Event() for _ in issues]
     taken: set[int] = set()
 
@@ -137,20 +135,20 @@ async def create_issues(
             draft, earlier, _ = await gather(
                 _draft(target, issues[place], milestone, create_missing=create_missing),
                 _newest_issues(target),
-                gather_all(_require_issue(target, numbers[name]) for name in blockers[place] if isinstance(name, str)),
+                gather_all(_require_issue(*_locate(target, name)) for name in blockers[place] if isinstance(name, str)),
             )
             taken.update(issue.number for issue in earlier)
             await writer.check(_plan_issue(target, await target.info(), draft, taken), *draft.choices.creations(target))
             await writer.wait_for_turn()
             for blocker in (one for one in blockers[place] if isinstance(one, int)):
                 await has_ended[blocker].wait()
-                if blocker not in numbers:
+                if blocker not in references:
                     raise _dropped_error(issues[blocker])
             issue = await _create(writer, target, draft, taken)
-            numbers[place], writer.has_done_main_step = issue.number, True
+            references[place], writer.has_done_main_step = f"#{issue.number}", True
         finally:
             has_ended[place].set()
-        line = await _add_dependencies(writer, target, issue, [numbers[blocker] for blocker in blockers[place]])
+        line = await _add_dependencies(writer, target, issue, [references[blocker] for blocker in blockers[place]])
         return join_parts(line, describe_duplicate(issue, earlier), by="\n  ")
 
     return await write_each(
@@ -160,7 +158,7 @@ async def create_issues(
             for place in order
         ],
         head=f"Created {{}} in {target} {target.link('issues')}",
-        rest=lambda left: _rest(call, target, [order[position] for position in left], blockers, numbers),
+        rest=lambda left: _rest(call, target, [order[position] for position in left], blockers, references),
         refusing=tuple(Code),
         in_order=True,
     )
@@ -175,11 +173,11 @@ def _rest(
     repo: Repo,
     left: Sequence[int],
     blockers: Sequence[Sequence[int | str]],
-    numbers: Mapping[int | str, int],
+    references: Mapping[int | str, str],
 ) -> dict[str, object]:
     """Return the arguments that create the issues that are left, except those that depend on one that has failed."""
     given = call.continuation.arguments["issues"]
-    names = {blocker: f"#{number}" for blocker, number in numbers.items()}
+    names = dict(references)
     kept = []
     for place in left:
         if all(blocker in names for blocker in blockers[place]):
@@ -191,19 +189,25 @@ def _rest(
     return {"repo": repo.full_name, "issues": kept}
 
 
+def _locate(here: Repo, reference: str) -> tuple[Repo, int]:
+    name, _, number = reference.partition("#")
+    return Repo(here.gitea, name) if name else here, int(number)
+
+
 @cached
-async def _require_issue(repo: Repo, number: int) -> None:
-    await repo.gitea.get(Issue, repo.api / "issues" / number)
+async def _require_issue(repo: Repo, number: int) -> Issue:
+    return await repo.gitea.get(Issue, repo.api / "issues" / number)
 
 
-def _resolve_blockers(repo: Repo, issues: Sequence[NewIssue]) -> list[list[int | str]]:
-    """Return what blocks each issue: the place of another in the list, or `#12` for one that exists."""
+def _resolve_blockers(issues: Sequence[NewIssue]) -> list[list[int | str]]:
+    """Return what blocks each issue: the place of another in the list, or a reference to one that exists."""
     titles = [issue.title.strip() for issue in issues]
 
     def resolve(name: str) -> int | str:
-        own = re.sub(rf"(?i)^{re.escape(repo.full_name)}(?=#)", "", name.strip())
-        if not is_among(name, titles) and (number := parse_pull_number(own)):
-            return f"#{number}"
+        repository = name.strip().partition("#")[0]
+        repository = repository if FULL_NAME.fullmatch(repository) else ""
+        if not is_among(name, titles) and (number := parse_pull_number(name.strip().removeprefix(repository))):
+            return f"{repository}#{number}"
         title = pick("issue in this list with the title", name, titles)
         if titles.count(title) > 1:
             raise Failure(Code.INVALID, f"blocked_by: two issues have the title {quote_name(title)}. Rename one.")
@@ -224,15 +228,16 @@ def _blockers_first(blockers: Sequence[Sequence[int | str]]) -> list[int]:
     return order
 
 
-async def _add_dependencies(writer: Writer, repo: Repo, issue: Issue, blockers: Sequence[int]) -> str:
+async def _add_dependencies(writer: Writer, repo: Repo, issue: Issue, names: Sequence[str]) -> str:
     """Make a new issue depend on others, and return its line of the result."""
     writer.summary = issue_row(issue, repo, "").text
-    if not blockers:
+    if not names:
         return writer.summary
-    route, names = repo.api / "issues" / issue.number / "dependencies", [f"#{number}" for number in blockers]
+    route, places = repo.api / "issues" / issue.number / "dependencies", [_locate(repo, name) for name in names]
+    wanted = [other.id for other in await gather_all(_require_issue(*place) for place in places)]
 
     async def read(_: Sent) -> set[int]:
-        return {other.number for other in await related_issues(repo, issue.number, "dependencies")}
+        return {other.id for other in await related_issues(repo, issue.number, "dependencies")}
 
     async def explain(error: Failure) -> Failure:
         is_off = isinstance(error, ApiError) and error.is_not_found
@@ -241,9 +246,11 @@ async def _add_dependencies(writer: Writer, repo: Repo, issue: Issue, blockers: 
     change = Change(
         what=f"the dependency on {' '.join(names)}",
         before=set[int](),
-        requests=[Request("POST", route, {"owner": repo.owner, "repo": repo.name, "index": one}) for one in blockers],
+        requests=[Request("POST", route, {"owner": one.owner, "repo": one.name, "index": at}) for one, at in places],
         read=read,
-        problems=lambda stored: [f"the dependency on #{number}" for number in blockers if number not in stored],
+        problems=lambda stored: [
+            f"the dependency on {name}" for name, key in zip(names, wanted, strict=True) if key not in stored
+        ],
         on_error=explain,
     )
     await writer.make(change)

@@ -121,7 +121,7 @@ async def _label_filters(repo: Repo | None, names: Sequence[str]) -> list[Filter
     wanted = {label.name for label in known.pick(names)}
 
     def has_all(issue: Issue) -> bool:
-        return wanted.issubset(_label_names(issue))
+        return all(is_among(name, _label_names(issue)) for name in wanted)
 
     safe = wanted & _labels_gitea_can_filter_by(known)
     by_gitea = Filter(has_all, {"labels": ",".join(sorted(safe))})
@@ -130,8 +130,8 @@ async def _label_filters(repo: Repo | None, names: Sequence[str]) -> list[Filter
 
 def _labels_gitea_can_filter_by(labels: Labels) -> set[str]:
     """Leave out an organisation's labels and those with a comma, which Gitea ignores, and names that two share."""
-    counts = Counter(label.name for label in labels.all)
-    return {label.name for label in labels.own if "," not in label.name and counts[label.name] == 1}
+    counts = Counter(label.name.casefold() for label in labels.all)
+    return {label.name for label in labels.own if "," not in label.name and counts[label.name.casefold()] == 1}
 
 
 async def _milestone_filters(repo: Repo | None, title: str) -> list[Filter]:
@@ -142,14 +142,15 @@ async def _milestone_filters(repo: Repo | None, title: str) -> list[Filter]:
         return [Filter(lambda issue: not issue.milestone)]
     if not repo:
         return [Filter(NameTest("milestone", title, lambda issue: [issue.milestone.title] if issue.milestone else []))]
-    wanted = pick_milestone(title, milestones)
+    namesakes = [milestone for milestone in milestones if is_same_name(milestone.title, title)]
+    ids = [str(milestone.id) for milestone in namesakes or [pick_milestone(title, milestones)]]
 
     def is_in_it(issue: Issue) -> bool:
-        return issue.milestone is not None and issue.milestone.id == wanted.id
+        return issue.milestone is not None and str(issue.milestone.id) in ids
 
-    if any(other.title == str(wanted.id) for other in milestones):  # Gitea reads an id as a title first
+    if any(other.title in ids for other in milestones):  # Gitea reads an id as a title first
         return [Filter(is_in_it)]
-    return [Filter(is_in_it, {"milestones": wanted.id})]
+    return [Filter(is_in_it, {"milestones": ",".join(ids)})]
 
 
 async def _user_filters(

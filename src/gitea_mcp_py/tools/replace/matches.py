@@ -22,6 +22,7 @@ from gitea_mcp_py.tools.search.code import describe_skipped_files
 
 COMMITS_SEARCHED = 30
 """How far back an earlier run is looked for, if a second one would change the same lines again."""
+COMMITS_OF_A_FILE = 10
 
 
 class Search(NamedTuple):
@@ -130,7 +131,10 @@ async def _lines_of_earlier_runs(repo: Repo, head: str, replacer: Replacer, path
             await gather_all(is_replaced_by(commit, path) for path in changed[1:])
 
     recent = repo.commits_route(head).where(files=True, page=1, limit=COMMITS_SEARCHED)
-    await gather_all(map(examine, await repo.gitea.get_list(Commit, recent)))
+    # However long ago an earlier run was, it is likely among the last changes of any file that still matches.
+    of_one_file = recent.where(path=min(paths), limit=COMMITS_OF_A_FILE)
+    lists = await gather_all(repo.gitea.get_list(Commit, route) for route in (recent, of_one_file))
+    await gather_all(map(examine, {commit.sha: commit for commits in lists for commit in commits}.values()))
     return done
 
 

@@ -72,9 +72,9 @@ async def get_repo(
     if many := await parse_wildcard(call.gitea, repo):
         return await (report_access(call, many) if access else report_health(call, many))
     target = await call.repo(repo)
-    if access:
-        return await report_access(call, target)
     info = await target.info()
+    if access:
+        return await report_access(call, Repo.known(call.gitea, info))  # it may have a new owner
     found = gather(
         _labels_and_milestones(target, info),
         call.gitea.get_or_none(Release, target.api / "releases" / "latest", absent=(403, 404)),
