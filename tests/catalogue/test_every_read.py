@@ -314,7 +314,7 @@ def route_reads(scene):
     return [tool_read("api_read", path=path) for path in dict.fromkeys(filled_routes(scene))]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_what_only_one_route_has_shown_is_blocked(route_reads, judge):
     with judge.new_session() as session:
         showing = [read for read in route_reads if places_in(read.run(session))]

@@ -114,6 +114,7 @@ class Scenario:
 
 @pytest.mark.needs("list runs")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CI_SCENARIOS", 2))))
+@pytest.mark.exhaustive
 def test_only_code_that_has_passed_is_ready(project, connect, tmp_path, seed):
     rng = random.Random(seed)
     scenario, sessions = Scenario(project, rng, tmp_path), [connect(project), connect(project, "owner")]

@@ -54,7 +54,7 @@ def sources(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("origin", ["folder", "git"])
+@pytest.mark.parametrize("origin", [pytest.param("folder", marks=pytest.mark.exhaustive), "git"])
 def test_the_entry_is_upgraded_and_starts_offline_without_the_clone_and_the_cache(sources, gitea, tmp_path, origin):
     clone = Path(shutil.copytree(sources, tmp_path / "clone"))
     source = str(clone) if origin == "folder" else f"git+{clone.as_uri()}"
@@ -102,6 +102,7 @@ def test_inspector_drives_an_entry_that_init_wrote(inspector, signed_in, project
 
 
 @pytest.mark.needs("serve logs by id")
+@pytest.mark.exhaustive
 def test_what_the_sandbox_prints_works(inspector, gitea):
     printed = instructions(sample_project(gitea))
     [line] = re.findall(r"^npx \S+ (.*)", printed, re.MULTILINE)

@@ -15,6 +15,7 @@ from lab.session import connected, our_process
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.exhaustive
 def test_no_false_success_no_double_write_and_no_partial_answer_under_faults(tmp_path):
     with running_gitea() as own_gitea:
         audit = run_with_faults(own_gitea, 84, tmp_path)

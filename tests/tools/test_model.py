@@ -27,7 +27,7 @@ def test_random_writes_do_what_they_say_and_nothing_else(gitea, tmp_path):
     assert {tool for tool, codes in findings.codes.items() if codes["success"]} == usable
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_random_stacks_give_the_tree_that_git_gives(gitea, tmp_path):
     with Clients(gitea, tmp_path) as clients:
         found = explore_stacks(clients, Options(seed=1, calls=6))

@@ -47,6 +47,7 @@ def test_a_commit_that_the_filter_leaves_out_clears_nothing(red, mcp, connect):
 
 
 @slow
+@pytest.mark.exhaustive
 def test_a_failure_stands_through_many_commits(red, mcp):
     pull, runner = red
     for number in range(8):

@@ -26,7 +26,7 @@ def sha(project, proxy):
     return pushed
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_cause_of_real_failures_is_shown(project, proxy, session):
     project.push({"a": "1"})
     missed, sizes = [], []

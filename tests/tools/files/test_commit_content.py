@@ -57,7 +57,7 @@ def delete(path):
     return {"action": "delete", "path": path}
 
 
-@pytest.mark.parametrize("count", [30, 31, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [30, 31, pytest.param(1000, marks=pytest.mark.exhaustive)])
 def test_more_files_than_gitea_echoes(project, mcp, branch, count):
     files = [create(f"new/{number}", f"{number}\n") for number in range(count)]
     mcp.commit_files(message="M", branch=branch, files=files)

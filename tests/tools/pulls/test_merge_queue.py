@@ -112,6 +112,7 @@ def test_a_queue_that_is_cut_goes_on_in_another_process_at_the_same_heads(projec
 
 
 @slow
+@pytest.mark.exhaustive
 def test_a_queue_that_is_cancelled_during_an_update_can_be_called_again(project, connect, proxy):
     pulls, mcp = bots_pulls(project, 3), connect(project, client=PATIENT, host=proxy.url)
     names = approve(mcp, pulls)
@@ -230,6 +231,7 @@ def test_the_shell_does_not_exit_with_zero_until_it_is_merged(project, monkeypat
 
 
 @slow
+@pytest.mark.exhaustive
 def test_a_next_line_keeps_each_base_and_the_lower_one_that_failed(project, hasty):
     project.push({"a": "1\n"})
     running, lower, moved = Pull(project), Pull(project, "WIP: Not yet"), Pull(project)

@@ -110,7 +110,6 @@ async def cherry_pick(
     call.refuse_link_to_a_range("Give their SHAs, or #12 for all of it.")
 
     async def pick(writer: Writer) -> str:
-        pending = PendingResolutions(resolutions)
         given, to, me = await gather(
             gather_all(resolve_pick_source(target, text) for text in dict.fromkeys(commits)),
             resolve_destination(target, branch, new_branch),
@@ -125,6 +124,7 @@ async def cherry_pick(
         check_batch_size(picks, MAX_COMMITS, "commits")
         if glob:
             picks = await _limit_to_paths(clone, picks, glob)
+        pending = PendingResolutions(resolutions, f"{target} {branch} {revert} {picks[0].after if picks else ''}")
         new_texts = [message, *pending.texts]
         steps = await _apply_picks(call, clone, to, picks, pending, reverts=revert)
         made = await _create_commits(
@@ -196,7 +196,7 @@ async def _apply_picks(
         merged = await pending.apply(call, clone, merged)
         if merged.conflicts:
             what = f"the revert of {pick.name}" if reverts else pick.name
-            raise conflict_error(call, merged.conflicts, what, to.branch, what)
+            raise conflict_error(call, merged.conflicts, pending.job, what, to.branch, what)
         steps.append(Step(pick, merged.tree if merged.tree != tree else "", has_conflicts))
         tree = merged.tree
     pending.require_all_used()

@@ -36,12 +36,15 @@ Resolutions = Annotated[
 ]
 
 
-def conflict_rows(conflicts: Sequence[Conflict]) -> list[Row]:
-    """Return a row for each conflicting hunk, or for each file that conflicts as a whole."""
+def conflict_rows(conflicts: Sequence[Conflict], job: str) -> list[Row]:
+    """Return a row for each conflicting hunk, or for each file that conflicts as a whole.
+
+    `job` names the update or the pick, so that a later resolution of it can be compared with what was shown.
+    """
     rows = []
     for conflict in conflicts:
         first, *others = _rows_of(conflict)
-        rows += [replace(first, shows=first.shows._replace(facts=_facts_of(conflict))), *others]
+        rows += [replace(first, shows=first.shows._replace(facts=_facts_of(conflict, job))), *others]
     return rows
 
 
@@ -56,22 +59,24 @@ def _rows_of(conflict: Conflict) -> list[Row]:
     return [Row(join_parts(heading, one_line(conflict.description), only_side, by=". "))]
 
 
-def _facts_of(conflict: Conflict) -> tuple[str, ...]:
+def _facts_of(conflict: Conflict, job: str) -> tuple[str, ...]:
     """Name a conflict for the session's record: first by its path, and then by what its hunks hold."""
     text = conflict.marked_text
     markers = itertools.pairwise(find_markers(text))
     sides = [text[one.end : following.start] for one, following in markers if one.sign != b">"]
-    content = hashlib.sha256(b"\0".join(sides)).hexdigest() if text else sorted(conflict.sides.items())
-    return f"conflict {conflict.path}", f"conflict {conflict.path} {content}"
+    # Where renames collide, a side is a file that git has made up, and that differs each time.
+    versions = sorted(conflict.sides.items()) if "rename/" not in conflict.description else ()
+    content = hashlib.sha256(b"\0".join(sides)).hexdigest() if text else versions
+    return f"conflict {job.lower()} {conflict.path}", f"conflict {conflict.path} {content}"
 
 
-def conflict_error(call: Call, conflicts: Sequence[Conflict], what: str, ours: str, theirs: str) -> Failure:
+def conflict_error(call: Call, conflicts: Sequence[Conflict], job: str, what: str, ours: str, theirs: str) -> Failure:
     """Return an error that names every conflicting file, and shows as many conflicts as fit the output budget."""
     budget = call.settings.max_output_bytes
-    call.error_shows.extend(fact for conflict in conflicts for fact in _facts_of(conflict))
+    call.error_shows.extend(fact for conflict in conflicts for fact in _facts_of(conflict, job))
     paths = list_some([conflict.path for conflict in conflicts], 50)
     text = f"Nothing was written: {what} conflicts in {paths}. ours is {ours}, and theirs is {theirs}. {HOW_TO_RESOLVE}"
-    for row in conflict_rows(conflicts):
+    for row in conflict_rows(conflicts, job):
         shown = join_parts(row.text, fence(clip(row.body, budget // 2)) if row.body else "", by="\n")
         if len(f"{text}{shown}".encode()) > budget - 300:
             return Failure(Code.CONFLICT, f"{text}\n(More follow. They are shown once these are resolved.)")
@@ -82,7 +87,8 @@ def conflict_error(call: Call, conflicts: Sequence[Conflict], what: str, ours: s
 class PendingResolutions:
     """The caller's resolutions. Each conflict uses the next one for its path. A final `take` can be used repeatedly."""
 
-    def __init__(self, resolutions: Sequence[Resolution]) -> None:
+    def __init__(self, resolutions: Sequence[Resolution], job: str) -> None:
+        self.job = job
         self._by_path: defaultdict[str, list[Resolution]] = defaultdict(list)
         self._used: set[str] = set()
         for resolution in resolutions:
@@ -103,9 +109,9 @@ class PendingResolutions:
         for place, conflict in enumerate(conflicts):
             if not (waiting := self._by_path.get(conflict.path)):
                 continue
-            has_seen_one, has_seen_this = await call.reads.which_were_shown(_facts_of(conflict))
+            has_seen_one, has_seen_this = await call.reads.which_were_shown(_facts_of(conflict, self.job))
             if waiting[0].take in ("ours", "theirs") and has_seen_one and not has_seen_this:
-                conflicts[place] = replace(conflict, description=NOT_AS_SHOWN)
+                conflicts[place] = replace(conflict, description=join_parts(conflict.description, NOT_AS_SHOWN))
             else:
                 chosen[conflict.path] = waiting.pop(0) if len(waiting) > 1 or waiting[0].edits else waiting[0]
         self._used.update(chosen)

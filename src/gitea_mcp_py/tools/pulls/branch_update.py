@@ -234,7 +234,7 @@ async def _merge_in_clone(
     call: Call, repo: Repo, pull: Pull, base: Branch, resolutions: Sequence[Resolution], *, pushes: bool
 ) -> BranchUpdate | None:
     """Merge the base into the branch in a clone, and raise on a conflict. Return None if Gitea is left to do it."""
-    pending, commits = PendingResolutions(resolutions), (pull.head.sha, base.sha)
+    pending, commits = PendingResolutions(resolutions, f"{repo}#{pull.number}"), (pull.head.sha, base.sha)
     new_texts, pushes = pending.texts, pushes or bool(resolutions)
     clone, me = await gather(
         open_stack_clone(call, repo, pull, base.sha) if pushes else optional_clone(call, repo, *commits),
@@ -247,7 +247,7 @@ async def _merge_in_clone(
         paths = list_some([conflict.path for conflict in merged.conflicts], 20)
         raise Failure(Code.CONFLICT, f"Nothing was written: #{pull.number} conflicts in {paths}. {advice}")
     if merged.conflicts:
-        raise conflict_error(call, merged.conflicts, f"#{pull.number}", pull.head.label, base.name)
+        raise conflict_error(call, merged.conflicts, pending.job, f"#{pull.number}", pull.head.label, base.name)
     pending.require_all_used()
     if not me:
         return None

@@ -228,5 +228,5 @@ async def _report_conflicts(call: Call, repo: Repo, pull: Pull, head: str, glob:
     wanted = path_filter(glob)
     advice = await advise_on_update(repo, pull, f"Call update_pull_request with update_branch. {HOW_TO_RESOLVE}")
     how = f"ours is its branch, by {pull.author_label}, and theirs is {base.name}. {advice}"
-    rows = conflict_rows([conflict for conflict in merged.conflicts if wanted(conflict.path)])
+    rows = conflict_rows([conflict for conflict in merged.conflicts if wanted(conflict.path)], f"{repo}#{pull.number}")
     return Report(f"{head}: conflicts with {base.name} in {plural(len(merged.conflicts), 'file')}", [Row(how), *rows])
