@@ -119,6 +119,8 @@ class StackRun:
             tip = stored["merge_commit_sha"]
             if self._tree(tip) not in trees:
                 self._report(f"main has the wrong tree after {pull}")
+            if not self.stack:  # a violation has ended this scene
+                return
             self.counts[f"merged ({style})"] += 1
             self.stack.remove(pull)
         if self._fetch("main") != tip:

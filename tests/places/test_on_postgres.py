@@ -8,7 +8,7 @@ from lab import places
 from lab.postgres import running_postgres
 from lab.project import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 # Sixteen rows to a second, as after a bulk change. Each boundary between pages of 50 falls inside such a group.
 TIED_TIMES = "updated_unix = 1700000000 + id / 16"

@@ -14,7 +14,7 @@ from steps import no_run_yet, put
 from lab.project import eventually
 from lab.runner import Runner
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 BRANCHES = ["fix", "feature/a", "feature/a/b", "release-1", "v10"]
 FILES = ["README.md", "docs/guide.md", "src/app.py", "src/deep/lib.py", "src/notes.md", "app.js", "app.jsx"]

@@ -13,7 +13,7 @@ from lab.api_objects import (
     readable_path,
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 REASONS_FOR_NO_CASE = {
     "PATCH R/branches/*": "Its one field is the branch's name.",

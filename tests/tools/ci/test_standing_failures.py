@@ -8,7 +8,7 @@ from steps import Pull, no_run_yet, put
 from lab.project import eventually
 from lab.runner import Runner, workflow
 
-slow = pytest.mark.slow
+exhaustive = pytest.mark.exhaustive
 TEST, LINT = ".gitea/workflows/test.yml", ".gitea/workflows/lint.yml"
 ON_SOURCE = workflow("test", on="{push: {paths: ['src/**']}}")
 
@@ -46,8 +46,7 @@ def test_a_commit_that_the_filter_leaves_out_clears_nothing(red, mcp, connect):
     assert verdict(mcp) == "passing (1 passed)"
 
 
-@slow
-@pytest.mark.exhaustive
+@exhaustive
 def test_a_failure_stands_through_many_commits(red, mcp):
     pull, runner = red
     for number in range(8):
@@ -55,7 +54,7 @@ def test_a_failure_stands_through_many_commits(red, mcp):
     assert verdict(mcp).startswith("failing")
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("change", ["job", "paths"])
 def test_a_failure_goes_with_its_job_or_its_paths(red, mcp, change):
     pull, runner = red
@@ -66,7 +65,7 @@ def test_a_failure_goes_with_its_job_or_its_paths(red, mcp, change):
     assert verdict(mcp).startswith("passing")
 
 
-@slow
+@exhaustive
 def test_a_job_that_still_runs_on_an_earlier_commit_is_awaited(project, mcp):
     project.push({TEST: ON_SOURCE, LINT: workflow("lint", on="pull_request")}, "Start [skip ci]")
     runner, pull = Runner(project), Pull(project, files={"src/a": "new\n"})
@@ -78,7 +77,7 @@ def test_a_job_that_still_runs_on_an_earlier_commit_is_awaited(project, mcp):
     assert verdict(mcp).startswith("passing")
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("results", [["failure"], ["failure", "success"], ["success"]], ids="_".join)
 def test_a_skipped_job_leaves_the_last_result_standing(project, mcp, connect, results):
     project.push({TEST: workflow("test", on="{pull_request: {types: [opened, labeled]}}")}, "Start [skip ci]")
@@ -92,7 +91,7 @@ def test_a_skipped_job_leaves_the_last_result_standing(project, mcp, connect, re
         assert verdict(session).startswith("failing" if results[-1] == "failure" else "passing")
 
 
-@slow
+@exhaustive
 @pytest.mark.needs("store a skipped status")
 def test_the_same_holds_for_another_ci_system(project, mcp):
     project.push({"a": "1\n"})
@@ -108,7 +107,7 @@ def test_the_same_holds_for_another_ci_system(project, mcp):
     assert verdict(mcp) == "passing (2 passed)"
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("ref", ["main", "work", "#1"])
 def test_a_commit_with_an_old_date_is_awaited_from_its_push(project, proxied, proxy, ref):
     project.push({TEST: workflow("test", on="[push, pull_request]")}, "Start [skip ci]")
@@ -119,7 +118,7 @@ def test_a_commit_with_an_old_date_is_awaited_from_its_push(project, proxied, pr
     assert "pending (not reported yet: test.yml)" in proxied.get_ci_status(ref=ref)
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("option", ["when_checks_pass", "ignore_checks"])
 def test_an_earlier_failure_is_found_while_another_check_runs(red, mcp, option):
     pull, runner = red
@@ -130,7 +129,7 @@ def test_an_earlier_failure_is_found_while_another_check_runs(red, mcp, option):
     assert "ci / test (push) at" in mcp.fails("merge_pull_request", number=1, head_sha=pull.sha, **{option: True})
 
 
-@slow
+@exhaustive
 def test_a_failure_stands_through_an_amended_commit(red, mcp):
     pull, runner = red
     push(pull, {"docs": "1\n"}, runner, lint="success")
@@ -144,7 +143,7 @@ def test_a_failure_stands_through_an_amended_commit(red, mcp):
     assert verdict(mcp) == "failing (1 failed, 1 passed)"
 
 
-@slow
+@exhaustive
 def test_a_failure_follows_its_job_when_the_workflow_is_renamed(red, mcp):
     pull, runner = red
     push(

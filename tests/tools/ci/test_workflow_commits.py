@@ -6,7 +6,7 @@ from steps import create, edit, put
 from lab.project import eventually
 from lab.runner import workflow
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 JOB = "jobs:\n  a:\n    runs-on: lab\n    steps:\n      - run: make\n"
 PATH = ".gitea/workflows/new.yaml"
@@ -97,7 +97,6 @@ def test_a_sound_workflow_is_committed_without_a_remark(project, mcp, source):
 
 @pytest.mark.parametrize("source", UNSURE.values(), ids=UNSURE)
 @pytest.mark.lacks("use its own workflow parser")
-@pytest.mark.exhaustive
 def test_the_result_tells_whether_the_server_accepted_a_workflow(project, mcp, source, monkeypatch):
     monkeypatch.setattr("gitea_mcp_py.tools.ci.workflow_commits.SECONDS_FOR_RUNS_TO_START", 3)
     branch, result = commit(project, mcp, source)
@@ -124,7 +123,6 @@ def test_a_job_or_action_that_does_not_exist_is_remarked_on(project, mcp):
 
 @pytest.mark.parametrize("end", ONLY_GITEA_ACCEPTS.values(), ids=ONLY_GITEA_ACCEPTS)
 @pytest.mark.lacks("use its own workflow parser")
-@pytest.mark.exhaustive
 def test_a_workflow_that_only_our_parser_rejects_is_committed_and_runs(project, mcp, end):
     branch, result = commit(project, mcp, f"on: push\n{JOB}{end}")
     assert not result.failed, result.text

@@ -6,7 +6,7 @@ import pytest
 from samples import b64
 from steps import create, edit, is_write, new_branch, put, unique
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 ATTRIBUTES = "*.bat text eol=crlf\n*.md text=auto\n*.raw -text\nassets/** filter=lfs diff=lfs merge=lfs -text\n"
 LARGE = {"one-line.json": "0123456789" * 30_000, "three-lines.js": ("x" * 100_000 + "\n") * 3}
@@ -57,7 +57,7 @@ def delete(path):
     return {"action": "delete", "path": path}
 
 
-@pytest.mark.parametrize("count", [30, 31, pytest.param(1000, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [30, 31, 1000])
 def test_more_files_than_gitea_echoes(project, mcp, branch, count):
     files = [create(f"new/{number}", f"{number}\n") for number in range(count)]
     mcp.commit_files(message="M", branch=branch, files=files)

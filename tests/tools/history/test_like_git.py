@@ -10,7 +10,7 @@ from steps import create, unique
 from lab.project import Project, eventually
 from lab.server import GIT_ENVIRONMENT
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
 

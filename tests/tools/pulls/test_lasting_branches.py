@@ -6,7 +6,7 @@ from steps import Pull, put
 
 from lab.project import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 
 @pytest.fixture

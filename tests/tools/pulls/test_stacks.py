@@ -7,7 +7,7 @@ from steps import Pull, new_branch, put
 from lab.project import eventually
 from lab.runner import Runner, workflow
 
-slow = pytest.mark.slow
+exhaustive = pytest.mark.exhaustive
 
 
 def settings(debug="false", port=80):
@@ -49,7 +49,7 @@ def delete(project, branch, path):
 
 
 @pytest.mark.parametrize(
-    "style", ["squash", *(pytest.param(style, marks=slow) for style in ("merge", "rebase", "rebase-merge"))]
+    "style", ["squash", *(pytest.param(style, marks=exhaustive) for style in ("merge", "rebase", "rebase-merge"))]
 )
 def test_what_an_upper_one_undoes_stays_undone(mcp, project, base, style):
     pulls = stack(project, base, settings("true"), settings("false", 81), settings("maybe", 81))
@@ -61,7 +61,7 @@ def test_what_an_upper_one_undoes_stays_undone(mcp, project, base, style):
     assert all(project.read(pull.file, base) for pull in pulls)
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("is_declared", [True, False])
 def test_a_later_fix_of_the_lower_one_is_kept_whoever_merged_it(mcp, project, base, is_declared):
     [lower] = stack(project, base, {"oops": "1\n", **settings("true")})
@@ -75,7 +75,7 @@ def test_a_later_fix_of_the_lower_one_is_kept_whoever_merged_it(mcp, project, ba
     assert settings_of(project, base) == settings("false") and not project.has(f"/contents/oops?ref={base}")
 
 
-@slow
+@exhaustive
 def test_one_that_was_squashed_into_the_lower_branch_counts_too(mcp, project, base):
     first, second, third = stack(project, base, {}, settings("true"), settings("false", 81))
     merge_pull(project, second.number, "squash")
@@ -86,7 +86,7 @@ def test_one_that_was_squashed_into_the_lower_branch_counts_too(mcp, project, ba
     assert settings_of(project, base) == settings("false", 81)
 
 
-@slow
+@exhaustive
 def test_a_conflict_with_old_commits_is_none(mcp, project, base):
     lower, upper = stack(project, base, settings("true"), settings("verbose"))
     merge_pull(project, lower.number, "squash")
@@ -101,7 +101,7 @@ def test_a_conflict_with_old_commits_is_none(mcp, project, base):
     eventually(lambda: {file["filename"] for file in upper.get("/files")} == {"settings", upper.file})
 
 
-@slow
+@exhaustive
 def test_one_that_is_moved_is_left_safe_for_a_merge_on_the_web_page(mcp, project, base):
     lower, upper = stack(project, base, settings("true"), settings("false"))
     text = mcp.merge_pull_request(pulls=read(mcp, lower), style="squash")
@@ -110,7 +110,7 @@ def test_one_that_is_moved_is_left_safe_for_a_merge_on_the_web_page(mcp, project
     assert settings_of(project, base) == settings("false")
 
 
-@slow
+@exhaustive
 def test_a_rebase_that_would_replay_old_commits_is_refused_and_a_squash_is_offered(connect, project, base):
     mcp, [lower] = connect(project, "owner"), stack(project, base, settings("true"))
     lower.push(settings("verbose"))
@@ -125,7 +125,7 @@ def test_a_rebase_that_would_replay_old_commits_is_refused_and_a_squash_is_offer
     assert settings_of(project, base) == settings("quiet")
 
 
-@slow
+@exhaustive
 def test_a_rebase_that_would_drop_what_a_merge_commit_changed_is_refused(connect, project, base):
     mcp, pull = connect(project, "owner"), Pull(project, base=base)
     put(project, {"elsewhere": "1\n"}, base)
@@ -141,7 +141,7 @@ def test_a_rebase_that_would_drop_what_a_merge_commit_changed_is_refused(connect
     assert project.head(pull.branch) == head and not pull.get()["merged"]
 
 
-@slow
+@exhaustive
 def test_commits_that_the_base_has_reverted_are_neither_dropped_nor_brought_back_unasked(mcp, project, base):
     [lower] = stack(project, base, settings("true"))
     again = Pull(project, base=base, start=lower.branch)
@@ -151,7 +151,7 @@ def test_commits_that_the_base_has_reverted_are_neither_dropped_nor_brought_back
     assert project.head(again.branch) == again.sha
 
 
-@slow
+@exhaustive
 def test_without_git_only_a_merge_that_needs_it_is_refused(mcp, project, base, monkeypatch):
     hide_git(monkeypatch)
     pulls = stack(project, base, settings("true"), {}, settings("false"))
@@ -160,7 +160,7 @@ def test_without_git_only_a_merge_that_needs_it_is_refused(mcp, project, base, m
     assert [pull.get()["merged"] for pull in pulls] == [True, True, False]
 
 
-@slow
+@exhaustive
 def test_parallel_merges_run_in_the_order_in_which_they_came(mcp, project, base):
     pulls = [*stack(project, base, settings("true"), settings("false", 81)), Pull(project, base=base)]
     read(mcp, *pulls)
@@ -170,7 +170,7 @@ def test_parallel_merges_run_in_the_order_in_which_they_came(mcp, project, base)
     assert all(project.read(pull.file, base) for pull in pulls)
 
 
-@slow
+@exhaustive
 def test_an_upper_one_is_refused_if_its_lower_is_a_draft_or_only_scheduled(mcp, project, base):
     draft = Pull(project, "WIP: Not yet", base=base)
     upper = Pull(project, base=draft.branch)
@@ -187,7 +187,7 @@ def test_an_upper_one_is_refused_if_its_lower_is_a_draft_or_only_scheduled(mcp, 
     assert not any(pull.get()["merged"] for pull in (upper, top))
 
 
-@slow
+@exhaustive
 def test_a_base_is_refused_if_it_would_change_the_diff(mcp, project, base):
     lower, upper = stack(project, base, {}, {})
     read(mcp, upper)
@@ -200,7 +200,7 @@ def test_a_base_is_refused_if_it_would_change_the_diff(mcp, project, base):
     assert project.read(upper.file, base)
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("style", ["merge", "squash"])
 def test_a_workflow_for_the_new_base_runs_before_the_merge(new_project, connect, style):
     project = new_project()
@@ -218,7 +218,7 @@ def test_a_workflow_for_the_new_base_runs_before_the_merge(new_project, connect,
     assert "main was merged into its branch" in call.result().text and upper.get()["merged"]
 
 
-@slow
+@exhaustive
 def test_a_branch_that_goes_on_after_its_squash_gives_only_what_is_new(connect, project, base):
     mcp, [first] = connect(project, "owner", allow_dangerous="destroy"), stack(project, base, settings("true"))
     merge_pull(project, first.number, "squash")
@@ -229,7 +229,7 @@ def test_a_branch_that_goes_on_after_its_squash_gives_only_what_is_new(connect, 
     assert settings_of(project, base) == settings("false")
 
 
-@slow
+@exhaustive
 def test_an_upper_one_is_read_again_if_its_lower_was_rewritten(connect, project, base):
     mcp, (lower, upper) = connect(project, "owner"), stack(project, base, settings("true"), settings("false"))
     mcp.get_pull_request_diff(numbers=[lower.number, upper.number])
@@ -239,14 +239,14 @@ def test_an_upper_one_is_read_again_if_its_lower_was_rewritten(connect, project,
     assert "no longer the one that was shown" in text and not upper.get()["merged"]
 
 
-@slow
+@exhaustive
 def test_a_stack_that_is_given_from_the_top_is_merged_from_the_bottom(mcp, project, base):
     pulls = stack(project, base, settings("true"), settings("false", 81), {})
     assert mcp.merge_pull_request(pulls=read(mcp, *pulls)[::-1], style="squash").startswith("3 of 3 merged")
     assert settings_of(project, base) == settings("false", 81) and project.read(pulls[2].file, base)
 
 
-@slow
+@exhaustive
 def test_an_upper_one_waits_for_an_earlier_call_that_waits_for_its_lower(mcp, project, base):
     lower, upper = pulls = stack(project, base, {}, {})
     project.status(lower.sha, "ci", "pending")
@@ -258,7 +258,7 @@ def test_an_upper_one_waits_for_an_earlier_call_that_waits_for_its_lower(mcp, pr
     assert [f" into {base} " in call.result().text for call in calls] == [True, True]
 
 
-@slow
+@exhaustive
 def test_a_commit_that_was_removed_from_the_base_does_not_come_back_unread(mcp, project, base):
     clean = project.head(base)
     put(project, {"secret": "1\n"}, base)
