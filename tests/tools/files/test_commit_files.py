@@ -58,7 +58,7 @@ unchanged same
 create text.txt: +1 -0, sha sha
 create empty: +0 -0, sha sha
 create logo.png: binary, sha sha
-delete gone/: 2 files
+delete gone/: 2 files (gone/1, gone/deep/2)
 rename docs to manual: 2 files
 overwrite whole: +1 -1, CRLF became LF, sha sha\
 """)
