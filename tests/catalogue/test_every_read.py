@@ -76,6 +76,7 @@ def scene(stage):
 
 
 @pytest.mark.parametrize("case", as_parameters(READS, is_exhaustive=lambda case: bool(case.mode)))
+@pytest.mark.slow
 def test_blank_arguments_change_nothing_about_a_read(case, scene, open_session):
     def read(arguments):
         with open_session(USER) as session:

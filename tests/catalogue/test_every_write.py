@@ -127,6 +127,7 @@ def swallowing(write, answer):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_write_that_a_proxy_swallows_is_not_called_a_success(case, stage, perform, real_writes):
     accepted = [write for write in real_writes if write.answer.status < 300]
     assert accepted, f"Gitea refused every write of {case}. {case.advice()}"
@@ -162,6 +163,7 @@ def check_blanks(case, stage, perform, real_writes):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_blank_arguments_change_nothing_about_a_write(case, check_blanks):
     check_blanks("blank")
 

@@ -10,6 +10,8 @@ from steps import Pull, create, edit, new_branch, page_text, put, unique, write_
 from gitea_mcp_py.config.settings import validate
 from gitea_mcp_py.setup import shell
 
+pytestmark = pytest.mark.slow
+
 LONG = "".join(f"Line {number} of a text that takes several pages to read.\n" for number in range(858))
 
 
@@ -197,7 +199,6 @@ def test_a_push_after_the_read_stops_a_review_and_a_merge_until_it_is_read(proje
     assert pull.get()["merged"]
 
 
-@pytest.mark.slow
 def test_only_a_diff_that_covers_a_push_moves_a_head(project, mcp):
     pull = Pull(project, base=new_branch(project))
     mcp.get_pull_request_diff(number=pull.number)
@@ -224,7 +225,6 @@ def test_only_a_diff_that_covers_a_push_moves_a_head(project, mcp):
     mcp.merge_pull_request(number=pull.number, head_sha=pull.sha)
 
 
-@pytest.mark.slow
 def test_without_a_diff_only_the_overview_moves_a_head(project, mcp):
     pull = Pull(project, base=new_branch(project))
     mcp.list_pull_requests(status=True, head=pull.branch)
@@ -236,7 +236,6 @@ def test_without_a_diff_only_the_overview_moves_a_head(project, mcp):
     mcp.merge_pull_request(number=pull.number)
 
 
-@pytest.mark.slow
 def test_a_long_diff_covers_a_push_only_with_its_last_page(project, mcp):
     pull = Pull(project, base=new_branch(project))
     mcp.get_pull_request_diff(number=pull.number)
@@ -266,7 +265,6 @@ def test_a_comment_after_the_first_read_stops_a_merge_once(project, mcp, kind):
     mcp.merge_pull_request(number=pull.number)
 
 
-@pytest.mark.slow
 def test_an_edited_comment_stops_a_merge_and_a_long_one_must_be_read(project, mcp):
     pull = Pull(project, base=new_branch(project))
     comment = project.comment(pull.number, "Fine")
@@ -301,7 +299,6 @@ def test_deleting_and_creating_one_path_is_an_overwrite(project, mcp):
     assert project.read("a.txt", branch) == b"New\n"
 
 
-@pytest.mark.slow
 def test_a_comment_during_the_wait_stops_the_merge(project, mcp):
     pull = Pull(project, base=new_branch(project))
     project.api("POST", f"/statuses/{pull.sha}", {"context": "ci", "state": "pending"}, user="siteadmin")
@@ -325,7 +322,6 @@ def test_comments_that_were_shown_or_say_nothing_new_stop_no_merge(project, mcp)
     mcp.merge_pull_request(number=pull.number)
 
 
-@pytest.mark.slow
 def test_a_request_for_changes_on_a_row_that_was_left_out_was_not_shown(new_project, connect):
     project = new_project(auto_init=True)
     older, _, mcp = Pull(project), Pull(project), connect(project)

@@ -109,7 +109,7 @@ def test_a_wait_ends_at_the_first_failure_with_its_cause(connect, new_project, p
         assert "also on main" not in text  # its job has the same name, and nothing shows the same cause
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_wait_ends_on_feedback_that_was_not_shown_and_survives_an_outage(proxied, proxy, project):
     pull = Pull(project)
     project.status(pull.sha, "ci", "pending")
@@ -135,7 +135,7 @@ def test_a_wait_is_cut_to_the_clients_limit_and_a_merge_goes_on_at_the_same_head
     assert hasty.succeeds(tool, **arguments).startswith("Merged") and pull.get()["merged"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_several_are_waited_for_and_those_that_pass_are_merged(hasty, project):
     green, red = (Pull(project, base=own_base(project)) for _ in range(2))
     project.status(green.sha, "ci", "pending")
@@ -152,7 +152,7 @@ def test_several_are_waited_for_and_those_that_pass_are_merged(hasty, project):
     assert (green.get()["merged"], red.get()["merged"]) == (True, False)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_list_calls_nothing_a_conflict_just_because_its_base_has_moved(mcp, project):
     base = own_base(project)
     pull = Pull(project, base=base)
@@ -163,7 +163,7 @@ def test_a_list_calls_nothing_a_conflict_just_because_its_base_has_moved(mcp, pr
     assert "conflict" not in row
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_waiting_merge_refuses_a_push_and_can_be_cancelled(proxied, proxy, project):
     pull = Pull(project, base=own_base(project))
     project.status(pull.sha, "ci", "pending")
@@ -174,7 +174,6 @@ def test_a_waiting_merge_refuses_a_push_and_can_be_cancelled(proxied, proxy, pro
     assert "Someone has pushed" in call.result().text and not pull.get()["merged"]
 
 
-@pytest.mark.slow
 @pytest.mark.exhaustive
 def test_a_long_wait_sends_at_most_one_request_in_two_seconds(connect, project, proxy):
     mcp = connect(project, host=proxy.url, client={"client_info": Implementation(name="claude-code", version="1")})
@@ -186,7 +185,7 @@ def test_a_long_wait_sends_at_most_one_request_in_two_seconds(connect, project, 
 
 
 @pytest.mark.parametrize("deletes", [False, True])
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_stack_is_merged_into_its_real_base(mcp, project, deletes):
     base = own_base(project)
     lower = Pull(project, base=base)
@@ -200,7 +199,7 @@ def test_a_stack_is_merged_into_its_real_base(mcp, project, deletes):
     assert project.read(upper.file, base) and project.has(f"/branches/{lower.branch}") != deletes
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_nothing_is_merged_into_a_branch_that_is_merged_or_held_back(mcp, project):
     base = own_base(project)
     lower = Pull(project, base=base)
@@ -222,7 +221,7 @@ def test_nothing_is_merged_into_a_branch_that_is_merged_or_held_back(mcp, projec
     assert not upper.get()["merged"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_rebase_gives_the_old_head_and_needs_permission_for_anothers_branch(connect, mcp, project):
     base = own_base(project)
     pull = Pull(project, base=base)

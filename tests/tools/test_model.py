@@ -18,6 +18,7 @@ from lab.session import in_memory
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_random_writes_do_what_they_say_and_nothing_else(gitea, tmp_path):
     with Clients(gitea, tmp_path) as clients:
         findings = explore(clients, Options(seed=1, calls=40))

@@ -10,6 +10,8 @@ from lab.project import Project, eventually
 from lab.proxy import Answer, Fault
 from lab.runner import workflow
 
+pytestmark = pytest.mark.slow
+
 BUMP = {"pattern": "1.2.0", "replacement": "1.3.0", "message": "Bump"}
 NOT_OURS = {
     "pnpm-lock.yaml": "left-pad: 1.2.0\n",

@@ -10,7 +10,7 @@ from steps import put
 from gitea_mcp_py.errors import Failure
 from gitea_mcp_py.text.replacing import Replacer
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 FILES = {
     "crlf.txt": b"\xef\xbb\xbfuser = 1\r\nusername = user\r\nend",

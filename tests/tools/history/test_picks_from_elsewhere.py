@@ -1,8 +1,11 @@
 """Changes from another repository, conflicts that keep both sides, and backports that were squashed."""
 
+import pytest
 from steps import Pull, put
 
 from lab.project import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_private_fix_reaches_the_public_only_with_permission(project, new_project, connect, mcp):

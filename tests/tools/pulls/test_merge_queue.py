@@ -16,7 +16,7 @@ from lab.proxy import Answer, Fault
 from lab.runner import StatusBot
 from lab.server import running_gitea
 
-slow = pytest.mark.slow
+exhaustive = pytest.mark.exhaustive
 PATIENT = {"client_info": Implementation(name="claude-code", version="1")}
 QUEUE = {"update_branch": True, "wait_seconds": 240}
 
@@ -69,7 +69,7 @@ def test_each_is_updated_and_tested_in_turn_and_one_that_fails_is_left_out(proje
     assert_each_was_tested_on_its_base(project, pulls[::2])
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("is_strict", [True, False])
 @pytest.mark.exhaustive
 def test_a_branch_is_updated_only_if_the_protection_demands_it_and_only_if_asked(project, connect, is_strict):
@@ -84,7 +84,7 @@ def test_a_branch_is_updated_only_if_the_protection_demands_it_and_only_if_asked
     assert [project.head(pull.branch) for pull in pulls] == [pull.sha for pull in pulls]
 
 
-@slow
+@exhaustive
 def test_an_approval_is_for_the_head_that_was_shown(project, mcp):
     pulls = bots_pulls(project, 3)
     mcp.get_pull_request_diff(numbers=[1, 2])
@@ -94,7 +94,7 @@ def test_an_approval_is_for_the_head_that_was_shown(project, mcp):
     assert [len(pull.get("/reviews")) for pull in pulls] == [1, 0, 0]
 
 
-@slow
+@exhaustive
 def test_a_queue_that_is_cut_goes_on_in_another_process_at_the_same_heads(project, hasty):
     pulls, first, second = bots_pulls(project, 3), hasty(), hasty()
     result = first.call("merge_pull_request", pulls=approve(first, pulls), **QUEUE)
@@ -111,8 +111,7 @@ def test_a_queue_that_is_cut_goes_on_in_another_process_at_the_same_heads(projec
     assert "Someone has pushed to #3" in "".join(texts) and merged(pulls) == [True, True, False]
 
 
-@slow
-@pytest.mark.exhaustive
+@exhaustive
 def test_a_queue_that_is_cancelled_during_an_update_can_be_called_again(project, connect, proxy):
     pulls, mcp = bots_pulls(project, 3), connect(project, client=PATIENT, host=proxy.url)
     names = approve(mcp, pulls)
@@ -135,7 +134,7 @@ def test_a_queue_that_is_cancelled_during_an_update_can_be_called_again(project,
     assert_each_was_tested_on_its_base(project, pulls)
 
 
-@slow
+@exhaustive
 def test_a_push_that_comes_just_before_an_update_is_not_taken_for_ours(project, connect, proxy):
     pulls, mcp = bots_pulls(project, 2), connect(project, client=PATIENT, host=proxy.url)
     names = approve(mcp, pulls)
@@ -145,8 +144,7 @@ def test_a_push_that_comes_just_before_an_update_is_not_taken_for_ours(project, 
     assert merged(pulls) == [True, False]
 
 
-@slow
-@pytest.mark.exhaustive
+@exhaustive
 def test_a_queue_survives_a_restart_of_gitea(new_project, connect):
     with running_gitea() as gitea:
         project = new_project(gitea)
@@ -163,7 +161,7 @@ def test_a_queue_survives_a_restart_of_gitea(new_project, connect):
         assert_each_was_tested_on_its_base(project, pulls)
 
 
-@slow
+@exhaustive
 def test_a_merge_whose_answer_and_read_back_are_lost_is_reported_once(project, connect, proxy):
     [pull], mcp = bots_pulls(project, 1, required_approvals=0), connect(project, client=PATIENT, host=proxy.url)
 
@@ -184,7 +182,7 @@ def bump(number):
     return {"lock": "".join(f"package {other}{' new' * (other == number)}\n\n\n\n" for other in range(3))}
 
 
-@slow
+@exhaustive
 def test_an_approval_that_an_update_costs_is_named_and_ends_a_wait(project, connect):
     pulls, mcp = bots_pulls(project, 3, bump, dismiss_stale_approvals=True), connect(project, client=PATIENT)
     names = approve(mcp, pulls)
@@ -194,7 +192,7 @@ def test_an_approval_that_an_update_costs_is_named_and_ends_a_wait(project, conn
     assert "To do: get a new approval" in mcp.get_pull_request(number=3, wait_seconds=240)
 
 
-@slow
+@exhaustive
 def test_an_approval_just_after_a_push_is_not_dismissed_with_the_old_ones(project, mcp):
     [pull] = bots_pulls(project, 1, dismiss_stale_approvals=True)
     for attempt in range(3):
@@ -204,7 +202,7 @@ def test_an_approval_just_after_a_push_is_not_dismissed_with_the_old_ones(projec
         assert not pull.get("/reviews")[-1]["dismissed"]
 
 
-@slow
+@exhaustive
 def test_one_without_checks_keeps_no_green_one_waiting(project, mcp):
     project.push({"a": "1\n"})
     unchecked, running, green = pulls = [Pull(project) for _ in range(3)]
@@ -216,7 +214,7 @@ def test_one_without_checks_keeps_no_green_one_waiting(project, mcp):
     assert merged(pulls) == [False, False, True]
 
 
-@slow
+@exhaustive
 @pytest.mark.usefixtures("signed_in")
 def test_the_shell_does_not_exit_with_zero_until_it_is_merged(project, monkeypatch, capsys):
     project.push({"a": "1\n"})
@@ -230,8 +228,7 @@ def test_the_shell_does_not_exit_with_zero_until_it_is_merged(project, monkeypat
     assert "Next: merge_pull_request" in capsys.readouterr().out
 
 
-@slow
-@pytest.mark.exhaustive
+@exhaustive
 def test_a_next_line_keeps_each_base_and_the_lower_one_that_failed(project, hasty):
     project.push({"a": "1\n"})
     running, lower, moved = Pull(project), Pull(project, "WIP: Not yet"), Pull(project)
@@ -247,8 +244,7 @@ def test_a_next_line_keeps_each_base_and_the_lower_one_that_failed(project, hast
     assert merged([running, moved, upper]) == [True, False, False]
 
 
-@slow
-@pytest.mark.exhaustive
+@exhaustive
 def test_an_update_that_gitea_keeps_refusing_is_sent_once(project, connect, proxy):
     pulls, mcp = bots_pulls(project, 3), connect(project, client=PATIENT, host=proxy.url)
     names = approve(mcp, pulls)
@@ -258,8 +254,7 @@ def test_an_update_that_gitea_keeps_refusing_is_sent_once(project, connect, prox
     assert merged(pulls) == [True, False, True] and sum(seen.path.endswith("/2/update") for seen in proxy.seen) == 1
 
 
-@slow
-@pytest.mark.exhaustive
+@exhaustive
 def test_a_push_that_gitea_has_missed_is_made_up_for(project, connect, proxy):
     pulls, mcp = bots_pulls(project, 2), connect(project, client=PATIENT, host=proxy.url)
     names = approve(mcp, pulls)

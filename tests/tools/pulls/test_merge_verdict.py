@@ -8,7 +8,7 @@ from steps import Pull, create, new_branch, no_run_yet, put
 from lab.project import eventually
 from lab.runner import Runner, workflow
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,8 @@ from samples import b64, numbered
 from lab.project import eventually
 from lab.proxy import Answer
 
+pytestmark = pytest.mark.slow
+
 CHANGED = numbered(20).replace("line 10\n", "ten\n")
 
 
@@ -112,7 +114,6 @@ File a.txt +1 -1
 """)
 
 
-@pytest.mark.slow
 def test_the_verdict_follows_the_pull_request(project, pull, mcp):
     eventually(lambda: verdict(mcp) == "is ready to merge.")
     review(project, "REQUEST_CHANGES")
@@ -151,7 +152,6 @@ def test_resolved_threads_come_last(project, pull, proxied, proxy):
     assert threads == ["Open thread on a.txt:10: ten", "Resolved thread (by @owner) on a.txt:9: line 9"]
 
 
-@pytest.mark.slow
 def test_a_failure_on_a_later_page_of_statuses_counts(new_project, odd_gitea, connect):
     project = new_project(odd_gitea)
     project.push({"a": "1"})
@@ -165,7 +165,6 @@ def test_a_failure_on_a_later_page_of_statuses_counts(new_project, odd_gitea, co
     assert "failing checks: check 9" in mcp.fails("merge_pull_request", number=1, head_sha=sha)
 
 
-@pytest.mark.slow
 def test_sixty_long_comments_each_come_once(project, pull, mcp):
     for number in range(50):
         project.comment(1, f"<{number}>" + "x" * 3000)
@@ -434,7 +433,6 @@ CONFLICT: Nothing was merged: Does not have enough approvals; 0 of 1 required ap
     assert project.get("/pulls/1")["merged"] and project.has("/branches/change")
 
 
-@pytest.mark.slow
 def test_a_conflict_is_an_error_with_its_reason(project, pull, mcp):
     project.push({"a.txt": CHANGED.replace("ten", "zehn")})
     assert "#1 conflicts with main" in mcp.fails("merge_pull_request", number=1, head_sha=pull.sha)
