@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from bench.cost import Meter
 from bench.measure import Wire
+from gitea_mcp_py.session.permissions import texts_in
 
 PAGE = 50
 """The most rows that Gitea sends at once."""
@@ -85,7 +86,7 @@ class Adapter:
         result: Any = text
         with suppress(ValueError):
             result, _ = json.JSONDecoder().raw_decode(text)
-        self.seen += [text] if tool == READ_RESOURCE else _texts(result)
+        self.seen += [text] if tool == READ_RESOURCE else texts_in(result)
         return result.get("Result", result) if isinstance(result, dict) else result
 
     def ask(self, tool: str, /, **arguments: object) -> Any:
@@ -143,11 +144,3 @@ def call_over(wire: Wire, tool: str, /, **arguments: object) -> str:
     result = message["result"]
     text = "\n".join(part["text"] for part in result.get("content") or result["contents"])
     return f"{FAILURE}{text}" if result.get("isError") else text
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part)

@@ -146,7 +146,9 @@ async def update_issues(
             plan_comment(repo, number, wanted.comment) if wanted.comment else skip(),
             open_blockers(repo, number) if wanted.state == "closed" and len(targets) > 1 else skip(),
         )
-        if issue.state == "open" and (seen := [issue_reference(one, repo) for one in blockers or () if one.number]):
+        if issue.state == "open" and (
+            seen := [issue_reference(one, repo) for one in blockers or () if not one.is_hidden]
+        ):
             # This call may be closing those too, and the task is then run again.
             raise NotYet(f"It cannot be closed, since it depends on the open {' '.join(seen)}.", code=Code.CONFLICT)
         move = await plan_card_move(repo, issue, board, wanted.column) if wanted.column or "column" in clear else None
