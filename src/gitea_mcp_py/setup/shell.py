@@ -85,7 +85,7 @@ def parse_arguments(tool: Tool | None, words: Sequence[str]) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     properties = tool.schema["properties"] if tool else {}
     for word in words:
-        if word == "-" or word.lstrip(" '").startswith("{"):
+        if word == "-" or word.lstrip().lstrip("'").startswith("{"):
             arguments |= _parse_object(word)
             continue
         name, value = _parse_pair(word)

@@ -98,15 +98,14 @@ async def describe_hidden_loss(call: Call, request: Request) -> str:
         loss = f"Gitea erases the stars of a repository that becomes private, and it has {stars}."
         call.permissions.note(await describe_need(call.gitea, Risk.CLEANUP, request, loss))
         return loss
-    elif route.matches("R") and body.get("has_actions") is False:
-        return await _describe_forgotten_workflows(call, route)
     elif route.matches("R") and (info := await repo_of(call.gitea, route).info()).private:
         for unit in (unit for flag, unit in UNITS_BY_FLAG.items() if body.get(flag)):
             if await audience_of(call.gitea, Place.of(info.full_name, unit)):
                 loss = f"This ends the Public Access to the {unit} of {info.full_name}, which the API cannot set."
                 call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, loss))
                 return loss
-    return ""
+    ends_actions = route.matches("R") and body.get("has_actions") is False
+    return await _describe_forgotten_workflows(call, route) if ends_actions else ""
 
 
 async def _describe_forgotten_workflows(call: Call, route: Route) -> str:
