@@ -272,3 +272,16 @@ def test_a_push_that_gitea_has_missed_is_made_up_for(project, connect, proxy):
     with StatusBot(project):
         assert "an empty commit" in mcp.merge_pull_request(pulls=names, **QUEUE)
     assert_each_was_tested_on_its_base(project, pulls)
+
+
+@exhaustive
+def test_a_branch_that_gitea_wrongly_counts_as_behind_gets_another_push(project, connect):
+    """A restart just after an update leaves Gitea with the old count."""
+    pulls, mcp = bots_pulls(project, 2), connect(project, client=PATIENT)
+    pull, names = pulls[0], approve(mcp, pulls)[:1]
+    project.gitea.flush_queues()
+    project.gitea.sql("UPDATE pull_request SET commits_behind = 1 WHERE id = ?", pull.get()["id"])
+    assert "only another push" in mcp.fails("merge_pull_request", pulls=names)
+    with StatusBot(project):
+        assert "an empty commit" in mcp.merge_pull_request(pulls=names, **QUEUE)
+    assert_each_was_tested_on_its_base(project, [pull])

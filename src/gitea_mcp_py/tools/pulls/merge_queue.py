@@ -66,6 +66,10 @@ from gitea_mcp_py.tools.pulls.stacks import move_to_base, require_live_base, req
 
 MAX_STEPS = 12
 LOOKS_FOR_A_PUSH = 2
+WRONGLY_BEHIND = (
+    "Gitea says that it is behind its base. If it is not, Gitea has missed a push, and only another push to the "
+    "branch helps. update_branch with wait_seconds deals with both."
+)
 QUIET_IN_A_QUEUE = timedelta(seconds=15)
 """How long after its push a queue waits for a pull request to get a first check, where nothing promises one."""
 
@@ -109,27 +113,30 @@ class MergeQueue:
                     return line
                 pauses = poll(SETTLING_SECONDS)  # Gitea has a new change to take in
             except UnprocessedPush as failure:
-                await self._repeat_push(entry, writer, repo, failure)
+                entry.missed_pushes += 1
+                if entry.missed_pushes < LOOKS_FOR_A_PUSH:
+                    raise
+                await self._repeat_push(entry, writer, repo, failure.message)
             except TryAgain as refusal:
                 if refusal.strict_base:
                     self._strict_bases.add((entry.repo, refusal.strict_base))
                 try:
                     await anext(pauses)
                 except StopAsyncIteration:
-                    if writer.may_wait and not refusal.strict_base:
-                        raise NotYet(f"Not merged yet: Gitea is still checking {entry}.") from None
-                    raise refusal from None
+                    if not refusal.strict_base:
+                        still_checking = NotYet(f"Not merged yet: Gitea is still checking {entry}.")
+                        raise (still_checking if writer.may_wait else refusal) from None
+                    await self._repeat_push(entry, writer, repo, WRONGLY_BEHIND)
+                    pauses = poll(SETTLING_SECONDS)
             repo.cache.results.clear()
         raise merge_refusal("its base keeps moving. Try again.")
 
-    async def _repeat_push(self, entry: Entry, writer: Writer, repo: Repo, failure: UnprocessedPush) -> None:
+    async def _repeat_push(self, entry: Entry, writer: Writer, repo: Repo, problem: str) -> None:
         """Push once more if Gitea has missed a push for good, as a restart in the middle of an update makes it."""
-        entry.missed_pushes += 1
-        if entry.missed_pushes < LOOKS_FOR_A_PUSH:
-            raise failure
         pull = await get_pull(repo, entry.number)
-        if entry.missed_pushes > LOOKS_FOR_A_PUSH or not (self._options.updates_branch and pull.head.repository):
-            raise merge_refusal(failure.message)
+        if entry.has_pushed_again or not (self._options.updates_branch and pull.head.repository):
+            raise merge_refusal(problem)
+        entry.has_pushed_again = True
         await self._check_head(entry, repo, pull)
         await push_empty_commit(writer, repo, pull)
         self._note_step(entry, writer, "Gitea had missed a push to its branch, so that got an empty commit.")

@@ -63,6 +63,7 @@ class Entry:
     sent_at: float = 0
     missed_pushes: int = 0
     """How many looks have found that Gitea has not processed its last push."""
+    has_pushed_again: bool = False
 
     def __str__(self) -> str:
         return f"{self.repo}#{self.number}"
