@@ -66,15 +66,15 @@ async def _blame(call: Call, repo: Repo, verdict: CheckVerdict, check: Check, ba
     """Sort the causes of a failed check by whose fault they are. Those for which that is not known are left out."""
     if check.outcome not in ("failure", "error") or (check.job and check.job.outcome not in ("failure", "error")):
         return {}
-    own, is_flaky, on_base = await gather(
-        read_symptoms(call, repo, check.job),
-        is_flaky_here(call, repo, verdict, check),
-        _read_base(call, repo, base, check) if base else skip(),
+    is_flaky, on_base = await gather(
+        is_flaky_here(call, repo, verdict, check), _read_base(call, repo, base, check) if base else skip()
     )
-    causes = own.names if own and own.names else [UNNAMED]
+    if not (is_flaky or on_base):
+        return {}
+    own = await read_symptoms(call, repo, check.job)
     if is_flaky:
-        return {FLAKY: causes}
-    return _compare_with_base(own, on_base) if on_base else {}
+        return {FLAKY: own.names if own and own.names else [UNNAMED]}
+    return _compare_with_base(own, on_base or ())
 
 
 async def is_flaky_here(call: Call, repo: Repo, verdict: CheckVerdict, check: Check) -> bool:
