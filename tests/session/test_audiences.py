@@ -154,3 +154,13 @@ def test_a_diff_from_an_outsiders_fork_says_so(connect, new_project):
     eventually(lambda: project.gitea.request("GET", f"/repos/{fork}/branches/ours", user="outsider").is_success)
     project.pull("outsider:ours", user="outsider")
     assert "by @outsider (outsider)" in connect(project).get_pull_request_diff(number=1)
+
+
+@pytest.mark.needs("open a unit of a private repository")
+def test_the_end_of_public_access_is_asked_about_whatever_else_is_switched_off(project, connect):
+    with project.gitea.browser("owner") as web:
+        web.post(f"/{project.name}/settings/public_access", data={"repo-unit-access-2": "anonymous-read"})
+    body = {"internal_tracker": {"enable_time_tracker": False}, "has_actions": False}
+    refusal = connect(project, "owner").fails("api_write", method="PATCH", path=f"/repos/{project.name}", body=body)
+    assert refusal.startswith("BLOCKED") and "Public Access to the issues" in refusal
+    assert project.get()["has_actions"]

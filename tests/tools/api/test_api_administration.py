@@ -7,6 +7,7 @@ from mcp.types import ElicitResult
 from steps import new_branch, unique
 
 from lab.project import Project
+from lab.runner import workflow
 from lab.server import SITE_ADMIN
 
 pytestmark = pytest.mark.slow
@@ -145,6 +146,17 @@ def test_stars_are_not_erased_unasked(new_project, connect):
     project.gitea.api("PUT", f"/user/starred/{project.name}", user="member")
     refused = write(connect(project, "owner"), "PATCH", f"/repos/{project.name}", {"private": True})
     assert refused.text.startswith("BLOCKED") and "stars" in refused.text and project.get()["stars_count"] == 1
+
+
+@pytest.mark.needs("disable workflows")
+def test_each_loss_of_one_request_is_named(new_project, connect):
+    project = new_project(private=False)
+    project.push({".gitea/workflows/nightly.yml": workflow("build")})
+    project.api("PUT", "/actions/workflows/nightly.yml/disable")
+    project.gitea.api("PUT", f"/user/starred/{project.name}", user="member")
+    owner = connect(project, "owner", allow_dangerous="true")
+    text = write(owner, "PATCH", f"/repos/{project.name}", {"private": True, "has_actions": False}).text
+    assert "erases the stars" in text and "disable nightly.yml again" in text
 
 
 def test_access_ends_in_an_archived_repository_too_and_follows_a_transfer(owner, gitea):

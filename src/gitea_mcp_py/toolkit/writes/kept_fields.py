@@ -7,18 +7,7 @@ import re
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
-from gitea_mcp_py.gitea.abilities import Ability
-from gitea_mcp_py.gitea.client import none_if_unreadable
-from gitea_mcp_py.gitea.http.messages import Request
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.policy.operations import Risk
-from gitea_mcp_py.gitea.repository import repo_of
-from gitea_mcp_py.gitea.site import can
-from gitea_mcp_py.output.place import Place
-from gitea_mcp_py.output.words import list_some
-from gitea_mcp_py.session.audiences import audience_of
-from gitea_mcp_py.toolkit.call import Call
-from gitea_mcp_py.toolkit.writes.descriptions import describe_need
 
 Fields = dict[str, Any]
 
@@ -52,7 +41,6 @@ SWITCH_CHAINS = (
     ("enable_push", "enable_push_whitelist", "push_whitelist_deploy_keys"),
     ("enable_force_push", "enable_force_push_allowlist", "force_push_allowlist_deploy_keys"),
 )
-UNITS_BY_FLAG = {"has_issues": "issues", "has_wiki": "wiki", "has_pull_requests": "pulls"}
 
 
 def resets_fields(method: str, route: Route) -> bool:
@@ -77,42 +65,6 @@ def with_kept_fields(route: Route, asked: Fields, current: Fields) -> Fields:
     if route.matches("R/milestones/*") and current["state"] == "closed" and "state" in asked:
         _require_known_state(asked["state"])
     return body
-
-
-async def describe_hidden_loss(call: Call, request: Request) -> str:
-    """Note the permission for a request that resets what Gitea never shows. Return a sentence that says so, or ""."""
-    route, body = request.route, request.body if isinstance(request.body, dict) else {}
-    if any(map(route.matches, HOOKS)) and "authorization_header" not in body:
-        if await can(call.gitea, Ability.HIDDEN_HOOK_HEADER):
-            loss = "If the webhook has an Authorization header, this erases it, since Gitea never shows it."
-            reason = f"{loss} To keep it, the call must have authorization_header too."
-            call.permissions.note(await describe_need(call.gitea, Risk.HOOKS, request, reason))
-            return loss
-    elif route.matches("user/applications/oauth2/*"):
-        loss = "Gitea gives the application a new secret with every change, and the old one stops working."
-        call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, loss))
-        return loss
-    elif (
-        route.matches("R") and body.get("private") and (stars := (await repo_of(call.gitea, route).info()).stars_count)
-    ):
-        loss = f"Gitea erases the stars of a repository that becomes private, and it has {stars}."
-        call.permissions.note(await describe_need(call.gitea, Risk.CLEANUP, request, loss))
-        return loss
-    elif route.matches("R") and (info := await repo_of(call.gitea, route).info()).private:
-        for unit in (unit for flag, unit in UNITS_BY_FLAG.items() if body.get(flag)):
-            if await audience_of(call.gitea, Place.of(info.full_name, unit)):
-                loss = f"This ends the Public Access to the {unit} of {info.full_name}, which the API cannot set."
-                call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, loss))
-                return loss
-    ends_actions = route.matches("R") and body.get("has_actions") is False
-    return await _describe_forgotten_workflows(call, route) if ends_actions else ""
-
-
-async def _describe_forgotten_workflows(call: Call, route: Route) -> str:
-    listed = await none_if_unreadable(call.gitea.get_or_none(dict[str, Any], route / "actions" / "workflows"))
-    names = [one["id"] for one in (listed or {}).get("workflows") or () if one["state"] != "active"]
-    loss = f"Gitea forgets which workflows were disabled. If Actions return, disable {list_some(names, 10)} again."
-    return loss if names else ""
 
 
 def _for_hook(body: Fields, asked: Fields, current: Fields) -> Fields:

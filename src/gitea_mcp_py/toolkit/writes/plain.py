@@ -25,7 +25,8 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.origins import note_answer
 from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Unreadable, Waiver
 from gitea_mcp_py.toolkit.writes.departures import assignments_at_stake, describe_lost_assignments, is_departure
-from gitea_mcp_py.toolkit.writes.kept_fields import describe_hidden_loss, resets_fields, with_kept_fields
+from gitea_mcp_py.toolkit.writes.hidden_losses import describe_hidden_losses
+from gitea_mcp_py.toolkit.writes.kept_fields import resets_fields, with_kept_fields
 from gitea_mcp_py.toolkit.writes.notifications import plan_marking
 from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, exists, read_effect, read_object, readable_route
 from gitea_mcp_py.toolkit.writes.rules import STORES_NOTHING, must_be_read, written_unit
@@ -76,7 +77,7 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     if method == "DELETE":
         warning = await prepare_deletion(call, request, note_bytes)
     elif current and not is_as_asked:
-        warning = await describe_hidden_loss(call, to_send)
+        warning = await describe_hidden_losses(call, to_send)
     else:
         warning = await describe_side_effect(call, request)
 
