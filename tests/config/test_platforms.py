@@ -2,6 +2,7 @@
 
 import ntpath
 import ssl
+import subprocess
 import sys
 import urllib.request
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ from urllib.parse import unquote
 import pytest
 from histories import TEXT, branch_with, fetched, needs_a_shell
 
-from gitea_mcp_py.config import workspace
+from gitea_mcp_py.config import launcher, workspace
 from gitea_mcp_py.git import remote
 from gitea_mcp_py.gitea.http import connection
 from gitea_mcp_py.gitea.http.proxies import proxy_for
@@ -71,6 +72,14 @@ def test_a_self_signed_certificate_on_windows_is_not_left_to_schannel(monkeypatc
     assert ("http.sslBackend", "openssl") in remote._tls_config(settings)
     context = connection.Connection._ssl_context(settings)
     assert type(context) is ssl.SSLContext and context.verify_flags & ssl.VERIFY_X509_PARTIAL_CHAIN
+
+
+@needs_a_shell
+@pytest.mark.parametrize("folder", ["Ann Lee", "O'Neil", "a$HOME", "`id`'s $(id)", "Łukasz & Co"])
+def test_a_command_for_windows_keeps_its_path_in_git_bash(monkeypatch, folder):
+    monkeypatch.setattr(launcher, "sys", SimpleNamespace(platform="win32"))
+    line = launcher.shell_line(["printf", "%s", rf"C:\Users\{folder}\uv.exe"])
+    assert subprocess.check_output(["sh", "-c", line], encoding="utf-8") == f"C:/Users/{folder}/uv.exe"
 
 
 def test_a_name_that_windows_reserves_does_not_stop_a_resolution(mcp, project):

@@ -57,6 +57,18 @@ def test_the_shell_that_removed_the_quotes_is_named(run, signed_in, words):
     assert status == 1 and "PowerShell" in printed
 
 
+def test_json_may_start_with_a_line_break(run, signed_in, project):
+    assert run("call", "create_issue", f'\n{{"repo": "{project.name}", "title": "a=b"}}')[0] == 0
+    assert [issue["title"] for issue in project.get("/issues")] == ["a=b"]
+
+
+@pytest.mark.parametrize("word", ["-", "body@=-"])
+def test_a_closed_stdin_is_named(run, signed_in, monkeypatch, word):
+    monkeypatch.setattr(sys, "stdin", None)
+    status, printed = run("call", "create_issue", word)
+    assert status == 1 and "stdin, which is closed" in printed
+
+
 def test_a_reader_that_leaves_early_causes_no_traceback():
     command = [sys.executable, "-m", "gitea_mcp_py", "tools"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:

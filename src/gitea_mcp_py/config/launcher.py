@@ -74,7 +74,12 @@ def _quote_for_windows(word: str) -> str:
     if re.fullmatch(r"[\w./:=+-]+", word):
         return word
     # PowerShell takes a line that starts with a quote for a string, so a path's quote starts after its root.
-    return re.sub(r"^(\w:/|/+)?(.*)", r'\1"\2"', word)
+    rest = re.sub(r"^(\w:/|/+)", "", word)
+    root = word.removesuffix(rest)
+    # Inside double quotes, PowerShell and bash still expand these two. Only cmd lacks single quotes.
+    if "$" in rest or "`" in rest:
+        return root + '"\'"'.join(f"'{part}'" for part in rest.split("'"))
+    return f'{root}"{rest}"'
 
 
 def _runs_from_a_cache() -> bool:

@@ -104,7 +104,7 @@ def parse_arguments(tool: Tool | None, words: Sequence[str]) -> dict[str, Any]:
 def _parse_object(word: str) -> dict[str, Any]:
     _check_quotes(word)
     try:
-        return dict(json.loads(sys.stdin.buffer.read() if word == "-" else word))
+        return dict(json.loads(_read_stdin() if word == "-" else word))
     except (ValueError, TypeError) as error:
         raise Failure(Code.INVALID, f"The arguments are not a JSON object: {error}.") from None
 
@@ -117,13 +117,19 @@ def _parse_pair(word: str) -> tuple[str, str]:
     if not name.endswith("@"):
         return name, value
     try:
-        data = sys.stdin.buffer.read() if value == "-" else Path(value).expanduser().read_bytes()
+        data = _read_stdin() if value == "-" else Path(value).expanduser().read_bytes()
         text = data.decode("utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise Failure(Code.INVALID, f"{quote_name(value)} {describe_read_error(error)}.") from None
     if "\0" in text:
         raise Failure(Code.INVALID, f"{quote_name(value)} is not UTF-8 text. Save it as that.")
     return name.removesuffix("@"), text.replace("\r\n", "\n")
+
+
+def _read_stdin() -> bytes:
+    if sys.stdin is None:
+        raise Failure(Code.INVALID, "The argument - reads from stdin, which is closed. Pipe the text in.")
+    return sys.stdin.buffer.read()
 
 
 def _check_quotes(text: str) -> None:
