@@ -207,7 +207,7 @@ MODES = {
         "": {"edits": edit_of("comment")},
         "as a whole": {"body": f"{passage('comment')}\n$word"},
         "in a review": {"comment_id": "$remark", "number": "$pull", "edits": edit_of("review comment")},
-        "as resolved": {"comment_id": "$remark", "number": "$pull", "resolved": ...},
+        "as resolved": {"comment_id": "$remark", "number": "$pull", "resolved": "true"},
     },
     "update_issues": {
         "": {"numbers": ["$closed_issue"], "title": ..., "edits": edit_of("issue body")},

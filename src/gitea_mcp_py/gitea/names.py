@@ -149,14 +149,15 @@ async def pick_users(repo: Repo, role: str, names: Sequence[str], also: Iterable
         # The author of a pull request may ask for a review, but may not list the reviewers.
         users = list(filter(None, await gather_all(find_user(repo.gitea, login) for login in logins)))
     known = [user.login for user in (*users, *also)]
-    return list(dict.fromkeys(pick(f"possible {role}", _login_among(users, login), known) for login in logins))
+    # A name with a space is no login.
+    logins = [(login_by_full_name(users, login) if " " in login else "") or login for login in logins]
+    return list(dict.fromkeys(pick(f"possible {role}", login, known) for login in logins))
 
 
-def _login_among(users: Sequence[User], name: str) -> str:
-    """Return the login of the only user with this full name, or else the name as it is."""
-    named = [user.login for user in users if is_same_name(user.full_name, name)]
-    is_full_name = len(named) == 1 and " " in name  # which no login has
-    return named[0] if is_full_name else name
+def login_by_full_name(users: Sequence[User], full_name: str) -> str:
+    """Return the login of the only user with this full name, or ""."""
+    named = [user.login for user in users if is_same_name(user.full_name, full_name)]
+    return named[0] if len(named) == 1 else ""
 
 
 async def pick_reviewers(repo: Repo, names: Sequence[str], also: Collection[str] = ()) -> list[str]:

@@ -63,13 +63,16 @@ def test_a_name_that_exists_but_is_unused_finds_nothing_across_repositories(gite
     assert len(mcp.rows("list_issues", repo=f"{api.name}, {web.name.upper()}")) == 2
     mcp.api_write(method="POST", path=f"/repos/{name}/*/milestones", body='{"title": "Next"}')
     assert [len(place.get("/milestones")) for place in (api, web, app)] == [1, 1, 1]
+    mcp.api_write(method="POST", path=f"{gitea.host}/api/v1/repos/{name}/*/milestones", body='{"title": "Later"}')
+    assert [len(place.get("/milestones")) for place in (api, web, app)] == [2, 2, 2]
+    assert "needs the owner" in mcp.fails("api_write", method="POST", path="/repos/*/*/milestones", body="{}")
     assert "Name each" in mcp.fails("api_write", method="DELETE", path=f"/repos/{name}/*")
 
 
 def test_a_new_issue_can_depend_on_one_in_another_repository(project, new_project, mcp):
     other = new_project()
-    names = [f"{other.name}#{other.issue()}", f"{project.name}#{project.issue()}"]
-    mcp.create_issues(issues=[{"title": "Log in", "blocked_by": names}])
+    names = [f"{other.name}#{other.issue()}", f"{other.name}#{other.issue()}", f"{project.name}#{project.issue()}"]
+    mcp.create_issues(issues=[{"title": "Log in", "blocked_by": [other.link("/issues/1"), *names[1:], "#1"]}])
     stored = project.get("/issues/2/dependencies")
     assert {f"{one['repository']['full_name']}#{one['number']}" for one in stored} == set(names)
 

@@ -12,6 +12,7 @@ from gitea_mcp_py.gitea.http.route import Route
 from gitea_mcp_py.gitea.policy.operations import gives_credential
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.toolkit import Call, Code, Failure
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard, parse_wildcard
 
 ApiPath = Annotated[str, Field(description="Below /api/v1, with its query")]
 
@@ -32,6 +33,16 @@ async def parse_api_route(call: Call, written: str) -> Route:
     if route.segments[0].lower().partition("/")[0] == "api":
         raise Failure(Code.INVALID, "Only paths below /api/v1 can be reached. search_api finds one.")
     return route
+
+
+async def wildcard_in(call: Call, route: Route) -> RepoWildcard | None:
+    """Return the wildcard in a route below /repos/owner/*, or None for any other route."""
+    return await parse_wildcard(call.gitea, "/".join(route.segments[1:3])) if route.matches("R/**") else None
+
+
+def in_repository(route: Route, full_name: str) -> Route:
+    """Return the route with this repository in place of its wildcard."""
+    return replace(route, segments=("repos", *full_name.split("/"), *route.segments[3:]))
 
 
 def redact_answer(route: Route, data: Any) -> Any:

@@ -28,10 +28,10 @@ from gitea_mcp_py.toolkit.authors import find_outsiders
 from gitea_mcp_py.toolkit.batches import in_place, report_each_repository
 from gitea_mcp_py.toolkit.content import Content, content_of, read_content
 from gitea_mcp_py.toolkit.origins import describe_item, place_of_answer, repository_in
-from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
+from gitea_mcp_py.toolkit.repo_argument import RepoWildcard
 from gitea_mcp_py.toolkit.writes.plain import check_operation
 from gitea_mcp_py.toolkit.writes.rules import note_risk
-from gitea_mcp_py.tools.api.paths import ApiPath, parse_api_route, redact_answer
+from gitea_mcp_py.tools.api.paths import ApiPath, in_repository, parse_api_route, redact_answer, wildcard_in
 
 TYPICAL_ROW_BYTES = 300
 PULL_CONTENT = re.compile(r"pulls/(\d+)(?:\.diff|\.patch|/commits|/files)")
@@ -48,17 +48,14 @@ async def api_read(
     """GET any API path (search_api finds it), as compact JSON. Lists are paged for you. /repos/OWNER/*/… reads it
     in each repository."""
     route = await parse_api_route(call, path)
-    if route.matches("R/**") and route.segments[2] == "*":
-        return await _read_in_each_repository(call, route, fields)
+    if where := await wildcard_in(call, route):
+        return await _read_in_each_repository(call, where, route, fields)
     return await _read(call, route, fields)
 
 
-async def _read_in_each_repository(call: Call, route: Route, fields: Sequence[str]) -> Report:
-    where = await parse_wildcard(call.gitea, "/".join(route.segments[1:3]))
-    assert where
-
+async def _read_in_each_repository(call: Call, where: RepoWildcard, route: Route, fields: Sequence[str]) -> Report:
     async def rows_in(repo: Repo, _: Repository) -> list[Row]:
-        own_route = replace(route, segments=(*repo.api.segments, *route.segments[3:]))
+        own_route = in_repository(route, repo.full_name)
         result = await _read(replace(call, cursor_position=()), own_route, fields)
         if isinstance(result, Picture):
             return [Row(f"{repo}: a picture")]

@@ -1,7 +1,6 @@
 """api_write: any writing operation of the API."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -20,17 +19,16 @@ from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.locks import things_of
 from gitea_mcp_py.toolkit.origins import note_answer
-from gitea_mcp_py.toolkit.repo_argument import parse_wildcard, require_repositories
+from gitea_mcp_py.toolkit.repo_argument import require_repositories
 from gitea_mcp_py.toolkit.writes import Task, Writer, write_each
 from gitea_mcp_py.toolkit.writes.plain import plan_request
 from gitea_mcp_py.toolkit.writes.read_back import Stored
 from gitea_mcp_py.tools.api.effects import remarks_on_effect
-from gitea_mcp_py.tools.api.paths import ApiPath, parse_api_route, redact_answer
+from gitea_mcp_py.tools.api.paths import ApiPath, in_repository, parse_api_route, redact_answer, wildcard_in
 
 IDENTIFYING_FIELDS = ("id", "number", "name")
 NAMING_FIELDS = ("name", "username", "title", "repo_name", "new_name", "new_branch_name", "tag_name", "rule_name")
 MAX_REQUESTS = 100
-OWNERS_REPOSITORIES = re.compile(r"(?:/?api/v1)?/?repos/([\w.-]+/\*)(|/.+)")
 NO_SINGLE_REQUEST: dict[str, object] = {"method": None, "path": None, "body": None}
 Method = Literal["POST", "PUT", "PATCH", "DELETE"]
 
@@ -89,18 +87,19 @@ async def api_write(
 
 async def _for_each_repository(call: Call, given: ApiRequest) -> list[ApiRequest]:
     """Turn a request to /repos/owner/* into one for each of the owner's repositories."""
-    found = OWNERS_REPOSITORIES.fullmatch(given.path.strip())
-    where = await parse_wildcard(call.gitea, found[1]) if found else None
-    if not (found and where):
+    route = (await _parse_request(call, given)).route
+    if not (where := await wildcard_in(call, route)):
         return [given]
-    if given.method == "DELETE" and not found[2]:
+    if not where.owner:
+        raise Failure(Code.INVALID, "A write needs the owner of the repositories, as in /repos/owner/*.")
+    if given.method == "DELETE" and route.matches("R"):
         raise Failure(Code.INVALID, "Name each repository that is to be deleted.")
     repositories = await require_repositories(call.gitea, where)
-    adds_content = given.method != "DELETE" and found[2]  # access must end in an archived repository too
+    adds_content = given.method != "DELETE" and not route.matches("R")  # access must end in an archived repository too
     if left_out := [info.full_name for info in repositories if info.archived and adds_content]:
         call.journal.remark(f"Left out as archived: {list_some(left_out, 10)}.")
     names = [info.full_name for info in repositories if info.full_name not in left_out]
-    return [replace(given, path=f"/repos/{name}{found[2]}") for name in names]
+    return [replace(given, path=in_repository(route, name).address.removeprefix(route.root)) for name in names]
 
 
 def _as_argument(request: ApiRequest) -> dict[str, str]:

@@ -11,14 +11,12 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from gitea_mcp_py.concurrency import gather, gather_all, skip
-from gitea_mcp_py.gitea.addresses import FULL_NAME
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.paging import PAGE_SIZE
 from gitea_mcp_py.gitea.models import Issue, IssueTemplate, Label, Repository
 from gitea_mcp_py.gitea.names import find_own, labels_of, pick_users
-from gitea_mcp_py.gitea.pulls import parse_pull_number
 from gitea_mcp_py.gitea.repository import cached
-from gitea_mcp_py.output.choices import is_among, pick
+from gitea_mcp_py.output.choices import is_among, is_same_name, pick
 from gitea_mcp_py.output.words import join_parts, list_some, quote_name
 from gitea_mcp_py.text.edits import LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, RepoName, parse_date, tool
@@ -27,7 +25,7 @@ from gitea_mcp_py.toolkit.batches import check_batch_size
 from gitea_mcp_py.toolkit.parameters import clean_title
 from gitea_mcp_py.toolkit.writes import Change, Sent, SetChange, Task, Writer, write_each, write_one
 from gitea_mcp_py.toolkit.writes.change import differences
-from gitea_mcp_py.tools.issues.discussion import related_issues
+from gitea_mcp_py.tools.issues.discussion import read_issue, related_issues
 from gitea_mcp_py.tools.issues.fields import (
     CreateMissing,
     Expected,
@@ -36,7 +34,7 @@ from gitea_mcp_py.tools.issues.fields import (
     issue_fields,
     why_dropped,
 )
-from gitea_mcp_py.tools.issues.rendering import describe_triage, issue_row
+from gitea_mcp_py.tools.issues.rendering import REFERENCE, describe_triage, issue_row, parse_issue_reference
 from gitea_mcp_py.tools.issues.search import describe_duplicate, search_for_title
 from gitea_mcp_py.tools.issues.templates import (
     SINGLE_ISSUE_TEMPLATE_NAME,
@@ -122,7 +120,7 @@ async def create_issues(
     if not issues:
         raise Failure(Code.INVALID, "Missing or empty: issues. Call again with it.")
     check_batch_size(issues, MAX_NEW_ISSUES, "issues")
-    blockers = _resolve_blockers(issues)
+    blockers = await _resolve_blockers(call, target, issues)
     order = _blockers_first(blockers)
     # Each blocker as #12 or owner/name#12. Those in the list are added as they are created.
     references: dict[int | str, str] = {name: name for found in blockers for name in found if isinstance(name, str)}
@@ -135,7 +133,7 @@ async def create_issues(
             draft, earlier, _ = await gather(
                 _draft(target, issues[place], milestone, create_missing=create_missing),
                 _newest_issues(target),
-                gather_all(_require_issue(*_locate(target, name)) for name in blockers[place] if isinstance(name, str)),
+                gather_all(read_issue(*_locate(target, name)) for name in blockers[place] if isinstance(name, str)),
             )
             taken.update(issue.number for issue in earlier)
             await writer.check(_plan_issue(target, await target.info(), draft, taken), *draft.choices.creations(target))
@@ -194,26 +192,21 @@ def _locate(here: Repo, reference: str) -> tuple[Repo, int]:
     return Repo(here.gitea, name) if name else here, int(number)
 
 
-@cached
-async def _require_issue(repo: Repo, number: int) -> Issue:
-    return await repo.gitea.get(Issue, repo.api / "issues" / number)
-
-
-def _resolve_blockers(issues: Sequence[NewIssue]) -> list[list[int | str]]:
+async def _resolve_blockers(call: Call, here: Repo, issues: Sequence[NewIssue]) -> list[list[int | str]]:
     """Return what blocks each issue: the place of another in the list, or a reference to one that exists."""
     titles = [issue.title.strip() for issue in issues]
 
-    def resolve(name: str) -> int | str:
-        repository = name.strip().partition("#")[0]
-        repository = repository if FULL_NAME.fullmatch(repository) else ""
-        if not is_among(name, titles) and (number := parse_pull_number(name.strip().removeprefix(repository))):
-            return f"{repository}#{number}"
+    async def resolve(name: str) -> int | str:
+        if not is_among(name, titles) and REFERENCE.fullmatch(name.strip()):
+            repository, number = parse_issue_reference("blocked_by", name, here.full_name)
+            there = await call.repo(repository)
+            return f"{'' if is_same_name(there.full_name, here.full_name) else there}#{number}"
         title = pick("issue in this list with the title", name, titles)
         if titles.count(title) > 1:
             raise Failure(Code.INVALID, f"blocked_by: two issues have the title {quote_name(title)}. Rename one.")
         return titles.index(title)
 
-    return [list(dict.fromkeys(map(resolve, issue.blocked_by))) for issue in issues]
+    return [list(dict.fromkeys([await resolve(name) for name in issue.blocked_by])) for issue in issues]
 
 
 def _blockers_first(blockers: Sequence[Sequence[int | str]]) -> list[int]:
@@ -234,7 +227,7 @@ async def _add_dependencies(writer: Writer, repo: Repo, issue: Issue, names: Seq
     if not names:
         return writer.summary
     route, places = repo.api / "issues" / issue.number / "dependencies", [_locate(repo, name) for name in names]
-    wanted = [other.id for other in await gather_all(_require_issue(*place) for place in places)]
+    wanted = [other.id for other in await gather_all(read_issue(*place) for place in places)]
 
     async def read(_: Sent) -> set[int]:
         return {other.id for other in await related_issues(repo, issue.number, "dependencies")}

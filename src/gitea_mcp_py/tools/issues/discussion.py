@@ -24,6 +24,11 @@ class Discussion:
     """Everything but the comments."""
 
 
+@cached
+async def read_issue(repo: Repo, number: int) -> Issue:
+    return await repo.gitea.get(Issue, repo.api / "issues" / number)
+
+
 async def discussion_of(repo: Repo, number: int, reviews: Sequence[Review] = ()) -> Discussion:
     """Read the comments and the events. Comments come from their own list, since the timeline lacks attachments."""
     line_comments = sum(review.comments_count for review in reviews)

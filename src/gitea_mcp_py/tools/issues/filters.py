@@ -13,16 +13,18 @@ from typing import Any
 from gitea_mcp_py.concurrency import gather, gather_all
 from gitea_mcp_py.gitea.client import Gitea, none_if_scope_missing, none_if_unreadable
 from gitea_mcp_py.gitea.http.route import Route
-from gitea_mcp_py.gitea.models import Issue, User
+from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.names import (
     ME,
     Labels,
     find_user,
     labels_of,
+    login_by_full_name,
     milestones_of,
     my_login,
     pick_milestone,
     resolve_login,
+    users_for,
 )
 from gitea_mcp_py.output.choices import is_among, is_same_name, suggest
 from gitea_mcp_py.output.words import quote_name
@@ -195,9 +197,9 @@ async def _require_user(repo: Repo, route: Route, role: str, login: str) -> None
 
     if await none_if_scope_missing(is_unknown()):
         await repo.info()  # raises if it is the repository that is missing
-        known = await repo.gitea.get_list(User, repo.api / "assignees")
-        named = [user.login for user in known if is_same_name(user.full_name, login)]
-        advice = f"Give the login {named[0]}." if named else suggest(login, [user.login for user in known])
+        known = await users_for(repo, "assignee")
+        meant = login_by_full_name(known, login)
+        advice = f"Give the login {meant}." if meant else suggest(login, [user.login for user in known])
         raise Failure(Code.NOT_FOUND, f"There is no user {quote_name(login)}. {advice}")
 
 

@@ -12,7 +12,6 @@ from gitea_mcp_py.gitea.addresses import NUMBERED_LINKS
 from gitea_mcp_py.gitea.models import Issue
 from gitea_mcp_py.gitea.names import pick_users
 from gitea_mcp_py.gitea.policy.operations import CARD_PATHS
-from gitea_mcp_py.gitea.repository import cached
 from gitea_mcp_py.text.edits import Edit, LongText
 from gitea_mcp_py.toolkit import Call, Code, Effect, Failure, Repo, RepoName, Takes, parse_date, tool
 from gitea_mcp_py.toolkit.batches import check_batch_size
@@ -21,7 +20,7 @@ from gitea_mcp_py.toolkit.schema import MayBeLink
 from gitea_mcp_py.toolkit.waiting import NotYet
 from gitea_mcp_py.toolkit.writes import SetChange, Task, Writer, write_each
 from gitea_mcp_py.tools.issues.boards import plan_card_move
-from gitea_mcp_py.tools.issues.discussion import open_blockers, plan_comment
+from gitea_mcp_py.tools.issues.discussion import open_blockers, plan_comment, read_issue
 from gitea_mcp_py.tools.issues.edit import Clearable, IssueChange, update_issue
 from gitea_mcp_py.tools.issues.fields import CreateMissing, LabelsAndMilestone, counted_things
 from gitea_mcp_py.tools.issues.rendering import issue_reference, parse_issue_reference
@@ -135,13 +134,13 @@ async def update_issues(
 
     async def read_all(repo: Repo) -> list[Issue]:
         here = [target.number for target in targets if target.repo is repo]
-        return await resolved.once(repo.full_name, lambda: gather_all(_read_issue(repo, number) for number in here))
+        return await resolved.once(repo.full_name, lambda: gather_all(read_issue(repo, number) for number in here))
 
     async def update(target: Target, writer: Writer) -> str:
         repo, number, (wanted, named) = target.repo, target.number, changes[target]
         _, issue, (wanted, choices), new_comment, blockers = await gather(
             repo.require_writable(),
-            _read_issue(repo, number),
+            read_issue(repo, number),
             resolved.once(target, partial(_resolve_names, repo, wanted, named, partial(read_all, repo))),
             plan_comment(repo, number, wanted.comment) if wanted.comment else skip(),
             open_blockers(repo, number) if wanted.state == "closed" and len(targets) > 1 else skip(),
@@ -256,11 +255,6 @@ def _check_arguments(targets: Sequence[Target], clear: Sequence[str], **given: o
     for name in clear:
         if given.get(name):
             raise Failure(Code.INVALID, f"{name} is both set and cleared. Give one of the two.")
-
-
-@cached
-async def _read_issue(repo: Repo, number: int) -> Issue:
-    return await repo.gitea.get(Issue, repo.api / "issues" / number)
 
 
 async def _resolve_names(
