@@ -71,6 +71,7 @@ def test_a_scoped_workflow_does_not_replace_its_local_namesake(project, mcp):
     try:
         pull = open_pull(project)
         finish_in_order(runner, "failure", "success")
+        project.gitea.flush_queues()  # once its source is gone, Gitea would post the status under another name
     finally:
         source.api("DELETE", "")
     assert head(mcp.get_ci_status(pull_number=1)).endswith("failing (1 failed, 1 passed)")

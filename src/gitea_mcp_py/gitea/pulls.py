@@ -242,6 +242,7 @@ def _with_head(pull: Pull, sha: str) -> Pull:
     return pull.model_copy(update={"head": pull.head.model_copy(update={"sha": sha})})
 
 
+@cached
 async def find_open_pull(repo: Repo, source: Repo, branch: str) -> Pull | None:
     """Return the open pull request in `repo` from a branch of `source`. The one into the default base wins."""
 

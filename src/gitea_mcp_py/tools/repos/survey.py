@@ -38,11 +38,12 @@ async def report_health(call: Call, where: RepoWildcard) -> Report:
 
 
 async def _health_row(repo: Repo, info: Repository) -> list[Row]:
+    readers, code = await gather(describe_readers(repo), _describe_code(repo, info))
     facts = [
-        await describe_readers(repo),
+        readers,
         "archived" if info.archived else "",
         "mirror" if info.mirror else "",
-        *(["empty"] if info.empty else await _describe_code(repo, info)),
+        *code,
         plural(info.open_issues_count, "open issue") if info.open_issues_count else "",
         plural(info.open_pr_counter, "open PR") if info.open_pr_counter else "",
     ]
@@ -51,6 +52,8 @@ async def _health_row(repo: Repo, info: Repository) -> list[Row]:
 
 async def _describe_code(repo: Repo, info: Repository) -> list[str]:
     """Describe the default branch: its checks, its protection, its licence and its last commit."""
+    if info.empty:
+        return ["empty"]
     if not info.has_code:
         return ["no code"]
     branch, revision = await gather(
@@ -81,7 +84,7 @@ async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
 
     async def access_row(repo: Repo, _: Repository) -> list[Row]:
         names: defaultdict[str, list[str]] = defaultdict(list)
-        grants, keys = await gather(access_to(repo), deploy_keys_of(repo))
+        grants, keys, readers = await gather(access_to(repo), deploy_keys_of(repo), describe_readers(repo))
         for grant in grants:
             if grant.team:
                 members[f"{repo.owner}/{grant.team}"] = grant.logins
@@ -91,7 +94,6 @@ async def report_access(call: Call, where: Repo | RepoWildcard) -> Report:
         for key in keys:
             names["read" if key.read_only else "write"].append(f"deploy key {quote_name(key.title)}")
         levels = "; ".join(f"{level}: {', '.join(holders)}" for level, holders in names.items())
-        readers = await describe_readers(repo)
         return [Row(f"{repo} {levels}{'' if readers == READERS[Audience.GRANTED] else f'; and it is {readers}'}")]
 
     if isinstance(where, Repo):
