@@ -28,6 +28,7 @@ ABILITIES = {
     "rerun jobs": Since((1, 26)),
     "set a default target": Since((1, 26)),
     "keep scheduled runs out of statuses": Since((1, 26), (1,)),
+    "move branches": Since((1, 26)),
     "link runs by id": Since((1, 26)),
     "queue runs by concurrency group": Since((1, 26)),
     "keep attempts": Since((1, 27)),

@@ -159,6 +159,15 @@ def test_each_loss_of_one_request_is_named(new_project, connect):
     assert "erases the stars" in text and "disable nightly.yml again" in text
 
 
+@pytest.mark.needs("move branches")
+def test_a_moved_branch_is_read_back_and_its_old_head_named(owner, project):
+    project.push({"a": "1\n"})
+    first, second = (project.push({"a": f"{number}\n"}, branch="topic") for number in (2, 3))
+    moved = write(owner, "PUT", f"/repos/{project.name}/branches/topic", {"new_commit_id": "topic~1", "force": True})
+    assert not moved.failed and moved.text.endswith(f'It replaced: {{"new_commit_id":"{second}"}}')
+    assert project.head("topic") == first
+
+
 def test_access_ends_in_an_archived_repository_too_and_follows_a_transfer(owner, gitea):
     project = Project(gitea, "old", name := new_organisation(gitea))
     project.api("PUT", "/collaborators/outsider", {"permission": "read"})

@@ -60,7 +60,7 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     """Check a request against the current state, and complete it. `note_bytes` limits the text on how to undo it."""
     route, method = request.route, request.method
     operation, current = await _check_and_read(call, request)
-    request = _with_safe_defaults(_with_api_spellings(request, operation))
+    request = await _with_resolved_commit(call, _with_safe_defaults(_with_api_spellings(request, operation)))
     if method == "PUT" and (route.matches("notifications") or route.matches("R/notifications")):
         return await plan_marking(call, request)
     asked = request.body if isinstance(request.body, dict) else {}
@@ -232,8 +232,17 @@ def _describe_replaced(
     for name in (*asked, *(others if _removes_more(asked) else ())):
         key = shown_name(name, old)
         if key in old and old[key] != new.get(key) and not must_be_read(name, old[key]) and key != "updated_at":
-            replaced[name] = old[key]
+            replaced[name] = old[key]["id"] if name == "new_commit_id" else old[key]
     return f"It replaced: {clip(compact_json(replaced), budget)}" if replaced else ""
+
+
+async def _with_resolved_commit(call: Call, request: Request) -> Request:
+    """Give a branch's new commit by its SHA. A ref such as main~1 may mean another one once the branch has moved."""
+    body = request.body
+    if not (request.route.matches("R/branches/**") and isinstance(body, dict) and body.get("new_commit_id")):
+        return request
+    target = await repo_of(call.gitea, request.route).resolve(str(body["new_commit_id"]))
+    return replace(request, body=body | {"new_commit_id": target.sha})
 
 
 def _with_safe_defaults(request: Request) -> Request:

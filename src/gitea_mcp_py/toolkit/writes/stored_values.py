@@ -10,10 +10,18 @@ from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.toolkit.writes.change import describe_difference
 
 # The names under which Gitea shows some fields of a request.
-SHOWN_AS = {"value": "data", "admin": "is_admin", "new_branch_name": "name", "tag_name": "name"}
+SHOWN_AS = {
+    "value": "data",
+    "admin": "is_admin",
+    "new_branch_name": "name",
+    "tag_name": "name",
+    "new_commit_id": "commit",
+}
+# These say how to make a change, and are not stored themselves.
+DIRECTIONS = ("unset_due_date", "force", "old_commit_id")
 IDENTIFIERS = ("id", "number", "name", "login", "username", "email", "content", "full_name", "ref", "rule_name")
 # Gitea rewrites these beyond recognition, or takes them only as a start.
-NOT_COMPARABLE = re.compile(r"key|head|content_version|updated_at|source_id|login_name")
+NOT_COMPARABLE = re.compile(r"key|head|content_version|updated_at")
 LEFT_OUT_IF_UNSET = re.compile(r"(external|internal)_.*")
 # A change of their letter case is a change. Other names, such as a user's, are stored in Gitea's own spelling.
 FREE_TEXTS = ("title", "body", "description", "full_name")
@@ -27,7 +35,7 @@ def shown_name(name: str, stored: Mapping[str, Any]) -> str:
 
 def is_shown(name: str, stored: Mapping[str, Any]) -> bool:
     """Return whether an object tells what is stored for a field of a request."""
-    return name == "unset_due_date" or shown_name(name, stored) in stored or bool(LEFT_OUT_IF_UNSET.fullmatch(name))
+    return name in DIRECTIONS or shown_name(name, stored) in stored or bool(LEFT_OUT_IF_UNSET.fullmatch(name))
 
 
 def not_stored(
