@@ -16,6 +16,7 @@ OPENING = """\
 <!-- Generated: uv run python -m lab.reference -->
 
 **Bold** arguments are required. An argument such as `number` is not bold if a pasted link can supply it.
+An optional choice defaults to its first value.
 [Results and limits](results.md) has the rules that every tool shares.
 """
 

@@ -70,7 +70,7 @@ def test_each_mapped_call_works_or_names_the_version_it_needs(new_project, conne
             if "Guarded" in note and not careful.call(tool, **arguments).text.startswith("BLOCKED"):
                 wrong.append(f"{theirs} is not guarded")
             result = (bold if "Guarded" in note else careful).insists(tool, **arguments)
-            expected_error = "NOT_FOUND" if "No artifact" in note else ""
+            expected_error = "NOT_FOUND" if "artifacts/1" in written else ""  # the simulated runner uploads none
             if "Needs Gitea" in note and (gitea.series == "gitea-1.25" or result.text.startswith("UNSUPPORTED")):
                 expected_error = "UNSUPPORTED"
             if result.failed != bool(expected_error) or not result.text.startswith(expected_error):
