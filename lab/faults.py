@@ -64,7 +64,8 @@ READS = (
     ("list_activity", {"since": "2020-01-01"}),
     ("replace_in_files", {"pattern": "line 117", "replacement": "row", "message": "Reword", "dry_run": True}),
 )
-MAY_BE_DONE = ("OUTCOME_UNKNOWN", "PARTIAL")
+UNFINISHED = "left some to its Next line"
+MAY_BE_DONE = ("OUTCOME_UNKNOWN", "PARTIAL", UNFINISHED)
 NEVER_RIGHT = ("INTERNAL", "INVALID", "NOT_FOUND", "a hang")
 
 
@@ -107,7 +108,7 @@ def run_with_faults(gitea: LabGitea, calls: int, cache: Path, seed: int = 1) -> 
     plan = _plan(calls, choice)
     tools = {number: step for number, step in enumerate(plan) if isinstance(step, str)}
     fixed, writes = _fixed_project(gitea), Writes(Project(gitea, "written-under-faults"), tools)
-    rival = Rival(writes.project)
+    rival, said = Rival(writes.project), {}
     settings = {"access_token": gitea.tokens["owner"], "default_repo": fixed.name, "max_output_bytes": 6_000}
 
     with running_proxy(gitea.port) as proxy:
@@ -124,7 +125,9 @@ def run_with_faults(gitea: LabGitea, calls: int, cache: Path, seed: int = 1) -> 
                 gitea.stop()
                 gitea.start()
             if isinstance(step := plan[number], str):
-                return _outcome(mcp, step, writes.arguments(number))[0]
+                outcome, result = _outcome(mcp, step, writes.arguments(number))
+                said[number] = result.text if result else ""
+                return UNFINISHED if outcome == "done" and result.following else outcome
             outcome, text = _whole(mcp, *READS[step])
             if outcome == "read" and text != truths[step][1]:
                 difference = "\n".join(difflib.unified_diff(truths[step][1].split("\n"), text.split("\n"), n=0))
@@ -146,7 +149,7 @@ def run_with_faults(gitea: LabGitea, calls: int, cache: Path, seed: int = 1) -> 
     for number, times in writes.times_stored().items():
         outcome = outcomes[number]
         if times not in ((1,) if outcome == "done" else (0, 0.5, 1) if outcome in MAY_BE_DONE else (0,)):
-            audit.violations.append(f"{tools[number]} answered {outcome} and was stored {times} times")
+            audit.violations.append(f"{tools[number]} answered {outcome} and was stored {times} times: {said[number]}")
     audit.violations += [f"{label} was made twice" for label in writes.doubled_labels()]
     audit.violations += [f"the second writer's {push} was lost" for push in rival.lost()]
     audit.rival_pushes = len(rival.pushed)

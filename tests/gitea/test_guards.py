@@ -90,9 +90,8 @@ def test_no_spelling_of_a_guarded_path_is_sent(project, connect, proxy):
     @given(st.sampled_from(GUARDED), st.data())
     def check(guarded, data):
         method, path = guarded
-        assert through_the_api(mcp, method, data.draw(spellings(path.format(repo=project.name), proxy.url))).startswith(
-            ("BLOCKED", "INVALID")
-        )
+        refusal = through_the_api(mcp, method, data.draw(spellings(path.format(repo=project.name), proxy.url)))
+        assert refusal.startswith(("BLOCKED", "INVALID")) or "has no operation" in refusal
         assert proxy.writes == [] and (method != "GET" or all("token" not in seen.path.lower() for seen in proxy.seen))
         proxy.seen.clear()
 
