@@ -53,6 +53,7 @@ class ListedRef(NamedTuple):
     name: str
     commit: str
     date: datetime
+    is_annotated: bool
 
 
 class ChangedPath(NamedTuple):
@@ -126,7 +127,7 @@ class Clone:
         refs = []
         for line in filter(None, (await self.git.text("for-each-ref", *options, f"refs/{space}")).split("\n")):
             name, seconds, *shas = line.rstrip().split(" ")
-            refs.append(ListedRef(name, shas[-1], commit_time(seconds)))
+            refs.append(ListedRef(name, shas[-1], commit_time(seconds), is_annotated=len(shas) > 1))
         return refs
 
     def has_refs(self, refs: Mapping[str, str] | None) -> bool:

@@ -68,6 +68,17 @@ class Pick:
     elsewhere: Repo | None = None
 
     @property
+    def is_a_series(self) -> bool:
+        """Return whether it is several commits in a row, with no merge that stands for them all."""
+        return len(self.commits) > 1 and self.commits[-1].sha == self.after
+
+    @property
+    def inner_sources(self) -> list[str]:
+        """Name the other commits of a pull request for a message. By these, list_refs finds any one of them."""
+        shas = [commit.sha for commit in self.commits if commit.sha != self.after][:MAX_COMMITS]
+        return [f"part of commit {sha}" if self.partial_tree else f"commit {sha}" for sha in shas]
+
+    @property
     def source(self) -> str:
         """Name the commit for a message. Git's usual words would claim that all of it was picked."""
         commit = f"part of commit {self.after}" if self.partial_tree else f"commit {self.after}"
@@ -219,12 +230,12 @@ async def _create_commits(
 def _commit_message(picks: Sequence[Pick], authors: Sequence[Person], given: str, *, reverts: bool) -> str:
     """Return the given message or git's usual one, followed by the sources and the co-authors."""
     if reverts:
-        default, sources = f'Revert "{picks[0].subject}"', [f"This reverts {pick.source}." for pick in picks]
-        # By these lines, list_refs learns of the revert of any commit in a pull request.
-        inner = [one.sha for pick in picks if not pick.partial_tree for one in pick.commits if one.sha != pick.after]
-        sources += [f"This reverts commit {sha}." for sha in inner[:MAX_COMMITS]]
+        default = f'Revert "{picks[0].subject}"'
+        sources = [f"This reverts {source}." for pick in picks for source in (pick.source, *pick.inner_sources)]
     else:
-        default, sources = picks[0].message.strip(), [f"(cherry picked from {pick.source})" for pick in picks]
+        default = picks[0].message.strip()
+        named = [source for pick in picks for source in (pick.source, *(pick.inner_sources * pick.is_a_series))]
+        sources = [f"(cherry picked from {source})" for source in named]
     co_authors = dict.fromkeys(f"Co-authored-by: {author}" for author in authors if str(author) != str(authors[0]))
     return join_parts(given or default, "\n".join(sources), "\n".join(co_authors), by="\n\n")
 

@@ -1,6 +1,6 @@
 """Lists branches and tags."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gitea_mcp_py.concurrency import gather, gather_all, skip
+from gitea_mcp_py.concurrency import gather, skip
 from gitea_mcp_py.git.clone import Clone, ListedRef
 from gitea_mcp_py.gitea.branches import branches_in_use, find_squashed_branches
-from gitea_mcp_py.gitea.models import Branch, Pull, Repository, Tag
-from gitea_mcp_py.gitea.pulls import get_pull, parse_pull_number
+from gitea_mcp_py.gitea.client import none_if_unreadable
+from gitea_mcp_py.gitea.models import Branch, Release, Repository, Tag
 from gitea_mcp_py.gitea.repository import Revision
 from gitea_mcp_py.output.report import Row, as_rows
 from gitea_mcp_py.output.words import format_day, join_parts, short_sha
@@ -21,11 +21,8 @@ from gitea_mcp_py.toolkit.batches import report_each_repository
 from gitea_mcp_py.toolkit.clones import open_clone
 from gitea_mcp_py.toolkit.parameters import parse_until
 from gitea_mcp_py.toolkit.repo_argument import parse_wildcard
-
-PULLS_SEARCHED = 300
-MERGES_SEARCHED = 20
-PICKED = "cherry picked from commit"
-PICKED_IN_PART = "cherry picked from part of commit"
+from gitea_mcp_py.tools.history.backports import Fix, refs_with
+from gitea_mcp_py.tools.history.cherry_pick import PickSource, build_picks, resolve_pick_source
 
 
 @dataclass(frozen=True)
@@ -90,97 +87,32 @@ async def _ref_rows(
     return as_rows(*(f"{repo} {_ref_line(info.default_branch, ref)}" for ref in refs))
 
 
-async def _with_backports(
-    clone: Clone, space: str, commits: Sequence[str], default: str, found: list[ListedRef]
-) -> tuple[list[ListedRef], dict[str, str]]:
-    """Add the refs that have only a backport of a commit. Return all the refs, and the remarks on some."""
-    if not commits:
-        return found, {}
-
-    async def names_with(shas: Collection[str]) -> set[str]:
-        return {ref.name for ref in await clone.list_refs(space, contains=list(shas))} if shas else set()
-
-    original, *heads = commits
-    merges = (await clone.merges_that_brought(original, default))[:MERGES_SEARCHED]
-    of_whole = [f"{PICKED} {sha}" for sha in (original, *merges)]
-    of_whole += [f"{PICKED} {head}, of pull request" for head in heads]
-    whole = [*await clone.commits_that_say(of_whole), *await _squashed_backports(clone, [*commits, *merges])]
-    parts = await clone.commits_that_say([f"{PICKED_IN_PART} {sha}" for sha in (*commits, *merges)])
-    copies = {*whole, *parts, *await clone.commits_that_say([f"{PICKED} {head}" for head in heads])}
-    reverts = await clone.commits_that_say([f"This reverts commit {sha}" for sha in (*commits, *copies)])
-    with_original, with_whole, with_revert = (
-        {ref.name for ref in found},
-        await names_with(whole),
-        await names_with(reverts),
-    )
-    picked_again = await names_with([pick for pick in whole if await _follows_all(clone, pick, reverts)])
-    found = await clone.list_refs(space, contains=[original, *copies]) if copies else found
-    # Where a ref has it in several ways, the fullest is given last.
-    how = dict.fromkeys(await names_with(parts), "as a backport of some of its files")
-    how |= dict.fromkeys(with_whole, "as a backport") | dict.fromkeys(with_original, "")
-    return found, {
-        ref.name: join_parts(
-            how.get(ref.name, "as a backport of its last commit"),
-            "with a revert of it" if ref.name in with_revert else "",
-            "and picked again after that" if ref.name in with_revert & picked_again else "",
-        )
-        for ref in found
-    }
-
-
-async def _follows_all(clone: Clone, commit: str, others: Collection[str]) -> bool:
-    """Return whether a commit comes after some of the others, and before none of them."""
-    is_later = [await clone.is_ancestor(other, commit) for other in others]
-    is_earlier = [await clone.is_ancestor(commit, other) for other in others]
-    return any(is_later) and not any(is_earlier)
-
-
-async def _squashed_backports(clone: Clone, commits: Sequence[str]) -> list[str]:
-    """Return the commits that pull requests with a cherry-pick were merged as. A squash drops the line that says so."""
-    repo = clone.remote.repo
-    refs, original = await gather(
-        repo.refs("pull"), repo.gitea.get_or_none(Pull, repo.api / "commits" / commits[0] / "pull")
-    )
-    heads = sorted((int(ref.split("/")[2]), sha) for ref, sha in refs.items() if ref.endswith("/head"))
-    later = [head for head in heads if head[0] > original.number] if original else heads[::-1]
-    if len(later) > PULLS_SEARCHED:
-        which = (
-            f"{PULLS_SEARCHED} pull requests after #{original.number}"
-            if original
-            else f"newest {PULLS_SEARCHED} pull requests"
-        )
-        repo.gitea.journal.remark(f"Only the {which} were searched for a backport that was squashed.")
-    tips = {sha for _, sha in later[:PULLS_SEARCHED]}
-    await clone.with_commits_of(repo, tips)
-    picks = await clone.commits_that_say([f"{PICKED} {sha}" for sha in commits], tips)
-    undone = await clone.commits_that_say([f"This reverts commit {sha}" for sha in picks], tips)
-    with_pick = {*picks.values()} - {*undone.values()}
-    pulls = await gather_all(get_pull(repo, number) for number, sha in later if sha in with_pick)
-    merged = [pull.merge_commit_sha for pull in pulls if pull.merged]
-    return sorted(set(merged).difference(await clone.missing_commits(merged)))
-
-
 async def _list_refs_with_git(
     call: Call, repo: Repo, space: str, contains: str, wanted: RefFilter, *, is_merged: bool
 ) -> Report:
     """List the branches or tags that contain a commit, or that are merged into the default branch."""
-    refs, default, commits, obstacles = await gather(
+    refs, default, source, obstacles = await gather(
         repo.refs(space),
         repo.resolve(),
-        _resolve_commit_or_pull(repo, contains),
+        resolve_pick_source(repo, contains) if contains else skip(),
         _obstacles_to_deletion(repo) if is_merged and space == "heads" else skip(),
     )
-    clone = await open_clone(call, repo, default.sha, *commits, refs=refs)
-    found = [ref for ref in await clone.list_refs(space, contains=commits[:1]) if f"refs/{space}/{ref.name}" in refs]
-    found, remarks = await _with_backports(clone, space, commits, default.sha, found)
+    if source and source.elsewhere:
+        raise Failure(Code.INVALID, f"contains names a change in {source.elsewhere}. Pass that as repo.")
+    clone = await open_clone(call, repo, default.sha, *(source.shas if source else ()), refs=refs)
+    found = [ref for ref in await clone.list_refs(space) if f"refs/{space}/{ref.name}" in refs]
+    remarks = await refs_with(clone, space, await _fix_of(clone, source), default.sha) if source else {}
+    if source:
+        found = [ref for ref in found if ref.name in remarks]
+        found = await _by_release_date(repo, found) if space == "tags" else found
     rows = {
         ref.name: join_parts(f"{ref.name} {short_sha(ref.commit)} {format_day(ref.date)}", remarks.get(ref.name, ""))
         for ref in found
         if wanted(ref)
     }
     head = f"{'Tags' if space == 'tags' else 'Branches'} of {repo}"
-    if commits:
-        head += f" that contain {short_sha(commits[0])}"
+    if source:
+        head += f" that contain {short_sha(source.sha)}"
     if is_merged:
         merged = await _merged_refs(clone, space, found, default)
         rows = {
@@ -210,14 +142,30 @@ async def _merged_refs(clone: Clone, space: str, refs: Sequence[ListedRef], defa
     return merged
 
 
-async def _resolve_commit_or_pull(repo: Repo, given: str) -> list[str]:
-    """Return the commit that a SHA or `#12` stands for, followed by any other that a backport may name instead."""
-    if not given:
-        return []
-    if number := parse_pull_number(given):
-        pull, heads = await gather(get_pull(repo, number), repo.refs(f"pull/{number}/head"))
-        return [pull.merge_commit_sha, *heads.values()] if pull.merged else [pull.head.sha]
-    return [(await repo.resolve(given)).sha]
+async def _fix_of(clone: Clone, source: PickSource) -> Fix:
+    """Return the commits that a SHA or a pull request stands for."""
+    if not (source.pull and source.pull.merged):
+        return Fix([source.sha])
+    try:
+        [pick] = await build_picks(clone, source)
+    except Failure as failure:
+        if failure.code is not Code.UNSUPPORTED:  # its own commits cannot be told, so its merge stands for them
+            raise
+        return Fix([source.sha], source.shas[1:])
+    is_rebased = pick.after == source.sha and pick.is_a_series
+    return Fix([commit.sha for commit in pick.commits] if is_rebased else [source.sha], source.shas[1:])
+
+
+async def _by_release_date(repo: Repo, tags: Sequence[ListedRef]) -> list[ListedRef]:
+    """Sort tags by when they were made. For a lightweight one git has only its commit's date, but a release tells."""
+    if len(tags) < 2 or all(tag.is_annotated for tag in tags):
+        return list(tags)
+    releases = await none_if_unreadable(repo.gitea.get_all(Release, repo.api / "releases"))
+    published = {
+        release.tag_name: release.published_at for release in releases or () if release.day and not release.draft
+    }
+    dated = [tag if tag.is_annotated else tag._replace(date=published.get(tag.name) or tag.date) for tag in tags]
+    return sorted(dated, key=lambda tag: tag.date)
 
 
 async def _obstacles_to_deletion(repo: Repo) -> dict[str, str]:

@@ -102,7 +102,7 @@ async def _push_merged_page(writer: Writer, clone: Clone, edited: PageEdit, ours
         return False
     async for _ in poll(RESTORING_SECONDS):
         await clone.set_refs(await clone.remote.branches(clone.git))
-        branch, tip, _date = (await clone.list_refs("heads", contains=[edited.after.revision]))[0]
+        branch, tip, *_ = (await clone.list_refs("heads", contains=[edited.after.revision]))[0]
         entry = await clone.entry(tip, ours.path)
         if not entry:
             return False
