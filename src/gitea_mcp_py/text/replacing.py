@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -37,14 +38,14 @@ class _Line(NamedTuple):
         That proves nothing if the replacement only adds one more level, as four spaces do to two, or `](../../` to
         `](../`. Such a text may well be one that needs a further level.
         """
-        if replacement == matched or replacement.count(matched) != 1:
+        if replacement == matched or not matched or (replacement.count(matched) != 1 and not replacement.isalnum()):
             return False
-        before, _, after = replacement.partition(matched) if matched else (b"", b"", b"")
+        before, _, after = replacement.partition(matched)
         added = before + after
         if not added.isalnum() and matched.startswith(before) and matched.endswith(after):
             return False
-        first = self.offset + start - replacement.index(matched)
-        return first >= 0 and self.whole_text.startswith(replacement, first)
+        firsts = (self.offset + start - found.start() for found in re.finditer(re.escape(matched), replacement))
+        return any(first >= 0 and self.whole_text.startswith(replacement, first) for first in firsts)
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Replaced:
     text: bytes = b""
     lines: list[ChangedLine] = field(default_factory=list)
     count: int = 0
+    inserted: Counter[bytes] = field(default_factory=Counter)
+    """What took the place of the matches."""
     inside_words: int = 0
     """How many matches are part of a longer word. They are left alone if only whole words are wanted."""
     already_done: int = 0
@@ -120,6 +123,7 @@ class Replacer:
             result.inside_words += is_inside
             if not (is_inside and self._whole_word):
                 result.count += 1
+                result.inserted[new] += 1
                 yield line.text[done:start] + new
                 done = end
         yield line.text[done:]

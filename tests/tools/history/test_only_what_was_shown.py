@@ -138,6 +138,29 @@ def test_a_replacement_is_not_repeated_after_many_other_commits(project, mcp):
     assert "already done" in mcp.replace_in_files(**change) and project.read("p") == b"../../x\n"
 
 
+def test_a_replacement_is_not_repeated_after_a_squash_with_other_changes(project, mcp):
+    project.push({"p": "e = g()\nf = 1\n"})
+    project.push({"p": "e = g() + 1\nf = 2\n"})
+    change = {"pattern": "^(e = .*)$", "replacement": r"\1 + 1", "regex": True, "message": "M", "branch": "main"}
+    assert "already done" in mcp.replace_in_files(**change) and project.read("p") == b"e = g() + 1\nf = 2\n"
+
+
+def test_a_replacement_whose_result_was_changed_again_is_not_called_done(project, mcp):
+    project.push({"p": "retries = 1; port = 80, 8080\n"})
+    job = {"message": "M", "new_branch": "work"}
+    first = {"pattern": "retries = 1", "replacement": "retries = 2", **job}
+    mcp.replace_in_files(**first)
+    mcp.replace_in_files(pattern="80", replacement="8080", **job)
+    assert project.read("p", "work") == b"retries = 2; port = 8080, 8080\n"
+    put(
+        project,
+        {"p": "retries = 3; port = 8080, 8080\n"},
+        "work",
+        author={"name": "member", "email": "member@example.com"},
+    )
+    assert "in another way" in mcp.fails("replace_in_files", **first)
+
+
 def test_brackets_in_a_folders_name_match_no_other_folder(project, mcp):
     project.push({"app/[id]/page.tsx": "old\n", "app/i/page.tsx": "old\n"})
     mcp.replace_in_files(pattern="old", replacement="new", glob="app/[id]/*.tsx", message="M", branch="main")

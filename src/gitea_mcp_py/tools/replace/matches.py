@@ -65,13 +65,15 @@ async def changed_otherwise(repo: Repo, head: str, search: Search, at_start: Mat
     """Return the files in which a branch has done away with matches, but not by this replacement."""
     fewer = {path: start for path, start in at_start.by_path.items() if start.count > at_head.count_in(path)}
     done = await _lines_of_earlier_runs(repo, head, search.replacer, set(fewer)) if fewer else {}
-    in_doubt = [path for path in fewer if path not in done]
-    texts = await gather_all(_text_at(repo, head, path) for path in in_doubt)
-    return [
-        path
-        for path, text in zip(in_doubt, texts, strict=True)
-        if not {part for line in fewer[path].lines for part in line.new.splitlines() or [b""]} <= {*text.splitlines()}
-    ]
+
+    def has_result(path: str, text: bytes) -> bool:
+        if path in done:  # another pattern may have changed the rest of its lines since
+            plain = text.replace(b"\r\n", b"\n")
+            return all(plain.count(new) >= count for new, count in fewer[path].inserted.items() if new)
+        return {part for line in fewer[path].lines for part in line.new.splitlines() or [b""]} <= {*text.splitlines()}
+
+    texts = await gather_all(_text_at(repo, head, path) for path in fewer)
+    return [path for path, text in zip(fewer, texts, strict=True) if not has_result(path, text)]
 
 
 def _find_candidates(search: Search, snapshot: Snapshot) -> tuple[list[str], str]:
@@ -119,11 +121,9 @@ async def _lines_of_earlier_runs(repo: Repo, head: str, replacer: Replacer, path
 
     async def is_replaced_by(commit: Commit, path: str) -> bool:
         before, after = await gather(_text_at(repo, commit.parents[0].sha, path), _text_at(repo, commit.sha, path))
-        replaced = await asyncio.to_thread(replacer.apply, before)
-        if not replaced.lines or replaced.text != after:
-            return False
-        done[path].update(part for line in replaced.lines for part in line.new.split(b"\n"))
-        return True
+        if made := await asyncio.to_thread(_lines_made_by, replacer, before, after):
+            done[path].update(made)
+        return bool(made)
 
     async def examine(commit: Commit) -> None:
         changed = [path for path in commit.paths if path in paths]
@@ -136,6 +136,16 @@ async def _lines_of_earlier_runs(repo: Repo, head: str, replacer: Replacer, path
     lists = await gather_all(repo.gitea.get_list(Commit, route) for route in (recent, of_one_file))
     await gather_all(map(examine, {commit.sha: commit for commits in lists for commit in commits}.values()))
     return done
+
+
+def _lines_made_by(replacer: Replacer, before: bytes, after: bytes) -> set[bytes]:
+    """Return the lines that a change of a file has made by this replacement. A squash may have changed others too."""
+    replaced = replacer.apply(before)
+    made = [line.new.split(b"\n") for line in replaced.lines]
+    if replaced.text != after:
+        added = Counter(after.splitlines()) - Counter(before.splitlines())
+        made = [parts for parts in made if all(part in added for part in parts)]
+    return {part for parts in made for part in parts}
 
 
 async def _text_at(repo: Repo, commit: str, path: str) -> bytes:
