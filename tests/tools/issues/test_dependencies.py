@@ -72,9 +72,21 @@ def test_a_name_that_exists_but_is_unused_finds_nothing_across_repositories(gite
 def test_a_new_issue_can_depend_on_one_in_another_repository(project, new_project, mcp):
     other = new_project()
     names = [f"{other.name}#{other.issue()}", f"{other.name}#{other.issue()}", f"{project.name}#{project.issue()}"]
-    mcp.create_issues(issues=[{"title": "Log in", "blocked_by": [other.link("/issues/1"), *names[1:], "#1"]}])
+    mcp.create_issues(
+        issues=[{"title": "Log in", "blocked_by": [other.link("/issues/1#issuecomment-1"), *names[1:], "#1"]}]
+    )
     stored = project.get("/issues/2/dependencies")
     assert {f"{one['repository']['full_name']}#{one['number']}" for one in stored} == set(names)
+
+
+def test_a_dependency_outside_the_allowed_repositories_still_blocks(project, new_project, connect):
+    other, number = new_project(), project.issue()
+    owner, _, name = other.name.partition("/")
+    project.api("POST", f"/issues/{number}/dependencies", {"owner": owner, "repo": name, "index": other.issue()})
+    mcp = connect(project, allowed_repos=project.name)
+    assert mcp.rows("list_issues", ready=True) == [] and len(mcp.rows("list_issues", blocked=True)) == 1
+    text = mcp.get_issue(number=number)
+    assert "may not see" in text and other.name not in text
 
 
 def test_a_filter_takes_every_label_and_milestone_of_its_name(project, mcp):

@@ -8,6 +8,7 @@ from typing import Literal
 from gitea_mcp_py.concurrency import gather
 from gitea_mcp_py.gitea.client import none_if_scope_missing
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
+from gitea_mcp_py.gitea.http.paging import LONGEST_LIST
 from gitea_mcp_py.gitea.models import Comment, Event, Issue, Review
 from gitea_mcp_py.gitea.names import find_own
 from gitea_mcp_py.gitea.repository import cached
@@ -54,12 +55,16 @@ async def check_overwritten_title(repo: Repo, read: Issue, written: object) -> l
 
 
 async def related_issues(repo: Repo, number: int, relation: Literal["dependencies", "blocks"]) -> list[Issue]:
+    """Read the issues on which one depends, or that depend on it. Each that the settings hide becomes a blank."""
     try:
-        return await repo.gitea.get_all(Issue, repo.api / "issues" / number / relation)
+        batch = await repo.gitea.get_pages(Issue, repo.api / "issues" / number / relation, count=LONGEST_LIST)
     except ApiError as error:
         if not error.is_not_found:  # dependencies are switched off
             raise
         return []
+    now = repo.gitea.transport.now
+    blank = Issue(id=0, number=0, title="", state="", created_at=now, updated_at=now)
+    return batch.items + [blank] * (batch.seen - len(batch.items))
 
 
 async def open_blockers(repo: Repo, number: int) -> list[Issue]:

@@ -221,7 +221,8 @@ async def _report_issue(call: Call, repo: Repo, number: int) -> Report:
     if issue.pull_request:
         discussion = await discussion_of(repo, number, await none_if_scope_missing(reviews_of(repo, number)) or ())
     kinds = {event.type for event in discussion.events}
-    has_dependencies = "add_dependency" in kinds
+    # The list of allowed repositories hides the event of a dependency that is outside it.
+    has_dependencies = "add_dependency" in kinds or bool(call.gitea.policy.allowed_repos)
     blockers, blocked, tracked, _ = await gather(
         related_issues(repo, number, "dependencies") if has_dependencies else skip(),
         related_issues(repo, number, "blocks") if has_dependencies else skip(),

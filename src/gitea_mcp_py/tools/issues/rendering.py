@@ -16,7 +16,7 @@ from gitea_mcp_py.toolkit.listing import attachment_rows
 from gitea_mcp_py.tools.issues.discussion import Discussion
 
 STATE_EVENTS = {"close": "Closed", "reopen": "Reopened", "merge_pull": "Merged"}
-REFERENCE = re.compile(r"(?:(?P<repo>\S*?)(?:\s*#|/issues/|/pulls/))?(?P<number>\d{1,15})/?")
+REFERENCE = re.compile(r"(?:(?P<repo>\S*?)(?:\s*#|/issues/|/pulls/))?(?P<number>\d{1,15})(?:/\w*)?(?:#[a-z]\S*)?")
 HIDDEN_ISSUE = "(one that you may not see)"
 
 
