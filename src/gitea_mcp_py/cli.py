@@ -93,7 +93,7 @@ def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str,
     """Run `call`, `tools` or `init --skill`, with the settings that init has stored."""
     from gitea_mcp_py.setup import shell
     from gitea_mcp_py.setup.clients import SHELL
-    from gitea_mcp_py.setup.stored import clients_with_entry, settings_for_shell
+    from gitea_mcp_py.setup.stored import clients_with_entry, refuse_other_names, settings_for_shell
     from gitea_mcp_py.tools import all_tools
 
     target = _entry_target(options)
@@ -102,6 +102,8 @@ def _run_in_shell(command: str, options: argparse.Namespace, flags: Mapping[str,
     all_tools()  # loads them
     _end_loading()
     if command == "call":
+        if not settings.host:
+            refuse_other_names(target.name)
         return shell.call(settings, options.tool, options.arguments)
     if command == "tools":
         return shell.describe_tools(settings, options.tool)

@@ -99,6 +99,11 @@ def test_an_entry_is_not_combined_with_another_host(set_up, proxy, capsys, comma
     assert "That entry is for" in "".join(capsys.readouterr())
 
 
+def test_call_names_the_only_entry_if_that_has_another_name(set_up, capsys):
+    set_up("cursor", "--name", "work")
+    assert main(["call", "get_me"]) == 2 and "--name with one of these: work" in capsys.readouterr().err
+
+
 def test_no_entry_is_passed_over_in_silence(set_up, project, monkeypatch, capsys):
     set_up("cursor"), set_up("cursor", "--name", "work")
     (config_folder() / "tokens" / "cursor-work").write_text("0" * 40, encoding="utf-8")

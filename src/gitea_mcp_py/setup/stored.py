@@ -87,6 +87,12 @@ def settings_for_shell(flags: Mapping[str, str], env_file: Path | None, target: 
     return first
 
 
+def refuse_other_names(name: str) -> None:
+    """Raise if init has stored entries only under other names, and say which."""
+    if names := sorted({other for _, other in installed_entries()} - {name}):
+        raise Failure(Code.SETUP, f'There is no entry "{name}". Give --name with one of these: {list_some(names, 9)}.')
+
+
 def _refuse_other_project_entry(name: str, settings: Settings) -> None:
     """Refuse to use the user's own entry where the checkout's is for another Gitea, or has restrictions."""
     for flags, variables in project_entries(name).items():
