@@ -122,6 +122,8 @@ class Repository(Model):
     can_admin: bool = nested("permissions", "admin", default=False)
     can_push: bool = nested("permissions", "push", default=False)
     stars_count: int = 0
+    watchers_count: int = 0
+    forks_count: int = 0
     open_issues_count: int = 0
     open_pr_counter: int = 0
     has_code: bool = True

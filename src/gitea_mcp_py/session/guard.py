@@ -200,7 +200,7 @@ class Guard:
 def destination_of(request: Request) -> Place:
     """Return the place where a write's text ends up. That of a new repository depends on its owner."""
     route, body = request.route, request.body if isinstance(request.body, dict) else {}
-    if route.matches("orgs") and body.get("visibility") == "private":
+    if (route.matches("orgs") or route.matches("orgs/*")) and body.get("visibility") == "private":
         return Place("", RESTRICTED)
     if not (route.matches("user/repos") or route.matches("org|orgs/*/repos") or route.matches("R/generate")):
         return place_of(route) if request.body or route.repository else Place("", RESTRICTED)

@@ -16,7 +16,7 @@ from gitea_mcp_py.gitea.pulls import branches_in_use_upstream, find_head_reposit
 from gitea_mcp_py.gitea.repository import Repo
 from gitea_mcp_py.gitea.site import site_of
 from gitea_mcp_py.output.place import Place
-from gitea_mcp_py.output.words import list_some, quote_name, short_sha
+from gitea_mcp_py.output.words import list_some, plural, quote_name, short_sha
 from gitea_mcp_py.session.audiences import Audience, audience_of, audience_of_owner
 from gitea_mcp_py.session.permissions import Need, Permissions
 
@@ -152,9 +152,11 @@ async def _judge_copy(repo: Repo, permissions: Permissions, request: Request, ow
             change = f"give {repo} to {new_owner}"
         what = "its files" if request.route.matches("R/generate") else "it with its whole history"
         info = await none_if_unreadable(repo.info())
-        subject = (owner, info and info.id)
+        subject, reason = (owner, info and info.id), f"Now {own} can."
+        if request.route.matches("R") and info and info.forks_count:
+            reason += f" Gitea then makes its {plural(info.forks_count, 'fork')} public too."
         permissions.note(
-            Need(Risk.PUBLISH, f"{change}, so that {wider} can read {what}", f"Now {own} can.", repo.full_name, subject)
+            Need(Risk.PUBLISH, f"{change}, so that {wider} can read {what}", reason, repo.full_name, subject)
         )
 
 

@@ -145,7 +145,7 @@ def test_stars_are_not_erased_unasked(new_project, connect):
     project = new_project(private=False)
     project.gitea.api("PUT", f"/user/starred/{project.name}", user="member")
     refused = write(connect(project, "owner"), "PATCH", f"/repos/{project.name}", {"private": True})
-    assert refused.text.startswith("BLOCKED") and "stars" in refused.text and project.get()["stars_count"] == 1
+    assert refused.text.startswith("BLOCKED") and "1 star" in refused.text and project.get()["stars_count"] == 1
 
 
 @pytest.mark.needs("disable workflows")
@@ -156,7 +156,7 @@ def test_each_loss_of_one_request_is_named(new_project, connect):
     project.gitea.api("PUT", f"/user/starred/{project.name}", user="member")
     owner = connect(project, "owner", allow_dangerous="true")
     text = write(owner, "PATCH", f"/repos/{project.name}", {"private": True, "has_actions": False}).text
-    assert "erases the stars" in text and "disable nightly.yml again" in text
+    assert "erases its 1 star" in text and "disable nightly.yml again" in text
 
 
 @pytest.mark.needs("move branches")
@@ -166,6 +166,59 @@ def test_a_moved_branch_is_read_back_and_its_old_head_named(owner, project):
     moved = write(owner, "PUT", f"/repos/{project.name}/branches/topic", {"new_commit_id": "topic~1", "force": True})
     assert not moved.failed and moved.text.endswith(f'It replaced: {{"new_commit_id":"{second}"}}')
     assert project.head("topic") == first
+
+
+def test_a_change_of_visibility_names_the_forks_and_watchers_that_it_takes_along(new_project, connect):
+    project = new_project(private=False, auto_init=True)
+    project.api("POST", "/forks", {}, user="member")
+    project.api("PUT", "/subscription", user="reader")
+    owner, path = connect(project, "owner"), f"/repos/{project.name}"
+    refusal = write(owner, "PATCH", path, {"private": True}).text
+    assert refusal.startswith("BLOCKED") and "makes its 1 fork private" in refusal
+    project.api("PATCH", "", {"private": True})
+    assert ("watcher" in refusal) == (project.get("/subscribers") == [])
+    assert "makes its 1 fork public" in write(owner, "PATCH", path, {"private": False}).text
+
+
+def test_a_title_that_two_milestones_share_is_refused_in_a_path(owner, project):
+    ids = [project.api("POST", "/milestones", {"title": "Q1", "state": state})["id"] for state in ("closed", "open")]
+    for method, body in (("PATCH", {"state": "closed"}), ("DELETE", None)):
+        text = write(owner, method, f"/repos/{project.name}/milestones/Q1", body).text
+        assert text.startswith("INVALID") and f"{ids[1]} (open)" in text
+    assert not write(owner, "DELETE", f"/repos/{project.name}/milestones/{ids[0]}", None).failed
+    assert [one["id"] for one in project.get("/milestones?state=all")] == ids[1:]
+
+
+ISSUE_EVENTS = ["issues", "issue_assign", "issue_label", "issue_milestone", "issue_comment"]
+
+
+@pytest.mark.parametrize(
+    ("before", "asked", "after"),
+    [
+        (["push"], ["issues"], ISSUE_EVENTS),
+        (["issues"], ["issues", "push"], [*ISSUE_EVENTS, "push"]),
+        (["issues"], ["issues_only"], ["issues"]),
+        (["issues"], ISSUE_EVENTS[:-1], ISSUE_EVENTS[:-1]),
+        (["pull_request_only"], ["pull_request", "push"], ["pull_request", "push"]),
+    ],
+)
+def test_the_name_of_a_group_of_events_means_what_was_shown(owner, project, before, asked, after):
+    config = {"url": "http://127.0.0.1:9/", "content_type": "json"}
+    hook = project.api("POST", "/hooks", {"type": "gitea", "config": config, "events": before})["id"]
+    for is_repeat in (False, True):
+        result = write(owner, "PATCH", f"/repos/{project.name}/hooks/{hook}", {"events": asked})
+        assert not result.failed and result.text.startswith("No change") == is_repeat, result.text
+        assert set(project.get(f"/hooks/{hook}")["events"]) == set(after)
+
+
+def test_the_values_of_a_unit_that_was_switched_off_restore_it(owner, project):
+    styles = {"allow_merge_commits": False, "allow_rebase": False, "default_merge_style": "squash"}
+    project.api("PATCH", "", {"has_pull_requests": True, **styles})
+    text = write(owner, "PATCH", f"/repos/{project.name}", {"has_pull_requests": False}).text
+    restored = write(
+        owner, "PATCH", f"/repos/{project.name}", json.loads(text.partition("It replaced: ")[2].split("\n")[0])
+    )
+    assert not restored.failed and styles.items() <= project.get().items(), restored.text
 
 
 def test_access_ends_in_an_archived_repository_too_and_follows_a_transfer(owner, gitea):

@@ -181,14 +181,14 @@ def describe_new_values(body: object, before: Mapping[str, object]) -> str:
     """Say which values a request changes, and from what, or return ""."""
     sent = without_credentials(body) if isinstance(body, dict) else {}
     changes = [
-        f"{name} from {clip(_as_stable_json(before[name]), 200)} to {clip(_as_stable_json(value), 200)}"
+        f"{name} from {clip(as_stable_json(before[name]), 200)} to {clip(as_stable_json(value), 200)}"
         for name, value in sent.items()
-        if before.get(name) is not None and _as_stable_json(before[name]) != _as_stable_json(value)
+        if before.get(name) is not None and as_stable_json(before[name]) != as_stable_json(value)
     ]
     return f"It changes {list_some(changes, 20)}." if changes else ""
 
 
-def _as_stable_json(value: object) -> str:
+def as_stable_json(value: object) -> str:
     """Sort a list. Gitea gives some in a new order each time, and a yes holds only while the question is the same."""
     return compact_json(sorted(value, key=str) if isinstance(value, list) else value)
 

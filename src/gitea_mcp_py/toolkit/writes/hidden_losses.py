@@ -10,7 +10,7 @@ from gitea_mcp_py.gitea.policy.operations import Risk
 from gitea_mcp_py.gitea.repository import Repo, repo_of
 from gitea_mcp_py.gitea.site import can
 from gitea_mcp_py.output.place import Place
-from gitea_mcp_py.output.words import join_parts, list_some
+from gitea_mcp_py.output.words import join_parts, list_some, plural
 from gitea_mcp_py.session.audiences import audience_of
 from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.writes.descriptions import describe_need
@@ -41,7 +41,7 @@ async def _losses_of(gitea: Gitea, request: Request) -> list[Loss]:
     if route.matches("R"):
         repo = repo_of(gitea, route)
         losses = await gather(
-            _lost_stars(repo) if body.get("private") else skip(),
+            _lost_followers(repo) if body.get("private") else skip(),
             _lost_public_access(repo, body),
             _forgotten_workflows(repo) if body.get("has_actions") is False else skip(),
         )
@@ -56,10 +56,18 @@ async def _losses_of(gitea: Gitea, request: Request) -> list[Loss]:
     return []
 
 
-async def _lost_stars(repo: Repo) -> Loss | None:
-    stars = (await repo.info()).stars_count
-    text = f"Gitea erases the stars of a repository that becomes private, and it has {stars}."
-    return Loss(text, Risk.CLEANUP) if stars else None
+async def _lost_followers(repo: Repo) -> Loss | None:
+    """Return what a repository loses by becoming private. Its forks become private with it, and lose the same."""
+    info, erases_watchers = await gather(repo.info(), can(repo.gitea, Ability.ERASES_WATCHERS))
+    counts = {"star": info.stars_count, "watcher": info.watchers_count if erases_watchers else 0}
+    lost = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+    text = join_parts(
+        f"Gitea erases its {lost}." if lost else "",
+        f"It also makes its {plural(info.forks_count, 'fork')} private." if info.forks_count else "",
+        by=" ",
+    )
+    is_felt = info.stars_count or info.forks_count or counts["watcher"] > 1  # its maker watches it from the start
+    return Loss(text, Risk.CLEANUP if is_felt else None) if text else None
 
 
 async def _lost_public_access(repo: Repo, body: Fields) -> Loss | None:

@@ -4,10 +4,12 @@ This comes from sending each field of each PATCH and PUT alone, as `tests/tools/
 """
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from gitea_mcp_py.errors import Code, Failure
 from gitea_mcp_py.gitea.http.route import Route
+from gitea_mcp_py.toolkit.writes.hook_events import events_to_send
 
 Fields = dict[str, Any]
 
@@ -21,13 +23,6 @@ RESET_IF_LEFT_OUT = {
     ("orgs/*",): ("full_name", "description", "website", "location"),
     ("user/applications/oauth2/*",): ("name", "redirect_uris", "confidential_client", "skip_secondary_authorization"),
     ("R", "R/branch_protections/**", "teams/*", "admin/users/*"): (),
-}
-# Sent as they are shown, the first two would switch on their whole group, and the others would be dropped.
-EVENTS_AS_SENT = {
-    "issues": "issues_only",
-    "pull_request": "pull_request_only",
-    "pull_request_review_approved": "pull_request_review",
-    "pull_request_review_rejected": "pull_request_review",
 }
 # Gitea ignores the settings of a unit unless the request also has the flag that switches that unit on.
 SETTINGS_BY_UNIT_FLAG = {
@@ -67,9 +62,16 @@ def with_kept_fields(route: Route, asked: Fields, current: Fields) -> Fields:
     return body
 
 
+def is_reset_by(asked: Mapping[str, Any], name: str) -> bool:
+    """Return whether a setting belongs to a unit that a request switches off."""
+    return any(
+        asked.get(flag) is False and settings.fullmatch(name) for flag, settings in SETTINGS_BY_UNIT_FLAG.items()
+    )
+
+
 def _for_hook(body: Fields, asked: Fields, current: Fields) -> Fields:
-    if "events" not in asked:
-        body["events"] = sorted({EVENTS_AS_SENT.get(event, event) for event in current.get("events") or ()})
+    if isinstance(events := asked.get("events") or current.get("events") or [], list):
+        body["events"] = events_to_send(events) if asked.get("events") != [] else []
     if isinstance(config := asked.get("config"), dict):
         if "secret" in config:
             raise Failure(
@@ -88,6 +90,8 @@ def _for_repository(asked: Fields, current: Fields) -> Fields:
         if whole != old:
             body[name] = whole
     for flag, settings in SETTINGS_BY_UNIT_FLAG.items():
+        if body.get(flag):  # while it is off, its settings are shown as false, which is not their default
+            body |= {name: value for name, value in asked.items() if settings.fullmatch(name) and name not in body}
         for name in [name for name in body if settings.fullmatch(name) and flag not in body]:
             if not current.get(flag):
                 raise Failure(Code.INVALID, f"{name} needs {flag}, which is off, so nothing was sent. Send that too.")

@@ -25,8 +25,10 @@ from gitea_mcp_py.toolkit.call import Call
 from gitea_mcp_py.toolkit.origins import note_answer
 from gitea_mcp_py.toolkit.writes.change import ANY_VALUE, Change, Sent, Unreadable, Waiver
 from gitea_mcp_py.toolkit.writes.departures import assignments_at_stake, describe_lost_assignments, is_departure
+from gitea_mcp_py.toolkit.writes.descriptions import as_stable_json
 from gitea_mcp_py.toolkit.writes.hidden_losses import describe_hidden_losses
-from gitea_mcp_py.toolkit.writes.kept_fields import resets_fields, with_kept_fields
+from gitea_mcp_py.toolkit.writes.hook_events import meant_events, without_implied
+from gitea_mcp_py.toolkit.writes.kept_fields import HOOKS, is_reset_by, resets_fields, with_kept_fields
 from gitea_mcp_py.toolkit.writes.notifications import plan_marking
 from gitea_mcp_py.toolkit.writes.read_back import Look, Stored, exists, read_effect, read_object, readable_route
 from gitea_mcp_py.toolkit.writes.rules import STORES_NOTHING, must_be_read, written_unit
@@ -64,6 +66,9 @@ async def plan_request(call: Call, request: Request, note_bytes: int = NOTE_BYTE
     if method == "PUT" and (route.matches("notifications") or route.matches("R/notifications")):
         return await plan_marking(call, request)
     asked = request.body if isinstance(request.body, dict) else {}
+    if current and any(map(route.matches, HOOKS)) and isinstance(asked.get("events"), list):
+        asked = asked | {"events": meant_events(asked["events"], current.get("events") or ())}
+        request = replace(request, body=asked)
     await _require_usable_values(call, request, asked, current)
 
     to_send = replace(request, body=with_kept_fields(route, asked, current)) if current else request
@@ -205,7 +210,8 @@ def _in_doubt(asked: Mapping[str, Any], stored: Any) -> list[str]:
 def _has_all(current: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
     """Return whether an object has exactly these values. A header that is shown as empty may only be hidden."""
     exact = {name: value for name, value in asked.items() if not (name in DUE_DATES and value)}  # only the day counts
-    return "authorization_header" not in asked and exact.items() <= current.items()
+    shown = {**current, "events": sorted(without_implied(current["events"] or ()))} if "events" in current else current
+    return "authorization_header" not in asked and exact.items() <= shown.items()
 
 
 def _removes_more(asked: Mapping[str, Any]) -> bool:
@@ -231,7 +237,10 @@ def _describe_replaced(
     replaced = {}
     for name in (*asked, *(others if _removes_more(asked) else ())):
         key = shown_name(name, old)
-        if key in old and old[key] != new.get(key) and not must_be_read(name, old[key]) and key != "updated_at":
+        is_replaced = key in old and (
+            as_stable_json(old[key]) != as_stable_json(new.get(key)) or is_reset_by(asked, key)
+        )
+        if is_replaced and not must_be_read(name, old[key]) and key != "updated_at":
             replaced[name] = old[key]["id"] if name == "new_commit_id" else old[key]
     return f"It replaced: {clip(compact_json(replaced), budget)}" if replaced else ""
 

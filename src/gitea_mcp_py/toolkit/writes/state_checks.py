@@ -113,8 +113,10 @@ async def _check_in_repository(call: Call, request: Request, body: Mapping[str, 
     elif method == "PUT" and route.matches("R/collaborators/*") and not body.get("permission"):
         if await exists(call.gitea, route):  # Gitea would give them write access, whatever they have now
             raise Failure(Code.INVALID, f"@{route.segments[-1]} is a collaborator already. Give permission.")
-    elif method != "DELETE" and route.matches("R/milestones/**"):
-        _require_unused_name(request, body.get("title"), [m for m in await milestones_of(repo) if m.state == "open"])
+    elif route.matches("R/milestones/**"):
+        milestones = await milestones_of(repo)
+        _require_single_milestone(route, milestones)
+        _require_unused_name(request, body.get("title"), [one for one in milestones if one.state == "open"])
     elif method == "POST" and route.matches("R/pulls/*/update|reviews/**"):
         await _check_pull_change(call, repo, request, body)
     elif method == "POST":
@@ -229,6 +231,16 @@ async def _judge_fork(call: Call, repo: Repo, request: Request) -> None:
     if not await audience_of(call.gitea, repo.place()):
         reason = "The teams of that organisation can then read it, with its whole history."
         call.permissions.note(await describe_need(call.gitea, Risk.ACCESS, request, reason))
+
+
+def _require_single_milestone(route: Route, milestones: Sequence[Milestone]) -> None:
+    """Refuse a path with a title that several milestones have. Gitea would take the oldest, even if it is closed."""
+    given = route.segments[-1]
+    named = [one for one in milestones if is_same_name(one.title, given)]
+    if route.matches("R/milestones/*") and len(named) > 1 and given not in (str(one.id) for one in milestones):
+        choices = list_some([f"{one.id} ({one.state})" for one in named], 10)
+        problem = f"Several milestones are called {quote_name(given)}, so nothing was sent."
+        raise Failure(Code.INVALID, f"{problem} Put an id in the path: {choices}.")
 
 
 def _require_unused_name(request: Request, name: object, existing: Sequence[Label | Milestone]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from gitea_mcp_py.gitea.compact import CREDENTIAL_KEY, without_credentials
 from gitea_mcp_py.output.choices import is_same_name
 from gitea_mcp_py.toolkit.writes.change import describe_difference
+from gitea_mcp_py.toolkit.writes.hook_events import without_implied
 
 # The names under which Gitea shows some fields of a request.
 SHOWN_AS = {
@@ -136,10 +137,9 @@ def _is_listed(item: object, stored: Any) -> bool:
 
 def _surplus(name: str, asked: Sequence[object], stored: Any) -> set[str]:
     """Return what a list still has, although the list that replaces it lacks that."""
-    wanted = {str(item).strip().casefold().removesuffix("_only") for item in asked}
-    if name == "events":  # an event such as "issues" stands for all whose names start like it
-        stems = tuple(event.removesuffix("s") for event in wanted)
-        return {event for event in stored or () if not event.startswith(stems)}
+    wanted = {str(item).strip().casefold() for item in asked}
+    if name == "events":
+        return without_implied(stored or ()) - wanted
     return {str(_short_name(item)) for item in stored or () if wanted.isdisjoint(identifiers_of(item))}
 
 
