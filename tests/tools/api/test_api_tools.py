@@ -180,9 +180,10 @@ NOT_FOUND: SERVER has no operation GET /no/such. search_api finds the right one.
 
 @pytest.mark.lacks("rerun jobs")
 def test_a_route_of_a_newer_server_names_its_version(project, mcp):
-    for path, version in (("actions/runs/1/rerun", "1.26"), ("pulls/1/comments/1/replies", "1.27")):
+    for_rerun = "Forgejo 17" if project.gitea.is_forgejo else "Gitea 1.26"
+    for path, version in (("actions/runs/1/rerun", for_rerun), ("pulls/1/comments/1/replies", "Gitea 1.27")):
         text = mcp.fails("api_write", method="POST", path=f"/repos/{project.name}/{path}")
-        assert text.startswith("UNSUPPORTED") and f"needs Gitea {version}" in text
+        assert text.startswith("UNSUPPORTED") and f"needs {version}" in text
 
 
 def test_a_switch_that_gitea_ignores_is_an_error(project, connect):

@@ -222,6 +222,12 @@ async def _read_emails(look: Look) -> Stored:
     return look.members("emails", await look.gitea.get_list(object, look.route), look.asked.get("emails") or ())
 
 
+async def _read_flags(look: Look) -> Stored:
+    """Read the flags of a repository, which only Forgejo has. The request replaces them all."""
+    stored = {"flags": await look.gitea.get_list(str, look.route)}
+    return Stored(stored, not_stored({"flags": look.asked.get("flags") or []}, stored, before=stored))
+
+
 async def _read_review_requests(look: Look) -> Stored:
     repo = repo_of(look.gitea, look.route)
     requested = requested_reviewers(repo, await reviews_of(repo, int(look.route.segments[4])))
@@ -308,6 +314,7 @@ READERS: Sequence[tuple[Rule, Callable[[Look], Awaitable[Stored | None]]]] = (
     (Rule("POST DELETE", ["R/issues/comments/*/reactions"]), _read_list),
     (Rule("DELETE", ["R/issues/*/times"]), _read_list),
     (Rule("POST DELETE", ["user/emails"]), _read_emails),
+    (Rule("PUT DELETE", ["R/flags"]), _read_flags),
     (Rule("POST DELETE", ["R/pulls/*/requested_reviewers"]), _read_review_requests),
     (Rule("PUT", ["R/collaborators/*"]), _read_collaborator),
     (Rule(WRITES, ["R/issues/*/subscriptions/*"]), _read_subscription),

@@ -35,6 +35,7 @@ from gitea_mcp_py.toolkit.origins import note_answer
 from gitea_mcp_py.toolkit.writes.descriptions import describe_need
 from gitea_mcp_py.toolkit.writes.read_back import exists, readable_route
 from gitea_mcp_py.toolkit.writes.rules import was_created_here
+from gitea_mcp_py.toolkit.writes.stored_values import with_teams_right
 
 OWNERS = "Owners"
 # A GET on the same path returns everything that a DELETE removes.
@@ -68,6 +69,7 @@ async def is_harmless(call: Call, request: Request, current: Mapping[str, Any] |
         return await none_if_unreadable(call.gitea.get_list(object, route)) == []  # there is none to overrule
     if not (current and isinstance(body, dict) and body):
         return False
+    current = with_teams_right(current, body)
     changes = {name: value for name, value in body.items() if name not in current or value != current[name]}
     if route.matches("R/branch_protections|tag_protections/**"):
         return all(is_stricter(name, current.get(name), value) for name, value in changes.items())

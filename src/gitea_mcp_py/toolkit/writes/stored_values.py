@@ -48,7 +48,7 @@ def not_stored(
     stored = dict.fromkeys(filter(LEFT_OUT_IF_UNSET.fullmatch, asked)) | dict(stored)
     if asked.get("unset_due_date"):
         visible["due_date"] = ""
-    missing = _compare(*map(without_credentials, (visible, _with_teams_right(stored), before)))
+    missing = _compare(*map(without_credentials, (visible, with_teams_right(stored, asked), before)))
     # These are compared here as they are, since the redacted ones look alike, and are never quoted.
     sent, kept = _secrets_of_hook(visible), _secrets_of_hook(stored)
     return missing or [f"{name}: another value is stored" for name in sent if sent[name] not in (None, kept[name])]
@@ -143,7 +143,9 @@ def _surplus(name: str, asked: Sequence[object], stored: Any) -> set[str]:
     return {str(_short_name(item)) for item in stored or () if wanted.isdisjoint(identifiers_of(item))}
 
 
-def _with_teams_right(stored: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Give a team the permission that it has in each of its units. Gitea itself shows "none", or a stale one."""
-    rights = set((stored.get("units_map") or {}).values())
-    return {**stored, "permission": rights.pop()} if len(rights) == 1 and stored["permission"] != "admin" else stored
+def with_teams_right(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Give a team the permission that it has in its units. The server shows "none", the lowest, or a stale one."""
+    rights = sorted(set((stored.get("units_map") or {}).values()) - {"none"})
+    if not rights or stored["permission"] == "admin" or (len(rights) > 1 and "units_map" in asked):
+        return stored
+    return {**stored, "permission": " and ".join(rights)}
