@@ -12,7 +12,7 @@ from gitea_mcp_py.gitea.access import grants_of
 from gitea_mcp_py.gitea.client import Gitea
 from gitea_mcp_py.gitea.http.messages import ApiError, Request
 from gitea_mcp_py.gitea.http.route import API, Route
-from gitea_mcp_py.gitea.models import Event
+from gitea_mcp_py.gitea.models import Event, User
 from gitea_mcp_py.gitea.names import my_login
 from gitea_mcp_py.gitea.policy.operations import RUNNER_TOKENS, WRITES, Rule
 from gitea_mcp_py.gitea.pulls import get_current_pull, requested_reviewers, reviews_of
@@ -27,6 +27,7 @@ NEW_THINGS = {
     "R/issues|pulls": "{route}/{number}",
     "R/issues/*/comments": "{repo}/issues/comments/{id}",
     "R/branches|tags": "{route}/{name}",
+    "admin/quota/rules|groups": "{route}/{name}",
     "R/keys/tokens": "{repo}/keys/{id}",
     "R/branch_protections": "{route}/{rule_name}",
     "R/push_mirrors": "{route}/{remote_name}",
@@ -228,6 +229,21 @@ async def _read_flags(look: Look) -> Stored:
     return Stored(stored, not_stored({"flags": look.asked.get("flags") or []}, stored, before=stored))
 
 
+async def _read_block(look: Look) -> Stored:
+    """Read whether Forgejo has blocked a user. It lists them only by their ids."""
+    user, blocked = await gather(
+        look.gitea.get(User, API / "users" / look.last),
+        look.gitea.get_all(dict[str, Any], look.up_to(-2) / "list_blocked"),
+    )
+    is_blocked = any(one["block_id"] == user.id for one in blocked)
+    return Stored(None, not_stored({"blocked": look.route.segments[-2] == "block"}, {"blocked": is_blocked}))
+
+
+async def _read_quota_rules(look: Look) -> Stored:
+    group = await look.gitea.get(dict[str, Any], look.up_to(-2))
+    return look.members("rules", group.get("rules") or [], [look.last])
+
+
 async def _read_review_requests(look: Look) -> Stored:
     repo = repo_of(look.gitea, look.route)
     requested = requested_reviewers(repo, await reviews_of(repo, int(look.route.segments[4])))
@@ -315,6 +331,8 @@ READERS: Sequence[tuple[Rule, Callable[[Look], Awaitable[Stored | None]]]] = (
     (Rule("DELETE", ["R/issues/*/times"]), _read_list),
     (Rule("POST DELETE", ["user/emails"]), _read_emails),
     (Rule("PUT DELETE", ["R/flags"]), _read_flags),
+    (Rule("PUT", ["user/block|unblock/*", "orgs/*/block|unblock/*"]), _read_block),
+    (Rule("PUT DELETE", ["admin/quota/groups/*/rules/*"]), _read_quota_rules),
     (Rule("POST DELETE", ["R/pulls/*/requested_reviewers"]), _read_review_requests),
     (Rule("PUT", ["R/collaborators/*"]), _read_collaborator),
     (Rule(WRITES, ["R/issues/*/subscriptions/*"]), _read_subscription),
