@@ -47,7 +47,7 @@ def test_a_model_that_must_look_for_tools_finds_all_and_is_told_how_to_read_resu
     editor.open(project.clone)
     found = editor.evaluate("ALL_TOOLS.map(tool => tool.name).join(' ')").split()
     assert {f"mcp__gitea__{tool.name}" for tool in all_tools()} <= set(found)
-    assert INSTRUCTIONS in json.dumps(editor.model.request)
+    assert INSTRUCTIONS.format(host=project.gitea.url) in json.dumps(editor.model.request)
 
 
 @run_in(*CLIENTS)

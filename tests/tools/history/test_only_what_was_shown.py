@@ -1,7 +1,7 @@
 """A write changes only what was shown or named, although colleagues work on the same files."""
 
 import pytest
-from histories import TEXT, merge_pull, with_line
+from histories import TEXT, await_head, merge_pull, with_line
 from steps import Pull, edit, no_run_yet, put
 
 from lab.project import eventually
@@ -74,6 +74,7 @@ def test_a_diff_waits_for_the_new_merge_base(project, proxied, proxy):
     base = put(project, {"theirs": "t\n"})
     eventually(lambda: project.gitea.request("POST", f"/repos/{project.name}/pulls/{pull.number}/update").is_success)
     eventually(lambda: pull.get()["merge_base"] == base and pull.get()["mergeable"])
+    await_head(project, pull.number, project.head(pull.branch))
     stale = iter([Answer.of(pull.get() | {"merge_base": start, "mergeable": False})])
     proxy.rule = lambda seen: (seen.path.endswith(f"/pulls/{pull.number}") and next(stale, None)) or proxy.forward(seen)
     assert "theirs" not in proxied.get_pull_request_diff(number=pull.number)
