@@ -169,6 +169,8 @@ def test_tightening_and_undoing_our_own_work_need_no_permission(new_project, con
         mcp.call("api_write", method="DELETE", path=f"{path}/issues/1/assets/{asset['id']}")
     assert [asset["id"] for asset in project.get("/issues/1/assets")] == [theirs["id"]]
 
+    for watcher in ("member", "reader"):  # Gitea would erase them, and that is asked about
+        project.api("DELETE", "/subscription", user=watcher)
     mcp.api_write(method="PATCH", path=path, body={"private": True})
     assert project.get()["private"]
 
