@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -137,6 +138,7 @@ def _over_stdio(variables: Mapping[str, str]) -> Iterator[Caller]:
 @contextmanager
 def _in_shell(variables: Mapping[str, str]) -> Iterator[Caller]:
     allowed = {"GITEA_ALLOW_DANGEROUS": "true", "GITEA_ALLOW_PRIVATE_TO_PUBLIC": "true"}  # nobody is there to ask
+    allowed["GITEA_UPLOAD_DIR"] = tempfile.gettempdir()
     environment = plain_environment() | allowed | dict(variables)
 
     def call(tool: str, /, **arguments: object) -> str:
