@@ -26,7 +26,7 @@ class Write(NamedTuple):
 
     target: str
     ordinal: int
-    """Among the writes to this target. Writes to different targets can overtake each other."""
+    """Among the accepted writes to this target. Writes to different targets can overtake each other."""
     body: str
     answer: Answer
 
@@ -81,6 +81,8 @@ def perform(open_session, proxy):
                 counts[target] += 1
                 ordinal = counts[target]
             answer = intercept(target, ordinal) or proxy.forward(seen)
+            with lock:  # how often Gitea refuses a merge while it is still checking differs from run to run
+                counts[target] -= answer.status >= 400
             exchanges.append((target, ordinal, seen, answer))
             return answer
 

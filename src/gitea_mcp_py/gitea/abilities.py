@@ -56,7 +56,7 @@ class Ability(Enum):
     COMPARISON_DIFF = Feature("repoCompareDiff.output", "1.27")
     ISSUE_PROJECTS = Feature("EditIssueOption.projects", "1.27")
     HIDDEN_HOOK_HEADER = Feature("(a webhook's Authorization header is never shown)", "1.27")
-    ERASES_WATCHERS = Feature("(a repository that becomes private loses its watchers, from 1.25.4)", "1.25")
+    ERASES_WATCHERS = Feature("(a repository that the API makes private loses its watchers)", "1.27")
     DEFAULT_MERGE_TEMPLATE = Feature("(DEFAULT_TEMPLATE.md serves each style of merge)", "28")
     TRIGGER_ALIASES = Feature("(a YAML alias under `on` may be accepted)", "28", "1")
     FORGEJO_FOLDER = Feature("(.forgejo beside .gitea)", forgejo="1")

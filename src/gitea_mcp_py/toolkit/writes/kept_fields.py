@@ -70,8 +70,9 @@ def is_reset_by(asked: Mapping[str, Any], name: str) -> bool:
 
 
 def _for_hook(body: Fields, asked: Fields, current: Fields) -> Fields:
-    if isinstance(events := asked.get("events") or current.get("events") or [], list):
-        body["events"] = events_to_send(events) if asked.get("events") != [] else []
+    events = current.get("events") if asked.get("events") is None else asked["events"]
+    if isinstance(events, list):
+        body["events"] = events_to_send(events)
     if isinstance(config := asked.get("config"), dict):
         if "secret" in config:
             raise Failure(
