@@ -75,7 +75,8 @@ def _describe_reverts(name: str, each: Sequence[Presence]) -> str:
         return ""
     is_whole = all(name in presence.reverted for presence in each)
     is_back = all(name in presence.picked_again for presence in undone)
-    return join_parts(f"with a revert of {'it' if is_whole else 'part of it'}", "and picked again after that" * is_back)
+    revert = "with a revert of it" if is_whole else "with a revert of part of it"
+    return f"{revert}, and picked again after that" if is_back else revert
 
 
 @dataclass(frozen=True)

@@ -234,7 +234,9 @@ def _commit_message(picks: Sequence[Pick], authors: Sequence[Person], given: str
         sources = [f"This reverts {source}." for pick in picks for source in (pick.source, *pick.inner_sources)]
     else:
         default = picks[0].message.strip()
-        named = [source for pick in picks for source in (pick.source, *(pick.inner_sources * pick.is_a_series))]
+        named = []
+        for pick in picks:
+            named += [pick.source, *pick.inner_sources] if pick.is_a_series else [pick.source]
         sources = [f"(cherry picked from {source})" for source in named]
     co_authors = dict.fromkeys(f"Co-authored-by: {author}" for author in authors if str(author) != str(authors[0]))
     return join_parts(given or default, "\n".join(sources), "\n".join(co_authors), by="\n\n")

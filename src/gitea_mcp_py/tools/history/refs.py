@@ -101,8 +101,9 @@ async def _list_refs_with_git(
         raise Failure(Code.INVALID, f"contains names a change in {source.elsewhere}. Pass that as repo.")
     clone = await open_clone(call, repo, default.sha, *(source.shas if source else ()), refs=refs)
     found = [ref for ref in await clone.list_refs(space) if f"refs/{space}/{ref.name}" in refs]
-    remarks = await refs_with(clone, space, await _fix_of(clone, source), default.sha) if source else {}
+    remarks = {}
     if source:
+        remarks = await refs_with(clone, space, await _fix_of(clone, source), default.sha)
         found = [ref for ref in found if ref.name in remarks]
         found = await _by_release_date(repo, found) if space == "tags" else found
     rows = {
